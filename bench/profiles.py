@@ -23,12 +23,15 @@ def plain_command(service, video, source, folder):
         if "chunk" in (event["step"] or "")
     ]
     encoders = re.findall(
-        r"(-c:v lib.*?) -color_range", ours.replace("-threads 1 ", "").replace("lp=1", "lp=0")
+        r"(-c:v lib.*?) -color_range",
+        re.sub(r"-threads \d |(?<=lp=)\d", lambda m: "0" * m[0].isdigit(), ours),
     )
     colours = "".join(re.findall(r",zscale.*?ordered", ours))
     graph, outputs = "[0:v]null", []
     for n, (rung, encoder) in enumerate(zip(video["renditions"], encoders, strict=True)):
-        graph += f",scale={rung['width']}:{rung['height']}{'' if n else colours}"
+        graph += (
+            f",scale={rung['width']}:{rung['height']}{':flags=bicubic:param1=1' if n else colours}"
+        )
         graph += f",format=yuv420p,split[r{n}][s{n}];[s{n}]null"
         outputs += [
             "-map",

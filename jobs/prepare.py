@@ -26,7 +26,7 @@ def run(job: Attempt) -> Result:
         id=job.slot.folder,
         input=key,
         may_copy=job.step.name not in job.video.redone,
-        ramp=not admission.has_backlog(job.video.priority),
+        workers=admission.free_workers(job.video.priority),
     )
     return Result(
         plan=plan,

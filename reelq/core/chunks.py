@@ -1,15 +1,19 @@
 """Cut a range of output frames into chunks that workers encode on their own."""
 
 import bisect
+import heapq
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from reelq.core.record import Record
 
 SEGMENT_SECONDS = 4
-FIRST_CHUNK_WORK = 30 * 1920 * 1080  # pixels: about a second on one core
-FULL_CHUNK_WORK = 240 * 1920 * 1080
+# Work is counted in pixels decoded and encoded. One core does about 150 million a second.
+SHORTEST_CHUNK_WORK = 150_000_000
+LONGEST_CHUNK_WORK = 1_400_000_000
 LONGEST_CHUNK_SECONDS = 40
+MOST_THREADS = 4
 MOST_CHUNKS = 1000  # each one parses the source's index, which grows with the length
 
 
@@ -21,6 +25,7 @@ class Chunk(Record):
     seek: float | None = None  # on the source's clock; None reads from the top
     lead: int = 0  # frames decoded and dropped on the way to `start`
     source_bytes: int = 0  # of its packets, if they are copied
+    threads: int = 1
 
     @property
     def frames(self) -> int:
@@ -31,44 +36,71 @@ class Chunk(Record):
         return list(itertools.pairwise((*self.cuts, self.end)))
 
 
-def boundaries(
-    total: int,
-    rate: float,
-    pixels: int,
-    keyframes: Sequence[int],
-    *,
-    on_keyframes: bool,
-    ramp: bool,
-) -> list[int]:
+class Sizing(NamedTuple):
+    """What decides how long chunks are."""
+
+    rate: float
+    frame_work: int
+    workers: int  # that are free to share the video
+    plays_early: bool
+    on_keyframes: bool  # as a copied rung needs
+
+
+def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int]:
     """Where chunks meet, from 0 to `total`.
 
-    With `ramp`, chunks start short, so that play starts early, and shrink at the end, so that no
-    worker idles. Each chunk costs a process, so only in a long video do they grow slowly enough
-    that playback never catches up with the encode.
+    Each chunk costs a process and a keyframe, so they are as long as these allow:
+
+    - To play early they start short, and grow no faster than workers that each encode in real time
+      can stay ahead of playback. In a long video, where that costs little, they grow more slowly.
+    - All workers should end together. A short video is dealt out in equal shares. Over a long one
+      workers drift apart, so its last chunks shrink.
     """
-    second = max(1, round(rate))
-    longest = min(max(FULL_CHUNK_WORK // pixels, 2 * second), LONGEST_CHUNK_SECONDS * second)
+    second = max(1, round(sizing.rate))
+    shortest = _within(SHORTEST_CHUNK_WORK // sizing.frame_work, second, SEGMENT_SECONDS * second)
+    longest = _within(
+        LONGEST_CHUNK_WORK // sizing.frame_work, 2 * second, LONGEST_CHUNK_SECONDS * second
+    )
     longest = max(longest, total // MOST_CHUNKS)
-    shortest = min(max(FIRST_CHUNK_WORK // pixels, second), SEGMENT_SECONDS * second)
-    shortest = shortest if ramp else longest
+    share, loads = total / sizing.workers, [0] * sizing.workers
+    is_short, is_long = share <= 2 * longest, total > 10 * longest
     marks = [0]
     while (start := marks[-1]) < total:
-        grown = start // 4 if total > 10 * longest else shortest + start
-        length = max(shortest, min(grown, longest, (total - start) // 2))
+        fair = round(share - loads[0]) if is_short else (total - start) // sizing.workers
+        length = longest if fair > 1.25 * longest else fair
+        if sizing.plays_early:
+            length = min(length, max(start // 4, 0 if is_long else shortest + start - loads[0]))
+        length = max(length, shortest)
         # Far from a keyframe a chunk must be long to earn its lead-in, or cost is quadratic.
         behind = keyframes[max(bisect.bisect_right(keyframes, start) - 1, 0)]
         length = max(length, (start - behind) * 2 // 3)
         end = _nearest_after(keyframes, start, start + length) or total
-        if not on_keyframes and abs(end - start - length) > length * 0.4:
+        leeway = 0.1 if is_short and length == fair else 0.4
+        if not sizing.on_keyframes and abs(end - start - length) > length * leeway:
             end = start + length
-        marks.append(total if total - end < shortest * 0.75 else end)
+        marks.append(total if total - end < shortest / 2 else end)
+        heapq.heapreplace(loads, loads[0] + marks[-1] - start)
     return marks
+
+
+def threads(marks: Sequence[int], workers: int) -> list[int]:
+    """One for each chunk, which is cheapest, but more for those that end after workers go idle."""
+    counts, loads = [], [0] * workers
+    for start, end in itertools.pairwise(marks):
+        alone = loads[0] + end - start - marks[-1] / workers
+        counts.append(min(workers, MOST_THREADS) if alone > 0.08 * (end - start) else 1)
+        heapq.heapreplace(loads, loads[0] + end - start)
+    return counts
+
+
+def _within(value: int, least: int, most: int) -> int:
+    return min(max(value, least), most)
 
 
 def _nearest_after(keyframes: Sequence[int], start: int, wanted: int) -> int | None:
     at = bisect.bisect_left(keyframes, wanted)
     around = [frame for frame in keyframes[max(at - 1, 0) : at + 1] if frame > start]
-    return min(around, key=lambda frame: abs(frame - wanted), default=None)
+    return min(reversed(around), key=lambda frame: abs(frame - wanted), default=None)
 
 
 def even_cuts(start: int, end: int, rate: float) -> tuple[int, ...]:

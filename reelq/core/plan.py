@@ -12,6 +12,11 @@ from reelq.core.source import Picture, Sound, Subtitle
 # Segments of every track put the video's start at this time. The room before it holds
 # reordered frames and the sound's priming, so no track needs an edit list.
 LEAD_SECONDS = 4
+# Sound this little ahead of the picture is an encoder's delay, not a reason to hold a frame.
+IGNORED_LEAD = 0.1
+IGNORED_TAIL = 0.5
+# Frames are nudged off the halfway points between ticks, where rounding could go either way.
+ROUNDING_BIAS = 0.1
 THUMBNAIL_SIDE = 160
 
 

@@ -6,68 +6,48 @@ import math
 from collections.abc import Iterator
 from fractions import Fraction
 
-from reelq.core import chunks, timing
-from reelq.core.chunks import SEGMENT_SECONDS, Chunk
+from reelq.core import chunks, copying, timing
+from reelq.core.chunks import SEGMENT_SECONDS, Chunk, Sizing
 from reelq.core.errors import BadInput
-from reelq.core.ladder import Rung, ladder
-from reelq.core.plan import LEAD_SECONDS, Plan, SoundPlan
+from reelq.core.ladder import ladder
+from reelq.core.plan import IGNORED_LEAD, IGNORED_TAIL, ROUNDING_BIAS, Plan, SoundPlan
 from reelq.core.profile import AUDIO_CODECS, Profile
-from reelq.core.source import Frames, Picture, Sound, Source
+from reelq.core.source import Frames, Sound, Source
 
-# Sound this little ahead of the picture is an encoder's delay, not a reason to hold a frame.
-IGNORED_LEAD = 0.1
-IGNORED_TAIL = 0.5
-LEAN_BITS_PER_PIXEL = 0.17  # 10.6 Mb/s at 1080p30
-LONGEST_COPIED_GOP = 10.5  # seconds
-# Frames are nudged off the halfway points between ticks, where rounding could go either way.
-ROUNDING_BIAS = 0.1
 SOUND_PART_ENDS = (8, 128)  # in segments
 
 
 def make_plan(
-    source: Source, profile: Profile, *, id: str, input: str, may_copy: bool, ramp: bool = True
+    source: Source, profile: Profile, *, id: str, input: str, may_copy: bool, workers: int | None
 ) -> Plan:
-    sounds = () if profile.format == "gif" else source.sounds
-    if profile.format in ("flv", "mp3"):
-        sounds = sounds[:1]
+    """`workers` is None when other videos wait: then the least work matters, not an early start."""
+    may_copy = may_copy and not source.damaged
+    sounds = source.sounds[: {"gif": 0, "flv": 1, "mp3": 1}.get(profile.format)]
+    plan = Plan(
+        id=id, profile=profile, input=input, container=source.container, origin=0, seconds=0
+    )
     if source.picture and source.frames and profile.wants_picture:
         rate = timing.capped_rate(timing.natural_rate(source.frames), profile.max_fps)
         origin, total = _span(source.frames, sounds, rate, profile)
-        plan = Plan(
-            id=id,
-            profile=profile,
-            input=input,
-            container=source.container,
+        tails = [sound.end - origin for sound in sounds if profile.clip_seconds is None]
+        plan = plan.but(
             origin=origin,
-            seconds=float(total / rate),
+            seconds=max([float(total / rate), *tails]),
             picture=source.picture,
             rate=rate,
             subtitles=source.subtitles if profile.format != "gif" else (),
         )
-        plan = _with_picture(
-            plan, source, total, may_copy=may_copy and not source.damaged, ramp=ramp
-        )
-        if profile.clip_seconds is None:
-            ends = [sound.end - origin for sound in sounds]
-            plan = plan.but(seconds=max([plan.seconds, *ends]))
+        plan = _with_chunks(plan, source.frames, total, may_copy=may_copy, workers=workers)
     elif sounds:
         origin = min(sound.start for sound in sounds) + profile.clip_start
         seconds = min(max(s.end for s in sounds) - origin, profile.clip_seconds or math.inf)
         if seconds <= 0:
             raise _clip_past_end()
-        plan = Plan(
-            id=id,
-            profile=profile,
-            input=input,
-            container=source.container,
-            origin=origin,
-            seconds=seconds,
-            cover=source.cover,
-        )
+        plan = plan.but(origin=origin, seconds=seconds, cover=source.cover)
     else:
         lacking = "picture" if profile.wants_picture else "sound"
         raise BadInput(f"no_{lacking}", f"The file has no {lacking} to make {profile.format} from.")
-    tracks = [_sound(n, s, plan, may_copy and not source.damaged) for n, s in enumerate(sounds)]
+    tracks = [_sound(number, sound, plan, may_copy) for number, sound in enumerate(sounds)]
     return plan.but(sound_parts=tuple(_in_parts(tracks, plan)))
 
 
@@ -93,31 +73,24 @@ def _span(
     return origin, total
 
 
-def _with_picture(plan: Plan, source: Source, total: int, *, may_copy: bool, ramp: bool) -> Plan:
-    assert source.picture
-    assert source.frames
-    frames, rate = source.frames, float(plan.rate)
+def _with_chunks(
+    plan: Plan, frames: Frames, total: int, *, may_copy: bool, workers: int | None
+) -> Plan:
+    picture, rate = plan.picture, float(plan.rate)
+    assert picture
     keyframes = [
         math.floor((time - plan.origin) * rate + ROUNDING_BIAS + 0.5) for time in frames.keyframes
     ]
     # Below 10 fps, reordering would delay the first picture by a visible time.
     reorder = 2 if plan.profile.video_codec == "h264" and rate >= 10 else 0
-    rungs = [
-        rung.but(reorder=reorder) for rung in ladder(source.picture.display_size, plan.profile)
-    ]
-    copied = (
-        may_copy
-        and _takes_copy(plan.profile)
-        and _is_web_ready(source.picture, rungs[0])
-        and _has_regular_frames(frames, keyframes, plan.rate, total)
-        and sum(frames.gop_bytes) * 8 <= LEAN_BITS_PER_PIXEL * rungs[0].pixels * total
-    )
+    rungs = [rung.but(reorder=reorder) for rung in ladder(picture.display_size, plan.profile)]
+    copied = may_copy and copying.suits_picture(plan, rungs[0], frames, keyframes, total)
     if copied:
         rungs[0] = rungs[0].but(copied=True, reorder=frames.reorder)
 
-    def chunk(start: int, end: int) -> Chunk:
+    def chunk(start: int, end: int, threads: int) -> Chunk:
         behind = bisect.bisect_right(keyframes, start) - 1
-        if source.container != "mov" and not copied:
+        if plan.container != "mov" and not copied:
             behind -= keyframes[behind] == start  # other demuxers may seek a little late
         gops = slice(behind, bisect.bisect_left(keyframes, end))
         if copied:
@@ -133,75 +106,33 @@ def _with_picture(plan: Plan, source: Source, total: int, *, may_copy: bool, ram
             seek=frames.keyframes[behind] if behind > 0 else None,
             source_bytes=sum(frames.gop_bytes[gops]) if copied else 0,
             lead=max(0, start - keyframes[max(behind, 0)]),
+            threads=threads,
         )
 
     marks = [0, total]  # a GIF's palette comes from all its frames
     if plan.profile.format != "gif":
-        marks = chunks.boundaries(
-            total, rate, rungs[0].pixels, keyframes, on_keyframes=copied, ramp=ramp
+        sizing = Sizing(
+            rate=rate,
+            frame_work=picture.width * picture.height
+            + sum(r.pixels for r in rungs if not r.copied),
+            workers=workers or 1,
+            plays_early=plan.profile.hls and workers is not None,
+            on_keyframes=copied,
         )
-    return plan.but(
-        rungs=tuple(rungs), chunks=tuple(itertools.starmap(chunk, itertools.pairwise(marks)))
-    )
-
-
-def _takes_copy(profile: Profile) -> bool:
-    """Whether the profile asks nothing of the picture that the source's own bits can't give."""
-    return (
-        profile.format in ("mp4", "flv")
-        and profile.video_codec == "h264"
-        and (profile.effort, profile.quality, profile.max_kbps) == ("fast", 3, None)
-        and (profile.watermark, profile.clip_start, profile.clip_seconds) == (None, 0, None)
-    )
-
-
-def _is_web_ready(picture: Picture, top: Rung) -> bool:
-    return (
-        (picture.codec, picture.pixel_format) == ("h264", "yuv420p")
-        and (picture.width, picture.height, picture.pixel_aspect) == (top.width, top.height, 1)
-        and not (picture.turned or picture.interlaced or picture.hdr or picture.full_range)
-        and picture.matrix in ("", "bt709", "smpte170m", "bt470bg")
-        and picture.primaries in ("", "bt709", "smpte170m", "bt470bg")
-    )
-
-
-def _has_regular_frames(frames: Frames, keyframes: list[int], rate: Fraction, total: int) -> bool:
-    """One source frame per output frame, in GOPs that make reasonable segments."""
-    gops = [b - a for a, b in itertools.pairwise([*keyframes, total])]
-    first, per_second = frames.times[0], float(rate)
-    return (
-        frames.self_contained
-        and frames.reorder <= min(LEAD_SECONDS, per_second / 5)
-        and len(frames.times) == total
-        and keyframes[0] == 0
-        and max(gops) <= LONGEST_COPIED_GOP * rate
-        and len(gops) <= 1 + 2 * total / rate
-        and all(abs((t - first) * per_second - n) < 0.3 for n, t in enumerate(frames.times))
-    )
+        marks = chunks.boundaries(total, keyframes, sizing)
+    made = map(chunk, marks, marks[1:], chunks.threads(marks, workers or 1))
+    return plan.but(rungs=tuple(rungs), chunks=tuple(made))
 
 
 def _sound(number: int, sound: Sound, plan: Plan, may_copy: bool) -> SoundPlan:
-    profile = plan.profile
-    codec = AUDIO_CODECS[profile.format]
-    copied = (
-        may_copy
-        and codec == "aac"
-        and sound.gapless_from is not None
-        and sound.channels <= 2
-        and sound.sample_rate in (44100, 48000)
-        and sound.kbps <= 2.1 * profile.audio_kbps
-        and (profile.audio_kbps, profile.loudness) == (128, None)
-        and (profile.clip_start, profile.clip_seconds) == (0, None)
-        and -2 * IGNORED_LEAD < sound.gapless_from - plan.origin < IGNORED_LEAD
-        and abs(sound.end - plan.origin - plan.seconds) < IGNORED_LEAD
-    )
+    keeps_rate = sound.sample_rate == 44100 and AUDIO_CODECS[plan.profile.format] != "opus"
     return SoundPlan(
         name=f"sound{number}",
         source=sound,
         seconds=plan.seconds,
-        copied=copied,
+        copied=may_copy and copying.suits_sound(plan, sound),
         channels=min(sound.channels, 2),
-        sample_rate=44100 if sound.sample_rate == 44100 and codec != "opus" else 48000,
+        sample_rate=44100 if keeps_rate else 48000,
     )
 
 

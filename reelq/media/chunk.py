@@ -7,6 +7,7 @@ from reelq.core.plan import Plan
 from reelq.media import encoders, ffmpeg, picture
 
 THUMBNAILS = "thumbnails.rgb"
+_SCALER = "bicubic:param1=1"  # the sharper kernel: a player that scales up again softens it
 
 
 def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffmpeg.Arguments:
@@ -25,7 +26,7 @@ def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffm
             options = _copy(plan, chunk)
         else:
             options = ["-map", f"[rung{number}]", "-fps_mode", "passthrough"]
-            options += [*encoders.video(plan, rung), *picture.colour_options(plan)]
+            options += [*encoders.video(plan, rung, chunk.threads), *picture.colour_options(plan)]
             options += ["-force_key_frames", keyframes]
         outputs += [*options, *ffmpeg.NO_TAGS, *ffmpeg.FRAGMENTED, "-frag_duration", "4000000"]
         outputs += ["-video_track_timescale", str(plan.timescale), folder / f"{rung.name}.raw"]
@@ -41,7 +42,6 @@ def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffm
 def _ladder(plan: Plan) -> str:
     """Scaling from a rung above is cheaper than from the top, but a small step only blurs."""
     rungs, chains = plan.rungs, []
-    scaler = "lanczos" if plan.profile.effort == "thorough" else "bicubic"
     parents = {
         n: max((above for above in range(n) if rungs[above].pixels > 2 * rung.pixels), default=0)
         for n, rung in enumerate(rungs)
@@ -50,7 +50,7 @@ def _ladder(plan: Plan) -> str:
     for n, rung in enumerate(rungs):
         takers = [f"[from{child}]" for child, parent in parents.items() if parent == n]
         takers += [f"[rung{n}]"] * (not rung.copied) + ["[smallest]"] * (rung is rungs[-1])
-        scale = f"scale={rung.width}:{rung.height}:flags={scaler},setsar=1," * bool(n)
+        scale = f"scale={rung.width}:{rung.height}:flags={_SCALER},setsar=1," * bool(n)
         chains.append(f"[from{n}]{scale}split={len(takers)}{''.join(takers)}")
     return ";".join(chains)
 

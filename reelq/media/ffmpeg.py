@@ -39,7 +39,7 @@ def untrusted(location: str | Path) -> Arguments:
 def run(
     arguments: Sequence[str | Path], progress: Progress | None = None, level: str = "error"
 ) -> str:
-    """Run ffmpeg on one thread: parallel work comes from workers. Return its log."""
+    """Return its log. Parallel work comes from workers, so one thread is the default."""
     reported = {b"frame": 0, b"out_time_us": 0}
 
     def report(line: bytes) -> None:

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from reelq.core.chunks import Chunk
-from reelq.core.plan import Plan
-from reelq.core.planner import ROUNDING_BIAS
+from reelq.core.plan import ROUNDING_BIAS, Plan
 from reelq.core.source import Picture
 from reelq.media import ffmpeg, watermark
 
@@ -55,7 +54,7 @@ def source(plan: Plan, chunk: Chunk, location: str, folder: Path) -> tuple[ffmpe
 def _seek(plan: Plan, chunk: Chunk, location: str) -> ffmpeg.Arguments:
     assert plan.picture
     # A filter graph rebuilt for a new frame size would forget its place in the chunk.
-    options = ["-copyts", "-reinit_filter", "0"]
+    options = ["-threads", str(chunk.threads), "-copyts", "-reinit_filter", "0"]
     if plan.container == "mov" and plan.picture.codec in ("h264", "hevc"):
         options += ["-nofind_stream_info"]  # it would decode frames to learn what the index says
     if plan.rungs[0].copied:  # frames are only scaled down, and no other frame builds on these

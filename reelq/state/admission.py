@@ -42,6 +42,8 @@ def position(video: Video) -> int | None:
     return int(1 + sum(others) + rank)
 
 
-def has_backlog(priority: Priority) -> bool:
-    """Then no worker will idle, and getting through the videos matters more than starting one."""
-    return bool(redis().exists(keys.waiting(priority)))
+def free_workers(priority: Priority) -> int | None:
+    """How many a video can count on. None while videos wait for a place: no worker will idle."""
+    pipe = redis().pipeline(transaction=False).exists(keys.waiting(priority))
+    backlog, workers = pipe.scard(dispatch.WORKERS).execute()
+    return None if backlog else max(1, int(workers))

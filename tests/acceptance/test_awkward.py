@@ -261,6 +261,14 @@ def test_tags_are_gone_even_from_a_copied_rung_whatever_the_name(service, make):
         assert not re.search(b"SECRET|12\\.3456|loci", file.read_bytes())
 
 
+def test_a_cut_between_scenes_is_sharp_at_once_and_keyframes_stay_aligned(service, make):
+    scenes = f"{pattern('854x480', seconds=0.6)} -f lavfi -i mandelbrot=s=854x480 -t 1.2"
+    video = service.convert(make(f"{scenes} -filter_complex concat {X264} -qp 5"))
+    for rung in media.listed(video["hls_url"]):
+        log = media.ffmpeg(f"-i {rung} -an -vf showinfo -f null -", level="info").stderr.decode()
+        assert re.findall(r"n: *(\d+) .* iskey:(\d) type:I", log) == [("0", "1"), ("15", "0")]
+
+
 def test_a_cut_off_file_is_converted_with_what_is_missing(service, make):
     source = make(f"{pattern(seconds=4)} {tone(4)} {X264} -movflags faststart")
     source.write_bytes(source.read_bytes()[: source.stat().st_size // 2])

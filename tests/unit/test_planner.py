@@ -26,10 +26,10 @@ def frames(count, rate, gop=50, start=0.0, digits=6, bytes_per_frame=10**6):
     )
 
 
-def plan(scanned, size=(1920, 1080), profile=WEB, container="mov"):
+def plan(scanned, size=(1920, 1080), profile=WEB, container="mov", workers=2):
     picture = Picture(index=0, codec="h264", width=size[0], height=size[1])
     source = Source(container=container, picture=picture, frames=scanned)
-    return make_plan(source, profile, id="plan", input="source", may_copy=True)
+    return make_plan(source, profile, id="plan", input="source", may_copy=True, workers=workers)
 
 
 @given(
@@ -40,9 +40,13 @@ def plan(scanned, size=(1920, 1080), profile=WEB, container="mov"):
     size=st.sampled_from([(320, 180), (1920, 1080), (7680, 4320)]),
     weight=st.sampled_from([10, 10**6]),
     container=st.sampled_from(["mov", "matroska"]),
+    workers=st.none() | st.integers(1, 200),
 )
-def test_chunks_and_segments_tile_the_frames(count, rate, gop, start, size, weight, container):
-    made = plan(frames(count, rate, gop, start, bytes_per_frame=weight), size, container=container)
+def test_chunks_and_segments_tile_the_frames(
+    count, rate, gop, start, size, weight, container, workers
+):
+    scanned = frames(count, rate, gop, start, bytes_per_frame=weight)
+    made = plan(scanned, size, container=container, workers=workers)
     segments = [segment for chunk in made.chunks for segment in chunk.segments]
     assert [n for first, end in segments for n in range(first, end)] == list(range(made.frames))
     assert all(end > first for first, end in segments)
@@ -100,9 +104,10 @@ def test_one_keyframe_costs_a_bounded_share_of_extra_decoding(count):
     )
 
 
-def test_the_first_chunk_is_short_and_playback_never_catches_the_encode():
+@pytest.mark.parametrize("count", [250, 750, 1500, 15_000])
+def test_the_first_chunk_is_short_and_playback_never_catches_the_encode(count):
     """With two workers that each encode at the speed of playback."""
-    chunks, free = plan(frames(15_000, Fraction(25), gop=25)).chunks, [0, 0]
+    chunks, free = plan(frames(count, Fraction(25), gop=25)).chunks, [0, 0]
     assert chunks[0].frames == 25
     for chunk in chunks:
         free = sorted([free[0] + chunk.frames, free[1]])
@@ -113,3 +118,27 @@ def test_only_a_lean_source_is_copied():
     lean, heavy = (frames(500, Fraction(25), bytes_per_frame=size) for size in (20_000, 80_000))
     assert [plan(lean).rungs[0].copied, plan(heavy).rungs[0].copied] == [True, False]
     assert not plan(lean, profile=WEB.but(clip_start=1)).rungs[0].copied
+
+
+def lengths(made):
+    return [chunk.frames for chunk in made.chunks]
+
+
+def test_a_short_file_is_dealt_out_in_equal_shares():
+    [mp4], clip = choose("mp4", BUILT_IN), frames(600, Fraction(25), gop=25)
+    assert lengths(plan(clip, profile=mp4, workers=2)) == [300, 300]
+    assert lengths(plan(clip, profile=mp4, workers=6)) == [100] * 6
+
+
+def test_behind_a_backlog_a_clip_is_one_chunk_on_one_thread():
+    [chunk] = plan(frames(75, Fraction(25), gop=25), workers=None).chunks
+    assert chunk.threads == 1
+
+
+def test_only_a_chunk_that_would_run_alone_gets_more_threads():
+    copied = plan(frames(750, Fraction(25), gop=250, bytes_per_frame=20_000))
+    assert [(chunk.frames, chunk.threads) for chunk in copied.chunks] == [
+        (250, 1),
+        (250, 1),
+        (250, 2),
+    ]

@@ -1,0 +1,49 @@
+"""x264's settings for each rung, tuned with bench/ladder.py."""
+
+from typing import NamedTuple
+
+from reelq.core.ladder import Rung
+from reelq.core.plan import Plan
+
+LARGE_PIXELS = 600_000
+_ALWAYS = (
+    "stitchable=1",  # every chunk gets the same headers
+    "b-adapt=0:weightp=0",  # a fixed pattern of frame types spares the analysis
+    # A cut between scenes gets an I-frame, or it stays soft until the next keyframe. Within
+    # `min-keyint` that frame is no keyframe, and x264 applies a sixteenth of the threshold.
+    "keyint=infinite:min-keyint=1000000:scenecut=250",
+    "deblock=1,1",
+)
+_FAST = "mbtree=1:weightb=0:partitions=i8x8"
+
+
+class Tuning(NamedTuple):
+    preset: str
+    crf: float
+    b_frames: int
+    parameters: str
+
+
+def _tuning(plan: Plan, rung: Rung) -> Tuning:
+    top, is_large = plan.rungs[0], rung.pixels > LARGE_PIXELS
+    if plan.profile.effort == "thorough":
+        parameters = "rc-lookahead=30:subme=4:trellis=1:aq-strength=0.7"
+        return Tuning("veryfast", 23 if rung == top else 23.6, 3, parameters)
+    # Large rungs take most of the time, and gain least from B-frames and sub-pixel search.
+    parameters = f"{_FAST}:rc-lookahead=10:subme=1:aq-strength=0.65"
+    if rung == top and is_large:  # where grain and dark areas show, so they get more of the bits
+        crf, parameters = 23.5, f"{_FAST}:rc-lookahead=14:subme=0:aq-strength=0.7:qcomp=0.7"
+    elif rung == top:
+        crf = 23
+    elif top.copied:  # a lean source holds little noise, so whatever is lost is detail
+        crf = 23.2 if is_large else 24.4
+    else:
+        crf = 25.2 if is_large else 25
+    return Tuning("superfast", crf, 1 if is_large else 3, parameters)
+
+
+def options(plan: Plan, rung: Rung) -> str:
+    preset, crf, b_frames, parameters = _tuning(plan, rung)
+    crf -= 3 * (plan.profile.quality - 3)
+    parameters = ":".join([*_ALWAYS, f"bframes={b_frames if rung.reorder else 0}", parameters])
+    return f"-preset {preset} -crf {crf:g} -forced-idr 1 -a53cc 0 -x264-params {parameters}"
