@@ -134,18 +134,10 @@ def test_the_player_has_menus_and_a_storyboard(page, service, tmp_path):
     page.get_by_label("Quality").select_option("360p")
     page.get_by_label("Language").select_option("French")
     page.get_by_label("Captions").select_option("German")
+    until(lambda: page.locator("video").evaluate("v => v.videoHeight") == 360)
     plays_past(page, 0.5)
-    showing = "v => v.play() && [v.videoHeight, [...v.textTracks].find(t => t.mode === 'showing').cues[0]?.text]"
-
-    def switched():
-        """A rung takes over at a segment's start, and this clip has only one."""
-        if page.locator("video").evaluate(showing) == [360, "Hallo"]:
-            return True
-        page.get_by_label("Quality").select_option("360p")
-        page.locator("video").evaluate("v => v.currentTime = 0")
-        return False
-
-    until(switched, pause=2)
+    cue = "v => [...v.textTracks].find(track => track.mode === 'showing').cues[0]?.text"
+    until(lambda: page.locator("video").evaluate(cue) == "Hallo")
     page.get_by_label("Position").hover()
     expect(page.locator(".preview div")).to_have_css(
         "background-image", re.compile("storyboard-0.jpg")

@@ -37,10 +37,18 @@ function stream(url) {
     subtitleStreamController: null,
     timelineController: null,
   });
+  let switching = false;
+  // A browser plays the old rung on to its next keyframe, unless a seek makes it let go.
+  hls.on(Hls.Events.FRAG_BUFFERED, (_, { frag }) => {
+    if (!switching || frag.type !== "main" || frag.sn === "initSegment") return;
+    switching = false;
+    video.currentTime += 0;
+  });
   hls.on(Hls.Events.MANIFEST_PARSED, () => {
     const rungs = hls.levels.filter((level) => level.height).reverse();
     const labels = rungs.map((rung) => `${Math.min(rung.width, rung.height)}p`);
     offer("quality", rungs.length > 1 ? ["Auto", ...labels] : [], (n) => {
+      switching = true;
       hls.currentLevel = hls.levels.indexOf(rungs[n - 1]);
     });
   });
