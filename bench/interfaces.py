@@ -96,7 +96,8 @@ def library(folder, footage):
         for count in (100, 100_000):
             for n in range(made, count):
                 videos.create(
-                    record.but(id=f"{n:020x}", play_key=f"{n:032x}", name=f"film {n}.mp4"), snapshot
+                    record.but(id=f"{n:020x}", play_key=f"{n:032x}", name=f"film {n:06}.mp4"),
+                    snapshot,
                 )
             made, busy = count, [scheduler, *service.processes("redis")]
             before = sum(sum(process.cpu_times()[:2]) for process in busy)
@@ -105,7 +106,7 @@ def library(folder, footage):
                 "get": f"/api/videos/{video['id']}",
                 "list": "/api/videos",
                 "filter": "/api/videos?state=finished",
-                "search": "/?search=film+42",
+                "search": "/?search=film+000042",
                 "status": "/status",
             }
             chores = sum(sum(process.cpu_times()[:2]) for process in busy) - before

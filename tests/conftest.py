@@ -12,6 +12,7 @@ from reelq.settings import settings
 from reelq.state import connection, dispatch
 from reelq.storage import storage
 from tests.harness import marked, media
+from tests.harness.servers import redis_server
 from tests.harness.service import Service, environment
 
 hypothesis_settings.register_profile(
@@ -67,6 +68,13 @@ def configure(tmp_path):
         apply()
         yield apply
     forget()
+
+
+@pytest.fixture
+def empty_redis(configure, tmp_path):
+    with redis_server(tmp_path) as url:
+        configure(REDIS_URL=url, log_level="error")
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,10 @@ def words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text.casefold())[:20]
 
 
+def words_of(video: Video) -> list[str]:
+    return words(f"{video.name} {video.external_id or ''}")
+
+
 def lease_name(video_id: str, slot: Slot) -> str:
     return f"{video_id} {slot.step.name} {slot.token}"
 
@@ -38,9 +42,8 @@ def _scores(video: Video | None, now: float) -> dict[tuple[str, str], float]:
         scores[keys.FAILED_SINCE] = video.settled_at or now
     if video.number:
         scores[keys.NUMBERS] = video.number
-    searchable = words(f"{video.name} {video.external_id or ''}")
     return {(key, video.id): score for key, score in scores.items()} | {
-        (keys.WORDS, f"{word} {video.id}"): 0 for word in searchable
+        (keys.WORDS, f"{word} {video.id}"): 0 for word in words_of(video)
     }
 
 

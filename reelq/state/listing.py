@@ -1,5 +1,6 @@
 """Find videos. Ids sort by age, so an id is also a cursor."""
 
+import itertools
 from collections.abc import Iterator
 
 from reelq.core.errors import no_such_video
@@ -7,17 +8,27 @@ from reelq.core.video import State, Video
 from reelq.state import indexes, keys, videos
 from reelq.state.connection import redis
 
-MOST_MATCHES = 20_000
+COMMON = 20_000  # videos; those with a commoner word turn up sooner by looking through the newest
 
 
-def _search(text: str) -> set[str]:
-    """The videos that have a word starting with each word of the text."""
-    matches = [
-        redis().zrangebylex(keys.WORDS, f"[{word}", f"[{word}\U0010ffff", 0, MOST_MATCHES)
-        for word in indexes.words(text)
-    ]
-    found = [{entry.split()[1] for entry in entries} for entries in matches]
-    return set.intersection(*found) if found else set()
+def _newest(key: str, cursor: str | None, count: int) -> Iterator[list[str]]:
+    while ids := redis().zrevrangebylex(key, f"({cursor}" if cursor else "+", "-", 0, count):
+        yield ids
+        cursor = ids[-1]
+
+
+def _candidates(
+    cursor: str | None, count: int, state: State | None, external_id: str | None, words: list[str]
+) -> Iterator[list[str]]:
+    """Ids from the narrowest index, newest first, `count` at a time."""
+    if external_id is not None:
+        return _newest(keys.with_external_id(external_id), cursor, count)
+    spans = [(keys.WORDS, f"[{word}", f"[{word}\U0010ffff") for word in words]
+    if rare := [(size, span) for span in spans if (size := redis().zlexcount(*span)) <= COMMON]:
+        found = {entry.split()[1] for entry in redis().zrangebylex(*min(rare)[1])}
+        ids = sorted((each for each in found if not cursor or each < cursor), reverse=True)
+        return (ids[at : at + count] for at in range(0, len(ids), count))
+    return _newest(keys.in_state(state) if state else keys.ALL, cursor, count)
 
 
 def page(
@@ -28,21 +39,18 @@ def page(
     external_id: str | None = None,
     search: str | None = None,
 ) -> tuple[list[Video], str | None]:
-    """Newest first, with the cursor of the next page."""
-    lists = [keys.with_external_id(external_id)] if external_id is not None else []
-    lists += [keys.in_state(state)] if state else []
-    if search or len(lists) > 1:
-        ids = sorted(_search(search) if search else redis().zrange(lists[0], 0, -1), reverse=True)
-        ids = [video_id for video_id in ids if not cursor or video_id < cursor]
-        for key in lists:
-            scores = redis().zmscore(key, ids) if ids else []
-            ids = [
-                video_id for video_id, score in zip(ids, scores, strict=True) if score is not None
-            ]
-    else:
-        newest = f"({cursor}" if cursor else "+"
-        ids = redis().zrevrangebylex(lists[0] if lists else keys.ALL, newest, "-", 0, limit + 1)
-    return videos.load_many(ids[:limit]), ids[limit - 1] if len(ids) > limit else None
+    """Newest first, with the cursor of the next page. Each searched word must start a video's."""
+    words = indexes.words(search or "")
+    if search and not words:
+        return [], None
+
+    def fits(video: Video) -> bool:
+        has_words = (any(own.startswith(word) for own in indexes.words_of(video)) for word in words)
+        return state in (None, video.state) and all(has_words)
+
+    batches = map(videos.load_many, _candidates(cursor, limit + 1, state, external_id, words))
+    found = list(itertools.islice(filter(fits, itertools.chain.from_iterable(batches)), limit + 1))
+    return found[:limit], found[limit - 1].id if len(found) > limit else None
 
 
 def ids_in(state: State) -> list[str]:
