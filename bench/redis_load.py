@@ -15,8 +15,10 @@ from rq.timeouts import TimerDeathPenalty
 from bench import common
 from reelq import log
 from reelq.core import lifecycle
+from reelq.core.pieces import Piece, Segment, Track
+from reelq.core.result import Result
 from reelq.core.steps import Kind, Step
-from reelq.core.video import Piece, Result, Segment, Track, Video
+from reelq.core.video import Video
 from reelq.state import admission, connection, dispatch, leases, videos
 from tests.harness.servers import redis_server
 from tests.harness.service import environment, until

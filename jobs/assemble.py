@@ -5,17 +5,20 @@ from pathlib import Path
 from jobs.attempt import Attempt
 from jobs.runner import step
 from reelq.core.errors import Crash
+from reelq.core.result import Result
 from reelq.core.stream import Lane
-from reelq.core.video import Check, Result
-from reelq.media import files
+from reelq.core.video import Check
+from reelq.media import container
 
 
 @step
 def run(job: Attempt) -> Result:
     stream = job.stream
     plan, target = stream.plan, job.out / stream.plan.file_name
-    files.join(plan, [_gather(job, lane) for lane in (*stream.rungs[:1], *stream.sounds)], target)
-    frames, sounds = files.contents(target)
+    container.join(
+        plan, [_gather(job, lane) for lane in (*stream.rungs[:1], *stream.sounds)], target
+    )
+    frames, sounds = container.contents(target)
     detail = f"{target.name} has {frames} frames and {sounds} sound track(s)"
     if (frames, sounds) != (plan.frames, len(plan.sounds)):
         raise Crash("check_failed", f"The output failed its file check: {detail}.")

@@ -8,10 +8,11 @@ from typing import Any
 
 from reelq.core import lifecycle
 from reelq.core.errors import Stale
+from reelq.core.pieces import Piece, Track
 from reelq.core.plan import Plan
 from reelq.core.steps import Step
 from reelq.core.stream import Stream
-from reelq.core.video import Output, Piece, RemoteJob, Role, Slot, Track, Video
+from reelq.core.video import Output, RemoteJob, Role, Slot, Video
 from reelq.state import videos
 from reelq.storage import layout, storage
 

@@ -4,7 +4,8 @@ from jobs.attempt import Attempt
 from jobs.runner import step
 from reelq.core import steps
 from reelq.core.chunks import Chunk
-from reelq.core.video import Result, Track
+from reelq.core.pieces import Track
+from reelq.core.result import Result
 from reelq.media import chunk as commands
 from reelq.media import ffmpeg, segments
 from reelq.media.process import ProgramFailed

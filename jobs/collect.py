@@ -3,19 +3,21 @@
 from typing import Any
 
 from jobs.attempt import Attempt
+from jobs.pictures import poster
 from jobs.runner import step
 from jobs.submit import local_fallback, wait_for_a_read
 from reelq.core import steps, timing, urls
 from reelq.core.errors import BadInput, Crash, Fault, Later, RemoteOutage
-from reelq.core.video import Check, Rendition, Result
+from reelq.core.result import Result
+from reelq.core.video import Check, Rendition
 from reelq.library import intake
-from reelq.media import files, probe
+from reelq.media import probe, stills
 from reelq.outbound import remote
 from reelq.outbound.download import download
 from reelq.settings import settings
 from reelq.state import videos
 
-MP4, POSTER = "video.mp4", "poster.jpg"
+MP4 = "video.mp4"
 
 
 @step
@@ -40,8 +42,7 @@ def run(job: Attempt) -> Result:
     checks, renditions, seconds = _check(job)
     outputs = [job.output(MP4, "media")]
     if renditions:
-        files.snapshot(job.out / MP4, seconds / 4, job.scratch).save(job.out / POSTER, quality=85)
-        outputs.append(job.output(POSTER, "poster"))
+        outputs.append(poster(job, stills.snapshot(job.out / MP4, seconds / 4, job.scratch)))
     return Result(
         remote_job=asked.but(done=True),
         outputs=outputs,

@@ -8,7 +8,7 @@ from pathlib import Path
 from jobs.attempt import Attempt
 from jobs.runner import step
 from reelq.core.errors import BadInput, Crash
-from reelq.core.video import Result
+from reelq.core.result import Result
 from reelq.media import process
 from reelq.settings import settings
 from reelq.storage import layout, storage
@@ -44,7 +44,7 @@ def run(job: Attempt) -> Result:
     except process.ProgramFailed as failure:
         last_line = failure.log.strip().rpartition("\n")[2][:300]
         raise Crash("own_step_failed", f"{function} failed: {last_line}") from None
-    for name in outputs.keys() & job.files():
+    if name := min(outputs.keys() & job.files(), default=None):
         raise BadInput("own_step_failed", f"{function} wrote {name}, which the video already has.")
     return Result(outputs=[job.output(name, "extra") for name in job.files()], work=plan.seconds)
 

@@ -3,8 +3,9 @@
 from jobs.attempt import Attempt
 from jobs.runner import step
 from reelq.core.errors import Fault, Outage
+from reelq.core.result import Result
 from reelq.core.urls import redacted
-from reelq.core.video import Destination, Result, Video
+from reelq.core.video import Destination, Video
 from reelq.library import export
 from reelq.outbound.upload import folder_of, under, upload
 from reelq.state import videos

@@ -8,7 +8,7 @@ from jobs.attempt import Attempt
 from jobs.runner import step
 from reelq.core import steps
 from reelq.core.errors import Outage
-from reelq.core.video import Result
+from reelq.core.result import Result
 from reelq.library import blocks, intake
 from reelq.outbound.download import Download, download
 from reelq.state import videos

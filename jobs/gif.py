@@ -5,8 +5,9 @@ from PIL import Image
 from jobs.attempt import Attempt
 from jobs.runner import step
 from reelq.core.errors import Crash
-from reelq.core.video import Check, Result
-from reelq.media import chunk, ffmpeg
+from reelq.core.result import Result
+from reelq.core.video import Check
+from reelq.media import ffmpeg, gif
 from reelq.storage import storage
 
 
@@ -15,7 +16,7 @@ def run(job: Attempt) -> Result:
     plan = job.plan
     target = job.out / plan.file_name
     with storage().readable(plan.input) as location:
-        ffmpeg.run(chunk.gif_command(plan, location, job.scratch, target))
+        ffmpeg.run(gif.command(plan, location, job.scratch, target))
     with Image.open(target) as image:
         frames = getattr(image, "n_frames", 1)
     detail = f"{frames} frames of {plan.frames} planned"

@@ -8,12 +8,11 @@ from PIL import Image
 from jobs.attempt import Attempt
 from jobs.runner import step
 from reelq.core import captions
-from reelq.core.video import Output, Result
-from reelq.media import files, thumbnails
+from reelq.core.result import Result
+from reelq.core.video import Output
+from reelq.media import stills, thumbnails
 from reelq.media.process import ProgramFailed
 from reelq.storage import storage
-
-POSTER = "poster.jpg"
 
 
 @step
@@ -25,8 +24,13 @@ def run(job: Attempt) -> Result:
     for chunk, piece in zip(plan.chunks, job.stream.chunks, strict=True):
         images = thumbnails.split(plan, job.read(piece.thumbnails_path))
         frames.update(zip(plan.thumbnail_frames(chunk), images, strict=True))
-    _full_size(job, thumbnails.poster_frame(plan, frames)).save(job.out / POSTER, quality=85)
-    return Result(outputs=[job.output(POSTER, "poster"), *_storyboard(job, frames), *_stills(job)])
+    chosen = _full_size(job, thumbnails.poster_frame(plan, frames))
+    return Result(outputs=[poster(job, chosen), *_storyboard(job, frames), *_stills(job)])
+
+
+def poster(job: Attempt, image: Image.Image) -> Output:
+    image.save(job.out / "poster.jpg", quality=85)
+    return job.output("poster.jpg", "poster")
 
 
 def _full_size(job: Attempt, frame: int) -> Image.Image:
@@ -36,7 +40,7 @@ def _full_size(job: Attempt, frame: int) -> Image.Image:
     number = bisect.bisect_right(cuts, frame) - 1
     excerpt = job.scratch / "segment.mp4"
     excerpt.write_bytes(job.read(lane.init_path) + job.read(lane.parts[number].path))
-    return files.frame(plan, excerpt, frame - cuts[number])
+    return stills.frame(plan, excerpt, frame - cuts[number])
 
 
 def _storyboard(job: Attempt, frames: dict[int, Image.Image]) -> list[Output]:
@@ -51,11 +55,11 @@ def _storyboard(job: Attempt, frames: dict[int, Image.Image]) -> list[Output]:
 
 def _stills(job: Attempt) -> Iterator[Output]:
     plan = job.stream.plan
-    if stills := plan.profile.stills:
-        for number, moment in enumerate(stills.moments(plan.seconds)):
+    if asked := plan.profile.stills:
+        for number, moment in enumerate(asked.moments(plan.seconds)):
             image = _full_size(job, min(round(moment * plan.rate), plan.frames - 1))
-            image.thumbnail((stills.max_width, stills.max_height))
-            name = f"{stills.prefix}_{number:04}.{stills.format}"
+            image.thumbnail((asked.max_width, asked.max_height))
+            name = f"{asked.prefix}_{number:04}.{asked.format}"
             image.save(job.out / name, quality=85)
             yield job.output(name, "still", label=f"{image.width}x{image.height}")
 
@@ -66,8 +70,7 @@ def _cover_art(job: Attempt) -> Result:
         return Result()
     try:
         with storage().readable(plan.input) as location:
-            cover = files.snapshot(location, 0, job.scratch, str(plan.cover))
+            cover = stills.snapshot(location, 0, job.scratch, str(plan.cover))
     except ProgramFailed:
         return Result(warnings=["The cover picture cannot be read and was left out."])
-    cover.save(job.out / POSTER, quality=85)
-    return Result(outputs=[job.output(POSTER, "poster")])
+    return Result(outputs=[poster(job, cover)])

@@ -6,7 +6,8 @@ from jobs.sources import examine
 from reelq.core import steps
 from reelq.core.errors import BadInput
 from reelq.core.planner import make_plan
-from reelq.core.video import Rendition, Result
+from reelq.core.result import Result
+from reelq.core.video import Rendition
 from reelq.media import abilities
 from reelq.state import admission, videos
 

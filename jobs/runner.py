@@ -1,6 +1,5 @@
 """What every step shares: claim it, keep its lease, and publish only if it is still ours."""
 
-import errno
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,9 +13,18 @@ from structlog.contextvars import bind_contextvars
 from jobs.attempt import Attempt
 from jobs.interruptions import Signals, heartbeat
 from reelq.core import lifecycle
-from reelq.core.errors import Crash, DiskFull, Fault, Interrupted, Later, NotFound, Outage, Stale
+from reelq.core.errors import (
+    Crash,
+    Fault,
+    Interrupted,
+    Later,
+    NotFound,
+    Stale,
+    storage_fault,
+)
+from reelq.core.result import Result
 from reelq.core.timeline import Event
-from reelq.core.video import Error, Result, State, Video
+from reelq.core.video import Error, State, Video
 from reelq.library import snapshots
 from reelq.log import log
 from reelq.media import process
@@ -94,10 +102,8 @@ def _end(
     def decide(video: Video, now: float) -> Video:
         return outcome(video, attempt.step.name, attempt.slot.token, now=now)
 
-    if (
-        videos.change(attempt.video.id, decide, fields=fields, event=event).state
-        is not State.TRANSCODING
-    ):
+    video = videos.change(attempt.video.id, decide, fields=fields, event=event)
+    if video.state is not State.TRANSCODING:
         admission.admit_waiting()  # its place may be free
 
 
@@ -107,11 +113,9 @@ def _as_fault(error: Exception) -> Fault:
             return error
         case JobTimeoutException():
             return Crash("timed_out", "The step ran past its time limit.")
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return DiskFull()
         case OSError():
             log.warning("storage failed", error=str(error))
-            return Outage("storage_error", f"Storage failed: {error.strerror or 'see the log'}.")
+            return storage_fault(error)
     log.error("unexpected error", exc_info=error)
     return Crash("internal_error", "The step met an unexpected error; the worker's log has it.")
 

@@ -5,7 +5,7 @@ from jobs.runner import step
 from jobs.sources import one_track
 from reelq.core import steps
 from reelq.core.errors import Crash
-from reelq.core.video import Result
+from reelq.core.result import Result
 from reelq.media import ffmpeg, segments, sound
 
 

@@ -11,7 +11,7 @@ from jobs.attempt import Attempt
 from reelq.core.errors import BadInput
 from reelq.core.mp4_index import Range, index_ranges, reads
 from reelq.core.source import Source
-from reelq.media import ffmpeg, probe, remux, scan
+from reelq.media import ffmpeg, headers, probe, remux, scan
 from reelq.media.process import ProgramFailed
 from reelq.storage import storage
 
@@ -29,9 +29,9 @@ def examine(job: Attempt) -> tuple[str, Source]:
         if head[4:8] == b"ftyp":  # MP4 has its index
             if ffmpeg.is_remote(location) and (index := _index_of(job, original)):
                 scanned = scan.scan(str(index), index_only=True)
-                return original, probe.interpret(probe.headers(location), *scanned)
+                return original, probe.interpret(headers.read(location), *scanned)
             return original, probe.examine(location)
-        found, damaged = probe.headers(location), None
+        found, damaged = headers.read(location), None
         if remux.is_needed(found, head):
             with suppress(ProgramFailed):  # Matroska cannot hold it
                 damaged = remux.remux(location, found, indexed)

@@ -10,8 +10,9 @@ from reelq import view
 from reelq.core import steps
 from reelq.core.errors import Later
 from reelq.core.profile import Profile
+from reelq.core.result import Result
 from reelq.core.steps import Kind
-from reelq.core.video import RemoteJob, Result
+from reelq.core.video import RemoteJob
 from reelq.library import snapshots
 from reelq.outbound import remote
 from reelq.outbound.upload import under

@@ -5,8 +5,8 @@ from jobs.runner import step
 from jobs.sources import one_track
 from reelq.core import captions
 from reelq.core.errors import BadInput
-from reelq.core.video import Result
-from reelq.media import files
+from reelq.core.result import Result
+from reelq.media import subtitles
 from reelq.media.process import ProgramFailed
 
 
@@ -16,7 +16,7 @@ def run(job: Attempt) -> Result:
     track = plan.subtitles[number]
     try:
         with one_track(job, track.index) as inputs:
-            cues = captions.parse(files.subtitles(inputs, track.index, job.scratch))
+            cues = captions.parse(subtitles.extract(inputs, track.index, job.scratch))
     except (ProgramFailed, BadInput):
         return Result(warnings=[f"Subtitle track {number + 1} cannot be read and was left out."])
     name = f"subtitles-{number}.vtt"

@@ -7,10 +7,12 @@ from jobs.attempt import Attempt
 from jobs.runner import step
 from reelq.core import fmp4, steps
 from reelq.core.errors import BadInput
+from reelq.core.pieces import Piece
 from reelq.core.plan import LEAD_SECONDS
+from reelq.core.result import Result
 from reelq.core.steps import CheckFailed, Kind, Step
-from reelq.core.video import Check, Piece, Result
-from reelq.media import files, thumbnails
+from reelq.core.video import Check
+from reelq.media import stills, thumbnails
 from reelq.media.process import ProgramFailed
 
 SAMPLED_CHUNKS = 3
@@ -107,7 +109,7 @@ def _picture(job: Attempt) -> str:
             firsts = (fmp4.segment([next(fmp4.samples(segment))]) for segment in segments)
             excerpt.write_bytes(job.read(lane.init_path) + b"".join(firsts))
         wanted = [thumbnails.split(plan, job.read(pieces[i].thumbnails_path))[0] for i in sampled]
-        decoded = [thumbnails.split(plan, data) for data in files.keyframes(plan, excerpts)]
+        decoded = [thumbnails.split(plan, data) for data in stills.keyframes(plan, excerpts)]
         worst = max(
             thumbnails.difference(*pair)
             for got in decoded

@@ -7,18 +7,18 @@ import ipaddress
 import os
 import secrets
 import tempfile
-import tomllib
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import AliasChoices, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from reelq.core.catalog import BUILT_IN, Catalog, define
-from reelq.core.errors import BadInput, name_the_fields
+from reelq.core.catalog import BUILT_IN, Catalog
+from reelq.core.errors import name_the_fields
 from reelq.core.retry import RetryPolicy
+from reelq.profiles_file import read_profiles
 
 LONGEST_SOCKET_PATH = 100
 
@@ -152,26 +152,8 @@ class Settings(BaseSettings):
     @cached_property
     def catalog(self) -> Catalog:
         """The built-in profiles, and over them those of the operator's file."""
-        known, path = dict(BUILT_IN), self.profiles_file
-        if self.profiles or path.exists():
-            try:
-                for name, options in tomllib.loads(path.read_text("utf-8-sig")).items():
-                    if not isinstance(options, dict):
-                        raise ValueError(f"{name} must stand under a [profile-name] heading")
-                    options = _with_image(options, path.parent) | {"name": name}
-                    known[name] = define(options, known, name).model_dump()
-            except (OSError, ValueError, BadInput) as error:
-                raise SystemExit(f"reelq cannot use {path}: {error}") from None
-        return known
-
-
-def _with_image(options: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """In the operator's file, a watermark's image is a path."""
-    match options:
-        case {"watermark": {"image": str(name)} as watermark}:
-            image = base64.b64encode((folder / name).read_bytes()).decode()
-            return options | {"watermark": {**watermark, "image": image}}
-    return options
+        is_there = self.profiles or self.profiles_file.exists()
+        return read_profiles(self.profiles_file) if is_there else BUILT_IN
 
 
 @cache

@@ -6,8 +6,8 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 from reelq import log
 from reelq.library import snapshots
 from reelq.settings import settings
-from webapp import access, dashboard, errors, headers, operations, pages, playback
-from webapp.api import docs, tickets, tus, videos
+from webapp import access, dashboard, errors, filters, headers, operations, pages, playback
+from webapp.api import deliveries, docs, tickets, tus, videos
 from webapp.incoming import SpoolingRequest
 from webapp.zencoder import routes as zencoder
 
@@ -33,18 +33,11 @@ def create_app() -> Flask:
     app.before_request(access.guard)
     app.after_request(headers.add)
     errors.register(app)
-    parts = (
-        access,
-        pages,
-        playback,
-        operations,
-        videos,
-        tus,
-        tickets,
-        docs,
-        zencoder,
+    site, api = (
+        (access, filters, pages, playback, operations),
+        (videos, deliveries, tus, tickets, docs),
     )
-    for part in parts:
+    for part in (*site, *api, zencoder):
         app.register_blueprint(part.blueprint)
     dashboard.mount(app)
     if hops := chosen.proxies:

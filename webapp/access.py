@@ -1,22 +1,17 @@
 """Who may do what. Every route needs a token unless it is marked `public`."""
 
-import time
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-import limits
 from flask import Blueprint, Flask, current_app, g, redirect, render_template, request, session
 from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
-from limits.storage import RedisStorage
-from limits.strategies import FixedWindowRateLimiter
 
 from reelq.core.errors import Fault
 from reelq.library import recovery, tokens
 from reelq.settings import settings
-from reelq.state.connection import rq_redis
+from webapp.throttle import count
 
 View = TypeVar("View", bound=Callable[..., Any])
 blueprint = Blueprint("access", __name__)
@@ -28,10 +23,6 @@ class Unauthorized(Fault):
 
 class Forbidden(Fault):
     status = 403
-
-
-class RateLimited(Fault):
-    status = 429
 
 
 class Sessions(SecureCookieSessionInterface):
@@ -47,21 +38,6 @@ def public(view: View) -> View:
     """The route is open to all, or its URL is itself the permission."""
     view.__dict__["is_public"] = True
     return view
-
-
-@cache
-def _limiter() -> FixedWindowRateLimiter:
-    pool = rq_redis().connection_pool
-    return FixedWindowRateLimiter(
-        RedisStorage("redis://", connection_pool=pool, key_prefix="reelq:limit")
-    )
-
-
-def count(rule: str, *who: str) -> None:
-    limit = limits.parse(rule)
-    if not _limiter().hit(limit, *who):
-        wait = _limiter().get_window_stats(limit, *who).reset_time - time.time()
-        raise RateLimited("rate_limited", "Too many requests; slow down.", retry_after=max(wait, 1))
 
 
 def guard() -> ResponseReturnValue | None:

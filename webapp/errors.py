@@ -1,6 +1,5 @@
 """Every error becomes a `Fault`, shown in the shape that its caller expects."""
 
-import errno
 import math
 
 from flask import Flask, Response, jsonify, make_response, render_template, request
@@ -8,8 +7,18 @@ from pydantic import ValidationError
 from redis import RedisError
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
-from reelq.core.errors import BadInput, Crash, DiskFull, Fault, Outage, name_the_fields
+from reelq.core.errors import (
+    BadInput,
+    Crash,
+    DiskFull,
+    Fault,
+    Outage,
+    name_the_fields,
+    storage_fault,
+)
 from reelq.log import log
+
+_RETRY_AFTER = {Outage.status: 5, DiskFull.status: 60}  # seconds
 
 
 def _as_fault(error: Exception) -> Fault:
@@ -23,14 +32,12 @@ def _as_fault(error: Exception) -> Fault:
             fault = Fault(code, error.description or error.name)
             fault.status = error.code or 500
             return fault
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return DiskFull()
-        case RedisError() | OSError():
-            part = "Redis" if isinstance(error, RedisError) else "Storage"
-            log.warning(f"{part} failed", error=str(error))
-            return Outage(
-                "unavailable", f"{part} is not answering. Try again shortly.", retry_after=5
-            )
+        case RedisError():
+            log.warning("Redis failed", error=str(error))
+            return Outage("unavailable", "Redis is not answering. Try again shortly.")
+        case OSError():
+            log.warning("storage failed", error=str(error))
+            return storage_fault(error)
     log.error("unexpected error", endpoint=request.endpoint, exc_info=error)
     return Crash("internal_error", "Something went wrong; the server's log has the details.")
 
@@ -55,7 +62,7 @@ def _respond(error: Exception) -> Response:
         response = make_response(render_template("error.html", fault=fault))
     response.status_code = status
     response.cache_control.no_store = True
-    if wait := fault.retry_after or (isinstance(fault, DiskFull) and 60):
+    if wait := fault.retry_after or _RETRY_AFTER.get(status):
         response.headers["Retry-After"] = str(math.ceil(wait))
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"

@@ -1,20 +1,20 @@
 """The pages. Each is whole as served; scripts keep it fresh by fetching it again."""
 
-from datetime import datetime
 from typing import NamedTuple
 
 from flask import Blueprint, render_template, request
 
-from reelq import view
+from reelq.core.pieces import Piece
 from reelq.core.plan import Plan
 from reelq.core.steps import Kind, step_name
-from reelq.core.video import Piece, State, Video
+from reelq.core.video import State, Video
 from reelq.library import status
 from reelq.settings import settings
 from reelq.state import listing, outbox, stats, videos
 from reelq.storage import storage
 from webapp.access import base_url
-from webapp.api.videos import DeliveryView, Filter
+from webapp.api.deliveries import DeliveryView
+from webapp.api.videos import Filter
 
 blueprint = Blueprint("pages", __name__)
 CARDS = 24
@@ -26,26 +26,6 @@ class Cell(NamedTuple):
     start: float
     width: float
     state: str
-
-
-@blueprint.app_template_filter()
-def clock(seconds: float) -> str:
-    minutes, second = divmod(round(seconds), 60)
-    hours, minute = divmod(minutes, 60)
-    return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
-
-
-@blueprint.app_template_filter()
-def roughly(seconds: float) -> str:
-    for size, unit in ((86400, "days"), (3600, "h"), (60, "min")):
-        if seconds >= 1.5 * size:
-            return f"{round(seconds / size)} {unit}"
-    return f"{max(1, round(seconds))} s"
-
-
-@blueprint.app_template_filter()
-def utc(time: datetime | float, form: str = "%-d %b %Y, %H:%M UTC") -> str:
-    return (time if isinstance(time, datetime) else view.moment(time)).strftime(form)
 
 
 @blueprint.get("/")
@@ -92,13 +72,9 @@ def _chunk_map(video: Video, plan: Plan, pieces: dict[str, Piece]) -> list[Cell]
     for index, chunk in enumerate(plan.chunks if plan.profile.format != "gif" else ()):
         name = step_name(plan.profile.name, Kind.CHUNK, index)
         slot, piece = video.slots.get(name), pieces.get(name)
-        state = (
-            "running"
-            if slot and slot.token
-            else "done"
-            if piece and piece.plan == plan.id
-            else "waiting"
-        )
+        state = "done" if piece and piece.plan == plan.id else "waiting"
+        if slot and slot.token:
+            state = "running"
         cells.append(Cell(100 * chunk.start / plan.frames, 100 * chunk.frames / plan.frames, state))
     return cells
 

@@ -1,5 +1,6 @@
 """`reelq import`: queue many videos. What has been imported before is skipped."""
 
+import re
 import shutil
 import sys
 from collections import Counter
@@ -22,33 +23,10 @@ from reelq.settings import settings
 from reelq.storage.scratch import scratch
 
 # Folders hold subtitles, pictures and notes too; everything else is given its chance.
-NOT_VIDEO = frozenset(
-    [
-        ".srt",
-        ".vtt",
-        ".ass",
-        ".sub",
-        ".idx",
-        ".txt",
-        ".md",
-        ".nfo",
-        ".csv",
-        ".json",
-        ".xml",
-        ".pdf",
-        ".db",
-        ".ini",
-        ".jpg",
-        ".jpeg",
-        ".png",
-        ".heic",
-        ".webp",
-        ".thm",
-        ".xmp",
-        ".aae",
-        ".zip",
-        ".part",
-    ]
+NOT_VIDEO = re.compile(
+    r"\.(srt|vtt|ass|sub|idx|txt|md|nfo|csv|json|xml|pdf|db|ini"
+    r"|jpe?g|png|heic|webp|thm|xmp|aae|zip|part)",
+    re.IGNORECASE,
 )
 
 
@@ -81,7 +59,7 @@ def _folder(root: Path) -> Iterator[Row]:
     for path in sorted(root.rglob("*")):
         inside = path.relative_to(root)
         hidden = any(part.startswith(".") for part in inside.parts)
-        if path.is_file() and not hidden and path.suffix.lower() not in NOT_VIDEO:
+        if path.is_file() and not hidden and not NOT_VIDEO.fullmatch(path.suffix):
             name = click.format_filename(inside)
             yield Row(where=name, source=str(path.resolve()), id=name[-255:])
 

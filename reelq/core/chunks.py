@@ -64,7 +64,7 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
     longest = max(longest, total // MOST_CHUNKS)
     share, loads = total / sizing.workers, [0] * sizing.workers
     is_short, is_long = share <= 2 * longest, total > 10 * longest
-    marks = [0]
+    marks, stops = [0], [*(frame for frame in keyframes if frame < total), total]
     while (start := marks[-1]) < total:
         fair = round(share - loads[0]) if is_short else (total - start) // sizing.workers
         length = longest if fair > 1.25 * longest else fair
@@ -74,10 +74,10 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
         # Far from a keyframe a chunk must be long to earn its lead-in, or cost is quadratic.
         behind = keyframes[max(bisect.bisect_right(keyframes, start) - 1, 0)]
         length = max(length, (start - behind) * 2 // 3)
-        end = _nearest_after(keyframes, start, start + length) or total
+        end = _nearest_after(stops, start, start + length)
         leeway = 0.1 if is_short and length == fair else 0.4
         if not sizing.on_keyframes and abs(end - start - length) > length * leeway:
-            end = start + length
+            end = min(start + length, total)
         marks.append(total if total - end < shortest / 2 else end)
         heapq.heapreplace(loads, loads[0] + marks[-1] - start)
     return marks
@@ -97,10 +97,10 @@ def _within(value: int, least: int, most: int) -> int:
     return min(max(value, least), most)
 
 
-def _nearest_after(keyframes: Sequence[int], start: int, wanted: int) -> int | None:
-    at = bisect.bisect_left(keyframes, wanted)
-    around = [frame for frame in keyframes[max(at - 1, 0) : at + 1] if frame > start]
-    return min(reversed(around), key=lambda frame: abs(frame - wanted), default=None)
+def _nearest_after(stops: Sequence[int], start: int, wanted: int) -> int:
+    at = bisect.bisect_left(stops, wanted)
+    around = [frame for frame in stops[max(at - 1, 0) : at + 1] if frame > start]
+    return min(reversed(around), key=lambda frame: abs(frame - wanted))
 
 
 def even_cuts(start: int, end: int, rate: float) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Every error has a stable code and a sentence for people. Its class says what happens next."""
 
+import errno
 from collections.abc import Iterable
 from typing import Any
 
@@ -66,6 +67,12 @@ class Later(Exception):
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
+
+
+def storage_fault(error: OSError) -> Outage:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return DiskFull()
+    return Outage("storage_error", f"Storage failed: {error.strerror or 'see the log'}.")
 
 
 def no_such_video() -> NotFound:

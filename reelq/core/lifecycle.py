@@ -10,9 +10,10 @@ from collections.abc import Iterable
 from reelq.core import steps
 from reelq.core.errors import Conflict, Fault, Stale
 from reelq.core.plan import Plan
+from reelq.core.result import Result
 from reelq.core.retry import RetryPolicy
 from reelq.core.steps import CheckFailed, Kind, Step
-from reelq.core.video import Check, Error, RemoteJob, Result, Slot, State, Video
+from reelq.core.video import Check, Error, RemoteJob, Slot, State, Video
 
 _WORKING = {State.PENDING, State.SUBMITTING, State.TRANSCODING}
 TRANSITIONS: dict[State, set[State]] = {
@@ -218,7 +219,7 @@ def add_profiles(video: Video, first_steps: Iterable[Step]) -> Video:
         raise Conflict("wrong_state", "Profiles can be added once the video is finished.")
     todo = tuple(first_steps)
     names = tuple(step.profile for step in todo)
-    for name in set(names) & set(video.profiles):
+    if name := min(set(names) & set(video.profiles), default=None):
         raise Conflict("profile_exists", f"The video already has a profile named {name!r}.")
     if video.destinations:
         todo = (*todo, steps.moving(Kind.DELIVER, video.size))

@@ -109,9 +109,10 @@ class Profile(Options):
             raise ValueError("clip_seconds: a gif lasts 30 seconds at most")
         if self.local_after is not None and not self.remote:
             raise ValueError("local_after: only applies to a remote profile")
-        if self.remote:
-            for option in self.model_dump(exclude_defaults=True).keys() - _REMOTE_OPTIONS:
-                raise ValueError(f"{option}: a remote encoder cannot be asked for this")
+        if self.remote and (
+            more := self.model_dump(exclude_defaults=True).keys() - _REMOTE_OPTIONS
+        ):
+            raise ValueError(f"{min(more)}: a remote encoder cannot be asked for this")
         return self
 
 

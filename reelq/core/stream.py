@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from reelq.core.pieces import Piece, Segment, Track
 from reelq.core.plan import Plan
 from reelq.core.steps import Kind, step_name
-from reelq.core.video import Piece, Segment, Track
 
 
 class Part(NamedTuple):

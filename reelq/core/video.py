@@ -1,13 +1,11 @@
-"""The record of one video, and what its steps add to it."""
+"""The record of one video."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
 from pydantic import Field
 
 from reelq.core.errors import Fault
-from reelq.core.plan import Plan
 from reelq.core.record import Record
 from reelq.core.steps import Step
 
@@ -64,46 +62,6 @@ class Output(Record):
     profile: str = ""
     language: str = ""
     label: str = ""
-
-
-class Segment(Record):
-    size: int
-    crc: int
-    ticks: int
-
-
-class Track(Record):
-    """The segments that one step made for one rung or sound."""
-
-    codec: str
-    setup: int  # a checksum of the decoder's parameters
-    timescale: int
-    start: int  # ticks
-    segments: tuple[Segment, ...]
-
-    @property
-    def end(self) -> float:
-        return (self.start + sum(segment.ticks for segment in self.segments)) / self.timescale
-
-
-class Piece(Record):
-    """What a chunk or sound step left in storage."""
-
-    plan: str
-    folder: str
-    tracks: dict[str, Track]
-    streamed: bool  # otherwise it goes once the file is assembled
-    blank: bool = False  # nothing of the source could be decoded here
-
-    def init_path(self, track: str) -> str:
-        return f"{self.folder}/{track}.mp4"
-
-    def segment_path(self, track: str, number: int) -> str:
-        return f"{self.folder}/{track}-{number}.m4s"
-
-    @property
-    def thumbnails_path(self) -> str:
-        return f"{self.folder}/thumbnails.rgb"
 
 
 class Slot(Record):
@@ -226,27 +184,3 @@ class Video(Record):
     @property
     def published(self) -> list[Output]:
         return [o for o in self.outputs.values() if o.role != "media" or o.profile in self.checked]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    """What a step publishes, in one atomic change."""
-
-    plan: Plan | None = None
-    piece: Piece | None = None
-    outputs: list[Output] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    checks: list[Check] = field(default_factory=list)
-    renditions: list[Rendition] = field(default_factory=list)
-    seconds: float | None = None
-    remote_job: RemoteJob | None = None
-    work: float = 0
-    then: list[Step] = field(default_factory=list)
-    changes: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def size(self) -> int:
-        """The bytes that this adds to storage for good."""
-        tracks = self.piece.tracks.values() if self.piece and self.piece.streamed else ()
-        segments = (segment for track in tracks for segment in track.segments)
-        return sum(file.size for file in self.outputs) + sum(segment.size for segment in segments)

@@ -49,7 +49,7 @@ def missing_filters() -> list[str]:
 
 def require(profile: Profile) -> None:
     """Refuse, at submission, a profile that could only fail."""
-    for name in missing_encoders(profile):
+    if name := " and ".join(missing_encoders(profile)):
         message = f"The profile {profile.name!r} needs the encoder {name}, which this ffmpeg lacks."
         raise BadInput("encoder_missing", message)
     if profile.watermark:

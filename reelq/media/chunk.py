@@ -4,7 +4,7 @@ from pathlib import Path
 
 from reelq.core.chunks import Chunk
 from reelq.core.plan import Plan
-from reelq.media import encoders, ffmpeg, picture
+from reelq.media import colour, encoders, ffmpeg, picture, thumbnails
 
 THUMBNAILS = "thumbnails.rgb"
 _SCALER = "bicubic:param1=1"  # the sharper kernel: a player that scales up again softens it
@@ -26,14 +26,14 @@ def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffm
             options = _copy(plan, chunk)
         else:
             options = ["-map", f"[rung{number}]", "-fps_mode", "passthrough"]
-            options += [*encoders.video(plan, rung, chunk.threads), *picture.colour_options(plan)]
+            options += [*encoders.video(plan, rung, chunk.threads), *colour.options(plan)]
             options += ["-force_key_frames", keyframes]
         outputs += [*options, *ffmpeg.NO_TAGS, *ffmpeg.FRAGMENTED, "-frag_duration", "4000000"]
         outputs += ["-video_track_timescale", str(plan.timescale), folder / f"{rung.name}.raw"]
     graph += (
         f"[from0];{_ladder(plan)};"
         f"[smallest]select='not(n)+not(mod(n+{chunk.start},{plan.thumbnail_stride}))',"
-        f"{thumbnail_filter(plan)}[thumbnails]"
+        f"{thumbnails.scaler(plan)}[thumbnails]"
     )
     outputs += ["-map", "[thumbnails]", "-fps_mode", "passthrough", "-f", "rawvideo"]
     return [*inputs, "-filter_complex", graph, *outputs, folder / THUMBNAILS]
@@ -55,11 +55,6 @@ def _ladder(plan: Plan) -> str:
     return ";".join(chains)
 
 
-def thumbnail_filter(plan: Plan) -> str:
-    size, matrix = plan.thumbnail, picture.output_matrix(plan)
-    return f"scale={size.width}:{size.height}:flags=area:in_color_matrix={matrix},format=rgb24"
-
-
 def _copy(plan: Plan, chunk: Chunk) -> list[str]:
     """The chunk's packets with some to spare at each end, since seeks and stops are not exact."""
     assert plan.picture
@@ -73,24 +68,4 @@ def _copy(plan: Plan, chunk: Chunk) -> list[str]:
         "avc1",
         "-to",
         f"{end:.3f}",
-    ]
-
-
-def gif_command(plan: Plan, location: str, folder: Path, target: Path) -> ffmpeg.Arguments:
-    inputs, graph = picture.source(plan, plan.chunks[0], location, folder)
-    graph += (
-        f",scale=in_color_matrix={picture.output_matrix(plan)},format=rgb32,split[a][b];"
-        "[a]palettegen=stats_mode=diff[palette];"
-        "[b][palette]paletteuse=dither=bayer:bayer_scale=4:diff_mode=rectangle"
-    )
-    return [
-        *inputs,
-        "-filter_complex",
-        graph,
-        "-an",
-        "-fps_mode",
-        "passthrough",
-        "-f",
-        "gif",
-        target,
     ]

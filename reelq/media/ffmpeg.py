@@ -42,11 +42,14 @@ def run(
     """Return its log. Parallel work comes from workers, so one thread is the default."""
     reported = {b"frame": 0, b"out_time_us": 0}
 
-    def report(line: bytes) -> None:
+    def report(line: bytes) -> bool:
         name, _, value = line.partition(b"=")
-        if progress and name in (b"frame", b"out_time_us") and value.isdigit():
-            reported[name] = int(value)
+        if not (name in reported and value.isdigit() and int(value) > reported[name]):
+            return False
+        reported[name] = int(value)
+        if progress:
             progress(reported[b"frame"], reported[b"out_time_us"] / 1e6)
+        return True
 
     common = "-nostdin -hide_banner -nostats -y -progress pipe:1 -max_error_rate 1"
     threads = "-filter_threads 1 -filter_complex_threads 1 -threads 1"

@@ -1,87 +1,28 @@
 """Find out what a file holds, and which of its tracks to use."""
 
-import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from multiprocessing.pool import ThreadPool
-from pathlib import Path
-from typing import Any
 
 import langcodes
 
 from reelq.core.errors import BadInput
 from reelq.core.source import Picture, Sound, Source, Subtitle
-from reelq.media import ffmpeg, process
+from reelq.media import headers
+from reelq.media.headers import Headers, Json
 from reelq.media.scan import Packets, scan, too_long
 from reelq.settings import settings
 
-Json = dict[str, Any]
 TEXT_SUBTITLES = ("subrip", "srt", "ass", "ssa", "mov_text", "webvtt", "text")
 _ALPHA = re.compile(r"^(yuva|gbrap|ya\d|rgba|bgra|argb|abgr|pal8)")
-
-
-@dataclass(frozen=True)
-class Headers:
-    container: str
-    seconds: float | None
-    streams: list[Json]
-
-    def of_type(self, kind: str) -> list[Json]:
-        """The default track first."""
-        found = [stream for stream in self.streams if stream.get("codec_type") == kind]
-        return sorted(found, key=lambda stream: not stream["disposition"]["default"])
-
-
-def describe(location: str | Path, *options: str) -> Json:
-    lines: list[bytes] = []
-    command = [settings().ffprobe, "-v", "error", "-show_streams", "-show_format", "-of", "json"]
-    process.run([*command, *options, *ffmpeg.untrusted(location)], lines.append)
-    facts: Json = json.loads(b"".join(lines).decode(errors="replace"))
-    return facts
-
-
-def headers(location: str) -> Headers:
-    """A quick look, which refuses what is no video or is past a limit."""
-    try:
-        facts = describe(location)
-    except process.ProgramFailed as failure:
-        raise _refusal(failure.log) from None
-    limits, streams = settings(), facts["streams"]
-    if len(streams) > limits.max_tracks:
-        message = f"The file has {len(streams)} tracks; the limit is {limits.max_tracks}."
-        raise BadInput("too_many_tracks", message)
-    for stream in streams:
-        width, height = stream.get("width", 0), stream.get("height", 0)
-        if width * height > limits.max_pixels:
-            limit = f"{limits.max_pixels / 1e6:.0f} megapixels"
-            raise BadInput(
-                "too_many_pixels", f"The picture is {width}x{height}; the limit is {limit}."
-            )
-    whole = facts["format"]
-    seconds = float(whole["duration"]) if "duration" in whole else None
-    return Headers(whole["format_name"].split(",")[0], seconds, streams)
-
-
-def _refusal(log: str) -> BadInput:
-    if "moov atom not found" in log:
-        return BadInput(
-            "incomplete_file",
-            "The file was cut off before its index, so it cannot be read. "
-            "Copy or export it again, then upload the whole file.",
-        )
-    return BadInput(
-        "not_a_video",
-        "This is not a video or sound file that can be read. "
-        "Upload the recording itself, such as an MP4, MOV, MKV or WebM file.",
-    )
 
 
 def examine(location: str) -> Source:
     """Both passes at once: each spends much of its time just starting."""
     with ThreadPool(1) as pool:
         scanning = pool.apply_async(scan, [location])
-        return interpret(headers(location), *scanning.get())
+        return interpret(headers.read(location), *scanning.get())
 
 
 def interpret(found: Headers, packets: dict[int, Packets], damaged: bool) -> Source:

@@ -62,7 +62,10 @@ def run(
     environment: Mapping[str, str] | None = None,
     may_idle: bool = False,
 ) -> str:
-    """Run to the end, handing over each line of output. Return the end of its log."""
+    """Run to the end, and return the end of its log.
+
+    `on_line` gets each line of output, and returns true for one that shows headway.
+    """
     pasteable = shlex.join(map(str, command))
     program = Path(command[0]).name
     log.debug("run", command=pasteable)
@@ -109,7 +112,7 @@ def run(
 def _follow(
     process: "subprocess.Popen[bytes]", on_line: Callable[[bytes], object], stall: float | None
 ) -> None:
-    """A program that uses no CPU has hung, whatever it prints."""
+    """A program that makes no headway and uses no CPU has hung, whatever else it prints."""
     assert process.stdout
     watched, rest = psutil.Process(process.pid), b""
     used, alive_at = 0.0, time.monotonic()
@@ -119,7 +122,8 @@ def _follow(
                 return
             *lines, rest = (rest + data).split(b"\n")
             for line in lines:
-                on_line(line)
+                if on_line(line):
+                    alive_at = time.monotonic()
         if (total := sum(watched.cpu_times()[:2])) > used + 0.025:
             used, alive_at = total, time.monotonic()
         elif stall and time.monotonic() - alive_at > stall:

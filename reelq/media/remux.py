@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from reelq.media import ffmpeg
-from reelq.media.probe import TEXT_SUBTITLES, Headers, decodable_sound
+from reelq.media.headers import Headers
+from reelq.media.probe import TEXT_SUBTITLES, decodable_sound
 
 _UNINDEXED = ("mpegts", "mpeg", "flv", "wtv")
 _CUES = bytes.fromhex("53ab841c53bb6b")  # a Matroska seek entry that points to the index

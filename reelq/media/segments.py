@@ -11,9 +11,9 @@ from reelq.core import fmp4, h264
 from reelq.core.chunks import SEGMENT_SECONDS, Chunk
 from reelq.core.errors import Crash
 from reelq.core.ladder import Rung
+from reelq.core.pieces import Segment, Track
 from reelq.core.plan import LEAD_SECONDS, Plan, SoundPlan
 from reelq.core.profile import AUDIO_CODECS
-from reelq.core.video import Segment, Track
 
 
 class WrongFrames(Crash):

@@ -6,9 +6,15 @@ from PIL import Image, ImageChops, ImageStat
 
 from reelq.core.captions import Cue
 from reelq.core.plan import Plan
+from reelq.media import colour
 
 COLUMNS = 10
 SHEET_TILES = 100
+
+
+def scaler(plan: Plan) -> str:
+    size, matrix = plan.thumbnail, colour.output_matrix(plan)
+    return f"scale={size.width}:{size.height}:flags=area:in_color_matrix={matrix},format=rgb24"
 
 
 def split(plan: Plan, data: bytes) -> list[Image.Image]:

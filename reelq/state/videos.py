@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from reelq.core import lifecycle, timeline
 from reelq.core.errors import no_such_video
+from reelq.core.pieces import Piece
 from reelq.core.plan import Plan
 from reelq.core.profile import Profile
+from reelq.core.result import Result
 from reelq.core.steps import Step
 from reelq.core.stream import Stream
 from reelq.core.timeline import Event
-from reelq.core.video import FORMAT_VERSION, PRIORITIES, Piece, Result, Video
+from reelq.core.video import FORMAT_VERSION, PRIORITIES, Video
 from reelq.log import log
 from reelq.settings import settings
 from reelq.state import dispatch, indexes, keys, outbox, stats

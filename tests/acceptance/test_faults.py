@@ -1,11 +1,14 @@
 """Whatever dies, a video finishes or fails with a reason. bench/chaos.py times the recovery."""
 
+import re
 import signal
+import zlib
 from collections import Counter
 
 import pytest
 import requests
 
+from reelq.core import fmp4
 from tests.harness import marked, media
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.service import Service, is_alive, send, until
@@ -242,6 +245,11 @@ def test_no_late_worker_brings_a_deleted_file_back(service, encoding):
     assert not service.redis.keys(f"reelq:*{encoding}*")
 
 
+def failed_checks(service, video_id):
+    errors = [event["error"]["message"] for event in service.events(video_id) if event["error"]]
+    return set(re.findall(r"its (\w+) check", " ".join(errors)))
+
+
 SPOILERS = {
     "frames": ("chunk-0-*/*.m4s", lambda data: data[: len(data) // 2]),
     "sound": ("sound-0-*/*-0.m4s", lambda data: data[:-1] + bytes([data[-1] ^ 1])),
@@ -257,12 +265,33 @@ def test_a_spoiled_output_fails_its_check_and_is_made_again(service, encoding, m
     file.write_bytes(spoil(file.read_bytes()))
     send(service.processes("ffmpeg"), signal.SIGTERM)
     video = comes_out_right(service, encoding, marked_clip())
-    assert any(
-        f"its {check} check" in event["error"]["message"]
-        for event in service.events(encoding)
-        if event["error"]
-    )
+    assert check in failed_checks(service, encoding)
     assert all(check["ok"] for check in video["checks"])
+
+
+def test_a_whole_segment_at_the_wrong_time_fails_the_length_check(service, encoding, marked_clip):
+    where = f"reelq:video:{encoding}", "piece:web-chunk-0"
+    play_key = service.get(encoding)["hls_url"].split("/")[-2]
+    [file] = (service.data / "storage/media" / play_key).glob("web-chunk-0-*/*.m4s")
+    right = file.read_bytes()
+    late = fmp4.segment([frame._replace(time=frame.time + 1) for frame in fmp4.samples(right)])
+    file.write_bytes(late)
+    piece = service.redis.hget(*where).replace(str(zlib.crc32(right)), str(zlib.crc32(late)))
+    service.redis.hset(*where, piece)
+    send(service.processes("ffmpeg"), signal.SIGTERM)
+    comes_out_right(service, encoding, marked_clip())
+    assert failed_checks(service, encoding) == {"length"}
+
+
+def test_a_download_that_lacks_frames_is_never_published(service, rigged, clip):
+    rigged.each_assembly(
+        'ffmpeg "$@" && head -c 9000 "$last" >"$last.cut" && mv "$last.cut" "$last"; exit'
+    )
+    video_id = service.upload(clip)
+    assert service.when(video_id, lambda video: video["error"])["mp4_url"] is None
+    rigged.reset()
+    [track] = media.tracks(service.finished(video_id)["mp4_url"], "video")
+    assert (track["nb_read_packets"], failed_checks(service, video_id)) == ("25", {"file"})
 
 
 def test_a_check_that_fails_twice_fails_the_video(service, rigged, clip):

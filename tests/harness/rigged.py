@@ -4,8 +4,9 @@ import shlex
 from pathlib import Path
 
 SCRIPT = """#!/bin/sh
-case "$*" in *thumbnails.rgb) ;; *) exec ffmpeg "$@" ;; esac
 for last; do :; done
+case "$last" in */out/video.mp4) . {folder}/assembly ;; esac
+case "$last" in *thumbnails.rgb) ;; *) exec ffmpeg "$@" ;; esac
 out=$(dirname "$last")
 echo "$*" | grep -o 'PTS-([-0-9]*)' >> {folder}/starts
 first_frame=$(echo "$*" | sed 's/.*mod(n+\\([0-9]*\\),.*/\\1/')
@@ -23,7 +24,12 @@ class RiggedFfmpeg:
 
     def reset(self):
         self.each_chunk("")
+        self.each_assembly("")
         (self.folder / "starts").write_text("")
+
+    def each_assembly(self, shell):
+        """Runs before the download is made, at `$last`."""
+        (self.folder / "assembly").write_text(shell)
 
     def each_chunk(self, shell):
         """Runs before the encode. It may use `$first_frame`, and `$out`, the scratch folder."""

@@ -16,14 +16,14 @@ from hypothesis.stateful import (
 
 from reelq.core import lifecycle
 from reelq.core.errors import BadInput, Conflict, Crash, Outage, Stale
+from reelq.core.result import Result
 from reelq.core.retry import RetryPolicy
 from reelq.core.steps import Kind, Step
-from reelq.core.video import Result, State, Video, Webhook
+from reelq.core.video import State, Video, Webhook
 from reelq.library import recovery, snapshots
 from reelq.state import admission, dispatch, keys, outbox, videos
 from reelq.state.connection import redis
 from reelq.storage import layout, storage
-from tests.harness.servers import redis_server
 from tests.harness.service import until
 
 ID = "0" * 20
@@ -143,14 +143,7 @@ class Lifecycle(RuleBasedStateMachine):
         assert self.video.state is State.FINISHED
 
 
-@pytest.fixture
-def _redis(configure, tmp_path):
-    with redis_server(tmp_path) as url:
-        configure(REDIS_URL=url, log_level="error")
-        yield
-
-
-@pytest.mark.usefixtures("_redis")
+@pytest.mark.usefixtures("empty_redis")
 def test_the_lifecycle_holds():
     run_state_machine_as_test(Lifecycle, settings=settings(max_examples=60, stateful_step_count=40))
 
@@ -162,7 +155,7 @@ def test_storage_from_a_later_release_is_refused(configure, tmp_path):
         snapshots.check_format()
 
 
-@pytest.mark.usefixtures("_redis")
+@pytest.mark.usefixtures("empty_redis")
 def test_a_video_that_settles_while_it_is_being_saved_is_still_tidied(monkeypatch):
     video, read = Lifecycle().video, videos.snapshot
     storage().write(leftover := f"{layout.media(video)}web-chunk-0-late/file", b"")

@@ -4,7 +4,7 @@ from functools import cache
 
 from flask import Blueprint, render_template
 
-from webapp.api import spec
+from webapp.api import openapi
 
 blueprint = Blueprint("docs", __name__)
 ABOUT = (
@@ -15,8 +15,8 @@ ABOUT = (
 
 @blueprint.get("/api/openapi.json")
 @cache
-def openapi() -> spec.Json:
-    return spec.document("reelq", ABOUT)
+def description() -> openapi.Json:
+    return openapi.document("reelq", ABOUT)
 
 
 @blueprint.get("/api/docs")

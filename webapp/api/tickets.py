@@ -11,9 +11,10 @@ from reelq.core.record import Record
 from reelq.library import intake, tickets
 from reelq.settings import settings
 from webapp import incoming
-from webapp.access import base_url, count, public
+from webapp.access import base_url, public
 from webapp.api import tus
 from webapp.api.spec import route
+from webapp.throttle import count
 
 blueprint = Blueprint("tickets", __name__)
 

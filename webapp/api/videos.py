@@ -3,24 +3,21 @@
 import hashlib
 import math
 import time
-from datetime import datetime
 from pathlib import Path
 
 from flask import Blueprint, request
 from pydantic import Field
 
-from reelq import view
 from reelq.core import urls
-from reelq.core.errors import BadInput, NotFound
+from reelq.core.errors import BadInput
 from reelq.core.profile import Options
 from reelq.core.record import Record
-from reelq.core.timeline import Delivery, Event, Try
+from reelq.core.timeline import Event
 from reelq.core.video import Once, State, Video
 from reelq.library import actions, intake, status
 from reelq.library.intake import Order
 from reelq.settings import settings
-from reelq.state import listing, outbox, videos
-from reelq.state.connection import clock
+from reelq.state import listing, videos
 from reelq.view import VideoView
 from webapp import incoming
 from webapp.access import base_url
@@ -72,30 +69,6 @@ class Captions(Options):
 
 class Retried(Record):
     retried: int
-
-
-class DeliveryView(Record):
-    id: str
-    event: str
-    url: str
-    state: str
-    created_at: datetime
-    tries: list[Try]
-
-    @classmethod
-    def of(cls, delivery: Delivery) -> "DeliveryView":
-        return cls(
-            id=delivery.id,
-            event=f"video.{delivery.event}",
-            url=urls.redacted(delivery.webhook.url),
-            state=delivery.state,
-            created_at=view.moment(delivery.time),
-            tries=list(delivery.tries),
-        )
-
-
-class Deliveries(Record):
-    deliveries: list[DeliveryView]
 
 
 def _shown(video: Video) -> VideoView:
@@ -191,20 +164,3 @@ def add_captions(video_id: str) -> VideoView:
         raise BadInput("invalid_request", "file: send the captions as the form field `file`")
     form = Captions.model_validate(request.form.to_dict())
     return _shown(actions.add_captions(video_id, file.read(), form.language, form.label))
-
-
-@route(blueprint, "GET /api/videos/<video_id>/webhooks", returns=Deliveries)
-def get_deliveries(video_id: str) -> Deliveries:
-    """Get a video's webhook deliveries."""
-    return Deliveries(
-        deliveries=list(map(DeliveryView.of, outbox.log_of(videos.load(video_id).id)))
-    )
-
-
-@route(blueprint, "POST /api/videos/<video_id>/webhooks/<delivery_id>/replay", status=202)
-def replay_delivery(video_id: str, delivery_id: str) -> None:
-    """Send a webhook again, with the same id."""
-    found = [delivery for delivery in outbox.log_of(video_id) if delivery.id == delivery_id]
-    if not found:
-        raise NotFound("not_found", "There is no such delivery.")
-    outbox.save(found[0].but(state="pending", since=clock()), clock())

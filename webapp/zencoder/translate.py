@@ -95,7 +95,7 @@ def _playlist(output: OutputRequest, segmented: dict[str, str], field: str) -> d
         "streams",
         "notifications",
     }
-    for name in output.model_fields_set - allowed:
+    if name := min(output.model_fields_set - allowed, default=None):
         raise _refuse(f"{field}.{name}", "does not apply to a playlist")
     folders = {}
     for stream in output.streams:
