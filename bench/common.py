@@ -67,18 +67,22 @@ def upload(service, file, **fields):
     return json.loads(subprocess.check_output([*command, f"{service.url}/api/videos"]))["id"]
 
 
-def wait(service, video_id, field="state", value="finished", pause=0.1):
+def wait(redis, video_id, pause=0.1):
     """Watches Redis, because polling the API would take CPU from what is being timed."""
-    redis = service.redis
-    while (record := json.loads(redis.hget(f"reelq:video:{video_id}", "record")))[field] != value:
-        assert record["state"] != "failed", record["error"]
+    while (state := redis.hget(f"reelq:video:{video_id}", "state")) != "finished":
+        assert state != "failed", redis.hget(f"reelq:video:{video_id}", "record")
         time.sleep(pause)
+
+
+def wait_until_playable(redis, video_id):
+    while not json.loads(redis.hget(f"reelq:video:{video_id}", "record"))["playable"]:
+        time.sleep(0.02)
 
 
 def timed_conversion(service, file, **fields):
     """Seconds from the start of the upload to `finished`, and the video."""
-    began = time.monotonic()
-    wait(service, video_id := upload(service, file, **fields), pause=0.02)
+    redis, began = service.redis, time.monotonic()
+    wait(redis, video_id := upload(service, file, **fields), pause=0.03)
     return time.monotonic() - began, service.get(video_id)
 
 

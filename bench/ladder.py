@@ -5,7 +5,7 @@ more bytes over the whole ladder.
 """
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from pathlib import Path
 
 from bench import common, peers
 from tests.harness import media
@@ -18,29 +18,43 @@ CASES = {
     "quality": (common.CAMERA, "quality", "mediacms"),
     "as-is": (None, "web", "peertube"),  # for footage that is 1080p
 }
+LOOKS = {
+    "plain": "null",
+    "dark": "lutyuv=y=16+(val-16)/4:u=128+(val-128)/4:v=128+(val-128)/4",
+    "grain": "noise=alls=9:allf=t",
+}
 
 
-def compare(service, folder, footage, case, seconds):
+def side_by_side(files, target):
+    """The middle of one frame from each file."""
+    inputs = " ".join(f"-ss 5.5 -i '{file}'" for file in files)
+    crops = "".join(f"[{n}:v]scale=1920:1080,crop=640:720[{n}c];" for n in range(len(files)))
+    stack = "".join(f"[{n}c]" for n in range(len(files))) + f"hstack={len(files)}"
+    media.ffmpeg(f"{inputs} -filter_complex {crops}{stack} -frames:v 1", target)
+
+
+def compare(service, folder, case, args):
     coding, profile, peer = CASES[case]
-    source = (
-        footage
-        if case == "as-is"
-        else common.source(footage, folder / "source.mp4", seconds, coding)
-    )
+    name, source = f"{args.footage.stem[:14]} {args.look} {case}", args.footage
+    if coding:
+        coding = f"{LOOKS[args.look]},{coding}"
+        source = common.source(args.footage, folder / "source.mp4", args.seconds, coding)
     theirs = peers.run(peer, source, folder / "peer", HEIGHTS)["wall_s"]
     ours, video = common.timed_conversion(service, source, profile=profile)
-    pairs = []
+    judge, pairs = peers.Judge(source, folder), []
     for height, playlist in zip(HEIGHTS, media.listed(video["hls_url"]), strict=True):
         media.ffmpeg(f"-i {playlist} -c copy", folder / "rung.mp4")
         with ThreadPoolExecutor(2) as pool:
             files = folder / "rung.mp4", folder / f"peer/{height}.mp4"
-            pairs.append(list(pool.map(partial(peers.score, source), files)))
-    vmaf, ssim = (
-        [round(a[metric] - b[metric], 2) for a, b in pairs] for metric in ("vmaf", "ssim_db")
+            pairs.append(list(pool.map(judge.score, files)))
+        if args.frames:
+            side_by_side([source, *reversed(files)], args.frames / f"{name} {height}.png")
+    vmaf, ssim = (  # two copies of the source both have an infinite SSIM
+        [round(a[metric] - b[metric], 2) if a[metric] != b[metric] else 0 for a, b in pairs]
+        for metric in ("vmaf", "ssim_db")
     )
     size = sum(a["kbps"] for a, _ in pairs) / sum(b["kbps"] for _, b in pairs)
     equal = min(*vmaf, *ssim) >= -0.5 and size <= 1
-    name = f"{footage.stem[:14]} {case}"
     common.say(
         name,
         ours=ours,
@@ -59,7 +73,9 @@ if __name__ == "__main__":
         "--case", nargs="+", choices=CASES, default=["camera", "web-ready", "quality"]
     )
     parser.add_argument("--seconds", type=int, default=30)
+    parser.add_argument("--look", choices=LOOKS, default="plain")
+    parser.add_argument("--frames", type=Path, help="a folder for the source, the peer's and ours")
     args = parser.parse_args()
     with common.workspace() as folder, Service(folder) as service:
         for case in args.case:
-            compare(service, folder, args.footage, case, args.seconds)
+            compare(service, folder, case, args)

@@ -1,8 +1,10 @@
 """Each profile, HDR and 4K, beside one plain ffmpeg command with the same encoder settings."""
 
+import itertools
 import re
 import shlex
 import subprocess
+from functools import cache, partial
 
 from bench import common
 from tests.harness import media
@@ -51,28 +53,43 @@ def plain_command(service, video, source, folder):
     return ["ffmpeg", "-y", "-i", source, "-filter_complex", f"{graph},nullsink", *outputs, *sound]
 
 
+def hdr(footage, folder, seconds):
+    media.ffmpeg(
+        f"-i {common.source(footage, folder / 'sdr.mp4', 2)} -vf {HDR}", folder / "hlg.mp4"
+    )
+    return common.repeated(folder / "hlg.mp4", seconds // 2, folder / "hdr.mp4")
+
+
+def ultra(footage, folder, seconds):
+    piece = common.source(footage, folder / "uhd.mp4", 2, f"{common.CAMERA} -b:v 45M", "3840:2160")
+    return common.repeated(piece, seconds // 2, folder / "4k.mp4")
+
+
+@cache
+def camera(footage, folder, seconds):
+    return common.source(footage, folder / f"camera-{seconds}.mp4", seconds)
+
+
+CASES = {
+    **{name: (name, camera) for name in ("web", "quality", "mp4", "flv", "webm", "av1")},
+    "hdr": ("web", hdr),
+    "4k": ("web", ultra),
+    **{name: (name, camera) for name in ("gif", "audio")},
+}
+
 if __name__ == "__main__":
     parser = common.parser(__doc__)
-    parser.add_argument("--seconds", type=int, default=30)
+    parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--seconds", type=int, nargs="+", default=[60])
     args = parser.parse_args()
     with common.workspace() as folder, Service(folder) as service:
-        camera = common.source(args.footage, folder / "camera.mp4", args.seconds)
-        piece = common.source(args.footage, folder / "piece.mp4", 4)
-        media.ffmpeg(f"-i {piece} -vf {HDR}", folder / "hdr-piece.mp4")
-        large = common.source(
-            args.footage, folder / "large.mp4", 4, f"{common.CAMERA} -b:v 45M", "3840:2160"
-        )
-        cases = [(name, name, camera) for name in ("web", "quality", "mp4", "flv", "webm", "av1")]
-        cases += [
-            ("web, HDR", "web", common.repeated(folder / "hdr-piece.mp4", 4, folder / "hdr.mp4")),
-            ("web, 4K", "web", common.repeated(large, 4, folder / "4k.mp4")),
-        ]
-        for name, profile, source in cases:
+        for seconds, name in itertools.product(args.seconds, args.only):
+            profile, make = CASES[name]
+            source = make(args.footage, folder, seconds)
             ours, video = common.timed_conversion(service, source, profile=profile)
+            if profile in ("gif", "audio"):
+                common.say(f"{name}, {seconds} s", ours=ours)
+                continue
             command = plain_command(service, video, source, folder)
-            plain = common.timed(
-                lambda command=command: subprocess.run(command, check=True, capture_output=True)
-            )
-            common.say(name, video=video["duration"], ours=ours, plain=plain, ratio=plain / ours)
-        for profile in ("gif", "audio"):
-            common.say(profile, ours=common.timed_conversion(service, camera, profile=profile)[0])
+            plain = common.timed(partial(subprocess.run, command, check=True, capture_output=True))
+            common.say(f"{name}, {seconds} s", ours=ours, plain=plain, ratio=plain / ours)

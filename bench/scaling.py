@@ -20,8 +20,8 @@ def start(folder, footage):
     long = common.repeated(piece, 20, folder / "long.mp4")
     top_rung = 20 * peers.run("peertube", piece, folder / "peer", [1080])["wall_s"]
     with Service(folder) as service:
-        video_id = upload(service, long)
-        ours = common.timed(lambda: wait(service, video_id, "playable", True, pause=0.01))
+        redis, video_id = service.redis, upload(service, long)
+        ours = common.timed(partial(common.wait_until_playable, redis, video_id))
         began, worst = time.monotonic(), 0
         playlist = media.listed(service.get(video_id)["hls_url"])[0]
         while (elapsed := time.monotonic() - began) < 40:
@@ -97,8 +97,9 @@ def clips(folder, footage, count, sampled=5):
         )
     )
     with Service(folder) as service:
+        redis = service.redis
         ours = common.timed(
-            lambda: [wait(service, i) for i in [upload(service, clip) for _ in range(count)]]
+            lambda: [wait(redis, i) for i in [upload(service, clip) for _ in range(count)]]
         )
     say(f"{count} clips of 3 s", ours=ours, peer=theirs, ratio=theirs / ours)
 
@@ -113,7 +114,7 @@ def fairness(folder, footage):
     with Service(folder) as service:
         idle = timed_conversion(service, short)[0]
         long = upload(service, hour)
-        wait(service, long, "playable", True)
+        common.wait_until_playable(service.redis, long)
         imported = common.timed(lambda: service.cli("import", folder / "list.csv", check=True))
         busy = []
         for pause in (0, 2, 4):

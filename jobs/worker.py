@@ -19,7 +19,6 @@ from rq.exceptions import StopRequested
 from rq.job import Job
 
 from reelq import log
-from reelq.core.errors import Fault
 from reelq.core.record import Record
 from reelq.core.steps import Kind
 from reelq.library import snapshots
@@ -35,11 +34,9 @@ def _preload() -> None:
     """Do once what every forked job would otherwise do again."""
     for kind in Kind:
         importlib.import_module(f"jobs.{kind}")
-    for record in Record.__subclasses__():
-        record.model_rebuild()
+    Record.build_all()
     Image.preinit()
-    with suppress(Fault):
-        abilities.missing_filters()
+    abilities.preload("-filters")
     for name in dispatch.QUEUES:
         dispatch.queue(name).get_redis_server_version()
     gc.freeze()

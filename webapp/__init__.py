@@ -4,7 +4,9 @@ from flask import Flask
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from reelq import log
+from reelq.core.record import Record
 from reelq.library import snapshots
+from reelq.media import abilities
 from reelq.settings import settings
 from webapp import access, dashboard, errors, filters, headers, operations, pages, playback
 from webapp.api import deliveries, docs, tickets, tus, videos
@@ -15,6 +17,8 @@ from webapp.zencoder import routes as zencoder
 def create_app() -> Flask:
     log.configure()
     snapshots.check_format()
+    Record.build_all()
+    abilities.preload("-encoders")
     chosen = settings()
     app = Flask(__name__)
     app.request_class = SpoolingRequest

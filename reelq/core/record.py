@@ -8,5 +8,12 @@ from pydantic import BaseModel, ConfigDict
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
+    @classmethod
+    def build_all(cls) -> None:
+        """Commands build the few validators they use; a server builds all before it forks."""
+        for record in cls.__subclasses__():
+            record.model_rebuild()
+            record.build_all()
+
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

@@ -1,9 +1,10 @@
 """What the installed ffmpeg can do."""
 
 import re
+from contextlib import suppress
 from functools import cache
 
-from reelq.core.errors import BadInput
+from reelq.core.errors import BadInput, Fault
 from reelq.core.profile import Profile
 from reelq.media import encoders, process, watermark
 from reelq.settings import settings
@@ -23,6 +24,12 @@ def _listing(option: str) -> str:
     lines: list[bytes] = []
     process.run([settings().ffmpeg, "-hide_banner", option], lines.append)
     return b"\n".join(lines).decode()
+
+
+def preload(option: str) -> None:
+    """Ask ffmpeg now, not while a user waits. If it is missing, whatever needs it will say so."""
+    with suppress(Fault):
+        _listing(option)
 
 
 def version() -> str:
