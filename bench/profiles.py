@@ -67,6 +67,8 @@ def ultra(footage, folder, seconds):
 
 @cache
 def camera(footage, folder, seconds):
+    if seconds > 30:
+        return common.repeated(camera(footage, folder, 30), seconds // 30, folder / "long.mp4")
     return common.source(footage, folder / f"camera-{seconds}.mp4", seconds)
 
 
@@ -80,7 +82,7 @@ CASES = {
 if __name__ == "__main__":
     parser = common.parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--seconds", type=int, nargs="+", default=[60])
+    parser.add_argument("--seconds", type=int, nargs="+", default=[30])
     args = parser.parse_args()
     with common.workspace() as folder, Service(folder) as service:
         for seconds, name in itertools.product(args.seconds, args.only):

@@ -23,7 +23,7 @@ def peak_kbps(plan: Plan, rung: Rung) -> int:
     if plan.profile.max_kbps:
         return max(20, int(plan.profile.max_kbps * (rung.pixels / plan.rungs[0].pixels) ** 0.8))
     pace = max(float(plan.rate), 24) / 30
-    usual = 6500 * (rung.pixels / (1920 * 1080)) ** 0.83 * min(pace, pace**0.6)
+    usual = 6200 * (rung.pixels / (1920 * 1080)) ** 0.83 * min(pace, pace**0.6)
     return max(200, int(usual * 1.4 ** (plan.profile.quality - 3)))
 
 

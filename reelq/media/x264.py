@@ -12,7 +12,8 @@ _ALWAYS = (
     # A cut between scenes gets an I-frame, or it stays soft until the next keyframe. Within
     # `min-keyint` that frame is no keyframe, and x264 applies a sixteenth of the threshold.
     "keyint=infinite:min-keyint=1000000:scenecut=250",
-    "deblock=1,1",
+    "aq-mode=3:aq-strength=0.75",  # dark and flat areas get more bits, or they smear
+    "vbv-init=0.6",  # each chunk has a buffer of its own, and a full one would let it pass the cap
 )
 _FAST = "mbtree=1:weightb=0:partitions=i8x8"
 
@@ -27,18 +28,18 @@ class Tuning(NamedTuple):
 def _tuning(plan: Plan, rung: Rung) -> Tuning:
     top, is_large = plan.rungs[0], rung.pixels > LARGE_PIXELS
     if plan.profile.effort == "thorough":
-        parameters = "rc-lookahead=30:subme=4:trellis=1:aq-strength=0.7"
-        return Tuning("veryfast", 23 if rung == top else 23.6, 3, parameters)
+        parameters = "rc-lookahead=30:subme=4:trellis=1:deblock=1,1"
+        return Tuning("veryfast", 23.3 if rung == top else 23.9, 3, parameters)
     # Large rungs take most of the time, and gain least from B-frames and sub-pixel search.
-    parameters = f"{_FAST}:rc-lookahead=10:subme=1:aq-strength=0.65"
-    if rung == top and is_large:  # where grain and dark areas show, so they get more of the bits
-        crf, parameters = 23.5, f"{_FAST}:rc-lookahead=14:subme=0:aq-strength=0.7:qcomp=0.7"
+    parameters = f"{_FAST}:rc-lookahead=10:subme=1:deblock=1,1"
+    if rung == top and is_large:  # where grain shows, so busy passages get more of the bits
+        crf, parameters = 23.7, f"{_FAST}:rc-lookahead=14:subme=0:qcomp=0.7"
     elif rung == top:
         crf = 23
     elif top.copied:  # a lean source holds little noise, so whatever is lost is detail
-        crf = 23.2 if is_large else 24.4
+        crf = 23.9 if is_large else 24.4
     else:
-        crf = 25.2 if is_large else 25
+        crf = 25.3 if is_large else 24.7
     return Tuning("superfast", crf, 1 if is_large else 3, parameters)
 
 
