@@ -27,13 +27,15 @@ from tests.harness.servers import running
 from tests.harness.service import Service, is_alive, send, until
 
 PASSING = (redis.RedisError, requests.RequestException, psutil.Error, ValueError)
+# Without Redis and a scheduler no step is taken back.
+HOLD_UP_RECOVERY = ("kill scheduler", "kill all", "deploy", "restart redis", "stall redis")
 
 
 class Chaos:
     def __init__(self, service, rigged, seed):
         self.service, self.rigged, self.random = service, rigged, random.Random(seed)
         self.videos, self.deleted, self.cancelled, self.seen = {}, set(), set(), set()
-        self.recoveries, self.threads = defaultdict(list), []
+        self.recoveries, self.threads, self.history = defaultdict(list), [], []
 
     def later(self, action):
         self.threads.append(threading.Thread(target=action))
@@ -58,7 +60,9 @@ class Chaos:
                     return not set(leases) & set(self.service.redis.zrange("reelq:leases", 0, -1))
 
             until(gone, pause=0.25)
-            self.recoveries[name].append(time.monotonic() - began)
+            held_up = any(at > began and fault in HOLD_UP_RECOVERY for at, fault in self.history)
+            kind = f"{name}, then an outage" if held_up else name
+            self.recoveries[kind].append(time.monotonic() - began)
 
         if leases:
             self.later(watch)
@@ -206,6 +210,7 @@ class Chaos:
             [name] = self.random.choices(list(table), [weight for weight, _ in table.values()])
             with suppress(*PASSING):  # there was nothing to hit
                 self.seen.update(self.service.processes())
+                self.history.append((time.monotonic(), name))
                 table[name][1]()
                 done[name] += 1
         for thread in self.threads:
