@@ -7,6 +7,7 @@ import subprocess
 from functools import cache, partial
 
 from bench import common
+from reelq.media.chunk import SCALER
 from tests.harness import media
 from tests.harness.service import Service
 
@@ -31,9 +32,8 @@ def plain_command(service, video, source, folder):
     colours = "".join(re.findall(r",zscale.*?ordered", ours))
     graph, outputs = "[0:v]null", []
     for n, (rung, encoder) in enumerate(zip(video["renditions"], encoders, strict=True)):
-        graph += (
-            f",scale={rung['width']}:{rung['height']}{':flags=bicubic:param1=1' if n else colours}"
-        )
+        tail = f":flags={SCALER}" if n else colours
+        graph += f",scale={rung['width']}:{rung['height']}{tail}"
         graph += f",format=yuv420p,split[r{n}][s{n}];[s{n}]null"
         outputs += [
             "-map",

@@ -37,11 +37,9 @@ def create_app() -> Flask:
     app.before_request(access.guard)
     app.after_request(headers.add)
     errors.register(app)
-    site, api = (
-        (access, filters, pages, playback, operations),
-        (videos, deliveries, tus, tickets, docs),
-    )
-    for part in (*site, *api, zencoder):
+    site = access, filters, pages, playback, operations
+    api = videos, deliveries, tus, tickets, docs, zencoder
+    for part in (*site, *api):
         app.register_blueprint(part.blueprint)
     dashboard.mount(app)
     if hops := chosen.proxies:

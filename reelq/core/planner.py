@@ -109,18 +109,16 @@ def _with_chunks(
             threads=threads,
         )
 
-    marks = [0, total]  # a GIF's palette comes from all its frames
-    if plan.profile.format != "gif":
-        sizing = Sizing(
-            rate=rate,
-            frame_work=picture.width * picture.height
-            + sum(r.pixels for r in rungs if not r.copied),
-            workers=workers or 1,
-            plays_early=plan.profile.hls and workers is not None,
-            on_keyframes=copied,
-        )
-        marks = chunks.boundaries(total, keyframes, sizing)
-    made = map(chunk, marks, marks[1:], chunks.threads(marks, workers or 1))
+    sizing = Sizing(
+        rate=rate,
+        frame_work=picture.width * picture.height + sum(r.pixels for r in rungs if not r.copied),
+        workers=workers or 1,
+        plays_early=plan.profile.hls and workers is not None,
+        on_keyframes=copied,
+    )
+    is_whole = plan.profile.format == "gif"  # its palette comes from all its frames
+    marks = [0, total] if is_whole else chunks.boundaries(total, keyframes, sizing)
+    made = map(chunk, marks, marks[1:], chunks.threads(marks, sizing.workers))
     return plan.but(rungs=tuple(rungs), chunks=tuple(made))
 
 

@@ -7,7 +7,7 @@ from reelq.core.plan import Plan
 from reelq.media import colour, encoders, ffmpeg, picture, thumbnails
 
 THUMBNAILS = "thumbnails.rgb"
-_SCALER = "bicubic:param1=1"  # the sharper kernel: a player that scales up again softens it
+SCALER = "bicubic:param1=1"  # the sharper kernel: a player that scales up again softens it
 
 
 def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffmpeg.Arguments:
@@ -50,7 +50,7 @@ def _ladder(plan: Plan) -> str:
     for n, rung in enumerate(rungs):
         takers = [f"[from{child}]" for child, parent in parents.items() if parent == n]
         takers += [f"[rung{n}]"] * (not rung.copied) + ["[smallest]"] * (rung is rungs[-1])
-        scale = f"scale={rung.width}:{rung.height}:flags={_SCALER},setsar=1," * bool(n)
+        scale = f"scale={rung.width}:{rung.height}:flags={SCALER},setsar=1," * bool(n)
         chains.append(f"[from{n}]{scale}split={len(takers)}{''.join(takers)}")
     return ";".join(chains)
 

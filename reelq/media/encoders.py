@@ -33,9 +33,7 @@ def video(plan: Plan, rung: Rung, threads: int) -> list[str]:
     better, thorough = profile.quality - 3, profile.effort == "thorough"
     match profile.video_codec:
         case "h264":
-            # Each chunk starts with a buffer of its own, so a set cap needs a small one.
-            buffer = cap if profile.max_kbps else 2 * cap
-            options = f"{x264.options(plan, rung)} -maxrate {cap}k -bufsize {buffer}k"
+            options = x264.options(plan, rung, cap)
         case "vp9":
             speed = "-deadline good -cpu-used 3" if thorough else "-deadline realtime -cpu-used 7"
             options = f"{speed} -crf {32 - 5 * better} -b:v {cap}k -g 9999 -row-mt 1"

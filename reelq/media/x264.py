@@ -43,8 +43,12 @@ def _tuning(plan: Plan, rung: Rung) -> Tuning:
     return Tuning("superfast", crf, 1 if is_large else 3, parameters)
 
 
-def options(plan: Plan, rung: Rung) -> str:
+def options(plan: Plan, rung: Rung, cap: int) -> str:
     preset, crf, b_frames, parameters = _tuning(plan, rung)
     crf -= 3 * (plan.profile.quality - 3)
     parameters = ":".join([*_ALWAYS, f"bframes={b_frames if rung.reorder else 0}", parameters])
-    return f"-preset {preset} -crf {crf:g} -forced-idr 1 -a53cc 0 -x264-params {parameters}"
+    buffer = cap if plan.profile.max_kbps else 2 * cap  # a cap that was asked for is held tighter
+    return (
+        f"-preset {preset} -crf {crf:g} -forced-idr 1 -a53cc 0 -x264-params {parameters} "
+        f"-maxrate {cap}k -bufsize {buffer}k"
+    )

@@ -45,8 +45,9 @@ def page(
         return [], None
 
     def fits(video: Video) -> bool:
-        has_words = (any(own.startswith(word) for own in indexes.words_of(video)) for word in words)
-        return state in (None, video.state) and all(has_words)
+        held = indexes.words_of(video)
+        has_words = all(any(own.startswith(word) for own in held) for word in words)
+        return has_words and state in (None, video.state)
 
     batches = map(videos.load_many, _candidates(cursor, limit + 1, state, external_id, words))
     found = list(itertools.islice(filter(fits, itertools.chain.from_iterable(batches)), limit + 1))
