@@ -1,6 +1,6 @@
 """Run an RQ worker: `python worker.py`, or `rq worker -c worker -w worker.Worker`."""
 
-from jobs.worker import Worker
+from jobs.runtime.worker import Worker
 from reelq.settings import settings
 from reelq.state.dispatch import QUEUES
 

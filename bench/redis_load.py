@@ -14,24 +14,24 @@ from rq.timeouts import TimerDeathPenalty
 
 from bench import common
 from reelq import log
-from reelq.core import lifecycle
-from reelq.core.pieces import Piece, Segment, Track
-from reelq.core.result import Result
-from reelq.core.steps import Kind, Step
-from reelq.core.video import Video
+from reelq.packaging.step_media import Segment, SegmentRun, StepMedia
 from reelq.state import admission, connection, dispatch, leases, videos
+from reelq.workflow import lifecycle
+from reelq.workflow.result import StepResult
+from reelq.workflow.steps import Kind, Step
+from reelq.workflow.video import Video
 from tests.harness.servers import redis_server
 from tests.harness.service import environment, until
 
 CHUNK_SECONDS = 8
-TRACK = Track(
+TRACK = SegmentRun(
     codec="avc1.640028",
     setup=1,
     timescale=12000,
     start=0,
     segments=[Segment(size=10**6, crc=10**9, ticks=48000)] * 2,
 )
-PIECE = Piece(
+PIECE = StepMedia(
     plan="plan", folder="folder", streamed=True, tracks=dict.fromkeys("abcd", TRACK)
 ).model_dump_json()
 waits = []
@@ -49,7 +49,7 @@ def pretend(video_id, name, ticket):
     began = time.monotonic()
     videos.change(
         video_id,
-        lambda v, now: lifecycle.complete(v, name, token, Result(work=8), now),
+        lambda v, now: lifecycle.complete(v, name, token, StepResult(work=8), now),
         fields={f"piece:{name}": PIECE},
     )
     waits.append(waited + time.monotonic() - began)

@@ -5,8 +5,8 @@ import subprocess
 
 from PIL import Image, ImageChops, ImageStat
 
-from reelq.core.captions import Cue, webvtt
 from reelq.own_step import Job
+from reelq.packaging.captions import Cue, webvtt
 
 SIZE = (64, 36)
 CUT = 30  # the mean change of brightness, out of 255, that starts a scene

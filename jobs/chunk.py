@@ -1,20 +1,20 @@
 """Encode one chunk of the picture, at every rung."""
 
-from jobs.attempt import Attempt
-from jobs.runner import step
-from reelq.core import steps
-from reelq.core.chunks import Chunk
-from reelq.core.pieces import Track
-from reelq.core.result import Result
+from jobs.runtime.attempt import Attempt
+from jobs.runtime.runner import step
 from reelq.media import chunk as commands
 from reelq.media import ffmpeg, segments
 from reelq.media.process import ProgramFailed
 from reelq.media.segments import WrongFrames
+from reelq.packaging.step_media import SegmentRun
+from reelq.planning.chunks import Chunk
 from reelq.storage import storage
+from reelq.workflow import steps
+from reelq.workflow.result import StepResult
 
 
 @step
-def run(job: Attempt) -> Result:
+def run(job: Attempt) -> StepResult:
     plan = job.plan
     chunk = plan.chunks[job.step.index]
     cannot_copy = steps.cannot_copy(plan, job.video.size)
@@ -33,7 +33,7 @@ def run(job: Attempt) -> Result:
         raise cannot_copy
     (job.scratch / commands.THUMBNAILS).rename(job.out / commands.THUMBNAILS)
     span = f"between {plan.time_of(chunk.start):.1f} s and {plan.time_of(chunk.end):.1f} s"
-    return Result(
+    return StepResult(
         piece=job.piece(tracks).but(blank=blank),
         warnings=[f"The picture is {'missing' if blank else 'damaged'} {span}."] * damaged,
         work=plan.time_of(chunk.frames),
@@ -44,7 +44,7 @@ def _nothing_decodes(failure: WrongFrames | ProgramFailed) -> bool:
     return failure.empty if isinstance(failure, WrongFrames) else ffmpeg.shows_damage(failure.log)
 
 
-def _encode(job: Attempt, chunk: Chunk, location: str | None) -> tuple[dict[str, Track], str]:
+def _encode(job: Attempt, chunk: Chunk, location: str | None) -> tuple[dict[str, SegmentRun], str]:
     plan = job.plan
 
     def report(frames: int, _: float) -> None:

@@ -2,26 +2,28 @@
 
 from typing import Any
 
-from jobs.attempt import Attempt
 from jobs.pictures import poster
-from jobs.runner import step
+from jobs.runtime.attempt import Attempt
+from jobs.runtime.runner import step
 from jobs.submit import local_fallback, wait_for_a_read
-from reelq.core import steps, timing, urls
-from reelq.core.errors import BadInput, Crash, Fault, Later, RemoteOutage
-from reelq.core.result import Result
-from reelq.core.video import Check, Rendition
-from reelq.library import intake
+from reelq.base import urls
+from reelq.base.errors import BadInput, Crash, Fault, Later, RemoteOutage
 from reelq.media import probe, stills
-from reelq.outbound import remote
 from reelq.outbound.download import download
+from reelq.planning import timing
+from reelq.service import intake
 from reelq.settings import settings
 from reelq.state import videos
+from reelq.workflow import steps
+from reelq.workflow.result import StepResult
+from reelq.workflow.video import Check, Rendition
+from reelq.zencoder import client as remote
 
 MP4 = "video.mp4"
 
 
 @step
-def run(job: Attempt) -> Result:
+def run(job: Attempt) -> StepResult:
     profile = videos.load_profile(job.video.id, job.step.profile)
     asked = job.video.remote_jobs[profile.name]
     assert asked.id
@@ -30,7 +32,7 @@ def run(job: Attempt) -> Result:
     wait_for_a_read()
     details = remote.details(asked.id)
     if details is None:  # the remote has lost it
-        return Result(then=[steps.first_step(profile, job.video.size)])
+        return StepResult(then=[steps.first_step(profile, job.video.size)])
     output: dict[str, Any] = next(iter(details.get("output_media_files", [])), {})
     if "failed" in (details["state"], output.get("state")) or details["state"] == "cancelled":
         raise BadInput(
@@ -43,7 +45,7 @@ def run(job: Attempt) -> Result:
     outputs = [job.output(MP4, "media")]
     if renditions:
         outputs.append(poster(job, stills.snapshot(job.out / MP4, seconds / 4, job.scratch)))
-    return Result(
+    return StepResult(
         remote_job=asked.but(done=True),
         outputs=outputs,
         checks=checks,

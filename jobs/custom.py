@@ -5,17 +5,17 @@ import os
 import sys
 from pathlib import Path
 
-from jobs.attempt import Attempt
-from jobs.runner import step
-from reelq.core.errors import BadInput, Crash
-from reelq.core.result import Result
+from jobs.runtime.attempt import Attempt
+from jobs.runtime.runner import step
+from reelq.base.errors import BadInput, Crash
 from reelq.media import process
 from reelq.settings import settings
 from reelq.storage import layout, storage
+from reelq.workflow.result import StepResult
 
 
 @step
-def run(job: Attempt) -> Result:
+def run(job: Attempt) -> StepResult:
     plan, video = job.plan, job.video
     function = plan.profile.steps[job.step.index]
     assert video.source
@@ -46,7 +46,9 @@ def run(job: Attempt) -> Result:
         raise Crash("own_step_failed", f"{function} failed: {last_line}") from None
     if name := min(outputs.keys() & job.files(), default=None):
         raise BadInput("own_step_failed", f"{function} wrote {name}, which the video already has.")
-    return Result(outputs=[job.output(name, "extra") for name in job.files()], work=plan.seconds)
+    return StepResult(
+        outputs=[job.output(name, "extra") for name in job.files()], work=plan.seconds
+    )
 
 
 def _on_disk(job: Attempt, key: str) -> Path:

@@ -1,25 +1,25 @@
 """Copy the outputs to each destination, or to its fallback."""
 
-from jobs.attempt import Attempt
-from jobs.runner import step
-from reelq.core.errors import Fault, Outage
-from reelq.core.result import Result
-from reelq.core.urls import redacted
-from reelq.core.video import Destination, Video
-from reelq.library import export
+from jobs.runtime.attempt import Attempt
+from jobs.runtime.runner import step
+from reelq.base.errors import Fault, Outage
+from reelq.base.urls import redacted
 from reelq.outbound.upload import folder_of, under, upload
+from reelq.service import export
 from reelq.state import videos
+from reelq.workflow.result import StepResult
+from reelq.workflow.video import Destination, Video
 
 
 @step
-def run(job: Attempt) -> Result:
+def run(job: Attempt) -> StepResult:
     files = export.files(videos.snapshot(job.video.id))
     for number, place in enumerate(job.video.destinations):
         if not place.delivered_to:
             places = list(job.video.destinations)
             places[number], warnings = _deliver(job.video, place, files)
             job.note(destinations=tuple(places), warnings=(*job.video.warnings, *warnings))
-    return Result()
+    return StepResult()
 
 
 def _deliver(

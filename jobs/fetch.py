@@ -4,25 +4,25 @@ from collections.abc import Iterator
 
 from requests import RequestException
 
-from jobs.attempt import Attempt
-from jobs.runner import step
-from reelq.core import steps
-from reelq.core.errors import Outage
-from reelq.core.result import Result
-from reelq.library import blocks, intake
+from jobs.runtime.attempt import Attempt
+from jobs.runtime.runner import step
+from reelq.base.errors import Outage
 from reelq.outbound.download import Download, download
+from reelq.service import blocks, intake
 from reelq.state import videos
 from reelq.storage import storage
+from reelq.workflow import steps
+from reelq.workflow.result import StepResult
 
 
 @step
-def run(job: Attempt) -> Result:
+def run(job: Attempt) -> StepResult:
     if job.video.source_url:
         _download(job, job.video.source_url)
     key, size = job.private_key("source"), _received(job)
     storage().join([block.key for block in job.video.blocks], key)
     profiles = [videos.load_profile(job.video.id, name) for name in job.video.profiles]
-    return Result(
+    return StepResult(
         then=[steps.first_step(profile, size) for profile in profiles],
         changes={"source": key, "size": size, "blocks": ()},
     )

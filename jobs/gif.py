@@ -2,17 +2,17 @@
 
 from PIL import Image
 
-from jobs.attempt import Attempt
-from jobs.runner import step
-from reelq.core.errors import Crash
-from reelq.core.result import Result
-from reelq.core.video import Check
+from jobs.runtime.attempt import Attempt
+from jobs.runtime.runner import step
+from reelq.base.errors import Crash
 from reelq.media import ffmpeg, gif
 from reelq.storage import storage
+from reelq.workflow.result import StepResult
+from reelq.workflow.video import Check
 
 
 @step
-def run(job: Attempt) -> Result:
+def run(job: Attempt) -> StepResult:
     plan = job.plan
     target = job.out / plan.file_name
     with storage().readable(plan.input) as location:
@@ -22,7 +22,7 @@ def run(job: Attempt) -> Result:
     detail = f"{frames} frames of {plan.frames} planned"
     if frames != plan.frames:
         raise Crash("check_failed", f"The GIF has {detail}.")
-    return Result(
+    return StepResult(
         outputs=[job.output(target.name, "media")],
         checks=[Check(profile=plan.profile.name, name="frames", ok=True, detail=detail)],
         work=plan.seconds,

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 
 from PIL import Image
 
-from jobs.attempt import Attempt
-from jobs.runner import step
-from reelq.core import captions
-from reelq.core.result import Result
-from reelq.core.video import Output
+from jobs.runtime.attempt import Attempt
+from jobs.runtime.runner import step
 from reelq.media import stills, thumbnails
 from reelq.media.process import ProgramFailed
+from reelq.packaging import captions
 from reelq.storage import storage
+from reelq.workflow.result import StepResult
+from reelq.workflow.video import File
 
 
 @step
-def run(job: Attempt) -> Result:
+def run(job: Attempt) -> StepResult:
     plan = job.stream.plan
     if not plan.chunks:
         return _cover_art(job)
@@ -25,10 +25,10 @@ def run(job: Attempt) -> Result:
         images = thumbnails.split(plan, job.read(piece.thumbnails_path))
         frames.update(zip(plan.thumbnail_frames(chunk), images, strict=True))
     chosen = _full_size(job, thumbnails.poster_frame(plan, frames))
-    return Result(outputs=[poster(job, chosen), *_storyboard(job, frames), *_stills(job)])
+    return StepResult(outputs=[poster(job, chosen), *_storyboard(job, frames), *_stills(job)])
 
 
-def poster(job: Attempt, image: Image.Image) -> Output:
+def poster(job: Attempt, image: Image.Image) -> File:
     image.save(job.out / "poster.jpg", quality=85)
     return job.output("poster.jpg", "poster")
 
@@ -43,7 +43,7 @@ def _full_size(job: Attempt, frame: int) -> Image.Image:
     return stills.frame(plan, excerpt, frame - cuts[number])
 
 
-def _storyboard(job: Attempt, frames: dict[int, Image.Image]) -> list[Output]:
+def _storyboard(job: Attempt, frames: dict[int, Image.Image]) -> list[File]:
     outputs, cues = [], []
     for number, (sheet, tiles) in enumerate(thumbnails.storyboard(job.stream.plan, frames)):
         sheet.save(job.out / f"storyboard-{number}.jpg", quality=70)
@@ -53,7 +53,7 @@ def _storyboard(job: Attempt, frames: dict[int, Image.Image]) -> list[Output]:
     return [job.output("storyboard.vtt", "storyboard"), *outputs]
 
 
-def _stills(job: Attempt) -> Iterator[Output]:
+def _stills(job: Attempt) -> Iterator[File]:
     plan = job.stream.plan
     if asked := plan.profile.stills:
         for number, moment in enumerate(asked.moments(plan.seconds)):
@@ -64,13 +64,13 @@ def _stills(job: Attempt) -> Iterator[Output]:
             yield job.output(name, "still", label=f"{image.width}x{image.height}")
 
 
-def _cover_art(job: Attempt) -> Result:
+def _cover_art(job: Attempt) -> StepResult:
     plan = job.stream.plan
     if plan.cover is None:
-        return Result()
+        return StepResult()
     try:
         with storage().readable(plan.input) as location:
             cover = stills.snapshot(location, 0, job.scratch, str(plan.cover))
     except ProgramFailed:
-        return Result(warnings=["The cover picture cannot be read and was left out."])
-    return Result(outputs=[poster(job, cover)])
+        return StepResult(warnings=["The cover picture cannot be read and was left out."])
+    return StepResult(outputs=[poster(job, cover)])

@@ -1,19 +1,19 @@
 """Probe the source and plan one profile."""
 
-from jobs.attempt import Attempt
-from jobs.runner import step
-from jobs.sources import examine
-from reelq.core import steps
-from reelq.core.errors import BadInput
-from reelq.core.planner import make_plan
-from reelq.core.result import Result
-from reelq.core.video import Rendition
+from jobs.runtime.attempt import Attempt
+from jobs.runtime.runner import step
+from jobs.runtime.sources import examine
+from reelq.base.errors import BadInput
 from reelq.media import abilities
+from reelq.planning.planner import make_plan
 from reelq.state import admission, videos
+from reelq.workflow import steps
+from reelq.workflow.result import StepResult
+from reelq.workflow.video import Rendition
 
 
 @step
-def run(job: Attempt) -> Result:
+def run(job: Attempt) -> StepResult:
     profile = videos.load_profile(job.video.id, job.step.profile)
     key, source = examine(job)
     if source.picture and source.picture.hdr and "zscale" in abilities.missing_filters():
@@ -29,7 +29,7 @@ def run(job: Attempt) -> Result:
         may_copy=job.step.name not in job.video.redone,
         workers=admission.free_workers(job.video.priority),
     )
-    return Result(
+    return StepResult(
         plan=plan,
         seconds=plan.seconds,
         renditions=[

@@ -1,16 +1,16 @@
 """Encode or copy one part of a sound track."""
 
-from jobs.attempt import Attempt
-from jobs.runner import step
-from jobs.sources import one_track
-from reelq.core import steps
-from reelq.core.errors import Crash
-from reelq.core.result import Result
+from jobs.runtime.attempt import Attempt
+from jobs.runtime.runner import step
+from jobs.runtime.sources import one_track
+from reelq.base.errors import Crash
 from reelq.media import ffmpeg, segments, sound
+from reelq.workflow import steps
+from reelq.workflow.result import StepResult
 
 
 @step
-def run(job: Attempt) -> Result:
+def run(job: Attempt) -> StepResult:
     plan, raw = job.plan, job.scratch / "sound.raw"
     part = plan.sound_parts[job.step.index]
     # Beside a picture the sound is too little work to count.
@@ -25,7 +25,7 @@ def run(job: Attempt) -> Result:
             log = sound.encode(plan, part, inputs, raw, report, even_out=even_out)
         start = sound.first_packet_time(plan, part)
         if track := segments.cut_sound(raw, plan, part, start, job.out):
-            return Result(
+            return StepResult(
                 piece=job.piece({part.name: track}),
                 warnings=["The sound is damaged in places."] * ffmpeg.shows_damage(log),
                 work=share * plan.seconds,

@@ -3,26 +3,26 @@
 import random
 from typing import Any
 
-from jobs.attempt import Attempt
-from jobs.runner import step
-from jobs.sources import examine
+from jobs.runtime.attempt import Attempt
+from jobs.runtime.runner import step
+from jobs.runtime.sources import examine
 from reelq import view
-from reelq.core import steps
-from reelq.core.errors import Later
-from reelq.core.profile import Profile
-from reelq.core.result import Result
-from reelq.core.steps import Kind
-from reelq.core.video import RemoteJob
-from reelq.library import snapshots
-from reelq.outbound import remote
+from reelq.base.errors import Later
 from reelq.outbound.upload import under
+from reelq.planning.profile import Profile
+from reelq.service import snapshots
 from reelq.settings import settings
 from reelq.state import timers, videos
 from reelq.state.connection import clock
+from reelq.workflow import steps
+from reelq.workflow.result import StepResult
+from reelq.workflow.steps import Kind
+from reelq.workflow.video import RemoteJob
+from reelq.zencoder import client as remote
 
 
 @step
-def run(job: Attempt) -> Result:
+def run(job: Attempt) -> StepResult:
     profile = videos.load_profile(job.video.id, job.step.profile)
     if fallback := local_fallback(job, profile):
         return fallback
@@ -41,7 +41,7 @@ def run(job: Attempt) -> Result:
         snapshots.save(job.video.id)
         found = remote.create(_request(job, profile, asked))
     collect = steps.moving(Kind.COLLECT, 2 * job.video.size, profile.name)
-    return Result(remote_job=asked.but(id=found), then=[collect])
+    return StepResult(remote_job=asked.but(id=found), then=[collect])
 
 
 def _request(job: Attempt, profile: Profile, asked: RemoteJob) -> dict[str, Any]:
@@ -60,12 +60,12 @@ def wait_for_a_read() -> None:
         raise Later(settings().remote_poll_seconds * random.uniform(0.2, 1))
 
 
-def local_fallback(job: Attempt, profile: Profile) -> Result | None:
+def local_fallback(job: Attempt, profile: Profile) -> StepResult | None:
     waited = clock() - (job.video.started_at or clock())
     if profile.local_after is None or waited < profile.local_after:
         return None
     job.note_remote(None)  # which cancels it there
-    return Result(
+    return StepResult(
         warnings=["The remote encoder took too long, so the video was encoded here."],
         then=[steps.first_step(profile.but(remote=False), job.video.size)],
     )

@@ -3,24 +3,25 @@
 import zlib
 from contextlib import suppress
 
-from jobs.attempt import Attempt
-from jobs.runner import step
-from reelq.core import fmp4, steps
-from reelq.core.errors import BadInput
-from reelq.core.pieces import Piece
-from reelq.core.plan import LEAD_SECONDS
-from reelq.core.result import Result
-from reelq.core.steps import CheckFailed, Kind, Step
-from reelq.core.video import Check
+from jobs.runtime.attempt import Attempt
+from jobs.runtime.runner import step
+from reelq.base.errors import BadInput
 from reelq.media import stills, thumbnails
 from reelq.media.process import ProgramFailed
+from reelq.packaging import fmp4
+from reelq.packaging.step_media import StepMedia
+from reelq.planning.plan import LEAD_SECONDS
+from reelq.workflow import steps
+from reelq.workflow.result import StepResult
+from reelq.workflow.steps import CheckFailed, Kind, Step
+from reelq.workflow.video import Check
 
 SAMPLED_CHUNKS = 3
 MOST_DIFFERENCE = 14  # levels of 255
 
 
 @step
-def run(job: Attempt) -> Result:
+def run(job: Attempt) -> StepResult:
     plan = job.stream.plan
     details = {}
     if plan.chunks:
@@ -32,7 +33,7 @@ def run(job: Attempt) -> Result:
     if plan.sounds:
         details["sound"] = _sound(job)
     name = plan.profile.name
-    return Result(
+    return StepResult(
         checks=[Check(profile=name, name=n, ok=True, detail=d) for n, d in details.items()]
     )
 
@@ -45,7 +46,7 @@ def _failed(job: Attempt, check: str, problem: str, faulty: list[Step]) -> Check
     return CheckFailed(f"The output failed its {check} check: {problem}.", again, check)
 
 
-def _samples(job: Attempt, piece: Piece, track: str) -> list[fmp4.Sample]:
+def _samples(job: Attempt, piece: StepMedia, track: str) -> list[fmp4.Sample]:
     """Those of the segments that are still as they were written, without their content."""
     found: list[fmp4.Sample] = []
     for number, segment in enumerate(piece.tracks[track].segments):

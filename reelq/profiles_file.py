@@ -5,8 +5,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from reelq.core.catalog import BUILT_IN, Catalog, define
-from reelq.core.errors import BadInput
+from reelq.base.errors import BadInput
+from reelq.planning.catalog import BUILT_IN, Catalog, define
 
 
 def read_profiles(path: Path) -> Catalog:

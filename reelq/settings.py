@@ -15,10 +15,10 @@ from typing import Literal
 from pydantic import AliasChoices, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from reelq.core.catalog import BUILT_IN, Catalog
-from reelq.core.errors import name_the_fields
-from reelq.core.retry import RetryPolicy
+from reelq.base.errors import name_the_fields
+from reelq.planning.catalog import BUILT_IN, Catalog
 from reelq.profiles_file import read_profiles
+from reelq.workflow.retry import RetryPolicy
 
 LONGEST_SOCKET_PATH = 100
 

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any
 
-from reelq.core.record import Record
-from reelq.core.urls import redacted
-from reelq.core.video import Check, Error, Output, Priority, Rendition, State, Video
+from reelq.base.record import Record
+from reelq.base.urls import redacted
 from reelq.settings import settings
+from reelq.workflow.video import Check, Error, File, Priority, Rendition, State, Video
 
 SOURCE_URL_SECONDS = 2 * 24 * 3600
 
@@ -167,7 +167,7 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(round(seconds, 3), UTC)
 
 
-def _output(output: Output, play: str) -> OutputView:
+def _output(output: File, play: str) -> OutputView:
     return OutputView(
         name=output.name,
         format=PurePosixPath(output.name).suffix.lstrip("."),

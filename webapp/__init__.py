@@ -4,14 +4,13 @@ from flask import Flask
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from reelq import log
-from reelq.core.record import Record
-from reelq.library import snapshots
+from reelq.base.record import Record
 from reelq.media import abilities
+from reelq.service import snapshots
 from reelq.settings import settings
 from webapp import access, dashboard, errors, filters, headers, operations, pages, playback
-from webapp.api import deliveries, docs, tickets, tus, videos
+from webapp.api import deliveries, docs, tickets, tus, videos, zencoder
 from webapp.incoming import SpoolingRequest
-from webapp.zencoder import routes as zencoder
 
 
 def create_app() -> Flask:

@@ -8,8 +8,8 @@ from flask import Blueprint, Flask, current_app, g, redirect, render_template, r
 from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 
-from reelq.core.errors import Fault
-from reelq.library import recovery, tokens
+from reelq.base.errors import Fault
+from reelq.service import recovery, tokens
 from reelq.settings import settings
 from webapp.throttle import count
 

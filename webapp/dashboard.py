@@ -4,7 +4,7 @@ import rq_dashboard
 from flask import Flask, abort, request
 from rq.exceptions import NoSuchJobError
 
-from reelq.core.urls import redacted
+from reelq.base.urls import redacted
 from reelq.settings import settings
 from reelq.state.connection import rq_redis
 

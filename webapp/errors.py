@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from redis import RedisError
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
-from reelq.core.errors import (
+from reelq.base.errors import (
     BadInput,
     Crash,
     DiskFull,

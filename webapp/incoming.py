@@ -9,8 +9,8 @@ from typing import IO, Any
 from flask import Request, request
 from werkzeug.exceptions import ClientDisconnected
 
-from reelq.core.errors import BadInput
-from reelq.library import intake
+from reelq.base.errors import BadInput
+from reelq.service import intake
 from reelq.storage.scratch import scratch
 
 IDLE_SECONDS = 60

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 from flask import Blueprint, render_template, request
 
-from reelq.core.pieces import Piece
-from reelq.core.plan import Plan
-from reelq.core.steps import Kind, step_name
-from reelq.core.video import State, Video
-from reelq.library import status
+from reelq.packaging.step_media import StepMedia
+from reelq.planning.plan import WholePlan
+from reelq.service import status
 from reelq.settings import settings
 from reelq.state import listing, outbox, stats, videos
 from reelq.storage import storage
+from reelq.workflow.steps import Kind, step_name
+from reelq.workflow.video import State, Video
 from webapp.access import base_url
 from webapp.api.deliveries import DeliveryView
 from webapp.api.videos import Filter
@@ -67,7 +67,7 @@ def video(video_id: str) -> str:
     )
 
 
-def _chunk_map(video: Video, plan: Plan, pieces: dict[str, Piece]) -> list[Cell]:
+def _chunk_map(video: Video, plan: WholePlan, pieces: dict[str, StepMedia]) -> list[Cell]:
     cells = []
     for index, chunk in enumerate(plan.chunks if plan.profile.format != "gif" else ()):
         name = step_name(plan.profile.name, Kind.CHUNK, index)

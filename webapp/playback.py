@@ -9,14 +9,14 @@ from flask import Blueprint, Response, make_response, redirect, render_template,
 from flask.typing import ResponseReturnValue
 
 from reelq import view
-from reelq.core.errors import NotFound, no_such_video
-from reelq.core.manifests import combined, manifests
-from reelq.core.mime import content_type
-from reelq.core.video import State, Video
-from reelq.library import recovery
+from reelq.base.errors import NotFound, no_such_video
+from reelq.base.mime import content_type
+from reelq.service import recovery
+from reelq.service.manifests import combined, manifests
 from reelq.settings import settings
 from reelq.state import listing, videos
 from reelq.storage import layout, storage
+from reelq.workflow.video import State, Video
 from webapp.access import Forbidden, base_url, public
 
 blueprint = Blueprint("playback", __name__)

@@ -7,7 +7,7 @@ import limits
 from limits.storage import RedisStorage
 from limits.strategies import FixedWindowRateLimiter
 
-from reelq.core.errors import Fault
+from reelq.base.errors import Fault
 from reelq.state.connection import rq_redis
 
 

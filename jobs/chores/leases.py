@@ -3,13 +3,13 @@
 import time
 from contextlib import suppress
 
-from reelq.core import lifecycle
-from reelq.core.errors import Crash, NotFound, Stale
-from reelq.core.timeline import Event
-from reelq.core.video import Error
+from reelq.base.errors import Crash, NotFound, Stale
 from reelq.log import log
 from reelq.settings import settings
 from reelq.state import leases, videos
+from reelq.workflow import lifecycle
+from reelq.workflow.timeline import Event
+from reelq.workflow.video import Error
 
 LOST = Crash("worker_lost", "The worker died or stopped answering during this step.")
 _UNBROKEN = 1.5  # seconds between looks; more means that Redis or this machine stood still
@@ -38,7 +38,7 @@ def _take_back(video_id: str, name: str, token: str) -> None:
     with suppress(Stale, NotFound):
         videos.change(
             video_id,
-            lambda v, now: lifecycle.stumble(v, name, token, LOST, policy, now),
+            lambda v, now: lifecycle.fail_attempt(v, name, token, LOST, policy, now),
             event=event,
         )
         log.warning("lease expired", video=video_id, step=name)

@@ -1,12 +1,12 @@
 """Tell the remote encoder of jobs that are no longer wanted."""
 
-from reelq.core.errors import RemoteOutage
-from reelq.core.video import RemoteJob
+from reelq.base.errors import RemoteOutage
 from reelq.log import log
-from reelq.outbound import remote
 from reelq.settings import settings
 from reelq.state import keys, timers
 from reelq.state.connection import clock
+from reelq.workflow.video import RemoteJob
+from reelq.zencoder import client as remote
 
 GIVE_UP_SECONDS = 7 * 24 * 3600
 

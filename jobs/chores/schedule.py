@@ -12,8 +12,8 @@ from rq_scheduler import Scheduler
 
 from jobs.chores import leases, lost_jobs, remote_cancels, sweeps, webhooks
 from reelq import log as logs
-from reelq.library import recovery, snapshots
 from reelq.log import log
+from reelq.service import recovery, snapshots
 from reelq.state import admission, keys, timers
 from reelq.state.connection import redis, rq_redis
 from reelq.storage import scratch

@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
-from reelq.core.errors import NotFound, Stale
-from reelq.core.video import State, Video
-from reelq.library import actions, recovery
+from reelq.base.errors import NotFound, Stale
+from reelq.service import actions, recovery
 from reelq.settings import settings
 from reelq.state import keys, timers, videos
 from reelq.state.connection import redis
 from reelq.storage import layout, storage
+from reelq.workflow.video import State, Video
 
 DAY = 24 * 3600
 

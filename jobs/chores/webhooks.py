@@ -4,11 +4,11 @@ import threading
 from collections import Counter
 from urllib.parse import urlsplit
 
-from reelq.core.timeline import Delivery, Try
 from reelq.log import log
 from reelq.outbound import webhooks
 from reelq.state import outbox
 from reelq.state.connection import clock
+from reelq.workflow.timeline import Delivery, Try
 
 AT_ONCE = 64
 AT_ONCE_PER_HOST = 8

@@ -13,14 +13,15 @@ from pydantic import ValidationError
 from rich.console import Console
 from rich.progress import track
 
+from reelq.base import text, urls
+from reelq.base.errors import BadInput, name_the_fields
 from reelq.cli.sheet import Row, rows
-from reelq.core import text, urls
-from reelq.core.errors import BadInput, name_the_fields
-from reelq.core.video import Once
-from reelq.library import intake, recovery
 from reelq.log import configure
+from reelq.service import intake, recovery
+from reelq.service.order import Order
 from reelq.settings import settings
 from reelq.storage.scratch import scratch
+from reelq.workflow.video import Once
 
 # Folders hold subtitles, pictures and notes too; everything else is given its chance.
 NOT_VIDEO = re.compile(
@@ -78,7 +79,7 @@ def _import(
     key = f"import:{row.id}" if row.id and not listing.is_dir() else f"import-source:{place}"
     if (first := seen.setdefault(key, row)).source != row.source:
         raise BadInput("invalid_csv", f"{first.where} has the same id for another video")
-    order = intake.Order(external_id=row.id or None, name=row.name or None, **options)
+    order = Order(external_id=row.id or None, name=row.name or None, **options)
     video, profiles = intake.draft(order, name=file.name if file else urls.file_name(url or ""))
     video = video.but(once=Once(key=key), source_url=url)
     if first is not row or intake.earlier(video.once):

@@ -16,12 +16,13 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from reelq import log, view
 from reelq.cli import capacity, pidfile, service, supervisor
-from reelq.core.video import Once, State, Video
-from reelq.library import actions, export, intake, status
+from reelq.service import actions, export, intake, status
+from reelq.service.order import Order
 from reelq.settings import Settings, settings
 from reelq.state import connection, videos
 from reelq.storage import storage
 from reelq.storage.scratch import scratch
+from reelq.workflow.video import Once, State, Video
 
 WORK_FOLDER = ".reelq"
 
@@ -30,7 +31,7 @@ def convert(files: Sequence[Path], output: Path, profiles: list[Any], workers: i
     targets = _targets(files, output)
     work = _use_work_folder(output)
     service.require_programs()
-    order = intake.Order(profile=profiles)
+    order = Order(profile=profiles)
     if any(profile.remote for profile in intake.choose_profiles(profiles)):
         raise click.ClickException("A remote encoder needs the service; use `reelq import`.")
     children = [*supervisor.private_redis(), *supervisor.pipeline(workers or capacity.workers())]
@@ -95,7 +96,7 @@ def _redis_is_up() -> bool:
     return False
 
 
-def _submit(file: Path, order: intake.Order) -> Video:
+def _submit(file: Path, order: Order) -> Video:
     video, profiles = intake.draft(order, name=file.name)
     facts = file.stat()
     identity = repr((str(file.resolve()), facts.st_size, facts.st_mtime_ns, profiles))

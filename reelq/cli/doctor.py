@@ -8,11 +8,11 @@ from collections.abc import Callable
 import click
 from redis import RedisError
 
+from reelq.base.errors import Fault
+from reelq.base.urls import redacted
 from reelq.cli import pidfile
-from reelq.core import catalog
-from reelq.core.errors import Fault
-from reelq.core.urls import redacted
 from reelq.media import abilities
+from reelq.planning import catalog
 from reelq.settings import settings
 from reelq.state.connection import redis
 from reelq.storage import storage

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from reelq.core.errors import Fault
+from reelq.base.errors import Fault
 
 
 class Commands(click.Group):
@@ -130,7 +130,7 @@ def import_(source: Path, dry_run: bool, priority: str, profile: tuple[str, ...]
 @data
 def retry(video_id: str | None, failed: bool) -> None:
     """Retry a failed or cancelled video; its finished chunks are kept."""
-    from reelq.library import actions
+    from reelq.service import actions
 
     if bool(video_id) == failed:
         raise click.UsageError("Give a video's id, or --failed.")
@@ -168,7 +168,7 @@ def token() -> None:
 @data
 def create(name: str) -> None:
     """Print a new token. It cannot be shown again."""
-    from reelq.library import tokens
+    from reelq.service import tokens
 
     click.echo(tokens.create(name))
 
@@ -177,7 +177,7 @@ def create(name: str) -> None:
 @data
 def list_() -> None:
     """Print the names."""
-    from reelq.library import tokens
+    from reelq.service import tokens
 
     for name in tokens.names():
         click.echo(name)
@@ -188,6 +188,6 @@ def list_() -> None:
 @data
 def revoke(name: str) -> None:
     """End a token, and the browser sessions signed in with it."""
-    from reelq.library import tokens
+    from reelq.service import tokens
 
     tokens.revoke(name)

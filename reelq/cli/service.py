@@ -11,8 +11,8 @@ import click
 from reelq import log
 from reelq.cli import capacity, pidfile, supervisor
 from reelq.cli.supervisor import Child
-from reelq.library import snapshots
 from reelq.media import abilities
+from reelq.service import snapshots
 from reelq.settings import settings
 
 

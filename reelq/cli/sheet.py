@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from reelq.core.errors import BadInput
+from reelq.base.errors import BadInput
 
 _HEADINGS = {
     "source": (

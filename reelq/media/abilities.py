@@ -4,9 +4,9 @@ import re
 from contextlib import suppress
 from functools import cache
 
-from reelq.core.errors import BadInput, Fault
-from reelq.core.profile import Profile
+from reelq.base.errors import BadInput, Fault
 from reelq.media import encoders, process, watermark
+from reelq.planning.profile import Profile
 from reelq.settings import settings
 
 OLDEST_VERSION = (5, 1)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from reelq.core.chunks import Chunk
-from reelq.core.plan import Plan
 from reelq.media import colour, encoders, ffmpeg, picture, thumbnails
+from reelq.planning.chunks import Chunk
+from reelq.planning.plan import Plan
 
 THUMBNAILS = "thumbnails.rgb"
 SCALER = "bicubic:param1=1"  # the sharper kernel: a player that scales up again softens it

@@ -1,7 +1,7 @@
 """Turn any colours into those that every player shows alike, and say which they are."""
 
-from reelq.core.plan import Plan
-from reelq.core.source import Picture
+from reelq.planning.plan import Plan
+from reelq.planning.source import Picture
 
 # swscale's names for the matrices that ffprobe reports
 _MATRICES = {

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import langcodes
 
-from reelq.core.plan import LEAD_SECONDS, Plan
 from reelq.media import ffmpeg, headers
+from reelq.planning.plan import LEAD_SECONDS, Plan
 
 _MUXERS = {
     "mp4": "-f mp4 -movflags +faststart",

@@ -1,9 +1,9 @@
 """Which encoder makes each track, and with what options."""
 
-from reelq.core.ladder import Rung
-from reelq.core.plan import Plan
-from reelq.core.profile import AUDIO_CODECS, AudioCodec, Profile, VideoCodec
 from reelq.media import x264
+from reelq.planning.ladder import Rung
+from reelq.planning.plan import Plan
+from reelq.planning.profile import AUDIO_CODECS, AudioCodec, Profile, VideoCodec
 
 VIDEO_ENCODERS: dict[VideoCodec, str] = {"h264": "libx264", "vp9": "libvpx-vp9", "av1": "libsvtav1"}
 AUDIO_ENCODERS: dict[AudioCodec, str] = {"aac": "aac", "opus": "libopus", "mp3": "libmp3lame"}

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from reelq.core.plan import Plan
 from reelq.media import colour, ffmpeg, picture
+from reelq.planning.plan import WholePlan
 
 
-def command(plan: Plan, location: str, folder: Path, target: Path) -> ffmpeg.Arguments:
+def command(plan: WholePlan, location: str, folder: Path, target: Path) -> ffmpeg.Arguments:
     inputs, graph = picture.source(plan, plan.chunks[0], location, folder)
     graph += (
         f",scale=in_color_matrix={colour.output_matrix(plan)},format=rgb32,split[a][b];"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reelq.core.errors import BadInput
+from reelq.base.errors import BadInput
 from reelq.media import ffmpeg, process
 from reelq.settings import settings
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from reelq.core.chunks import Chunk
-from reelq.core.plan import ROUNDING_BIAS, Plan
-from reelq.core.source import Picture
 from reelq.media import colour, ffmpeg, watermark
+from reelq.planning.chunks import Chunk
+from reelq.planning.plan import ROUNDING_BIAS, Plan
+from reelq.planning.source import Picture
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # the built-in ones drop alpha
 _CORNERS = {

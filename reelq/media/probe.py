@@ -7,25 +7,25 @@ from multiprocessing.pool import ThreadPool
 
 import langcodes
 
-from reelq.core.errors import BadInput
-from reelq.core.source import Picture, Sound, Source, Subtitle
+from reelq.base.errors import BadInput
 from reelq.media import headers
 from reelq.media.headers import Headers, Json
 from reelq.media.scan import Packets, scan, too_long
+from reelq.planning.source import Picture, Sound, SourceFacts, Subtitle
 from reelq.settings import settings
 
 TEXT_SUBTITLES = ("subrip", "srt", "ass", "ssa", "mov_text", "webvtt", "text")
 _ALPHA = re.compile(r"^(yuva|gbrap|ya\d|rgba|bgra|argb|abgr|pal8)")
 
 
-def examine(location: str) -> Source:
+def examine(location: str) -> SourceFacts:
     """Both passes at once: each spends much of its time just starting."""
     with ThreadPool(1) as pool:
         scanning = pool.apply_async(scan, [location])
         return interpret(headers.read(location), *scanning.get())
 
 
-def interpret(found: Headers, packets: dict[int, Packets], damaged: bool) -> Source:
+def interpret(found: Headers, packets: dict[int, Packets], damaged: bool) -> SourceFacts:
     warnings: list[str] = []
     picture = frames = None
     pictures = found.of_type("video")
@@ -47,7 +47,7 @@ def interpret(found: Headers, packets: dict[int, Packets], damaged: bool) -> Sou
     sounds = _sounds(found, packets, warnings)
     if not (frames or sounds):
         raise BadInput("no_media", "The file holds no picture or sound that can be played.")
-    source = Source(
+    source = SourceFacts(
         container=found.container,
         picture=picture,
         frames=frames,
@@ -61,7 +61,7 @@ def interpret(found: Headers, packets: dict[int, Packets], damaged: bool) -> Sou
     return as_damaged(source, found) if damaged or _lacks_frames(source, found) else source
 
 
-def _lacks_frames(source: Source, found: Headers) -> bool:
+def _lacks_frames(source: SourceFacts, found: Headers) -> bool:
     """An AVI that is cut off draws no complaint, but its header counts the frames."""
     if not (source.picture and found.container == "avi"):
         return False
@@ -69,7 +69,7 @@ def _lacks_frames(source: Source, found: Headers) -> bool:
     return source.seconds + 1 < int(stream.get("nb_frames", 0)) * Fraction(stream["time_base"])
 
 
-def as_damaged(source: Source, found: Headers) -> Source:
+def as_damaged(source: SourceFacts, found: Headers) -> SourceFacts:
     length = f"{source.seconds:.1f} s"
     warning = f"The file is damaged or cut off; the {length} that could be read were converted."
     if found.seconds and found.seconds > source.seconds + 0.2:

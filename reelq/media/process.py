@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import psutil
 
-from reelq.core.errors import Crash, DiskFull, Outage
+from reelq.base.errors import Crash, DiskFull, Outage
 from reelq.log import log
 from reelq.settings import settings
 

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from reelq.core.errors import BadInput
-from reelq.core.source import Frames
+from reelq.base.errors import BadInput
 from reelq.media import ffmpeg, process
+from reelq.planning.source import Frames
 from reelq.settings import settings
 
 MOST_PACKETS_PER_SECOND = 1000

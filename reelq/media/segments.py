@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from reelq.core import fmp4, h264
-from reelq.core.chunks import SEGMENT_SECONDS, Chunk
-from reelq.core.errors import Crash
-from reelq.core.ladder import Rung
-from reelq.core.pieces import Segment, Track
-from reelq.core.plan import LEAD_SECONDS, Plan, SoundPlan
-from reelq.core.profile import AUDIO_CODECS
+from reelq.base.errors import Crash
+from reelq.packaging import fmp4, h264
+from reelq.packaging.step_media import Segment, SegmentRun
+from reelq.planning.chunks import SEGMENT_SECONDS, Chunk
+from reelq.planning.ladder import Rung
+from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
+from reelq.planning.profile import AUDIO_CODECS
 
 
 class WrongFrames(Crash):
@@ -48,7 +48,7 @@ def _own_packets(copied: list[fmp4.Sample], chunk: Chunk) -> list[fmp4.Sample]:
     return next((run for run in runs if sum(len(f.data) for f in run) == chunk.source_bytes), [])
 
 
-def cut_rung(raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> Track:
+def cut_rung(raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> SegmentRun:
     start = LEAD_SECONDS * plan.timescale + chunk.start * plan.frame_ticks
     with _mapped(raw) as data:
         frames = list(fmp4.samples(data))
@@ -72,7 +72,7 @@ def cut_rung(raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> T
         codec = h264.codec_string(setup)
     if chunk.start == 0:
         (folder / f"{rung.name}.mp4").write_bytes(init)
-    return Track(
+    return SegmentRun(
         codec=codec,
         setup=zlib.crc32(setup),
         timescale=plan.timescale,
@@ -83,7 +83,7 @@ def cut_rung(raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> T
 
 def cut_sound(
     raw: Path, plan: Plan, sound: SoundPlan, first_time: float, folder: Path
-) -> Track | None:
+) -> SegmentRun | None:
     """None if the encode is not as long as planned."""
     codec, rate = AUDIO_CODECS[plan.profile.format], sound.sample_rate
     start = round((LEAD_SECONDS + first_time) * rate)
@@ -108,7 +108,7 @@ def cut_sound(
         if not sound.first_segment:
             (folder / f"{sound.name}.mp4").write_bytes(fmp4.init_segment(data))
         own = itertools.islice(groups(data), sound.first_segment, sound.end_segment)
-        return Track(
+        return SegmentRun(
             codec="mp4a.40.2" if codec == "aac" else codec,
             setup=0,
             timescale=rate,

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from reelq.core.plan import Plan, SoundPlan
-from reelq.core.profile import AUDIO_CODECS
 from reelq.media import encoders, ffmpeg
+from reelq.planning.plan import Plan, SoundPlan
+from reelq.planning.profile import AUDIO_CODECS
 
 _PRIMING = {"aac": 1024, "opus": 312, "mp3": 1105}  # samples that an encoder puts first
 _PEAK = 0.84  # -1.5 dB, which leaves the encoder room under R128's -1 dBTP

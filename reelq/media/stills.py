@@ -5,8 +5,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from reelq.core.plan import Plan
 from reelq.media import colour, ffmpeg, thumbnails
+from reelq.planning.plan import Plan
 
 # Our own files need no decoding to be understood.
 _OWN_FILE = ["-f", "mp4", "-probesize", "32", "-analyzeduration", "1", "-threads", "1", "-i"]

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from PIL import Image, ImageChops, ImageStat
 
-from reelq.core.captions import Cue
-from reelq.core.plan import Plan
 from reelq.media import colour
+from reelq.packaging.captions import Cue
+from reelq.planning.plan import Plan, WholePlan
 
 COLUMNS = 10
 SHEET_TILES = 100
@@ -28,7 +28,7 @@ def difference(a: Image.Image, b: Image.Image) -> float:
     return max(ImageStat.Stat(ImageChops.difference(a.reduce(8), b.reduce(8))).mean)
 
 
-def poster_frame(plan: Plan, frames: Mapping[int, Image.Image]) -> int:
+def poster_frame(plan: WholePlan, frames: Mapping[int, Image.Image]) -> int:
     """A lit, varied frame about a quarter of the way in. Keyframes are sharper, and cheap."""
     cuts = {cut for chunk in plan.chunks for cut in chunk.cuts}
     step = max(1, len(frames) // 60)

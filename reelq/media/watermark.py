@@ -5,9 +5,9 @@ import io
 
 from PIL import Image, ImageOps
 
-from reelq.core.errors import BadInput
-from reelq.core.ladder import Rung
-from reelq.core.profile import Watermark
+from reelq.base.errors import BadInput
+from reelq.planning.ladder import Rung
+from reelq.planning.profile import Watermark
 
 MOST_PIXELS = 4096 * 4096
 

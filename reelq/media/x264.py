@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from reelq.core.ladder import Rung
-from reelq.core.plan import Plan
+from reelq.planning.ladder import Rung
+from reelq.planning.plan import Plan
 
 LARGE_PIXELS = 600_000
 _ALWAYS = (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from reelq.core.errors import BadInput, Outage
+from reelq.base.errors import BadInput, Outage
 from reelq.outbound import http
 
 _TRY_AGAIN = (408, 425, 429)

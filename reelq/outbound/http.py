@@ -12,8 +12,8 @@ from requests.adapters import HTTPAdapter
 from urllib3.connection import HTTPConnection
 from werkzeug.http import parse_date
 
-from reelq.core import urls
-from reelq.core.errors import BadInput, Outage
+from reelq.base import urls
+from reelq.base.errors import BadInput, Outage
 from reelq.settings import settings
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import quote, urlsplit
 
-from reelq.core.errors import Outage
-from reelq.core.mime import content_type
+from reelq.base.errors import Outage
+from reelq.base.mime import content_type
 from reelq.outbound import http
 
 

@@ -6,11 +6,12 @@ from typing import Any
 
 from standardwebhooks import Webhook
 
-from reelq import view, zencoder_view
-from reelq.core.errors import Fault
-from reelq.core.timeline import Delivery
+from reelq import view
+from reelq.base.errors import Fault
 from reelq.outbound import http
 from reelq.settings import settings
+from reelq.workflow.timeline import Delivery
+from reelq.zencoder import views as zencoder_view
 
 TIMEOUT_SECONDS = 15
 

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from reelq.core import lifecycle
-from reelq.core.errors import NotFound, Stale
-from reelq.core.video import PRIORITIES, Priority, Video
+from reelq.base.errors import NotFound, Stale
 from reelq.state import dispatch, keys, videos
 from reelq.state.connection import redis
+from reelq.workflow import lifecycle
+from reelq.workflow.video import PRIORITIES, Priority, Video
 
 SPARE_PLACES = 4  # so that a short video need not wait for long ones to end
 

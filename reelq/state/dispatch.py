@@ -7,9 +7,9 @@ from functools import cache
 from rq import Queue
 from rq_scheduler import Scheduler
 
-from reelq.core.video import PRIORITIES, Slot, Video
 from reelq.settings import settings
 from reelq.state.connection import redis, rq_redis
+from reelq.workflow.video import PRIORITIES, Slot, Video
 
 # In the order that workers take from them. Urgent steps are few for each video, and a video's
 # first step is not among them, so they cannot starve the others.

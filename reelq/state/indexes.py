@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from reelq.core.video import RemoteJob, Slot, State, Video
 from reelq.state import keys
+from reelq.workflow.video import RemoteJob, Slot, State, Video
 
 Command = tuple[str | int | float, ...]
 DELIVERY_GRACE = 1.0  # seconds that a handed-out step gets to reach its queue

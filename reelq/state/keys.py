@@ -1,6 +1,6 @@
 """The keys in Redis, format version 1. All but the first three are indexes made from the hashes."""
 
-from reelq.core.video import Priority, State
+from reelq.workflow.video import Priority, State
 
 
 def video(video_id: str) -> str:

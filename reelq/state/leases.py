@@ -1,9 +1,9 @@
 """An attempt holds its step for as long as it keeps renewing its lease, by Redis's clock."""
 
-from reelq.core.video import Slot, Video
 from reelq.settings import settings
 from reelq.state import indexes, keys
 from reelq.state.connection import clock, redis
+from reelq.workflow.video import Slot, Video
 
 _RENEW = """
 if not redis.call('ZSCORE', KEYS[1], ARGV[1]) then return 0 end

@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterator
 
-from reelq.core.errors import no_such_video
-from reelq.core.video import State, Video
+from reelq.base.errors import no_such_video
 from reelq.state import indexes, keys, videos
 from reelq.state.connection import redis
+from reelq.workflow.video import State, Video
 
 COMMON = 20_000  # videos; those with a commoner word turn up sooner by looking through the newest
 

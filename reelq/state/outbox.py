@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from reelq.core.timeline import Delivery
 from reelq.state import keys, timers
 from reelq.state.connection import redis
 from reelq.state.indexes import Command
+from reelq.workflow.timeline import Delivery
 
 _SAVE = """
 if redis.call('HEXISTS', KEYS[1], ARGV[1]) == 0 then return end

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from rq.worker import BaseWorker, Worker
 
-from reelq.core.video import PRIORITIES, Priority, State, Video
 from reelq.state import dispatch, keys
 from reelq.state.connection import clock, redis, rq_redis
 from reelq.state.indexes import Command
+from reelq.workflow.video import PRIORITIES, Priority, State, Video
 
 CHART_MINUTES = 60
 

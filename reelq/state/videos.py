@@ -6,21 +6,21 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from reelq.core import lifecycle, timeline
-from reelq.core.errors import no_such_video
-from reelq.core.pieces import Piece
-from reelq.core.plan import Plan
-from reelq.core.profile import Profile
-from reelq.core.result import Result
-from reelq.core.steps import Step
-from reelq.core.stream import Stream
-from reelq.core.timeline import Event
-from reelq.core.video import FORMAT_VERSION, PRIORITIES, Video
+from reelq.base.errors import no_such_video
 from reelq.log import log
+from reelq.packaging.presentation import Presentation
+from reelq.packaging.step_media import StepMedia
+from reelq.planning.plan import WholePlan
+from reelq.planning.profile import Profile
 from reelq.settings import settings
 from reelq.state import dispatch, indexes, keys, outbox, stats
 from reelq.state.connection import clock, redis
 from reelq.state.indexes import Command
+from reelq.workflow import lifecycle, timeline
+from reelq.workflow.result import StepResult
+from reelq.workflow.steps import Step
+from reelq.workflow.timeline import Event
+from reelq.workflow.video import FORMAT_VERSION, PRIORITIES, Video
 
 MAX_EVENTS = 100
 SAVE_EVERY = 3  # seconds of finished work that a lost Redis may cost
@@ -52,20 +52,24 @@ class Snapshot(NamedTuple):
     def video(self) -> Video:
         return Video.model_validate_json(self.fields["record"])
 
-    def plans(self) -> list[Plan]:
-        return [Plan.model_validate_json(text) for text in self._named("plan:").values()]
+    def plans(self) -> list[WholePlan]:
+        return [WholePlan.model_validate_json(text) for text in self._named("plan:").values()]
 
-    def pieces(self, profile: str) -> dict[str, Piece]:
+    def pieces(self, profile: str) -> dict[str, StepMedia]:
         found = self._named(f"piece:{profile}-")
         return {
-            f"{profile}-{name}": Piece.model_validate_json(text) for name, text in found.items()
+            f"{profile}-{name}": StepMedia.model_validate_json(text) for name, text in found.items()
         }
 
-    def stream(self, profile: str) -> Stream | None:
+    def stream(self, profile: str) -> Presentation | None:
         plan = self.fields.get(f"plan:{profile}")
-        return Stream.of(Plan.model_validate_json(plan), self.pieces(profile)) if plan else None
+        return (
+            Presentation.of(WholePlan.model_validate_json(plan), self.pieces(profile))
+            if plan
+            else None
+        )
 
-    def streams(self, profiles: Iterable[str]) -> list[Stream]:
+    def streams(self, profiles: Iterable[str]) -> list[Presentation]:
         return [stream for profile in profiles if (stream := self.stream(profile))]
 
     def _named(self, prefix: str) -> dict[str, str]:
@@ -89,7 +93,7 @@ def profile_fields(profiles: Iterable[Profile]) -> dict[str, str]:
     return {f"profile:{profile.name}": profile.model_dump_json() for profile in profiles}
 
 
-def result_fields(step: Step, result: Result) -> dict[str, str]:
+def result_fields(step: Step, result: StepResult) -> dict[str, str]:
     records = {f"plan:{step.profile}": result.plan, f"piece:{step.name}": result.piece}
     return {name: record.model_dump_json() for name, record in records.items() if record}
 
@@ -146,9 +150,9 @@ def load_profile(video_id: str, name: str) -> Profile:
     raise no_such_video()
 
 
-def load_plan(video_id: str, profile: str) -> Plan:
+def load_plan(video_id: str, profile: str) -> WholePlan:
     if text := redis().hget(keys.video(video_id), f"plan:{profile}"):
-        return Plan.model_validate_json(text)
+        return WholePlan.model_validate_json(text)
     raise no_such_video()
 
 

@@ -10,7 +10,7 @@
 Every attempt at a step writes a folder of its own, so no file is ever rewritten.
 """
 
-from reelq.core.video import Video
+from reelq.workflow.video import Video
 
 FORMAT = "format"
 VIDEOS = "videos/"

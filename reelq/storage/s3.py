@@ -17,8 +17,8 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from urllib3.exceptions import HTTPError
 
-from reelq.core.mime import content_type
-from reelq.storage import window
+from reelq.base.mime import content_type
+from reelq.storage import loopback
 from reelq.storage.base import READ_BYTES, Storage
 
 PART_BYTES = 16 * 2**20  # S3 wants at least 5 MiB
@@ -171,7 +171,7 @@ class S3Storage(Storage):
                 raise OSError(errno.EIO, f"S3 said {refusal['Code']}")
 
     def readable(self, key: str) -> AbstractContextManager[str]:
-        return window.serve(self.size(key), lambda start, end: self.read(key, start, end))
+        return loopback.serve(self.size(key), lambda start, end: self.read(key, start, end))
 
     def locate(self, key: str, seconds: int, download_as: str | None = None) -> str:
         options = self._at(key)

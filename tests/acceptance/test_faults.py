@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 import requests
 
-from reelq.core import fmp4
+from reelq.packaging import fmp4
 from tests.harness import marked, media
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.service import Service, is_alive, send, until

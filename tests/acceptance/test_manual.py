@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from reelq.core.catalog import BUILT_IN
-from reelq.core.profile import Profile
+from reelq.planning.catalog import BUILT_IN
+from reelq.planning.profile import Profile
 from reelq.settings import Settings
 from tests.harness.service import BIN, ROOT, Service
 

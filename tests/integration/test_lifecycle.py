@@ -14,16 +14,16 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from reelq.core import lifecycle
-from reelq.core.errors import BadInput, Conflict, Crash, Outage, Stale
-from reelq.core.result import Result
-from reelq.core.retry import RetryPolicy
-from reelq.core.steps import Kind, Step
-from reelq.core.video import State, Video, Webhook
-from reelq.library import recovery, snapshots
+from reelq.base.errors import BadInput, Conflict, Crash, Outage, Stale
+from reelq.service import recovery, snapshots
 from reelq.state import admission, dispatch, keys, outbox, videos
 from reelq.state.connection import redis
 from reelq.storage import layout, storage
+from reelq.workflow import lifecycle
+from reelq.workflow.result import StepResult
+from reelq.workflow.retry import RetryPolicy
+from reelq.workflow.steps import Kind, Step
+from reelq.workflow.video import State, Video, Webhook
 from tests.harness.service import until
 
 ID = "0" * 20
@@ -73,15 +73,17 @@ class Lifecycle(RuleBasedStateMachine):
     @rule(pick=picks)
     def complete(self, pick):
         name, token = self.some_attempt(pick)
-        result = Result(then=THEN if "prepare" in name else [])
+        result = StepResult(then=THEN if "prepare" in name else [])
         if self.change(lambda v, now: lifecycle.complete(v, name, token, result, now)):
             self.published[name] += 1
 
     @precondition(lambda self: self.attempts)
     @rule(pick=picks, fault=st.sampled_from([Crash, Outage, BadInput]))
-    def stumble(self, pick, fault):
+    def fail_attempt(self, pick, fault):
         name, token = self.some_attempt(pick)
-        self.change(lambda v, now: lifecycle.stumble(v, name, token, fault("x", "X."), POLICY, now))
+        self.change(
+            lambda v, now: lifecycle.fail_attempt(v, name, token, fault("x", "X."), POLICY, now)
+        )
 
     @precondition(lambda self: self.attempts)
     @rule(pick=picks)

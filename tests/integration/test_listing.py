@@ -2,8 +2,8 @@
 
 import pytest
 
-from reelq.core.video import State, Video
 from reelq.state import listing, videos
+from reelq.workflow.video import State, Video
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
-from reelq.core import urls
-from reelq.core.errors import BadInput
+from reelq.base import urls
+from reelq.base.errors import BadInput
 
 PRIVATE = [
     "127.0.0.1",

@@ -1,7 +1,8 @@
 import pytest
 
-from reelq.core import captions, text
-from reelq.core.errors import BadInput
+from reelq.base import text
+from reelq.base.errors import BadInput
+from reelq.packaging import captions
 
 SRT = "1\n00:00:01,000 --> 00:00:02,500\nDéjà vu, señor\n1984\n\n2\n00:00:03,000 --> 00:00:04,000\n<i>Fin</i> & “so” on\n"
 CUES = [(1, 2.5, "Déjà vu, señor\n1984", ""), (3, 4, "<i>Fin</i> &amp; “so” on", "")]

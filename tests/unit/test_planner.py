@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reelq.core import timing
-from reelq.core.catalog import BUILT_IN, choose
-from reelq.core.ladder import ladder
-from reelq.core.planner import make_plan
-from reelq.core.source import Frames, Picture, Source
+from reelq.planning import timing
+from reelq.planning.catalog import BUILT_IN, choose
+from reelq.planning.ladder import ladder
+from reelq.planning.planner import make_plan
+from reelq.planning.source import Frames, Picture, SourceFacts
 
 [WEB] = choose("web", BUILT_IN)
 RATES = [Fraction(1), Fraction(24000, 1001), Fraction(25), Fraction(30000, 1001), Fraction(120)]
@@ -28,7 +28,7 @@ def frames(count, rate, gop=50, start=0.0, digits=6, bytes_per_frame=10**6):
 
 def plan(scanned, size=(1920, 1080), profile=WEB, container="mov", workers=2):
     picture = Picture(index=0, codec="h264", width=size[0], height=size[1])
-    source = Source(container=container, picture=picture, frames=scanned)
+    source = SourceFacts(container=container, picture=picture, frames=scanned)
     return make_plan(source, profile, id="plan", input="source", may_copy=True, workers=workers)
 
 

@@ -1,12 +1,12 @@
 import pytest
 
 from jobs.chores.webhooks import next_try
+from reelq.base.errors import BadInput, Crash, Outage, RemoteOutage
 from reelq.cli import capacity
-from reelq.core.catalog import BUILT_IN, choose
-from reelq.core.errors import BadInput, Crash, Outage, RemoteOutage
-from reelq.core.retry import RetryPolicy
-from reelq.core.timeline import Delivery
+from reelq.planning.catalog import BUILT_IN, choose
 from reelq.storage.s3 import part_size
+from reelq.workflow.retry import RetryPolicy
+from reelq.workflow.timeline import Delivery
 
 POLICY = RetryPolicy()
 

@@ -1,8 +1,8 @@
 import pytest
 
+from reelq.base import text
+from reelq.base.errors import BadInput
 from reelq.cli.sheet import rows
-from reelq.core import text
-from reelq.core.errors import BadInput
 
 CLEAN = 'id,path\n007,"café, été.mp4"\n8,b.mp4\n'
 

@@ -5,12 +5,12 @@ from datetime import datetime
 from flask import Blueprint
 
 from reelq import view
-from reelq.core import urls
-from reelq.core.errors import NotFound
-from reelq.core.record import Record
-from reelq.core.timeline import Delivery, Try
+from reelq.base import urls
+from reelq.base.errors import NotFound
+from reelq.base.record import Record
 from reelq.state import outbox, videos
 from reelq.state.connection import clock
+from reelq.workflow.timeline import Delivery, Try
 from webapp.api.spec import route
 
 blueprint = Blueprint("deliveries", __name__)

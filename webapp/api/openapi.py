@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from reelq.core.record import Record
-from reelq.core.video import Error
+from reelq.base.record import Record
+from reelq.workflow.video import Error
 from webapp.api.spec import Model, Operation, declared
 
 Json = dict[str, Any]

@@ -7,8 +7,8 @@ from flask import Blueprint, jsonify, request
 from flask.typing import ResponseReturnValue
 
 from reelq import view
-from reelq.core.record import Record
-from reelq.library import intake, tickets
+from reelq.base.record import Record
+from reelq.service import intake, tickets
 from reelq.settings import settings
 from webapp import incoming
 from webapp.access import base_url, public

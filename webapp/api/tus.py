@@ -7,12 +7,13 @@ from flask import Blueprint, Response, abort, request
 from werkzeug.exceptions import MethodNotAllowed
 from werkzeug.http import http_date
 
-from reelq.core.errors import BadInput, Conflict, TooLarge
-from reelq.core.profile import Profile
-from reelq.core.video import Video
-from reelq.library import intake, uploads
-from reelq.library.uploads import Upload
+from reelq.base.errors import BadInput, Conflict, TooLarge
+from reelq.planning.profile import Profile
+from reelq.service import intake, uploads
+from reelq.service.order import Order
+from reelq.service.uploads import Upload
 from reelq.settings import settings
+from reelq.workflow.video import Video
 from webapp import incoming
 from webapp.access import authenticate, base_url, public
 from webapp.api.videos import once
@@ -83,10 +84,8 @@ def begin(video: Video, profiles: Sequence[Profile], ticket: str | None = None) 
 def create() -> Response:
     """Metadata may hold the fields of POST /api/videos; clients add others of their own."""
     size, name, metadata = announced()
-    fields = {
-        key: value for key, value in metadata.items() if key in intake.Order.model_fields and value
-    }
-    order = intake.Order.model_validate(fields)
+    fields = {key: value for key, value in metadata.items() if key in Order.model_fields and value}
+    order = Order.model_validate(fields)
     video, profiles = intake.draft(order, name=name, base_url=base_url())
     video = video.but(size=size, once=once(order, f"{size} {name}"))
     intake.earlier(video.once)  # refuse a reused key before the bytes are sent

@@ -8,17 +8,17 @@ from pathlib import Path
 from flask import Blueprint, request
 from pydantic import Field
 
-from reelq.core import urls
-from reelq.core.errors import BadInput
-from reelq.core.profile import Options
-from reelq.core.record import Record
-from reelq.core.timeline import Event
-from reelq.core.video import Once, State, Video
-from reelq.library import actions, intake, status
-from reelq.library.intake import Order
+from reelq.base import urls
+from reelq.base.errors import BadInput
+from reelq.base.record import Record
+from reelq.planning.profile import Options
+from reelq.service import actions, intake, status
+from reelq.service.order import Choices, Order
 from reelq.settings import settings
 from reelq.state import listing, videos
 from reelq.view import VideoView
+from reelq.workflow.timeline import Event
+from reelq.workflow.video import Once, State, Video
 from webapp import incoming
 from webapp.access import base_url
 from webapp.api.spec import route
@@ -59,7 +59,7 @@ class Timeline(Record):
 
 
 class MoreProfiles(Options):
-    profile: intake.Choices
+    profile: Choices
 
 
 class Captions(Options):

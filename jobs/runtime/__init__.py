@@ -1,0 +1,1 @@
+"""The machinery that runs the steps: the worker, and what each attempt is given."""

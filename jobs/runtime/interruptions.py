@@ -1,0 +1,63 @@
+"""How a running step learns that it must stop: from SIGTERM, or from losing its lease."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from redis import RedisError
+
+from jobs.runtime.attempt import Attempt
+from reelq.base.errors import Interrupted, Stale
+from reelq.state import leases
+
+HEARTBEAT_SECONDS = 0.5
+
+
+class Signals:
+    """Signals end the work at once, but never a change of state halfway."""
+
+    def __init__(self) -> None:
+        self.reason: type[Exception] | None = None
+        self.armed = False
+        for number in (signal.SIGTERM, signal.SIGUSR1):
+            signal.signal(number, self._handle)
+
+    def _handle(self, number: int, _: object) -> None:
+        self.reason = Interrupted if number == signal.SIGTERM else Stale
+        if self.armed:
+            self.armed = False
+            raise self.reason
+
+    @contextmanager
+    def raising(self) -> Iterator[None]:
+        self.armed = True
+        try:
+            if self.reason:
+                raise self.reason
+            yield
+        except Exception:
+            if self.reason:  # a library may have wrapped it in an error of its own
+                raise self.reason from None
+            raise
+        finally:
+            self.armed = False
+
+
+@contextmanager
+def heartbeat(attempt: Attempt) -> Iterator[None]:
+    """From a thread beside the work, which itself runs in other processes."""
+    over, main = threading.Event(), threading.get_ident()
+
+    def beat() -> None:
+        while not over.wait(HEARTBEAT_SECONDS):
+            with suppress(RedisError):
+                if not leases.renew(attempt.video.id, attempt.slot, attempt.work):
+                    signal.pthread_kill(main, signal.SIGUSR1)
+                    return
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()

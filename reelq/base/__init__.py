@@ -1,0 +1,1 @@
+"""Small pure pieces that every layer uses: records, errors, URLs and text."""

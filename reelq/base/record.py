@@ -1,0 +1,20 @@
+"""The base of every stored or compared value."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @classmethod
+    def build_all(cls) -> None:
+        """Commands build the few validators they use; a server builds all before it forks."""
+        for record in cls.__subclasses__():
+            record.model_rebuild()
+            record.build_all()
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with these fields changed. scripts/mypy_records.py lets mypy check them."""
+        return self.model_copy(update=changes)

@@ -1,0 +1,63 @@
+"""Which addresses outbound requests may reach, and how a URL is shown."""
+
+import ipaddress
+from ipaddress import IPv4Address, IPv6Address
+from urllib.parse import unquote, urlsplit
+
+from reelq.base.errors import BadInput
+
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+_GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
+
+
+def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
+    """Several IPv6 forms lead to the IPv4 address inside them."""
+    if isinstance(address, IPv4Address):
+        return address
+    if address in _NAT64:
+        return IPv4Address(int(address) & 0xFFFFFFFF)
+    return address.ipv4_mapped or address.sixtofour or address
+
+
+def may_connect(host: str, address: str, allowed: str) -> bool:
+    """`address` is what `host` resolved to; `allowed` lists names, addresses and networks."""
+    ip = _unwrapped(ipaddress.ip_address(address.partition("%")[0]))
+    for entry in filter(None, (entry.strip().lower() for entry in allowed.split(","))):
+        try:
+            if ip in ipaddress.ip_network(entry.strip("[]"), strict=False):
+                return True
+        except ValueError:
+            if entry == host.lower().rstrip("."):
+                return True
+    return ip.is_global and not ip.is_multicast and (ip.version == 4 or ip in _GLOBAL_UNICAST)
+
+
+def redacted(url: str) -> str:
+    """Without the user, password and query, where credentials travel."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def check(url: str, field: str, buckets: str | None = None) -> str:
+    """An http(s) URL or, where `buckets` are given, an s3 URL inside one of them."""
+    url = url.strip()
+    try:
+        parts = urlsplit(url)
+        valid = bool(parts.hostname) and parts.port != 0 and url.isprintable()
+    except ValueError:
+        valid = False
+    if valid and parts.scheme == "s3" and buckets is not None:
+        place = url.partition("://")[2]
+        allowed = [entry.strip().removeprefix("s3://").strip("/") for entry in buckets.split(",")]
+        if ".." not in place.split("/") and any(
+            f"{place}/".startswith(f"{a}/") for a in allowed if a
+        ):
+            return url
+        raise BadInput("bucket_not_allowed", f"{field}: the bucket is not in REELQ_ALLOW_BUCKETS")
+    if not valid or parts.scheme not in ("http", "https"):
+        raise BadInput("invalid_url", f"{field}: must be an http or https URL")
+    return url
+
+
+def file_name(url: str) -> str:
+    return unquote(urlsplit(url).path.rpartition("/")[2])

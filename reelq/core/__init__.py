@@ -1,1 +1,0 @@
-"""Pure decisions on frozen records: no Redis, Flask, ffmpeg or files."""

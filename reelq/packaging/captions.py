@@ -1,0 +1,76 @@
+"""Captions, from any source, as WebVTT that also works as an HLS segment."""
+
+import html
+import re
+from typing import NamedTuple
+
+from reelq.base.errors import BadInput
+from reelq.planning.plan import LEAD_SECONDS
+
+_TIME = r"(?:(\d{1,3}):)?(\d{1,2}):(\d{1,2})(?:[.,:](\d{1,3}))?"
+_TIMING = re.compile(rf"^\s*{_TIME}\s*--?>\s*{_TIME}(.*)$")
+_SETTING = re.compile(r"\b(?:vertical|line|position|size|align):[\w%,.-]+")
+_STYLING = re.compile(r"</?(?:font|c|v|lang|ruby|rt)\b[^<>]*>|<\d[\d:.]*>|\{\\[^{}]*\}", re.I)
+
+
+class Cue(NamedTuple):
+    start: float
+    end: float
+    text: str
+    settings: str = ""
+
+
+def _seconds(hours: str | None, minutes: str, seconds: str, part: str | None) -> float:
+    return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{part or 0}")
+
+
+def _cue_text(lines: list[str]) -> str:
+    """Italic, bold and underline stay markup; everything else is text."""
+    plain = html.escape(html.unescape(_STYLING.sub("", "\n".join(lines))), quote=False)
+    marked = re.sub(r"&lt;(/?[ibu])&gt;", lambda tag: f"<{tag[1].lower()}>", plain, flags=re.I)
+    return "\n".join(line.strip() for line in marked.splitlines() if line.strip())
+
+
+def parse(text: str) -> list[Cue]:
+    """The cues of an SRT or WebVTT file."""
+    lines = text.splitlines()
+    starts = [number for number, line in enumerate(lines) if "-->" in line or _TIMING.match(line)]
+    starts = [number for number in starts if lines[number].lstrip()[:1].isdigit()]
+    is_vtt = text.lstrip().startswith("WEBVTT")
+    cues = []
+    for at, following in zip(starts, [*starts[1:], len(lines) + 1], strict=False):
+        timing = _TIMING.match(lines[at])
+        if not timing:
+            message = f"Line {at + 1} should look like 00:01:02,500 --> 00:01:04,000."
+            raise BadInput("invalid_captions", message)
+        body = lines[at + 1 : following]
+        if is_vtt:  # a blank line ends the cue; notes and the next cue's name may follow
+            body = body[: next((n for n, line in enumerate(body) if not line.strip()), len(body))]
+        elif following <= len(lines):
+            body = re.sub(r"(^|\n)\s*\d+\s*$", "", "\n".join(body)).split("\n")  # the next number
+        times = timing.groups()
+        settings = " ".join(_SETTING.findall(times[8]))
+        cues.append(Cue(_seconds(*times[:4]), _seconds(*times[4:8]), _cue_text(body), settings))
+    return sorted(cue for cue in cues if cue.text and cue.end > cue.start)
+
+
+def clock(seconds: float) -> str:
+    whole, milliseconds = divmod(round(seconds * 1000), 1000)
+    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}.{milliseconds:03}"
+
+
+def webvtt(cues: list[Cue], *, for_hls: bool = True) -> str:
+    mapping = f"\nX-TIMESTAMP-MAP=MPEGTS:{LEAD_SECONDS * 90000},LOCAL:00:00:00.000" * for_hls
+    blocks = [
+        f"{clock(cue.start)} --> {clock(cue.end)} {cue.settings}".rstrip() + f"\n{cue.text}"
+        for cue in cues
+    ]
+    return "\n\n".join([f"WEBVTT{mapping}", *blocks]) + "\n"
+
+
+def shifted(cues: list[Cue], origin: float, seconds: float) -> list[Cue]:
+    return [
+        cue._replace(start=max(cue.start - origin, 0), end=min(cue.end - origin, seconds))
+        for cue in cues
+        if cue.end > origin and cue.start - origin < seconds
+    ]

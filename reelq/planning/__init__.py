@@ -1,0 +1,1 @@
+"""Pure decisions about what to encode: profiles, facts about a source, ladders and chunks."""

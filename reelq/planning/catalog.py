@@ -1,0 +1,56 @@
+"""The named profiles, and how a request chooses among them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from reelq.base.errors import BadInput, name_the_fields
+from reelq.planning.profile import Profile
+
+Catalog = Mapping[str, Mapping[str, Any]]
+Choice = str | Mapping[str, Any]
+
+MAX_PROFILES = 16
+_LADDER = {"hls": True, "rungs": (1080, 720, 480, 360)}
+BUILT_IN: Catalog = {
+    "web": _LADDER,
+    "quality": {**_LADDER, "effort": "thorough"},
+    "mp4": {},
+    "flv": {"format": "flv"},
+    "webm": {"format": "webm"},
+    "av1": {"codec": "av1"},
+    "audio": {"format": "m4a"},
+    "gif": {"format": "gif", "rungs": (270,), "max_fps": 12, "clip_seconds": 6},
+    "remote": {"remote": True},
+}
+
+
+def define(options: Mapping[str, Any], catalog: Catalog, field: str) -> Profile:
+    """Lay `options` over the profile that they extend: `web`, unless they say."""
+    own = dict(options)
+    base = own.pop("extends", "web")
+    if not isinstance(base, str) or base not in catalog:
+        known = ", ".join(catalog)
+        raise BadInput("invalid_profile", f"{field}: no profile is named {base!r}. Try: {known}.")
+    try:
+        return Profile.model_validate({**catalog[base], "name": base, **own})
+    except ValidationError as error:
+        raise BadInput("invalid_profile", name_the_fields(error.errors(), field)) from None
+
+
+def choose(request: Choice | Sequence[Choice], catalog: Catalog) -> list[Profile]:
+    """The profiles that a request names or gives inline."""
+    choices = [request] if isinstance(request, str | Mapping) else request
+    if not 1 <= len(choices) <= MAX_PROFILES:
+        raise BadInput("invalid_profile", f"profile: give 1 to {MAX_PROFILES} of them")
+    profiles: dict[str, Profile] = {}
+    for choice in choices:
+        options = {"extends": choice} if isinstance(choice, str) else choice
+        if "steps" in options:
+            raise BadInput("invalid_profile", "profile.steps: only the operator's file may set it")
+        profile = define(options, catalog, "profile")
+        if profile.name in profiles:
+            raise BadInput("invalid_profile", f"profile.name: {profile.name!r} is used twice")
+        profiles[profile.name] = profile
+    return list(profiles.values())

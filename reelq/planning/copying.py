@@ -1,0 +1,73 @@
+"""Whether a source's own bits can serve as the top rung, or as a sound track."""
+
+import itertools
+from collections.abc import Sequence
+
+from reelq.planning.ladder import Rung
+from reelq.planning.plan import IGNORED_LEAD, LEAD_SECONDS, Plan
+from reelq.planning.profile import AUDIO_CODECS, Profile
+from reelq.planning.source import Frames, Picture, Sound
+
+LEAN_BITS_PER_PIXEL = 0.17  # 10.6 Mb/s at 1080p30
+LONGEST_GOP = 10.5  # seconds
+
+
+def suits_picture(
+    plan: Plan, top: Rung, frames: Frames, keyframes: Sequence[int], total: int
+) -> bool:
+    assert plan.picture
+    return (
+        _takes_copy(plan.profile)
+        and _is_web_ready(plan.picture, top)
+        and _has_regular_frames(frames, keyframes, float(plan.rate), total)
+        and sum(frames.gop_bytes) * 8 <= LEAN_BITS_PER_PIXEL * top.pixels * total
+    )
+
+
+def _takes_copy(profile: Profile) -> bool:
+    """Whether the profile asks nothing of the picture that the source's own bits can't give."""
+    return (
+        profile.format in ("mp4", "flv")
+        and profile.video_codec == "h264"
+        and (profile.effort, profile.quality, profile.max_kbps) == ("fast", 3, None)
+        and (profile.watermark, profile.clip_start, profile.clip_seconds) == (None, 0, None)
+    )
+
+
+def _is_web_ready(picture: Picture, top: Rung) -> bool:
+    return (
+        (picture.codec, picture.pixel_format) == ("h264", "yuv420p")
+        and (picture.width, picture.height, picture.pixel_aspect) == (top.width, top.height, 1)
+        and not (picture.turned or picture.interlaced or picture.hdr or picture.full_range)
+        and picture.matrix in ("", "bt709", "smpte170m", "bt470bg")
+        and picture.primaries in ("", "bt709", "smpte170m", "bt470bg")
+    )
+
+
+def _has_regular_frames(frames: Frames, keyframes: Sequence[int], rate: float, total: int) -> bool:
+    """One source frame per output frame, in GOPs that make reasonable segments."""
+    gops = [b - a for a, b in itertools.pairwise([*keyframes, total])]
+    return (
+        frames.self_contained
+        and frames.reorder <= min(LEAD_SECONDS, rate / 5)
+        and len(frames.times) == total
+        and keyframes[0] == 0
+        and max(gops) <= LONGEST_GOP * rate
+        and len(gops) <= 1 + 2 * total / rate
+        and all(abs((t - frames.times[0]) * rate - n) < 0.3 for n, t in enumerate(frames.times))
+    )
+
+
+def suits_sound(plan: Plan, sound: Sound) -> bool:
+    profile = plan.profile
+    return (
+        AUDIO_CODECS[profile.format] == "aac"
+        and sound.gapless_from is not None
+        and sound.channels <= 2
+        and sound.sample_rate in (44100, 48000)
+        and sound.kbps <= 2.1 * profile.audio_kbps
+        and (profile.audio_kbps, profile.loudness) == (128, None)
+        and (profile.clip_start, profile.clip_seconds) == (0, None)
+        and -2 * IGNORED_LEAD < sound.gapless_from - plan.origin < IGNORED_LEAD
+        and abs(sound.end - plan.origin - plan.seconds) < IGNORED_LEAD
+    )

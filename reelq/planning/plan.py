@@ -1,0 +1,102 @@
+"""A plan fixes everything about one profile of one video before any of it is encoded."""
+
+import math
+from fractions import Fraction
+
+from reelq.base.record import Record
+from reelq.planning.chunks import Chunk
+from reelq.planning.ladder import Rung, scaled
+from reelq.planning.profile import Profile
+from reelq.planning.source import Picture, Sound, Subtitle
+
+# Segments of every track put the video's start at this time. The room before it holds
+# reordered frames and the sound's priming, so no track needs an edit list.
+LEAD_SECONDS = 4
+# Sound this little ahead of the picture is an encoder's delay, not a reason to hold a frame.
+IGNORED_LEAD = 0.1
+IGNORED_TAIL = 0.5
+# Frames are nudged off the halfway points between ticks, where rounding could go either way.
+ROUNDING_BIAS = 0.1
+THUMBNAIL_SIDE = 160
+
+
+class SoundPlan(Record):
+    """One part of one sound track.
+
+    Every part is encoded from the very start and keeps only its own segments, so the parts join
+    as one encode would. The early ones are short, so that play need not wait for the whole.
+    """
+
+    name: str
+    source: Sound
+    copied: bool
+    channels: int
+    sample_rate: int
+    first_segment: int = 0
+    end_segment: int | None = None  # None in the last part
+    seconds: float  # how far to encode
+
+    def fits(self, end: float) -> bool:
+        """Whether an encode that ends at this time on the segments' clock is as long as planned."""
+        return abs(end - LEAD_SECONDS - self.seconds) < 0.15
+
+
+class Plan(Record):
+    """All of a plan but its chunks, whose number grows with the video's length."""
+
+    id: str
+    profile: Profile
+    input: str  # the storage key of the file that steps read
+    container: str
+    origin: float  # the moment on the source's clock that becomes 0
+    seconds: float
+    picture: Picture | None = None
+    rate: Fraction = Fraction(25)
+    rungs: tuple[Rung, ...] = ()
+    frames: int = 0
+    sound_parts: tuple[SoundPlan, ...] = ()
+    subtitles: tuple[Subtitle, ...] = ()
+    cover: int | None = None
+
+    @property
+    def sounds(self) -> list[SoundPlan]:
+        """The first part of each track. They lead `sound_parts`."""
+        return [part for part in self.sound_parts if not part.first_segment]
+
+    @property
+    def timescale(self) -> int:
+        """Ticks a second, chosen so that a frame lasts a whole number of them."""
+        return self.rate.numerator * math.ceil(12000 / self.rate.numerator)
+
+    @property
+    def frame_ticks(self) -> int:
+        return int(self.timescale / self.rate)
+
+    @property
+    def thumbnail(self) -> Rung:
+        top = self.rungs[0]
+        return scaled((top.width, top.height), THUMBNAIL_SIDE / max(top.width, top.height))
+
+    @property
+    def thumbnail_stride(self) -> int:
+        return max(1, min(self.frames // 8, round(2 * self.rate)), self.frames // 1000)
+
+    def thumbnail_frames(self, chunk: Chunk) -> list[int]:
+        """The chunk's first frame, which checks use, and its share of the storyboard."""
+        stride = self.thumbnail_stride
+        return [chunk.start, *range(chunk.start // stride * stride + stride, chunk.end, stride)]
+
+    def time_of(self, frame: float) -> float:
+        return float(frame / self.rate)
+
+    @property
+    def file_name(self) -> str:
+        if self.profile.format == "gif":
+            return "preview.gif"
+        if self.rungs:
+            return f"video.{self.profile.format}"
+        return f"audio.{'m4a' if self.profile.format == 'mp4' else self.profile.format}"
+
+
+class WholePlan(Plan):
+    chunks: tuple[Chunk, ...] = ()

@@ -1,0 +1,95 @@
+"""What is known about an uploaded file. Times are seconds on the file's own clock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from reelq.base.record import Record
+
+
+class Picture(Record):
+    index: int
+    codec: str
+    width: int  # as decoded and turned upright, before the pixels are made square
+    height: int
+    pixel_aspect: float = 1
+    turned: bool = False  # by a rotation or mirror flag
+    pixel_format: str = "yuv420p"
+    full_range: bool = False
+    matrix: str = ""
+    primaries: str = ""
+    transfer: str = ""
+    interlaced: bool = False
+    alpha: bool = False
+    untimed_step: float | None = None  # seconds a frame, in a raw stream that has no timestamps
+
+    @property
+    def display_size(self) -> tuple[float, float]:
+        return self.width * self.pixel_aspect, self.height
+
+    @property
+    def hdr(self) -> bool:
+        return self.transfer in ("smpte2084", "arib-std-b67")
+
+
+class Sound(Record):
+    index: int
+    codec: str
+    channels: int
+    sample_rate: int
+    language: str = "und"
+    start: float
+    end: float
+    kbps: float = 0
+    gapless_from: float | None = None  # the first packet, if this is AAC-LC without a hole
+
+
+class Subtitle(Record):
+    index: int
+    language: str = "und"
+    title: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frames:
+    """The picture's real timestamps, from a scan of every packet."""
+
+    times: Sequence[float]  # of the frames shown, ascending
+    keyframes: Sequence[float]
+    end: float
+    gop_bytes: Sequence[int] = ()
+    self_contained: bool = False  # closed GOPs, and no frames hidden by an edit list
+    reorder: int = 0  # how many frames decoding runs ahead of display
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceFacts:
+    container: str
+    picture: Picture | None = None
+    frames: Frames | None = None
+    sounds: tuple[Sound, ...] = ()
+    subtitles: tuple[Subtitle, ...] = ()
+    cover: int | None = None  # the index of an attached picture
+    damaged: bool = False
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def seconds(self) -> float:
+        spans = [(sound.start, sound.end) for sound in self.sounds]
+        spans += [(self.frames.times[0], self.frames.end)] if self.frames else []
+        return max(end for _, end in spans) - min(start for start, _ in spans)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """A summary for people."""
+        picture, sound = self.picture, next(iter(self.sounds), None)
+        return {
+            "format": self.container,
+            "duration_in_ms": round(self.seconds * 1000),
+            "video_codec": picture and picture.codec,
+            "width": picture and picture.width,
+            "height": picture and picture.height,
+            "audio_codec": sound and sound.codec,
+            "channels": sound and str(sound.channels),
+            "audio_sample_rate": sound and sound.sample_rate,
+        }

@@ -1,0 +1,47 @@
+"""Choose one constant frame rate from real timestamps."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Sequence
+from fractions import Fraction
+
+from reelq.planning.source import Frames
+
+_NTSC = [Fraction(rate * 1000, 1001) for rate in (15, 24, 30, 48, 60, 120, 240)]
+_WHOLE = [Fraction(rate) for rate in (1, 2, 5, 8, 10, 12, 15, 20, 24, 25, 30, 48, 50, 60, 90, 100)]
+STANDARD_RATES = sorted([*_NTSC, *_WHOLE, Fraction(120), Fraction(240)])
+
+
+def misfit(times: Sequence[float], rate: Fraction) -> float:
+    """How far, in frames, the worst frame is from a tick of this rate."""
+    per_second, first = float(rate), times[0]
+    return max(abs(((time - first) * per_second + 0.5) % 1 - 0.5) for time in times)
+
+
+def natural_rate(frames: Frames) -> Fraction:
+    """The rate of the busy passages, so that holds repeat frames and motion loses none."""
+    gaps = sorted(b - a for a, b in itertools.pairwise(frames.times) if b - a > 1e-4)
+    if not gaps:
+        return Fraction(25)
+    short = gaps[len(gaps) * 15 // 100]
+    measured = 1 / statistics.fmean(gap for gap in gaps if 0.7 * short <= gap <= 1.4 * short)
+    near = sorted(
+        (rate for rate in STANDARD_RATES if abs(rate / measured - 1) < 0.02),
+        key=lambda rate: abs(rate - measured),
+    )
+    for candidates in (near, [Fraction(measured).limit_denominator(1001)]):
+        fits = [(misfit(frames.times, rate), rate) for rate in candidates if rate >= 1]
+        if fits and min(fits)[0] < 0.3:
+            return min(fits)[1]
+    return next(
+        (rate for rate in (*near, *STANDARD_RATES) if rate > 0.98 * measured), Fraction(240)
+    )
+
+
+def capped_rate(natural: Fraction, cap: float) -> Fraction:
+    """Keep every n-th frame where that stays near the cap: motion is then still even."""
+    if natural <= cap:
+        return natural
+    divided = natural / math.ceil(natural / cap)
+    return divided if divided >= max(1, 0.74 * cap) else Fraction(cap).limit_denominator(1001)

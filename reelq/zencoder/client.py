@@ -1,0 +1,77 @@
+"""A client of the Zencoder-compatible encoder at REELQ_REMOTE_URL."""
+
+import itertools
+import json
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+from reelq.base.errors import BadInput, Fault, RemoteOutage
+from reelq.outbound import http
+from reelq.settings import settings
+from reelq.workflow.video import RemoteJob
+
+PAGE = 50
+CLOCK_SKEW = 600  # seconds
+
+
+def host() -> str:
+    return urlsplit(settings().remote_url or "").hostname or ""
+
+
+def _call(method: str, path: str, answers: tuple[int, ...], **options: Any) -> tuple[int, Any]:
+    """Anything but one of `answers` means that the remote is away."""
+    base = (settings().remote_url or "").rstrip("/").removesuffix("/api/v2")
+    headers = {"Zencoder-Api-Key": settings().remote_key, "Accept": "application/json"}
+    url, body = f"{base}/api/v2/{path}", None
+    try:
+        with http.request(
+            method, url, headers=headers, trusting=host(), allow_redirects=False, **options
+        ) as response:
+            status, wait = response.status_code, http.retry_after(response)
+            content = response.content
+    except Fault as fault:
+        raise RemoteOutage("remote_unavailable", f"Remote encoder: {fault.message}") from None
+    with suppress(ValueError):
+        body = json.loads(content)
+    if status not in answers or (status in (200, 201) and body is None and method != "PUT"):
+        message = f"The remote encoder answered {status}."
+        raise RemoteOutage("remote_unavailable", message, retry_after=wait)
+    return status, body
+
+
+def create(job: dict[str, Any]) -> int:
+    status, body = _call("POST", "jobs", (200, 201, 400, 422), json=job)
+    if status < 300:
+        return int(body["id"])
+    if not (isinstance(body, dict) and body.get("errors")):  # from a proxy, not the encoder
+        raise RemoteOutage("remote_unavailable", f"The remote encoder answered {status}.")
+    reasons = "; ".join(map(str, body["errors"]))[:500]
+    raise BadInput("remote_rejected", f"The remote encoder rejected the job: {reasons}")
+
+
+def find(job: RemoteJob) -> int | None:
+    """The id of a job whose creation got no answer. The list is newest first."""
+    for page in itertools.count(1):
+        _, entries = _call("GET", "jobs", (200,), params={"page": page, "per_page": PAGE})
+        jobs = [entry["job"] for entry in entries]
+        for listed in jobs:
+            if listed.get("pass_through") == job.pass_through:
+                return int(listed["id"])
+        oldest = datetime.fromisoformat(jobs[-1]["created_at"]).timestamp() if jobs else 0
+        if len(jobs) < PAGE or oldest < job.asked_at - CLOCK_SKEW:
+            break
+    return None
+
+
+def details(job_id: int) -> dict[str, Any] | None:
+    """None if the remote says that it has no such job."""
+    status, body = _call("GET", f"jobs/{job_id}", (200, 404))
+    if status == 404 and not (isinstance(body, dict) and body.get("errors")):
+        raise RemoteOutage("remote_unavailable", "The remote encoder answered 404.")
+    return dict(body["job"]) if status == 200 else None
+
+
+def cancel(job_id: int) -> None:
+    _call("PUT", f"jobs/{job_id}/cancel", (200, 204, 404, 409))
