@@ -1,1 +1,8 @@
-"""What RQ runs: one module for each kind of step. `chores` holds what the scheduler runs."""
+"""The pipeline: one module for each kind of step. `reelq/workflow/order.py` has their order.
+
+fetch -> prepare -> chunk, sound, subtitles -> verify, assemble, pictures -> custom -> deliver
+                \\-> gif
+      \\-> submit -> collect
+
+`runtime` is the machinery that runs them, and `chores` is what the scheduler runs.
+"""

@@ -7,29 +7,27 @@ from jobs.runtime.runner import step
 from reelq.base.errors import Crash
 from reelq.media import container
 from reelq.packaging.presentation import Track
+from reelq.workflow.output import Check
 from reelq.workflow.result import StepResult
-from reelq.workflow.video import Check
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    stream = job.stream
-    plan, target = stream.plan, job.out / stream.plan.file_name
-    container.join(
-        plan, [_gather(job, lane) for lane in (*stream.rungs[:1], *stream.sounds)], target
-    )
+    plan, presentation = job.presentation.plan, job.presentation
+    target, tracks = job.out / plan.file_name, (*presentation.rungs[:1], *presentation.sounds)
+    container.join(plan, [_gather(job, track) for track in tracks], target)
     frames, sounds = container.contents(target)
     detail = f"{target.name} has {frames} frames and {sounds} sound track(s)"
     if (frames, sounds) != (plan.frames, len(plan.sounds)):
         raise Crash("check_failed", f"The output failed its file check: {detail}.")
     return StepResult(
-        outputs=[job.output(target.name, "media")],
+        files=[job.file(target.name, "media")],
         checks=[Check(profile=plan.profile.name, name="file", ok=True, detail=detail)],
     )
 
 
-def _gather(job: Attempt, lane: Track) -> Path:
-    joined = job.scratch / f"{lane.name}.mp4"
+def _gather(job: Attempt, track: Track) -> Path:
+    joined = job.scratch / f"{track.name}.mp4"
     with joined.open("wb") as file:
-        file.writelines(map(job.read, (lane.init_path, *(part.path for part in lane.parts))))
+        file.writelines(map(job.read, (track.init_path, *(ref.path for ref in track.segments))))
     return joined

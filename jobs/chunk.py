@@ -9,33 +9,32 @@ from reelq.media.segments import WrongFrames
 from reelq.packaging.step_media import SegmentRun
 from reelq.planning.chunks import Chunk
 from reelq.storage import storage
-from reelq.workflow import steps
 from reelq.workflow.result import StepResult
+from reelq.workflow.steps import cannot_copy
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    plan = job.plan
-    chunk = plan.chunks[job.step.index]
-    cannot_copy = steps.cannot_copy(plan, job.video.size)
+    plan, chunk = job.plan, job.chunk
     try:
         with storage().readable(plan.input) as location:
             tracks, log = _encode(job, chunk, location)
         blank, damaged = False, ffmpeg.shows_damage(log)
     except (WrongFrames, ProgramFailed) as failure:
         if plan.rungs[0].copied:
-            raise cannot_copy from None
+            raise cannot_copy() from None
         if not _nothing_decodes(failure):
             raise
         tracks, _ = _encode(job, chunk, None)
         blank = damaged = True
-    if damaged and plan.rungs[0].copied:  # browsers give up on flaws that ffmpeg hides
-        raise cannot_copy
+    if damaged and plan.rungs[0].copied:  # Browsers give up on flaws that ffmpeg hides.
+        raise cannot_copy()
     (job.scratch / commands.THUMBNAILS).rename(job.out / commands.THUMBNAILS)
     span = f"between {plan.time_of(chunk.start):.1f} s and {plan.time_of(chunk.end):.1f} s"
+    warning = f"The picture is {'missing' if blank else 'damaged'} {span}."
     return StepResult(
-        piece=job.piece(tracks).but(blank=blank),
-        warnings=[f"The picture is {'missing' if blank else 'damaged'} {span}."] * damaged,
+        media=job.media(tracks).but(blank=blank),
+        warnings=[warning] if damaged else [],
         work=plan.time_of(chunk.frames),
     )
 

@@ -13,26 +13,24 @@ from reelq.outbound.download import download
 from reelq.planning import timing
 from reelq.service import intake
 from reelq.settings import settings
-from reelq.state import videos
-from reelq.workflow import steps
+from reelq.workflow.output import Check, Rendition
 from reelq.workflow.result import StepResult
-from reelq.workflow.video import Check, Rendition
-from reelq.zencoder import client as remote
+from reelq.zencoder import client
 
 MP4 = "video.mp4"
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    profile = videos.load_profile(job.video.id, job.step.profile)
-    asked = job.video.remote_jobs[profile.name]
+    asked = job.output.remote_job
+    assert asked
     assert asked.id
-    if fallback := local_fallback(job, profile):
+    if fallback := local_fallback(job):
         return fallback
     wait_for_a_read()
-    details = remote.details(asked.id)
-    if details is None:  # the remote has lost it
-        return StepResult(then=[steps.first_step(profile, job.video.size)])
+    details = client.details(asked.id)
+    if details is None:  # The remote has lost the job.
+        return StepResult(start_over="remote")
     output: dict[str, Any] = next(iter(details.get("output_media_files", [])), {})
     if "failed" in (details["state"], output.get("state")) or details["state"] == "cancelled":
         raise BadInput(
@@ -42,12 +40,12 @@ def run(job: Attempt) -> StepResult:
         raise Later(settings().remote_poll_seconds)
     _bring_back(job, output["url"])
     checks, renditions, seconds = _check(job)
-    outputs = [job.output(MP4, "media")]
+    files = [job.file(MP4, "media")]
     if renditions:
-        outputs.append(poster(job, stills.snapshot(job.out / MP4, seconds / 4, job.scratch)))
+        files.append(poster(job, stills.snapshot(job.out / MP4, seconds / 4, job.scratch)))
     return StepResult(
         remote_job=asked.but(done=True),
-        outputs=outputs,
+        files=files,
         checks=checks,
         renditions=renditions,
         seconds=seconds,
@@ -65,7 +63,7 @@ def _bring_back(job: Attempt, url: str) -> None:
     buckets = f"{settings().allow_buckets},{settings().remote_secondary_url or ''}"
     url = urls.check(url, "The remote's output", buckets)
     try:
-        with download(url, trusting=remote.host()) as mp4, (job.out / MP4).open("wb") as file:
+        with download(url, trusting=client.host()) as mp4, (job.out / MP4).open("wb") as file:
             intake.require_room(mp4.size or 0)
             file.writelines(mp4.content)
     except Fault as fault:
@@ -73,7 +71,7 @@ def _bring_back(job: Attempt, url: str) -> None:
 
 
 def _check(job: Attempt) -> tuple[list[Check], list[Rendition], float]:
-    location, wanted, name = str(job.out / MP4), job.video.source_facts, job.step.profile
+    location, wanted, name = str(job.out / MP4), job.video.source.facts, job.step.profile
     try:
         got = probe.examine(location)
     except BadInput:

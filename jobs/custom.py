@@ -18,16 +18,15 @@ from reelq.workflow.result import StepResult
 def run(job: Attempt) -> StepResult:
     plan, video = job.plan, job.video
     function = plan.profile.steps[job.step.index]
-    assert video.source
+    assert video.source.key
     outputs = {
-        output.path.partition("/")[2]: str(_on_disk(job, layout.media(video) + output.path))
-        for output in video.outputs.values()
-        if output.profile == plan.profile.name
+        file.path.partition("/")[2]: str(_on_disk(job, layout.media(video) + file.path))
+        for file in job.output.files.values()
     }
     call = {
         "function": function,
         "folder": str(settings().profiles_file.parent),
-        "source": str(_on_disk(job, video.source)),
+        "source": str(_on_disk(job, video.source.key)),
         "outputs": outputs,
         "results": str(job.out),
         "video_id": video.id,
@@ -44,11 +43,9 @@ def run(job: Attempt) -> StepResult:
     except process.ProgramFailed as failure:
         last_line = failure.log.strip().rpartition("\n")[2][:300]
         raise Crash("own_step_failed", f"{function} failed: {last_line}") from None
-    if name := min(outputs.keys() & job.files(), default=None):
+    if name := min(outputs.keys() & job.written(), default=None):
         raise BadInput("own_step_failed", f"{function} wrote {name}, which the video already has.")
-    return StepResult(
-        outputs=[job.output(name, "extra") for name in job.files()], work=plan.seconds
-    )
+    return StepResult(files=[job.file(name, "extra") for name in job.written()], work=plan.seconds)
 
 
 def _on_disk(job: Attempt, key: str) -> Path:

@@ -9,34 +9,31 @@ from jobs.runtime.runner import step
 from reelq.base.errors import Outage
 from reelq.outbound.download import Download, download
 from reelq.service import blocks, intake
-from reelq.state import videos
 from reelq.storage import storage
-from reelq.workflow import steps
 from reelq.workflow.result import StepResult
+from reelq.workflow.video import Block, Source
+
+STORE_EVERY = 10  # Seconds of a download that a killed worker may cost.
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    if job.video.source_url:
-        _download(job, job.video.source_url)
-    key, size = job.private_key("source"), _received(job)
-    storage().join([block.key for block in job.video.blocks], key)
-    profiles = [videos.load_profile(job.video.id, name) for name in job.video.profiles]
-    return StepResult(
-        then=[steps.first_step(profile, size) for profile in profiles],
-        changes={"source": key, "size": size, "blocks": ()},
-    )
+    if job.video.source.url:
+        _download(job, job.video.source.url)
+    source, key = job.video.source, job.private_key("source")
+    storage().join({block.key: block.size for block in source.blocks}, key)
+    return StepResult(source=source.but(key=key, size=_received(job), blocks=()))
 
 
 def _received(job: Attempt) -> int:
-    return sum(block.size for block in job.video.blocks)
+    return sum(block.size for block in job.video.source.blocks)
 
 
 def _download(job: Attempt, url: str) -> None:
     broken: list[Exception] = []
 
     def content(remote: Download) -> Iterator[bytes]:
-        """What arrived before a break is kept for the next try."""
+        """It ends quietly at a break, so that what has arrived is stored for the next try."""
         size = remote.start
         try:
             for data in remote.content:
@@ -45,13 +42,20 @@ def _download(job: Attempt, url: str) -> None:
         except RequestException as error:
             broken.append(error)
 
-    with download(url, _received(job), job.video.source_version) as remote:
+    def note(block: Block) -> None:
+        job.note_source(lambda source: _with_block(source, block))
+
+    with download(url, _received(job), job.video.source.version) as remote:
         intake.require_room(remote.size or 0, spooled=storage().block_bytes)
         if not remote.start:
-            job.note(blocks=(), source_version=remote.version)
-        for block in blocks.receive(job.video.id, content(remote), job.scratch):
-            job.note(blocks=(*job.video.blocks, block))
+            job.note_source(lambda source: source.but(blocks=(), version=remote.version))
+        blocks.receive(content(remote), job.private_key(""), job.scratch, note, STORE_EVERY)
         if broken:
             raise broken[0]
     if remote.size is not None and _received(job) != remote.size:
         raise Outage("connection_failed", "The download stopped before the end of the file.")
+
+
+def _with_block(source: Source, block: Block) -> Source:
+    earlier = (other for other in source.blocks if other.key != block.key)
+    return source.but(blocks=(*earlier, block))

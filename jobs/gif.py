@@ -7,13 +7,13 @@ from jobs.runtime.runner import step
 from reelq.base.errors import Crash
 from reelq.media import ffmpeg, gif
 from reelq.storage import storage
+from reelq.workflow.output import Check
 from reelq.workflow.result import StepResult
-from reelq.workflow.video import Check
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    plan = job.plan
+    plan = job.presentation.plan
     target = job.out / plan.file_name
     with storage().readable(plan.input) as location:
         ffmpeg.run(gif.command(plan, location, job.scratch, target))
@@ -23,7 +23,7 @@ def run(job: Attempt) -> StepResult:
     if frames != plan.frames:
         raise Crash("check_failed", f"The GIF has {detail}.")
     return StepResult(
-        outputs=[job.output(target.name, "media")],
+        files=[job.file(target.name, "media")],
         checks=[Check(profile=plan.profile.name, name="frames", ok=True, detail=detail)],
         work=plan.seconds,
     )

@@ -6,15 +6,14 @@ from jobs.runtime.sources import examine
 from reelq.base.errors import BadInput
 from reelq.media import abilities
 from reelq.planning.planner import make_plan
-from reelq.state import admission, videos
-from reelq.workflow import steps
+from reelq.state import admission
+from reelq.workflow.output import Rendition
 from reelq.workflow.result import StepResult
-from reelq.workflow.video import Rendition
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    profile = videos.load_profile(job.video.id, job.step.profile)
+    profile = job.profile
     key, source = examine(job)
     if source.picture and source.picture.hdr and "zscale" in abilities.missing_filters():
         message = (
@@ -26,8 +25,8 @@ def run(job: Attempt) -> StepResult:
         profile.but(remote=False, local_after=None),
         id=job.slot.folder,
         input=key,
-        may_copy=job.step.name not in job.video.redone,
-        workers=admission.free_workers(job.video.priority),
+        may_copy=job.step.name not in job.output.redone,
+        workers=admission.workers_to_plan_for(job.video.priority),
     )
     return StepResult(
         plan=plan,
@@ -44,6 +43,5 @@ def run(job: Attempt) -> StepResult:
             for rung in plan.rungs
         ],
         warnings=list(source.warnings),
-        then=[*steps.encoding(plan), *steps.closing(plan)],
-        changes={"source_facts": source.facts},
+        source=job.video.source.but(facts=source.facts),
     )

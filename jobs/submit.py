@@ -6,42 +6,45 @@ from typing import Any
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from jobs.runtime.sources import examine
-from reelq import view
-from reelq.base.errors import Later
+from reelq import links
+from reelq.base.errors import Later, Stale
 from reelq.outbound.upload import under
 from reelq.planning.profile import Profile
-from reelq.service import snapshots
+from reelq.service import records
 from reelq.settings import settings
 from reelq.state import timers, videos
 from reelq.state.connection import clock
-from reelq.workflow import steps
+from reelq.workflow.output import RemoteJob
 from reelq.workflow.result import StepResult
-from reelq.workflow.steps import Kind
-from reelq.workflow.video import RemoteJob
-from reelq.zencoder import client as remote
+from reelq.zencoder import client
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    profile = videos.load_profile(job.video.id, job.step.profile)
-    if fallback := local_fallback(job, profile):
+    if fallback := local_fallback(job):
         return fallback
-    if not job.video.source_facts:
-        job.note(source_facts=examine(job)[1].facts)
-    asked, found = job.video.remote_jobs.get(profile.name), None
-    if asked and not asked.id:  # an earlier request may have got through
+    if not job.video.source.facts:
+        facts = examine(job)[1].facts
+        job.note_source(lambda source: source.but(facts=facts))
+    if asked := job.output.remote_job:  # An earlier request may have got through.
         wait_for_a_read()
-        found = remote.find(asked)
+        found = client.find(asked)
     else:
         pass_through = f"reelq:{job.video.id}:{job.slot.folder}"
-        asked = RemoteJob(pass_through=pass_through, asked_at=clock())
+        asked, found = RemoteJob(pass_through=pass_through, asked_at=clock()), None
     if not found:
-        # Recorded first, and only if the step is still ours, so that no crash hides the request.
-        job.note_remote(asked)
-        snapshots.save(job.video.id)
-        found = remote.create(_request(job, profile, asked))
-    collect = steps.moving(Kind.COLLECT, 2 * job.video.size, profile.name)
-    return StepResult(remote_job=asked.but(id=found), then=[collect])
+        _record(job, asked)
+        found = client.create(_request(job, job.profile, asked))
+    return StepResult(remote_job=asked.but(id=found))
+
+
+def _record(job: Attempt, asked: RemoteJob) -> None:
+    """The request is in storage before it is sent, so that no crash can hide it."""
+    name = job.step.profile
+    job.note(lambda video: video.with_workflow(video.in_work(name).but(remote_job=asked)))
+    records.save(job.video.id)
+    if videos.load(job.video.id).slots.get(job.step.name) != job.slot:
+        raise Stale  # Saving showed that Redis was out of date.
 
 
 def _request(job: Attempt, profile: Profile, asked: RemoteJob) -> dict[str, Any]:
@@ -50,7 +53,7 @@ def _request(job: Attempt, profile: Profile, asked: RemoteJob) -> dict[str, Any]
     output |= {side: size for side, size in box.items() if size}
     if secondary := settings().remote_secondary_url:
         output["secondary_url"] = under(secondary, f"{job.video.id}-{profile.name}.mp4")
-    source = view.source_url(job.video)
+    source = links.source_url(job.video)
     return {"input": source, "pass_through": asked.pass_through, "outputs": [output]}
 
 
@@ -60,12 +63,9 @@ def wait_for_a_read() -> None:
         raise Later(settings().remote_poll_seconds * random.uniform(0.2, 1))
 
 
-def local_fallback(job: Attempt, profile: Profile) -> StepResult | None:
-    waited = clock() - (job.video.started_at or clock())
-    if profile.local_after is None or waited < profile.local_after:
+def local_fallback(job: Attempt) -> StepResult | None:
+    waited = clock() - (job.output.started_at or clock())
+    if job.profile.local_after is None or waited < job.profile.local_after:
         return None
-    job.note_remote(None)  # which cancels it there
-    return StepResult(
-        warnings=["The remote encoder took too long, so the video was encoded here."],
-        then=[steps.first_step(profile.but(remote=False), job.video.size)],
-    )
+    warning = "The remote encoder took too long, so the video was encoded here."
+    return StepResult(warnings=[warning], start_over="local")

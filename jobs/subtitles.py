@@ -25,4 +25,4 @@ def run(job: Attempt) -> StepResult:
     text = captions.webvtt(captions.shifted(cues, plan.origin, plan.seconds))
     (job.out / name).write_text(text, "utf-8")
     label = track.title or track.language
-    return StepResult(outputs=[job.output(name, "captions", language=track.language, label=label)])
+    return StepResult(files=[job.file(name, "captions", language=track.language, label=label)])

@@ -1,13 +1,26 @@
 """Logs are lines of key=value on standard error. A step's lines carry its video's id."""
 
 import logging
-import sys
+import os
+from contextlib import suppress
+from typing import TextIO, cast
 
 import structlog
 
 from reelq.settings import settings
 
 log = structlog.get_logger()
+
+
+class _Stderr:
+    """A log on a full disk must not stop the request that would free some of it."""
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            os.write(2, text.encode(errors="replace"))
+
+    def flush(self) -> None:
+        """Nothing is held back."""
 
 
 def configure() -> None:
@@ -20,7 +33,7 @@ def configure() -> None:
             structlog.processors.LogfmtRenderer(key_order=["time", "level", "event"]),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(settings().log_level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _Stderr())),
     )
     logging.basicConfig(level="WARNING", format='level=warning event="%(message)s"')
-    logging.getLogger("urllib3").setLevel("ERROR")  # its warnings quote whole URLs
+    logging.getLogger("urllib3").setLevel("ERROR")  # Its warnings quote whole URLs.

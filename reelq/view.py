@@ -1,17 +1,31 @@
 """A video as the API, webhooks and `video.json` show it."""
 
-import hmac
-import time
+import math
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any
 
+from pydantic import Field
+
+from reelq import links
 from reelq.base.record import Record
 from reelq.base.urls import redacted
-from reelq.settings import settings
-from reelq.workflow.video import Check, Error, File, Priority, Rendition, State, Video
+from reelq.workflow.output import Check, Error, File, Need, Output, Rendition, State
+from reelq.workflow.video import Priority, Video
 
-SOURCE_URL_SECONDS = 2 * 24 * 3600
+Work = Mapping[str, float]  # For each profile, the seconds of picture that running steps have done.
+
+
+class RemakeView(Record):
+    state: State
+    progress: float
+    error: Error | None
+
+
+class ProfileView(RemakeView):
+    need: Need = Field(description="Whether the video waits for it, and whether it fails with it.")
+    remake: RemakeView | None = Field(description="Set while it is being made again.")
 
 
 class OutputView(Record):
@@ -49,6 +63,7 @@ class VideoView(Record):
     external_id: str | None
     metadata: dict[str, Any]
     profiles: list[str]
+    profile_states: dict[str, ProfileView]
     source_url: str | None
     source_bytes: int
     duration: float | None
@@ -66,83 +81,81 @@ class VideoView(Record):
     destinations: list[DestinationView]
 
 
-def signature(subject: str, expires: int) -> str:
-    message = f"{subject}.{expires}".encode()
-    return hmac.digest(settings().key("playback"), message, "sha256").hex()[:32]
-
-
-def play_pass(video: Video, expires: int | None = None) -> str:
-    """The part of a playback URL that grants access. In the path, relative links inherit it."""
-    if not video.private:
-        return video.play_key
-    if not expires:  # rounded, so that a page which is refreshed keeps its URLs for a while
-        seconds = settings().signed_url_seconds
-        expires = int(time.time()) + seconds
-        expires -= expires % max(1, seconds // 60)
-    return f"{video.play_key}.{expires}.{signature(video.play_key, expires)}"
-
-
-def _base(video: Video, base_url: str | None) -> str:
-    return (settings().public_url or base_url or video.base_url or settings().local_url).rstrip("/")
-
-
-def play_url(video: Video, base_url: str | None = None, expires: int | None = None) -> str:
-    return f"{_base(video, base_url)}/play/{play_pass(video, expires)}"
-
-
-def source_url(video: Video) -> str:
-    """Where a remote encoder fetches the source."""
-    expires = int(time.time()) + SOURCE_URL_SECONDS
-    return f"{_base(video, None)}/source/{video.id}.{expires}.{signature(video.id, expires)}"
-
-
-def progress(video: Video, running_work: float = 0) -> float:
+def progress(video: Video, running: Work) -> float:
+    """Of the work that the video is now waiting for, so an added profile starts it from 0."""
     if video.state is State.FINISHED:
         return 1
-    share = (video.work_done + running_work) / video.work_total if video.work_total else 0
-    return round(0.98 * min(share, 1), 3)
+
+    def counts(output: Output) -> bool:
+        is_from_earlier = (output.started_at or 0) < (video.started_at or math.inf)
+        return output.is_awaited and not (output.state is State.FINISHED and is_from_earlier)
+
+    return _share_done(list(filter(counts, video.outputs.values())), running)
+
+
+def _share_done(outputs: list[Output], running: Work) -> float:
+    """It stops short of 1, because the checks are still to come."""
+    done = sum(output.work_done + running.get(output.name, 0) for output in outputs)
+    total = sum(output.work_total for output in outputs)
+    return round(0.98 * min(done / total, 1), 3) if total else 0
 
 
 def show(
     video: Video,
     base_url: str | None = None,
     *,
-    running_work: float = 0,
+    running: Work | None = None,
     queue_position: int | None = None,
     eta_seconds: int | None = None,
     expires: int | None = None,
 ) -> VideoView:
-    play = play_url(video, base_url, expires)
-    outputs = [_output(output, play) for output in video.published if output.role != "sheet"]
+    play, running = links.play_url(video, base_url, expires), running or {}
+    files = [_file(file, play) for file in video.published if file.role != "sheet"]
 
     def first(role: str, *formats: str) -> str | None:
-        fitting = (o for o in outputs if o.role == role and (not formats or o.format in formats))
-        return next((output.url for output in fitting), None)
+        fitting = (f for f in files if f.role == role and (not formats or f.format in formats))
+        return next((file.url for file in fitting), None)
 
-    streams = {
-        profile: f"{play}/{video.public_name(profile, 'master.m3u8')}"
-        for profile in video.streams
-        if profile in video.checked or not video.checked
-    }
-    dash = [video.public_name(name, "manifest.mpd") for name in video.dash if name in video.checked]
+    def url(output: Output, name: str) -> str:
+        return f"{play}/{video.public_name(output.name, name)}"
+
+    # An output that was added, or is optional, is offered only once it is whole.
+    outputs = list(video.outputs.values())
+    streams = [o for o in outputs if o.streams and (o.checked or o.is_decisive) and video.playable]
+    streams.sort(key=lambda output: output is not video.main_output)
     return VideoView(
-        **{name: getattr(video, name) for name in _AS_STORED},
-        progress=progress(video, running_work),
-        duration=video.duration,
+        id=video.id,
+        name=video.name,
+        state=video.state,
+        progress=progress(video, running),
+        playable=video.playable,
+        attempts=video.tally.attempts,
+        lock_version=video.lock_version,
+        error=video.error,
+        warnings=video.warnings,
+        checks=video.checks,
+        priority=video.priority,
         queue_position=queue_position,
         eta_seconds=eta_seconds,
-        source_url=redacted(video.source_url) if video.source_url else None,
-        source_bytes=video.size,
+        private=video.private,
+        external_id=video.external_id,
+        metadata=video.metadata,
+        profiles=list(video.outputs),
+        profile_states={output.name: _profile(video, output, running) for output in outputs},
+        source_url=redacted(video.source.url) if video.source.url else None,
+        source_bytes=video.source.size,
+        duration=video.duration,
         created_at=moment(video.created_at),
         finished_at=moment(video.settled_at) if video.settled_at else None,
-        hls_url=next(iter(streams.values()), None) if video.playable else None,
-        dash_url=f"{play}/{dash[0]}" if dash else None,
+        renditions=[rendition for output in outputs for rendition in output.renditions],
+        hls_url=url(streams[0], "master.m3u8") if streams else None,
+        dash_url=next((url(o, "manifest.mpd") for o in streams if o.dash and o.checked), None),
         mp4_url=first("media", "mp4") or first("media", "m4a"),
         poster_url=first("poster"),
         storyboard_url=first("storyboard"),
         embed_url="/embed/".join(play.rsplit("/play/", 1)) if video.playable else None,
-        streams=streams if video.playable else {},
-        outputs=sorted(outputs, key=lambda output: output.role != "media"),
+        streams={output.name: url(output, "master.m3u8") for output in streams},
+        outputs=sorted(files, key=lambda file: file.role != "media"),
         destinations=[
             DestinationView(
                 url=redacted(place.url),
@@ -154,27 +167,27 @@ def show(
     )
 
 
-_AS_STORED = VideoView.model_fields.keys() & Video.model_fields.keys() - {
-    "source_url",
-    "created_at",
-    "streams",
-    "outputs",
-    "destinations",
-}
+def _profile(video: Video, output: Output, running: Work) -> ProfileView:
+    def of(each: Output) -> RemakeView:
+        done = 1 if each.state is State.FINISHED else _share_done([each], running)
+        return RemakeView(state=each.state, progress=done, error=each.error)
+
+    remake = video.remakes.get(output.name)
+    return ProfileView(**dict(of(output)), need=output.need, remake=of(remake) if remake else None)
 
 
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(round(seconds, 3), UTC)
 
 
-def _output(output: File, play: str) -> OutputView:
+def _file(file: File, play: str) -> OutputView:
     return OutputView(
-        name=output.name,
-        format=PurePosixPath(output.name).suffix.lstrip("."),
-        role=output.role,
-        profile=output.profile or None,
-        language=output.language or None,
-        label=output.label or None,
-        bytes=output.size,
-        url=f"{play}/{output.name}",
+        name=file.name,
+        format=PurePosixPath(file.name).suffix.lstrip("."),
+        role=file.role,
+        profile=file.profile or None,
+        language=file.language or None,
+        label=file.label or None,
+        bytes=file.size,
+        url=f"{play}/{file.name}",
     )

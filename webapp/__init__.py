@@ -1,21 +1,24 @@
 """The Flask app: pages, API, uploads, playback and the mounted rq-dashboard."""
 
+from contextlib import suppress
+
 from flask import Flask
+from redis import RedisError
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from reelq import log
 from reelq.base.record import Record
 from reelq.media import abilities
-from reelq.service import snapshots
+from reelq.service import deployment
 from reelq.settings import settings
 from webapp import access, dashboard, errors, filters, headers, operations, pages, playback
-from webapp.api import deliveries, docs, tickets, tus, videos, zencoder
+from webapp.api import docs, tickets, tus, videos, webhooks, zencoder
 from webapp.incoming import SpoolingRequest
 
 
 def create_app() -> Flask:
     log.configure()
-    snapshots.check_format()
+    _check_deployment()
     Record.build_all()
     abilities.preload("-encoders")
     chosen = settings()
@@ -37,10 +40,18 @@ def create_app() -> Flask:
     app.after_request(headers.add)
     errors.register(app)
     site = access, filters, pages, playback, operations
-    api = videos, deliveries, tus, tickets, docs, zencoder
+    api = videos, webhooks, tus, tickets, docs, zencoder
     for part in (*site, *api):
         app.register_blueprint(part.blueprint)
     dashboard.mount(app)
     if hops := chosen.proxies:
         app.wsgi_app = ProxyFix(app.wsgi_app, x_for=hops, x_proto=1, x_host=1)  # type: ignore[method-assign]
     return app
+
+
+def _check_deployment() -> None:
+    try:
+        with suppress(RedisError):  # Then the first request that needs Redis checks it.
+            deployment.require()
+    except deployment.Refused as refusal:
+        refusal.exit()

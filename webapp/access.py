@@ -9,7 +9,7 @@ from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 
 from reelq.base.errors import Fault
-from reelq.service import recovery, tokens
+from reelq.service import deployment, tokens
 from reelq.settings import settings
 from webapp.throttle import count
 
@@ -61,9 +61,9 @@ def _presented() -> str | None:
 
 
 def authenticate() -> None:
-    recovery.require_restored()
+    deployment.require()
     token = _presented()
-    owner = tokens.owner(session.get("token", "") if token is None else tokens.digest(token))
+    owner = _session_owner() if token is None else tokens.owner(tokens.digest(token))
     if not owner:
         if token:
             count(settings().sign_in_limit, "wrong-token", request.remote_addr or "")
@@ -75,6 +75,11 @@ def authenticate() -> None:
     else:
         count(settings().rate_limit, "token", owner)
     g.owner = owner
+
+
+def _session_owner() -> str | None:
+    is_open = "id" in session and tokens.is_open(session["id"])
+    return tokens.owner(session["token"]) if is_open else None
 
 
 def _refuse_other_sites() -> None:
@@ -97,6 +102,7 @@ def _sign_in(token: str, then: str = "/") -> ResponseReturnValue:
         return render_template("sign_in.html", wrong=True, then=then), 401
     session.clear()
     session.permanent, session["token"] = True, digest
+    session["id"] = tokens.new_session()
     is_ours = then.startswith("/") and then[1:2] not in ("/", "\\") and then.isprintable()
     return redirect(then if is_ours else "/", 303)
 
@@ -109,5 +115,7 @@ def sign_in() -> ResponseReturnValue:
 
 @blueprint.post("/sign-out")
 def sign_out() -> ResponseReturnValue:
+    if "id" in session:
+        tokens.end_session(session["id"])  # So that a saved copy of the cookie is of no use.
     session.clear()
     return redirect("/", 303)

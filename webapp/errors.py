@@ -14,9 +14,10 @@ from reelq.base.errors import (
     Fault,
     Outage,
     name_the_fields,
-    storage_fault,
+    outage_behind,
 )
 from reelq.log import log
+from reelq.state.connection import outage_of
 
 _RETRY_AFTER = {Outage.status: 5, DiskFull.status: 60}  # seconds
 
@@ -34,10 +35,10 @@ def _as_fault(error: Exception) -> Fault:
             return fault
         case RedisError():
             log.warning("Redis failed", error=str(error))
-            return Outage("unavailable", "Redis is not answering. Try again shortly.")
-        case OSError():
+            return outage_of(error)
+        case OSError() if outage := outage_behind(error):
             log.warning("storage failed", error=str(error))
-            return storage_fault(error)
+            return outage
     log.error("unexpected error", endpoint=request.endpoint, exc_info=error)
     return Crash("internal_error", "Something went wrong; the server's log has the details.")
 

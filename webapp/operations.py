@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from redis import RedisError
 
+from reelq.base.errors import StorageError
 from reelq.state import stats
 from reelq.state.connection import redis
 from reelq.storage import layout, storage
@@ -20,7 +21,7 @@ blueprint = Blueprint("operations", __name__)
 def _verdict(check: Callable[[], object]) -> str:
     try:
         check()
-    except (RedisError, OSError):
+    except (RedisError, StorageError):
         return "failing"
     return "ok"
 

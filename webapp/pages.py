@@ -4,17 +4,16 @@ from typing import NamedTuple
 
 from flask import Blueprint, render_template, request
 
-from reelq.packaging.step_media import StepMedia
-from reelq.planning.plan import WholePlan
-from reelq.service import status
+from reelq.service import records, status
 from reelq.settings import settings
-from reelq.state import listing, outbox, stats, videos
+from reelq.state import plans, stats, videos
 from reelq.storage import storage
+from reelq.workflow.output import Output, State
 from reelq.workflow.steps import Kind, step_name
-from reelq.workflow.video import State, Video
+from reelq.workflow.video import Video
 from webapp.access import base_url
-from webapp.api.deliveries import DeliveryView
-from webapp.api.videos import Filter
+from webapp.api.videos import Filter, find_page
+from webapp.api.webhooks import MessageView
 
 blueprint = Blueprint("pages", __name__)
 CARDS = 24
@@ -32,7 +31,7 @@ class Cell(NamedTuple):
 def home() -> str:
     asked = {name: value for name, value in request.args.items() if value}
     query = Filter.model_validate(asked | {"limit": CARDS})
-    found, cursor = listing.page(**dict(query))
+    found, cursor = find_page(query)
     return render_template(
         "home.html",
         videos=[status.live(video, base_url()) for video in found],
@@ -51,37 +50,34 @@ def home() -> str:
 
 @blueprint.get("/videos/<video_id>")
 def video(video_id: str) -> str:
-    snapshot = videos.snapshot(video_id)
-    record = snapshot.video
-    maps = {
-        plan.profile.name: _chunk_map(record, plan, snapshot.pieces(plan.profile.name))
-        for plan in snapshot.plans()
-    }
+    record = records.find(video_id)
+    maps = {name: _chunk_map(record, record.in_work(name)) for name in record.outputs}
     return render_template(
         "video.html",
         video=status.live(record, base_url()),
+        has_work=record.has_work,
         chunk_maps={profile: cells for profile, cells in maps.items() if cells},
-        events=videos.events(video_id),
-        deliveries=list(map(DeliveryView.of, outbox.log_of(video_id))),
+        events=videos.events(record),
+        messages=list(map(MessageView.of, videos.messages(record))),
         idle=stats.missing_processes(),
     )
 
 
-def _chunk_map(video: Video, plan: WholePlan, pieces: dict[str, StepMedia]) -> list[Cell]:
-    cells = []
-    for index, chunk in enumerate(plan.chunks if plan.profile.format != "gif" else ()):
-        name = step_name(plan.profile.name, Kind.CHUNK, index)
-        slot, piece = video.slots.get(name), pieces.get(name)
-        state = "done" if piece and piece.plan == plan.id else "waiting"
-        if slot and slot.token:
-            state = "running"
+def _chunk_map(video: Video, output: Output) -> list[Cell]:
+    if not output.outline or output.format == "gif":
+        return []
+    presentation, cells = plans.presentation(video.id, output), []
+    plan = presentation.plan
+    for index, (chunk, made) in enumerate(zip(plan.chunks, presentation.all_chunks, strict=True)):
+        slot = video.slots.get(step_name(output.name, Kind.CHUNK, index))
+        state = "running" if slot and slot.token else "done" if made else "waiting"
         cells.append(Cell(100 * chunk.start / plan.frames, 100 * chunk.frames / plan.frames, state))
     return cells
 
 
 @blueprint.get("/status")
 def service_status() -> str:
-    failed, _ = listing.page(limit=10, state=State.FAILED)
+    failed, _ = find_page(Filter(limit=10, state=State.FAILED))
     return render_template(
         "status.html",
         now=stats.status(),

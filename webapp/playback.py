@@ -8,15 +8,14 @@ from pathlib import Path, PurePosixPath
 from flask import Blueprint, Response, make_response, redirect, render_template, request, send_file
 from flask.typing import ResponseReturnValue
 
-from reelq import view
+from reelq import links, view
 from reelq.base.errors import NotFound, no_such_video
 from reelq.base.mime import content_type
-from reelq.service import recovery
-from reelq.service.manifests import combined, manifests
+from reelq.service import deployment, manifests, records, recovery
 from reelq.settings import settings
-from reelq.state import listing, videos
+from reelq.state import listing
 from reelq.storage import layout, storage
-from reelq.workflow.video import State, Video
+from reelq.workflow.video import Video
 from webapp.access import Forbidden, base_url, public
 
 blueprint = Blueprint("playback", __name__)
@@ -32,7 +31,7 @@ def _granted(access: str) -> tuple[str, int | None]:
     subject, expires, signature = parts.groups()
     if not expires:
         return subject, None
-    if not hmac.compare_digest(signature, view.signature(subject, int(expires))):
+    if not hmac.compare_digest(signature, links.signature(subject, int(expires))):
         raise Forbidden("bad_signature", "This link is not valid.")
     if (left := int(expires) - time.time()) <= 0:
         raise Forbidden("link_expired", "This link has expired.")
@@ -40,8 +39,13 @@ def _granted(access: str) -> tuple[str, int | None]:
 
 
 def _video(play_key: str, left: int | None) -> Video:
-    recovery.require_restored()
-    video = videos.load(listing.id_for_play_key(play_key))
+    deployment.require()
+    if not (video_id := listing.id_for_play_key(play_key)):
+        recovery.require_restored()
+        video_id = listing.id_for_play_key(play_key)
+    if not video_id:
+        raise no_such_video()
+    video = records.find(video_id)
     if video.private and left is None:
         raise Forbidden("signature_needed", "This video is private, so its link must be signed.")
     return video
@@ -51,7 +55,7 @@ def _cached(response: Response, seconds: int, left: int | None) -> Response:
     scope = (
         f"public, max-age={seconds}" if left is None else f"private, max-age={min(seconds, left)}"
     )
-    response.headers["Cache-Control"] = scope + ", immutable" * (seconds == YEAR)
+    response.headers["Cache-Control"] = f"{scope}, immutable" if seconds == YEAR else scope
     return response
 
 
@@ -79,7 +83,7 @@ def _no_such_file() -> NotFound:
 @public
 def play(access: str, name: str) -> ResponseReturnValue:
     play_key, left = _granted(access)
-    if _SEGMENT.fullmatch(name):  # most requests, and they need no Redis
+    if _SEGMENT.fullmatch(name):  # These are most requests, and they need no Redis.
         return _send(layout.media_of(play_key, private=left is not None) + name, YEAR, left)
     video = _video(play_key, left)
     if output := next((output for output in video.published if output.name == name), None):
@@ -88,28 +92,18 @@ def play(access: str, name: str) -> ResponseReturnValue:
             return _send(key, HOUR, left, _download_name(video, name))
         if not name.endswith(".vtt"):
             return _send(key, HOUR, left)
-        text = storage().read(key).decode()  # from here, so that its relative links hold
-    else:
-        text = _manifest(video, name)
+        text = storage().read(key).decode()  # A redirect would break its relative links.
+    elif not (text := manifests.write(video, name) or ""):
+        raise _no_such_file()
     response = Response(text, mimetype=content_type(name))
     response.add_etag()
     response.make_conditional(request)
-    return _cached(response, 60 if video.state is State.FINISHED else 0, left)
+    return _cached(response, 0 if video.has_work or video.state.stopped else 60, left)
 
 
 def _download_name(video: Video, name: str) -> str:
     stem = "".join(c for c in PurePosixPath(video.name).stem[:100] if c.isprintable())
     return f"{stem or video.id}-{name}".replace("/", "-")
-
-
-def _manifest(video: Video, name: str) -> str:
-    snapshot = videos.snapshot(video.id)
-    if name in video.playlists and video.state is State.FINISHED:
-        return combined(video, snapshot.streams(video.playlists[name]), {})
-    for stream in snapshot.streams(video.streams):
-        if write := manifests(video, stream).get(name):
-            return write()
-    raise _no_such_file()
 
 
 @blueprint.get("/embed/<access>")
@@ -128,6 +122,6 @@ def embed(access: str) -> ResponseReturnValue:
 def source(access: str) -> ResponseReturnValue:
     """For the remote encoder."""
     video_id, left = _granted(access)
-    if left is None or not (key := videos.load(video_id).source):
+    if left is None or not (key := records.find(video_id).source.key):
         raise no_such_video()
     return _send(key, 0, left)

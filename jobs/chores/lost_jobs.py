@@ -14,11 +14,11 @@ class Resender:
     def __call__(self) -> None:
         now = clock()
         self.missed = {job: time for job, time in self.missed.items() if time > now - 60}
-        for video in videos.load_many(timers.take(keys.DUE, again_in=indexes.DELIVERY_GRACE)):
+        for video in videos.load_many(timers.take(keys.DUE, again_in=indexes.QUEUEING_GRACE)):
             for name, slot in video.slots.items():
                 if slot.token or slot.due > now or dispatch.is_on_its_way(video, slot):
                     continue
-                if self.missed.pop(job := (video.id, name, slot.ticket), None):
+                if self.missed.pop(job := (video.id, name, slot.dispatch_id), None):
                     log.warning("job lost; sent again", video=video.id, step=name)
                     dispatch.send(video, slot, now)
                 else:

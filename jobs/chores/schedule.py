@@ -7,29 +7,27 @@ import time
 from collections.abc import Callable
 
 from redis import RedisError
-from rq import Worker
-from rq_scheduler import Scheduler
 
-from jobs.chores import leases, lost_jobs, remote_cancels, sweeps, webhooks
+from jobs.chores import audit, leases, lost_jobs, remote_cancels, saves, sweeps, webhooks
 from reelq import log as logs
+from reelq.base.errors import StorageError
 from reelq.log import log
-from reelq.service import recovery, snapshots
-from reelq.state import admission, keys, timers
-from reelq.state.connection import redis, rq_redis
+from reelq.service import deployment, recovery
+from reelq.state import admission, queues, timers
+from reelq.state.connection import rq_redis
 from reelq.storage import scratch
 
 
 def _requeue_due() -> None:
     """Without rq-scheduler's own lock, which outlives a killed scheduler by ten seconds."""
-    redis().set(keys.SCHEDULER_ALIVE, 1, ex=5)
     if timers.my_turn("requeue", 0.2):
-        scheduler = Scheduler(connection=rq_redis())
+        scheduler = queues.Scheduler(connection=rq_redis())
         for job in scheduler.get_jobs_to_queue():
             scheduler.enqueue_job(job)
 
 
 def _forget_dead_workers() -> None:
-    Worker.all(connection=rq_redis())  # drops those whose keys have expired
+    queues.ListedWorker.all()
 
 
 def chores() -> dict[Callable[[], object], float]:
@@ -40,29 +38,43 @@ def chores() -> dict[Callable[[], object], float]:
         lost_jobs.Resender(): 0.5,
         admission.admit_waiting: 0.5,
         webhooks.Sender(): 0.2,
-        snapshots.save_changed: 0.25,
-        recovery.restore_lost: 0.5,
         remote_cancels.pass_on: 1,
+        saves.changed_videos: 0.25,
+        saves.format_1_videos: 0.5,
+        recovery.restore_if_needed: 0.5,
+        audit.Pulse(): 0.25,
+        audit.Audit(): 2,
+        deployment.Defender(): deployment.DEFEND_SECONDS,
         sweeps.deleted_videos: 2,
         sweeps.abandoned_uploads: 2,
-        sweeps.expired: 2,
+        sweeps.leftovers: 2,
+        sweeps.expired_sources: 2,
+        sweeps.expired_failures: 2,
         scratch.sweep: 2,
         _forget_dead_workers: 3,
     }
 
 
+def _succeeds(chore: Callable[[], object], *, has_been_failing: bool) -> bool:
+    name = getattr(chore, "__name__", type(chore).__name__)
+    try:
+        chore()
+    except deployment.Refused as refusal:
+        refusal.exit()
+    except (RedisError, StorageError) as error:
+        if not has_been_failing:
+            log.warning("chore waits", chore=name, error=str(error))
+        return False
+    except Exception:
+        log.exception("chore failed", chore=name)
+        return False
+    return True
+
+
 def _repeat(chore: Callable[[], object], seconds: float) -> None:
-    name, failing = getattr(chore, "__name__", type(chore).__name__), False
+    is_failing = False
     while True:
-        try:
-            chore()
-            failing = False
-        except (RedisError, OSError) as error:
-            if not failing:
-                log.warning("chore waits", chore=name, error=str(error))
-            failing = True
-        except Exception:
-            log.exception("chore failed", chore=name)
+        is_failing = not _succeeds(chore, has_been_failing=is_failing)
         time.sleep(seconds)
 
 
@@ -70,7 +82,10 @@ def main() -> None:
     logs.configure()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit())
-    snapshots.check_format()
+    is_failing = False
+    while not _succeeds(deployment.require, has_been_failing=is_failing):
+        is_failing = True
+        time.sleep(0.2)
     for chore, seconds in chores().items():
         threading.Thread(target=_repeat, args=[chore, seconds], daemon=True).start()
     while True:

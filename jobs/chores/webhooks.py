@@ -2,13 +2,19 @@
 
 import threading
 from collections import Counter
+from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
+from reelq import view
+from reelq.base.errors import NotFound, StorageError
 from reelq.log import log
 from reelq.outbound import webhooks
+from reelq.service import records
 from reelq.state import outbox
 from reelq.state.connection import clock
-from reelq.workflow.timeline import Delivery, Try
+from reelq.workflow.timeline import Message, Try
+from reelq.zencoder import jobs, views
 
 AT_ONCE = 64
 AT_ONCE_PER_HOST = 8
@@ -16,38 +22,64 @@ TRY_FOR_SECONDS = 24 * 3600
 KEPT_TRIES = 40
 
 
-def next_try(delivery: Delivery, now: float) -> float | None:
+def next_try(message: Message, now: float) -> float | None:
     """The waits grow from 5 s to an hour."""
-    elapsed = now - delivery.since
+    elapsed = now - message.since
     return now + min(max(5, elapsed), 3600) if elapsed < TRY_FOR_SECONDS else None
 
 
 class Sender:
     def __init__(self) -> None:
-        self.sending: dict[threading.Thread, Delivery] = {}
+        self.sending: dict[threading.Thread, Message] = {}
 
     def __call__(self) -> None:
-        self.sending = {thread: d for thread, d in self.sending.items() if thread.is_alive()}
+        self.sending = {thread: m for thread, m in self.sending.items() if thread.is_alive()}
         free = AT_ONCE - len(self.sending)
-        for delivery in outbox.take(free, again_in=2 * webhooks.TIMEOUT_SECONDS):
-            hosts = Counter(urlsplit(d.webhook.url).netloc for d in self.sending.values())
-            # One slow receiver leaves room for the others, and a video's events keep their order.
-            if hosts[urlsplit(delivery.webhook.url).netloc] >= AT_ONCE_PER_HOST or any(
-                (d.video.id, d.webhook) == (delivery.video.id, delivery.webhook)
-                for d in self.sending.values()
-            ):
-                outbox.save(delivery, clock() + 0.1)
-                continue
-            thread = threading.Thread(target=_send, args=[delivery], daemon=True)
-            self.sending[thread] = delivery
-            thread.start()
+        for video_id, number in outbox.take(free, again_in=2 * webhooks.TIMEOUT_SECONDS):
+            if not (message := outbox.pending(video_id, number)):
+                outbox.drop(video_id, number)
+                records.save_soon(video_id)  # If its hash was evicted, this brings both back.
+            elif self._must_wait(message):
+                outbox.postpone(message, 0.1)
+            else:
+                thread = threading.Thread(target=_send, args=[message], daemon=True)
+                self.sending[thread] = message
+                thread.start()
+
+    def _must_wait(self, message: Message) -> bool:
+        """One slow receiver leaves room for the others, and a video's events keep their order."""
+        hosts = Counter(urlsplit(other.webhook.url).netloc for other in self.sending.values())
+        return hosts[urlsplit(message.webhook.url).netloc] >= AT_ONCE_PER_HOST or any(
+            (other.video.id, other.webhook) == (message.video.id, message.webhook)
+            for other in self.sending.values()
+        )
 
 
-def _send(delivery: Delivery) -> None:
-    status, error = webhooks.send(delivery)
+def _send(message: Message) -> None:
+    with suppress(NotFound):
+        # A site is told only of what will outlast Redis, unless storage itself is the trouble.
+        with suppress(StorageError):
+            records.save(message.video.id)
+        if outbox.pending(message.video.id, message.number) == message:
+            _record(message, *webhooks.send(message, _payload(message)))
+
+
+def _payload(message: Message) -> dict[str, Any]:
+    if message.webhook.style == "zencoder":
+        return views.notification(jobs.of(message.video), message.webhook.profile)
+    return {
+        "type": f"video.{message.event}",
+        "timestamp": view.moment(message.time).isoformat(),
+        "data": view.show(message.video).model_dump(mode="json"),
+    }
+
+
+def _record(message: Message, status: int | None, error: str | None) -> None:
     now = clock()
-    again = next_try(delivery, now) if error else None
-    tries = (*delivery.tries, Try(time=now, status=status, error=error))[-KEPT_TRIES:]
-    state = "pending" if again else "failed" if error else "delivered"
-    outbox.save(delivery.but(tries=tries, state=state), again)
-    log.info("webhook", video=delivery.video.id, type=delivery.event, state=state, error=error)
+    again = next_try(message, now) if error else None
+    tries = (*message.tries, Try(time=now, status=status, error=error))[-KEPT_TRIES:]
+    after = message.but(
+        tries=tries, state="pending" if again else "failed" if error else "delivered"
+    )
+    outbox.save(after, again)
+    log.info("webhook", video=after.video.id, type=after.event, state=after.state, error=error)

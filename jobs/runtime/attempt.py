@@ -4,29 +4,34 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from reelq.base.errors import Stale
 from reelq.packaging.presentation import Presentation
 from reelq.packaging.step_media import SegmentRun, StepMedia
-from reelq.planning.plan import WholePlan
-from reelq.state import videos
+from reelq.planning.chunks import Chunk
+from reelq.planning.plan import Plan
+from reelq.planning.profile import Profile
+from reelq.state import plans, videos
 from reelq.storage import layout, storage
-from reelq.workflow import lifecycle
+from reelq.workflow.output import File, Output, Role
 from reelq.workflow.steps import Step
-from reelq.workflow.video import File, RemoteJob, Role, Slot, Video
+from reelq.workflow.video import Slot, Source, Video
 
 
 @dataclass
 class Attempt:
-    video: Video  # as it was when claimed
+    video: Video  # As it was when the step was claimed, or last noted something.
     slot: Slot
     scratch: Path = field(init=False)
-    work: float = 0  # so far, in seconds of picture
+    work: float = 0  # So far, in seconds of picture.
 
     @property
     def step(self) -> Step:
         return self.slot.step
+
+    @property
+    def output(self) -> Output:
+        return self.video.in_work(self.step.profile)
 
     @property
     def out(self) -> Path:
@@ -34,26 +39,34 @@ class Attempt:
         return self.scratch / "out"
 
     @cached_property
-    def plan(self) -> WholePlan:
-        return videos.load_plan(self.video.id, self.step.profile)
+    def profile(self) -> Profile:
+        return plans.profile(self.video.id, self.output)
 
     @cached_property
-    def stream(self) -> Presentation:
-        stream = videos.snapshot(self.video.id).stream(self.step.profile)
-        assert stream
-        return stream
+    def plan(self) -> Plan:
+        return plans.plan(self.video.id, self.output)
+
+    @cached_property
+    def chunk(self) -> Chunk:
+        return plans.chunk(self.video.id, self.output, self.step.index)
+
+    @cached_property
+    def presentation(self) -> Presentation:
+        """The whole plan, and all that has been made of it. Only the closing steps need this."""
+        return plans.presentation(self.video.id, self.output)
 
     def private_key(self, name: str) -> str:
+        """Where to store a file that viewers must not get."""
         return f"{layout.home(self.video.id)}{self.slot.folder}/{name}"
 
     def read(self, path: str) -> bytes:
         """A file that another step has published."""
         return storage().read(layout.media(self.video) + path)
 
-    def files(self) -> list[str]:
+    def written(self) -> list[str]:
         return [str(path.relative_to(self.out)) for path in self.out.rglob("*") if path.is_file()]
 
-    def output(self, name: str, role: Role, **more: str) -> File:
+    def file(self, name: str, role: Role, *, language: str = "", label: str = "") -> File:
         """Describe a file in `out`."""
         return File(
             name=self.video.public_name(self.step.profile, name),
@@ -61,27 +74,23 @@ class Attempt:
             size=(self.out / name).stat().st_size,
             role=role,
             profile=self.step.profile,
-            **more,
+            language=language,
+            label=label,
         )
 
-    def piece(self, tracks: dict[str, SegmentRun]) -> StepMedia:
+    def media(self, tracks: dict[str, SegmentRun]) -> StepMedia:
         """Describe the segments in `out`."""
-        streamed = self.plan.profile.hls
-        return StepMedia(
-            plan=self.plan.id, folder=self.slot.folder, tracks=tracks, streamed=streamed
-        )
+        return StepMedia(plan=self.plan.id, folder=self.slot.folder, tracks=tracks)
 
-    def _amend(self, amend: Callable[[Video], Video]) -> None:
-        def apply(video: Video, _: float) -> Video:
+    def note(self, amend: Callable[[Video], Video]) -> None:
+        """Record progress that a later attempt can build on, if the step is still ours."""
+
+        def decide(video: Video, _: float) -> Video:
             if video.slots.get(self.step.name) != self.slot:
                 raise Stale
             return amend(video)
 
-        self.video = videos.change(self.video.id, apply)
+        self.video = videos.change(self.video.id, decide)
 
-    def note(self, **changes: Any) -> None:
-        """Record progress that a later attempt can build on."""
-        self._amend(lambda video: video.but(**changes))
-
-    def note_remote(self, job: RemoteJob | None) -> None:
-        self._amend(lambda video: lifecycle.with_remote_job(video, self.step.profile, job))
+    def note_source(self, amend: Callable[[Source], Source]) -> None:
+        self.note(lambda video: video.but(source=amend(video.source)))

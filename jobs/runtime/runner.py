@@ -4,14 +4,14 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps
-from typing import Any
 
+from redis import RedisError
 from rq import get_current_job
 from rq.timeouts import JobTimeoutException
 from structlog.contextvars import bind_contextvars
 
 from jobs.runtime.attempt import Attempt
-from jobs.runtime.interruptions import Signals, heartbeat
+from jobs.runtime.signals import Signals, heartbeat
 from reelq.base.errors import (
     Crash,
     Fault,
@@ -19,58 +19,70 @@ from reelq.base.errors import (
     Later,
     NotFound,
     Stale,
-    storage_fault,
+    StorageError,
+    outage_behind,
 )
 from reelq.log import log
 from reelq.media import process
-from reelq.service import snapshots
+from reelq.service import copies, deletion, records
 from reelq.settings import settings
-from reelq.state import admission, keys, timers, videos
+from reelq.state import admission, fields, videos
+from reelq.state.connection import once_writable, outage_of
+from reelq.state.fields import Fields
 from reelq.storage import layout, storage
 from reelq.storage.scratch import scratch
 from reelq.workflow import lifecycle
+from reelq.workflow.output import Error, State
 from reelq.workflow.result import StepResult
-from reelq.workflow.timeline import Event
-from reelq.workflow.video import Error, State, Video
+from reelq.workflow.timeline import Event, EventType
+from reelq.workflow.video import Video
+
+Work = Callable[[Attempt], StepResult]
 
 
-def step(work: Callable[[Attempt], StepResult]) -> Callable[[str, str, int], str]:
-    """Make an RQ job of `work`. It returns a word for the dashboard, and never raises."""
+def step(work: Work) -> Callable[[str, str, int], str]:
+    """Make an RQ job of `work`. It returns a word for the dashboard."""
 
     @wraps(work)
-    def run(video_id: str, name: str, ticket: int) -> str:
+    def run(video_id: str, name: str, dispatch_id: int) -> str:
         bind_contextvars(video=video_id, step=name)
-        signals, token = Signals(), secrets.token_hex(5)
-        job = get_current_job()
-        worker = (job and job.worker_name) or ""
-
-        def claim(video: Video, now: float) -> Video:
-            return lifecycle.claim(video, name, ticket, token=token, worker=worker, now=now)
-
+        signals = Signals()
         try:
-            video = videos.change(video_id, claim)
+            attempt = once_writable(partial(_claim, video_id, name, dispatch_id))
         except (Stale, NotFound):
             return "stale"
-        attempt = Attempt(video, video.slots[name])
         try:
             with heartbeat(attempt):
                 return _try(work, attempt, signals)
         except (Stale, NotFound):
             log.info("the step is no longer ours")
-            with suppress(OSError):
-                _disown(video)
+            with suppress(StorageError):
+                _disown(attempt.video)
             return "stale"
 
     return run
 
 
-def _try(work: Callable[[Attempt], StepResult], attempt: Attempt, signals: Signals) -> str:
+def _claim(video_id: str, name: str, dispatch_id: int) -> Attempt:
+    job, token = get_current_job(), secrets.token_hex(5)
+    worker = (job and job.worker_name) or ""
+
+    def decide(video: Video, now: float) -> Video:
+        return lifecycle.claim(video, name, dispatch_id, token=token, worker=worker, now=now)
+
+    with suppress(StorageError):  # The step will meet that outage itself, and report it.
+        records.find(video_id)
+    video = videos.change(video_id, decide)
+    return Attempt(video, video.slots[name])
+
+
+def _try(work: Work, attempt: Attempt, signals: Signals) -> str:
     try:
         with scratch() as attempt.scratch, signals.raising():
             attempt.out.mkdir()
             result = work(attempt)
             prefix = f"{layout.media(attempt.video)}{attempt.slot.folder}/"
-            storage().put({prefix + name: attempt.out / name for name in attempt.files()})
+            storage().put({prefix + name: attempt.out / name for name in attempt.written()})
     except (Stale, NotFound):
         raise
     except Later as later:
@@ -82,14 +94,16 @@ def _try(work: Callable[[Attempt], StepResult], attempt: Attempt, signals: Signa
     except Exception as error:
         fault = _as_fault(error)
         log.warning("step failed", code=fault.code, message=fault.message)
-        fail_attempt = partial(lifecycle.fail_attempt, fault=fault, policy=settings().retry_policy)
-        _end(attempt, fail_attempt, _event(attempt, "step_failed").but(error=Error.of(fault)))
+        fail = partial(lifecycle.fail_attempt, fault=fault, policy=settings().retry_policy)
+        _end(attempt, fail, _event(attempt, "step_failed").but(error=Error.of(fault)))
         return fault.code
     # One step of each kind is enough to show how it was done, and keeps the timeline readable.
     is_notable = attempt.step.index == 0 or attempt.slot.failures
     event = _event(attempt, "step_done") if is_notable else None
-    fields = videos.result_fields(attempt.step, result)
-    _end(attempt, partial(lifecycle.complete, result=result), event, fields)
+    made = (
+        fields.of_result(attempt.output.key, attempt.step, result) if attempt.step.profile else {}
+    )
+    _end(attempt, partial(lifecycle.complete, result=result), event, made)
     return "done"
 
 
@@ -97,14 +111,19 @@ def _end(
     attempt: Attempt,
     outcome: Callable[..., Video],
     event: Event | None = None,
-    fields: dict[str, str] | None = None,
+    made: Fields | None = None,
 ) -> None:
     def decide(video: Video, now: float) -> Video:
         return outcome(video, attempt.step.name, attempt.slot.token, now=now)
 
-    video = videos.change(attempt.video.id, decide, fields=fields, event=event)
+    video = once_writable(
+        partial(videos.change, attempt.video.id, decide, more=lambda _: made or {}, event=event)
+    )
     if video.state is not State.TRANSCODING:
-        admission.admit_waiting()  # its place may be free
+        admission.admit_waiting()  # Its place may be free.
+    if video.state.settled:  # Whoever has seen it so must not see it go back with Redis.
+        with suppress(StorageError):
+            records.save(video.id)
 
 
 def _as_fault(error: Exception) -> Fault:
@@ -113,14 +132,16 @@ def _as_fault(error: Exception) -> Fault:
             return error
         case JobTimeoutException():
             return Crash("timed_out", "The step ran past its time limit.")
-        case OSError():
+        case OSError() if outage := outage_behind(error):
             log.warning("storage failed", error=str(error))
-            return storage_fault(error)
+            return outage
+        case RedisError():
+            return outage_of(error)
     log.error("unexpected error", exc_info=error)
     return Crash("internal_error", "The step met an unexpected error; the worker's log has it.")
 
 
-def _event(attempt: Attempt, kind: Any) -> Event:
+def _event(attempt: Attempt, kind: EventType) -> Event:
     last = process.history[-1] if process.history else process.Run("", "")
     return Event(
         type=kind,
@@ -134,7 +155,7 @@ def _event(attempt: Attempt, kind: Any) -> Event:
 
 def _disown(video: Video) -> None:
     """Whatever a late attempt has stored must not stay."""
-    if videos.was_deleted(video):
-        snapshots.purge(video)
+    if copies.shelf(video.id).is_deleted:
+        deletion.delete_files(deletion.Remains.of(video))
     else:
-        timers.start(keys.UNSAVED, video.id, 0)
+        records.save_soon(video.id)

@@ -18,22 +18,22 @@ from reelq.storage import storage
 
 def examine(job: Attempt) -> tuple[str, SourceFacts]:
     """The key of the file that later steps should read, and the facts about it."""
-    original, indexed = job.video.source, job.scratch / "indexed.mkv"
+    original, indexed = job.video.source.key, job.scratch / "indexed.mkv"
     assert original
-    if not job.video.size:
+    if not job.video.source.size:
         raise BadInput(
             "empty_file", "The file is empty. Check that it was saved, then upload it again."
         )
     head = storage().read(original, 0, 4096)
     with storage().readable(original) as location:
-        if head[4:8] == b"ftyp":  # MP4 has its index
+        if head[4:8] == b"ftyp":  # An MP4 has an index of its own.
             if ffmpeg.is_remote(location) and (index := _index_of(job, original)):
                 scanned = scan.scan(str(index), index_only=True)
                 return original, probe.interpret(headers.read(location), *scanned)
             return original, probe.examine(location)
         found, damaged = headers.read(location), None
         if remux.is_needed(found, head):
-            with suppress(ProgramFailed):  # Matroska cannot hold it
+            with suppress(ProgramFailed):  # Matroska cannot hold every codec.
                 damaged = remux.remux(location, found, indexed)
         if damaged is None:
             return original, probe.interpret(found, *scan.scan(location))
@@ -44,12 +44,12 @@ def examine(job: Attempt) -> tuple[str, SourceFacts]:
 
 def _index_of(job: Attempt, key: str) -> Path | None:
     """A copy of an MP4 file with a hole for its packets: it takes no room, and scans the same."""
-    ranges = index_ranges(job.video.size, partial(storage().read, key))
+    ranges = index_ranges(job.video.source.size, partial(storage().read, key))
     if not ranges:
         return None
     hollow = job.scratch / "hollow"
     with hollow.open("wb") as file:
-        file.truncate(job.video.size)
+        file.truncate(job.video.source.size)
         for start, end in ranges:
             file.seek(start)
             file.writelines(storage().stream(key, start, end))
@@ -72,7 +72,9 @@ def one_track(job: Attempt, index: int, until: float | None = None) -> Iterator[
         for start, end in packets:
             os.pwrite(file.fileno(), data[start - first : end - first], start)
 
-    wanted = [packet for packet in scan.places(hollow, index, until) if packet[1] <= job.video.size]
+    wanted = [
+        packet for packet in scan.places(hollow, index, until) if packet[1] <= job.video.source.size
+    ]
     with hollow.open("r+b") as file, ThreadPool(8) as pool:
-        pool.map(fill, reads(wanted, job.video.size), chunksize=1)
+        pool.map(fill, reads(wanted, job.video.source.size), chunksize=1)
     yield ["-nofind_stream_info", *ffmpeg.untrusted(hollow)]

@@ -47,7 +47,9 @@ class DiskFull(Outage):
     status = 507
 
     def __init__(self) -> None:
-        super().__init__("disk_full", "The server is out of disk space.")
+        super().__init__(
+            "disk_full", "The server is out of disk space. Deleting videos frees some."
+        )
 
 
 class RemoteOutage(Outage):
@@ -69,10 +71,20 @@ class Later(Exception):
         self.seconds = seconds
 
 
-def storage_fault(error: OSError) -> Outage:
+class StorageError(OSError):
+    """Storage failed. Any other `OSError` is a bug or a fault of this machine, not an outage."""
+
+
+class NoSuchKey(StorageError, FileNotFoundError):
+    pass
+
+
+def outage_behind(error: OSError) -> Outage | None:
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return DiskFull()
-    return Outage("storage_error", f"Storage failed: {error.strerror or 'see the log'}.")
+    if isinstance(error, StorageError):
+        return Outage("storage_error", f"Storage failed: {error.strerror or 'see the log'}.")
+    return None
 
 
 def no_such_video() -> NotFound:

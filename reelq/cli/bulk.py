@@ -15,13 +15,14 @@ from rich.progress import track
 
 from reelq.base import text, urls
 from reelq.base.errors import BadInput, name_the_fields
+from reelq.cli import service
 from reelq.cli.sheet import Row, rows
 from reelq.log import configure
-from reelq.service import intake, recovery
+from reelq.service import intake
 from reelq.service.order import Order
 from reelq.settings import settings
 from reelq.storage.scratch import scratch
-from reelq.workflow.video import Once
+from reelq.workflow.video import Once, Source
 
 # Folders hold subtitles, pictures and notes too; everything else is given its chance.
 NOT_VIDEO = re.compile(
@@ -35,7 +36,7 @@ def run(source: Path, options: dict[str, Any], *, dry_run: bool) -> None:
     settings().log_level = "warning"
     configure()
     intake.choose_profiles(options["profile"])
-    recovery.require_restored()
+    service.connect()
     entries = list(_folder(source) if source.is_dir() else rows(text.decode(source.read_bytes())))
     counts: Counter[str] = Counter()
     seen: dict[str, Row] = {}
@@ -81,7 +82,7 @@ def _import(
         raise BadInput("invalid_csv", f"{first.where} has the same id for another video")
     order = Order(external_id=row.id or None, name=row.name or None, **options)
     video, profiles = intake.draft(order, name=file.name if file else urls.file_name(url or ""))
-    video = video.but(once=Once(key=key), source_url=url)
+    video = video.but(once=Once(key=key), source=Source(url=url))
     if first is not row or intake.earlier(video.once):
         return "known"
     if dry_run:

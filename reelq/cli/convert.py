@@ -5,16 +5,14 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
-from redis import RedisError
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from reelq import log, view
+from reelq import links, log, view
 from reelq.cli import capacity, pidfile, service, supervisor
 from reelq.service import actions, export, intake, status
 from reelq.service.order import Order
@@ -22,7 +20,8 @@ from reelq.settings import Settings, settings
 from reelq.state import connection, videos
 from reelq.storage import storage
 from reelq.storage.scratch import scratch
-from reelq.workflow.video import Once, State, Video
+from reelq.workflow.output import State
+from reelq.workflow.video import Once, Video
 
 WORK_FOLDER = ".reelq"
 
@@ -34,15 +33,15 @@ def convert(files: Sequence[Path], output: Path, profiles: list[Any], workers: i
     order = Order(profile=profiles)
     if any(profile.remote for profile in intake.choose_profiles(profiles)):
         raise click.ClickException("A remote encoder needs the service; use `reelq import`.")
-    children = [*supervisor.private_redis(), *supervisor.pipeline(workers or capacity.workers())]
     with (
         pidfile.holding(),
         (work / "reelq.log").open("ab") as output_log,
-        supervisor.supervising(children, output_log) as running,
+        supervisor.supervising(supervisor.private_redis(), output_log) as running,
     ):
-        while not _redis_is_up() and not running.stopping:
-            running.pause(0.02)
+        running.wait_for_redis()
+        running.add(supervisor.pipeline(workers or capacity.workers()))
         connection.wait_out_outages()
+        service.connect()
         jobs = {
             _submit(file, order).id: target
             for target, file in targets.items()
@@ -84,16 +83,10 @@ def _use_work_folder(output: Path) -> Path:
         os.environ.pop(name, None)
     os.environ["REELQ_DATA"] = str(output.resolve() / WORK_FOLDER)
     os.environ.setdefault("REELQ_LOG_LEVEL", "warning")
-    os.environ.setdefault("REELQ_MAX_OUTAGE_ATTEMPTS", "5")  # someone is waiting
+    os.environ.setdefault("REELQ_MAX_OUTAGE_ATTEMPTS", "5")  # Someone is waiting.
     settings.cache_clear()
     log.configure()
     return settings().data
-
-
-def _redis_is_up() -> bool:
-    with suppress(RedisError):
-        return settings().redis_socket.exists() and bool(connection.redis().ping())
-    return False
 
 
 def _submit(file: Path, order: Order) -> Video:
@@ -119,7 +112,7 @@ def _follow(jobs: dict[str, Path], running: supervisor.Supervisor) -> int:
     with Progress(
         *columns, console=Console(stderr=True), transient=True, auto_refresh=False
     ) as bar:
-        task = bar.add_task(f"Converting {total} file{'s' * (total > 1)}", total=total)
+        task = bar.add_task(f"Converting {total} {'file' if total == 1 else 'files'}", total=total)
         while jobs and not running.stopping:
             under_way = 0.0
             for video in videos.load_many(list(jobs)[:50]):
@@ -138,17 +131,17 @@ def _write(video: Video, target: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
     if video.state is State.FINISHED:
         _remove_earlier_segments(target)
-        for file in export.files(videos.snapshot(video.id)):
+        for file in export.files(video):
             path = target / file.name
             path.parent.mkdir(exist_ok=True)
             path.unlink(missing_ok=True)
             try:
                 path.hardlink_to(storage().locate(file.key, 1))
-            except OSError:  # a manifest, or a file system without hard links
+            except OSError:  # It is a manifest, or the file system has no hard links.
                 with path.open("wb") as copy:
                     copy.writelines(file.content())
     shown = view.show(video).but(embed_url=None).model_dump_json()
-    document = json.loads(shown.replace(f"{view.play_url(video)}/", ""))
+    document = json.loads(shown.replace(f"{links.play_url(video)}/", ""))
     (target / "video.json").write_text(json.dumps(document, indent=2) + "\n")
     for warning in video.warnings:
         click.echo(f"{video.name}: warning: {warning}", err=True)

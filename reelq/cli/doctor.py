@@ -13,11 +13,14 @@ from reelq.base.urls import redacted
 from reelq.cli import pidfile
 from reelq.media import abilities
 from reelq.planning import catalog
+from reelq.service import deployment
 from reelq.settings import settings
-from reelq.state.connection import redis
-from reelq.storage import storage
+from reelq.state import trust
+from reelq.state.connection import outage_of, redis
+from reelq.storage import scratch, storage
 
 OLDEST_REDIS = (6, 2)
+FULL_BYTES = 2**20  # Less than this is a full disk, however small a reserve has been set.
 
 
 class Problem(Exception):
@@ -32,21 +35,40 @@ def _redis() -> str:
     info = redis().info()
     if tuple(map(int, info["redis_version"].split(".")[:2])) < OLDEST_REDIS:
         raise Problem(f"version {info['redis_version']} is too old; 6.2 is needed")
-    if info.get("maxmemory") and info.get("maxmemory_policy", "").startswith("allkeys"):
-        raise Problem("it may evict videos when it is full; set maxmemory-policy to noeviction")
+    if problem := trust.eviction_problem():
+        raise Problem(problem)
+    try:
+        redis().set("reelq:health", 1, ex=1)
+    except RedisError as error:
+        raise Problem(outage_of(error).message) from None
+    if problem := deployment.problem():
+        raise Problem(problem)
     append_only = "on" if info.get("aof_enabled") else "off"
     address = redacted(settings().redis_address)
     return f"{info['redis_version']} at {address}, append-only file {append_only}"
 
 
+def _require_room(free: float) -> None:
+    if free < max(settings().min_free_bytes, FULL_BYTES):
+        raise Problem(
+            f"the disk is full: only {free / 1e6:,.0f} MB are free, so uploads are refused. "
+            "`reelq delete ID` frees space"
+        )
+
+
+def _data_folder() -> str:
+    """Scratch files and the private Redis are here, wherever storage is."""
+    _require_room(free := scratch.free_bytes())
+    return f"{settings().data}, {free / 1e9:.0f} GB free"
+
+
 def _storage() -> str:
+    free = storage().free_bytes()
+    _require_room(free)
     key = f"doctor-{secrets.token_hex(4)}"
     storage().write(key, b"ok")
     storage().read(key)
     storage().delete(key)
-    free = storage().free_bytes()
-    if free < settings().min_free_bytes:
-        raise Problem(f"only {free / 1e9:.1f} GB are free, so uploads are refused")
     room = f", {free / 1e9:.0f} GB free" if free < float("inf") else ""
     return f"{settings().storage or settings().data / 'storage'} can be written{room}"
 
@@ -81,6 +103,7 @@ def report() -> None:
     checks: dict[str, Callable[[], str]] = {
         "Redis": _redis,
         "storage": _storage,
+        "data folder": _data_folder,
         "ffmpeg": _ffmpeg,
         "encoders": _encoders,
         "filters": _filters,

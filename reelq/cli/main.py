@@ -21,9 +21,15 @@ class Commands(click.Group):
         except Exception as error:
             if type(error).__module__ != "redis.exceptions":
                 raise
-            raise click.ClickException(
-                f"Redis is not answering; is reelq running? ({error})"
-            ) from None
+            raise click.ClickException(_about_redis(error)) from None
+
+
+def _about_redis(error: Any) -> str:
+    from reelq.state.connection import outage_of, refuses_writes
+
+    if refuses_writes(error):
+        return outage_of(error).message
+    return f"Redis is not answering; is reelq running? ({error})"
 
 
 def _setting(flag: str, variable: str, **more: Any) -> Callable[[Any], Any]:
@@ -130,14 +136,38 @@ def import_(source: Path, dry_run: bool, priority: str, profile: tuple[str, ...]
 @data
 def retry(video_id: str | None, failed: bool) -> None:
     """Retry a failed or cancelled video; its finished chunks are kept."""
+    from reelq.cli import service
     from reelq.service import actions
 
     if bool(video_id) == failed:
         raise click.UsageError("Give a video's id, or --failed.")
+    service.connect()
     if video_id:
         click.echo(f"Retrying {actions.retry(video_id).id}.")
     else:
         click.echo(f"Retrying {actions.retry_failed()} videos.")
+
+
+@main.command()
+@click.argument("video_ids", metavar="ID...", nargs=-1, required=True)
+@data
+def delete(video_ids: tuple[str, ...]) -> None:
+    """Delete videos, with their files. This works on a full disk, and while reelq is stopped."""
+    from reelq.cli import upkeep
+
+    upkeep.delete(video_ids)
+
+
+@main.command()
+@click.argument("video_ids", metavar="[ID]...", nargs=-1)
+@click.option("--repair", is_flag=True, help="Make damaged outputs again from the source.")
+@click.option("--read", is_flag=True, help="Also read every segment and compare its checksum.")
+@data
+def verify(video_ids: tuple[str, ...], repair: bool, read: bool) -> None:
+    """Find files that have gone from storage or changed, in these videos or in all."""
+    from reelq.cli import upkeep
+
+    upkeep.verify(video_ids, repair=repair, read=read)
 
 
 @main.command()

@@ -1,28 +1,39 @@
 """`reelq up`: the Procfile's processes, and Redis if none is given."""
 
+import math
 import shutil
 import socket
+import sys
 import urllib.request
 from contextlib import suppress
 from urllib.parse import quote
 
 import click
+from redis import RedisError
 
 from reelq import log
 from reelq.cli import capacity, pidfile, supervisor
 from reelq.cli.supervisor import Child
 from reelq.media import abilities
-from reelq.service import snapshots
+from reelq.service import deployment, recovery
 from reelq.settings import settings
 
 
 def require_programs() -> None:
     chosen = settings()
-    needed = [chosen.ffmpeg, chosen.ffprobe, *["redis-server"] * (not chosen.redis_url)]
+    needed = [chosen.ffmpeg, chosen.ffprobe]
+    if not chosen.redis_url:
+        needed.append("redis-server")
     if missing := [name for name in needed if not shutil.which(name)]:
         raise click.ClickException(f"Install {' and '.join(missing)} first; scripts/setup does.")
     if abilities.is_too_old():
         raise click.ClickException(f"ffmpeg {abilities.version()} is too old; 5.1 is needed.")
+
+
+def connect() -> None:
+    """For commands on videos: wait until Redis belongs to this storage and knows all of it."""
+    deployment.require()
+    recovery.require_restored(patience=math.inf)
 
 
 def _require_port() -> None:
@@ -52,19 +63,19 @@ def greeting() -> str:
 def up(workers: int | None) -> None:
     log.configure()
     require_programs()
-    _ = settings().catalog  # a faulty profiles file stops us here, not in every process
+    _ = settings().catalog  # A faulty profiles file stops us here, not in every process.
     with pidfile.holding():
         _require_port()
-        snapshots.check_format()
         count = capacity.workers() if workers is None else workers
-        children = [
-            *supervisor.private_redis(),
-            Child("web", supervisor.WEB),
-            *supervisor.pipeline(count),
-        ]
-        with supervisor.supervising(children) as running:
+        with supervisor.supervising(supervisor.private_redis()) as running:
+            running.wait_for_redis()
+            with suppress(RedisError):  # Each process checks for itself once Redis is there.
+                deployment.require()
+            running.add([Child("web", supervisor.WEB), *supervisor.pipeline(count)])
             greeted = False
             while not running.stopping:
                 running.pause()
                 if not greeted and (greeted := is_healthy()):
                     click.echo(greeting())
+    if running.was_refused:
+        sys.exit(1)

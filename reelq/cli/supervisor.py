@@ -1,9 +1,12 @@
 """Keep processes running until told to stop, then leave none behind."""
 
 import os
+import secrets
 import signal
+import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,13 +14,19 @@ from dataclasses import dataclass
 from typing import IO
 
 import psutil
+from redis import RedisError
 
+from reelq.base.errors import StorageError
 from reelq.log import log
 from reelq.media.process import die_with_parent
+from reelq.service import deployment, lost_steps
 from reelq.settings import settings
+from reelq.state import queues
+from reelq.state.connection import redis
 
-PYTHON = [sys.executable, "-P", "-m"]  # -P: a worker.py in the current folder is not ours
+PYTHON = [sys.executable, "-P", "-m"]  # With -P, a stray worker.py here is not taken for ours.
 WEB = [*PYTHON, "gunicorn", "-c", "python:webapp.gunicorn", "webapp:create_app()"]
+WORKER = [*PYTHON, "worker"]
 STOP_SECONDS = 8
 
 
@@ -27,6 +36,7 @@ class Child:
     command: list[str]
     process: "subprocess.Popen[bytes] | None" = None
     not_before: float = 0
+    worker_name: str | None = None  # In RQ, of the worker that is running now.
 
 
 def private_redis() -> list[Child]:
@@ -51,7 +61,7 @@ def private_redis() -> list[Child]:
 
 def pipeline(workers: int) -> list[Child]:
     return [
-        *(Child(f"worker.{n + 1}", [*PYTHON, "worker"]) for n in range(workers)),
+        *(Child(f"worker.{n + 1}", WORKER) for n in range(workers)),
         Child("scheduler", [*PYTHON, "scheduler"]),
     ]
 
@@ -59,25 +69,52 @@ def pipeline(workers: int) -> list[Child]:
 class Supervisor:
     def __init__(self, children: list[Child], output: IO[bytes] | None) -> None:
         self.children, self.output = children, output
-        self.stopping = False
+        self.stopping = self.was_refused = False
+
+    def add(self, children: list[Child]) -> None:
+        self.children += children
+        self.tend()
+
+    def wait_for_redis(self) -> None:
+        """For the private one, until it has loaded its data."""
+        while not self.stopping and not settings().redis_url:
+            with suppress(RedisError):
+                if settings().redis_socket.exists() and redis().dbsize() is not None:
+                    return
+            self.pause(0.02)
 
     def tend(self) -> None:
         """Start whatever is not running, at most once a second each."""
         for child in self.children:
             if child.process and child.process.poll() is not None:
-                log.warning("restarting", process=child.name, status=child.process.returncode)
-                _signal_group(child.process, signal.SIGKILL)
-                child.process = None
-            if not child.process and time.monotonic() >= child.not_before:
-                child.not_before = time.monotonic() + 1
-                child.process = subprocess.Popen(
-                    child.command,
-                    stdin=subprocess.DEVNULL,
-                    stdout=self.output,
-                    stderr=self.output,
-                    start_new_session=True,  # Ctrl-C reaches only us, and we stop them in order
-                    preexec_fn=lambda: die_with_parent(signal.SIGTERM),
-                )
+                self._bury(child, child.process)
+            if not (child.process or self.was_refused) and time.monotonic() >= child.not_before:
+                self._start(child)
+
+    def _start(self, child: Child) -> None:
+        child.not_before = time.monotonic() + 1
+        command = child.command
+        if command == WORKER:
+            child.worker_name = f"{socket.gethostname()[:30]}-{child.name}-{secrets.token_hex(3)}"
+            command = [*command, child.worker_name]
+        child.process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=self.output,
+            stderr=self.output,
+            start_new_session=True,  # Ctrl-C reaches only us, and we stop them in order.
+            preexec_fn=lambda: die_with_parent(signal.SIGTERM),
+        )
+
+    def _bury(self, child: Child, process: "subprocess.Popen[bytes]") -> None:
+        _signal_group(process, signal.SIGKILL)
+        child.process = None
+        if process.returncode == deployment.REFUSED_STATUS:
+            self.stopping = self.was_refused = True
+            return
+        log.warning("restarting", process=child.name, status=process.returncode)
+        if child.worker_name:  # On a thread, since Redis may be away and need tending too.
+            threading.Thread(target=_take_back_steps, args=[child.worker_name], daemon=True).start()
 
     def pause(self, seconds: float = 0.1) -> None:
         time.sleep(seconds)
@@ -109,6 +146,12 @@ class Supervisor:
             process.wait()
 
 
+def _take_back_steps(worker_name: str) -> None:
+    with suppress(RedisError, StorageError):  # Then they go back when their leases run out.
+        lost_steps.take_back_from(worker_name)
+        queues.forget_worker(worker_name)
+
+
 def _signal_group(process: "subprocess.Popen[bytes]", number: int) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, number)
@@ -118,7 +161,7 @@ def _signal_group(process: "subprocess.Popen[bytes]", number: int) -> None:
 def supervising(children: list[Child], output: IO[bytes] | None = None) -> Iterator[Supervisor]:
     supervisor = Supervisor(children, output)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, lambda *_: setattr(supervisor, "stopping", True))
     try:
         supervisor.tend()

@@ -6,36 +6,24 @@ from typing import Any
 
 from standardwebhooks import Webhook
 
-from reelq import view
 from reelq.base.errors import Fault
 from reelq.outbound import http
 from reelq.settings import settings
-from reelq.workflow.timeline import Delivery
-from reelq.zencoder import views as zencoder_view
+from reelq.workflow.timeline import Message
 
 TIMEOUT_SECONDS = 15
 
 
-def _payload(delivery: Delivery) -> dict[str, Any]:
-    if delivery.webhook.style != "standard":
-        return zencoder_view.notification(delivery.video, delivery.webhook.profile)
-    return {
-        "type": f"video.{delivery.event}",
-        "timestamp": view.moment(delivery.time).isoformat(),
-        "data": view.show(delivery.video).model_dump(mode="json"),
-    }
-
-
-def send(delivery: Delivery) -> tuple[int | None, str | None]:
+def send(message: Message, payload: dict[str, Any]) -> tuple[int | None, str | None]:
     """The status, if there was an answer, and what went wrong, if anything did."""
-    body, now = json.dumps(_payload(delivery)), datetime.now(UTC)
-    headers = delivery.webhook.headers | {
+    body, now = json.dumps(payload), datetime.now(UTC)
+    headers = message.webhook.headers | {
         "Content-Type": "application/json",
-        "webhook-id": delivery.id,
+        "webhook-id": message.id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(settings().webhook_secret).sign(delivery.id, now, body),
+        "webhook-signature": Webhook(settings().webhook_secret).sign(message.id, now, body),
     }
-    url = delivery.webhook.url
+    url = message.webhook.url
     try:
         with http.request(
             "POST", url, data=body, headers=headers, timeout=TIMEOUT_SECONDS

@@ -6,8 +6,8 @@ from reelq.packaging.presentation import Presentation, Track
 from reelq.planning.plan import LEAD_SECONDS
 
 
-def manifest(stream: Presentation) -> str:
-    plan = stream.plan
+def manifest(presentation: Presentation) -> str:
+    plan = presentation.plan
     root = Element(
         "MPD",
         xmlns="urn:mpeg:dash:schema:mpd:2011",
@@ -19,29 +19,29 @@ def manifest(stream: Presentation) -> str:
     period = SubElement(root, "Period", id="0", start="PT0S")
     if plan.rungs:
         group = SubElement(period, "AdaptationSet", mimeType="video/mp4", segmentAlignment="true")
-        for rung, lane in zip(plan.rungs, stream.rungs, strict=True):
+        for rung, track in zip(plan.rungs, presentation.rungs, strict=True):
             size = {"width": str(rung.width), "height": str(rung.height)}
-            _representation(group, lane, size | {"frameRate": str(plan.rate)})
-    for sound, lane in zip(plan.sounds, stream.sounds, strict=True):
+            _representation(group, track, size | {"frameRate": str(plan.rate)})
+    for sound, track in zip(plan.sounds, presentation.sounds, strict=True):
         language = sound.source.language
         group = SubElement(period, "AdaptationSet", mimeType="audio/mp4", lang=language)
-        _representation(group, lane, {"audioSamplingRate": str(sound.sample_rate)})
+        _representation(group, track, {"audioSamplingRate": str(sound.sample_rate)})
     return tostring(root, encoding="unicode", xml_declaration=True)
 
 
-def _representation(group: Element, lane: Track, traits: dict[str, str]) -> None:
-    track = lane.first
-    identity = {"id": lane.name, "codecs": track.codec, "bandwidth": str(lane.peak_bitrate)}
+def _representation(group: Element, track: Track, traits: dict[str, str]) -> None:
+    first = track.first
+    identity = {"id": track.name, "codecs": first.codec, "bandwidth": str(track.peak_bitrate)}
     listing = SubElement(
         SubElement(group, "Representation", identity | traits),
         "SegmentList",
-        timescale=str(track.timescale),
-        presentationTimeOffset=str(LEAD_SECONDS * track.timescale),
+        timescale=str(first.timescale),
+        presentationTimeOffset=str(LEAD_SECONDS * first.timescale),
     )
-    SubElement(listing, "Initialization", sourceURL=lane.init_path)
+    SubElement(listing, "Initialization", sourceURL=track.init_path)
     timeline = SubElement(listing, "SegmentTimeline")
-    time = track.start
-    for part in lane.parts:
-        SubElement(timeline, "S", t=str(time), d=str(part.segment.ticks))
-        SubElement(listing, "SegmentURL", media=part.path)
-        time += part.segment.ticks
+    time = first.start
+    for ref in track.segments:
+        SubElement(timeline, "S", t=str(time), d=str(ref.segment.ticks))
+        SubElement(listing, "SegmentURL", media=ref.path)
+        time += ref.segment.ticks

@@ -3,12 +3,18 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from reelq.packaging.presentation import Presentation, Track
 from reelq.planning.chunks import SEGMENT_SECONDS
-from reelq.workflow.video import File
 
-Namer = Callable[[str], str]
+Namer = Callable[[str], str]  # Turns an output's name for a file into its name in URLs.
+
+
+class TextTrack(NamedTuple):
+    name: str  # Of its WebVTT file.
+    language: str
+    label: str
 
 
 def _text(*lines: str) -> str:
@@ -23,41 +29,53 @@ def _distinct(labels: list[str]) -> list[str]:
     return [f"{label} {n + 1}" if label in labels[:n] else label for n, label in enumerate(labels)]
 
 
-def master(streams: Sequence[tuple[Presentation, Namer]], captions: Sequence[File] = ()) -> str:
-    variants = (line for stream, named in streams for line in _variants(stream, captions, named))
+def master(
+    presentations: Sequence[tuple[Presentation, Namer]], captions: Sequence[TextTrack] = ()
+) -> str:
+    variants = (
+        line
+        for presentation, named in presentations
+        for line in _variants(presentation, captions, named)
+    )
     return _text("#EXT-X-INDEPENDENT-SEGMENTS", *variants)
 
 
-def _variants(stream: Presentation, captions: Sequence[File], named: Namer) -> list[str]:
-    plan, sounds, group = stream.plan, stream.sounds, f'"{stream.plan.profile.name}-sound"'
+def _variants(presentation: Presentation, captions: Sequence[TextTrack], named: Namer) -> list[str]:
+    plan, sounds, group = (
+        presentation.plan,
+        presentation.sounds,
+        f'"{presentation.plan.profile.name}-sound"',
+    )
     lines = []
-    for number, (sound, lane) in enumerate(zip(plan.sounds, sounds, strict=True)):
+    for number, (sound, track) in enumerate(zip(plan.sounds, sounds, strict=True)):
         language = sound.source.language
         lines.append(
             f"#EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID={group},NAME={_quoted(language)},"
             f'LANGUAGE="{language}",DEFAULT={"NO" if number else "YES"},'
-            f'AUTOSELECT=YES,CHANNELS="{sound.channels}",URI="{named(lane.name)}.m3u8"'
+            f'AUTOSELECT=YES,CHANNELS="{sound.channels}",URI="{named(track.name)}.m3u8"'
         )
     lines += [
         f'#EXT-X-MEDIA:TYPE=SUBTITLES,GROUP-ID="text",NAME={_quoted(label)},'
         f'LANGUAGE="{text.language}",DEFAULT=NO,AUTOSELECT=YES,URI="{named(text.name)}.m3u8"'
         for text, label in zip(captions, _distinct([text.label for text in captions]), strict=True)
     ]
-    groups = f",AUDIO={group}" * bool(sounds) + ',SUBTITLES="text"' * bool(captions)
-    peak = max((lane.peak_bitrate for lane in sounds), default=0)
-    mean = max((lane.mean_bitrate for lane in sounds), default=0)
-    sound_codecs = [lane.first.codec for lane in sounds[:1]]
-    for rung, lane in zip(plan.rungs, stream.rungs, strict=True):
-        headroom = 1 if stream.complete else 1.5  # later chunks may peak higher
+    groups = f",AUDIO={group}" if sounds else ""
+    if captions:
+        groups += ',SUBTITLES="text"'
+    peak = max((track.peak_bitrate for track in sounds), default=0)
+    mean = max((track.mean_bitrate for track in sounds), default=0)
+    sound_codecs = [track.first.codec for track in sounds[:1]]
+    for rung, track in zip(plan.rungs, presentation.rungs, strict=True):
+        headroom = 1 if presentation.complete else 1.5  # Later chunks may peak higher.
         lines += [
-            f"#EXT-X-STREAM-INF:BANDWIDTH={int(lane.peak_bitrate * headroom) + peak},"
-            f"AVERAGE-BANDWIDTH={lane.mean_bitrate + mean},"
-            f'CODECS="{",".join([lane.first.codec, *sound_codecs])}",'
+            f"#EXT-X-STREAM-INF:BANDWIDTH={int(track.peak_bitrate * headroom) + peak},"
+            f"AVERAGE-BANDWIDTH={track.mean_bitrate + mean},"
+            f'CODECS="{",".join([track.first.codec, *sound_codecs])}",'
             f"RESOLUTION={rung.width}x{rung.height},FRAME-RATE={float(plan.rate):.3f}{groups}",
-            f"{named(lane.name)}.m3u8",
+            f"{named(track.name)}.m3u8",
         ]
     if not plan.rungs:
-        alternatives = f",AUDIO={group}" * (len(sounds) > 1)
+        alternatives = f",AUDIO={group}" if len(sounds) > 1 else ""
         lines = lines if alternatives else []
         lines += [
             f"#EXT-X-STREAM-INF:BANDWIDTH={peak},AVERAGE-BANDWIDTH={mean},"
@@ -67,31 +85,33 @@ def _variants(stream: Presentation, captions: Sequence[File], named: Namer) -> l
     return lines
 
 
-def media(stream: Presentation, lane: Track) -> str:
+def media(presentation: Presentation, track: Track) -> str:
     """While chunks are still to come this is an event: it grows, and plays from its start."""
-    plan = stream.plan
+    plan = presentation.plan
     longest = max(
         (end - start for chunk in plan.chunks for start, end in chunk.segments), default=0
     )
     target = max(round(plan.time_of(longest)), SEGMENT_SECONDS + 1)
-    ready = math.inf if stream.complete else stream.seconds_ready - 0.001
-    lines = [
-        f"#EXT-X-TARGETDURATION:{target}",
-        f"#EXT-X-PLAYLIST-TYPE:{'VOD' if stream.complete else 'EVENT'}",
-        *["#EXT-X-START:TIME-OFFSET=0"] * (not stream.complete),
-        f'#EXT-X-MAP:URI="{lane.init_path}"',
-    ]
+    ready = math.inf if presentation.complete else presentation.seconds_ready - 0.001
+    lines = [f"#EXT-X-TARGETDURATION:{target}"]
+    if presentation.complete:
+        lines.append("#EXT-X-PLAYLIST-TYPE:VOD")
+    else:
+        lines += ["#EXT-X-PLAYLIST-TYPE:EVENT", "#EXT-X-START:TIME-OFFSET=0"]
+    lines.append(f'#EXT-X-MAP:URI="{track.init_path}"')
     elapsed = 0.0
-    for part in lane.parts:
-        if elapsed >= ready:  # no track may run ahead of the others
+    for ref in track.segments:
+        if elapsed >= ready:  # No track may run ahead of the others.
             break
-        lines += [f"#EXTINF:{part.seconds:.6f},", part.path]
-        elapsed += part.seconds
-    return _text(*lines, *["#EXT-X-ENDLIST"] * stream.complete)
+        lines += [f"#EXTINF:{ref.seconds:.6f},", ref.path]
+        elapsed += ref.seconds
+    if presentation.complete:
+        lines.append("#EXT-X-ENDLIST")
+    return _text(*lines)
 
 
-def subtitles(stream: Presentation, text: File) -> str:
-    seconds = stream.plan.seconds
+def subtitles(presentation: Presentation, text: TextTrack) -> str:
+    seconds = presentation.plan.seconds
     return _text(
         f"#EXT-X-TARGETDURATION:{math.ceil(seconds)}",
         "#EXT-X-PLAYLIST-TYPE:VOD",

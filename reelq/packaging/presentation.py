@@ -1,12 +1,13 @@
-"""One profile's segments so far, in playing order: what manifests, checks and files read."""
+"""One output's segments so far, in playing order: what manifests, checks and downloads read."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from reelq.packaging.step_media import Segment, SegmentRun, StepMedia
 from reelq.planning.plan import WholePlan
-from reelq.workflow.steps import Kind, step_name
 
 
 class SegmentRef(NamedTuple):
@@ -20,84 +21,87 @@ class Track:
     """A rung or a sound, across the steps that made it."""
 
     name: str
-    pieces: list[StepMedia]
+    media: list[StepMedia]
 
     @property
     def first(self) -> SegmentRun:
-        return self.pieces[0].tracks[self.name]
+        return self.media[0].tracks[self.name]
 
     @property
     def init_path(self) -> str:
-        return self.pieces[0].init_path(self.name)
+        return self.media[0].init_path(self.name)
 
-    @property
-    def parts(self) -> list[SegmentRef]:
+    @cached_property
+    def segments(self) -> list[SegmentRef]:
+        timescale = self.first.timescale
         return [
-            SegmentRef(
-                piece.segment_path(self.name, n), segment, segment.ticks / self.first.timescale
-            )
-            for piece in self.pieces
-            for n, segment in enumerate(piece.tracks[self.name].segments)
+            SegmentRef(media.segment_path(self.name, number), segment, segment.ticks / timescale)
+            for media in self.media
+            for number, segment in enumerate(media.tracks[self.name].segments)
         ]
 
     @property
+    def seconds(self) -> float:
+        return sum(ref.seconds for ref in self.segments)
+
+    @property
     def peak_bitrate(self) -> int:
-        return max(int(part.segment.size * 8 / part.seconds) + 1 for part in self.parts)
+        return max(int(ref.segment.size * 8 / ref.seconds) + 1 for ref in self.segments)
 
     @property
     def mean_bitrate(self) -> int:
-        parts = self.parts
-        return int(sum(part.segment.size for part in parts) * 8 / sum(p.seconds for p in parts))
+        return int(sum(ref.segment.size for ref in self.segments) * 8 / self.seconds)
 
 
 @dataclass(frozen=True)
 class Presentation:
     plan: WholePlan
-    chunks: list[StepMedia]  # without a gap from the first
-    sound_pieces: list[StepMedia]
+    # One entry for each chunk and sound part of the plan, which is None until it is made.
+    all_chunks: Sequence[StepMedia | None]
+    all_sound_parts: Sequence[StepMedia | None]
 
-    @classmethod
-    def of(cls, plan: WholePlan, pieces: Mapping[str, StepMedia]) -> "Presentation":
-        def unbroken(kind: Kind, count: int) -> list[StepMedia]:
-            found = []
-            for index in range(count):
-                piece = pieces.get(step_name(plan.profile.name, kind, index))
-                if not piece or piece.plan != plan.id:
-                    break
-                found.append(piece)
-            return found
+    @cached_property
+    def chunks(self) -> list[StepMedia]:
+        """Those that follow each other from the start without a gap."""
+        return list(filter(None, itertools.takewhile(bool, self.all_chunks)))
 
-        chunks = unbroken(Kind.CHUNK, len(plan.chunks))
-        return cls(plan, chunks, unbroken(Kind.SOUND, len(plan.sound_parts)))
+    @cached_property
+    def sound_parts(self) -> list[StepMedia]:
+        return list(filter(None, itertools.takewhile(bool, self.all_sound_parts)))
+
+    @property
+    def made(self) -> list[StepMedia]:
+        return list(filter(None, (*self.all_chunks, *self.all_sound_parts)))
 
     @property
     def playable(self) -> bool:
-        has_sound = len(self.sound_pieces) >= len(self.plan.sounds)
+        has_sound = len(self.sound_parts) >= len(self.plan.sounds)
         return has_sound and bool(self.chunks or not self.plan.chunks)
 
     @property
     def complete(self) -> bool:
-        planned = len(self.plan.chunks), len(self.plan.sound_parts)
-        return (len(self.chunks), len(self.sound_pieces)) == planned
+        return all(self.all_chunks) and all(self.all_sound_parts)
 
     @property
     def seconds_ready(self) -> float:
-        lanes = (*self.rungs[:1], *self.sounds)
-        return min(sum(part.seconds for part in lane.parts) for lane in lanes)
+        return min(track.seconds for track in (*self.rungs[:1], *self.sounds))
 
-    @property
+    @cached_property
     def rungs(self) -> list[Track]:
         return [Track(rung.name, self.chunks) for rung in self.plan.rungs]
 
-    @property
+    @cached_property
     def sounds(self) -> list[Track]:
         return [
-            Track(sound.name, [piece for piece in self.sound_pieces if sound.name in piece.tracks])
+            Track(sound.name, [media for media in self.sound_parts if sound.name in media.tracks])
             for sound in self.plan.sounds
         ]
 
     @property
     def paths(self) -> list[str]:
         """Every stored file that a player may ask for."""
-        lanes = (*self.rungs, *self.sounds)
-        return [path for lane in lanes for path in (lane.init_path, *(p.path for p in lane.parts))]
+        return [
+            path
+            for track in (*self.rungs, *self.sounds)
+            for path in (track.init_path, *(ref.path for ref in track.segments))
+        ]

@@ -1,4 +1,4 @@
-"""The segments that chunk and sound steps leave in storage."""
+"""The segments that a chunk or sound step leaves in storage."""
 
 from reelq.base.record import Record
 
@@ -10,12 +10,12 @@ class Segment(Record):
 
 
 class SegmentRun(Record):
-    """The segments that one step made for one rung or sound."""
+    """The segments that one step made for one track."""
 
     codec: str
-    setup: int  # a checksum of the decoder's parameters
+    setup: int  # A checksum of the decoder's parameters.
     timescale: int
-    start: int  # ticks
+    start: int  # In ticks.
     segments: tuple[Segment, ...]
 
     @property
@@ -24,13 +24,14 @@ class SegmentRun(Record):
 
 
 class StepMedia(Record):
-    """What a chunk or sound step left in storage."""
-
-    plan: str
+    plan: str  # The id of the plan that it was made from.
     folder: str
     tracks: dict[str, SegmentRun]
-    streamed: bool  # otherwise it goes once the file is assembled
-    blank: bool = False  # nothing of the source could be decoded here
+    blank: bool = False  # Nothing of the source could be decoded here.
+
+    @property
+    def size(self) -> int:
+        return sum(segment.size for run in self.tracks.values() for segment in run.segments)
 
     def init_path(self, track: str) -> str:
         return f"{self.folder}/{track}.mp4"

@@ -79,6 +79,7 @@ class Profile(Options):
     watermark: Watermark | None = None
     stills: Stills | None = None
     steps: tuple[Annotated[str, Field(pattern=r"^[\w.]+:\w+$")], ...] = ()
+    optional: bool = Field(False, description="The video does not wait for it, or fail with it.")
     remote: bool = False
     local_after: float | None = Field(None, ge=0, le=1e7)
 
@@ -116,4 +117,12 @@ class Profile(Options):
         return self
 
 
-_REMOTE_OPTIONS = {"name", "remote", "local_after", "quality", "max_width", "max_height"}
+_REMOTE_OPTIONS = {
+    "name",
+    "optional",
+    "remote",
+    "local_after",
+    "quality",
+    "max_width",
+    "max_height",
+}

@@ -1,59 +1,60 @@
-"""What a user can do to a video that exists."""
+"""What a user can do to a video that exists. `deletion.py` has the last thing."""
 
 import secrets
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from reelq.base import text
-from reelq.base.errors import BadInput, Conflict, NotFound
+from reelq.base.errors import BadInput, Conflict, NotFound, Outage, Stale
 from reelq.media.probe import language_tag
 from reelq.packaging import captions
-from reelq.service import intake, snapshots
+from reelq.planning.profile import Profile
+from reelq.service import intake, records
 from reelq.service.order import Choices
-from reelq.state import admission, listing, videos
+from reelq.state import admission, fields, listing, plans, videos
 from reelq.storage import layout, storage
-from reelq.workflow import lifecycle, steps
-from reelq.workflow.video import File, State, Video
+from reelq.workflow import changes
+from reelq.workflow.output import File, State
+from reelq.workflow.video import Video
 
-LAST_SWEEP_SECONDS = 60  # by then any worker that was writing has noticed
 
-
-def _saved(video: Video) -> Video:
-    """What a user was told is done must outlast Redis."""
-    with suppress(OSError):  # the scheduler keeps trying
-        snapshots.save(video.id)
+def _change(
+    video_id: str, decide: Callable[[Video], Video], profiles: Sequence[Profile] = ()
+) -> Video:
+    video = records.change(
+        video_id,
+        lambda video, _: decide(video),
+        more=lambda video: fields.of_profiles(video, profiles),
+    )
     admission.admit_waiting()
     return video
 
 
-def cancel(video_id: str) -> Video:
-    return _saved(videos.change(video_id, lifecycle.cancel))
+def cancel(video_id: str, profile: str | None = None) -> Video:
+    return _change(video_id, lambda video: changes.cancel(video, profile))
 
 
-def retry(video_id: str) -> Video:
-    return _saved(videos.change(video_id, lambda video, _: lifecycle.retry(video)))
+def retry(video_id: str, profile: str | None = None) -> Video:
+    return _change(video_id, lambda video: changes.retry(video, profile))
 
 
 def retry_failed() -> int:
     count = 0
     for video_id in listing.ids_in(State.FAILED):
         with suppress(Conflict, NotFound):
-            videos.change(video_id, lambda video, _: lifecycle.retry(video))
+            retry(video_id)
             count += 1
-    admission.admit_waiting()
     return count
-
-
-def delete(video_id: str) -> None:
-    snapshots.purge(videos.remove(video_id, LAST_SWEEP_SECONDS))
 
 
 def add_profiles(video_id: str, choices: Choices) -> Video:
     profiles = intake.choose_profiles(choices)
+    return _change(video_id, lambda video: changes.add_outputs(video, profiles), profiles)
 
-    def add(video: Video, _: float) -> Video:
-        return lifecycle.add_profiles(video, [steps.first_step(p, video.size) for p in profiles])
 
-    return _saved(videos.change(video_id, add, fields=videos.profile_fields(profiles)))
+def remake(video: Video, name: str) -> Video:
+    profile = plans.profile(video.id, video.outputs[name])
+    return _change(video.id, lambda video: changes.remake(video, profile), [profile])
 
 
 def add_captions(video_id: str, data: bytes, language: str, label: str | None) -> Video:
@@ -63,7 +64,7 @@ def add_captions(video_id: str, data: bytes, language: str, label: str | None) -
     if not (cues := captions.parse(text.decode(data))):
         raise BadInput("invalid_captions", "The file holds no SRT or WebVTT captions.")
     content, name = captions.webvtt(cues).encode(), f"captions-{tag}.vtt"
-    output = File(
+    file = File(
         name=name,
         path=f"captions-{secrets.token_hex(4)}/{name}",
         size=len(content),
@@ -71,7 +72,11 @@ def add_captions(video_id: str, data: bytes, language: str, label: str | None) -
         language=tag,
         label=label or tag,
     )
-
-    video = videos.change(video_id, lambda video, _: video.but(arriving=output.path))
-    storage().write(layout.media(video) + output.path, content)
-    return _saved(videos.change(video_id, lambda v, _: v.but(outputs=v.outputs | {name: output})))
+    records.find(video_id)
+    video = videos.change(video_id, lambda video, now: changes.expect_file(video, file, now))
+    storage().write(layout.media(video) + file.path, content)
+    try:
+        return _change(video_id, lambda video: changes.add_captions(video, file))
+    except Stale:
+        records.save_soon(video_id)
+        raise Outage("unavailable", "Redis lost data during this request. Try again.") from None

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from reelq.service.manifests import combined, manifests
-from reelq.state.videos import Snapshot
+from reelq.service import manifests
+from reelq.state import plans
 from reelq.storage import layout, storage
+from reelq.workflow.video import Video
 
 
-class File(NamedTuple):
+class Exported(NamedTuple):
     name: str
     profile: str
-    role: str  # an output's role, "hls" or "playlist"
+    role: str  # A file's role, "hls" or "playlist".
     key: str = ""
     text: bytes = b""
 
@@ -22,17 +23,18 @@ class File(NamedTuple):
         return storage().stream(self.key) if self.key else iter([self.text])
 
 
-def files(snapshot: Snapshot) -> list[File]:
+def files(video: Video) -> list[Exported]:
     """Manifests come last, each after what it names, so a copy never plays half-made."""
-    video = snapshot.video
     prefix = layout.media(video)
-    found = [File(o.name, o.profile, o.role, prefix + o.path) for o in video.outputs.values()]
-    for stream in snapshot.streams(video.streams):
-        profile = stream.plan.profile.name
-        found += [File(path, profile, "hls", prefix + path) for path in stream.paths]
-        written = reversed(manifests(video, stream).items())
-        found += [File(name, profile, "hls", text=write().encode()) for name, write in written]
+    checked = [output for output in video.outputs.values() if output.checked]
+    stored = [*(file for output in checked for file in output.published), *video.captions.values()]
+    found = [Exported(file.name, file.profile, file.role, prefix + file.path) for file in stored]
+    for output in (output for output in checked if output.hls):
+        presentation = plans.presentation(video.id, output)
+        found += [Exported(path, output.name, "hls", prefix + path) for path in presentation.paths]
+        for name, write in reversed(manifests.of_output(video, output, presentation).items()):
+            found.append(Exported(name, output.name, "hls", text=write().encode()))
     for name, folders in video.playlists.items():
-        text = combined(video, snapshot.streams(folders), folders)
-        found.append(File(name, name, "playlist", text=text.encode()))
+        text = manifests.combined(video, folders)
+        found.append(Exported(name, name, "playlist", text=text.encode()))
     return found

@@ -9,18 +9,27 @@ from pathlib import Path
 from redis import RedisError
 
 from reelq.base import urls
-from reelq.base.errors import BadInput, Conflict, DiskFull, TooLarge
+from reelq.base.errors import (
+    BadInput,
+    Conflict,
+    DiskFull,
+    NotFound,
+    StorageError,
+    TooLarge,
+    no_such_video,
+)
 from reelq.log import log
 from reelq.media import abilities
 from reelq.planning import catalog
 from reelq.planning.profile import Profile
-from reelq.service import snapshots
+from reelq.service import copies, records, recovery
 from reelq.service.order import Choices, Order
 from reelq.settings import settings
-from reelq.state import admission, keys, listing, timers, videos
+from reelq.state import admission, fields, hashes, keys, listing, timers, videos
+from reelq.state.fields import Fields
+from reelq.state.lineage import FIRST_COPY
 from reelq.storage import layout, scratch, storage
-from reelq.workflow import steps
-from reelq.workflow.steps import Kind
+from reelq.workflow.output import Need, Output
 from reelq.workflow.video import Destination, Once, Video, Webhook
 
 
@@ -40,6 +49,8 @@ def draft(order: Order, *, name: str = "", base_url: str = "") -> tuple[Video, l
 def new_video(order: Order, profiles: Sequence[Profile], name: str, base_url: str) -> Video:
     buckets = settings().allow_buckets
     webhooks, destinations = [], []
+    if all(profile.optional for profile in profiles):
+        raise BadInput("invalid_profile", "profile.optional: at least one profile must not be")
     if order.webhook_url:
         webhooks.append(Webhook(url=urls.check(order.webhook_url, "webhook_url")))
     if order.destination:
@@ -56,7 +67,7 @@ def new_video(order: Order, profiles: Sequence[Profile], name: str, base_url: st
         play_key=secrets.token_hex(16),
         created_at=time.time(),
         name=(order.name or name)[:500].encode(errors="replace").decode(),
-        profiles=tuple(profile.name for profile in profiles),
+        outputs={profile.name: Output.of(profile, Need.REQUIRED) for profile in profiles},
         priority=order.priority,
         private=order.private,
         external_id=order.external_id,
@@ -90,42 +101,71 @@ def digest(text: str) -> str:
 
 def earlier(once: Once | None) -> Video | None:
     """The video that this request has already made."""
-    if not (once and (video_id := listing.id_for_once(once.key))):
+    if not once:
         return None
-    video = videos.load(video_id)
+    recovery.require_restored()
+    if not (video_id := listing.id_for_once(once.key)):
+        return None
+    try:
+        video = records.find(video_id)
+    except NotFound:
+        hashes.release_key(once.key, video_id)
+        return None
     if video.once != once:
         raise Conflict("key_reused", "This key was already used for a different request.")
     return video
 
 
-def accept(video: Video, profiles: Sequence[Profile], file: Path | None = None) -> Video:
-    """The source is `file`, which is moved away, or else the video's URL or blocks."""
-    if repeat := earlier(video.once) or next(iter(videos.load_many([video.id])), None):
+def accept(
+    video: Video, profiles: Sequence[Profile], file: Path | None = None, more: Fields | None = None
+) -> Video:
+    """The source is `file`, which is moved away, or else the video's URL or blocks.
+
+    `more` has further fields for the video's hash.
+    """
+    if repeat := _repeat_of(video):
         return repeat
     timers.start(keys.UNCLAIMED, video.id, settings().keep_uploads_hours * 3600)
+    key = f"{layout.home(video.id)}upload/source"
     if file:
-        video = video.but(source=f"{layout.home(video.id)}upload/source", size=file.stat().st_size)
-        todo = [steps.first_step(profile, video.size) for profile in profiles]
-    else:
-        todo = [steps.moving(Kind.FETCH, video.size or settings().max_bytes)]
-    delivery = [steps.moving(Kind.DELIVER, settings().max_bytes)] if video.destinations else []
-    video = video.but(todo=(*todo, *delivery))
-    snapshot = videos.first_snapshot(video, profiles)
+        video = video.but(source=video.source.but(key=key, size=file.stat().st_size))
+    content = fields.of_new_video(video, profiles) | (more or {})
     try:
-        if file and video.source:
-            storage().put({video.source: file})
-        snapshots.write(snapshot)
-        winner = videos.create(video, snapshot)
-    except (OSError, RedisError):
-        # The caller hears of it and will send it again, so this one must not come to life.
-        storage().delete(layout.home(video.id) if file else layout.snapshot(video.id))
+        if file:
+            storage().put({key: file})
+        copies.write(video.id, FIRST_COPY, content)
+    except StorageError:
+        if file:
+            storage().delete(layout.records(video.id), layout.home(video.id))
         raise
-    if winner != video.id:
-        storage().delete(layout.home(video.id))
-        return earlier(video.once) or videos.load(winner)
-    log.info("accepted", video=video.id, bytes=video.size)
+    while not _created(video, content):
+        if repeat := _repeat_of(video):
+            if repeat.id != video.id:
+                storage().delete(layout.records(video.id), layout.home(video.id))
+            return repeat
+    log.info("accepted", video=video.id, bytes=video.source.size)
     try:
         admission.admit_waiting()
     except RedisError:
         log.warning("left for the scheduler to start", video=video.id)
-    return video
+    return fields.video_in(content)
+
+
+def _created(video: Video, content: Fields) -> bool:
+    try:
+        return hashes.put(content, copies=FIRST_COPY, replacing=None)
+    except RedisError:
+        # Redis may have made the video all the same, so the source must stay. If it has not, the
+        # caller will send the video again, and this one must not come back from storage.
+        storage().delete(f"{layout.records(video.id)}{FIRST_COPY}.json")
+        raise
+
+
+def _repeat_of(video: Video) -> Video | None:
+    """It is saved before it is acknowledged, since the first request may have failed half way."""
+    if video.source.upload and copies.shelf(video.id).is_deleted:
+        raise no_such_video()
+    found = next(iter(videos.load_many([video.id])), None) or earlier(video.once)
+    if found:
+        records.save(found.id)
+    return found

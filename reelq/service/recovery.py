@@ -1,92 +1,112 @@
-"""Fill Redis from storage when it has lost videos."""
+"""Compare all of Redis with storage, after it may have lost data or come back with older data."""
 
 import itertools
-import secrets
+import math
+import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from multiprocessing.pool import ThreadPool
+from typing import TypeVar
 
-from redis import ResponseError
+from redis import RedisError
 
-from reelq.base.errors import Outage
+from reelq.base.errors import NotFound, Outage, StorageError
 from reelq.log import log
-from reelq.service import snapshots, tokens
+from reelq.service import copies, deployment, records, tokens
+from reelq.service.copies import DELETED, Shelf
 from reelq.settings import settings
-from reelq.state import keys, timers, videos
-from reelq.state.connection import redis
+from reelq.state import hashes, keys, timers, trust, upgrade
+from reelq.state.connection import clock, redis
 from reelq.storage import layout, storage
-from reelq.workflow.video import State
 
-# Versions handed out since the copy was made must not be handed out again.
-_VERSION_LEAP = 10_000
-_PATIENCE = 3  # seconds
-_TIDIED_AFTER = 3600  # seconds; a video that settled since may still have leftovers
-
-
-def restore(video_id: str) -> bool:
-    """False if no video was ever accepted under this id."""
-    try:
-        snapshot = snapshots.read(video_id)
-    except FileNotFoundError:
-        return False
-    video = snapshot.video
-    if not video.state.settled:  # whatever ran has lost its lease; what was done stays done
-        video = video.but(
-            lock_version=video.lock_version + _VERSION_LEAP,
-            state=State.PENDING,
-            admitted=False,
-            todo=(*(slot.step for slot in video.slots.values()), *video.todo),
-            slots={},
-        )
-    fields = {k: v for k, v in snapshot.fields.items() if not k.startswith("running:")}
-    snapshot = snapshot._replace(fields=fields)
-    if videos.create(video, snapshot) != video.id:  # its key has been used again meanwhile
-        videos.create(video.but(once=None), snapshot)
-    if (video.settled_at or 0) > time.time() - _TIDIED_AFTER:
-        timers.start(keys.UNSAVED, video_id, 0)
-    return True
+T = TypeVar("T")
+_TURN_SECONDS = 5  # A restore that is silent for this long has died, and another may begin.
+_BATCH = 1000
+_AT_ONCE = 4  # Videos being read from storage.
 
 
-def require_restored() -> None:
-    """Until then a video would seem not to exist, so a delete would not stay done."""
-    deadline = time.monotonic() + _PATIENCE
-    while not redis().exists(keys.RESTORED):
+def require_restored(patience: float = 3) -> None:
+    """For answers that rest on what Redis does not have: lists, and keys that find nothing."""
+    deadline = time.monotonic() + patience
+    helper = None
+    while not trust.is_restored():
         if time.monotonic() > deadline:
             raise Outage("restoring", "Videos are being restored from storage.", retry_after=5)
-        restore_lost()
+        if patience == math.inf:
+            restore_if_needed()
+        elif not (helper and helper.is_alive()):  # There may be no scheduler to do it.
+            helper = threading.Thread(target=_restore_quietly, daemon=True)
+            helper.start()
         time.sleep(0.02)
 
 
-def restore_lost() -> None:
-    """A restarted Redis may lack its last second of writes, and an emptied one lacks all."""
-    run = redis().info("server")["run_id"]
-    if redis().get(keys.RESTORED) == run or not timers.my_turn("restore", _PATIENCE):
+def _restore_quietly() -> None:
+    with suppress(RedisError, StorageError):
+        restore_if_needed()
+
+
+def restore_if_needed() -> None:
+    if trust.is_restored() or not timers.my_turn("restore", _TURN_SECONDS):
         return
-    started = f"{keys.RESTORED}:{secrets.token_hex(4)}"
-    redis().set(started, run, ex=24 * 3600)
-    tokens.restore()
-    folders, restored = storage().folders(layout.VIDEOS), 0
-    while batch := list(itertools.islice(folders, 1000)):
-        pipe = redis().pipeline(transaction=False)
-        pipe.expire(keys.turn("restore"), 4 * _PATIENCE)
-        for video_id in batch:
-            pipe.exists(keys.video(video_id))
-        lost = [
-            video_id for video_id, there in zip(batch, pipe.execute()[1:], strict=True) if not there
-        ]
-        restored += sum(map(_restore, lost))
-    with suppress(ResponseError):  # emptied again meanwhile: the next round starts over
-        redis().pipeline().rename(started, keys.RESTORED).persist(keys.RESTORED).execute()
-    redis().delete(keys.turn("restore"))
-    if restored:
-        log.warning("restored from storage", videos=restored)
-
-
-def _restore(video_id: str) -> bool:
     try:
-        if restore(video_id):
-            return True
-        # No video was ever accepted here: an upload is arriving, or was when Redis lost it.
-        timers.start(keys.UNCLAIMED, video_id, settings().keep_uploads_hours * 3600)
+        deployment.require_pair()
+        restore = trust.begin_restore()
+        tokens.restore()
+        upgrade.urgent_videos()
+        with ThreadPool(_AT_ONCE) as pool:
+            ids = _ids_to_confirm(mends_indexes=restore.mends_indexes)
+            for batch in _batches(ids, 20 * _AT_ONCE):
+                pool.starmap(_confirm, [(each, restore.mends_indexes) for each in batch])
+        trust.finish_restore(restore)
+    finally:
+        redis().delete(keys.turn("restore"))
+
+
+def _batches(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    while batch := list(itertools.islice(items, size)):
+        redis().expire(keys.turn("restore"), _TURN_SECONDS)
+        yield batch
+
+
+def _ids_to_confirm(*, mends_indexes: bool) -> Iterator[str]:
+    """Listings alone clear most videos, so a restart of a large library reads almost nothing."""
+    seen = set()
+    for shelves in _batches(copies.all_shelves(), _BATCH):
+        pipe = redis().pipeline(transaction=False)
+        for shelf in shelves:
+            pipe.hget(keys.video(shelf.video_id), "copies").zscore(keys.ALL, shelf.video_id)
+        replies = pipe.execute()
+        for shelf, held, listed in zip(shelves, replies[::2], replies[1::2], strict=True):
+            seen.add(shelf.video_id)
+            if _differs(shelf, held, is_listed=listed is not None) or (mends_indexes and held):
+                yield shelf.video_id
+    others = (name for name in storage().folders(layout.VIDEOS) if name not in seen)
+    for ids in _batches(others, _BATCH):  # Videos in format 1, and uploads that are no video yet.
+        pipe = redis().pipeline(transaction=False)
+        for video_id in ids:
+            pipe.exists(keys.video(video_id))
+        is_held = dict(zip(ids, pipe.execute(), strict=True))
+        if held_ids := [video_id for video_id in ids if is_held[video_id]]:
+            redis().zadd(keys.UPGRADING, dict.fromkeys(held_ids, 0), nx=True)
+        yield from (video_id for video_id in ids if mends_indexes or not is_held[video_id])
+
+
+def _differs(shelf: Shelf, held_copies: str | None, *, is_listed: bool) -> bool:
+    if shelf.is_deleted:
+        return is_listed or held_copies is not None or shelf.files != [DELETED]
+    return shelf.latest not in (held_copies or "").split()
+
+
+def _confirm(video_id: str, mends_indexes: bool) -> None:
+    try:
+        records.confirm(video_id)
+        if mends_indexes:
+            hashes.mend_indexes(video_id)
+    except NotFound:
+        # If there are files, an upload is arriving, or was when Redis lost it.
+        until = clock() + settings().keep_uploads_hours * 3600
+        if not copies.shelf(video_id).is_deleted:
+            redis().zadd(keys.UNCLAIMED, {video_id: until}, nx=True)
     except (ValueError, KeyError):
         log.error("its copy in storage cannot be read", video=video_id)
-    return False

@@ -15,7 +15,7 @@ def live(video: Video, base_url: str | None = None, expires: int | None = None) 
     return view.show(
         video,
         base_url,
-        running_work=work,
+        running=work,
         queue_position=position,
         eta_seconds=eta,
         expires=expires,

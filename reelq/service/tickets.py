@@ -10,7 +10,7 @@ from reelq.service import intake
 from reelq.service.order import Order
 from reelq.state import keys, listing
 from reelq.state.connection import redis
-from reelq.workflow.video import Once, Video
+from reelq.workflow.video import Once, Source, Video
 
 
 class Terms(Order):
@@ -43,4 +43,6 @@ def redeem(
             "too_large", f"The file is over this upload's limit of {terms.max_bytes:,} bytes."
         )
     video, profiles = intake.draft(terms, name=name, base_url=base_url)
-    return video.but(size=size, once=Once(key=f"ticket:{ticket}", request=video.id)), profiles
+    return video.but(
+        source=Source(size=size), once=Once(key=f"ticket:{ticket}", request=video.id)
+    ), profiles

@@ -1,5 +1,9 @@
-"""Resumable uploads. Each is a record in Redis whose offset advances by compare-and-set."""
+"""Resumable uploads. Each is a hash in Redis, whose offset advances by compare-and-set.
 
+Each block has a field of its own, so a request costs the same however many came before it.
+"""
+
+import json
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -7,17 +11,22 @@ from contextlib import suppress
 from reelq.base.errors import Conflict, NotFound
 from reelq.base.record import Record
 from reelq.planning.profile import Profile
-from reelq.service import blocks, intake
+from reelq.service import blocks, copies, intake, records
 from reelq.settings import settings
-from reelq.state import keys, timers
+from reelq.state import format_1, keys, timers
 from reelq.state.connection import clock, redis
 from reelq.storage import layout, storage
 from reelq.storage.scratch import scratch
 from reelq.workflow.video import Block, Video
 
-_REPLACE = """
-if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
-redis.call('SET', KEYS[1], ARGV[2], 'PXAT', ARGV[3])
+STORE_EVERY = 2  # Seconds of an upload that a killed web process may cost.
+
+# A block that is already noted was committed by this very command, whose reply was lost.
+_ADD_BLOCK = """
+if redis.call('HGET', KEYS[1], ARGV[3]) == ARGV[4] then return 1 end
+if redis.call('HGET', KEYS[1], 'offset') ~= ARGV[1] then return 0 end
+redis.call('HSET', KEYS[1], 'offset', ARGV[2], ARGV[3], ARGV[4], 'expires', ARGV[5])
+redis.call('EXPIREAT', KEYS[1], ARGV[5])
 return 1
 """
 
@@ -27,84 +36,130 @@ class Upload(Record):
     video: Video
     profiles: tuple[Profile, ...]
     metadata: str
-    by_ticket: bool  # its unguessable URL is then all that its browser has
-    expires: float = 0
-    accepted: bool = False
+    by_ticket: bool  # Its unguessable URL is then all that its browser has.
+    offset: int = 0
+    expires: int = 0
+    video_id: str | None = None  # Of the video that it has become, which a repeated key may name.
 
     @property
-    def offset(self) -> int:
-        return sum(block.size for block in self.video.blocks)
-
-    def with_block(self, block: Block) -> "Upload":
-        return self.but(video=self.video.but(blocks=(*self.video.blocks, block)))
-
-
-def _save(before: Upload | None, after: Upload) -> Upload:
-    seconds = settings().keep_uploads_hours * 3600
-    after = after.but(expires=round(clock() + seconds))
-    values = (
-        before.model_dump_json() if before else "",
-        after.model_dump_json(),
-        int(after.expires * 1000),
-    )
-    if not redis().eval(_REPLACE, 1, keys.upload(after.id), *values):
-        raise Conflict("wrong_offset", "Another request has changed this upload.")
-    if not after.accepted:
-        timers.start(keys.UNCLAIMED, after.video.id, seconds + 1)
-    return after
+    def size(self) -> int:
+        return self.video.source.size
 
 
 def begin(
     video: Video, profiles: Sequence[Profile], *, metadata: str, ticket: str | None
 ) -> Upload:
     upload_id = secrets.token_hex(16)
-    # A ticket has one upload at a time, so that it cannot fill the disk.
-    if ticket and (
-        earlier := redis().set(f"{keys.ticket(ticket)}:upload", upload_id, get=True, ex=86400)
-    ):
+    if ticket:  # A ticket has one upload at a time, so that it cannot fill the disk.
+        earlier = redis().set(f"{keys.ticket(ticket)}:upload", upload_id, get=True, ex=86400)
         with suppress(NotFound):
-            abandon(load(earlier))
-    intake.require_room(video.size, spooled=storage().block_bytes)
+            abandon(load(earlier or ""))
+    intake.require_room(video.source.size, spooled=storage().block_bytes)
     upload = Upload(
         id=upload_id,
-        video=video.but(upload=upload_id),
+        video=video.but(source=video.source.but(upload=upload_id)),
         profiles=tuple(profiles),
         metadata=metadata,
         by_ticket=bool(ticket),
+        expires=_renewed_expiry(video.id),
     )
-    return _save(None, upload)
+    _create(upload)
+    return upload
+
+
+def _create(upload: Upload) -> None:
+    changing = upload.model_dump(include={"offset", "expires", "video_id"}, exclude_none=True)
+    pipe = redis().pipeline()
+    pipe.hset(keys.upload(upload.id), mapping={"record": upload.model_dump_json(), **changing})
+    pipe.expireat(keys.upload(upload.id), upload.expires).execute()
+
+
+def _renewed_expiry(video_id: str) -> int:
+    """The files are kept a moment longer than the hash, so that no upload outlives its blocks."""
+    seconds = settings().keep_uploads_hours * 3600
+    timers.start(keys.UNCLAIMED, video_id, seconds + 2)
+    return round(clock() + seconds)
 
 
 def load(upload_id: str) -> Upload:
-    if text := redis().get(keys.upload(upload_id)):
-        return Upload.model_validate_json(text)
+    names = "record", "offset", "expires", "video_id"
+    record, offset, expires, video_id = redis().hmget(keys.upload(upload_id), names)
+    if record:
+        upload = Upload.model_validate_json(record)
+        return upload.but(offset=int(offset), expires=int(expires), video_id=video_id)
+    if _upgraded(upload_id):
+        return load(upload_id)
     raise NotFound("not_found", "There is no such upload, or it has expired.")
 
 
+def _upgraded(upload_id: str) -> bool:
+    """Format 1 kept an upload as one JSON string, with its blocks in its video."""
+    if not (text := redis().get(old_key := f"reelq:upload:{upload_id}")):
+        return False
+    old = json.loads(text)
+    profiles = {each["name"]: Profile.model_validate(each) for each in old["profiles"]}
+    video = format_1.draft_of(old["video"], profiles)
+    offset, pipe = 0, redis().pipeline()
+    for block in video.source.blocks:
+        pipe.hset(keys.upload(upload_id), f"block:{offset}", block.model_dump_json())
+        offset += block.size
+    pipe.execute()
+    video_id = video.id if old["accepted"] else None
+    _create(Upload.model_validate(old | {"video": video, "offset": offset, "video_id": video_id}))
+    redis().delete(old_key)
+    return True
+
+
 def append(upload: Upload, content: Iterator[bytes]) -> Upload:
-    with scratch() as folder:
-        for block in blocks.receive(upload.video.id, content, folder):
-            try:
-                upload = _save(upload, upload.with_block(block))
-            except Conflict:
+    starts: dict[str, int] = {}
+
+    def note(block: Block) -> None:
+        nonlocal upload
+        is_new = block.key not in starts
+        start = starts.setdefault(block.key, upload.offset)
+        after = upload.but(offset=start + block.size, expires=_renewed_expiry(upload.video.id))
+        values = f"block:{start}", block.model_dump_json(), after.expires
+        if not redis().eval(
+            _ADD_BLOCK, 1, keys.upload(upload.id), upload.offset, after.offset, *values
+        ):
+            if is_new:
                 storage().delete(block.key)
-                raise
+            raise Conflict("wrong_offset", "Another request has changed this upload.")
+        upload = after
+
+    with scratch() as folder:
+        prefix = f"{layout.home(upload.video.id)}upload/"
+        blocks.receive(content, prefix, folder, note, every=STORE_EVERY)
     return upload
 
 
 def settle(upload: Upload) -> Upload:
     """A whole upload becomes a video before its full offset is reported to anyone."""
-    if upload.accepted or upload.offset < upload.video.size:
+    if upload.video_id or upload.offset < upload.size:
         return upload
-    video = intake.accept(upload.video.but(created_at=clock()), upload.profiles)
-    try:
-        return _save(upload, upload.but(accepted=True, video=upload.video.but(id=video.id)))
-    except Conflict:
-        return load(upload.id)
+    held = redis().hgetall(keys.upload(upload.id))
+    starts = sorted(int(name[6:]) for name in held if name.startswith("block:"))
+    parts = tuple(Block.model_validate_json(held[f"block:{start}"]) for start in starts)
+    if sum(part.size for part in parts) != upload.size:
+        raise NotFound("not_found", "There is no such upload, or it has expired.")
+    video = upload.video.but(source=upload.video.source.but(blocks=parts), created_at=clock())
+    video = intake.accept(video, upload.profiles)
+    pipe = redis().pipeline().hset(keys.upload(upload.id), "video_id", video.id)
+    pipe.expireat(keys.upload(upload.id), upload.expires).execute()
+    return upload.but(video_id=video.id)
 
 
 def abandon(upload: Upload) -> None:
-    """The video that a whole upload made stays."""
+    """The video that a whole upload has made stays."""
     redis().delete(keys.upload(upload.id))
-    if not (upload.accepted or redis().exists(keys.video(upload.video.id))):
-        storage().delete(layout.home(upload.video.id))
+    if upload.offset < upload.size:  # A whole one may be becoming a video at this moment.
+        discard_unless_accepted(upload.video.id)
+
+
+def discard_unless_accepted(video_id: str) -> None:
+    """Remove an upload's files, if neither Redis nor storage knows a video that has them."""
+    try:
+        records.confirm(video_id)
+    except NotFound:
+        if copies.is_video_id(video_id):
+            storage().delete(layout.home(video_id))

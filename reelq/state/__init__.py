@@ -1,1 +1,1 @@
-"""Everything in Redis. The hash of a video is the truth; RQ only delivers."""
+"""Everything in Redis. A video's hash is what processes agree on; RQ only carries its steps."""

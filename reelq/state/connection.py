@@ -1,14 +1,18 @@
 """The connection to Redis."""
 
+import time
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
-from redis import Redis
+from redis import OutOfMemoryError, ReadOnlyError, Redis, RedisError, ResponseError
 from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
+from reelq.base.errors import DiskFull, Outage
 from reelq.settings import settings
 
+T = TypeVar("T")
 _retries = 1
 
 
@@ -28,7 +32,7 @@ def connect(*, decode: bool, timeout: float) -> Redis:
         socket_connect_timeout=2,
         retry=Retry(ConstantBackoff(0.2), _retries),
         protocol=2,
-        driver_info=None,  # looking the version up costs each forked job milliseconds
+        driver_info=None,  # Looking the version up would cost each forked job milliseconds.
     )
 
 
@@ -47,3 +51,33 @@ def clock(reply: tuple[int, int] | None = None) -> float:
     """Redis's time, which all hosts share."""
     seconds, microseconds = reply or redis().time()
     return seconds + microseconds / 1e6
+
+
+def refuses_writes(error: RedisError) -> bool:
+    """Whether Redis is there and can be read, but is full or has become a replica."""
+    is_full = isinstance(error, ResponseError) and "MISCONF" in str(error)
+    return is_full or isinstance(error, OutOfMemoryError | ReadOnlyError)
+
+
+def outage_of(error: RedisError) -> Outage:
+    if "No space left on device" in str(error):
+        return DiskFull()
+    if isinstance(error, OutOfMemoryError):
+        return Outage("unavailable", "Redis is out of memory. Give it more, or delete videos.")
+    if refuses_writes(error):
+        return Outage(
+            "unavailable", "Redis refuses writes: it is a replica, or cannot save to disk."
+        )
+    return Outage("unavailable", "Redis is not answering. Try again shortly.")
+
+
+def once_writable(action: Callable[[], T], patience: float = float("inf")) -> T:
+    """Run `action` again for as long as Redis refuses writes, up to `patience` seconds."""
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            return action()
+        except RedisError as error:
+            if not refuses_writes(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.2)

@@ -2,42 +2,32 @@
 
 import math
 from datetime import timedelta
-from functools import cache
-
-from rq import Queue
-from rq_scheduler import Scheduler
 
 from reelq.settings import settings
+from reelq.state import keys, queues
 from reelq.state.connection import redis, rq_redis
-from reelq.workflow.video import PRIORITIES, Slot, Video
+from reelq.workflow.video import Slot, Video
 
-# In the order that workers take from them. Urgent steps are few for each video, and a video's
-# first step is not among them, so they cannot starve the others.
-QUEUES = [name for priority in PRIORITIES for name in (f"{priority}-urgent", priority)]
-WORKERS = "rq:workers"
-KEEP_JOBS = 600  # seconds, for the dashboard
+KEEP_JOBS = 600  # Seconds, for the dashboard.
 
 
-@cache
-def queue(name: str) -> Queue:
-    return Queue(name, connection=rq_redis())
-
-
-def _queue_for(video: Video, slot: Slot) -> Queue:
-    return queue(video.priority + "-urgent" * slot.step.urgent)
+def _queue_for(video: Video, slot: Slot) -> queues.Queue:
+    step = slot.step
+    sort: queues.Sort = "transfer" if step.transfer else "urgent" if step.urgent else "ordinary"
+    return queues.queue(queues.name_of(video.priority, sort))
 
 
 def _job_id(video: Video, slot: Slot) -> str:
-    return f"{video.id}-{slot.step.name}-{slot.ticket}"
+    return f"{video.id}-{slot.step.name}-{slot.dispatch_id}"
 
 
 def send(video: Video, slot: Slot, now: float) -> None:
     step = slot.step
-    call = f"jobs.{step.kind}.run", video.id, step.name, slot.ticket
+    call = f"jobs.{step.kind}.run", video.id, step.name, slot.dispatch_id
     timeout = math.ceil(step.timeout * settings().timeout_scale)
     if slot.due > now:
-        Scheduler(queue=_queue_for(video, slot), connection=rq_redis()).enqueue_in(
-            timedelta(seconds=slot.due - now + 1),  # it rounds down to whole seconds
+        queues.Scheduler(queue=_queue_for(video, slot), connection=rq_redis()).enqueue_in(
+            timedelta(seconds=slot.due - now + 1),  # rq-scheduler rounds down to whole seconds.
             *call,
             job_id=_job_id(video, slot),
             timeout=timeout,
@@ -53,15 +43,15 @@ def send(video: Video, slot: Slot, now: float) -> None:
         )
 
 
-def send_new(before: Video, after: Video, now: float) -> None:
-    for slot in after.slots.values():
-        if slot.ticket > before.lock_version:
-            send(after, slot, now)
+def send_new(video: Video, now: float) -> None:
+    """Send the steps that the video's latest change has handed out."""
+    for slot in video.slots.values():
+        if slot.dispatch_id == video.lock_version:
+            send(video, slot, now)
 
 
 def is_on_its_way(video: Video, slot: Slot) -> bool:
     job_id = _job_id(video, slot)
-    pipe = redis().pipeline().zscore(Scheduler.scheduled_jobs_key, job_id)
-    return any(
-        found is not None for found in pipe.lpos(_queue_for(video, slot).key, job_id).execute()
-    )
+    pipe = redis().pipeline().zscore(keys.SCHEDULED_JOBS, job_id)
+    pipe.lpos(_queue_for(video, slot).key, job_id)
+    return any(found is not None for found in pipe.execute())

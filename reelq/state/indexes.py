@@ -3,11 +3,26 @@
 import re
 from collections.abc import Iterator
 
-from reelq.state import keys
-from reelq.workflow.video import RemoteJob, Slot, State, Video
+from reelq.state import fields, keys
+from reelq.workflow import changes
+from reelq.workflow.output import RemoteJob, State
+from reelq.workflow.video import PRIORITIES, Slot, Video
 
 Command = tuple[str | int | float, ...]
-DELIVERY_GRACE = 1.0  # seconds that a handed-out step gets to reach its queue
+Entry = tuple[str, str]  # A sorted set's key, and a member of it.
+QUEUEING_GRACE = 1.0  # Seconds that a handed-out step gets to reach its queue.
+
+# The sorted sets in which a video's id can be found without knowing its record.
+_LISTS_OF_IDS = [
+    keys.ALL,
+    keys.DUE,
+    keys.LEFTOVERS,
+    keys.FINISHED_WITH_SOURCE,
+    keys.FAILED_SINCE,
+    keys.NUMBERS,
+    *map(keys.in_state, State),
+    *(key(p, line) for key in (keys.waiting, keys.busy) for p in PRIORITIES for line in keys.LINES),
+]
 
 
 def words(text: str) -> list[str]:
@@ -22,69 +37,87 @@ def lease_name(video_id: str, slot: Slot) -> str:
     return f"{video_id} {slot.step.name} {slot.token}"
 
 
-def _scores(video: Video | None, now: float) -> dict[tuple[str, str], float]:
-    if video is None:
-        return {}
-    lists = [keys.ALL, keys.in_state(video.state)]
+def remote_cancel(video_id: str, job: RemoteJob) -> str:
+    return f"{video_id} {job.model_dump_json()}"
+
+
+def line_of(video: Video) -> keys.Line:
+    return "download" if video.awaits_download else "encode"
+
+
+def _scores(video: Video, now: float) -> dict[Entry, float]:
+    scores: dict[str, float] = {keys.ALL: 0, keys.in_state(video.state): 0}
     if video.external_id is not None:
-        lists.append(keys.with_external_id(video.external_id))
-    if not (video.admitted or video.state.settled):
-        lists.append(keys.waiting(video.priority))
-    # A video that only waits for a later try leaves its place to another.
-    if any(slot.token or (slot.due <= now and not slot.error) for slot in video.slots.values()):
-        lists.append(keys.busy(video.priority))
-    scores: dict[str, float] = dict.fromkeys(lists, 0)
+        scores[keys.with_external_id(video.external_id)] = 0
+    if video.has_work and not video.admitted:
+        scores[keys.waiting(video.priority, line_of(video))] = 0
     if dues := [slot.due for slot in video.slots.values() if not slot.token]:
-        scores[keys.DUE] = min(dues) + DELIVERY_GRACE
-    if video.state is State.FINISHED and video.source:
+        scores[keys.DUE] = min(dues) + QUEUEING_GRACE
+    if deadline := video.leftovers.next_deadline:
+        scores[keys.LEFTOVERS] = deadline
+    if changes.may_lose_source(video):
         scores[keys.FINISHED_WITH_SOURCE] = video.settled_at or now
-    if video.state is State.FAILED and not video.checked:  # good outputs never expire
+    if changes.may_expire(video):
         scores[keys.FAILED_SINCE] = video.settled_at or now
     if video.number:
         scores[keys.NUMBERS] = video.number
-    return {(key, video.id): score for key, score in scores.items()} | {
-        (keys.WORDS, f"{word} {video.id}"): 0 for word in words_of(video)
-    }
+    entries = {(key, video.id): score for key, score in scores.items()}
+    entries |= {(keys.WORDS, f"{word} {video.id}"): 0 for word in words_of(video)}
+    for job in video.leftovers.remote_jobs:
+        entries[keys.REMOTE_CANCELS, remote_cancel(video.id, job)] = 0
+    return entries
 
 
-def _leases(video: Video | None) -> dict[str, str]:
-    running = [slot for slot in video.slots.values() if slot.token] if video else []
-    return {lease_name(video.id, slot): slot.step.name for slot in running if video}
+def _leases(video: Video) -> dict[str, str]:
+    running = (slot for slot in video.slots.values() if slot.token)
+    return {lease_name(video.id, slot): slot.step.name for slot in running}
 
 
-def _open_remote_jobs(video: Video | None) -> dict[str, RemoteJob]:
-    jobs = video.remote_jobs.values() if video else ()
-    return {
-        job.pass_through: job for job in jobs if job.done or not (video and video.state.settled)
-    }
+def _holds_a_place(video: Video, now: float) -> bool:
+    """A video that only waits for a later try, or for a destination, leaves its place to others."""
+    active = (slot for slot in video.slots.values() if slot.is_active(now))
+    return any(video.awaits_download or not slot.step.transfer for slot in active)
 
 
-def updates(
-    before: Video | None, after: Video | None, now: float, lease: float
-) -> Iterator[Command]:
-    video = after or before
-    assert video
+def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[Command]:
     old, new = _scores(before, now), _scores(after, now)
-    busy = (keys.busy(video.priority), video.id)  # depends on the time, so `old` may be wrong
-    for key, member in {*old, busy} - new.keys():
+    for key, member in old.keys() - new.keys():
         yield "ZREM", key, member
     for (key, member), score in new.items():
-        if old.get((key, member)) != score or (key, member) == busy:
+        if old.get((key, member)) != score:
             yield "ZADD", key, score, member
+    # Whether it held a place depended on the time, so that cannot be read from `before`.
+    yield "ZREM", keys.busy(before.priority, line_of(before)), before.id
+    if _holds_a_place(after, now):
+        yield "ZADD", keys.busy(after.priority, line_of(after)), 0, after.id
     held, holds = _leases(before), _leases(after)
     for name in held.keys() - holds.keys():
         yield "ZREM", keys.LEASES, name
-        yield "HDEL", keys.video(video.id), f"running:{held[name]}"
+        yield "HDEL", keys.video(after.id), fields.running(held[name])
     for name in holds.keys() - held.keys():
         yield "ZADD", keys.LEASES, now + lease, name
-    for name, job in _open_remote_jobs(before).items():
-        if not job.done and name not in _open_remote_jobs(after):
-            yield "ZADD", keys.REMOTE_CANCELS, now, job.model_dump_json()
-    lookups = {keys.PLAY_KEYS: video.play_key} | ({keys.ONCE: video.once.key} if video.once else {})
-    for key, name in lookups.items():
-        if not before:
-            yield "HSET", key, name, video.id
-        if not after:
-            yield "HDEL", key, name
-    if video.number and not before:
+
+
+def additions(video: Video, now: float, lease: float) -> Iterator[Command]:
+    """Add whatever entries the video lacks. Each command answers 1 if it had something to add."""
+    for (key, member), score in _scores(video, now).items():
+        yield "ZADD", key, "NX", score, member
+    for name in _leases(video):
+        yield "ZADD", keys.LEASES, "NX", now + lease, name
+    yield "HSETNX", keys.PLAY_KEYS, video.play_key, video.id
+    if video.once:
+        yield "HSETNX", keys.ONCE, video.once.key, video.id
+    if video.number:
         yield "ZADD", keys.COUNTERS, "GT", video.number, "number"
+
+
+def removals(video_id: str, video: Video | None) -> Iterator[Command]:
+    """Without the record, as when the hash was evicted, only some entries can be found."""
+    for key in _LISTS_OF_IDS:
+        yield "ZREM", key, video_id
+    if video:
+        for key, member in _scores(video, 0):
+            yield "ZREM", key, member
+        for name in _leases(video):
+            yield "ZREM", keys.LEASES, name
+        yield "HDEL", keys.PLAY_KEYS, video.play_key

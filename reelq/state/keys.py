@@ -1,19 +1,18 @@
-"""The keys in Redis, format version 1. All but the first three are indexes made from the hashes."""
+"""The keys in Redis, format version 2. Most are indexes, which can be made from the hashes."""
 
-from reelq.workflow.video import Priority, State
+from typing import Literal
+
+from reelq.workflow.output import State
+from reelq.workflow.video import Priority
+
+# A video needs a place to download its source, if it has a URL, and then one to be encoded.
+Line = Literal["download", "encode"]
+LINES: tuple[Line, ...] = ("download", "encode")
 
 
 def video(video_id: str) -> str:
-    """Hash: format, state, lock_version, record, and profile:, plan:, piece:, running: fields."""
+    """The hash that holds all of a video. `fields.py` lists its fields."""
     return f"reelq:video:{video_id}"
-
-
-def events(video_id: str) -> str:
-    return f"reelq:events:{video_id}"
-
-
-def deliveries(video_id: str) -> str:
-    return f"reelq:deliveries:{video_id}"
 
 
 # Sorted by id, which is by age
@@ -28,22 +27,26 @@ def with_external_id(external_id: str) -> str:
     return f"reelq:external:{external_id}"
 
 
-def waiting(priority: Priority) -> str:
-    return f"reelq:waiting:{priority}"
+def waiting(priority: Priority, line: Line = "encode") -> str:
+    return (
+        f"reelq:waiting:{priority}" if line == "encode" else f"reelq:waiting-to-download:{priority}"
+    )
 
 
-def busy(priority: Priority) -> str:
-    return f"reelq:busy:{priority}"
+def busy(priority: Priority, line: Line = "encode") -> str:
+    return f"reelq:busy:{priority}" if line == "encode" else f"reelq:downloading:{priority}"
 
 
 # Sorted by time
-LEASES = "reelq:leases"  # when each running attempt is given up
-DUE = "reelq:due"  # when a video's handed-out steps should be in their queue
-UNSAVED = "reelq:unsaved"  # when a video's hash should next be copied to storage
-OUTBOX = "reelq:outbox"  # when each webhook is next tried
-UNCLAIMED = "reelq:unclaimed"  # when the files of an upload that made no video may go
-DELETED = "reelq:deleted"  # when a deleted video's files get their last sweep
-REMOTE_CANCELS = "reelq:remote-cancels"  # when to tell the remote that a job is not wanted
+LEASES = "reelq:leases"  # When each running attempt is given up.
+DUE = "reelq:due"  # When a video's handed-out steps should be in their queue.
+UNSAVED = "reelq:unsaved"  # When a video should next be copied to storage, and tidied.
+UPGRADING = "reelq:upgrading"  # The same, for videos that storage still holds in format 1.
+OUTBOX = "reelq:unsent"  # When each webhook message is next tried.
+UNCLAIMED = "reelq:unclaimed"  # When the files of an upload that made no video may go.
+DELETED = "reelq:deleted"  # When a deleted video's files get their last sweep.
+LEFTOVERS = "reelq:leftovers"  # When a video's next announced file or replaced output may go.
+REMOTE_CANCELS = "reelq:remote-cancels"  # When to tell the remote that a job is not wanted.
 FINISHED_WITH_SOURCE = "reelq:finished-with-source"
 FAILED_SINCE = "reelq:failed-since"
 
@@ -54,8 +57,15 @@ COUNTERS = "reelq:counters"
 WORDS = "reelq:words"
 TOTALS = "reelq:totals"
 TOKENS = "reelq:tokens"
-RESTORED = "reelq:restored"
+RESTORED = "reelq:restored"  # See `trust.py`.
+PULSE = "reelq:pulse"  # A count that only grows, unless Redis goes back in time.
+DEPLOYMENT = "reelq:deployment"  # This Redis's own id, and that of the storage it belongs to.
 SCHEDULER_ALIVE = "reelq:scheduler-alive"
+
+# RQ's lists are shared by all its users, and the site may be one. These take their place.
+QUEUES = "reelq:queues"
+WORKERS = "reelq:workers"
+SCHEDULED_JOBS = "reelq:scheduled-jobs"
 
 
 def minute(number: int) -> str:
@@ -63,7 +73,7 @@ def minute(number: int) -> str:
 
 
 def upload(upload_id: str) -> str:
-    return f"reelq:upload:{upload_id}"
+    return f"reelq:tus:{upload_id}"
 
 
 def ticket(ticket_id: str) -> str:

@@ -1,12 +1,17 @@
 """An attempt holds its step for as long as it keeps renewing its lease, by Redis's clock."""
 
+from collections import defaultdict
+from typing import NamedTuple
+
 from reelq.settings import settings
-from reelq.state import indexes, keys
+from reelq.state import fields, indexes, keys
 from reelq.state.connection import clock, redis
 from reelq.workflow.video import Slot, Video
 
 _RENEW = """
-if not redis.call('ZSCORE', KEYS[1], ARGV[1]) then return 0 end
+if not redis.call('ZSCORE', KEYS[1], ARGV[1]) or redis.call('EXISTS', KEYS[2]) == 0 then
+  return 0
+end
 local time = redis.call('TIME')
 redis.call('ZADD', KEYS[1], time[1] + time[2] / 1e6 + ARGV[2], ARGV[1])
 redis.call('HSET', KEYS[2], ARGV[3], ARGV[4])
@@ -17,16 +22,34 @@ return 1
 def renew(video_id: str, slot: Slot, work: float) -> bool:
     """Also report the work done so far. False means that the step is no longer ours."""
     lease = indexes.lease_name(video_id, slot), settings().lease_seconds
-    report = f"running:{slot.step.name}", work
+    report = fields.running(slot.step.name), work
     return bool(redis().eval(_RENEW, 2, keys.LEASES, keys.video(video_id), *lease, *report))
 
 
-def expired() -> list[list[str]]:
-    """The video, step and token of each."""
-    return [name.split() for name in redis().zrangebyscore(keys.LEASES, "-inf", clock())]
+class Lease(NamedTuple):
+    video_id: str
+    step: str
+    token: str
 
 
-def running_work(video: Video) -> float:
-    fields = [f"running:{name}" for name, slot in video.slots.items() if slot.token]
-    reports = redis().hmget(keys.video(video.id), fields) if fields else []
-    return sum(float(work or 0) for work in reports)
+def expired() -> list[Lease]:
+    return [Lease(*name.split()) for name in redis().zrangebyscore(keys.LEASES, "-inf", clock())]
+
+
+def in_force() -> list[Lease]:
+    return [Lease(*name.split()) for name in redis().zrange(keys.LEASES, 0, -1)]
+
+
+def drop(lease: Lease) -> None:
+    redis().zrem(keys.LEASES, " ".join(lease))
+
+
+def running_work(video: Video) -> dict[str, float]:
+    """For each profile, the seconds of picture that its running steps have done so far."""
+    steps = [slot.step for slot in video.slots.values() if slot.token]
+    names = [fields.running(step.name) for step in steps]
+    reports = redis().hmget(keys.video(video.id), names) if names else []
+    work: dict[str, float] = defaultdict(float)
+    for step, report in zip(steps, reports, strict=True):
+        work[step.profile] += float(report or 0)
+    return work

@@ -1,14 +1,16 @@
 """Find videos. Ids sort by age, so an id is also a cursor."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from reelq.base.errors import no_such_video
-from reelq.state import indexes, keys, videos
+from reelq.state import indexes, keys
 from reelq.state.connection import redis
 from reelq.workflow.video import State, Video
 
-COMMON = 20_000  # videos; those with a commoner word turn up sooner by looking through the newest
+# A word in more videos than this is found sooner by looking through the newest ones.
+COMMON = 20_000
+Loader = Callable[[Sequence[str]], list[Video]]
 
 
 def _newest(key: str, cursor: str | None, count: int) -> Iterator[list[str]]:
@@ -32,6 +34,7 @@ def _candidates(
 
 
 def page(
+    load: Loader,
     *,
     limit: int,
     cursor: str | None = None,
@@ -39,7 +42,7 @@ def page(
     external_id: str | None = None,
     search: str | None = None,
 ) -> tuple[list[Video], str | None]:
-    """Newest first, with the cursor of the next page. Each searched word must start a video's."""
+    """Newest first, with the next page's cursor. Each searched word must begin one of a video's."""
     words = indexes.words(search or "")
     if search and not words:
         return [], None
@@ -49,7 +52,7 @@ def page(
         has_words = all(any(own.startswith(word) for own in held) for word in words)
         return has_words and state in (None, video.state)
 
-    batches = map(videos.load_many, _candidates(cursor, limit + 1, state, external_id, words))
+    batches = map(load, _candidates(cursor, limit + 1, state, external_id, words))
     found = list(itertools.islice(filter(fits, itertools.chain.from_iterable(batches)), limit + 1))
     return found[:limit], found[limit - 1].id if len(found) > limit else None
 
@@ -58,10 +61,9 @@ def ids_in(state: State) -> list[str]:
     return list(redis().zrange(keys.in_state(state), 0, -1))
 
 
-def id_for_play_key(play_key: str) -> str:
-    if video_id := redis().hget(keys.PLAY_KEYS, play_key):
-        return str(video_id)
-    raise no_such_video()
+def id_for_play_key(play_key: str) -> str | None:
+    found: str | None = redis().hget(keys.PLAY_KEYS, play_key)
+    return found
 
 
 def id_for_once(key: str) -> str | None:
@@ -70,6 +72,9 @@ def id_for_once(key: str) -> str | None:
 
 
 def next_number(step: int) -> int:
+    """The counter also remembers deleted videos, but it may have been evicted."""
+    for _, highest in redis().zrange(keys.NUMBERS, -1, -1, withscores=True):
+        redis().zadd(keys.COUNTERS, {"number": highest}, gt=True)
     return int(redis().zincrby(keys.COUNTERS, step, "number"))
 
 
@@ -79,8 +84,8 @@ def id_for_number(number: int) -> str:
     raise no_such_video()
 
 
-def numbered(skipping: int = 0) -> Iterator[Video]:
+def numbered(load: Loader, skipping: int = 0) -> Iterator[Video]:
     """Newest first."""
     while ids := redis().zrevrange(keys.NUMBERS, skipping, skipping + 49):
-        yield from videos.load_many(ids)
+        yield from load(ids)
         skipping += len(ids)

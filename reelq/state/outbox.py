@@ -1,46 +1,62 @@
-"""Webhook deliveries: committed with the change that they announce, and kept as a log."""
+"""Webhook messages still to be sent. Each is committed with the change that it announces."""
 
 from collections.abc import Iterable, Iterator
 
-from reelq.state import keys, timers
-from reelq.state.connection import redis
+from reelq.state import commits, fields, keys, timers
+from reelq.state.connection import clock, redis
 from reelq.state.indexes import Command
-from reelq.workflow.timeline import Delivery
-
-_SAVE = """
-if redis.call('HEXISTS', KEYS[1], ARGV[1]) == 0 then return end
-redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
-if ARGV[4] == '' then redis.call('ZREM', KEYS[2], ARGV[3])
-else redis.call('ZADD', KEYS[2], ARGV[4], ARGV[3]) end
-"""
+from reelq.workflow.timeline import Message
+from reelq.workflow.video import Video
 
 
-def _member(delivery: Delivery) -> str:
-    return f"{delivery.video.id} {delivery.id}"
+def _member(video_id: str, number: int) -> str:
+    return f"{video_id} {number}"
 
 
-def additions(deliveries: Iterable[Delivery]) -> Iterator[Command]:
-    for order, delivery in enumerate(deliveries):
-        yield "HSET", keys.deliveries(delivery.video.id), delivery.id, delivery.model_dump_json()
-        yield "ZADD", keys.OUTBOX, delivery.time + order / 1e5, _member(delivery)
+def additions(messages: Iterable[Message]) -> Iterator[Command]:
+    """Messages of one commit are due a moment apart, which keeps their order."""
+    for order, message in enumerate(messages):
+        if message.state == "pending":
+            member = _member(message.video.id, message.number)
+            yield "ZADD", keys.OUTBOX, "NX", message.time + order / 1e5, member
 
 
-def take(limit: int, again_in: float) -> Iterator[Delivery]:
+def removals(video: Video) -> Iterator[Command]:
+    for number in range(video.tally.messages):
+        yield "ZREM", keys.OUTBOX, _member(video.id, number)
+
+
+def take(limit: int, again_in: float) -> Iterator[tuple[str, int]]:
+    """The video's id and the message's number, for each that is due."""
     for member in timers.take(keys.OUTBOX, again_in=again_in, limit=limit):
-        video_id, message = member.split()
-        if text := redis().hget(keys.deliveries(video_id), message):
-            yield Delivery.model_validate_json(text)
-        else:
-            timers.clear(keys.OUTBOX, member)
+        video_id, number = member.split()
+        yield video_id, int(number)
 
 
-def save(delivery: Delivery, next_try: float | None) -> None:
-    """Does nothing once the video is deleted."""
-    names = keys.deliveries(delivery.video.id), keys.OUTBOX
-    values = delivery.id, delivery.model_dump_json(), _member(delivery), next_try or ""
-    redis().eval(_SAVE, 2, *names, *values)
+def drop(video_id: str, number: int) -> None:
+    timers.clear(keys.OUTBOX, _member(video_id, number))
 
 
-def log_of(video_id: str) -> list[Delivery]:
-    found = map(Delivery.model_validate_json, redis().hvals(keys.deliveries(video_id)))
-    return sorted(found, key=lambda delivery: (delivery.time, delivery.event != "playable"))
+def pending(video_id: str, number: int) -> Message | None:
+    text = redis().hget(keys.video(video_id), fields.message(number))
+    message = Message.model_validate_json(text) if text else None
+    return message if message and message.state == "pending" else None
+
+
+def postpone(message: Message, seconds: float) -> None:
+    timers.start(keys.OUTBOX, _member(message.video.id, message.number), seconds)
+
+
+def save(message: Message, next_try: float | None) -> None:
+    """Does nothing if the video is deleted, or was restored from a copy without this message."""
+    video_id, field = message.video.id, fields.message(message.number)
+    member = _member(video_id, message.number)
+    commands: list[Command] = [
+        *commits.writes(video_id, {field: message.model_dump_json()}),
+        ("ZADD", keys.OUTBOX, next_try, member) if next_try else ("ZREM", keys.OUTBOX, member),
+        ("ZADD", keys.UNSAVED, "LT", clock() + 1, video_id),
+    ]
+    while held := redis().hget(keys.video(video_id), field):
+        is_ours = Message.model_validate_json(held).id == message.id
+        if not is_ours or commits.commit(video_id, {field: held}, commands, unsaved=[field]):
+            return

@@ -1,31 +1,27 @@
 """Counters for the status page, metrics and estimates."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from rq.worker import BaseWorker, Worker
+from rq.worker import BaseWorker
 
-from reelq.state import dispatch, keys
-from reelq.state.connection import clock, redis, rq_redis
+from reelq.state import keys, queues
+from reelq.state.connection import clock, redis
 from reelq.state.indexes import Command
 from reelq.workflow.video import PRIORITIES, Priority, State, Video
 
 CHART_MINUTES = 60
 
 
-def _stored(video: Video | None) -> int:
-    return video.size * bool(video.source) + video.output_bytes if video else 0
-
-
-def updates(before: Video | None, after: Video | None, now: float) -> Iterator[Command]:
-    gains: dict[str, float] = {"stored_bytes": _stored(after) - _stored(before)}
-    if before and after:
-        gains |= {
-            "encoded_seconds": max(after.work_done - before.work_done, 0),
-            "worker_seconds": after.worker_seconds - before.worker_seconds,
-            "retries": after.attempts - max(before.attempts, 1) if after.attempts else 0,
-            "finished": int(after.state is State.FINISHED is not before.state),
-        }
+def updates(before: Video, after: Video, now: float) -> Iterator[Command]:
+    was, now_is = before.tally, after.tally
+    gains = {
+        "stored_bytes": after.stored_bytes - before.stored_bytes,
+        "encoded_seconds": now_is.encoded_seconds - was.encoded_seconds,
+        "worker_seconds": now_is.worker_seconds - was.worker_seconds,
+        "retries": max(now_is.attempts, 1) - max(was.attempts, 1),
+        "finished": int(after.state is State.FINISHED and before.state is not State.FINISHED),
+    }
     for name, gain in gains.items():
         if gain:
             yield "HINCRBYFLOAT", keys.TOTALS, name, gain
@@ -42,7 +38,7 @@ def totals() -> dict[str, float]:
 
 def seconds_per_video() -> float | None:
     """How often the present workers finish a video, going by those so far."""
-    so_far, workers = totals(), redis().scard(dispatch.WORKERS)
+    so_far, workers = totals(), redis().scard(keys.WORKERS)
     if not (so_far["finished"] and workers):
         return None
     return float(so_far["worker_seconds"] / so_far["finished"] / workers)
@@ -75,20 +71,20 @@ def status() -> Status:
         queues=[
             QueueStatus(
                 name=priority,
-                jobs=dispatch.queue(priority).count + dispatch.queue(f"{priority}-urgent").count,
-                waiting_videos=redis().zcard(keys.waiting(priority)),
+                jobs=sum(queue.count for queue in _queues_of(priority)),
+                waiting_videos=sum(redis().zcard(keys.waiting(priority, n)) for n in keys.LINES),
                 oldest_seconds=_oldest(priority),
             )
             for priority in PRIORITIES
         ],
-        workers=sorted(Worker.all(connection=rq_redis()), key=lambda worker: worker.name),
+        workers=queues.ListedWorker.all(),
         scheduler_alive=bool(redis().exists(keys.SCHEDULER_ALIVE)),
         webhook_backlog=redis().zcard(keys.OUTBOX),
     )
 
 
 def missing_processes() -> list[str]:
-    workers = redis().srandmember(dispatch.WORKERS, 20)
+    workers = redis().srandmember(keys.WORKERS, 20)
     alive = {
         "worker": workers and redis().exists(*workers),
         "scheduler": redis().exists(keys.SCHEDULER_ALIVE),
@@ -96,9 +92,14 @@ def missing_processes() -> list[str]:
     return [name for name, found in alive.items() if not found]
 
 
-def _oldest(name: Priority) -> float:
-    jobs = dispatch.queue(name).get_jobs(0, 1)
+def _queues_of(priority: Priority) -> list[queues.Queue]:
+    return [queues.queue(queues.name_of(priority, sort)) for sort in get_args(queues.Sort)]
+
+
+def _oldest(priority: Priority) -> float:
+    jobs = [job for queue in _queues_of(priority) for job in queue.get_jobs(0, 1)]
     times = [job.enqueued_at.timestamp() for job in jobs if job.enqueued_at]
-    for video_id in redis().zrange(keys.waiting(name), 0, 0):
-        times.append(int(video_id[:13], 16) / 1e6)  # an id starts with its time
+    for line in keys.LINES:
+        for video_id in redis().zrange(keys.waiting(priority, line), 0, 0):
+            times.append(int(video_id[:13], 16) / 1e6)  # An id starts with its time.
     return max(0, clock() - min(times)) if times else 0

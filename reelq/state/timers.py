@@ -19,6 +19,10 @@ def start(key: str, member: str, seconds: float) -> None:
     redis().zadd(key, {member: clock() + seconds})
 
 
+def start_unless_sooner(key: str, member: str, seconds: float) -> None:
+    redis().zadd(key, {member: clock() + seconds}, lt=True)
+
+
 def clear(key: str, member: str) -> None:
     redis().zrem(key, member)
 

@@ -1,28 +1,38 @@
 """The interface that both kinds of storage keep."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
+from reelq.base.errors import NoSuchKey
+
 READ_BYTES = 2**20
+DRAFT_SUFFIX = ".part"  # Ends the key of a file that is being written, or whose writer was killed.
 
 
 class Storage(Protocol):
-    """Keys are paths with slashes; a prefix ends in one. Failures are `OSError`.
+    """Keys are paths with slashes; a prefix ends in one. Failures are `StorageError`.
 
     A file appears whole or not at all, and survives a power cut once the call has returned.
     """
 
-    block_bytes: int  # how much of an arriving source is gathered before it is stored
+    block_bytes: int  # The most of an arriving source that is gathered before it is stored.
 
     def put(self, files: Mapping[str, Path]) -> None:
         """Store local files, which may be moved away."""
 
     def write(self, key: str, data: bytes) -> None: ...
 
-    def join(self, keys: Sequence[str], key: str) -> None:
-        """Store the files one after another as a new one."""
+    def put_growing(self, key: str, file: Path) -> bool:
+        """Store a file that is still being appended to.
+
+        True means that the key now names that very file: it may grow, and each further call makes
+        what was added safe. After False, what follows must go under another key.
+        """
+
+    def join(self, parts: Mapping[str, int], key: str) -> None:
+        """Store so many bytes from the start of each part, one after another, as a new file."""
 
     def stream(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]: ...
 
@@ -30,6 +40,9 @@ class Storage(Protocol):
 
     def keys(self, prefix: str) -> Iterator[str]:
         """Every key under the prefix, at any depth."""
+
+    def sizes(self, prefix: str) -> dict[str, int]:
+        """The size of every file under the prefix, by its key."""
 
     def folders(self, prefix: str) -> Iterator[str]:
         """The names directly under the prefix."""
@@ -47,3 +60,9 @@ class Storage(Protocol):
 
     def read(self, key: str, start: int = 0, end: int | None = None) -> bytes:
         return b"".join(self.stream(key, start, end))
+
+    def read_if_there(self, key: str) -> bytes | None:
+        try:
+            return self.read(key)
+        except NoSuchKey:
+            return None

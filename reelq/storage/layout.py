@@ -1,27 +1,36 @@
-"""The keys in storage, format version 1.
+"""The keys in storage, format version 2.
 
     format                          the version
+    deployment.json                 this storage's id, and the Redis that works with it
     tokens/<digest>                 the name of an API token
-    videos/<id>/video.json          a copy of the video's Redis hash
+    signed-out/<expiry>-<id>        a browser session that has ended
+    records/<id>/...                copies of the video's Redis hash, or the mark of its deletion
     videos/<id>/<folder>/...        the source, its blocks, and its indexed copy
     media/<play key>/<folder>/...   what viewers get; the only prefix a CDN should reach
     private/<play key>/<folder>/... the same for private videos
 
-Every attempt at a step writes a folder of its own, so no file is ever rewritten.
+Every attempt at a step writes a folder of its own, so no file of a video is ever rewritten.
 """
 
 from reelq.workflow.video import Video
 
 FORMAT = "format"
-VIDEOS = "videos/"
+DEPLOYMENT = "deployment.json"
 TOKENS = "tokens/"
+SIGNED_OUT = "signed-out/"
+RECORDS = "records/"
+VIDEOS = "videos/"
+
+
+def records(video_id: str) -> str:
+    return f"{RECORDS}{video_id}/"
 
 
 def home(video_id: str) -> str:
     return f"{VIDEOS}{video_id}/"
 
 
-def snapshot(video_id: str) -> str:
+def format_1_copy(video_id: str) -> str:
     return f"{home(video_id)}video.json"
 
 

@@ -4,11 +4,21 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from reelq.storage.base import READ_BYTES, Storage
+from reelq.base.errors import NoSuchKey, StorageError
+from reelq.storage.base import DRAFT_SUFFIX, READ_BYTES, Storage
+
+
+@contextmanager
+def _as_storage_error() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        kind = NoSuchKey if isinstance(error, FileNotFoundError) else StorageError
+        raise kind(error.errno, error.strerror, error.filename) from None
 
 
 def _sync(paths: Iterable[Path]) -> None:
@@ -20,6 +30,23 @@ def _sync(paths: Iterable[Path]) -> None:
             os.close(descriptor)
 
 
+def _raise_unless_missing(error: OSError) -> None:
+    """A folder that cannot be read must not pass for an empty one."""
+    if not isinstance(error, FileNotFoundError):
+        raise error
+
+
+def _link(file: Path, link: Path) -> bool:
+    """False where the file system has no hard links, or the two lie on different ones."""
+    try:
+        link.hardlink_to(file)
+    except OSError as error:
+        if error.errno not in (errno.EXDEV, errno.EPERM, errno.ENOTSUP):
+            raise
+        return False
+    return True
+
+
 class LocalStorage(Storage):
     block_bytes = 2**30
 
@@ -28,7 +55,7 @@ class LocalStorage(Storage):
 
     def _path(self, key: str) -> Path:
         if key.startswith("/") or ".." in key.split("/"):
-            raise FileNotFoundError(key)
+            raise NoSuchKey(errno.ENOENT, "No such file", key)
         return self.root / key
 
     def _sync_folders(self, keys: Iterable[str]) -> None:
@@ -36,9 +63,10 @@ class LocalStorage(Storage):
 
     @contextmanager
     def _drafting(self, key: str) -> Iterator[Path]:
+        """A path to write to, which takes the key's place if the block ends well."""
         target = self._path(key)
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{secrets.token_hex(6)}.part")
+        draft = target.with_name(f"{target.name}.{secrets.token_hex(6)}{DRAFT_SUFFIX}")
         try:
             yield draft
             _sync([draft])
@@ -47,6 +75,7 @@ class LocalStorage(Storage):
             draft.unlink(missing_ok=True)
         self._sync_folders([key])
 
+    @_as_storage_error()
     def put(self, files: Mapping[str, Path]) -> None:
         _sync(files.values())
         for key, file in files.items():
@@ -60,48 +89,71 @@ class LocalStorage(Storage):
                     shutil.copyfile(file, draft)
         self._sync_folders(files)
 
+    @_as_storage_error()
+    def put_growing(self, key: str, file: Path) -> bool:
+        if self._path(key).exists():
+            _sync([file])
+            return True
+        with self._drafting(key) as draft:
+            if not (is_linked := _link(file, draft)):
+                shutil.copyfile(file, draft)
+        return is_linked
+
+    @_as_storage_error()
     def write(self, key: str, data: bytes) -> None:
         with self._drafting(key) as draft:
             draft.write_bytes(data)
 
-    def join(self, keys: Sequence[str], key: str) -> None:
+    @_as_storage_error()
+    def join(self, parts: Mapping[str, int], key: str) -> None:
         with self._drafting(key) as draft:
-            if len(keys) == 1:
-                with suppress(PermissionError):  # some file systems have no hard links
-                    draft.hardlink_to(self._path(keys[0]))
+            if len(parts) == 1:
+                [(part, size)] = parts.items()
+                if self.size(part) == size and _link(self._path(part), draft):
                     return
             with draft.open("wb") as joined:
-                for part in keys:
-                    joined.writelines(self.stream(part))
+                for part, size in parts.items():
+                    joined.writelines(self.stream(part, 0, size))
 
     def stream(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-        with self._path(key).open("rb") as file:
+        with _as_storage_error(), self._path(key).open("rb") as file:
             file.seek(start)
             while data := file.read(
                 READ_BYTES if end is None else min(READ_BYTES, end - file.tell())
             ):
                 yield data
 
+    @_as_storage_error()
     def size(self, key: str) -> int:
         return self._path(key).stat().st_size
 
     def keys(self, prefix: str) -> Iterator[str]:
-        for folder, _, names in os.walk(self._path(prefix)):
-            yield from (str(Path(folder, name).relative_to(self.root)) for name in names)
+        outside = len(str(self.root)) + 1
+        with _as_storage_error():
+            for folder, _, names in os.walk(self._path(prefix), onerror=_raise_unless_missing):
+                yield from (f"{folder}/{name}"[outside:] for name in names)
+
+    def sizes(self, prefix: str) -> dict[str, int]:
+        found = {}
+        for key in self.keys(prefix):
+            with suppress(NoSuchKey):
+                found[key] = self.size(key)
+        return found
 
     def folders(self, prefix: str) -> Iterator[str]:
-        with suppress(FileNotFoundError), os.scandir(self._path(prefix)) as entries:
+        with suppress(NoSuchKey), _as_storage_error(), os.scandir(self._path(prefix)) as entries:
             yield from (entry.name for entry in entries if entry.is_dir())
 
+    @_as_storage_error()
     def delete(self, *keys: str) -> None:
         paths = {key: self._path(key) for key in keys}
         for key, path in paths.items():
             if not key.endswith("/"):
                 path.unlink(missing_ok=True)
                 continue
-            for _ in range(3):  # a worker that is being stopped may still add a file
+            for _ in range(3):  # A worker that is being stopped may still add a file.
                 shutil.rmtree(path, ignore_errors=True)
-            if path.exists():
+            if path.exists():  # This time, say why it stays.
                 shutil.rmtree(path)
         for parent in {path.parent for path in paths.values()}:
             with suppress(FileNotFoundError):
@@ -109,12 +161,13 @@ class LocalStorage(Storage):
 
     @contextmanager
     def readable(self, key: str) -> Iterator[str]:
-        self.size(key)  # a missing file is storage's fault, not the video's
+        self.size(key)  # ffmpeg would report a missing file as a broken video.
         yield str(self._path(key))
 
     def locate(self, key: str, seconds: int, download_as: str | None = None) -> Path:
         return self._path(key)
 
+    @_as_storage_error()
     def free_bytes(self) -> float:
         self.root.mkdir(parents=True, exist_ok=True)
         return shutil.disk_usage(self.root).free

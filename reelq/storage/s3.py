@@ -4,7 +4,7 @@ import errno
 import io
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager
 from functools import cache
@@ -17,6 +17,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from urllib3.exceptions import HTTPError
 
+from reelq.base.errors import NoSuchKey, StorageError
 from reelq.base.mime import content_type
 from reelq.storage import loopback
 from reelq.storage.base import READ_BYTES, Storage
@@ -24,7 +25,7 @@ from reelq.storage.base import READ_BYTES, Storage
 PART_BYTES = 16 * 2**20  # S3 wants at least 5 MiB
 MOST_PARTS = 10_000
 MOST_DELETES = 1000
-_SESSION = boto3.Session()  # shared, so that a forked job need not load S3's description again
+_SESSION = boto3.Session()  # Shared, so that a forked job need not load S3's description again.
 
 
 @cache
@@ -49,11 +50,11 @@ def _s3() -> Iterator[Any]:
         yield _client(os.getpid())
     except ClientError as error:
         code = error.response["Error"].get("Code")
-        raise OSError(
-            errno.ENOENT if code in ("404", "NoSuchKey") else errno.EIO, f"S3 said {code}"
-        ) from None
+        if code in ("404", "NoSuchKey"):
+            raise NoSuchKey(errno.ENOENT, f"S3 said {code}") from None
+        raise StorageError(errno.EIO, f"S3 said {code}") from None
     except (BotoCoreError, HTTPError) as error:
-        raise OSError(errno.EIO, f"S3 cannot be reached ({type(error).__name__})") from None
+        raise StorageError(errno.EIO, f"S3 cannot be reached ({type(error).__name__})") from None
 
 
 def part_size(size: int) -> int:
@@ -111,20 +112,23 @@ class S3Storage(Storage):
                     key, iter(lambda: file.read(READ_BYTES), b""), files[key].stat().st_size
                 )
 
-        if len(files) == 1:  # on this thread, where a signal can end a long upload
+        if len(files) == 1:  # It stays on this thread, where a signal can end a long upload.
             send(*files)
             return
-        _client(os.getpid())  # creating one is not safe across threads
+        _client(os.getpid())  # Made here, because making a client is not safe across threads.
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(send, files))
 
     def write(self, key: str, data: bytes) -> None:
         self.upload(key, [data], len(data))
 
-    def join(self, keys: Sequence[str], key: str) -> None:
-        self.upload(
-            key, itertools.chain.from_iterable(map(self.stream, keys)), sum(map(self.size, keys))
-        )
+    def put_growing(self, key: str, file: Path) -> bool:
+        self.put({key: file})
+        return False
+
+    def join(self, parts: Mapping[str, int], key: str) -> None:
+        streams = (self.stream(part, 0, size) for part, size in parts.items() if size)
+        self.upload(key, itertools.chain.from_iterable(streams), sum(parts.values()))
 
     def stream(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
         wanted = (
@@ -146,11 +150,16 @@ class S3Storage(Storage):
             listing = s3.get_paginator("list_objects_v2")
             yield from listing.paginate(Bucket=self.bucket, Prefix=self.prefix + prefix, **options)
 
-    def keys(self, prefix: str) -> Iterator[str]:
+    def _files(self, prefix: str) -> Iterator[tuple[str, int]]:
         for page in self._pages(prefix):
-            yield from (
-                entry["Key"].removeprefix(self.prefix) for entry in page.get("Contents", [])
-            )
+            for entry in page.get("Contents", []):
+                yield entry["Key"].removeprefix(self.prefix), entry["Size"]
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        return (key for key, _ in self._files(prefix))
+
+    def sizes(self, prefix: str) -> dict[str, int]:
+        return dict(self._files(prefix))
 
     def folders(self, prefix: str) -> Iterator[str]:
         for page in self._pages(prefix, Delimiter="/"):
@@ -168,7 +177,7 @@ class S3Storage(Storage):
                     Bucket=self.bucket, Delete={"Objects": batch, "Quiet": True}
                 )
             for refusal in reply.get("Errors", []):
-                raise OSError(errno.EIO, f"S3 said {refusal['Code']}")
+                raise StorageError(errno.EIO, f"S3 said {refusal['Code']}")
 
     def readable(self, key: str) -> AbstractContextManager[str]:
         return loopback.serve(self.size(key), lambda start, end: self.read(key, start, end))

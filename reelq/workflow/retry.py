@@ -24,6 +24,6 @@ class RetryPolicy(Record):
         if isinstance(fault, BadInput) or failures >= allowed:
             return None
         if fault.code == "worker_lost":
-            return 0  # waiting out the lease was its backoff
+            return 0  # Another worker can take the step at once.
         ceiling = min(self.backoff_seconds * 2.0 ** min(failures - 1, 30), self.max_backoff_seconds)
         return max(ceiling * random.uniform(0.5, 1), asked)

@@ -1,83 +1,54 @@
-"""The record of one video."""
+"""The record of one video: a source, and a set of outputs made from it."""
 
-from enum import StrEnum
 from typing import Any, Literal
 
 from pydantic import Field
 
-from reelq.base.errors import Fault
 from reelq.base.record import Record
-from reelq.workflow.steps import Step
+from reelq.workflow.output import Check, Error, File, Need, Output, RemoteJob, State, Workflow
+from reelq.workflow.steps import Stage, Step
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Priority = Literal["high", "normal", "low"]
 PRIORITIES: tuple[Priority, ...] = ("high", "normal", "low")
 
-Role = Literal["media", "poster", "storyboard", "sheet", "still", "captions", "extra"]
 
+class Block(Record):
+    """A stored part of a source that is still arriving. Only the first `size` bytes count."""
 
-class State(StrEnum):
-    PENDING = "pending"
-    SUBMITTING = "submitting"
-    TRANSCODING = "transcoding"
-    FINISHED = "finished"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-
-    @property
-    def settled(self) -> bool:
-        return self in (State.FINISHED, State.FAILED, State.CANCELLED)
-
-
-class Error(Record):
-    code: str
-    message: str
-
-    @classmethod
-    def of(cls, fault: Fault) -> "Error":
-        return cls(code=fault.code, message=fault.message)
-
-
-class Check(Record):
-    profile: str
-    name: str
-    ok: bool
-    detail: str
-
-
-class Rendition(Record):
-    profile: str
-    width: int
-    height: int
-    fps: float
-    codec: str
-    copied: bool
-
-
-class File(Record):
-    name: str  # in the video's playback URL
-    path: str  # in storage, under the folder of the attempt that made it
+    key: str
     size: int
-    role: Role
-    profile: str = ""
-    language: str = ""
-    label: str = ""
+
+
+class Source(Record):
+    key: str | None = None  # In storage. None until the whole file is there, and once it expires.
+    size: int = 0
+    expired: bool = False
+    url: str | None = None  # It may hold credentials, so it is never shown as it is.
+    version: str | None = None  # The ETag or date that `blocks` were fetched under.
+    blocks: tuple[Block, ...] = ()
+    upload: str | None = None  # The resumable upload that it came from.
+    facts: dict[str, Any] = Field(default_factory=dict)
 
 
 class Slot(Record):
     """A step that has been handed out: queued, running, or waiting for its next try."""
 
     step: Step
-    ticket: int  # names the one delivery that may claim it
-    due: float
+    dispatch_id: int  # Only the RQ job that carries this number may claim the step.
+    due: float  # When it should start or, once it runs, when it did.
     failures: int = 0
-    error: Error | None = None  # why it waits
-    token: str | None = None  # of the attempt that runs it
+    error: Error | None = None  # Why it waits.
+    token: str | None = None  # Of the attempt that runs it.
     worker: str | None = None
 
     @property
     def folder(self) -> str:
         return f"{self.step.name}-{self.token}"
+
+    def is_active(self, now: float) -> bool:
+        """Whether it is running or queued, as opposed to waiting for a later try."""
+        return bool(self.token) or (self.due <= now and not self.error)
 
 
 class Webhook(Record):
@@ -97,11 +68,6 @@ class Destination(Record):
     delivered_to: Literal["primary", "secondary"] | None = None
 
 
-class Block(Record):
-    key: str
-    size: int
-
-
 class Once(Record):
     """Only one video may have this key; `request` tells a repeat from a different request."""
 
@@ -109,13 +75,36 @@ class Once(Record):
     request: str = ""
 
 
-class RemoteJob(Record):
-    """One profile's job at the remote encoder. Without an id, it may or may not exist there."""
+class Tally(Record):
+    """Counts that only ever grow."""
 
-    pass_through: str
-    asked_at: float
-    id: int | None = None
-    done: bool = False
+    attempts: int = 0
+    worker_seconds: float = 0
+    encoded_seconds: float = 0
+    events: int = 0
+    messages: int = 0  # Webhook messages.
+
+
+class Retired(Record):
+    """An output that has been replaced. Viewers may still be playing it."""
+
+    until: float
+    paths: tuple[str, ...]  # Of its files. Its segments are found by its key.
+
+
+class Leftovers(Record):
+    """What the video does not use now, and must not forget yet."""
+
+    # Folders that a request is writing to, and when each is given up.
+    arriving: dict[str, float] = Field(default_factory=dict)
+    retired: dict[str, Retired] = Field(default_factory=dict)  # By the output's key.
+    # Jobs that the remote encoder has not yet been told to cancel.
+    remote_jobs: tuple[RemoteJob, ...] = ()
+
+    @property
+    def next_deadline(self) -> float | None:
+        deadlines = (*self.arriving.values(), *(each.until for each in self.retired.values()))
+        return min(deadlines, default=None)
 
 
 class Video(Record):
@@ -123,64 +112,124 @@ class Video(Record):
     play_key: str
     created_at: float
     name: str = ""
-    size: int = 0
-    source: str | None = None  # its key in storage
-    source_expired: bool = False
-    source_url: str | None = None  # may hold credentials: never shown
-    source_version: str | None = None  # the ETag or date that `blocks` were fetched under
-    blocks: tuple[Block, ...] = ()  # the source so far, while it arrives in parts
-    upload: str | None = None  # the resumable upload that it came from
-    once: Once | None = None
-    number: int | None = None  # its id in the Zencoder API
-    zencoder: dict[str, Any] = Field(default_factory=dict)  # the job, as that API reports it
-    # Master playlists over several profiles: for each, where its files are when delivered.
-    playlists: dict[str, dict[str, str]] = Field(default_factory=dict)
-    profiles: tuple[str, ...] = ()
     priority: Priority = "normal"
     private: bool = False
     external_id: str | None = None
+    number: int | None = None  # A second id, for API clients that need an integer.
+    once: Once | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
     base_url: str = ""
     webhooks: tuple[Webhook, ...] = ()
     destinations: tuple[Destination, ...] = ()
+    # Master playlists over several outputs. Each gives its outputs' folders at the destination.
+    playlists: dict[str, dict[str, str]] = Field(default_factory=dict)
 
-    state: State = State.PENDING
+    source: Source = Source()
+    outputs: dict[str, Output] = Field(default_factory=dict)
+    remakes: dict[str, Output] = Field(default_factory=dict)  # Each will replace its namesake.
+    captions: dict[str, File] = Field(default_factory=dict)  # Those that users have added.
+    own: Workflow = Workflow()  # Fetches the source, and delivers the required outputs.
+
     lock_version: int = 0
-    admitted: bool = False
-    todo: tuple[Step, ...] = ()
+    admitted: bool = False  # It has a place among the videos being worked on.
     slots: dict[str, Slot] = Field(default_factory=dict)
-    redone: tuple[str, ...] = ()
-    attempts: int = 0
-    error: Error | None = None
+    leftovers: Leftovers = Leftovers()
+    tally: Tally = Tally()
     started_at: float | None = None
-    settled_at: float | None = None
-    work_total: float = 0  # in seconds of picture
-    work_done: float = 0
-    worker_seconds: float = 0
-    output_bytes: int = 0
-    remote_jobs: dict[str, RemoteJob] = Field(default_factory=dict)
+    changed_at: float = 0
+    expiring: bool = False  # Its retention has ended, and it is about to be deleted.
 
-    source_facts: dict[str, Any] = Field(default_factory=dict)
-    lengths: dict[str, float] = Field(default_factory=dict)  # seconds, by profile
-    streams: tuple[str, ...] = ()  # the profiles with HLS, once planned
-    dash: tuple[str, ...] = ()
-    needed_to_play: tuple[str, ...] = ()
-    playable: bool = False
-    checked: tuple[str, ...] = ()  # the profiles whose files may be downloaded
-    renditions: tuple[Rendition, ...] = ()
-    outputs: dict[str, File] = Field(default_factory=dict)
-    arriving: str = ""  # the path of a file being added, which tidying must leave
-    warnings: tuple[str, ...] = ()
-    checks: tuple[Check, ...] = ()
+    # `advance` derives these from the workflows.
+    state: State = State.PENDING
+    error: Error | None = None
+    settled_at: float | None = None
+
+    def workflow(self, name: str) -> Workflow:
+        return self.in_work(name) if name else self.own
+
+    def in_work(self, name: str) -> Output:
+        """The output that a step of this profile works on: the remake, if there is one."""
+        return self.remakes.get(name) or self.outputs[name]
+
+    def with_workflow(self, workflow: Workflow) -> "Video":
+        if not isinstance(workflow, Output):
+            return self.but(own=workflow)
+        if workflow.name in self.remakes:
+            return self.but(remakes=self.remakes | {workflow.name: workflow})
+        return self.but(outputs=self.outputs | {workflow.name: workflow})
+
+    @property
+    def workflows(self) -> list[Workflow]:
+        return [self.own, *map(self.in_work, self.outputs)]
+
+    def slots_of(self, workflow: Workflow) -> list[Slot]:
+        return [slot for slot in self.slots.values() if slot.step.profile == workflow.name]
+
+    def can_go_on(self, workflow: Workflow) -> bool:
+        """Whether it is unfinished, and not waiting for another workflow."""
+        if workflow.state.settled:
+            return False
+        if not isinstance(workflow, Output):
+            decisive = (output for output in self.outputs.values() if output.is_decisive)
+            return workflow.stage is not Stage.DELIVER or all(o.checked for o in decisive)
+        if workflow.stage is Stage.DELIVER:
+            return self.own.state is State.FINISHED
+        return self.source.key is not None
+
+    @property
+    def has_work(self) -> bool:
+        """A finished video can have some too: an optional output, or a remake."""
+        return any(map(self.can_go_on, self.workflows))
+
+    @property
+    def awaits_download(self) -> bool:
+        return self.source.url is not None and not (self.source.key or self.source.expired)
+
+    @property
+    def output_keys(self) -> set[str]:
+        """Of every output whose plan and segments must be kept."""
+        outputs = (*self.outputs.values(), *self.remakes.values())
+        return {*(output.key for output in outputs), *self.leftovers.retired}
+
+    @property
+    def main_output(self) -> Output:
+        """The one that a player shows: HLS if there is any, and a GIF only if nothing else is."""
+        return min(
+            self.outputs.values(),
+            key=lambda output: (
+                output.need is not Need.REQUIRED,
+                not output.hls,
+                output.format == "gif",
+            ),
+        )
+
+    @property
+    def playable(self) -> bool:
+        return self.main_output.streams or self.main_output.checked
 
     @property
     def duration(self) -> float | None:
-        return self.lengths.get(self.profiles[0])
-
-    def public_name(self, profile: str, name: str) -> str:
-        """The first profile's files have plain names; the others' carry their profile's."""
-        return name if profile in ("", self.profiles[0]) else f"{profile}.{name}"
+        return self.main_output.seconds
 
     @property
     def published(self) -> list[File]:
-        return [o for o in self.outputs.values() if o.role != "media" or o.profile in self.checked]
+        made = (file for output in self.outputs.values() for file in output.published)
+        return [*made, *self.captions.values()]
+
+    @property
+    def checks(self) -> list[Check]:
+        return [check for output in self.outputs.values() for check in output.checks]
+
+    @property
+    def warnings(self) -> list[str]:
+        workflows = (*self.outputs.values(), self.own)
+        return list(dict.fromkeys(text for workflow in workflows for text in workflow.warnings))
+
+    @property
+    def stored_bytes(self) -> int:
+        outputs = (*self.outputs.values(), *self.remakes.values())
+        return (self.source.size if self.source.key else 0) + sum(o.stored_bytes for o in outputs)
+
+    def public_name(self, profile: str, name: str) -> str:
+        """The first profile's files have plain names; the others' start with their profile's."""
+        return name if profile in ("", next(iter(self.outputs))) else f"{profile}.{name}"

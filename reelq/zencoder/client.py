@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from reelq.base.errors import BadInput, Fault, RemoteOutage
 from reelq.outbound import http
 from reelq.settings import settings
-from reelq.workflow.video import RemoteJob
+from reelq.workflow.output import RemoteJob
 
 PAGE = 50
 CLOCK_SKEW = 600  # seconds

@@ -11,7 +11,8 @@ from reelq.planning.profile import AUDIO_CODECS, Profile
 from reelq.service import intake
 from reelq.service.order import Order
 from reelq.settings import settings
-from reelq.workflow.video import Destination, Video, Webhook
+from reelq.workflow.video import Destination, Source, Webhook
+from reelq.zencoder.jobs import Asked, AskedOutput, Job
 from reelq.zencoder.schema import JobRequest, Notification, OutputRequest
 
 FORMATS = ("mp4", "webm", "flv", "m4a", "mp3")
@@ -139,7 +140,7 @@ def _webhooks(notifications: list[Notification], profile: str, field: str) -> li
     ]
 
 
-def translate(job: JobRequest, base_url: str) -> tuple[Video, list[Profile]]:
+def translate(job: JobRequest, base_url: str) -> tuple[Job, list[Profile]]:
     source = urls.check(job.input, "input", settings().allow_buckets)
     outputs = dict(enumerate(job.outputs or [OutputRequest()]))
     profiles = {
@@ -173,17 +174,18 @@ def translate(job: JobRequest, base_url: str) -> tuple[Video, list[Profile]]:
             if folder := _checked(asked.base_url, "", f"{field}.thumbnails.base_url"):
                 places.append(Destination(url=folder, profile=key, part="still"))
         webhooks += _webhooks(output.notifications, key, f"{field}.notifications")
-        reported[n] = {
-            "profile": key,
-            "name": name,
-            "label": output.label,
-            "format": profile.format if profile else "m3u8",
-            "thumbnails_label": next((asked.label for asked in output.thumbnails), None),
-        }
-    return video.but(
-        source_url=source,
+        reported[n] = AskedOutput(
+            profile=key,
+            name=name,
+            label=output.label,
+            format=profile.format if profile else "m3u8",
+            thumbnails_label=next((asked.label for asked in output.thumbnails), None),
+        )
+    video = video.but(
+        source=Source(url=source),
         webhooks=tuple(webhooks),
         destinations=tuple(places),
         playlists=playlists,
-        zencoder={"pass_through": job.pass_through, "outputs": [reported[n] for n in outputs]},
-    ), list(profiles.values())
+    )
+    job_asked = Asked(pass_through=job.pass_through, outputs=tuple(reported[n] for n in outputs))
+    return Job(video, job_asked), list(profiles.values())

@@ -1,17 +1,16 @@
-"""A video as Zencoder's API v2 shows a job.
-
-The job's id is the video's number. Its input has the same id, and its outputs the next ones.
-"""
+"""A job as Zencoder's API v2 shows it."""
 
 from typing import Any
 
-from reelq import view
+from reelq import links, view
 from reelq.base.urls import redacted
 from reelq.planning.profile import AUDIO_CODECS
-from reelq.workflow.video import Destination, State, Video
+from reelq.workflow.output import State
+from reelq.workflow.video import Destination, Video
+from reelq.zencoder.jobs import Job
 
 Json = dict[str, Any]
-IDS_PER_JOB = 32
+_AUDIO_CODECS = {str(format): codec for format, codec in AUDIO_CODECS.items()}
 
 
 def state(video: Video, unstarted: str = "waiting") -> str:
@@ -45,9 +44,9 @@ def input_file(video: Video) -> Json:
         "id": video.number,
         "job_id": video.number,
         "state": "finished" if video.duration else state(video),
-        "url": view.show(video).source_url,
-        "file_size_bytes": video.size or None,
-        **video.source_facts,
+        "url": redacted(video.source.url or ""),
+        "file_size_bytes": video.source.size or None,
+        **video.source.facts,
         **_times(video),
         **(_error(video) if not video.duration else dict.fromkeys(_error(video))),
     }
@@ -63,27 +62,29 @@ def _url(place: Destination | None, otherwise: str) -> str:
     return redacted(place.secondary_url or "" if place.delivered_to == "secondary" else place.url)
 
 
-def output_file(video: Video, index: int) -> Json:
-    asked, play = video.zencoder["outputs"][index], view.play_url(video)
-    profile, place = asked["profile"], _place(video, asked["profile"], "media", "hls", "playlist")
-    rung = next((r for r in video.renditions if r.profile == profile), None)
+def output_file(job: Job, index: int) -> Json:
+    video = job.video
+    asked, play = job.asked.outputs[index], links.play_url(video)
+    profile, place = asked.profile, _place(video, asked.profile, "media", "hls", "playlist")
+    output = video.outputs.get(profile)  # A playlist has none of its own.
+    rung = next(iter(output.renditions), None) if output else None
     file = next((o for o in video.published if (o.profile, o.role) == (profile, "media")), None)
-    seconds = video.lengths.get(profile)
+    seconds = output.seconds if output else None
     return {
         "id": (video.number or 0) + 1 + index,
         "job_id": video.number,
-        "label": asked["label"],
+        "label": asked.label,
         "state": state(video, "queued"),
-        "url": _url(place, f"{play}/{asked['name']}"),
+        "url": _url(place, f"{play}/{asked.name}"),
         "format": {"mp4": "mpeg4", "m4a": "mpeg4", "flv": "flash video"}.get(
-            asked["format"], asked["format"]
+            asked.format, asked.format
         ),
         "width": rung and rung.width,
         "height": rung and rung.height,
         "frame_rate": rung and rung.fps,
         "video_codec": rung and rung.codec,
-        "audio_codec": AUDIO_CODECS.get(asked["format"])
-        if video.source_facts.get("audio_codec")
+        "audio_codec": _AUDIO_CODECS.get(asked.format)
+        if video.source.facts.get("audio_codec")
         else None,
         "duration_in_ms": seconds and round(seconds * 1000),
         "file_size_bytes": file and file.size,
@@ -95,31 +96,33 @@ def output_file(video: Video, index: int) -> Json:
     }
 
 
-def _thumbnails(video: Video, index: int) -> list[Json]:
-    asked = video.zencoder["outputs"][index]
-    place = _place(video, asked["profile"], "still")
+def _thumbnails(job: Job, index: int) -> list[Json]:
+    video = job.video
+    asked = job.asked.outputs[index]
+    place = _place(video, asked.profile, "still")
     return [
         {
-            "url": _url(place, view.play_url(video)).rstrip("/")
+            "url": _url(place, links.play_url(video)).rstrip("/")
             + "/"
             + (still.path.rpartition("/")[2] if place else still.name),
-            "group_label": asked["thumbnails_label"],
+            "group_label": asked.thumbnails_label,
             "format": still.name.rpartition(".")[2],
             "dimensions": still.label,
             "width": int(still.label.partition("x")[0]),
             "height": int(still.label.partition("x")[2]),
             "file_size_bytes": still.size,
         }
-        for still in video.outputs.values()
-        if (still.profile, still.role) == (asked["profile"], "still")
+        for still in video.published
+        if (still.profile, still.role) == (asked.profile, "still")
     ]
 
 
-def _summary(video: Video) -> Json:
+def _summary(job: Job) -> Json:
+    video = job.video
     return {
         "id": video.number,
         "state": state(video),
-        "pass_through": video.zencoder["pass_through"],
+        "pass_through": job.asked.pass_through,
         "test": False,
         "privacy": False,
         "submitted_at": _time(video.created_at),
@@ -127,21 +130,23 @@ def _summary(video: Video) -> Json:
     }
 
 
-def job(video: Video) -> Json:
-    indexes = range(len(video.zencoder["outputs"]))
-    return _summary(video) | {
+def details(job: Job) -> Json:
+    video = job.video
+    indexes = range(len(job.asked.outputs))
+    return _summary(job) | {
         "input_media_file": input_file(video),
-        "output_media_files": [output_file(video, index) for index in indexes],
-        "thumbnails": [still for index in indexes for still in _thumbnails(video, index)],
+        "output_media_files": [output_file(job, index) for index in indexes],
+        "thumbnails": [still for index in indexes for still in _thumbnails(job, index)],
     }
 
 
-def notification(video: Video, profile: str) -> Json:
+def notification(job: Job, profile: str) -> Json:
     """For the whole job or, given its profile, for one output."""
+    video = job.video
     outputs = {}
-    for index, asked in enumerate(video.zencoder["outputs"]):
-        images = _thumbnails(video, index)
-        groups = {"thumbnails": [{"label": asked["thumbnails_label"], "images": images}]}
-        outputs[asked["profile"]] = output_file(video, index) | (groups if images else {})
+    for index, asked in enumerate(job.asked.outputs):
+        images = _thumbnails(job, index)
+        groups = {"thumbnails": [{"label": asked.thumbnails_label, "images": images}]}
+        outputs[asked.profile] = output_file(job, index) | (groups if images else {})
     about = {"output": outputs[profile]} if profile else {"outputs": list(outputs.values())}
-    return {"job": _summary(video), "input": input_file(video), **about}
+    return {"job": _summary(job), "input": input_file(video), **about}

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from reelq.base.record import Record
-from reelq.workflow.video import Error
+from reelq.workflow.output import Error
 from webapp.api.spec import Model, Operation, declared
 
 Json = dict[str, Any]

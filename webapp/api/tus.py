@@ -13,7 +13,7 @@ from reelq.service import intake, uploads
 from reelq.service.order import Order
 from reelq.service.uploads import Upload
 from reelq.settings import settings
-from reelq.workflow.video import Video
+from reelq.workflow.video import Source, Video
 from webapp import incoming
 from webapp.access import authenticate, base_url, public
 from webapp.api.videos import once
@@ -64,9 +64,9 @@ def _reply(upload: Upload, status: int) -> Response:
     upload = uploads.settle(upload)
     headers = {
         "Upload-Offset": str(upload.offset),
-        "Upload-Length": str(upload.video.size),
+        "Upload-Length": str(upload.size),
         "Upload-Expires": http_date(upload.expires),
-        "Reelq-Video-Id": upload.video.id,
+        "Reelq-Video-Id": upload.video_id or upload.video.id,
     }
     if upload.metadata and request.method == "HEAD":
         headers["Upload-Metadata"] = upload.metadata
@@ -87,7 +87,7 @@ def create() -> Response:
     fields = {key: value for key, value in metadata.items() if key in Order.model_fields and value}
     order = Order.model_validate(fields)
     video, profiles = intake.draft(order, name=name, base_url=base_url())
-    video = video.but(size=size, once=once(order, f"{size} {name}"))
+    video = video.but(source=Source(size=size), once=once(order, f"{size} {name}"))
     intake.earlier(video.once)  # refuse a reused key before the bytes are sent
     return begin(video, profiles)
 
@@ -115,7 +115,7 @@ def _append(upload: Upload) -> Upload:
         abort(415, "Send Content-Type: application/offset+octet-stream.")
     if _number("Upload-Offset") != upload.offset:
         raise Conflict("wrong_offset", f"The upload is at offset {upload.offset}.")
-    left = upload.video.size - upload.offset
+    left = upload.size - upload.offset
     if (request.content_length or 0) > left:
         raise TooLarge("too_large", f"Only {left} more bytes were announced.")
     return uploads.append(upload, incoming.body(left))

@@ -12,13 +12,14 @@ from reelq.base import urls
 from reelq.base.errors import BadInput
 from reelq.base.record import Record
 from reelq.planning.profile import Options
-from reelq.service import actions, intake, status
+from reelq.service import actions, deletion, intake, records, recovery, status
 from reelq.service.order import Choices, Order
 from reelq.settings import settings
 from reelq.state import listing, videos
 from reelq.view import VideoView
+from reelq.workflow.output import State
 from reelq.workflow.timeline import Event
-from reelq.workflow.video import Once, State, Video
+from reelq.workflow.video import Once, Source, Video
 from webapp import incoming
 from webapp.access import base_url
 from webapp.api.spec import route
@@ -75,6 +76,11 @@ def _shown(video: Video) -> VideoView:
     return status.live(video, base_url())
 
 
+def find_page(query: Filter) -> tuple[list[Video], str | None]:
+    recovery.require_restored()
+    return listing.page(records.find_many, **dict(query))
+
+
 def once(order: Order, content: Path | str) -> Once | None:
     if not (key := request.headers.get("Idempotency-Key")):
         return None
@@ -98,7 +104,9 @@ def create_video(body: UrlOrder | None = None) -> VideoView:
     if body:
         url = urls.check(body.url, "url", settings().allow_buckets)
         video, profiles = intake.draft(body, name=urls.file_name(url), base_url=base_url())
-        return _shown(intake.accept(video.but(source_url=url, once=once(body, url)), profiles))
+        return _shown(
+            intake.accept(video.but(source=Source(url=url), once=once(body, url)), profiles)
+        )
     file, name = incoming.form_file(settings().max_bytes)
     order = Order.model_validate({field: text for field, text in request.form.items() if text})
     video, profiles = intake.draft(order, name=name, base_url=base_url())
@@ -108,7 +116,7 @@ def create_video(body: UrlOrder | None = None) -> VideoView:
 @route(blueprint, "GET /api/videos", query=Filter, returns=Page)
 def list_videos(query: Filter) -> Page:
     """List videos, newest first."""
-    found, cursor = listing.page(**dict(query))
+    found, cursor = find_page(query)
     return Page(videos=list(map(_shown, found)), next=cursor)
 
 
@@ -116,24 +124,24 @@ def list_videos(query: Filter) -> Page:
 def get_video(video_id: str, query: Signing) -> VideoView:
     """Get a video."""
     expires = query.expires_in and math.ceil(time.time()) + query.expires_in
-    return status.live(videos.load(video_id), base_url(), expires)
+    return status.live(records.find(video_id), base_url(), expires)
 
 
 @route(blueprint, "DELETE /api/videos/<video_id>", status=204)
 def delete_video(video_id: str) -> None:
     """Delete a video, with its source and outputs."""
-    actions.delete(video_id)
+    deletion.delete(video_id)
 
 
 @route(blueprint, "POST /api/videos/<video_id>/cancel", returns=VideoView)
 def cancel_video(video_id: str) -> VideoView:
-    """Stop work on a video."""
+    """Stop all work on a video. If only added profiles were being made, it stays finished."""
     return _shown(actions.cancel(video_id))
 
 
 @route(blueprint, "POST /api/videos/<video_id>/retry", returns=VideoView)
 def retry_video(video_id: str) -> VideoView:
-    """Retry a failed or cancelled video. Its finished chunks are kept."""
+    """Retry whatever of a video has failed or been cancelled. Finished chunks are kept."""
     return _shown(actions.retry(video_id))
 
 
@@ -146,13 +154,25 @@ def retry_failed() -> Retried:
 @route(blueprint, "GET /api/videos/<video_id>/events", returns=Timeline)
 def get_events(video_id: str) -> Timeline:
     """Get a video's latest states and attempts, oldest first."""
-    return Timeline(events=videos.events(videos.load(video_id).id))
+    return Timeline(events=videos.events(records.find(video_id)))
 
 
 @route(blueprint, "POST /api/videos/<video_id>/profiles", body=MoreProfiles, returns=VideoView)
 def add_profiles(video_id: str, body: MoreProfiles) -> VideoView:
-    """Make more outputs of a finished video. The present ones keep playing."""
+    """Make more outputs of a video. The present ones keep playing."""
     return _shown(actions.add_profiles(video_id, body.profile))
+
+
+@route(blueprint, "POST /api/videos/<video_id>/profiles/<name>/cancel", returns=VideoView)
+def cancel_profile(video_id: str, name: str) -> VideoView:
+    """Stop work on one profile. The others go on."""
+    return _shown(actions.cancel(video_id, name))
+
+
+@route(blueprint, "POST /api/videos/<video_id>/profiles/<name>/retry", returns=VideoView)
+def retry_profile(video_id: str, name: str) -> VideoView:
+    """Retry one failed or cancelled profile."""
+    return _shown(actions.retry(video_id, name))
 
 
 @route(

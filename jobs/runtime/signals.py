@@ -37,7 +37,7 @@ class Signals:
                 raise self.reason
             yield
         except Exception:
-            if self.reason:  # a library may have wrapped it in an error of its own
+            if self.reason:  # A library may have wrapped it in an error of its own.
                 raise self.reason from None
             raise
         finally:
@@ -46,7 +46,7 @@ class Signals:
 
 @contextmanager
 def heartbeat(attempt: Attempt) -> Iterator[None]:
-    """From a thread beside the work, which itself runs in other processes."""
+    """Renew the lease from a thread. The heavy work is in other processes, so it is never late."""
     over, main = threading.Event(), threading.get_ident()
 
     def beat() -> None:

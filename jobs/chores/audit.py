@@ -1,0 +1,83 @@
+"""Notice what Redis has lost while it went on running: evicted keys, or its latest writes."""
+
+import math
+
+from redis import RedisError
+
+from reelq.base.errors import NotFound
+from reelq.log import log
+from reelq.service import records
+from reelq.state import hashes, keys, trust
+from reelq.state.connection import redis
+from reelq.workflow.output import State
+
+USUAL_BATCH, HURRIED_BATCH = 10, 1000
+
+
+class Pulse:
+    """Counts in Redis. If the count is ever lower than before, Redis has gone back in time."""
+
+    def __init__(self) -> None:
+        self.last = -math.inf
+
+    def __call__(self) -> None:
+        try:
+            count = redis().incr(keys.PULSE)
+            if count <= self.last:
+                trust.doubt()
+        except RedisError:
+            self.last = math.inf  # Videos can be deleted without Redis, so it must catch up.
+            raise
+        self.last = count
+
+
+class Audit:
+    """Goes round and round the library, a few videos at a time, and mends what each one lacks.
+
+    A key is evicted whole, so one video that misses its entry tells of many. The audit then
+    hurries until it has been all the way round.
+    """
+
+    def __init__(self) -> None:
+        self.cursor, self.hurried_videos = "", 0
+        self.evictions: int | None = None
+
+    def __call__(self) -> None:
+        if not trust.is_restored():
+            return
+        evictions = redis().info("stats")["evicted_keys"]
+        has_evicted, self.evictions = self.evictions not in (None, evictions), evictions
+        mended = sum(map(_mend, {*self._next_in_turn(), *_samples()}))
+        if mended:
+            log.warning("mended what Redis had lost", videos=mended)
+        if mended or has_evicted:
+            self.hurried_videos = redis().zcard(keys.ALL)
+
+    def _next_in_turn(self) -> list[str]:
+        count = HURRIED_BATCH if self.hurried_videos > 0 else USUAL_BATCH
+        ids: list[str] = redis().zrangebylex(keys.ALL, f"({self.cursor}", "+", 0, count)
+        self.cursor = ids[-1] if len(ids) == count else ""
+        self.hurried_videos -= len(ids)
+        return ids
+
+
+def _samples() -> list[str]:
+    """Unfinished videos are in lists that the others are not in, and cannot wait their turn."""
+    pipe = redis().pipeline(transaction=False)
+    for state in State:
+        pipe.zrandmember(keys.in_state(state), 1 if state.settled else 4)
+    return [video_id for ids in pipe.execute() for video_id in ids]
+
+
+def _mend(video_id: str) -> bool:
+    is_listed = redis().zscore(keys.ALL, video_id) is not None
+    was_held = bool(redis().exists(keys.video(video_id)))
+    try:
+        records.find(video_id)
+        has_mended = hashes.mend_indexes(video_id)
+    except NotFound:
+        hashes.remove(video_id)
+        return False
+    if has_mended and not is_listed:  # The list that the audit goes by is lost.
+        trust.doubt(indexes=True)
+    return has_mended or not was_held

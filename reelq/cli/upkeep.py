@@ -1,0 +1,118 @@
+"""`reelq delete` and `reelq verify`."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import click
+from redis import RedisError
+
+from reelq import log
+from reelq.base.errors import BadInput, NotFound
+from reelq.cli import service
+from reelq.service import actions, deletion, deployment, integrity, records
+from reelq.settings import settings
+from reelq.state import listing, stats
+from reelq.workflow.video import Video
+
+SHOWN_PATHS = 3
+
+
+def _log_only_errors() -> None:
+    settings().log_level = "error"
+    log.configure()
+
+
+def delete(video_ids: Sequence[str]) -> None:
+    _log_only_errors()
+    with suppress(RedisError):
+        deployment.require_pair()
+    missing = False
+    for video_id in video_ids:
+        try:
+            deletion.delete(video_id)
+            click.echo(f"Deleted {video_id}.")
+        except NotFound as error:
+            click.echo(f"{video_id}: {error.message}", err=True)
+            missing = True
+    sys.exit(missing)
+
+
+def verify(video_ids: Sequence[str], *, repair: bool, read: bool) -> None:
+    """Exits with 1 if anything is still damaged at the end."""
+    _log_only_errors()
+    service.connect()
+    looked_at, damaged, remaking = 0, set(), set()
+    for video in [records.find(each) for each in video_ids] or _library():
+        looked_at += 1
+        if not (damage := _damage_to(video, read=read)):
+            continue
+        damaged.add(video.id)
+        _describe(video, damage)
+        if repair and not damage.has_lost_source:
+            remaking |= {video.id for name in damage.outputs if _remake(video, name)}
+    repaired = {video_id for video_id in sorted(remaking) if _is_repaired(video_id, read=read)}
+    summary = f"{looked_at} checked, {len(damaged)} damaged"
+    if repair:
+        click.echo(f"{summary}, {len(repaired)} repaired.")
+    else:
+        click.echo(f"{summary}. Add --repair to make outputs again." if damaged else f"{summary}.")
+    sys.exit(damaged != repaired)
+
+
+def _library() -> Iterator[Video]:
+    found, cursor = listing.page(records.find_many, limit=50)
+    yield from found
+    while cursor:
+        found, cursor = listing.page(records.find_many, limit=50, cursor=cursor)
+        yield from found
+
+
+def _damage_to(video: Video, *, read: bool) -> integrity.Damage | None:
+    """A second look rules out files that have been replaced or deleted on purpose meanwhile."""
+    with suppress(NotFound):
+        if integrity.inspect(video, read=read):
+            records.confirm(video.id)
+            return integrity.inspect(records.find(video.id), read=read)
+    return None
+
+
+def _describe(video: Video, damage: integrity.Damage) -> None:
+    if damage.has_lost_source:
+        click.echo(f"{video.id}: the source is missing or changed, so nothing can be made again.")
+    for name, paths in damage.outputs.items():
+        more = f" and {len(paths) - SHOWN_PATHS} more" if len(paths) > SHOWN_PATHS else ""
+        click.echo(
+            f"{video.id}: {name}: missing or changed: {', '.join(paths[:SHOWN_PATHS])}{more}"
+        )
+    for name in damage.captions:
+        click.echo(f"{video.id}: {name} is missing or changed. Add those captions again.")
+
+
+def _remake(video: Video, name: str) -> bool:
+    earlier = video.remakes.get(name)
+    try:
+        if not earlier or earlier.state.settled:
+            actions.remake(video, name)
+    except BadInput as refusal:
+        click.echo(f"{video.id}: {name} cannot be made again. {refusal.message}")
+        return False
+    click.echo(f"{video.id}: {name} is being made again.")
+    return True
+
+
+def _is_repaired(video_id: str, *, read: bool) -> bool:
+    """The workers do the work, so it goes on if this command is interrupted."""
+    with suppress(NotFound):
+        while any(not each.state.settled for each in records.find(video_id).remakes.values()):
+            if "worker" in stats.missing_processes():
+                click.echo(f"{video_id}: no worker is running. It will be repaired once one is.")
+                return False
+            time.sleep(0.3)
+        video = records.find(video_id)
+        for remake in video.remakes.values():
+            reason = remake.error.message if remake.error else "It was cancelled."
+            click.echo(f"{video_id}: {remake.name} could not be made again. {reason}")
+        return not integrity.inspect(video, read=read)
+    return True

@@ -1,0 +1,170 @@
+"""One storage works with one Redis database. Sharing either would mix or destroy videos.
+
+Each knows the other's id. A Redis that storage does not know may be the empty one of a restore,
+or that of a second deployment. So it lays a claim, and waits: a first deployment that is alive
+strikes the claim out.
+"""
+
+import os
+import secrets
+import sys
+import time
+from functools import cache
+from typing import NoReturn
+
+from redis import RedisError
+
+from reelq.base.errors import Fault
+from reelq.base.record import Record
+from reelq.log import log
+from reelq.state import keys, trust
+from reelq.state.connection import redis
+from reelq.storage import layout, storage
+from reelq.workflow.video import FORMAT_VERSION
+
+CLAIM_SECONDS = 4
+DEFEND_SECONDS = 1  # Between a live deployment's looks for a claim.
+REFUSED_STATUS = os.EX_CONFIG  # Tells `reelq up` that starting the process again is of no use.
+_SHARED_REDIS = (
+    "This Redis database belongs to a deployment with other storage. If REELQ_STORAGE is right and "
+    "mounted, give this one a database of its own, such as /1 at the end of REDIS_URL."
+)
+
+
+class Refused(Fault):
+    status = 503
+
+    def __init__(self, message: str) -> None:
+        super().__init__("wrong_deployment", message)
+
+    def exit(self) -> NoReturn:
+        """End the process, from whichever thread."""
+        print(f"reelq cannot run. {self.message}", file=sys.stderr, flush=True)
+        os._exit(REFUSED_STATUS)
+
+
+class Holder(Record):
+    id: str  # Kept in Redis, so a copy of its data has the same.
+    run: str  # Of the Redis process, which tells such a copy from the original.
+
+
+class Deed(Record):
+    storage_id: str
+    owner: Holder
+    claimant: Holder | None = None
+
+
+def check_format() -> None:
+    """Stamp the storage with this release's format, unless a later release has written it."""
+    found = int(storage().read_if_there(layout.FORMAT) or 0)
+    if found > FORMAT_VERSION:
+        raise Refused(f"This storage has format {found}, from a later reelq. Upgrade reelq.")
+    if found < FORMAT_VERSION:
+        storage().write(layout.FORMAT, b"%d\n" % FORMAT_VERSION)
+
+
+@cache
+def require() -> None:
+    """Every process calls this before it uses Redis and storage together."""
+    check_format()
+    if require_pair().owner.id != _me().id:
+        _take_over()
+    if problem := trust.eviction_problem():
+        log.warning(f"Redis is unsafe: {problem}")
+
+
+def require_pair() -> Deed:
+    """Refuse a Redis database that belongs to other storage, and pair up those that are new."""
+    deed = _read()
+    if deed and redis().hget(keys.DEPLOYMENT, "storage") == deed.storage_id:
+        return deed
+    with redis().lock(keys.turn("pairing"), timeout=10, sleep=0.02, raise_on_release_error=False):
+        deed = _read()
+        if _redis_is_anothers(deed):
+            raise Refused(_SHARED_REDIS)
+        if not deed:
+            deed = _write(Deed(storage_id=secrets.token_hex(8), owner=_me()))
+        redis().hset(keys.DEPLOYMENT, "storage", deed.storage_id)
+    return deed
+
+
+def problem() -> str | None:
+    """For `doctor`, which changes nothing."""
+    return _SHARED_REDIS if _redis_is_anothers(_read()) else None
+
+
+def _redis_is_anothers(deed: Deed | None) -> bool:
+    if known := redis().hget(keys.DEPLOYMENT, "storage"):
+        return not deed or known != deed.storage_id
+    # Format 1 had no ids, so its Redis is known by its videos.
+    ids = redis().zrange(keys.ALL, -5, -1)
+    prefixes = [place(each) for each in ids for place in (layout.records, layout.home)]
+    return bool(ids) and not any(next(storage().keys(prefix), None) for prefix in prefixes)
+
+
+class Defender:
+    """A chore that strikes out others' claims, and renews ours after Redis has restarted."""
+
+    def __init__(self) -> None:
+        self.last_known: Holder | None = None
+
+    def __call__(self) -> None:
+        deed = _read()
+        if not deed:  # The storage is not mounted.
+            return
+        if self._is_claimed_by_another(deed):
+            log.warning("refused another deployment that tried to use this storage")
+            _write(deed.but(claimant=None))
+            return
+        self.last_known = _me()
+        if deed.owner != self.last_known:
+            _take_over()
+
+    def _is_claimed_by_another(self, deed: Deed) -> bool:
+        """Our own processes claim too, when our Redis is no longer the owner that storage knows."""
+        if not deed.claimant:
+            return False
+        try:
+            return deed.owner == _me()
+        except RedisError:
+            return deed.owner == self.last_known and deed.claimant.id != deed.owner.id
+
+
+def _take_over() -> None:
+    """One claim can be lost to a restart of our own Redis, so it takes two to be refused."""
+    if not (_claim() or _claim()):
+        raise Refused(
+            "Another deployment, with a Redis of its own, is running on this storage. Give both "
+            "the same REDIS_URL, or give this one another REELQ_STORAGE, or stop the other first."
+        )
+
+
+def _claim() -> bool:
+    me, deed = _me(), require_pair()
+    if deed.owner == me:
+        return True
+    _write(deed.but(claimant=me))
+    deadline = time.monotonic() + CLAIM_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(0.2)
+        deed = _read() or deed
+        if deed.claimant != me:
+            return deed.owner == me
+    _write(deed.but(owner=me, claimant=None))
+    return True
+
+
+def _me() -> Holder:
+    while not (found := redis().hget(keys.DEPLOYMENT, "id")):
+        redis().hsetnx(keys.DEPLOYMENT, "id", secrets.token_hex(8))
+    return Holder(id=found, run=redis().info("server")["run_id"])
+
+
+def _read() -> Deed | None:
+    data = storage().read_if_there(layout.DEPLOYMENT)
+    return Deed.model_validate_json(data) if data else None
+
+
+def _write(deed: Deed) -> Deed:
+    storage().write(layout.DEPLOYMENT, deed.model_dump_json().encode())
+    return deed

@@ -1,0 +1,72 @@
+"""Whether Redis may be believed when it says that it does not have something.
+
+It may not after a restart or failover, which can bring back older data, nor when it has lost a
+lookup table. A restore then compares it with storage, and leaves the server's run id in `RESTORED`.
+"""
+
+import secrets
+from typing import NamedTuple
+
+from reelq.state import keys
+from reelq.state.connection import redis
+from reelq.workflow.video import FORMAT_VERSION
+
+# Each table has this field, so that one which was evicted and then written to can be told apart.
+WHOLE = "is whole"
+_TABLES = (keys.PLAY_KEYS, keys.ONCE, keys.TOKENS)
+_FINISH = """
+if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('SET', KEYS[1], ARGV[2]) end
+"""
+
+
+class Restore(NamedTuple):
+    mark: str
+    mark_when_done: str
+    mends_indexes: bool
+
+
+def _look() -> tuple[str | None, str, bool]:
+    """What `RESTORED` holds, what it should hold, and whether every table is whole."""
+    pipe = redis().pipeline(transaction=False).get(keys.RESTORED).info("server")
+    for table in _TABLES:
+        pipe.hexists(table, WHOLE)
+    mark, server, *tables = pipe.execute()
+    return mark, f"{FORMAT_VERSION} {server['run_id']}", all(tables)
+
+
+def is_restored() -> bool:
+    mark, wanted, is_whole = _look()
+    return mark == wanted and is_whole
+
+
+def doubt(*, indexes: bool = False) -> None:
+    """Ask for a restore. One that is under way will be followed by another."""
+    mark = redis().get(keys.RESTORED) or "mending"
+    must_mend = indexes or mark.startswith("mending")
+    redis().set(keys.RESTORED, "mending soon" if must_mend else "comparing soon")
+
+
+def begin_restore() -> Restore:
+    mark, wanted, is_whole = _look()
+    is_from_format_1 = mark is not None and " " not in mark  # Its tables had no `WHOLE` field.
+    was_damaged = mark is None or mark.startswith("mending")
+    mends_indexes = was_damaged or not (is_whole or is_from_format_1)
+    mark = f"{'mending' if mends_indexes else 'comparing'} {secrets.token_hex(4)}"
+    pipe = redis().pipeline().set(keys.RESTORED, mark)
+    for table in _TABLES:
+        pipe.hset(table, WHOLE, "")
+    pipe.execute()
+    return Restore(mark, wanted, mends_indexes)
+
+
+def finish_restore(restore: Restore) -> None:
+    """If Redis lost data again meanwhile, the mark is gone, and another restore follows."""
+    redis().eval(_FINISH, 1, keys.RESTORED, restore.mark, restore.mark_when_done)
+
+
+def eviction_problem() -> str | None:
+    memory = redis().info("memory")
+    policy = memory.get("maxmemory_policy", "noeviction")
+    if not memory.get("maxmemory") or policy == "noeviction":
+        return None
+    return f"it evicts keys when it is full ({policy}); set maxmemory-policy to noeviction"

@@ -1,0 +1,130 @@
+"""What follows from any change: stages open, steps are handed out, and states are derived.
+
+pending -> submitting -> transcoding -> finished
+   ^           |              |     \\-> failed | cancelled
+   \\-----------+--------------/
+
+Each workflow goes through these states, and the video's state follows from theirs.
+"""
+
+from reelq.workflow import order
+from reelq.workflow.output import Error, Output, State, Workflow
+from reelq.workflow.steps import Stage
+from reelq.workflow.video import Retired, Slot, Video
+
+# A replaced output's files stay this long beyond twice its length, for viewers in mid-play.
+RETIRED_SECONDS = 3600
+
+
+def step_limit(workers: int, busy_videos: int) -> int:
+    """How many steps a video may have out: every worker if it is alone, else twice its share."""
+    return max(1, min(workers, max(4, 2 * workers // max(busy_videos, 1))))
+
+
+def advance(video: Video, limit: int, now: float) -> Video:
+    for name in (*video.outputs, ""):
+        video = _open_stages(video, name, now)
+    if not video.has_work:
+        video = video.but(admitted=False)
+    while video.admitted and (workflow := _next_in_turn(video, limit, now)):
+        video = _hand_out(video, workflow, now)
+    for workflow in video.workflows:
+        if not workflow.state.settled:
+            video = video.with_workflow(_with_working_state(workflow, video.slots_of(workflow)))
+    state, error = _state_of(video)
+    settled_at = video.settled_at if state is video.state else now
+    return video.but(state=state, error=error, settled_at=settled_at if state.settled else None)
+
+
+def _open_stages(video: Video, name: str, now: float) -> Video:
+    """Move a workflow on from a stage that is done, past any stages in which it has no step."""
+    while True:
+        workflow = video.workflow(name)
+        if workflow.todo or video.slots_of(workflow) or not video.can_go_on(workflow):
+            return video
+        stage = order.stage_after(workflow.stage)
+        todo = order.steps_of(stage, video, workflow) if stage else ()
+        workflow = workflow.but(stage=stage or workflow.stage, todo=todo)
+        if stage is None or (stage is Stage.DELIVER and not todo):
+            workflow = workflow.but(state=State.FINISHED, error=None)
+        if stage is Stage.DELIVER and isinstance(workflow, Output):
+            video = _checked(video, workflow.but(checked=True), now)
+        else:
+            video = video.with_workflow(workflow)
+
+
+def _checked(video: Video, output: Output, now: float) -> Video:
+    """Publish an output's files. A remake takes its predecessor's place in the same commit."""
+    leftovers = video.leftovers
+    if output.name in video.remakes:
+        old = video.outputs[output.name]
+        until = now + RETIRED_SECONDS + 2 * (old.seconds or 0)
+        retired = Retired(until=until, paths=tuple(file.path for file in old.files.values()))
+        leftovers = leftovers.but(retired=leftovers.retired | {old.key: retired})
+    return video.but(
+        outputs=video.outputs | {output.name: output},
+        remakes={name: other for name, other in video.remakes.items() if name != output.name},
+        leftovers=leftovers,
+    )
+
+
+def _next_in_turn(video: Video, limit: int, now: float) -> Workflow | None:
+    """The workflow whose next step should be handed out now, if there is room for one.
+
+    Steps that wait for a later try or for another server take no room from other workflows, so an
+    output whose remote encoder is away holds nothing up.
+    """
+    busy = sum(s.is_active(now) and not s.step.transfer for s in video.slots.values())
+
+    def has_room(workflow: Workflow) -> bool:
+        own_limit = 1 if workflow.stage is Stage.OWN_STEPS else limit
+        is_free = workflow.todo[0].transfer or busy < limit
+        return is_free and len(video.slots_of(workflow)) < own_limit
+
+    def lateness(workflow: Workflow) -> tuple[bool, bool]:
+        step = workflow.todo[0]
+        return not is_awaited(workflow), not (step.urgent or step.submits)
+
+    ready = (w for w in video.workflows if w.todo and video.can_go_on(w) and has_room(w))
+    return min(ready, key=lateness, default=None)
+
+
+def _hand_out(video: Video, workflow: Workflow, now: float) -> Video:
+    run, *todo = workflow.todo
+    if run.count > 1:
+        todo.insert(0, run.but(index=run.index + 1, count=run.count - 1))
+    slot = Slot(step=run.but(count=1), dispatch_id=video.lock_version, due=now)
+    video = video.but(slots=video.slots | {slot.step.name: slot})
+    return video.with_workflow(workflow.but(todo=tuple(todo)))
+
+
+def _with_working_state(workflow: Workflow, slots: list[Slot]) -> Workflow:
+    if error := next((slot.error for slot in slots if slot.error), None):
+        return workflow.but(state=State.PENDING, error=error)
+    if running := [slot.step for slot in slots if slot.token]:
+        is_submitting = all(step.submits for step in running)
+        state = State.SUBMITTING if is_submitting else State.TRANSCODING
+    else:
+        upcoming = [*(slot.step for slot in slots), *workflow.todo]
+        has_begun = workflow.state is not State.PENDING and not all(s.submits for s in upcoming)
+        state = State.TRANSCODING if has_begun else State.PENDING
+    return workflow.but(state=state, error=None)
+
+
+def is_awaited(workflow: Workflow) -> bool:
+    return not isinstance(workflow, Output) or workflow.is_awaited
+
+
+def _state_of(video: Video) -> tuple[State, Error | None]:
+    """Unfinished while anything that it waits for can go on; then as its required work ended."""
+    going = [w for w in video.workflows if is_awaited(w) and video.can_go_on(w)]
+    for state in (State.TRANSCODING, State.SUBMITTING):
+        if any(workflow.state is state for workflow in going):
+            return state, None
+    if going:
+        return State.PENDING, next((workflow.error for workflow in going if workflow.error), None)
+    decisive = [video.own, *(output for output in video.outputs.values() if output.is_decisive)]
+    for state in (State.FAILED, State.CANCELLED):
+        if stopped := [workflow for workflow in decisive if workflow.state is state]:
+            return state, stopped[0].error
+    return State.FINISHED, None

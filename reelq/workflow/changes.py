@@ -1,0 +1,136 @@
+"""The changes that users and chores ask for, as functions from record to record."""
+
+from collections.abc import Sequence
+
+from reelq.base.errors import Conflict, NotFound, Stale, no_such_video
+from reelq.planning.profile import Profile
+from reelq.workflow import lifecycle
+from reelq.workflow.output import File, Need, Output, RemoteJob, State, Workflow
+from reelq.workflow.video import Video
+
+ARRIVAL_SECONDS = 600  # How long a request may take to store a file that it has announced.
+
+
+def cancel(video: Video, profile: str | None = None) -> Video:
+    """Stop one profile's work, or all of the video's."""
+    state, chosen = _chosen(video, profile)
+    going = [workflow for workflow in chosen if not workflow.state.settled]
+    if state is State.CANCELLED and not any(map(video.can_go_on, going)):
+        return video
+    if state.settled and not any(map(video.can_go_on, going)):
+        raise _wrong_state(state, profile, "cancelled")
+    for workflow in going:
+        video = lifecycle.stop(video, workflow.name, State.CANCELLED)
+    return video
+
+
+def retry(video: Video, profile: str | None = None) -> Video:
+    """Go on with one profile's failed or cancelled work, or with all of the video's."""
+    state, chosen = _chosen(video, profile)
+    stopped = [workflow for workflow in chosen if workflow.state.stopped]
+    if not stopped:
+        raise _wrong_state(state, profile, "retried")
+    video = _reopened(video)
+    for workflow in stopped:
+        video = video.with_workflow(
+            workflow.but(state=State.PENDING, error=None, redone=(), started_at=None)
+        )
+    return video.but(tally=video.tally.but(attempts=video.tally.attempts + 1))
+
+
+def add_outputs(video: Video, profiles: Sequence[Profile]) -> Video:
+    """One that was added earlier and came to nothing gives way to a new one of its name."""
+    if video.state.stopped:
+        raise Conflict("wrong_state", f"Profiles cannot be added to a {video.state} video.")
+    for profile in profiles:
+        old = video.outputs.get(profile.name)
+        if old and (old.is_decisive or old.checked or not old.state.stopped):
+            message = f"The video already has a profile named {profile.name!r}."
+            raise Conflict("profile_exists", message)
+    added = {p.name: Output.of(p, Need.ADDED, _new_key(video, p.name)) for p in profiles}
+    return _reopened(video).but(outputs=video.outputs | added)
+
+
+def remake(video: Video, profile: Profile) -> Video:
+    """Make a finished output again. The present one plays until the new one is checked."""
+    _, [workflow] = _chosen(video, profile.name)
+    old = video.outputs[profile.name]
+    if old.state is not State.FINISHED or not workflow.state.settled:
+        raise _wrong_state(workflow.state, profile.name, "remade")
+    new = Output.of(profile, old.need, _new_key(video, profile.name)).but(remade=True)
+    return _reopened(video).but(remakes=video.remakes | {profile.name: new})
+
+
+def expect_file(video: Video, file: File, now: float) -> Video:
+    """Announce a file before it is stored, so that clean-up leaves it until it is added."""
+    arriving = video.leftovers.arriving | {file.folder: now + ARRIVAL_SECONDS}
+    return video.but(leftovers=video.leftovers.but(arriving=arriving))
+
+
+def add_captions(video: Video, file: File) -> Video:
+    arriving = dict(video.leftovers.arriving)
+    if arriving.pop(file.folder, None) is None:  # Clean-up may have taken the file.
+        raise Stale
+    leftovers = video.leftovers.but(arriving=arriving)
+    return video.but(captions=video.captions | {file.name: file}, leftovers=leftovers)
+
+
+def release_leftovers(video: Video, now: float) -> Video:
+    """Forget the announced files and replaced outputs whose time is up. Clean-up removes them."""
+    held = video.leftovers
+    arriving = {folder: until for folder, until in held.arriving.items() if until > now}
+    retired = {key: output for key, output in held.retired.items() if output.until > now}
+    return video.but(leftovers=held.but(arriving=arriving, retired=retired))
+
+
+def forget_remote_job(video: Video, job: RemoteJob) -> Video:
+    others = tuple(other for other in video.leftovers.remote_jobs if other != job)
+    return video.but(leftovers=video.leftovers.but(remote_jobs=others))
+
+
+def expire_source(video: Video, settled_before: float) -> Video:
+    if not (may_lose_source(video) and (video.settled_at or 0) <= settled_before):
+        raise Stale
+    return video.but(source=video.source.but(key=None, expired=True))
+
+
+def expire(video: Video, settled_before: float) -> Video:
+    """Close a failed video to retries, so that none can slip in before it is deleted."""
+    if not (may_expire(video) and (video.settled_at or 0) <= settled_before):
+        raise Stale
+    return video.but(expiring=True)
+
+
+def may_lose_source(video: Video) -> bool:
+    return video.state is State.FINISHED and bool(video.source.key) and not video.has_work
+
+
+def may_expire(video: Video) -> bool:
+    has_good_output = any(output.checked for output in video.outputs.values())
+    return video.state is State.FAILED and not has_good_output and not video.has_work
+
+
+def _chosen(video: Video, profile: str | None) -> tuple[State, list[Workflow]]:
+    if profile is None:
+        return video.state, video.workflows
+    if profile not in video.outputs:
+        raise NotFound("not_found", "The video has no such profile.")
+    return video.in_work(profile).state, [video.in_work(profile)]
+
+
+def _wrong_state(state: State, profile: str | None, verb: str) -> Conflict:
+    return Conflict(
+        "wrong_state", f"A {state} {'profile' if profile else 'video'} cannot be {verb}."
+    )
+
+
+def _reopened(video: Video) -> Video:
+    if video.expiring:
+        raise no_such_video()
+    if video.source.expired:
+        raise Conflict("source_expired", "The video's source is no longer kept.")
+    return video if video.has_work else video.but(started_at=None)
+
+
+def _new_key(video: Video, name: str) -> str:
+    return f"{name}.{video.lock_version}"

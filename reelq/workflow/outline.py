@@ -1,0 +1,39 @@
+"""The few numbers of a plan that decide its steps, so that handing them out never reads it."""
+
+from reelq.base.record import Record
+from reelq.planning.plan import WholePlan
+
+OPENING_SECONDS = 20  # Chunks that start this early go ahead of other videos' later ones.
+
+
+class Outline(Record):
+    seconds: float = 0
+    source_seconds: float = 0  # How far into the source a step may have to read.
+    chunks: int = 0
+    opening_chunks: int = 0
+    chunk_pixels: int = 0  # Decoded and encoded by the largest chunk.
+    sounds: int = 0
+    sound_parts: int = 0
+    subtitles: int = 0
+    own_steps: int = 0
+    has_stills: bool = False
+
+    @classmethod
+    def of(cls, plan: WholePlan) -> "Outline":
+        chunk_pixels = 0
+        if plan.picture:
+            frames = max(chunk.frames + chunk.lead for chunk in plan.chunks)
+            frame_pixels = plan.picture.width * plan.picture.height + plan.rungs[0].pixels
+            chunk_pixels = frames * frame_pixels
+        return cls(
+            seconds=plan.seconds,
+            source_seconds=plan.profile.clip_start + plan.seconds,
+            chunks=len(plan.chunks),
+            opening_chunks=sum(plan.time_of(c.start) < OPENING_SECONDS for c in plan.chunks),
+            chunk_pixels=chunk_pixels,
+            sounds=len(plan.sounds),
+            sound_parts=len(plan.sound_parts),
+            subtitles=len(plan.subtitles),
+            own_steps=len(plan.profile.steps),
+            has_stills=plan.profile.stills is not None,
+        )

@@ -1,0 +1,168 @@
+"""An output is what one profile makes of a video. It has its own steps, state and error."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field
+
+from reelq.base.errors import Fault
+from reelq.base.record import Record
+from reelq.planning.profile import Format, Profile
+from reelq.workflow.outline import Outline
+from reelq.workflow.steps import Stage, Step
+
+Role = Literal["media", "poster", "storyboard", "sheet", "still", "captions", "extra"]
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    SUBMITTING = "submitting"
+    TRANSCODING = "transcoding"
+    FINISHED = "finished"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def settled(self) -> bool:
+        return self in (State.FINISHED, State.FAILED, State.CANCELLED)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether it ended early, so that a retry can go on from there."""
+        return self in (State.FAILED, State.CANCELLED)
+
+
+class Error(Record):
+    code: str
+    message: str
+
+    @classmethod
+    def of(cls, fault: Fault) -> "Error":
+        return cls(code=fault.code, message=fault.message)
+
+
+class Check(Record):
+    profile: str
+    name: str
+    ok: bool
+    detail: str
+
+
+class Rendition(Record):
+    profile: str
+    width: int
+    height: int
+    fps: float
+    codec: str
+    copied: bool
+
+
+class File(Record):
+    """A stored file that viewers fetch by name, as opposed to a segment."""
+
+    name: str  # In the video's playback URL.
+    path: str  # In storage, under the folder of the attempt that made it.
+    size: int
+    role: Role
+    profile: str = ""
+    language: str = ""
+    label: str = ""
+
+    @property
+    def folder(self) -> str:
+        return self.path.partition("/")[0]
+
+
+class RemoteJob(Record):
+    """An output's job at the remote encoder. Without an id, it may or may not exist there."""
+
+    pass_through: str
+    asked_at: float
+    id: int | None = None
+    done: bool = False
+
+
+class Workflow(Record):
+    """Steps that run stage by stage, and finish, fail or are cancelled together."""
+
+    name: str = ""  # The profile's name, or empty for the video's own steps.
+    state: State = State.PENDING
+    error: Error | None = None
+    stage: Stage | None = None  # None before the first.
+    todo: tuple[Step, ...] = ()  # The steps of this stage that have not been handed out.
+    redone: tuple[str, ...] = ()  # The steps that a failed check has already had run again.
+    delivered: tuple[int, ...] = ()  # The destinations that its delivery has reached.
+    warnings: tuple[str, ...] = ()
+    started_at: float | None = None
+
+
+class Need(StrEnum):
+    """How an output bears on its video's state."""
+
+    REQUIRED = "required"  # The video waits for it, and fails or is cancelled with it.
+    ADDED = "added"  # The video waits for it, and is finished however it ends.
+    OPTIONAL = "optional"  # The video does not wait for it.
+
+
+class Output(Workflow):
+    key: str  # Prefixes its fields in the video's hash. An output that replaces it has another.
+    need: Need
+    format: Format = "mp4"
+    hls: bool = False
+    dash: bool = False
+    remote: bool = False
+    remade: bool = False  # It replaces a finished output, so the video never waits for it.
+
+    outline: Outline | None = None  # Set once it is planned.
+    remote_job: RemoteJob | None = None
+    seconds: float | None = None
+    renditions: tuple[Rendition, ...] = ()
+    needed_to_play: tuple[str, ...] = ()  # The steps still to run before its HLS can start.
+    work_done: float = 0  # In seconds of picture.
+    segment_bytes: int = 0
+    files: dict[str, File] = Field(default_factory=dict)
+    checks: tuple[Check, ...] = ()
+    checked: bool = False  # Everything is made and checked; only delivery may be left.
+
+    @classmethod
+    def of(cls, profile: Profile, need: Need, key: str | None = None) -> "Output":
+        return cls(
+            name=profile.name,
+            key=key or profile.name,
+            need=Need.OPTIONAL if profile.optional else need,
+            format=profile.format,
+            hls=profile.hls,
+            dash=profile.dash,
+            remote=profile.remote,
+        )
+
+    @property
+    def is_awaited(self) -> bool:
+        return self.need is not Need.OPTIONAL and not self.remade
+
+    @property
+    def is_decisive(self) -> bool:
+        return self.need is Need.REQUIRED and not self.remade
+
+    @property
+    def streams(self) -> bool:
+        """Whether its HLS can be played now."""
+        return self.hls and self.outline is not None and not self.needed_to_play
+
+    @property
+    def work_total(self) -> float:
+        return self.outline.seconds * (1 + self.outline.own_steps) if self.outline else 0
+
+    @property
+    def stored_bytes(self) -> int:
+        return self.segment_bytes + sum(file.size for file in self.files.values())
+
+    @property
+    def published(self) -> list[File]:
+        """The download is held back until it has been checked."""
+        return [file for file in self.files.values() if self.checked or file.role != "media"]
+
+    def afresh(self) -> "Output":
+        """The same output with nothing planned or made."""
+        kept = {"name", "key", "need", "format", "hls", "dash", "remote", "remade"}
+        return Output.model_validate(self.model_dump(include=kept))
