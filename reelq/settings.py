@@ -1,13 +1,12 @@
 """Everything an operator can set, read from the environment. docs/settings.md lists it."""
 
 import base64
+import fcntl
 import hashlib
 import hmac
 import ipaddress
 import os
 import secrets
-import tempfile
-from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal
@@ -21,6 +20,22 @@ from reelq.profiles_file import read_profiles
 from reelq.workflow.retry import RetryPolicy
 
 LONGEST_SOCKET_PATH = 100
+
+
+def _is_blank(secret: str) -> bool:
+    """Invisible characters count as blank: a crash can leave NULs, and an editor a BOM."""
+    return not any(character.isprintable() and character != " " for character in secret)
+
+
+def _read_or_make_token(path: Path) -> str:
+    """The file is locked, so that processes which start together agree on one token."""
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if _is_blank(file.read()):
+            path.chmod(0o600)
+            path.write_text(f"{secrets.token_hex(24)}\n")
+            os.fsync(file.fileno())
+        return path.read_text().strip()
 
 
 class Settings(BaseSettings):
@@ -80,6 +95,13 @@ class Settings(BaseSettings):
     def _absolute(cls, path: Path) -> Path:
         return path.expanduser().resolve()
 
+    @field_validator("token", "secret")
+    @classmethod
+    def _not_blank(cls, secret: str | None) -> str | None:
+        if secret is not None and _is_blank(secret):
+            raise ValueError("is blank, so anyone could guess it. Give it a value, or unset it")
+        return secret
+
     @field_validator("allow_hosts")
     @classmethod
     def _networks_parse(cls, hosts: str) -> str:
@@ -95,20 +117,10 @@ class Settings(BaseSettings):
 
     @cached_property
     def api_token(self) -> str:
-        if self.token:
-            return self.token
-        kept = self.folder() / "token"
-        if not kept.exists():
-            # Linked into place, so that processes starting together agree on one whole token.
-            with tempfile.NamedTemporaryFile("w", dir=self.data) as draft:
-                print(secrets.token_hex(24), file=draft, flush=True)
-                os.fsync(draft.fileno())
-                with suppress(FileExistsError):
-                    os.link(draft.name, kept)
-        return kept.read_text().strip()
+        return self.token or _read_or_make_token(self.folder() / "token")
 
     def key(self, purpose: str) -> bytes:
-        """A signing key that every process derives alike."""
+        """The signing key for one purpose. Every process derives the same one."""
         return hmac.digest((self.secret or self.api_token).encode(), purpose.encode(), "sha256")
 
     @property
@@ -151,7 +163,7 @@ class Settings(BaseSettings):
 
     @cached_property
     def catalog(self) -> Catalog:
-        """The built-in profiles, and over them those of the operator's file."""
+        """The built-in profiles, with those in the operator's file added or replacing them."""
         is_there = self.profiles or self.profiles_file.exists()
         return read_profiles(self.profiles_file) if is_there else BUILT_IN
 
