@@ -1,6 +1,7 @@
 """A ticket lets a browser upload one video, on terms that only the site's backend can set."""
 
 import secrets
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -18,29 +19,36 @@ class Terms(Order):
     expires_in: int = Field(3600, gt=0, le=24 * 3600, description="Seconds in which to start.")
 
 
-def issue(terms: Terms) -> str:
-    intake.draft(terms)  # refuse bad terms now, to the one who can mend them
+class Grant(NamedTuple):
+    """What the backend's authenticated request decided. The uploader can change none of it."""
+
+    ticket: str
+    terms: Terms
+    base_url: str
+
+
+def issue(terms: Terms, base_url: str) -> str:
+    intake.draft(terms)  # Bad terms are refused now, because only the backend can correct them.
     ticket = secrets.token_hex(16)
-    pipe = redis().pipeline().hset(keys.ticket(ticket), "terms", terms.model_dump_json())
+    fields = {"terms": terms.model_dump_json(), "base_url": base_url}
+    pipe = redis().pipeline().hset(keys.ticket(ticket), mapping=fields)
     pipe.expire(keys.ticket(ticket), terms.expires_in).execute()
     return ticket
 
 
-def terms_of(ticket: str) -> Terms:
-    text = redis().hget(keys.ticket(ticket), "terms")
-    if not text:
+def look_up(ticket: str) -> Grant:
+    terms, base_url = redis().hmget(keys.ticket(ticket), ["terms", "base_url"])
+    if not terms:
         raise NotFound("not_found", "There is no such upload ticket, or it has expired.")
     if listing.id_for_once(f"ticket:{ticket}"):
         raise Conflict("key_reused", "This ticket has been used.")
-    return Terms.model_validate_json(text)
+    # A ticket from reelq 0.1 has no base URL, so its video's URLs use the configured address.
+    return Grant(ticket, Terms.model_validate_json(terms), base_url or "")
 
 
-def redeem(
-    ticket: str, terms: Terms, name: str, size: int, base_url: str
-) -> tuple[Video, list[Profile]]:
-    if size > terms.max_bytes:
-        raise TooLarge(
-            "too_large", f"The file is over this upload's limit of {terms.max_bytes:,} bytes."
-        )
-    video, profiles = intake.draft(terms, name=name, base_url=base_url)
-    return video.but(size=size, once=Once(key=f"ticket:{ticket}", request=video.id)), profiles
+def redeem(grant: Grant, name: str, size: int) -> tuple[Video, list[Profile]]:
+    if size > (limit := grant.terms.max_bytes):
+        raise TooLarge("too_large", f"The file is over this upload's limit of {limit:,} bytes.")
+    video, profiles = intake.draft(grant.terms, name=name, base_url=grant.base_url)
+    once = Once(key=f"ticket:{grant.ticket}", request=video.id)
+    return video.but(size=size, once=once), profiles

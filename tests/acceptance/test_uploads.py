@@ -136,6 +136,10 @@ def test_a_ticket_is_for_one_video_of_a_capped_size(service, clip):
     assert requests.post(url, files={"file": data}).status_code == 404
 
 
-def test_a_ticket_expires(service):
-    url = service.json("POST", "/api/tickets", json={"expires_in": 1})["url"]
-    until(lambda: requests.post(url).status_code == 404, pause=0.3)
+def test_a_ticket_works_until_it_expires(service, clip):
+    url = service.json("POST", "/api/tickets", json={"expires_in": 3})["url"]
+    assert begin(url, clip.stat().st_size, headers={}).startswith(f"{service.url}/api/uploads/")
+    # A post without a file does not use the ticket up, and gets 400 for as long as it is valid.
+    until(lambda: requests.post(url).status_code != 400, pause=0.3)
+    late = requests.post(url, files={"file": clip.read_bytes()})
+    assert (late.status_code, "expired" in late.json()["error"]["message"]) == (404, True)

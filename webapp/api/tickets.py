@@ -32,7 +32,7 @@ def create_ticket(body: tickets.Terms) -> Ticket:
     The browser posts a multipart `file` to it, or gives it to a tus client as the endpoint.
     """
     return Ticket(
-        url=f"{base_url()}/api/tickets/{tickets.issue(body)}",
+        url=f"{base_url()}/api/tickets/{tickets.issue(body, base_url())}",
         max_bytes=body.max_bytes,
         expires_at=view.moment(time.time() + body.expires_in),
     )
@@ -42,11 +42,11 @@ def create_ticket(body: tickets.Terms) -> Ticket:
 @public
 def redeem(ticket: str) -> ResponseReturnValue:
     """The browser learns the video's id and nothing else."""
-    terms = tickets.terms_of(ticket)
+    grant = tickets.look_up(ticket)
     count(settings().sign_in_limit, "ticket", ticket)
     if "Tus-Resumable" in request.headers:
         size, name, _ = tus.announced()
-        return tus.begin(*tickets.redeem(ticket, terms, name, size, base_url()), ticket)
-    file, name = incoming.form_file(terms.max_bytes)
-    video, profiles = tickets.redeem(ticket, terms, name, file.stat().st_size, base_url())
+        return tus.begin(*tickets.redeem(grant, name, size), ticket)
+    file, name = incoming.form_file(grant.terms.max_bytes)
+    video, profiles = tickets.redeem(grant, name, file.stat().st_size)
     return jsonify(id=intake.accept(video, profiles, file).id), 201
