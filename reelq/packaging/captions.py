@@ -1,6 +1,7 @@
 """Captions, from any source, as WebVTT that also works as an HLS segment."""
 
 import html
+import itertools
 import re
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ _TIME = r"(?:(\d{1,3}):)?(\d{1,2}):(\d{1,2})(?:[.,:](\d{1,3}))?"
 _TIMING = re.compile(rf"^\s*{_TIME}\s*--?>\s*{_TIME}(.*)$")
 _SETTING = re.compile(r"\b(?:vertical|line|position|size|align):[\w%,.-]+")
 _STYLING = re.compile(r"</?(?:font|c|v|lang|ruby|rt)\b[^<>]*>|<\d[\d:.]*>|\{\\[^{}]*\}", re.I)
+
+# No character has so long a number, and html.unescape raises an error on thousands of digits.
+_OVERLONG_REFERENCE = re.compile(r"&(?=#[0-9]{20})")
 
 
 class Cue(NamedTuple):
@@ -26,9 +30,16 @@ def _seconds(hours: str | None, minutes: str, seconds: str, part: str | None) ->
 
 def _cue_text(lines: list[str]) -> str:
     """Italic, bold and underline stay markup; everything else is text."""
-    plain = html.escape(html.unescape(_STYLING.sub("", "\n".join(lines))), quote=False)
+    unstyled = _OVERLONG_REFERENCE.sub("&amp;", _STYLING.sub("", "\n".join(lines)))
+    plain = html.escape(html.unescape(unstyled), quote=False)
     marked = re.sub(r"&lt;(/?[ibu])&gt;", lambda tag: f"<{tag[1].lower()}>", plain, flags=re.I)
     return "\n".join(line.strip() for line in marked.splitlines() if line.strip())
+
+
+def _without_next_number(lines: list[str]) -> list[str]:
+    """In SRT, a cue's number stands above its times, so it ends the lines of the cue before."""
+    filled = [line for line in lines if line.strip()]
+    return filled[:-1] if filled and filled[-1].strip().isdecimal() else filled
 
 
 def parse(text: str) -> list[Cue]:
@@ -44,10 +55,10 @@ def parse(text: str) -> list[Cue]:
             message = f"Line {at + 1} should look like 00:01:02,500 --> 00:01:04,000."
             raise BadInput("invalid_captions", message)
         body = lines[at + 1 : following]
-        if is_vtt:  # a blank line ends the cue; notes and the next cue's name may follow
-            body = body[: next((n for n, line in enumerate(body) if not line.strip()), len(body))]
+        if is_vtt:  # A blank line ends the cue. Notes and the next cue's name may follow it.
+            body = list(itertools.takewhile(str.strip, body))
         elif following <= len(lines):
-            body = re.sub(r"(^|\n)\s*\d+\s*$", "", "\n".join(body)).split("\n")  # the next number
+            body = _without_next_number(body)
         times = timing.groups()
         settings = " ".join(_SETTING.findall(times[8]))
         cues.append(Cue(_seconds(*times[:4]), _seconds(*times[4:8]), _cue_text(body), settings))
@@ -60,12 +71,14 @@ def clock(seconds: float) -> str:
 
 
 def webvtt(cues: list[Cue], *, for_hls: bool = True) -> str:
-    mapping = f"\nX-TIMESTAMP-MAP=MPEGTS:{LEAD_SECONDS * 90000},LOCAL:00:00:00.000" * for_hls
+    header = "WEBVTT"
+    if for_hls:
+        header += f"\nX-TIMESTAMP-MAP=MPEGTS:{LEAD_SECONDS * 90000},LOCAL:00:00:00.000"
     blocks = [
         f"{clock(cue.start)} --> {clock(cue.end)} {cue.settings}".rstrip() + f"\n{cue.text}"
         for cue in cues
     ]
-    return "\n\n".join([f"WEBVTT{mapping}", *blocks]) + "\n"
+    return "\n\n".join([header, *blocks]) + "\n"
 
 
 def shifted(cues: list[Cue], origin: float, seconds: float) -> list[Cue]:

@@ -49,3 +49,15 @@ def test_cues_follow_a_clip():
         captions.webvtt(cues, for_hls=False)
         == "WEBVTT\n\n00:00:00.000 --> 00:00:00.500\nDéjà vu, señor\n1984\n"
     )
+
+
+@pytest.mark.parametrize("filler", ["\n", " \n", " ", "<c ", "<1", "{\\", "&", "1:", "line:"])
+def test_a_long_run_of_anything_in_a_cue_is_read(filler):
+    """At this length, a quadratic pattern would take hours."""
+    first, last = captions.parse(SRT.replace("1984", f"a{filler * 1_000_000}z"))
+    assert (first.text[-1], last) == ("z", CUES[1])
+
+
+def test_a_character_reference_of_thousands_of_digits_stays_text():
+    first, _ = captions.parse(SRT.replace("1984", f"&#233; &#{'9' * 5000};"))
+    assert first.text.endswith(f"é &amp;#{'9' * 5000};")
