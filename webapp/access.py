@@ -8,6 +8,7 @@ from flask import Blueprint, Flask, current_app, g, redirect, render_template, r
 from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 
+from reelq.base import bounded_json
 from reelq.base.errors import Fault
 from reelq.service import recovery, tokens
 from reelq.settings import settings
@@ -50,12 +51,20 @@ def guard() -> ResponseReturnValue | None:
     return None
 
 
+def _zencoder_key() -> str | None:
+    if key := request.headers.get("Zencoder-Api-Key") or request.args.get("api_key"):
+        return key
+    try:
+        body = bounded_json.parse(request.get_data()) if request.is_json else None
+    except ValueError:
+        return None
+    key = body.get("api_key") if isinstance(body, dict) else None
+    return key if isinstance(key, str) else None
+
+
 def _presented() -> str | None:
-    if request.path.startswith("/api/v2/"):
-        body = request.get_json(silent=True)
-        in_body = body.get("api_key") if isinstance(body, dict) else None
-        if key := request.headers.get("Zencoder-Api-Key") or request.args.get("api_key") or in_body:
-            return str(key)
+    if request.path.startswith("/api/v2/") and (key := _zencoder_key()):
+        return key
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None
 

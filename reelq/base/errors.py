@@ -80,13 +80,20 @@ def no_such_video() -> NotFound:
 
 
 def name_the_fields(errors: Iterable[Any], within: str = "") -> str:
-    """Pydantic's complaints as one line."""
+    """Pydantic's first few complaints as one line, which is short whatever the input was."""
 
     def field(error: Any) -> str:
-        return ".".join(str(part) for part in (within, *error["loc"]) if part != "")
+        return ".".join(f"{part!s:.60}" for part in (within, *error["loc"]) if part != "")
 
     def problem(error: Any) -> str:
         unknown = error["type"] == "extra_forbidden"
         return "is not supported" if unknown else str(error["msg"]).removeprefix("Value error, ")
 
-    return "; ".join(f"{field(error)}: {problem(error)}".removeprefix(": ") for error in errors)
+    complaints, most_named = list(errors), 5
+    named = [
+        f"{field(error)}: {problem(error):.200}".removeprefix(": ")
+        for error in complaints[:most_named]
+    ]
+    if len(complaints) > most_named:
+        named.append(f"and {len(complaints) - most_named:,} more")
+    return "; ".join(named)

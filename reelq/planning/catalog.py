@@ -27,12 +27,13 @@ BUILT_IN: Catalog = {
 
 
 def define(options: Mapping[str, Any], catalog: Catalog, field: str) -> Profile:
-    """Lay `options` over the profile that they extend: `web`, unless they say."""
+    """Apply `options` to the profile that their `extends` names, which is `web` by default."""
     own = dict(options)
     base = own.pop("extends", "web")
     if not isinstance(base, str) or base not in catalog:
         known = ", ".join(catalog)
-        raise BadInput("invalid_profile", f"{field}: no profile is named {base!r}. Try: {known}.")
+        message = f"{field}: no profile is named {base!r:.60}. Try: {known}."
+        raise BadInput("invalid_profile", message)
     try:
         return Profile.model_validate({**catalog[base], "name": base, **own})
     except ValidationError as error:

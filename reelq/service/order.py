@@ -1,15 +1,17 @@
 """The options that come with a new video."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, field_validator
+from pydantic import FailFast, Field, field_validator
 
+from reelq.base import bounded_json
 from reelq.planning.profile import Options
 from reelq.workflow.video import Priority
 
 MAX_METADATA_BYTES = 16_384
-Choices = str | dict[str, Any] | list[str | dict[str, Any]]
+MAX_METADATA_DEPTH = 20
+Choices = str | dict[str, Any] | Annotated[list[str | dict[str, Any]], FailFast()]
 
 
 class Order(Options):
@@ -29,14 +31,16 @@ class Order(Options):
     @classmethod
     def _json_in_a_form(cls, value: Any) -> Any:
         is_json = isinstance(value, str) and value.lstrip().startswith(("{", "["))
-        return json.loads(value) if is_json else value
+        return bounded_json.parse(value.encode()) if is_json else value
 
     @field_validator("metadata")
     @classmethod
     def _small(cls, metadata: dict[str, Any]) -> dict[str, Any]:
         text = json.dumps(metadata, ensure_ascii=False, allow_nan=False)
-        if len(text.encode()) > MAX_METADATA_BYTES or _depth(metadata) > 20:
-            raise ValueError(f"may hold {MAX_METADATA_BYTES} bytes of JSON, 20 levels deep")
+        if len(text.encode()) > MAX_METADATA_BYTES or _depth(metadata) > MAX_METADATA_DEPTH:
+            raise ValueError(
+                f"may hold {MAX_METADATA_BYTES} bytes of JSON, {MAX_METADATA_DEPTH} levels deep"
+            )
         return metadata
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field
 
-from reelq.planning.profile import Options
+from reelq.planning.profile import MOST_STILLS, Options
 
 
 def _listed(value: Any) -> Any:
@@ -14,7 +14,8 @@ def _listed(value: Any) -> Any:
 def _seconds(value: Any) -> Any:
     """A number, or a time code such as 00:01:30.5."""
     if isinstance(value, str):
-        return sum(float(part) * 60**place for place, part in enumerate(reversed(value.split(":"))))
+        parts = reversed(value.split(":", maxsplit=2))
+        return sum(float(part) * 60**place for place, part in enumerate(parts))
     return value
 
 
@@ -24,15 +25,14 @@ def _targets(value: Any) -> Any:
 
 Seconds = Annotated[float, BeforeValidator(_seconds)]
 Text = Annotated[str, Field(max_length=2000, coerce_numbers_to_str=True)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$", max_length=200)]
 Header = Annotated[str, Field(pattern=r"^[!-~][ -~]*$", max_length=2000)]
 
 
 class Notification(Options):
     url: Text
     format: Literal["json"] = "json"
-    headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], Header] = Field(
-        default_factory=dict
-    )
+    headers: dict[HeaderName, Header] = Field(default_factory=dict, max_length=100)
 
 
 Notifications = Annotated[list[Notification], BeforeValidator(_targets), Field(max_length=5)]
@@ -53,7 +53,7 @@ class Thumbnails(Sized):
     label: Text | None = None
     number: int | None = None
     interval: float | None = None
-    times: list[float] | None = None
+    times: list[float] | None = Field(None, max_length=MOST_STILLS)
     format: Literal["png", "jpg"] = "png"
     prefix: str | None = None
     base_url: Text | None = None
@@ -61,7 +61,7 @@ class Thumbnails(Sized):
 
 class Stream(Options):
     path: Text
-    # Accepted, as every client sends them; the playlist states the measured values.
+    # Every client sends these, so they are accepted. The playlist states measured values instead.
     bandwidth: int | None = None
     resolution: str | None = None
     codecs: str | None = None
@@ -74,7 +74,7 @@ class OutputRequest(Sized):
     base_url: Text | None = None
     filename: Text | None = None
     secondary_url: Text | None = None
-    format: str | None = None
+    format: str | None = Field(None, max_length=40)
     video_codec: Literal["h264", "vp9", "av1"] | None = None
     audio_codec: Literal["aac", "opus", "mp3"] | None = None
     skip_video: bool = False
@@ -86,7 +86,7 @@ class OutputRequest(Sized):
     start_clip: Seconds | None = None
     clip_length: Seconds | None = None
     thumbnails: Annotated[list[Thumbnails], BeforeValidator(_listed), Field(max_length=1)] = []
-    streams: list[Stream] = Field(default_factory=list)
+    streams: list[Stream] = Field(default_factory=list, max_length=100)
     notifications: Notifications = []
 
 

@@ -8,6 +8,8 @@ from typing import Any
 from flask import Blueprint, Response, request
 from pydantic import BaseModel
 
+from reelq.base.bounded_json import require_few_values
+
 Model = type[BaseModel]
 
 
@@ -17,7 +19,8 @@ class Operation:
     status: int = 200
     query: Model | None = None
     body: Model | None = None
-    form: Model | None = None  # sent with a `file`; the view reads it, as it may be huge
+    # The fields that come with a `file`. The view reads them itself, as it sets the size limit.
+    form: Model | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -36,7 +39,8 @@ def route(blueprint: Blueprint, line: str, **details: Any) -> Callable[[Callable
             if operation.body and not (
                 operation.form and request.mimetype == "multipart/form-data"
             ):
-                arguments["body"] = operation.body.model_validate_json(request.get_data() or b"{}")
+                text = require_few_values(request.get_data() or b"{}")
+                arguments["body"] = operation.body.model_validate_json(text)
             reply = view(**arguments)
             if reply is None:
                 return Response(status=operation.status)

@@ -7,6 +7,7 @@ from typing import Any
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
+from reelq.base.bounded_json import require_few_values
 from reelq.base.errors import Conflict, NotFound
 from reelq.service import actions, intake, status
 from reelq.state import listing, videos
@@ -42,7 +43,8 @@ def _output(number: int) -> tuple[Video, int]:
 
 @_route("POST /jobs")
 def create_job() -> ResponseReturnValue:
-    video, profiles = translate(JobRequest.model_validate_json(request.get_data()), base_url())
+    job = JobRequest.model_validate_json(require_few_values(request.get_data()))
+    video, profiles = translate(job, base_url())
     video = intake.accept(video.but(number=listing.next_number(IDS_PER_JOB)), profiles)
     outputs = zencoder_view.job(video)["output_media_files"]
     return {

@@ -1,0 +1,26 @@
+"""JSON from a request, refused early if it would be costly to parse or validate."""
+
+from typing import Any
+
+from pydantic_core import from_json
+
+from reelq.base.errors import BadInput
+
+# Full metadata and 16 profiles with every option stay well below this.
+MOST_VALUES = 30_000
+
+
+def require_few_values(text: bytes) -> bytes:
+    """Each value can cost a kilobyte to validate, so they are counted before parsing.
+
+    Every value but the outermost follows one of these marks. Marks inside strings count too,
+    which the limit allows for.
+    """
+    if sum(text.count(mark) for mark in b",[{") > MOST_VALUES:
+        raise BadInput("invalid_request", f"The JSON has more than {MOST_VALUES:,} values.")
+    return text
+
+
+def parse(text: bytes) -> Any:
+    """Unlike `json.loads`, this raises ValueError at 200 levels, before the stack can run out."""
+    return from_json(require_few_values(text))
