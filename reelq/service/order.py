@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any
 
-from pydantic import FailFast, Field, field_validator
+from pydantic import Field, field_validator
 
 from reelq.base import bounded_json
 from reelq.planning.profile import Options
@@ -11,7 +11,7 @@ from reelq.workflow.video import Priority
 
 MAX_METADATA_BYTES = 16_384
 MAX_METADATA_DEPTH = 20
-Choices = str | dict[str, Any] | Annotated[list[str | dict[str, Any]], FailFast()]
+Choices = str | dict[str, Any] | Annotated[list[str | dict[str, Any]], Field(fail_fast=True)]
 
 
 class Order(Options):
