@@ -112,16 +112,20 @@ def convert(
 @main.command("import")
 @click.argument("source", type=click.Path(exists=True, path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Only say what would be imported.")
+@click.option("--private", is_flag=True, help="Make every video private, whatever a CSV says.")
 @click.option(
     "--priority", type=click.Choice(["high", "normal", "low"]), default="low", show_default=True
 )
 @profile
 @data
-def import_(source: Path, dry_run: bool, priority: str, profile: tuple[str, ...]) -> None:
+def import_(
+    source: Path, dry_run: bool, private: bool, priority: str, profile: tuple[str, ...]
+) -> None:
     """Queue a folder of videos, or a CSV of paths or URLs with ids. Safe to run again."""
     from reelq.cli import bulk
 
-    bulk.run(source, {"priority": priority, "profile": list(profile)}, dry_run=dry_run)
+    options = {"priority": priority, "profile": list(profile)}
+    bulk.run(source, options, private=private, dry_run=dry_run)
 
 
 @main.command()

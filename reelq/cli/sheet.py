@@ -4,25 +4,21 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from reelq.base.errors import BadInput
+from reelq.cli import privacy
 
 _HEADINGS = {
-    "source": (
-        "path",
-        "url",
-        "source",
-        "file",
-        "filename",
-        "filepath",
-        "input",
-        "videourl",
-        "sourceurl",
-    ),
-    "id": ("id", "externalid", "videoid"),
-    "name": ("name", "title"),
+    "source": "path url source file filename filepath input videourl sourceurl",
+    "id": "id externalid videoid",
+    "name": "name title",
+    "private": "private isprivate privateyn privateyesno privat privé prive privado privato",
+    "public": "public ispublic",
+    "visibility": "visibility privacy privacystatus",
 }
+_ROLES = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split()}
 _MANGLED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+")
 
 
@@ -31,52 +27,93 @@ class Row(NamedTuple):
     source: str = ""
     id: str = ""
     name: str = ""
+    private: bool = False
     problem: str = ""
 
 
-def _columns(cells: list[str]) -> dict[str, list[int]]:
-    plain = [re.sub(r"[\W_]", "", cell).lower() for cell in cells]
-    return {
-        role: [n for n, cell in enumerate(plain) if cell in names]
-        for role, names in _HEADINGS.items()
-    }
+def _roles(cells: list[str]) -> dict[int, str]:
+    """The role of each column that has one, if these cells are read as headings."""
+    plain = (re.sub(r"[\W_]", "", cell).lower() for cell in cells)
+    return {column: _ROLES[heading] for column, heading in enumerate(plain) if heading in _ROLES}
 
 
-def rows(text: str) -> Iterator[Row]:
-    """The separator is the one under which a heading row appears; lines above it are skipped."""
+def _read_headings(text: str) -> tuple[list[str], Any]:
+    """The heading row, and a reader of the rows below it. Lines above it are skipped.
+
+    The separator is the one with which a heading row can be found.
+    """
     for separator in ",;\t|":
         reader = csv.reader(
             io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
         )
-        headings = next((cells for cells in reader if _columns(cells)["source"]), None)
-        if headings:
-            break
-    else:
-        raise BadInput(
-            "invalid_csv", "The CSV needs a heading row with a `path` or `url` column, and `id`."
-        )
-    columns, line = _columns(headings), reader.line_num + 1
+        with suppress(csv.Error):
+            for cells in reader:
+                if "source" in _roles(cells).values():
+                    return cells, reader
+    raise BadInput("invalid_csv", "The CSV needs a heading row with a `path` or `url` column.")
+
+
+def unused_columns(text: str) -> list[str]:
+    """Their headings. A column without one is named by its place, if it holds anything."""
+    headings, reader = _read_headings(text)
+    filled: set[int] = set()
+    with suppress(csv.Error):  # `rows` reports it.
+        for cells in reader:
+            filled.update(column for column, cell in enumerate(cells) if cell.strip())
+    used = _roles(headings)
+    return [
+        heading.strip() or f"column {column + 1}"
+        for column, heading in enumerate(headings)
+        if column not in used and (heading.strip() or column in filled)
+    ]
+
+
+def rows(text: str) -> Iterator[Row]:
+    headings, reader = _read_headings(text)
+    roles, line = _roles(headings), reader.line_num + 1
+    privacy_columns = [column for column, role in roles.items() if role in privacy.ROLES]
+    widths = range(max(privacy_columns, default=0) + 1, len(headings) + 1)
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells) and _columns(cells) != columns:
-                yield _row(f"line {line}", [cell.strip() for cell in cells], columns, len(headings))
+            as_headings = _roles(cells)
+            if as_headings != roles and _heads_privacy(set(as_headings.values())):
+                problem = "it has other headings than those above, so the rest was not read"
+                yield Row(f"line {line}", problem=problem)
+                return
+            if as_headings != roles and any(cell.strip() for cell in cells):
+                yield _row(f"line {line}", [cell.strip() for cell in cells], roles, widths)
             line = reader.line_num + 1
     except csv.Error as error:
         yield Row(f"line {line}", problem=f"the rest of the file cannot be read: {error}")
 
 
-def _row(where: str, cells: list[str], columns: dict[str, list[int]], width: int) -> Row:
-    values = {
-        role: [cells[n] for n in at if n < len(cells) and cells[n]] for role, at in columns.items()
-    }
-    source, video_id, name = (next(iter(values[role]), "") for role in _HEADINGS)
-    problem = ""
-    if any(cells[width:]):
+def _heads_privacy(roles: set[str]) -> bool:
+    """Below such a row, reading by the first headings could miss that a video is private."""
+    return "source" in roles and not roles.isdisjoint(privacy.ROLES)
+
+
+def _row(where: str, cells: list[str], roles: dict[int, str], widths: range) -> Row:
+    """`widths` is how many cells a row may have. It must reach every column about privacy."""
+    used = [(roles[column], cell) for column, cell in enumerate(cells) if column in roles]
+    sources, ids, names = (
+        [cell for role, cell in used if role == wanted and cell]
+        for wanted in ("source", "id", "name")
+    )
+    source, video_id, name = (next(iter(values), "") for values in (sources, ids, names))
+    private, problem = False, ""
+    if any(cells[widths[-1] :]):
         problem = "it has more cells than there are headings; put quotes around the value"
-    elif len(values["source"]) != 1:
+    elif len(sources) != 1:
         problem = "it needs one path or URL"
     elif "\n" in source + video_id:
         problem = "a quote is not closed, so the lines after it were read as part of it"
     elif _MANGLED_NUMBER.fullmatch(video_id):
         problem = f"the spreadsheet has rounded the id to {video_id}; format that column as text"
-    return Row(where, source, video_id, name, problem)
+    elif len(cells) < widths[0]:
+        problem = "it ends before the column that says whether it is private"
+    else:
+        try:
+            private = privacy.is_private(used)
+        except BadInput as unclear:
+            problem = unclear.message
+    return Row(where, source, video_id, name, private, problem)

@@ -2,7 +2,7 @@ import pytest
 
 from reelq.base import text
 from reelq.base.errors import BadInput
-from reelq.cli.sheet import rows
+from reelq.cli.sheet import rows, unused_columns
 
 CLEAN = 'id,path\n007,"café, été.mp4"\n8,b.mp4\n'
 
@@ -38,3 +38,44 @@ def test_a_doubtful_row_is_named_by_line(line, problem):
 def test_a_sheet_without_headings_is_refused():
     with pytest.raises(BadInput, match="heading row"):
         list(rows("1,a.mp4\n"))
+
+
+@pytest.mark.parametrize(
+    ("heading", "private", "public"),
+    [
+        ("private", ["TRUE", "true", " Yes ", "1", "x", "X", "WAHR", "VRAI"], ["FALSE", "no", ""]),
+        ("Is private?", ["ja", "1.0", "private"], ["FALSCH", "0", "public"]),
+        ("Public", ["no", "FALSE", ""], ["yes", "x"]),
+        ("Visibility", ["Private"], ["Public"]),
+    ],
+)
+def test_privacy_is_read_as_people_and_spreadsheets_write_it(heading, private, public):
+    lines = [f"path;{heading}", *(f"a.mp4;{value}" for value in private + public)]
+    read = [(row.private, row.problem) for row in rows("\n".join(lines))]
+    assert read == [(True, "")] * len(private) + [(False, "")] * len(public)
+
+
+@pytest.mark.parametrize(
+    ("sheet", "problem"),
+    [
+        ("path,private\na.mp4,maybe", "'maybe', which is unclear"),
+        ("path,private\na.mp4,#N/A", "unclear"),
+        ("path,visibility\na.mp4,unlisted", "unclear"),
+        ("path,visibility\na.mp4,", "unclear"),
+        ("path,name,private\na.mp4,TRUE", "ends before"),
+        ("path,private,public\na.mp4,yes,yes", "disagree"),
+        ("Source,our site\npath,private\na.mp4,yes", "other headings"),
+    ],
+)
+def test_a_row_of_unclear_privacy_is_refused(sheet, problem):
+    [row] = rows(sheet)
+    assert (row.where, problem in row.problem) == ("line 2", True)
+
+
+def test_columns_that_are_not_used_are_named():
+    assert unused_columns("path,Secret,,private,\na.mp4,,x,no,") == ["Secret", "column 3"]
+
+
+def test_a_file_that_is_one_huge_cell_is_refused():
+    with pytest.raises(BadInput, match="heading row"):
+        list(rows("a" * 10**6))
