@@ -63,6 +63,7 @@ class Settings(BaseSettings):
     remote_poll_seconds: float = Field(10, gt=0)
     remote_reads_per_minute: int = Field(60, gt=0, le=50_000)
     http_timeout_seconds: float = Field(30, gt=0)
+    min_bytes_per_second: int = Field(1000, gt=0)
 
     max_attempts: int = Field(5, ge=1)
     max_outage_attempts: int = Field(60, ge=1)
@@ -146,6 +147,11 @@ class Settings(BaseSettings):
     def local_url(self) -> str:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    @property
+    def slow_seconds(self) -> float:
+        """How long a transfer may stay below the minimum rate. It allows for one full silence."""
+        return 2 * self.http_timeout_seconds
 
     @property
     def retry_policy(self) -> RetryPolicy:

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from reelq.base.errors import BadInput, Outage
 from reelq.outbound import http
+from reelq.outbound.limits import MinimumRate
 
 _TRY_AGAIN = (408, 425, 429)
+_NUMBER = r"\d{1,30}"  # int() raises an error on thousands of digits.
+_CONTENT_RANGE = rf"bytes ({_NUMBER})-{_NUMBER}/({_NUMBER})"
 
 
 class Download(NamedTuple):
@@ -28,13 +31,11 @@ def download(
     headers = {"Accept-Encoding": "identity"}
     if start and version:
         headers |= {"Range": f"bytes={start}-", "If-Range": version}
-    with http.request("GET", url, headers=headers, trusting=trusting) as response:
-        status, reply = response.status_code, response.headers
+    with http.request("GET", url, MinimumRate(), headers=headers, trusting=trusting) as response:
+        status, reply = response.status, response.headers
         problem = f"The source's server answered {status}"
         if status >= 500 or status in _TRY_AGAIN:
-            raise Outage(
-                "source_unavailable", f"{problem}.", retry_after=http.retry_after(response)
-            )
+            raise Outage("source_unavailable", f"{problem}.", retry_after=response.retry_after)
         if status in (404, 410):
             raise BadInput("source_not_found", f"{problem}: there is no file at that URL.")
         if status == 416 and reply.get("Content-Range") == f"bytes */{start}":
@@ -45,13 +46,13 @@ def download(
         tag = reply.get("ETag", "W/")
         version = reply.get("Last-Modified") if tag.startswith("W/") else tag
         length = reply.get("Content-Length", "") if "Content-Encoding" not in reply else ""
-        size, offset = int(length) if length.isdecimal() else None, 0
+        size, offset = int(length) if re.fullmatch(_NUMBER, length) else None, 0
         if status == 206:
-            part = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", reply.get("Content-Range", ""))
+            part = re.fullmatch(_CONTENT_RANGE, reply.get("Content-Range", ""))
             if not part or int(part[1]) not in (0, start):
                 raise Outage("source_unavailable", f"{problem}, with the wrong part of the file.")
             offset, size = int(part[1]), int(part[2])
-        yield Download(offset, size, version, response.iter_content(2**16))
+        yield Download(offset, size, version, response.content)
 
 
 def _from_s3(url: str, start: int, version: str | None) -> Download:

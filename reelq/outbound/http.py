@@ -1,86 +1,103 @@
-"""HTTP that cannot be steered at private addresses, and whose errors never quote a URL."""
+"""Make one guarded HTTP request. Its errors never quote a URL, which may hold credentials."""
 
-import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import requests
 import urllib3
-from requests.adapters import HTTPAdapter
-from urllib3.connection import HTTPConnection
 from werkzeug.http import parse_date
 
-from reelq.base import urls
-from reelq.base.errors import BadInput, Outage
+from reelq.base.errors import BadInput, Fault, Outage
+from reelq.outbound.connections import guarded_adapter
+from reelq.outbound.limits import Deadline
 from reelq.settings import settings
 
-
-def _connect(connection: HTTPConnection, allowed: str) -> socket.socket:
-    """Connects to the very address that was judged, so a second lookup cannot swap it."""
-    host, port = connection.host, connection.port
-    found = [str(info[4][0]) for info in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
-    addresses = [address for address in found if urls.may_connect(host, address, allowed)]
-    if not addresses:
-        message = f"{host} is a private address. To allow it, add it to REELQ_ALLOW_HOSTS."
-        raise BadInput("address_not_allowed", message)
-    timeout: Any = connection.timeout
-    for address in addresses[:-1]:
-        try:
-            return socket.create_connection((address, port), timeout)
-        except OSError:
-            continue
-    return socket.create_connection((addresses[-1], port), timeout)
+READ_BYTES = 2**16
 
 
-def _guarded(pool: Any, allowed: str) -> type:
-    """A pool class whose every connection is judged, which covers each redirect."""
-    judged = type(
-        "Guarded", (pool.ConnectionCls,), {"_new_conn": lambda self: _connect(self, allowed)}
-    )
-    return type("GuardedPool", (pool,), {"ConnectionCls": judged})
+class Reply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    content: Iterator[bytes]  # It raises requests.RequestException if the body breaks off.
+
+    @property
+    def retry_after(self) -> float | None:
+        value = self.headers.get("Retry-After", "")
+        if date := parse_date(value):
+            return max(0, date.timestamp() - time.time())
+        return float(value) if value.isdecimal() else None
 
 
 @contextmanager
 def request(
-    method: str, url: str, *, trusting: str = "", timeout: float | None = None, **options: Any
-) -> Iterator[requests.Response]:
-    """The body is read inside the block. `trusting` is a host that the operator has named."""
-    allowed, adapter = f"{settings().allow_hosts},{trusting}", HTTPAdapter()
-    adapter.poolmanager.pool_classes_by_scheme = {
-        "http": _guarded(urllib3.HTTPConnectionPool, allowed),
-        "https": _guarded(urllib3.HTTPSConnectionPool, allowed),
-    }
-    timeout = timeout or settings().http_timeout_seconds
-    with requests.Session() as session:
-        session.trust_env = False  # a proxy would connect in our place, and .netrc is not theirs
-        session.max_redirects = 10
-        session.headers["User-Agent"] = "reelq"
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, adapter)
-        options.setdefault("allow_redirects", method == "GET")
+    method: str, url: str, limit: Deadline, *, trusting: str = "", **options: Any
+) -> Iterator[Reply]:
+    """Read the body inside the block. `trusting` is a host that may have a private address."""
+    options.setdefault("allow_redirects", method == "GET")
+    with limit, _session(f"{settings().allow_hosts},{trusting}", limit) as session:
         try:
-            with session.request(method, url, stream=True, timeout=timeout, **options) as response:
-                yield response
-        except requests.TooManyRedirects:
-            raise BadInput("too_many_redirects", "The URL redirects too many times.") from None
-        except requests.exceptions.SSLError:
-            raise Outage("tls_failed", "The server's certificate could not be verified.") from None
-        except (
-            requests.ConnectionError,
-            requests.Timeout,
-            requests.exceptions.ChunkedEncodingError,
-        ) as error:
-            if isinstance(error, requests.Timeout) or "timed out" in str(error):
-                raise Outage("timed_out", f"The server did not answer in {timeout:g} s.") from None
-            raise Outage("connection_failed", "The connection to the server failed.") from None
-        except (requests.RequestException, urllib3.exceptions.HTTPError, UnicodeError):
-            raise BadInput("invalid_url", "The URL, or where it leads, cannot be used.") from None
+            with _send(session, method, url, timeout=limit.silent_seconds, **options) as response:
+                if limit.expired:  # The headers only look whole because they were cut off.
+                    raise requests.Timeout
+                limit.answered()
+                yield Reply(response.status_code, response.headers, _content(response, limit))
+        except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+            raise _as_fault(error, limit) from None
 
 
-def retry_after(response: requests.Response) -> float | None:
-    value = response.headers.get("Retry-After", "")
-    if date := parse_date(value):
-        return max(0, date.timestamp() - time.time())
-    return float(value) if value.isdecimal() else None
+def _session(allowed: str, limit: Deadline) -> requests.Session:
+    session = requests.Session()
+    # A proxy from the environment would connect in our place, past the check of addresses,
+    # and the operator's .netrc must not be sent to a user's URL.
+    session.trust_env = False
+    session.max_redirects = 10
+    session.headers["User-Agent"] = "reelq"
+    session.hooks["response"].append(_skip_body_of_redirect)
+    adapter = guarded_adapter(allowed, limit)
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, adapter)
+    return session
+
+
+def _skip_body_of_redirect(response: requests.Response, **_: Any) -> None:
+    """requests would read all of it into memory, even where it does not follow the redirect."""
+    if response.is_redirect:
+        response.close()
+
+
+def _send(session: requests.Session, method: str, url: str, **options: Any) -> requests.Response:
+    try:
+        return session.request(method, url, stream=True, **options)
+    except ValueError as error:  # requests lets this through for a malformed host or Location.
+        raise requests.exceptions.InvalidURL from error
+
+
+def _content(response: requests.Response, limit: Deadline) -> Iterator[bytes]:
+    """`read1` returns what has arrived, so a slow body is measured fairly and none is lost."""
+    try:
+        while data := response.raw.read1(READ_BYTES, decode_content=True):
+            limit.moved(len(data))
+            with limit.paused():
+                yield data
+    except urllib3.exceptions.DecodeError as error:
+        raise requests.exceptions.ContentDecodingError(error) from error
+    except urllib3.exceptions.HTTPError as error:
+        raise requests.ConnectionError(error) from error
+    if limit.expired:  # A body of unstated length ends without an error when it is cut off.
+        raise requests.Timeout
+
+
+def _as_fault(error: Exception, limit: Deadline) -> Fault:
+    if limit.expired or limit.seconds_left <= 0:
+        return limit.fault()
+    if isinstance(error, requests.TooManyRedirects):
+        return BadInput("too_many_redirects", "The URL redirects too many times.")
+    if isinstance(error, requests.exceptions.SSLError):
+        return Outage("tls_failed", "The server's certificate could not be verified.")
+    if isinstance(error, requests.Timeout) or "timed out" in str(error):
+        return Outage("timed_out", f"The server did not answer in {limit.silent_seconds:g} s.")
+    if isinstance(error, requests.ConnectionError):
+        return Outage("connection_failed", "The connection to the server failed.")
+    return BadInput("invalid_url", "The URL, or where it leads, cannot be used.")

@@ -7,11 +7,15 @@ from urllib.parse import quote, urlsplit
 from reelq.base.errors import Outage
 from reelq.base.mime import content_type
 from reelq.outbound import http
+from reelq.outbound.limits import MinimumRate
+
+# The rate is measured after each piece, so a piece must be small enough for a slow link.
+PIECE_BYTES = 2**15
 
 
 @dataclass
 class _Body:
-    """With a length, so that it is not sent chunked, which many servers refuse."""
+    """A stream with a length. Without one it would be sent chunked, which many servers refuse."""
 
     content: Iterator[bytes]
     size: int
@@ -24,7 +28,7 @@ class _Body:
 
 
 def under(folder_url: str, name: str) -> str:
-    """A query, which may be the permission to write, stays at the end."""
+    """The URL of a file in a folder. The query is kept, as it may be the permission to write."""
     if folder_url.startswith("s3:"):
         return f"{folder_url.rstrip('/')}/{name}"
     parts = urlsplit(folder_url)
@@ -44,8 +48,20 @@ def upload(url: str, content: Iterator[bytes], size: int) -> None:
         bucket.upload(key, content, size)
         return
     headers = {"Content-Type": content_type(urlsplit(url).path)}
-    with http.request(
-        "PUT", url, data=_Body(content, size) if size else b"", headers=headers
-    ) as response:
-        if not 200 <= response.status_code < 300:
-            raise Outage("delivery_failed", f"The server answered {response.status_code}.")
+    limit = MinimumRate()
+    body = _Body(_measured(content, limit), size) if size else b""
+    with http.request("PUT", url, limit, data=body, headers=headers) as reply:
+        if not 200 <= reply.status < 300:
+            raise Outage("delivery_failed", f"The server answered {reply.status}.")
+
+
+def _measured(content: Iterator[bytes], limit: MinimumRate) -> Iterator[bytes]:
+    while True:
+        with limit.paused():
+            data = next(content, None)
+        if data is None:
+            return
+        for start in range(0, len(data), PIECE_BYTES):
+            piece = data[start : start + PIECE_BYTES]
+            yield piece
+            limit.moved(len(piece))

@@ -9,6 +9,7 @@ from standardwebhooks import Webhook
 from reelq import view
 from reelq.base.errors import Fault
 from reelq.outbound import http
+from reelq.outbound.limits import Deadline
 from reelq.settings import settings
 from reelq.workflow.timeline import Delivery
 from reelq.zencoder import views as zencoder_view
@@ -35,12 +36,10 @@ def send(delivery: Delivery) -> tuple[int | None, str | None]:
         "webhook-timestamp": str(int(now.timestamp())),
         "webhook-signature": Webhook(settings().webhook_secret).sign(delivery.id, now, body),
     }
-    url = delivery.webhook.url
+    limit = Deadline(TIMEOUT_SECONDS, silent_seconds=TIMEOUT_SECONDS)
     try:
-        with http.request(
-            "POST", url, data=body, headers=headers, timeout=TIMEOUT_SECONDS
-        ) as reply:
-            status = reply.status_code
+        with http.request("POST", delivery.webhook.url, limit, data=body, headers=headers) as reply:
+            status = reply.status
     except Fault as fault:
         return None, fault.message
     return status, None if 200 <= status < 300 else f"The receiver answered {status}."

@@ -9,31 +9,42 @@ from urllib.parse import urlsplit
 
 from reelq.base.errors import BadInput, Fault, RemoteOutage
 from reelq.outbound import http
+from reelq.outbound.limits import Deadline
 from reelq.settings import settings
 from reelq.workflow.video import RemoteJob
 
 PAGE = 50
 CLOCK_SKEW = 600  # seconds
+MOST_REPLY_BYTES = 32 * 2**20  # A page of jobs that each list many thumbnails is a few megabytes.
 
 
 def host() -> str:
     return urlsplit(settings().remote_url or "").hostname or ""
 
 
+def _read(reply: http.Reply) -> bytearray:
+    content = bytearray()
+    for data in reply.content:
+        content += data
+        if len(content) > MOST_REPLY_BYTES:
+            raise RemoteOutage("remote_unavailable", "The reply is too large.")
+    return content
+
+
 def _call(method: str, path: str, answers: tuple[int, ...], **options: Any) -> tuple[int, Any]:
-    """Anything but one of `answers` means that the remote is away."""
+    """The reply's status and JSON. A status that is not in `answers` counts as an outage."""
     base = (settings().remote_url or "").rstrip("/").removesuffix("/api/v2")
     headers = {"Zencoder-Api-Key": settings().remote_key, "Accept": "application/json"}
     url, body = f"{base}/api/v2/{path}", None
+    limit = Deadline(settings().slow_seconds, silent_seconds=settings().http_timeout_seconds)
     try:
         with http.request(
-            method, url, headers=headers, trusting=host(), allow_redirects=False, **options
-        ) as response:
-            status, wait = response.status_code, http.retry_after(response)
-            content = response.content
+            method, url, limit, headers=headers, trusting=host(), allow_redirects=False, **options
+        ) as reply:
+            status, wait, content = reply.status, reply.retry_after, _read(reply)
     except Fault as fault:
         raise RemoteOutage("remote_unavailable", f"Remote encoder: {fault.message}") from None
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         body = json.loads(content)
     if status not in answers or (status in (200, 201) and body is None and method != "PUT"):
         message = f"The remote encoder answered {status}."
@@ -45,7 +56,8 @@ def create(job: dict[str, Any]) -> int:
     status, body = _call("POST", "jobs", (200, 201, 400, 422), json=job)
     if status < 300:
         return int(body["id"])
-    if not (isinstance(body, dict) and body.get("errors")):  # from a proxy, not the encoder
+    # A refusal without the encoder's list of errors came from a proxy in front of it.
+    if not (isinstance(body, dict) and body.get("errors")):
         raise RemoteOutage("remote_unavailable", f"The remote encoder answered {status}.")
     reasons = "; ".join(map(str, body["errors"]))[:500]
     raise BadInput("remote_rejected", f"The remote encoder rejected the job: {reasons}")

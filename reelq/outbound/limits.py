@@ -1,0 +1,52 @@
+"""How long another server may take over one request, redirects included."""
+
+from reelq.base.errors import Outage
+from reelq.settings import settings
+from reelq.watchdog import Watchdog
+
+
+class Deadline(Watchdog):
+    """For a request of small size: the whole of it must be over in `seconds`."""
+
+    def __init__(self, seconds: float, *, silent_seconds: float) -> None:
+        super().__init__(seconds)
+        self.seconds = seconds
+        self.silent_seconds = silent_seconds
+
+    def answered(self) -> None:
+        """The reply's headers have arrived."""
+
+    def moved(self, size: int) -> None:
+        """This many bytes of a body were sent or received."""
+
+    def fault(self) -> Outage:
+        return Outage("timed_out", f"The server did not answer in {self.seconds:g} s.")
+
+
+class MinimumRate(Deadline):
+    """For a transfer of any size: the deadline starts again whenever enough bytes have moved."""
+
+    def __init__(self) -> None:
+        chosen = settings()
+        super().__init__(chosen.slow_seconds, silent_seconds=chosen.http_timeout_seconds)
+        self._rate = chosen.min_bytes_per_second
+        self._moved = 0
+
+    def answered(self) -> None:
+        self._start_again()
+
+    def moved(self, size: int) -> None:
+        self._moved += size
+        if self._moved >= self._rate * self.seconds:
+            self._start_again()
+
+    def fault(self) -> Outage:
+        return Outage(
+            "too_slow",
+            f"The server was slower than {self._rate:,} bytes a second for {self.seconds:g} s. "
+            "REELQ_MIN_BYTES_PER_SECOND sets that limit.",
+        )
+
+    def _start_again(self) -> None:
+        self._moved = 0
+        self.allow(self.seconds)

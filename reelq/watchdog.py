@@ -1,0 +1,67 @@
+"""Cut a connection at a deadline.
+
+A socket's own timeout starts again with every byte, so a peer that trickles never meets it.
+Shutting the socket down from another thread ends any wait on it, in a TLS handshake too.
+"""
+
+import math
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Self
+
+TICK_SECONDS = 0.1
+
+
+class Watchdog:
+    """A cut can look like a normal end of data, so check `expired` before trusting what came."""
+
+    def __init__(self, seconds: float = math.inf) -> None:
+        self.expired = False
+        self._socket: socket.socket | None = None
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+        self.allow(seconds)
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._keep_watch, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped.set()
+        self.watch(None)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def allow(self, seconds: float) -> None:
+        """Move the deadline to this long from now."""
+        self._deadline = time.monotonic() + seconds
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Time spent on our own work, such as writing to storage, is not held against the peer."""
+        left = self.seconds_left
+        self.allow(math.inf)
+        try:
+            yield
+        finally:
+            self.allow(left)
+
+    def watch(self, connection: socket.socket | None) -> None:
+        """Watch this connection in place of the last. TLS detaches a socket, so a copy is kept."""
+        with self._lock:
+            if self._socket:
+                self._socket.close()
+            self._socket = connection.dup() if connection else None
+
+    def _keep_watch(self) -> None:
+        while not self._stopped.wait(TICK_SECONDS):
+            if self.seconds_left <= 0:
+                self.expired = True
+                with self._lock, suppress(OSError):
+                    if self._socket:
+                        self._socket.shutdown(socket.SHUT_RDWR)
