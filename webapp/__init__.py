@@ -8,7 +8,17 @@ from reelq.base.record import Record
 from reelq.media import abilities
 from reelq.service import snapshots
 from reelq.settings import settings
-from webapp import access, dashboard, errors, filters, headers, operations, pages, playback
+from webapp import (
+    access,
+    dashboard,
+    errors,
+    filters,
+    headers,
+    operations,
+    pages,
+    playback,
+    slow_clients,
+)
 from webapp.api import deliveries, docs, tickets, tus, videos, zencoder
 from webapp.incoming import SpoolingRequest
 
@@ -23,7 +33,7 @@ def create_app() -> Flask:
     app.request_class = SpoolingRequest
     app.secret_key = chosen.key("sessions")
     app.config.update(
-        MAX_CONTENT_LENGTH=4 * 2**20,  # upload routes raise it for themselves
+        MAX_CONTENT_LENGTH=4 * 2**20,  # Each upload route sets a higher limit of its own.
         MAX_FORM_MEMORY_SIZE=2 * 2**20,
         # Cookies ignore ports, so two services on one host need two names.
         SESSION_COOKIE_NAME=f"reelq_{chosen.key('cookie').hex()[:6]}",
@@ -41,6 +51,7 @@ def create_app() -> Flask:
     for part in (*site, *api):
         app.register_blueprint(part.blueprint)
     dashboard.mount(app)
+    app.wsgi_app = slow_clients.limit(app.wsgi_app)  # type: ignore[method-assign, assignment]
     if hops := chosen.proxies:
         app.wsgi_app = ProxyFix(app.wsgi_app, x_for=hops, x_proto=1, x_host=1)  # type: ignore[method-assign]
     return app

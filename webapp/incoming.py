@@ -1,5 +1,6 @@
-"""Request bodies that are too large for memory."""
+"""Request bodies that are too large for memory. They go to disk, and must leave its reserve."""
 
+import io
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cached_property
@@ -7,15 +8,52 @@ from pathlib import Path
 from typing import IO, Any
 
 from flask import Request, request
-from werkzeug.exceptions import ClientDisconnected
+from werkzeug.exceptions import ClientDisconnected, RequestEntityTooLarge, RequestTimeout
 
-from reelq.base.errors import BadInput
+from reelq.base.errors import BadInput, DiskFull
 from reelq.service import intake
+from reelq.settings import settings
+from reelq.storage import storage
 from reelq.storage.scratch import scratch
 
-IDLE_SECONDS = 60
 FORM_OVERHEAD = 2 * 2**20
+MOST_FIELD_BYTES = 4 * 2**20
 READ_BYTES = 2**20
+ROOM_CHECK_BYTES = 2**20
+
+
+class _Spool(io.BufferedRandom):
+    """A form's file. Free space is checked as it grows, since its size may not have been stated,
+    and other uploads may be filling the disk at the same time."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path, "wb+"))
+        self.size = self._next_check = 0
+        # Storage may be on another disk, which does not fill until the whole file is moved there.
+        self._room_in_storage = storage().free_bytes() - settings().min_free_bytes
+
+    def write(self, data: Any) -> int:
+        if self.size >= self._next_check:
+            intake.require_room(0)
+            self._next_check = self.size + ROOM_CHECK_BYTES
+        self.size += len(data)
+        if self.size > self._room_in_storage:
+            raise DiskFull
+        return super().write(data)
+
+
+class _FormStream:
+    """Limits the total of a form's fields, which are held in memory. Werkzeug limits each alone."""
+
+    def __init__(self, stream: IO[bytes], spools: list[_Spool]) -> None:
+        self._stream, self._spools, self._size = stream, spools, 0
+
+    def read(self, size: int = -1) -> bytes:
+        if self._size - sum(spool.size for spool in self._spools) > MOST_FIELD_BYTES:
+            raise RequestEntityTooLarge("The form's fields are too large.")
+        data = self._stream.read(size)
+        self._size += len(data)
+        return data
 
 
 class SpoolingRequest(Request):
@@ -27,9 +65,21 @@ class SpoolingRequest(Request):
     def _cleanup(self) -> ExitStack:
         return ExitStack()
 
+    @cached_property
+    def _spools(self) -> list[_Spool]:
+        return []
+
+    def _get_stream_for_parsing(self) -> Any:
+        stream = super()._get_stream_for_parsing()
+        if self.mimetype == "multipart/form-data":
+            return _FormStream(stream, self._spools)
+        return stream
+
     def _get_file_stream(self, *_: Any, **__: Any) -> IO[bytes]:
         folder = self._cleanup.enter_context(scratch())
-        return self._cleanup.enter_context((folder / "upload").open("wb+"))
+        spool = self._cleanup.enter_context(_Spool(folder / "upload"))
+        self._spools.append(spool)
+        return spool
 
     def close(self) -> None:
         try:
@@ -38,16 +88,10 @@ class SpoolingRequest(Request):
             self._cleanup.close()
 
 
-def _allow(size: int) -> None:
-    """An upload that stalls must not hold its thread for ever."""
-    request.max_content_length = size
-    if connection := request.environ.get("gunicorn.socket"):
-        connection.settimeout(IDLE_SECONDS)
-
-
 def form_file(most_bytes: int) -> tuple[Path, str]:
     """The `file` of a multipart form, and its name."""
-    _allow(most_bytes + FORM_OVERHEAD)
+    if request.mimetype == "multipart/form-data":  # Any other form would be read into memory.
+        request.max_content_length = min(most_bytes, settings().max_bytes) + FORM_OVERHEAD
     intake.require_room(max(0, (request.content_length or 0) - FORM_OVERHEAD))
     if (file := request.files.get("file")) is None:
         message = "file: send the whole video as the form field `file`, or send JSON with a `url`"
@@ -59,11 +103,12 @@ def form_file(most_bytes: int) -> tuple[Path, str]:
 
 
 def body(most_bytes: int) -> Iterator[bytes]:
-    """Ends early, without an error, if the client goes away: what has arrived still counts."""
-    _allow(most_bytes + 1)
+    """It ends early, without an error, if the client goes away, so that what came is kept."""
+    request.max_content_length = most_bytes + 1
     try:
         while most_bytes and (data := request.stream.read(min(READ_BYTES, most_bytes))):
+            intake.require_room(0)  # Other uploads may have taken the room since this one began.
             most_bytes -= len(data)
             yield data
-    except (ClientDisconnected, OSError):
+    except (ClientDisconnected, RequestTimeout, OSError):
         return
