@@ -65,7 +65,10 @@ def _bring_back(job: Attempt, url: str) -> None:
     try:
         with download(url, trusting=client.host()) as mp4, (job.out / MP4).open("wb") as file:
             intake.require_room(mp4.size or 0)
-            file.writelines(mp4.content)
+            for data in mp4.content:  # Its size may not have been stated.
+                file.write(data)
+                intake.require_size(file.tell())
+                intake.require_room(0)
     except Fault as fault:
         raise RemoteOutage(fault.code, f"Fetching the remote's output: {fault.message}") from None
 

@@ -8,8 +8,9 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 from playwright.sync_api import sync_playwright
 
+from reelq.service import deployment
 from reelq.settings import settings
-from reelq.state import connection, dispatch
+from reelq.state import connection, queues
 from reelq.storage import storage
 from tests.harness import marked, media
 from tests.harness.servers import redis_server
@@ -57,7 +58,14 @@ def configure(tmp_path):
     """Give the code in this process its settings."""
 
     def forget():
-        for cached in (settings, storage, connection.redis, connection.rq_redis, dispatch.queue):
+        for cached in (
+            settings,
+            storage,
+            connection.redis,
+            connection.rq_redis,
+            queues.queue,
+            deployment.require,
+        ):
             cached.cache_clear()
 
     def apply(**values):

@@ -8,6 +8,7 @@ from standardwebhooks import Webhook
 
 from reelq.base.errors import Fault
 from reelq.outbound import http
+from reelq.outbound.limits import Deadline
 from reelq.settings import settings
 from reelq.workflow.timeline import Message
 
@@ -23,12 +24,10 @@ def send(message: Message, payload: dict[str, Any]) -> tuple[int | None, str | N
         "webhook-timestamp": str(int(now.timestamp())),
         "webhook-signature": Webhook(settings().webhook_secret).sign(message.id, now, body),
     }
-    url = message.webhook.url
+    limit = Deadline(TIMEOUT_SECONDS, silent_seconds=TIMEOUT_SECONDS)
     try:
-        with http.request(
-            "POST", url, data=body, headers=headers, timeout=TIMEOUT_SECONDS
-        ) as reply:
-            status = reply.status_code
+        with http.request("POST", message.webhook.url, limit, data=body, headers=headers) as reply:
+            status = reply.status
     except Fault as fault:
         return None, fault.message
     return status, None if 200 <= status < 300 else f"The receiver answered {status}."

@@ -9,7 +9,7 @@ from reelq.service import intake
 from reelq.storage import storage
 from reelq.workflow.video import Block
 
-_ROOM_CHECK_BYTES = 64 * 2**20
+_ROOM_CHECK_BYTES = 4 * 2**20  # Other uploads may be filling the disk at the same time.
 
 
 def receive(

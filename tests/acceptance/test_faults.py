@@ -173,12 +173,12 @@ def test_a_lost_or_doubled_job_runs_once(service, rigged, clip, mishap):
     send(workers, signal.SIGSTOP)
     until(lambda: service.redis.info("clients")["blocked_clients"] == 0)
     video_id = service.upload(clip)
-    [job] = service.redis.lrange("rq:queue:normal", 0, -1)
+    [job] = service.redis.lrange("rq:queue:reelq-normal", 0, -1)
     if mishap == "lost":
-        service.redis.delete("rq:queue:normal")
-        until(lambda: service.redis.llen("rq:queue:normal"))
+        service.redis.delete("rq:queue:reelq-normal")
+        until(lambda: service.redis.llen("rq:queue:reelq-normal"))
     else:
-        service.redis.rpush("rq:queue:normal", job, job)
+        service.redis.rpush("rq:queue:reelq-normal", job, job)
     send(workers, signal.SIGCONT)
     assert service.finished(video_id)["attempts"] == 1
     assert [event["step"] for event in service.events(video_id)].count("web-prepare-0") == 1
@@ -239,9 +239,8 @@ def test_no_late_worker_brings_a_deleted_file_back(service, encoding):
     assert service.call("DELETE", f"/api/videos/{encoding}").status_code == 204
     send(horses, signal.SIGCONT)
     until(lambda: not any(map(is_alive, horses)), 10)
-    assert not [
-        path for path in service.data.rglob("*") if encoding in path.name or play_key in path.name
-    ]
+    left = [path for path in service.data.rglob("*") if path.name in (encoding, play_key)]
+    assert [path.parent.name for path in left] == ["records"]
     assert not service.redis.keys(f"reelq:*{encoding}*")
 
 
@@ -270,7 +269,7 @@ def test_a_spoiled_output_fails_its_check_and_is_made_again(service, encoding, m
 
 
 def test_a_whole_segment_at_the_wrong_time_fails_the_length_check(service, encoding, marked_clip):
-    where = f"reelq:video:{encoding}", "piece:web-chunk-0"
+    where = f"reelq:video:{encoding}", "web/made/chunk-0"
     play_key = service.get(encoding)["hls_url"].split("/")[-2]
     [file] = (service.data / "storage/media" / play_key).glob("web-chunk-0-*/*.m4s")
     right = file.read_bytes()

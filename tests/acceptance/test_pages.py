@@ -250,7 +250,7 @@ def test_the_dashboard_and_api_docs_work_while_jobs_run(page, service, rigged, m
     page.goto(f"{service.url}/rq/0/view/workers")
     expect(page.get_by_text("jobs.chunk.run").first).to_be_visible()
     page.goto(f"{service.url}/rq/")
-    expect(page.get_by_role("cell", name="normal-urgent")).to_be_visible()
+    expect(page.get_by_role("cell", name="reelq-normal-urgent")).to_be_visible()
     for registry in (
         "queued",
         "failed",
@@ -261,7 +261,7 @@ def test_the_dashboard_and_api_docs_work_while_jobs_run(page, service, rigged, m
         "started",
     ):
         with page.expect_response(re.compile(r"/data/jobs/")):
-            page.goto(f"{service.url}/rq/0/view/jobs/normal-urgent/{registry}/8/asc/1")
+            page.goto(f"{service.url}/rq/0/view/jobs/reelq-normal-urgent/{registry}/8/asc/1")
     with page.expect_response(re.compile(r"/data/job/")):
         page.locator(f"a[href*='{video_id}-web-chunk']").first.click()
     page.goto(f"{service.url}/api/docs")

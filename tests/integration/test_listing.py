@@ -2,8 +2,9 @@
 
 import pytest
 
-from reelq.state import listing, videos
-from reelq.workflow.video import State, Video
+from reelq.state import fields, hashes, listing, videos
+from reelq.workflow.output import State
+from reelq.workflow.video import Video
 
 
 @pytest.fixture
@@ -12,7 +13,7 @@ def library(empty_redis):
         name = f"{'Holiday' if n % 2 else 'Wedding'} film {n:02}.mp4"
         state = State.FAILED if n % 3 else State.FINISHED
         video = Video(id=f"{n:020}", play_key=str(n), created_at=n, name=name, state=state)
-        videos.create(video, videos.first_snapshot(video, []))
+        hashes.put(fields.of_video(video), copies="", replacing=None)
 
 
 @pytest.mark.parametrize("common", [5, 1000])
@@ -30,8 +31,8 @@ def test_search_finds_every_match_however_common_its_words(
     library, monkeypatch, common, query, wanted
 ):
     monkeypatch.setattr(listing, "COMMON", common)
-    found, cursor = listing.page(limit=4, **query)
+    found, cursor = listing.page(videos.load_many, limit=4, **query)
     while cursor:
-        more, cursor = listing.page(limit=4, cursor=cursor, **query)
+        more, cursor = listing.page(videos.load_many, limit=4, cursor=cursor, **query)
         found += more
     assert [int(video.id) for video in found] == list(wanted)

@@ -49,8 +49,10 @@ def test_large_files_are_put_and_joined(store, tmp_path):
     for name, data in parts.items():
         (tmp_path / name).write_bytes(data)
     store.put({name: tmp_path / name for name in parts})
-    store.join(list(parts), "joined")
-    store.join(["small"], "alone")
+    store.join({name: len(data) for name, data in parts.items()}, "joined")
+    store.join({"small": 3}, "alone")
+    store.join({"small": 2}, "start")
+    assert store.read("start") == b"en"
     store.delete(*parts)
     assert (store.read("joined"), store.read("alone")) == (b"".join(parts.values()), b"end")
 

@@ -6,7 +6,7 @@ from reelq.cli import capacity
 from reelq.planning.catalog import BUILT_IN, choose
 from reelq.storage.s3 import part_size
 from reelq.workflow.retry import RetryPolicy
-from reelq.workflow.timeline import Delivery
+from reelq.workflow.timeline import Message
 
 POLICY = RetryPolicy()
 
@@ -29,7 +29,7 @@ def test_a_remote_encoder_is_tried_every_minute_for_ever():
 
 def test_a_webhook_is_retried_within_ten_seconds_and_for_a_day():
     times = [0]
-    while following := next_try(Delivery.model_construct(since=0), times[-1]):
+    while following := next_try(Message.model_construct(since=0), times[-1]):
         times.append(following)
     assert times[1] <= 10
     assert 86400 <= times[-1] <= 90000

@@ -7,6 +7,7 @@ from typing import Any
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
+from reelq.base.bounded_json import require_few_values
 from reelq.base.errors import Conflict, NotFound
 from reelq.service import actions, recovery, status
 from reelq.workflow.output import State
@@ -39,7 +40,8 @@ def _output(number: int) -> tuple[Job, int]:
 
 @_route("POST /jobs")
 def create_job() -> ResponseReturnValue:
-    job = jobs.create(*translate(JobRequest.model_validate_json(request.get_data()), base_url()))
+    asked = JobRequest.model_validate_json(require_few_values(request.get_data()))
+    job = jobs.create(*translate(asked, base_url()))
     outputs = views.details(job)["output_media_files"]
     return {
         "id": job.video.number,
