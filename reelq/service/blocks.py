@@ -56,7 +56,7 @@ class _Spool:
     def __init__(self, prefix: str, path: Path, on_stored: Callable[[Block], object]) -> None:
         self.prefix, self.path, self.on_stored = prefix, path, on_stored
         self.lock = threading.RLock()
-        self.received = 0
+        self.unchecked = _ROOM_CHECK_BYTES
         self._begin_block()
 
     def _begin_block(self) -> None:
@@ -65,9 +65,10 @@ class _Spool:
 
     def append(self, data: bytes) -> None:
         with self.lock:
-            self.received += self.file.write(data)
-            if self.received % _ROOM_CHECK_BYTES < len(data):
+            if self.unchecked >= _ROOM_CHECK_BYTES:
                 intake.require_room(0)
+                self.unchecked = 0
+            self.unchecked += self.file.write(data)
             if self.file.tell() - self.stored >= storage().block_bytes:
                 self.store()
 

@@ -1,7 +1,6 @@
 """The video routes, playback, and who may use them."""
 
 import re
-import signal
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ import pytest
 import requests
 
 from tests.harness import media
-from tests.harness.service import AUTH, BIN, TOKEN, Service, send, until
+from tests.harness.service import AUTH, BIN, TOKEN, Service, paused, until
 
 
 @pytest.fixture(scope="module")
@@ -106,8 +105,7 @@ def test_delete_leaves_no_file_and_no_key(service, clip):
     assert service.call("DELETE", f"/api/videos/{video['id']}").status_code == 204
     assert requests.get(video["mp4_url"]).status_code == 404
     play_key = video["mp4_url"].split("/")[-2]
-    left = [file for file in service.files("") if video["id"] in str(file) or play_key in str(file)]
-    assert sorted(file.name for file in left) == ["deleted", "remains"]
+    until(lambda: service.traces_of(video["id"], play_key) == ["deleted", "remains"], 10)
     assert service.redis.keys(f"reelq:*{video['id']}*") == []
     for query in ("external_id=gone", "search=unique"):
         assert service.json("GET", f"/api/videos?{query}")["videos"] == []
@@ -156,12 +154,8 @@ def test_higher_priority_goes_first_and_oldest_first_within_each(tmp_path, clip)
 
 
 def test_a_waiting_video_has_an_eta(service, video, clip):
-    workers = service.processes("worker")
-    send(workers, signal.SIGSTOP)
-    try:
+    with paused(service.processes("worker")):
         assert service.post_file(clip).json()["eta_seconds"] is not None
-    finally:
-        send(workers, signal.SIGCONT)
 
 
 @pytest.mark.parametrize(
@@ -202,6 +196,20 @@ def test_a_cookie_acts_only_from_our_own_pages(service, video):
         f"{service.url}/sign-in", {"token": TOKEN, "then": "//other.example"}, allow_redirects=False
     )
     assert reply.headers["Location"] == "/"
+
+
+def test_signing_out_ends_every_copy_of_the_cookie_and_no_other(service):
+    browser, other = requests.Session(), requests.Session()
+    for each in (browser, other):
+        assert each.get(f"{service.url}/?token={TOKEN}").ok
+    saved = browser.cookies.get_dict()
+    assert requests.get(service.url, cookies=saved).ok
+    older = service.copy_redis()
+    browser.post(f"{service.url}/sign-out", headers={"Origin": service.url})
+    assert requests.get(service.url, cookies=saved).status_code == 401
+    service.roll_redis_back(older)
+    assert requests.get(service.url, cookies=saved).status_code == 401
+    assert other.get(service.url).ok
 
 
 def test_a_revoked_token_ends_its_sessions_and_was_never_stored(service):

@@ -82,6 +82,18 @@ def test_after_a_kill_only_chunks_in_flight_are_redone(
     assert sorted(Counter(rigged.starts).values()) == [1, 2, 2]
 
 
+def test_a_step_whose_process_is_seen_to_die_does_not_wait_for_its_lease(tmp_path, clip):
+    rigged = RiggedFfmpeg(tmp_path)
+    with Service(tmp_path, 1, ffmpeg=rigged.path, lease_seconds=3600) as service:
+        for role in ("horse", "worker"):
+            rigged.reset()
+            rigged.once("exec sleep 600")
+            video_id = service.upload(clip)
+            until(lambda: rigged.starts and not (tmp_path / "armed").exists())
+            send(service.processes(role), signal.SIGKILL)
+            assert service.finished(video_id)["attempts"] == 2
+
+
 def test_a_thawed_worker_changes_nothing(service, encoding, marked_clip):
     horse = service.processes("ffmpeg")[0].parent()
     frozen = [horse.parent(), horse, *horse.children()]
@@ -201,6 +213,14 @@ def test_a_storage_error_means_pending_and_a_later_try(service, clip):
     assert service.when(video_id, lambda video: video["error"])["error"]["code"] == "storage_error"
     blocker.unlink()
     service.finished(video_id)
+
+
+def test_a_bug_that_raises_oserror_is_no_outage(service, rigged, clip):
+    rigged.each_chunk('ffmpeg "$@"; rm "$last"; exit')
+    video_id = service.upload(clip)
+    error = service.settled(video_id)["error"]
+    assert (error["code"], "after 3 attempts" in error["message"]) == ("internal_error", True)
+    service.call("DELETE", f"/api/videos/{video_id}")
 
 
 def test_uploads_are_refused_before_the_disk_fills(tmp_path, clip):

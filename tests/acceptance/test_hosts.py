@@ -155,6 +155,9 @@ def test_sources_and_destinations_in_allowed_buckets(service, s3, marked_clip):
     location = requests.get(video["mp4_url"], allow_redirects=False).headers["Location"]
     assert re.fullmatch(r"https://cdn.example/media/\w+/web-assemble-0-\w+/video.mp4", location)
     service.call("DELETE", f"/api/videos/{video['id']}")
-    left = [entry["Key"] for entry in s3.list_objects_v2(Bucket="videos")["Contents"]]
-    its_own = [key for key in left if video["id"] in key or key.startswith("one/media/")]
-    assert [key.split("/")[-1] for key in its_own] == ["deleted", "remains"]
+
+    def left():
+        stored = [entry["Key"] for entry in s3.list_objects_v2(Bucket="videos")["Contents"]]
+        return [key.split("/")[-1] for key in stored if video["id"] in key or "one/media/" in key]
+
+    until(lambda: left() == ["deleted", "remains"], 10)

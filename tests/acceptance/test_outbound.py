@@ -70,6 +70,26 @@ def test_a_flaky_source_is_waited_for_and_resumed(service, clip):
     assert source.read_bytes() == data
 
 
+def test_slow_sources_keep_no_video_from_being_encoded(service, clip):
+    """There are more of them than workers, and than places for videos being encoded."""
+    release = threading.Event()
+
+    def drip(exchange):
+        exchange.reply(200, headers={"Content-Length": 10**8})
+        while not release.wait(0.5):
+            exchange.wfile.write(bytes(1000))
+
+    with http_server(drip) as slow, serving(clip) as quick:
+        held = [ingest(service, allowed(slow)) for _ in range(9)]
+        until(lambda: len(slow.seen) == 9)
+        service.convert(clip)
+        service.finished(ingest(service, allowed(quick)))
+        assert {service.get(video_id)["state"] for video_id in held} == {"submitting"}
+        for video_id in held:
+            service.call("DELETE", f"/api/videos/{video_id}")
+        release.set()
+
+
 def test_a_source_that_changed_is_fetched_afresh(service, clip):
     def answer(exchange):
         if len(exchange.server.seen) == 1:

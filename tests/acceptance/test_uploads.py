@@ -1,5 +1,6 @@
 """Resumable uploads and tickets."""
 
+import itertools
 import signal
 import socket
 import subprocess
@@ -32,6 +33,18 @@ def patch(upload, offset, data, headers=AUTH):
 
 def head(upload):
     return requests.head(upload, headers=AUTH | TUS)
+
+
+def sending(service, upload, size):
+    """A connection on which a PATCH has begun."""
+    headers = AUTH | BYTES | {"Upload-Offset": 0, "Content-Length": size, "Host": "x"}
+    lines = [
+        f"PATCH {upload.removeprefix(service.url)} HTTP/1.1",
+        *(f"{k}: {v}" for k, v in headers.items()),
+    ]
+    connection = socket.create_connection(("127.0.0.1", service.port))
+    connection.sendall("\r\n".join([*lines, "", ""]).encode())
+    return connection
 
 
 def stored_source(service, video_id):
@@ -73,16 +86,40 @@ def test_tus_js_client_uploads_with_a_ticket(service, clip):
 def test_what_arrived_before_a_connection_dropped_is_kept(service, clip):
     data = clip.read_bytes()
     upload = begin(f"{service.url}/api/uploads", len(data))
-    headers = AUTH | BYTES | {"Upload-Offset": 0, "Content-Length": len(data), "Host": "x"}
-    lines = [
-        f"PATCH {upload.removeprefix(service.url)} HTTP/1.1",
-        *(f"{k}: {v}" for k, v in headers.items()),
-    ]
-    with socket.create_connection(("127.0.0.1", service.port)) as connection:
-        connection.sendall("\r\n".join([*lines, "", ""]).encode() + data[:10_000])
+    with sending(service, upload, len(data)) as connection:
+        connection.sendall(data[:10_000])
     until(lambda: head(upload).headers["Upload-Offset"] == "10000")
     reply = patch(upload, 10_000, data[10_000:])
     assert stored_source(service, reply.headers["Reelq-Video-Id"]) == data
+
+
+def test_a_killed_server_keeps_what_a_running_request_had_sent(service, clip):
+    data = clip.read_bytes() + (2**20 + 8).to_bytes(4) + b"free" + bytes(2**20)
+    upload = begin(f"{service.url}/api/uploads", len(data))
+    with sending(service, upload, len(data)) as connection:
+        for start in (0, 2**18):
+            connection.sendall(data[start : start + 2**18])
+            until(lambda end=start + 2**18: head(upload).headers["Upload-Offset"] == str(end), 20)
+        send(service.processes("web"), signal.SIGKILL)
+    service.wait_until_healthy()
+    reply = patch(upload, 2**19, data[2**19 :])
+    assert stored_source(service, reply.headers["Reelq-Video-Id"]) == data
+
+
+def test_a_patch_costs_redis_the_same_however_many_came_before(service):
+    upload = begin(f"{service.url}/api/uploads", 1000)
+    key = f"reelq:tus:{upload.rpartition('/')[2]}"
+
+    def bytes_sent_to_redis(offset):
+        with service.redis.monitor() as commands:
+            assert patch(upload, offset, b"x").ok
+            service.redis.echo("end")
+            seen = itertools.takewhile(lambda c: c["command"] != "ECHO end", commands.listen())
+            return sum(len(each["command"]) for each in seen if key in each["command"])
+
+    first = bytes_sent_to_redis(0)
+    assert all(patch(upload, offset, b"x").ok for offset in range(1, 100))
+    assert 0 < bytes_sent_to_redis(100) < 1.1 * first
 
 
 def test_a_dropped_form_upload_makes_no_video(service, clip):

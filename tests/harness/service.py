@@ -1,12 +1,14 @@
 """A real `reelq up`, and a client for it."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -94,6 +96,11 @@ class Client:
     def events(self, video_id):
         return self.json("GET", f"/api/videos/{video_id}/events")["events"]
 
+    def add_captions(self, video_id, language):
+        srt = f"1\n00:00:00,100 --> 00:00:00,900\nIn {language}\n".encode()
+        form = {"files": {"file": srt}, "data": {"language": language}}
+        return self.call("POST", f"/api/videos/{video_id}/captions", **form)
+
     def when(self, video_id, condition, seconds=90):
         def check():
             response = self.call("GET", f"/api/videos/{video_id}")
@@ -117,8 +124,8 @@ class Client:
 
 
 class Service(Client):
-    def __init__(self, folder, workers=2, command=REELQ, **settings):
-        super().__init__(free_port())
+    def __init__(self, folder, workers=2, command=REELQ, port=None, **settings):
+        super().__init__(port or free_port())
         self.folder, self.workers, self.command = Path(folder), workers, command
         self.data, self.log = self.folder / "data", self.folder / "log"
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -164,9 +171,16 @@ class Service(Client):
 
     @property
     def redis(self):
+        return self._connect(decode_responses=True)
+
+    @property
+    def raw_redis(self):
+        return self._connect()
+
+    def _connect(self, **options):
         [server] = self.processes("redis")
         [address] = {c.laddr for c in server.net_connections("unix") if c.laddr}
-        return redis.Redis(unix_socket_path=address, decode_responses=True)
+        return redis.Redis(unix_socket_path=address, **options)
 
     def processes(self, *roles):
         """Its own descendants: web, worker, horse, ffmpeg, scheduler or redis; all if none is named."""
@@ -187,6 +201,29 @@ class Service(Client):
                     found.append(process)
         return found
 
+    def traces_of(self, *words):
+        """The names of the files that have any of these words in their path."""
+        return sorted(f.name for f in self.files("") if any(word in str(f) for word in words))
+
+    def copy_redis(self):
+        """A copy of the private Redis's data as it is now, for `roll_redis_back`."""
+        copy, server = Path(tempfile.mkdtemp(dir=self.folder), "redis"), self.processes("redis")
+        with paused(server):
+            return shutil.copytree(self.data / "redis", copy)
+
+    def roll_redis_back(self, copy):
+        """It restarts with that data, as after a failover. With None it restarts empty."""
+        with paused([psutil.Process(self.process.pid)]):
+            server = self.processes("redis")
+            send(server, signal.SIGKILL)
+            until(lambda: not any(map(is_alive, server)))
+            shutil.rmtree(self.data / "redis")
+            shutil.copytree(copy, self.data / "redis") if copy else (self.data / "redis").mkdir()
+        self.wait_until_healthy()
+
+    def wait_until_saved(self):
+        until(lambda: not self.redis.exists("reelq:unsaved"))
+
     def files(self, folder="storage"):
         return [Path(at, name) for at, _, names in os.walk(self.data / folder) for name in names]
 
@@ -195,3 +232,12 @@ def send(processes, number):
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.send_signal(number)
+
+
+@contextmanager
+def paused(processes):
+    send(processes, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        send(processes, signal.SIGCONT)

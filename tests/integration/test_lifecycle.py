@@ -1,169 +1,167 @@
-"""The lifecycle against real Redis, under any order of claims, faults and requests."""
-
-from collections import Counter
-from contextlib import suppress
+"""The workflows against real Redis and storage, which may also lose or roll back its data."""
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
+from hypothesis.stateful import invariant, precondition, rule, run_state_machine_as_test
 
-from reelq.base.errors import BadInput, Conflict, Crash, Outage, Stale
-from reelq.service import recovery, snapshots
-from reelq.state import admission, dispatch, keys, outbox, videos
-from reelq.state.connection import redis
+from reelq.base.errors import NotFound
+from reelq.service import copies, deletion, deployment, records, tidy
+from reelq.state import dispatch, fields, hashes, keys, plans, trust, videos
+from reelq.state.connection import redis, rq_redis
+from reelq.state.lineage import FIRST_COPY
 from reelq.storage import layout, storage
-from reelq.workflow import lifecycle
-from reelq.workflow.result import StepResult
-from reelq.workflow.retry import RetryPolicy
-from reelq.workflow.steps import Kind, Step
-from reelq.workflow.video import State, Video, Webhook
-from tests.harness.service import until
+from reelq.workflow import changes, lifecycle
+from reelq.workflow.output import File, State
+from tests.harness import plans as made_up
+from tests.harness.workflow import PROFILES, Workflows, new_video
 
+pytestmark = pytest.mark.usefixtures("empty_redis")
 ID = "0" * 20
-THEN = [Step(kind=Kind.CHUNK, profile="web", count=3), Step(kind=Kind.VERIFY, profile="web")]
-ALL_STEPS = {"web-prepare-0", "web-chunk-0", "web-chunk-1", "web-chunk-2", "web-verify-0"}
-POLICY = RetryPolicy(max_attempts=2, max_outage_attempts=3)
-picks = st.integers(0, 50)
 
 
-class Lifecycle(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
+def create(video):
+    content = fields.of_new_video(video, [PROFILES[name] for name in video.outputs])
+    copies.write(ID, FIRST_COPY, content)
+    assert hashes.put(content, copies=FIRST_COPY, replacing=None)
+    return videos.load(ID)
+
+
+def dump():
+    return {key: rq_redis().dump(key) for key in rq_redis().keys()}  # noqa: SIM118
+
+
+def roll_back(to):
+    redis().flushall()
+    for key, value in to.items():
+        rq_redis().restore(key, 0, value)
+
+
+def cancel(video, _):
+    return changes.cancel(video)
+
+
+class InRedis(Workflows):
+    def create(self, video):
         redis().flushall()
-        redis().sadd(dispatch.WORKERS, "a", "b")
-        todo = (Step(kind=Kind.PREPARE, profile="web"),)
-        video = Video(
-            id=ID,
-            play_key="k",
-            created_at=0,
-            profiles=("web",),
-            todo=todo,
-            webhooks=(Webhook(url="u"),),
-        )
-        videos.create(video, videos.first_snapshot(video, []))
-        admission.admit_waiting()
-        self.jobs, self.attempts, self.published, self.endings = [], [], Counter(), 0
-        self.video = video
+        storage().delete(layout.RECORDS)
+        redis().sadd(keys.WORKERS, "a", "b")
+        self.dumps, self.endings = [{}], 0
+        return create(video)
 
-    def change(self, decide):
-        with suppress(Stale, Conflict):
-            return videos.change(ID, decide)
-        assert videos.load(ID) == self.video
-        return None
-
-    @rule(pick=picks)
-    def deliver_any_job_ever_sent(self, pick):
-        (name, ticket), token = self.jobs[-1 - pick % 3 % len(self.jobs)], f"t{len(self.attempts)}"
-        if self.change(
-            lambda v, now: lifecycle.claim(v, name, ticket, token=token, worker="w", now=now)
-        ):
-            self.attempts.append((name, token))
-
-    def some_attempt(self, pick):
-        return self.attempts[-1 - pick % 3 % len(self.attempts)]
-
-    @precondition(lambda self: self.attempts)
-    @rule(pick=picks)
-    def complete(self, pick):
-        name, token = self.some_attempt(pick)
-        result = StepResult(then=THEN if "prepare" in name else [])
-        if self.change(lambda v, now: lifecycle.complete(v, name, token, result, now)):
-            self.published[name] += 1
-
-    @precondition(lambda self: self.attempts)
-    @rule(pick=picks, fault=st.sampled_from([Crash, Outage, BadInput]))
-    def fail_attempt(self, pick, fault):
-        name, token = self.some_attempt(pick)
-        self.change(
-            lambda v, now: lifecycle.fail_attempt(v, name, token, fault("x", "X."), POLICY, now)
-        )
-
-    @precondition(lambda self: self.attempts)
-    @rule(pick=picks)
-    def hand_back(self, pick):
-        if after := self.change(
-            lambda v, now: lifecycle.hand_back(v, *self.some_attempt(pick), now)
-        ):
-            assert after.attempts == self.video.attempts
+    def commit(self, decide):
+        after = videos.change(ID, decide)
+        self.endings += after.state.settled and after.state is not self.video.state
+        return after
 
     @rule()
-    def cancel(self):
-        self.change(lifecycle.cancel)
+    def save(self):
+        records.save(ID)
+        lasting = {k: v for k, v in videos.whole_hash(ID).items() if fields.is_lasting(k)}
+        assert copies.read(copies.shelf(ID)) == lasting
 
     @rule()
-    def retry(self):
-        self.change(lambda video, _: lifecycle.retry(video))
-        admission.admit_waiting()
+    def copy_redis(self):
+        self.dumps.append(dump())
 
-    @rule()
-    def lose_redis(self):
-        snapshots.write(videos.snapshot(ID))
-        redis().flushall()
-        assert recovery.restore(ID)
-        admission.admit_waiting()
-        self.endings = 0
+    @precondition(lambda self: self.video)
+    @rule(pick=st.integers(0, 3))
+    def go_back_to_an_older_copy(self, pick):
+        self.save()
+        roll_back(self.dumps[-1 - pick % len(self.dumps)])
+        self.video = self.seen = records.find(ID)
+        self.jobs += [(name, slot.dispatch_id) for name, slot in self.video.slots.items()]
+        self.admit()
 
     @invariant()
-    def holds(self):
-        before, video = self.video, videos.load(ID)
-        self.video = video
-        self.jobs += [
-            job for name, s in video.slots.items() if (job := (name, s.ticket)) not in self.jobs
-        ]
-        self.endings += video.state.settled and video.state is not before.state
-        assert video.lock_version >= before.lock_version
-        assert before.state is not State.FINISHED or video.state is State.FINISHED
-        assert set(self.published.values()) <= {1}
-        assert (video.state is State.FINISHED) == (self.published.keys() == ALL_STEPS)
-        assert video.state.settled != bool(video.slots), "an unfinished video always has a step out"
-        assert bool(video.error) or video.state is not State.FAILED
+    def redis_agrees_with_the_record(self):
+        video = videos.load(ID)
+        assert video == self.video
         assert [state for state in State if redis().zcard(keys.in_state(state))] == [video.state]
         assert redis().zcard(keys.LEASES) == sum(bool(slot.token) for slot in video.slots.values())
-        assert all(
-            slot.token or dispatch.is_on_its_way(video, slot) for slot in video.slots.values()
-        )
-        assert len([d for d in outbox.log_of(ID) if d.event != "playable"]) == self.endings
-
-    def teardown(self):
-        """From wherever it is, it can still be finished."""
-        self.retry()
-        for _ in range(10):
-            self.holds()
-            for name, slot in list(self.video.slots.items())[:1]:
-                self.jobs.append((name, slot.ticket))
-                self.deliver_any_job_ever_sent(0)
-                self.holds()
-                self.attempts.append((name, self.video.slots[name].token))
-                self.complete(0)
-        assert self.video.state is State.FINISHED
+        assert all(s.token or dispatch.is_on_its_way(video, s) for s in video.slots.values())
+        assert not hashes.mend_indexes(ID)
+        assert float(redis().hget(keys.TOTALS, "stored_bytes")) == video.stored_bytes
+        endings = [m for m in videos.messages(video) if m.event not in ("playable", "updated")]
+        assert len(endings) == self.endings
+        assert redis().zcard(keys.OUTBOX) == video.tally.messages
 
 
-@pytest.mark.usefixtures("empty_redis")
-def test_the_lifecycle_holds():
-    run_state_machine_as_test(Lifecycle, settings=settings(max_examples=60, stateful_step_count=40))
+def test_the_workflows_hold_whatever_redis_forgets():
+    run_state_machine_as_test(InRedis, settings=settings(max_examples=40, stateful_step_count=30))
 
 
-def test_storage_from_a_later_release_is_refused(configure, tmp_path):
-    snapshots.check_format()
-    (tmp_path / "data/storage/format").write_text("2\n")
-    with pytest.raises(SystemExit, match="format 2"):
-        snapshots.check_format()
+def test_an_older_redis_loses_even_when_it_has_counted_further():
+    create(new_video(["web"]))
+    older = dump()
+    records.change(ID, cancel)
+    roll_back(older)
+    for _ in range(5):
+        videos.change(ID, lambda video, _: video)
+    records.save(ID)
+    assert videos.load(ID).state is State.CANCELLED
 
 
-@pytest.mark.usefixtures("empty_redis")
-def test_a_video_that_settles_while_it_is_being_saved_is_still_tidied(monkeypatch):
-    video, read = Lifecycle().video, videos.snapshot
-    storage().write(leftover := f"{layout.media(video)}web-chunk-0-late/file", b"")
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            videos, "snapshot", lambda _: videos.change(ID, lifecycle.cancel) and read(ID)
-        )
-        snapshots.save(ID)
-    until(lambda: snapshots.save_changed() or leftover not in storage().keys(""), 10)
+def test_an_older_redis_tidies_nothing_away():
+    video = create(new_video(["web"]))
+    records.change(ID, cancel)
+    older, key = dump(), f"{layout.media(video)}captions-0/a.vtt"
+    file = File(name="a.vtt", path="captions-0/a.vtt", size=0, role="captions")
+    storage().write(key, b"")
+    records.change(ID, lambda video, _: video.but(captions={file.name: file}))
+    roll_back(older)
+    trust.finish_restore(trust.begin_restore())  # Nothing has told of the rollback.
+    for _ in range(2):
+        tidy.save_and_tidy(keys.UNSAVED, ID)
+    assert list(storage().keys(layout.media(video))) == [key]
+
+
+def test_a_slow_writer_cannot_undo_a_later_copy(monkeypatch):
+    create(new_video(["web"]))
+    videos.change(ID, lambda video, _: lifecycle.admit(video))
+    write = copies.write
+
+    def write_late(*arguments, **options):
+        monkeypatch.setattr(copies, "write", write)
+        records.change(ID, cancel)
+        write(*arguments, **options)
+
+    monkeypatch.setattr(copies, "write", write_late)
+    records.save(ID)
+    redis().flushall()
+    assert (records.find(ID).state, len(copies.shelf(ID).files)) == (State.CANCELLED, 1)
+
+
+def test_a_deletion_that_was_cut_short_is_finished_and_never_undone():
+    video = create(new_video(["web"]))
+    storage().write(f"{layout.media(video)}web-chunk-0-a/file", b"")
+    storage().write(copies.shelf(ID).key(copies.DELETED), b"")
+    redis().flushall()
+    with pytest.raises(NotFound):
+        records.find(ID)
+    deletion.sweep(deletion.Remains.of(video))
+    assert list(storage().keys("")) == [f"records/{ID}/deleted"]
+
+
+def test_what_a_chunk_reads_of_redis_does_not_grow_with_the_video():
+    def bytes_for_a_chunk(seconds):
+        redis().flushall()
+        storage().delete(layout.RECORDS)
+        output = create(new_video(["web"])).outputs["web"]
+        plan = made_up.plan(PROFILES["web"], seconds=seconds)
+        videos.change(ID, lambda video, _: video, more=lambda _: fields.of_plan("web", plan))
+        records.save(ID)
+        before = redis().info("stats")["total_net_output_bytes"]
+        assert plans.plan(ID, output).frames == plan.frames
+        assert plans.chunk(ID, output, 3) == plan.chunks[3]
+        videos.change(ID, lambda video, _: video, more=lambda _: {"web/made/chunk-3": "{}"})
+        records.save(ID)
+        return redis().info("stats")["total_net_output_bytes"] - before
+
+    assert bytes_for_a_chunk(6000) < 1.1 * bytes_for_a_chunk(600)
+
+
+def test_storage_from_a_later_release_is_refused():
+    storage().write(layout.FORMAT, b"3\n")
+    with pytest.raises(deployment.Refused, match="format 3"):
+        deployment.require()

@@ -1,0 +1,152 @@
+"""What the first release stored opens whole. That release is run to write it."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+import requests
+
+from tests.harness import marked, media
+from tests.harness.rigged import RiggedFfmpeg
+from tests.harness.servers import http_server, serving
+from tests.harness.service import ROOT, Service, send, until
+
+FORMAT_1 = "bca1d1c"
+TUS = {"Tus-Resumable": "1.0.0", "Content-Type": "application/offset+octet-stream"}
+
+
+def everything_served(video):
+    """Each playlist, segment and file that the video's URLs lead to."""
+    urls = [output["url"] for output in video["outputs"]] + [video["dash_url"]]
+    for master in video["streams"].values():
+        playlists = [*media.listed(master), master.replace("master", "sound0")]
+        urls += [master, *playlists, *(url for each in playlists for url in media.listed(each))]
+    return {url: media.fetch(url).content for url in urls if url}
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory, clip, marked_clip):
+    folder = tmp_path_factory.mktemp("old")
+    archive = subprocess.run(["git", "archive", FORMAT_1], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this needs a clone with the project's history")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    media.ffmpeg(f"{media.pattern()} {media.X264}", silent := folder / "silent.mp4")
+    (bad := folder / "bad.mp4").write_text("not a video")
+    rigged, status = RiggedFfmpeg(folder), [500]
+    settings = {"ffmpeg": rigged.path, "allow_hosts": "127.0.0.1"}
+    with http_server(lambda exchange: exchange.reply(status[0])) as site, serving(clip) as origin:
+        with Service(folder / "service", PYTHONPATH=folder, **settings) as service:
+            profiles = '[{"dash": true}, "gif", "audio"]'
+            rich = service.convert(
+                clip, profile=profiles, webhook_url=site.url, metadata='{"a": 1}'
+            )["id"]
+            service.add_captions(rich, "fr")
+            keyed = service.post_file(
+                clip, headers={"Idempotency-Key": "k"}, private="true"
+            ).json()["id"]
+            job = service.json(
+                "POST", "/api/v2/jobs", json={"input": origin.url, "pass_through": "p"}
+            )["id"]
+            spoiled = service.convert(silent)["id"]
+            service.json("POST", f"/api/videos/{spoiled}/profiles", json={"profile": "audio"})
+            failed = service.upload(bad)
+            until(
+                lambda: (
+                    {v["state"] for v in service.json("GET", "/api/videos")["videos"]}
+                    == {"finished", "failed"}
+                )
+            )
+            rigged.hold_later_chunks()
+            halves = [service.upload(marked_clip()) for _ in range(2)]
+            service.when(halves[0], lambda video: video["playable"])
+            service.json("POST", f"/api/videos/{halves[0]}/cancel")
+            service.when(halves[1], lambda video: video["playable"])
+            upload = service.call(
+                "POST", "/api/uploads", headers=TUS | {"Upload-Length": str(clip.stat().st_size)}
+            )
+            upload = upload.headers["Location"].removeprefix(service.url)
+            service.call(
+                "PATCH", upload, data=clip.read_bytes()[:9000], headers=TUS | {"Upload-Offset": "0"}
+            )
+            written = SimpleNamespace(
+                settings=settings, rigged=rigged, site=site, service=service, upload=upload,
+                rich=rich, keyed=keyed, spoiled=spoiled, failed=failed, halves=halves,
+                token=service.cli("token", "create", "site").stdout.strip(),
+                ticket=service.json("POST", "/api/tickets", json={})["url"],
+                job=service.json("GET", f"/api/v2/jobs/{job}"),
+                videos={each: service.get(each) for each in (rich, keyed, failed)},
+                events=service.events(rich),
+            )  # fmt: skip
+            written.served = everything_served(written.videos[rich]) | everything_served(
+                written.videos[keyed]
+            )
+            service.wait_until_saved()
+            assert service.redis.hget(f"reelq:video:{rich}", "format") == "1"
+        status[0] = 200
+        yield written
+
+
+def comparable(video):
+    """A private video's signatures change with the time."""
+    video = {name: value for name, value in video.items() if name != "profile_states"}
+    video["outputs"].sort(key=lambda output: output["name"])
+    for name in ("checks", "renditions"):
+        video[name] = sorted(video[name], key=str)
+    return re.sub(r"\.\d{10}\.\w{32}", "", json.dumps(video, sort_keys=True))
+
+
+@pytest.mark.parametrize("kept", ["redis and storage", "storage alone"])
+def test_everything_opens_and_goes_on(old, tmp_path, clip, marked_clip, kept):
+    service = Service(tmp_path, port=old.service.port, **old.settings)
+    shutil.copytree(old.service.data, service.data)
+    if kept == "storage alone":
+        shutil.rmtree(service.data / "redis")
+    old.rigged.reset()
+    old.site.seen.clear()
+    with service:
+        send(service.processes("scheduler", "web", "redis"), signal.SIGKILL)  # In mid-upgrade.
+        service.wait_until_healthy()
+        for video_id, before in old.videos.items():
+            assert comparable(service.get(video_id)) == comparable(before)
+        assert service.events(old.rich) == old.events
+        assert until(
+            lambda: service.call("GET", f"/api/v2/jobs/{old.job['job']['id']}").json() == old.job
+        )
+        assert service.call("GET", "/status", headers={"Authorization": f"Bearer {old.token}"}).ok
+        assert (
+            service.post_file(clip, headers={"Idempotency-Key": "k"}, private="true").json()["id"]
+            == old.keyed
+        )
+        spoiled = service.get(old.spoiled)
+        assert (spoiled["state"], spoiled["profile_states"]["audio"]["error"]["code"]) == (
+            "finished",
+            "no_sound",
+        )
+
+        service.json("POST", f"/api/videos/{old.halves[0]}/retry")
+        for video_id in old.halves:
+            assert marked.check(marked_clip(), service.finished(video_id)["hls_url"]) == []
+        assert len(old.rigged.starts) == 4, "the first chunks were kept"
+
+        if kept == "redis and storage":
+            until(lambda: any(b"video.finished" in exchange.body for exchange in old.site.seen))
+            assert requests.post(old.ticket, files={"file": clip.read_bytes()}).status_code == 201
+            rest = service.call(
+                "PATCH",
+                old.upload,
+                data=clip.read_bytes()[9000:],
+                headers=TUS | {"Upload-Offset": "9000"},
+            )
+            service.finished(rest.headers["Reelq-Video-Id"])
+            assert not service.redis.exists("rq:queue:normal", "rq:queue:normal-urgent")
+
+        until(lambda: not service.traces_of("video.json"))
+        service.roll_redis_back(None)
+        assert {url: media.fetch(url).content for url in old.served} == old.served
+        assert service.cli("verify", "--read").returncode == 0
+    assert (service.data / "storage/format").read_text() == "2\n"

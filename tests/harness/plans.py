@@ -1,0 +1,80 @@
+"""Plans and segments without any media, for tests of what is decided from them."""
+
+from fractions import Fraction
+from functools import cache
+
+from reelq.packaging.presentation import Presentation
+from reelq.packaging.step_media import Segment, SegmentRun, StepMedia
+from reelq.planning.catalog import BUILT_IN, choose
+from reelq.planning.plan import LEAD_SECONDS
+from reelq.planning.planner import make_plan
+from reelq.planning.source import Frames, Picture, Sound, SourceFacts
+
+
+def profile(base="web", **options):
+    return choose({"extends": base, **options}, BUILT_IN)[0]
+
+
+@cache
+def plan(chosen, seconds=14, size=(854, 480), languages=("en",), id="plan"):
+    times = [float(Fraction(n, 25)) for n in range(25 * seconds)]
+    sounds = tuple(
+        Sound(
+            index=n + 1,
+            codec="pcm",
+            channels=2,
+            sample_rate=48000,
+            language=language,
+            start=0,
+            end=seconds,
+        )
+        for n, language in enumerate(languages)
+    )
+    source = SourceFacts(
+        container="mov",
+        picture=Picture(index=0, codec="prores", width=size[0], height=size[1]),
+        frames=Frames(times=times, keyframes=times[::25], end=seconds),
+        sounds=sounds,
+    )
+    return make_plan(source, chosen, id=id, input="source", may_copy=False, workers=2)
+
+
+def presentation(whole, chunks=None):
+    """With the first so many chunks made. A rung takes a byte for each 100 pixels of each frame."""
+
+    def rung_run(rung, chunk):
+        segments = [
+            Segment(
+                size=rung.pixels * (end - start) // 100,
+                crc=0,
+                ticks=(end - start) * whole.frame_ticks,
+            )
+            for start, end in chunk.segments
+        ]
+        start = LEAD_SECONDS * whole.timescale + chunk.start * whole.frame_ticks
+        return SegmentRun(
+            codec="avc1.64001e", setup=0, timescale=whole.timescale, start=start, segments=segments
+        )
+
+    def sound_media(part):
+        segments = [Segment(size=32_000, crc=0, ticks=96_000)] * round(whole.seconds / 2)
+        run = SegmentRun(
+            codec="mp4a.40.2",
+            setup=0,
+            timescale=48_000,
+            start=LEAD_SECONDS * 48_000,
+            segments=segments,
+        )
+        return StepMedia(plan=whole.id, folder=part.name, tracks={part.name: run})
+
+    made = [
+        StepMedia(
+            plan=whole.id,
+            folder=f"chunk{n}",
+            tracks={r.name: rung_run(r, chunk) for r in whole.rungs},
+        )
+        if chunks is None or n < chunks
+        else None
+        for n, chunk in enumerate(whole.chunks)
+    ]
+    return Presentation(whole, made, list(map(sound_media, whole.sound_parts)))

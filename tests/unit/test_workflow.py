@@ -1,0 +1,129 @@
+"""The order of steps, and what each output's fate means for its video."""
+
+import subprocess
+import sys
+
+from hypothesis import settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from reelq.base.errors import BadInput, RemoteOutage
+from reelq.workflow import changes, lifecycle, timeline
+from reelq.workflow.advance import advance
+from reelq.workflow.output import State
+from reelq.workflow.steps import Kind
+from tests.harness.service import ROOT
+from tests.harness.workflow import POLICY, PROFILES, Workflows, new_video, result_of
+
+
+def test_the_workflows_hold_in_any_order_of_events():
+    run_state_machine_as_test(
+        Workflows, settings=settings(max_examples=300, stateful_step_count=30)
+    )
+
+
+class Run:
+    """One worker that takes whatever is due, in order."""
+
+    def __init__(self, *profiles, **options):
+        self.video, self.steps, self.told = new_video(profiles, **options), [], []
+
+    def change(self, decide):
+        before = self.video
+        self.video = advance(decide(before.but(lock_version=before.lock_version + 1)), 1, 0)
+        self.told += timeline.announcements(before, self.video)
+
+    def work(self, faults=None):
+        while True:
+            if self.video.has_work and not self.video.admitted:
+                self.change(lifecycle.admit)
+            if not (due := [slot for slot in self.video.slots.values() if slot.due <= 0]):
+                return self
+            self.run(due[0], (faults or {}).get(due[0].step.name))
+
+    def run(self, slot, fault):
+        name = slot.step.name
+        self.steps.append(name)
+        self.change(
+            lambda v: lifecycle.claim(v, name, slot.dispatch_id, token="t", worker="w", now=0)
+        )
+        if fault:
+            self.change(lambda v: lifecycle.fail_attempt(v, name, "t", fault, POLICY, 0))
+        else:
+            self.change(lambda v: lifecycle.complete(v, name, "t", result_of(v, slot.step), 0))
+
+
+def test_steps_run_in_the_documented_order():
+    run = Run("web", by_url=True, delivers=True).work()
+    assert [name.removeprefix("web-") for name in run.steps] == [
+        *("fetch-0", "prepare-0", "chunk-0", "sound-0", "chunk-1"),
+        *("verify-0", "assemble-0", "pictures-0", "deliver-0"),
+    ]
+    assert run.told == ["playable", "finished"]
+
+
+def test_a_remote_that_is_away_holds_up_no_other_output():
+    video = Run("remote", "web").work({"remote-submit-0": RemoteOutage("away", "Away.")}).video
+    assert (video.outputs["web"].state, video.playable) == (State.FINISHED, True)
+    assert (video.state, video.error.code) == (State.PENDING, "away")
+
+
+def test_a_video_is_as_long_as_what_plays_and_not_as_its_gif():
+    assert [Run(*names).work().video.duration for names in (("gif", "web"), ("gif", "audio"))] == [
+        9,
+        9,
+    ]
+    assert Run("gif").work().video.duration < 7
+
+
+def test_a_required_output_fails_its_video_once_the_others_are_done():
+    run = Run("audio", "web", delivers=True).work(
+        {"audio-prepare-0": BadInput("no_sound", "None.")}
+    )
+    assert (run.video.state, run.video.error.code) == (State.FAILED, "no_sound")
+    assert (run.video.outputs["web"].checked, "deliver-0" in run.steps) == (True, False)
+    assert not changes.may_expire(run.video)
+
+
+def test_an_optional_output_runs_after_the_video_is_finished():
+    run = Run("web", "extra").work({"extra-sound-0": BadInput("x", "X.")})
+    assert run.told == ["playable", "finished", "updated"]
+    assert (run.video.state, run.video.outputs["extra"].state) == (State.FINISHED, State.FAILED)
+
+
+def test_a_poster_that_cannot_be_made_is_a_warning():
+    video = Run("web").work({"web-pictures-0": BadInput("x", "No frame.")}).video
+    assert (video.state, video.warnings) == (
+        State.FINISHED,
+        ["The pictures could not be made: No frame."],
+    )
+
+
+def test_a_replaced_output_is_kept_for_its_viewers_and_then_let_go():
+    run = Run("web").work()
+    run.change(lambda video: changes.remake(video, PROFILES["web"]))
+    video = run.work().video
+    assert run.told == ["playable", "finished", "updated"]
+    assert "web" in changes.release_leftovers(video, 3600).output_keys
+    assert changes.release_leftovers(video, 4000).output_keys == {video.outputs["web"].key}
+
+
+def test_only_steps_that_wait_on_another_server_are_transfers():
+    def first_step(video):
+        [slot] = advance(lifecycle.admit(video), 1, 0).slots.values()
+        return slot.step.kind, slot.step.transfer
+
+    by_url = new_video(["web"], by_url=True)
+    assert first_step(by_url) == (Kind.FETCH, True)
+    assert first_step(by_url.but(source=by_url.source.but(url=None))) == (Kind.FETCH, False)
+
+
+def test_mypy_checks_the_fields_given_to_but(tmp_path):
+    lines = ["from reelq.workflow.output import Error", "error = Error(code='', message='')"]
+    calls = ["error.but(code='x')", "error.but(cod='x')", "error.but(code=1)"]
+    (tmp_path / "use.py").write_text("\n".join([*lines, *calls]))
+    command = [sys.executable, "-m", "mypy", tmp_path / "use.py"]
+    said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()
+    assert [(line.split(":")[1], line.split()[-1]) for line in said if ": error:" in line] == [
+        ("4", "[call-arg]"),
+        ("5", "[arg-type]"),
+    ]
