@@ -1,4 +1,4 @@
-"""Random faults on marked clips with four workers: nothing may be lost, stuck, wrong or left over.
+"""Random faults under four workers: nothing may be lost, stuck, revived, wrong or left over.
 
 Recovery is the time from a fault until every step that it broke is back in a queue or done.
 """
@@ -14,7 +14,7 @@ import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 import psutil
 import redis
@@ -23,18 +23,22 @@ import requests
 from bench import common
 from tests.harness import marked
 from tests.harness.rigged import RiggedFfmpeg
-from tests.harness.servers import running
+from tests.harness.servers import http_server, running
 from tests.harness.service import Service, is_alive, send, until
 
 PASSING = (redis.RedisError, requests.RequestException, psutil.Error, ValueError)
 # Without Redis and a scheduler no step is taken back.
-HOLD_UP_RECOVERY = ("kill scheduler", "kill all", "deploy", "restart redis", "stall redis")
+HOLD_UP_RECOVERY = ("kill scheduler", "kill all", "deploy", "redis")
+LANGUAGES = ("de", "en", "es", "fr", "it", "nl", "pl", "pt")
 
 
 class Chaos:
-    def __init__(self, service, rigged, seed):
+    def __init__(self, service, rigged, site, seed):
         self.service, self.rigged, self.random = service, rigged, random.Random(seed)
-        self.videos, self.deleted, self.cancelled, self.seen = {}, set(), set(), set()
+        self.site, self.videos, self.seen, self.redis_copies = site, {}, set(), []
+        # What the API has acknowledged, and must therefore hold at the end.
+        self.deleted, self.captions, self.profiles = set(), defaultdict(set), defaultdict(set)
+        self.cancelled, self.missed, self.seen_finished = set(), set(), set()
         self.recoveries, self.threads, self.history = defaultdict(list), [], []
 
     def later(self, action):
@@ -46,11 +50,9 @@ class Chaos:
 
     def signal(self, name, processes, number):
         """Time how long the leases of the attempts that this hits stay in force."""
-        hit = {p.ppid() if p.ppid() != self.service.process.pid else p.pid for p in processes}
-        hit |= {psutil.Process(pid).ppid() for pid in hit}
-        leases = [
-            lease for lease, worker in self.leases().items() if int(worker.split("-")[-2]) in hit
-        ]
+        family = (relative for p in processes for relative in (p, *p.parents()))
+        hit = {relative.cmdline()[-1] for relative in family if relative.cmdline()}  # Worker names.
+        leases = [lease for lease, worker in self.leases().items() if worker in hit]
         send(processes, number)
         began = time.monotonic()
 
@@ -60,7 +62,8 @@ class Chaos:
                     return not set(leases) & set(self.service.redis.zrange("reelq:leases", 0, -1))
 
             until(gone, pause=0.25)
-            held_up = any(at > began and fault in HOLD_UP_RECOVERY for at, fault in self.history)
+            since = [fault for at, fault in self.history if at > began]
+            held_up = any(fault.endswith(HOLD_UP_RECOVERY) for fault in since)
             kind = f"{name}, then an outage" if held_up else name
             self.recoveries[kind].append(time.monotonic() - began)
 
@@ -98,13 +101,13 @@ class Chaos:
 
     def lose_jobs(self):
         self.service.redis.delete(
-            "rq:queue:normal", "rq:queue:normal-urgent", "rq:scheduler:scheduled_jobs"
+            "rq:queue:reelq-normal", "rq:queue:reelq-normal-urgent", "reelq:scheduled-jobs"
         )
 
     def double_jobs(self):
         self.service.redis.rpush(
-            "rq:queue:normal",
-            *self.random.sample(self.service.redis.lrange("rq:queue:normal", 0, -1), 1) * 2,
+            "rq:queue:reelq-normal",
+            *self.random.sample(self.service.redis.lrange("rq:queue:reelq-normal", 0, -1), 1) * 2,
         )
 
     def second_scheduler(self):
@@ -122,17 +125,91 @@ class Chaos:
             )
         )
 
-    def cancel(self):
-        self.cancelled.add(video_id := self.unfinished())
-        self.service.call("POST", f"/api/videos/{video_id}/cancel")
+    def roll_back_redis(self):
+        older = self.random.choice(self.redis_copies[-6:])
+        self.service.roll_redis_back(older)
+
+    def evict_keys(self):
+        """A few of any kind, or every key that is not a video's own."""
+        keys = [key for key in self.service.redis.keys("reelq:*") if ":limit" not in key]
+        shared = [key for key in keys if not key.startswith("reelq:video:")]
+        own = sorted(set(keys) - set(shared))
+        some = [*self.random.sample(shared, 3), *self.random.sample(own[-8:], 2)]
+        self.service.redis.delete(*(some if self.random.random() < 0.8 else shared))
+
+    def squeeze_redis(self):
+        """Redis itself evicts, at random, for a moment."""
+        client = self.service.redis
+        tight = int(client.info("memory")["used_memory"] * 0.9)
+        try:
+            client.config_set("maxmemory-policy", "allkeys-random", "maxmemory", tight)
+            time.sleep(0.3)
+        finally:
+            client.config_set("maxmemory", 0, "maxmemory-policy", "noeviction")
+
+    def cancel(self, video_id, scope=""):
+        self.cancelled.add(video_id)
+        self.service.call("POST", f"/api/videos/{video_id}{scope}/cancel")
+
+    def retry(self, video_id):
         self.service.call("POST", f"/api/videos/{video_id}/retry")
 
-    def delete(self):
-        video_id = self.unfinished()
-        until(
-            lambda: self.service.call("DELETE", f"/api/videos/{video_id}").status_code in (204, 404)
+    def cancel_and_retry(self):
+        self.cancel(video_id := self.unfinished())
+        self.retry(video_id)
+
+    def delete(self, video_id):
+        """A 404 is right only after a try whose answer was lost."""
+        answers = []
+
+        def is_gone():
+            answers.append(None)
+            with suppress(*PASSING):
+                answers[-1] = self.service.call("DELETE", f"/api/videos/{video_id}").status_code
+            return answers[-1] in (204, 404)
+
+        until(is_gone, pause=0.3)
+        (self.missed if answers == [404] else self.deleted).add(video_id)
+
+    def add_captions(self, video_id, language):
+        if self.service.add_captions(video_id, language).ok:
+            self.captions[video_id].add(f"captions-{language}.vtt")
+
+    def add_profile(self, video_id, name):
+        path = f"/api/videos/{video_id}/profiles"
+        if self.service.call("POST", path, json={"profile": name}).ok:
+            self.profiles[video_id].add(name)
+
+    def act_at_once(self):
+        video_id = self.random.choice(
+            [each for each in self.videos if each not in self.deleted][-12:]
         )
-        self.deleted.add(video_id)
+        possible = [
+            *(partial(self.add_captions, video_id, language) for language in LANGUAGES),
+            *(partial(self.add_profile, video_id, name) for name in ("audio", "gif", "gif")),
+            *(partial(self.cancel, video_id, scope) for scope in ("", "/profiles/gif")),
+            *(partial(self.retry, video_id) for _ in range(2)),
+        ]
+        actions = self.random.sample(possible, 8)
+        if self.random.random() < 0.25:
+            actions.insert(self.random.randrange(8), partial(self.delete, video_id))
+        with ThreadPoolExecutor(len(actions)) as pool:
+            for action in actions:
+                pool.submit(action)
+
+    def look(self):
+        """A video that anyone has seen finished must never be seen without its download again."""
+        with suppress(*PASSING):
+            for video_id in list(self.videos)[-15:]:
+                reply = self.service.call("GET", f"/api/videos/{video_id}")
+                if reply.ok and video_id in self.deleted:
+                    self.missed.add(video_id)
+                elif reply.ok and reply.json()["state"] == "finished":
+                    self.seen_finished.add(video_id)
+                elif video_id in self.seen_finished and reply.ok and not reply.json()["mp4_url"]:
+                    self.missed.add(video_id)
+                if reply.status_code == 404 and video_id not in self.deleted:
+                    self.missed.add(video_id)
 
     def faults(self):
         """Each with its weight."""
@@ -174,8 +251,12 @@ class Chaos:
                 2,
                 lambda: self.rigged.once('echo "No space left on device" >&2; exit 1'),
             ),
-            "cancel": (1, self.cancel),
-            "delete": (1, self.delete),
+            "roll back redis": (3, self.roll_back_redis),
+            "evict keys from redis": (3, self.evict_keys),
+            "squeeze redis": (1, self.squeeze_redis),
+            "cancel": (1, self.cancel_and_retry),
+            "delete": (1, lambda: self.delete(self.unfinished())),
+            "actions at once": (5, self.act_at_once),
         }
 
     def top_up(self, clips):
@@ -196,7 +277,7 @@ class Chaos:
 
         def accepted():
             with suppress(*PASSING):
-                reply = self.service.post_file(clip, headers=key)
+                reply = self.service.post_file(clip, headers=key, webhook_url=self.site.url)
                 return reply.ok and reply.json()["id"]
 
         self.videos[until(accepted, pause=0.5)] = clip
@@ -206,9 +287,13 @@ class Chaos:
         while done.total() < faults or len(self.videos) - len(self.deleted) < videos:
             time.sleep(self.random.uniform(0.3, 1))
             self.top_up(clips)
-            time.sleep(self.random.uniform(0.2, 0.9))
+            self.look()
+            with suppress(*PASSING, OSError):
+                if self.random.random() < 0.3 or not self.redis_copies:
+                    self.redis_copies.append(self.service.copy_redis())
+            time.sleep(self.random.uniform(0.1, 0.7))
             [name] = self.random.choices(list(table), [weight for weight, _ in table.values()])
-            with suppress(*PASSING):  # there was nothing to hit
+            with suppress(*PASSING):  # There was nothing to hit.
                 self.seen.update(self.service.processes())
                 self.history.append((time.monotonic(), name))
                 table[name][1]()
@@ -222,18 +307,27 @@ def outcome(chaos, video_id):
     service = chaos.service
     reply = service.call("GET", f"/api/videos/{video_id}")
     if video_id in chaos.deleted:
-        return "deleted" if reply.status_code == 404 else "came back"
-    if reply.status_code == 404:
+        return "deleted" if reply.status_code == 404 and video_id not in chaos.missed else "revived"
+    if reply.status_code == 404 or video_id in chaos.missed:
         return "lost"
     if video_id in chaos.cancelled:
-        service.call("POST", f"/api/videos/{video_id}/retry")
+        chaos.retry(video_id)
     try:
         video = service.settled(video_id)
     except AssertionError:
         return "stuck"
-    if video["state"] != "finished":
-        print(video["error"], file=sys.stderr)
-        return video["state"]
+    if errors := [
+        each["error"] for each in (video, *video["profile_states"].values()) if each["error"]
+    ]:
+        print(errors, file=sys.stderr)
+        return "failed"
+    served = {output["name"] for output in video["outputs"] if requests.head(output["url"]).ok}
+    finished = {
+        name for name, each in video["profile_states"].items() if each["state"] == "finished"
+    }
+    wanted = {*chaos.captions[video_id], *(output["name"] for output in video["outputs"])}
+    if wanted - served or {"web", *chaos.profiles[video_id]} - finished:
+        return "lost"
     faults = [
         fault
         for url in ("hls_url", "mp4_url")
@@ -242,9 +336,15 @@ def outcome(chaos, video_id):
     return "wrong" if faults else "right"
 
 
-def orphan_files(service, video_ids):
-    """Files that no playlist, output or source accounts for."""
-    expected = 1  # the format stamp
+def unheard(site, video_ids):
+    """How many of these videos the site has not been told are finished."""
+    events = [json.loads(exchange.body) for exchange in site.seen if exchange.body.endswith(b"}")]
+    return len({*video_ids} - {e["data"]["id"] for e in events if e["type"] == "video.finished"})
+
+
+def orphan_files(service, video_ids, deleted):
+    """Files that no playlist, output, source, record or mark of deletion accounts for."""
+    expected = 2 + deleted  # The storage's format and deployment.
     for video in map(service.get, video_ids):
         folder = service.data / "storage/media" / video["hls_url"].split("/")[-2]
         playlists = [video["hls_url"].replace("master", name) for name in ("180p", "sound0")]
@@ -256,15 +356,18 @@ def orphan_files(service, video_ids):
 if __name__ == "__main__":
     parser = common.parser(__doc__, footage=False)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--faults", type=int, default=320)
     parser.add_argument("--videos", type=int, default=100)
     args = parser.parse_args()
     with common.workspace() as folder:
         marked.read = cache(marked.read)  # each source is compared many times
         clips = [marked.make(folder, kind, 14) for kind in marked.KINDS]
         rigged = RiggedFfmpeg(folder)
-        with Service(folder, workers=4, ffmpeg=rigged.path) as service:
-            chaos = Chaos(service, rigged, args.seed)
+        with (
+            http_server(lambda exchange: exchange.reply(204)) as site,
+            Service(folder, workers=4, ffmpeg=rigged.path, allow_hosts="127.0.0.1") as service,
+        ):
+            chaos = Chaos(service, rigged, site, args.seed)
             faults = chaos.run(clips, args.faults, args.videos)
             rigged.reset()
             until(lambda: service.processes("redis") and service.redis.exists("reelq:restored"))
@@ -277,16 +380,17 @@ if __name__ == "__main__":
                         strict=True,
                     )
                 )
-            until(lambda: not service.redis.exists("reelq:unsaved", "reelq:deleted"))
-            files = orphan_files(
-                service, [i for i, result in outcomes.items() if result == "right"]
-            )
+            # A request that was cut off has ten minutes to come back for the file it announced.
+            timers = "reelq:unsaved", "reelq:deleted", "reelq:unsent", "reelq:leftovers"
+            until(lambda: not service.redis.exists(*timers), 700)
+            right = [video_id for video_id, result in outcomes.items() if result == "right"]
+            files, untold = orphan_files(service, right, len(chaos.deleted)), unheard(site, right)
             doubled = service.redis.zcard("reelq:videos") - len(chaos.videos.keys() - chaos.deleted)
             chaos.seen.update(service.processes())
         processes = sum(map(is_alive, chaos.seen))
     counts = {
         name: list(outcomes.values()).count(name)
-        for name in ("right", "deleted", "lost", "stuck", "wrong", "failed", "came back")
+        for name in ("right", "deleted", "lost", "stuck", "wrong", "failed", "revived")
     }
     print(dict(faults))
     common.say(
@@ -294,6 +398,7 @@ if __name__ == "__main__":
         faults=faults.total(),
         **counts,
         doubled=doubled,
+        unheard=untold,
         orphan_files=files,
         orphan_processes=processes,
     )
@@ -303,5 +408,11 @@ if __name__ == "__main__":
             f"recovery, {name}", count=len(times), median=statistics.median(times), worst=max(times)
         )
     sys.exit(
-        bool(counts["right"] + counts["deleted"] != len(outcomes) or doubled or files or processes)
+        bool(
+            counts["right"] + counts["deleted"] != len(outcomes)
+            or doubled
+            or untold
+            or files
+            or processes
+        )
     )

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
+from reelq.workflow.video import Video
 from tests.harness import media
 from tests.harness.service import AUTH
 
@@ -75,7 +76,7 @@ def wait(redis, video_id, pause=0.1):
 
 
 def wait_until_playable(redis, video_id):
-    while not json.loads(redis.hget(f"reelq:video:{video_id}", "record"))["playable"]:
+    while not Video.model_validate_json(redis.hget(f"reelq:video:{video_id}", "record")).playable:
         time.sleep(0.02)
 
 

@@ -10,7 +10,8 @@ import requests
 
 from bench import common
 from bench.common import say, timed
-from reelq.state import videos
+from reelq.state import fields, hashes, videos
+from reelq.state.lineage import FIRST_COPY
 from tests.harness import media
 from tests.harness.servers import s3_server
 from tests.harness.service import AUTH, Service
@@ -91,14 +92,13 @@ def library(folder, footage):
     with Service(folder, rate_limit="1000000/minute") as service:
         os.environ.update(service.env)
         video = service.convert(common.source(footage, folder / "clip.mp4", 3))
-        snapshot, made, results = videos.snapshot(video["id"]), 0, []
-        record, [scheduler] = snapshot.video, service.processes("scheduler")
+        service.wait_until_saved()
+        content, made, results = videos.whole_hash(video["id"]), 0, []
+        record, [scheduler] = fields.video_in(content), service.processes("scheduler")
         for count in (100, 100_000):
             for n in range(made, count):
-                videos.create(
-                    record.but(id=f"{n:020x}", play_key=f"{n:032x}", name=f"film {n:06}.mp4"),
-                    snapshot,
-                )
+                other = record.but(id=f"{n:020x}", play_key=f"{n:032x}", name=f"film {n:06}.mp4")
+                hashes.put(content | fields.of_video(other), copies=FIRST_COPY, replacing=None)
             made, busy = count, [scheduler, *service.processes("redis")]
             before = sum(sum(process.cpu_times()[:2]) for process in busy)
             time.sleep(15)

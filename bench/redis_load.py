@@ -15,11 +15,12 @@ from rq.timeouts import TimerDeathPenalty
 from bench import common
 from reelq import log
 from reelq.packaging.step_media import Segment, SegmentRun, StepMedia
-from reelq.state import admission, connection, dispatch, leases, videos
+from reelq.state import admission, connection, fields, hashes, keys, leases, queues, videos
 from reelq.workflow import lifecycle
+from reelq.workflow.output import Need, Output
 from reelq.workflow.result import StepResult
-from reelq.workflow.steps import Kind, Step
-from reelq.workflow.video import Video
+from reelq.workflow.steps import Kind, Stage, Step
+from reelq.workflow.video import Source, Video
 from tests.harness.servers import redis_server
 from tests.harness.service import environment, until
 
@@ -31,16 +32,17 @@ TRACK = SegmentRun(
     start=0,
     segments=[Segment(size=10**6, crc=10**9, ticks=48000)] * 2,
 )
-PIECE = StepMedia(
-    plan="plan", folder="folder", streamed=True, tracks=dict.fromkeys("abcd", TRACK)
+MEDIA = StepMedia(
+    plan="plan", folder="folder", tracks=dict.fromkeys("abcd", TRACK)
 ).model_dump_json()
 waits = []
 
 
-def pretend(video_id, name, ticket):
+def pretend(video_id, name, dispatch_id):
     token, began = secrets.token_hex(5), time.monotonic()
     video = videos.change(
-        video_id, lambda v, now: lifecycle.claim(v, name, ticket, token=token, worker="w", now=now)
+        video_id,
+        lambda v, now: lifecycle.claim(v, name, dispatch_id, token=token, worker="w", now=now),
     )
     waited = time.monotonic() - began
     for _ in range(round(2 * CHUNK_SECONDS * random.uniform(0.7, 1.3))):
@@ -50,7 +52,7 @@ def pretend(video_id, name, ticket):
     videos.change(
         video_id,
         lambda v, now: lifecycle.complete(v, name, token, StepResult(work=8), now),
-        fields={f"piece:{name}": PIECE},
+        more=lambda _: {fields.made("web", Kind.CHUNK, video.slots[name].step.index): MEDIA},
     )
     waits.append(waited + time.monotonic() - began)
 
@@ -60,6 +62,7 @@ class Job(rq.job.Job):
 
 
 class Worker(rq.SimpleWorker):
+    redis_workers_keys = keys.WORKERS
     death_penalty_class = TimerDeathPenalty
 
     def _install_signal_handlers(self):
@@ -74,10 +77,14 @@ def measure(count, workers):
             id=secrets.token_hex(10),
             play_key=secrets.token_hex(16),
             created_at=0,
-            profiles=("web",),
-            todo=todo,
+            source=Source(key="source"),
+            outputs={
+                "web": Output(
+                    name="web", key="web", need=Need.REQUIRED, stage=Stage.ENCODE, todo=todo
+                )
+            },
         )
-        videos.create(video, videos.first_snapshot(video, []))
+        hashes.put(fields.of_video(video), copies="", replacing=None)
     admission.admit_waiting()
     time.sleep(2 * CHUNK_SECONDS)
     waits.clear()
@@ -110,13 +117,13 @@ if __name__ == "__main__":
             client.connection_pool.max_connections = 1000
         for _ in range(args.workers):
             worker = Worker(
-                dispatch.QUEUES,
+                queues.WORK,
                 connection=connection.connect(decode=False, timeout=500),
                 job_class=Job,
             )
             threading.Thread(
                 target=worker.work, kwargs={"logging_level": "CRITICAL"}, daemon=True
             ).start()
-        until(lambda: connection.redis().scard(dispatch.WORKERS) == args.workers)
+        until(lambda: connection.redis().scard(keys.WORKERS) == args.workers)
         measure(args.videos, args.workers)
-    os._exit(0)  # the workers never end by themselves
+    os._exit(0)  # The workers never end by themselves.

@@ -1,5 +1,6 @@
 """Notice what Redis has lost while it went on running: evicted keys, or its latest writes."""
 
+import itertools
 import math
 
 from redis import RedisError
@@ -62,11 +63,13 @@ class Audit:
 
 
 def _samples() -> list[str]:
-    """Unfinished videos are in lists that the others are not in, and cannot wait their turn."""
-    pipe = redis().pipeline(transaction=False)
+    """Some from each state, since unfinished videos cannot wait their turn, and one from a table,
+    in case the lists are all gone."""
+    pipe = redis().pipeline(transaction=False).hrandfield(keys.PLAY_KEYS, 2, withvalues=True)
     for state in State:
         pipe.zrandmember(keys.in_state(state), 1 if state.settled else 4)
-    return [video_id for ids in pipe.execute() for video_id in ids]
+    play_keys_and_ids, *by_state = pipe.execute()
+    return list(filter(None, itertools.chain(play_keys_and_ids[1::2], *by_state)))
 
 
 def _mend(video_id: str) -> bool:
