@@ -26,7 +26,7 @@ def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffm
             options = _copy(plan, chunk)
         else:
             options = ["-map", f"[rung{number}]", "-fps_mode", "passthrough"]
-            options += [*encoders.video(plan, rung, chunk.threads), *colour.options(plan)]
+            options += [*encoders.video(rung.encoding, chunk.threads), *colour.options(plan)]
             options += ["-force_key_frames", keyframes]
         outputs += [*options, *ffmpeg.NO_TAGS, *ffmpeg.FRAGMENTED, "-frag_duration", "4000000"]
         outputs += ["-video_track_timescale", str(plan.timescale), folder / f"{rung.name}.raw"]

@@ -1,11 +1,14 @@
 """Which encoder makes each track, and with what options."""
 
-from reelq.media import x264
-from reelq.planning.ladder import Rung
-from reelq.planning.plan import Plan
-from reelq.planning.profile import AUDIO_CODECS, AudioCodec, Profile, VideoCodec
+from reelq.planning.profile import AUDIO_CODECS, AudioCodec, Profile
+from reelq.planning.rung import Encoding, RungCodec
 
-VIDEO_ENCODERS: dict[VideoCodec, str] = {"h264": "libx264", "vp9": "libvpx-vp9", "av1": "libsvtav1"}
+VIDEO_ENCODERS: dict[RungCodec, str] = {
+    "gif": "gif",
+    "h264": "libx264",
+    "vp9": "libvpx-vp9",
+    "av1": "libsvtav1",
+}
 AUDIO_ENCODERS: dict[AudioCodec, str] = {"aac": "aac", "opus": "libopus", "mp3": "libmp3lame"}
 
 
@@ -18,29 +21,24 @@ def needed(profile: Profile) -> list[str]:
     return [sound, *[VIDEO_ENCODERS[profile.video_codec]] * profile.wants_picture]
 
 
-def peak_kbps(plan: Plan, rung: Rung) -> int:
-    """Smaller pictures need more bits for each pixel."""
-    if plan.profile.max_kbps:
-        return max(20, int(plan.profile.max_kbps * (rung.pixels / plan.rungs[0].pixels) ** 0.8))
-    pace = max(float(plan.rate), 24) / 30
-    usual = 6200 * (rung.pixels / (1920 * 1080)) ** 0.83 * min(pace, pace**0.6)
-    return max(200, int(usual * 1.4 ** (plan.profile.quality - 3)))
-
-
-def video(plan: Plan, rung: Rung, threads: int) -> list[str]:
+def video(encoding: Encoding, threads: int) -> list[str]:
     """Keyframes are the caller's to place: no encoder adds its own."""
-    profile, cap = plan.profile, peak_kbps(plan, rung)
-    better, thorough = profile.quality - 3, profile.effort == "thorough"
-    match profile.video_codec:
+    preset, crf, cap = encoding.preset, f"{encoding.crf:g}", encoding.max_kbps
+    match encoding.codec:
         case "h264":
-            options = x264.options(plan, rung, cap)
+            options = f"-preset {preset} -crf {crf} -forced-idr 1 -a53cc 0"
+            options += f" -x264-params {':'.join(encoding.parameters)}"
+            options += f" -maxrate {cap}k -bufsize {encoding.buffer_kbits}k"
         case "vp9":
-            speed = "-deadline good -cpu-used 3" if thorough else "-deadline realtime -cpu-used 7"
-            options = f"{speed} -crf {32 - 5 * better} -b:v {cap}k -g 9999 -row-mt 1"
+            options = f"-deadline {preset} -crf {crf} -b:v {cap}k -g 9999"
+            options += "".join(f" -{pair.replace('=', ' ')}" for pair in encoding.parameters)
         case "av1":
-            options = f"-preset {7 if thorough else 10} -crf {32 - 5 * better} -g 9999"
-            options += f" -svtav1-params lp={threads}{f':mbr={cap}' * bool(profile.max_kbps)}"
-    return ["-c:v", VIDEO_ENCODERS[profile.video_codec], "-threads", str(threads), *options.split()]
+            options = f"-preset {preset} -crf {crf} -g 9999 -svtav1-params lp={threads}"
+            if cap:
+                options += f":mbr={cap}"
+        case "gif":
+            options = ""
+    return ["-c:v", VIDEO_ENCODERS[encoding.codec], "-threads", str(threads), *options.split()]
 
 
 def audio(profile: Profile, channels: int) -> list[str]:

@@ -11,9 +11,9 @@ from reelq.base.errors import Crash
 from reelq.packaging import fmp4, h264
 from reelq.packaging.step_media import Segment, SegmentRun
 from reelq.planning.chunks import SEGMENT_SECONDS, Chunk
-from reelq.planning.ladder import Rung
 from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
 from reelq.planning.profile import AUDIO_CODECS
+from reelq.planning.rung import Rung
 
 
 class WrongFrames(Crash):
@@ -60,12 +60,12 @@ def cut_rung(raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> S
         init = fmp4.init_segment(data)
     setup = fmp4.decoder_setup(init)
     frames = fmp4.on_grid(frames, start, plan.frame_ticks, rung.reorder)
-    if plan.profile.video_codec == "h264":
+    if rung.codec == "h264":
         frames = [h264.only_pictures(frame, setup) for frame in frames]
     if any(frame.delay < 0 for frame in frames):
         raise WrongFrames(rung, "reorders its frames further than planned")
     groups = [frames[first - chunk.start : end - chunk.start] for first, end in chunk.segments]
-    codec: str = plan.profile.video_codec
+    codec: str = rung.codec
     if codec == "h264":
         if not all(h264.stands_alone(group, setup) for group in groups):
             raise WrongFrames(rung, "has a segment that cannot be decoded alone")

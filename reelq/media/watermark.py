@@ -6,8 +6,8 @@ import io
 from PIL import Image, ImageOps
 
 from reelq.base.errors import BadInput
-from reelq.planning.ladder import Rung
 from reelq.planning.profile import Watermark
+from reelq.planning.rung import Size
 
 MOST_PIXELS = 4096 * 4096
 
@@ -24,7 +24,7 @@ def load(mark: Watermark) -> Image.Image:
     raise BadInput("invalid_profile", message)
 
 
-def render(mark: Watermark, top: Rung) -> Image.Image:
+def render(mark: Watermark, top: Size) -> Image.Image:
     image = load(mark)
     factor = min(top.width * mark.width / image.width, top.height / image.height)
     width, height = (max(2, 2 * round(side * factor / 2)) for side in image.size)

@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Sequence
 
-from reelq.planning.ladder import Rung
 from reelq.planning.plan import IGNORED_LEAD, LEAD_SECONDS, Plan
 from reelq.planning.profile import AUDIO_CODECS, Profile
+from reelq.planning.rung import Size
 from reelq.planning.source import Frames, Picture, Sound
 
 LEAN_BITS_PER_PIXEL = 0.17  # 10.6 Mb/s at 1080p30
@@ -13,7 +13,7 @@ LONGEST_GOP = 10.5  # seconds
 
 
 def suits_picture(
-    plan: Plan, top: Rung, frames: Frames, keyframes: Sequence[int], total: int
+    plan: Plan, top: Size, frames: Frames, keyframes: Sequence[int], total: int
 ) -> bool:
     assert plan.picture
     return (
@@ -34,7 +34,7 @@ def _takes_copy(profile: Profile) -> bool:
     )
 
 
-def _is_web_ready(picture: Picture, top: Rung) -> bool:
+def _is_web_ready(picture: Picture, top: Size) -> bool:
     return (
         (picture.codec, picture.pixel_format) == ("h264", "yuv420p")
         and (picture.width, picture.height, picture.pixel_aspect) == (top.width, top.height, 1)

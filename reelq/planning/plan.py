@@ -5,8 +5,9 @@ from fractions import Fraction
 
 from reelq.base.record import Record
 from reelq.planning.chunks import Chunk
-from reelq.planning.ladder import Rung, scaled
+from reelq.planning.ladder import scaled
 from reelq.planning.profile import Profile
+from reelq.planning.rung import Rung, Size
 from reelq.planning.source import Picture, Sound, Subtitle
 
 # Segments of every track put the video's start at this time. The room before it holds
@@ -73,7 +74,7 @@ class Plan(Record):
         return int(self.timescale / self.rate)
 
     @property
-    def thumbnail(self) -> Rung:
+    def thumbnail(self) -> Size:
         top = self.rungs[0]
         return scaled((top.width, top.height), THUMBNAIL_SIDE / max(top.width, top.height))
 

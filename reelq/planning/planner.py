@@ -9,6 +9,7 @@ from fractions import Fraction
 from reelq.base.errors import BadInput
 from reelq.planning import chunks, copying, timing
 from reelq.planning.chunks import SEGMENT_SECONDS, Chunk, Sizing
+from reelq.planning.encoding import tuned
 from reelq.planning.ladder import ladder
 from reelq.planning.plan import (
     IGNORED_LEAD,
@@ -19,6 +20,7 @@ from reelq.planning.plan import (
     WholePlan,
 )
 from reelq.planning.profile import AUDIO_CODECS, Profile
+from reelq.planning.rung import UntunedRung
 from reelq.planning.source import Frames, Sound, SourceFacts
 
 SOUND_PART_ENDS = (8, 128)  # in segments
@@ -96,7 +98,10 @@ def _with_chunks(
     ]
     # Below 10 fps, reordering would delay the first picture by a visible time.
     reorder = 2 if plan.profile.video_codec == "h264" and rate >= 10 else 0
-    rungs = [rung.but(reorder=reorder) for rung in ladder(picture.display_size, plan.profile)]
+    rungs = [
+        UntunedRung(width=size.width, height=size.height, reorder=reorder)
+        for size in ladder(picture.display_size, plan.profile)
+    ]
     copied = may_copy and copying.suits_picture(plan, rungs[0], frames, keyframes, total)
     if copied:
         rungs[0] = rungs[0].but(copied=True, reorder=frames.reorder)
@@ -132,7 +137,7 @@ def _with_chunks(
     is_whole = plan.profile.format == "gif"  # its palette comes from all its frames
     marks = [0, total] if is_whole else chunks.boundaries(total, keyframes, sizing)
     made = map(chunk, marks, marks[1:], chunks.threads(marks, sizing.workers))
-    return plan.but(rungs=tuple(rungs), frames=total, chunks=tuple(made))
+    return plan.but(rungs=tuned(plan.profile, plan.rate, rungs), frames=total, chunks=tuple(made))
 
 
 def _sound(number: int, sound: Sound, plan: Plan, may_copy: bool) -> SoundPlan:

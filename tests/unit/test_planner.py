@@ -67,7 +67,8 @@ def test_rungs_are_even_never_upscaled_and_keep_the_shape(width, height, box):
         assert 2 <= rung.width <= min(width, box or width)
         assert 2 <= rung.height <= height
         assert abs(rung.width * height - rung.height * width) <= 2 * (width + height)
-    assert all(a.pixels > b.pixels and a.name != b.name for a, b in pairwise(rungs))
+    assert all(a.pixels > b.pixels for a, b in pairwise(rungs))
+    assert len({min(rung.width, rung.height) for rung in rungs}) == len(rungs)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,72 @@
+"""x264's settings for each kind of rung, tuned with bench/ladder.py."""
+
+from typing import Literal, NamedTuple
+
+from reelq.planning.rung import UntunedRung
+
+LARGE_PIXELS = 600_000  # between 480p and 720p
+
+_ALWAYS = (
+    # Every chunk gets the same headers, so that one init segment serves them all.
+    "stitchable=1",
+    # A fixed pattern of frame types, without weighted prediction, saves the time of analysis.
+    "b-adapt=0",
+    "weightp=0",
+    # The plan places the keyframes, so x264 must add none. A cut between scenes still needs an
+    # I-frame, or it stays soft until the next keyframe. Within `min-keyint` of a keyframe x264
+    # makes that I-frame a plain one, and applies only a sixteenth of the `scenecut` threshold.
+    "keyint=infinite",
+    "min-keyint=1000000",
+    "scenecut=250",
+    # Dark and flat areas get more bits, because they smear otherwise.
+    "aq-mode=3",
+    "aq-strength=0.75",
+    # Each chunk starts with a rate buffer of its own. If that began full, the joined chunks could
+    # pass the bitrate cap.
+    "vbv-init=0.6",
+)
+_THOROUGH = ("rc-lookahead=30", "subme=4", "trellis=1", "deblock=1,1")
+_FAST_BASE = ("mbtree=1", "weightb=0", "partitions=i8x8")
+_FAST = (*_FAST_BASE, "rc-lookahead=10", "subme=1", "deblock=1,1")
+# Grain shows most on a large top rung, so a higher `qcomp` gives busy passages more of the bits.
+_FAST_LARGE_TOP = (*_FAST_BASE, "rc-lookahead=14", "subme=0", "qcomp=0.7")
+
+
+class Tuning(NamedTuple):
+    preset: str
+    crf: float
+    b_frames: int
+    parameters: tuple[str, ...]
+
+
+_Place = Literal["top", "lower", "below a copy"]
+
+_THOROUGH_TOP = Tuning("veryfast", 23.3, 3, _THOROUGH)
+_THOROUGH_LOWER = Tuning("veryfast", 23.9, 3, _THOROUGH)
+# Large rungs take most of the time, and gain least from B-frames and sub-pixel search.
+# Rungs below a copy get a lower CRF: a source lean enough to copy holds little noise, so whatever
+# the encoder drops is real detail.
+_FAST_TUNINGS: dict[tuple[_Place, Literal["large", "small"]], Tuning] = {
+    ("top", "large"): Tuning("superfast", 23.7, 1, _FAST_LARGE_TOP),
+    ("top", "small"): Tuning("superfast", 23, 3, _FAST),
+    ("lower", "large"): Tuning("superfast", 25.3, 1, _FAST),
+    ("lower", "small"): Tuning("superfast", 24.7, 3, _FAST),
+    ("below a copy", "large"): Tuning("superfast", 23.9, 1, _FAST),
+    ("below a copy", "small"): Tuning("superfast", 24.4, 3, _FAST),
+}
+
+
+def tuning(rung: UntunedRung, top: UntunedRung, *, is_thorough: bool) -> Tuning:
+    if is_thorough:
+        return _THOROUGH_TOP if rung == top else _THOROUGH_LOWER
+    return _FAST_TUNINGS[_place(rung, top), "large" if rung.pixels > LARGE_PIXELS else "small"]
+
+
+def _place(rung: UntunedRung, top: UntunedRung) -> _Place:
+    if rung == top:
+        return "top"
+    return "below a copy" if top.copied else "lower"
+
+
+def parameters(chosen: Tuning, *, may_reorder: bool) -> tuple[str, ...]:
+    return (*_ALWAYS, f"bframes={chosen.b_frames if may_reorder else 0}", *chosen.parameters)
