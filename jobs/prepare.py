@@ -43,7 +43,7 @@ def run(job: Attempt) -> StepResult:
             )
             for rung in plan.rungs
         ],
-        warnings=list(source.warnings),
+        warnings=[*source.warnings, *plan.warnings],
         then=[*steps.encoding(plan), *steps.closing(plan)],
         changes={"source_facts": source.facts},
     )

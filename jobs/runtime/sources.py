@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import islice
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from jobs.runtime.attempt import Attempt
 from reelq.base.errors import BadInput
 from reelq.media import ffmpeg, headers, probe, remux, scan
 from reelq.media.process import ProgramFailed
-from reelq.packaging.mp4_index import Range, index_ranges, reads
+from reelq.packaging.mp4_index import Ranges, index_ranges, reads
 from reelq.planning.source import SourceFacts
 from reelq.storage import storage
 
@@ -28,8 +29,8 @@ def examine(job: Attempt) -> tuple[str, SourceFacts]:
     with storage().readable(original) as location:
         if head[4:8] == b"ftyp":  # MP4 has its index
             if ffmpeg.is_remote(location) and (index := _index_of(job, original)):
-                scanned = scan.scan(str(index), index_only=True)
-                return original, probe.interpret(headers.read(location), *scanned)
+                found = headers.read(location)
+                return original, probe.interpret(found, *scan.scan(str(index), index_only=True))
             return original, probe.examine(location)
         found, damaged = headers.read(location), None
         if remux.is_needed(found, head):
@@ -66,13 +67,14 @@ def one_track(job: Attempt, index: int, until: float | None = None) -> Iterator[
             yield ffmpeg.untrusted(location)
             return
 
-    def fill(packets: list[Range]) -> None:
+    def fill(packets: Ranges) -> None:
         first = packets[0][0]
         data = storage().read(key, first, packets[-1][1])
         for start, end in packets:
             os.pwrite(file.fileno(), data[start - first : end - first], start)
 
-    wanted = [packet for packet in scan.places(hollow, index, until) if packet[1] <= job.video.size]
+    requests = reads(scan.places(hollow, index, until), job.video.size)
     with hollow.open("r+b") as file, ThreadPool(8) as pool:
-        pool.map(fill, reads(wanted, job.video.size), chunksize=1)
+        while batch := list(islice(requests, 1000)):  # a long track needs millions
+            pool.map(fill, batch, chunksize=1)
     yield ["-nofind_stream_info", *ffmpeg.untrusted(hollow)]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from reelq.base.errors import BadInput
-from reelq.media import ffmpeg, process
+from reelq.media import ffmpeg, limits, process
 from reelq.settings import settings
 
 Json = dict[str, Any]
@@ -38,20 +38,36 @@ def read(location: str) -> Headers:
         facts = describe(location)
     except process.ProgramFailed as failure:
         raise _refusal(failure.log) from None
-    limits, streams = settings(), facts["streams"]
-    if len(streams) > limits.max_tracks:
-        message = f"The file has {len(streams)} tracks; the limit is {limits.max_tracks}."
+    allowed, streams = settings(), facts["streams"]
+    if len(streams) > allowed.max_tracks:
+        message = f"The file has {len(streams)} tracks; the limit is {allowed.max_tracks}."
         raise BadInput("too_many_tracks", message)
     for stream in streams:
         width, height = stream.get("width", 0), stream.get("height", 0)
-        if width * height > limits.max_pixels:
-            limit = f"{limits.max_pixels / 1e6:.0f} megapixels"
+        if width * height > allowed.max_pixels:
+            limit = f"{allowed.max_pixels / 1e6:.0f} megapixels"
             raise BadInput(
                 "too_many_pixels", f"The picture is {width}x{height}; the limit is {limit}."
             )
     whole = facts["format"]
     seconds = float(whole["duration"]) if "duration" in whole else None
-    return Headers(whole["format_name"].split(",")[0], seconds, streams)
+    found = Headers(whole["format_name"].split(",")[0], seconds, streams)
+    if found.container == "mov":
+        _check_index(found)
+    return found
+
+
+def _check_index(found: Headers) -> None:
+    """An MP4 file's index counts its packets, so too many can be refused without a scan."""
+
+    def count(streams: list[Json]) -> int:
+        return sum(int(stream.get("nb_frames", 0)) for stream in streams)
+
+    frames = count(found.of_type("video"))
+    # For PCM and some older codecs the index counts samples, of which a packet holds thousands.
+    sounds = [s for s in found.of_type("audio") if s.get("codec_name") in ("aac", "opus")]
+    # The file's size is no limit here, as a file that was cut off still has its whole index.
+    limits.check_counts(frames, frames + count(sounds), file_size=None)
 
 
 def _refusal(log: str) -> BadInput:

@@ -1,5 +1,6 @@
 """Find out what a file holds, and which of its tracks to use."""
 
+import itertools
 import re
 from dataclasses import replace
 from fractions import Fraction
@@ -8,13 +9,15 @@ from multiprocessing.pool import ThreadPool
 import langcodes
 
 from reelq.base.errors import BadInput
-from reelq.media import headers
+from reelq.media import headers, limits
 from reelq.media.headers import Headers, Json
-from reelq.media.scan import Packets, scan, too_long
+from reelq.media.packets import Packets
+from reelq.media.scan import scan
 from reelq.planning.source import Picture, Sound, SourceFacts, Subtitle
 from reelq.settings import settings
 
 TEXT_SUBTITLES = ("subrip", "srt", "ass", "ssa", "mov_text", "webvtt", "text")
+_LONGEST_SOUND_PACKET = 10  # seconds; a packet that claims more has a wrong duration
 _ALPHA = re.compile(r"^(yuva|gbrap|ya\d|rgba|bgra|argb|abgr|pal8)")
 
 
@@ -52,12 +55,13 @@ def interpret(found: Headers, packets: dict[int, Packets], damaged: bool) -> Sou
         picture=picture,
         frames=frames,
         sounds=sounds,
+        sound_packets=sum(len(packets[sound.index].times) for sound in sounds),
         subtitles=_subtitles(found, packets, warnings),
         cover=next(iter(covers), None),
         warnings=tuple(warnings),
     )
     if source.seconds > settings().max_seconds:
-        raise too_long()
+        raise limits.too_long()
     return as_damaged(source, found) if damaged or _lacks_frames(source, found) else source
 
 
@@ -135,7 +139,7 @@ def _sounds(found: Headers, packets: dict[int, Packets], warnings: list[str]) ->
     by_language: dict[str, Sound] = {}
     for stream in found.of_type("audio"):
         track, language = packets.get(stream["index"]), _language(stream)
-        if not track or len(track.hidden) == len(track.times):
+        if not track or not any(track.visible):
             continue
         if not decodable_sound(stream):
             warnings.append(f"Sound track {stream['index']} cannot be decoded and was left out.")
@@ -148,8 +152,8 @@ def _sounds(found: Headers, packets: dict[int, Packets], warnings: list[str]) ->
 
 def _sound(stream: Json, track: Packets, language: str) -> Sound:
     times, rate = track.timeline(), int(stream["sample_rate"])
-    start = min(time for number, time in enumerate(times) if number not in track.hidden)
-    end = max(times) + track.duration
+    start = min(itertools.compress(times, track.visible))
+    end = max(times) + (track.duration if track.duration <= _LONGEST_SOUND_PACKET else 0)
     gapless = stream.get("profile") == "LC" and all(
         abs(time - times[0] - number * 1024 / rate) < 0.015 for number, time in enumerate(times)
     )

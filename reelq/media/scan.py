@@ -1,133 +1,75 @@
-"""Read every packet's timestamp. Headers lie; packets don't."""
+"""Read every packet's timestamp, because a file's headers are often wrong about its timing."""
 
-import bisect
-import itertools
-import math
 import re
-import statistics
 from array import array
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from reelq.base.errors import BadInput
-from reelq.media import ffmpeg, process
-from reelq.planning.source import Frames
+from reelq.media import ffmpeg, limits, process
+from reelq.media.packets import Packets
+from reelq.packaging.mp4_index import Ranges
+from reelq.planning.arrays import ascending
 from reelq.settings import settings
 
-MOST_PACKETS_PER_SECOND = 1000
-# For a file whose packets are blanks, which parsers and decoders would complain of
+_PACKETS_BETWEEN_CHECKS = 1000
+# These keep ffprobe from looking inside the packets. They are for a copy of an MP4 file that has
+# only its index: its packets are all zeros, which parsers and decoders would report as damage.
 _INDEX_ONLY = ["-fflags", "+noparse+nofillin", "-nofind_stream_info"]
 
 
-@dataclass
-class Packets:
-    """One track's packets, in decoding order."""
-
-    times: "array[float]" = field(default_factory=lambda: array("d"))  # NaN where there is none
-    decode_times: "array[float]" = field(default_factory=lambda: array("d"))
-    keys: "array[int]" = field(default_factory=lambda: array("q"))
-    key_offsets: "array[int]" = field(default_factory=lambda: array("q"))  # bytes before each
-    hidden: set[int] = field(default_factory=set)  # by an edit list
-    size: int = 0
-    duration: float = 0  # of the packet shown last
-    latest: float = -math.inf
-
-    def add(self, time: bytes, decoded: bytes, duration: bytes, size: bytes, flags: bytes) -> None:
-        number, shown = len(self.times), math.nan if time == b"N/A" else float(time)
-        self.times.append(shown)
-        self.decode_times.append(math.nan if decoded == b"N/A" else float(decoded))
-        if b"K" in flags:
-            self.keys.append(number)
-            self.key_offsets.append(self.size)
-        self.size += int(size)
-        if b"D" in flags:
-            self.hidden.add(number)
-        elif not shown < self.latest:
-            self.latest, self.duration = shown, 0 if duration == b"N/A" else float(duration)
-
-    @property
-    def untimed_step(self) -> float | None:
-        untimed = math.isnan(self.times[0]) and all(map(math.isnan, self.decode_times))
-        return (self.duration or 1 / 25) if untimed else None
-
-    def timeline(self, delay: int = 0) -> list[float]:
-        """When each packet is shown. AVI and raw streams don't say, so decoders count."""
-        if not any(map(math.isnan, self.times)):
-            return list(self.times)
-        if step := self.untimed_step:
-            return [number * step for number in range(len(self.times))]
-        step = self.duration or 1 / 25
-        times: list[float] = []
-        for time in self.decode_times:
-            times.append((times[-1] + step if times else 0) if math.isnan(time) else time)
-        return [time + delay * step for time in times]
-
-    def frames(self, delay: int) -> Frames | None:
-        first = self.keys[0] if self.keys else 0
-        times = self.timeline(delay)
-        shown = sorted(
-            time
-            for number, time in enumerate(times)
-            if number >= first and time >= times[first] and number not in self.hidden
-        )
-        if not shown:
-            return None
-        gaps = [b - a for a, b in itertools.pairwise(shown[-50:])]
-        usual = statistics.median(gaps) if gaps else 0
-        seekable = [key for key in self.keys if not math.isnan(self.decode_times[key])]
-        gops = itertools.pairwise([*self.keys, len(times)])
-        return Frames(
-            times=shown,
-            keyframes=sorted({times[first], *(times[key] for key in seekable)}),
-            end=shown[-1] + (self.duration if self.duration > usual / 2 else usual or 1 / 25),
-            gop_bytes=[b - a for a, b in itertools.pairwise([*self.key_offsets, self.size])],
-            self_contained=len(shown) == len(times)
-            and not any(map(math.isnan, self.times))
-            and all(min(times[key:end]) == times[key] for key, end in gops),
-            reorder=max(n - bisect.bisect_left(shown, time) for n, time in enumerate(times)),
-        )
-
-
 def scan(location: str, *, index_only: bool = False) -> tuple[dict[int, Packets], bool]:
-    """Each track's packets, and whether the file is damaged."""
-    tracks: dict[int, Packets] = defaultdict(Packets)
-    count = itertools.count()
-    most = settings().max_seconds * MOST_PACKETS_PER_SECOND
+    """Return each track's packets, and whether the file is damaged."""
+    tracks: dict[int, Packets] = {}
+    file_size = None if ffmpeg.is_remote(location) else Path(location).stat().st_size
+    frames = packets = 0
 
     def read(line: bytes) -> None:
-        fields = line.split(b",", 6)
-        if len(fields) >= 6 and fields[0].isdigit():
-            tracks[int(fields[0])].add(*fields[1:6])
-            if next(count) > most:
-                raise too_long()
+        nonlocal frames, packets
+        fields = line.split(b",", 7)
+        if len(fields) < 7 or not fields[1].isdigit():  # side data gets lines of its own
+            return
+        is_sound, index = fields[0] == b"audio", int(fields[1])
+        if index not in tracks:
+            tracks[index] = Packets(is_sound=is_sound)
+        tracks[index].add(*fields[2:7])
+        packets += 1
+        if fields[0] == b"video":
+            frames += 1
+        if packets % _PACKETS_BETWEEN_CHECKS == 0:
+            limits.check_counts(frames, packets, file_size)
 
-    fields = "stream_index,pts_time,dts_time,duration_time,size,flags"
-    log = _packets(location, fields, read, *_INDEX_ONLY * index_only)
+    fields = "codec_type,stream_index,pts_time,dts_time,duration_time,size,flags"
+    log = _each_packet(location, fields, read, _INDEX_ONLY if index_only else [])
     return tracks, ffmpeg.shows_damage(log)
 
 
-def places(hollow: Path, index: int, until: float | None) -> list[tuple[int, int]]:
-    """Where in an MP4 file one track's packets start and end."""
-    found = []
+def places(hollow: Path, index: int, until: float | None) -> Ranges:
+    """The byte ranges of one track's packets in an MP4 file, in the file's order.
+
+    Packets that a cut-off file has lost are left out. The source has passed `scan` by now, which
+    limits how many there can be.
+    """
+    starts, ends, file_size = array("q"), array("q"), hollow.stat().st_size
 
     def read(line: bytes) -> None:
         if numbers := re.match(rb"(\d+),(\d+)", line):
-            found.append((int(numbers[2]), int(numbers[2]) + int(numbers[1])))
+            size, start = int(numbers[1]), int(numbers[2])
+            if start + size <= file_size:
+                starts.append(start)
+                ends.append(start + size)
 
-    stop = ["-read_intervals", f"%{until:.3f}"] if until else []
-    _packets(hollow, "size,pos", read, *_INDEX_ONLY, "-select_streams", str(index), *stop)
-    return sorted(found)
+    options = [*_INDEX_ONLY, "-select_streams", str(index)]
+    if until:
+        options += ["-read_intervals", f"%{until:.3f}"]
+    _each_packet(hollow, "size,pos", read, options)
+    # Sorting the starts and the ends apart gives ranges that cover the same bytes.
+    starts = array("q", ascending("q", starts))
+    ends = array("q", ascending("q", ends))
+    return Ranges(starts, ends)
 
 
-def _packets(
-    location: str | Path, fields: str, read: Callable[[bytes], None], *options: str
+def _each_packet(
+    location: str | Path, fields: str, read: Callable[[bytes], None], options: Sequence[str]
 ) -> str:
     command = [settings().ffprobe, "-v", "error", "-show_entries", f"packet={fields}", *options]
     return process.run([*command, "-of", "csv=p=0", *ffmpeg.untrusted(location)], read)
-
-
-def too_long() -> BadInput:
-    hours = settings().max_seconds / 3600
-    return BadInput("too_long", f"The video is longer than the limit of {hours:g} hours.")

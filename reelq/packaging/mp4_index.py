@@ -2,20 +2,52 @@
 
 import itertools
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
-Range = tuple[int, int]
-MOST_BOXES = 16
+from reelq.planning.arrays import ascending
+
+Range = tuple[int, int]  # the first byte, and the one after the last
+MOST_BOXES = 16  # at the top level; each costs a request
 LONGEST_READ = 8 * 2**20
-WORTH_A_REQUEST = 256 * 1024
+WORTH_A_REQUEST = 256 * 1024  # reading past fewer bytes than this is cheaper than a new request
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Byte ranges in ascending order. Two arrays hold millions in far less room than tuples."""
+
+    starts: Sequence[int]
+    ends: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __iter__(self) -> Iterator[Range]:
+        return zip(self.starts, self.ends, strict=True)
+
+    def __getitem__(self, number: int) -> Range:
+        return self.starts[number], self.ends[number]
+
+    def part(self, first: int, end: int) -> "Ranges":
+        return Ranges(self.starts[first:end], self.ends[first:end])
+
+    def gaps(self) -> Iterator[int]:
+        """The number of bytes between each range and the next."""
+        return (after[0] - before[1] for before, after in itertools.pairwise(self))
 
 
 def index_ranges(size: int, read: Callable[[int, int], bytes]) -> list[Range] | None:
-    """All but the content of `mdat`. None if the index is spread through the file, or odd."""
+    """The ranges that hold everything but the packets, which are the content of `mdat`.
+
+    Return None if the file is fragmented, as its index is then spread all through it, or if its
+    boxes are malformed or too many.
+    """
     ranges: list[Range] = []
     at = 0
     while at + 16 <= size:
         length, kind, long_length = struct.unpack(">I4sQ", read(at, at + 16))
+        # A length of 0 means "to the end of the file", and 1 means that a 64-bit length follows.
         length = {0: size - at, 1: long_length}.get(length, length)
         if length < 8 or kind == b"moof" or len(ranges) == MOST_BOXES:
             return None
@@ -24,18 +56,33 @@ def index_ranges(size: int, read: Callable[[int, int], bytes]) -> list[Range] | 
     return ranges
 
 
-def reads(packets: Sequence[Range], size: int) -> list[list[Range]]:
-    """Group a track's packets into as few requests as leave a good part of the file unread."""
-    gaps = [after[0] - before[1] for before, after in itertools.pairwise(packets)]
-    skipped, total = set(), 0
-    for number in sorted(range(len(gaps)), key=gaps.__getitem__, reverse=True):
-        if gaps[number] <= 0 or (total >= size / 2 and gaps[number] < WORTH_A_REQUEST):
+def reads(packets: Ranges, size: int) -> Iterator[Ranges]:
+    """Group a track's packets into requests, each from its first packet to its last."""
+    shortest, ties = _gaps_to_skip(packets, size)
+    first = 0
+    for number, gap in enumerate(packets.gaps(), start=1):
+        is_skipped = gap > shortest
+        if gap == shortest and ties:
+            is_skipped, ties = True, ties - 1
+        if is_skipped or packets.ends[number] - packets.starts[first] > LONGEST_READ:
+            yield packets.part(first, number)
+            first = number
+    if packets:
+        yield packets.part(first, len(packets))
+
+
+def _gaps_to_skip(packets: Ranges, size: int) -> tuple[int, int]:
+    """Return the shortest gap to skip, and how many gaps of just that length to skip.
+
+    Every skipped gap costs a request. So the longest go first, and short ones are skipped only
+    until half of the file stays unread.
+    """
+    shortest, ties, unread = size, 0, 0
+    for negated in ascending("q", (-gap for gap in packets.gaps() if gap > 0)):
+        gap = -negated
+        if unread >= size / 2 and gap < WORTH_A_REQUEST:
             break
-        skipped.add(number + 1)
-        total += gaps[number]
-    groups: list[list[Range]] = []
-    for number, packet in enumerate(packets):
-        if not groups or number in skipped or packet[1] - groups[-1][0][0] > LONGEST_READ:
-            groups.append([])
-        groups[-1].append(packet)
-    return groups
+        ties = ties + 1 if gap == shortest else 1
+        shortest = gap
+        unread += gap
+    return shortest, ties

@@ -64,7 +64,7 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
     longest = max(longest, total // MOST_CHUNKS)
     share, loads = total / sizing.workers, [0] * sizing.workers
     is_short, is_long = share <= 2 * longest, total > 10 * longest
-    marks, stops = [0], [*(frame for frame in keyframes if frame < total), total]
+    marks = [0]
     while (start := marks[-1]) < total:
         fair = round(share - loads[0]) if is_short else (total - start) // sizing.workers
         length = longest if fair > 1.25 * longest else fair
@@ -74,7 +74,7 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
         # Far from a keyframe a chunk must be long to earn its lead-in, or cost is quadratic.
         behind = keyframes[max(bisect.bisect_right(keyframes, start) - 1, 0)]
         length = max(length, (start - behind) * 2 // 3)
-        end = _nearest_after(stops, start, start + length)
+        end = _nearest_stop(keyframes, total, start, start + length)
         leeway = 0.1 if is_short and length == fair else 0.4
         if not sizing.on_keyframes and abs(end - start - length) > length * leeway:
             end = min(start + length, total)
@@ -97,9 +97,11 @@ def _within(value: int, least: int, most: int) -> int:
     return min(max(value, least), most)
 
 
-def _nearest_after(stops: Sequence[int], start: int, wanted: int) -> int:
-    at = bisect.bisect_left(stops, wanted)
-    around = [frame for frame in stops[max(at - 1, 0) : at + 1] if frame > start]
+def _nearest_stop(keyframes: Sequence[int], total: int, start: int, wanted: int) -> int:
+    """The keyframe after `start` that is nearest to `wanted`, or `total` if that is nearer."""
+    at = bisect.bisect_left(keyframes, wanted)
+    neighbours = [*keyframes[max(at - 1, 0) : at + 1], total]
+    around = [frame for frame in neighbours if start < frame <= total]
     return min(reversed(around), key=lambda frame: abs(frame - wanted))
 
 

@@ -46,14 +46,14 @@ def _is_web_ready(picture: Picture, top: Size) -> bool:
 
 def _has_regular_frames(frames: Frames, keyframes: Sequence[int], rate: float, total: int) -> bool:
     """One source frame per output frame, in GOPs that make reasonable segments."""
-    gops = [b - a for a, b in itertools.pairwise([*keyframes, total])]
+    gops = (b - a for a, b in itertools.pairwise(itertools.chain(keyframes, [total])))
     return (
         frames.self_contained
         and frames.reorder <= min(LEAD_SECONDS, rate / 5)
         and len(frames.times) == total
         and keyframes[0] == 0
         and max(gops) <= LONGEST_GOP * rate
-        and len(gops) <= 1 + 2 * total / rate
+        and len(keyframes) <= 1 + 2 * total / rate
         and all(abs((t - frames.times[0]) * rate - n) < 0.3 for n, t in enumerate(frames.times))
     )
 

@@ -58,6 +58,7 @@ class Plan(Record):
     sound_parts: tuple[SoundPlan, ...] = ()
     subtitles: tuple[Subtitle, ...] = ()
     cover: int | None = None
+    warnings: tuple[str, ...] = ()  # for the user, about where the plan departs from the source
 
     @property
     def sounds(self) -> list[SoundPlan]:

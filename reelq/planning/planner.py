@@ -3,27 +3,22 @@
 import bisect
 import itertools
 import math
+from array import array
 from collections.abc import Iterator
-from fractions import Fraction
 
 from reelq.base.errors import BadInput
-from reelq.planning import chunks, copying, timing
+from reelq.planning import chunks, copying, grid
+from reelq.planning.allowance import allowance, too_sparse
 from reelq.planning.chunks import SEGMENT_SECONDS, Chunk, Sizing
 from reelq.planning.encoding import tuned
 from reelq.planning.ladder import ladder
-from reelq.planning.plan import (
-    IGNORED_LEAD,
-    IGNORED_TAIL,
-    ROUNDING_BIAS,
-    Plan,
-    SoundPlan,
-    WholePlan,
-)
+from reelq.planning.plan import ROUNDING_BIAS, Plan, SoundPlan, WholePlan
 from reelq.planning.profile import AUDIO_CODECS, Profile
 from reelq.planning.rung import UntunedRung
 from reelq.planning.source import Frames, Sound, SourceFacts
 
-SOUND_PART_ENDS = (8, 128)  # in segments
+SOUND_PART_ENDS = (8, 128)  # the segments at which the early parts of a long sound track end
+_MOST_SOUND_TRACKS = {"gif": 0, "flv": 1, "mp3": 1}  # other formats hold any number
 
 
 def make_plan(
@@ -35,67 +30,52 @@ def make_plan(
     may_copy: bool,
     workers: int | None,
 ) -> WholePlan:
-    """`workers` is None when other videos wait: then the least work matters, not an early start."""
+    """`workers` is the number of workers to size chunks for, or None if videos are queued.
+
+    Behind a queue, the least total work matters more than an early start.
+    """
     may_copy = may_copy and not source.damaged
-    sounds = source.sounds[: {"gif": 0, "flv": 1, "mp3": 1}.get(profile.format)]
+    sounds = source.sounds[: _MOST_SOUND_TRACKS.get(profile.format)]
     plan = WholePlan(
         id=id, profile=profile, input=input, container=source.container, origin=0, seconds=0
     )
     if source.picture and source.frames and profile.wants_picture:
-        rate = timing.capped_rate(timing.natural_rate(source.frames), profile.max_fps)
-        origin, total = _span(source.frames, sounds, rate, profile)
-        tails = [sound.end - origin for sound in sounds if profile.clip_seconds is None]
+        laid = grid.choose(source, sounds, profile)
+        tails = [sound.end - laid.origin for sound in sounds if profile.clip_seconds is None]
         plan = plan.but(
-            origin=origin,
-            seconds=max([float(total / rate), *tails]),
+            origin=laid.origin,
+            seconds=max([float(laid.frames / laid.rate), *tails]),
             picture=source.picture,
-            rate=rate,
+            rate=laid.rate,
+            frames=laid.frames,
             subtitles=source.subtitles if profile.format != "gif" else (),
+            warnings=laid.warnings,
         )
-        plan = _with_chunks(plan, source.frames, total, may_copy=may_copy, workers=workers)
+        plan = _with_chunks(plan, source.frames, may_copy=may_copy, workers=workers)
     elif sounds:
         origin = min(sound.start for sound in sounds) + profile.clip_start
         seconds = min(max(s.end for s in sounds) - origin, profile.clip_seconds or math.inf)
         if seconds <= 0:
-            raise _clip_past_end()
+            raise grid.clip_past_end()
         plan = plan.but(origin=origin, seconds=seconds, cover=source.cover)
     else:
         lacking = "picture" if profile.wants_picture else "sound"
         raise BadInput(f"no_{lacking}", f"The file has no {lacking} to make {profile.format} from.")
+    # Every track is padded with silence to the whole length.
+    if len(sounds) * plan.seconds > allowance(source):
+        raise too_sparse(source, plan.seconds)
     tracks = [_sound(number, sound, plan, may_copy) for number, sound in enumerate(sounds)]
     return plan.but(sound_parts=tuple(_in_parts(tracks, plan)))
 
 
-def _clip_past_end() -> BadInput:
-    return BadInput("clip_past_end", "The clip starts after the end of the video.")
-
-
-def _span(
-    frames: Frames, sounds: tuple[Sound, ...], rate: Fraction, profile: Profile
-) -> tuple[float, int]:
-    """The origin, which keeps source frames on the grid, and the number of output frames."""
-    first = frames.times[0]
-    lead = first - min((sound.start for sound in sounds), default=first)
-    held = round(lead * rate) if lead > IGNORED_LEAD else 0
-    skipped = math.ceil(profile.clip_start * rate - 0.01)
-    origin = first + float((skipped - held) / rate)
-    end = max([frames.end, *(s.end for s in sounds if s.end > frames.end + IGNORED_TAIL)])
-    total = max(round((end - origin) * rate), round((frames.times[-1] - origin) * rate - 0.1) + 1)
-    if total <= 0:
-        raise _clip_past_end()
-    if profile.clip_seconds is not None:
-        total = min(total, max(1, round(profile.clip_seconds * rate)))
-    return origin, total
-
-
 def _with_chunks(
-    plan: WholePlan, frames: Frames, total: int, *, may_copy: bool, workers: int | None
+    plan: WholePlan, frames: Frames, *, may_copy: bool, workers: int | None
 ) -> WholePlan:
-    picture, rate = plan.picture, float(plan.rate)
+    picture, rate, total = plan.picture, float(plan.rate), plan.frames
     assert picture
-    keyframes = [
-        math.floor((time - plan.origin) * rate + ROUNDING_BIAS + 0.5) for time in frames.keyframes
-    ]
+    # The source's keyframes, as numbers of output frames.
+    places = ((time - plan.origin) * rate + ROUNDING_BIAS for time in frames.keyframes)
+    keyframes = array("q", (math.floor(place + 0.5) for place in places))
     # Below 10 fps, reordering would delay the first picture by a visible time.
     reorder = 2 if plan.profile.video_codec == "h264" and rate >= 10 else 0
     rungs = [
@@ -107,9 +87,9 @@ def _with_chunks(
         rungs[0] = rungs[0].but(copied=True, reorder=frames.reorder)
 
     def chunk(start: int, end: int, threads: int) -> Chunk:
-        behind = bisect.bisect_right(keyframes, start) - 1
-        if plan.container != "mov" and not copied:
-            behind -= keyframes[behind] == start  # other demuxers may seek a little late
+        behind = bisect.bisect_right(keyframes, start) - 1  # the keyframe to decode from
+        if plan.container != "mov" and not copied and keyframes[behind] == start:
+            behind -= 1  # other demuxers may land a little after the time that they seek to
         gops = slice(behind, bisect.bisect_left(keyframes, end))
         if copied:
             inside = tuple(keyframes[gops])
@@ -134,10 +114,10 @@ def _with_chunks(
         plays_early=plan.profile.hls and workers is not None,
         on_keyframes=copied,
     )
-    is_whole = plan.profile.format == "gif"  # its palette comes from all its frames
+    is_whole = plan.profile.format == "gif"  # a GIF's palette comes from all its frames
     marks = [0, total] if is_whole else chunks.boundaries(total, keyframes, sizing)
     made = map(chunk, marks, marks[1:], chunks.threads(marks, sizing.workers))
-    return plan.but(rungs=tuned(plan.profile, plan.rate, rungs), frames=total, chunks=tuple(made))
+    return plan.but(rungs=tuned(plan.profile, plan.rate, rungs), chunks=tuple(made))
 
 
 def _sound(number: int, sound: Sound, plan: Plan, may_copy: bool) -> SoundPlan:
@@ -153,10 +133,12 @@ def _sound(number: int, sound: Sound, plan: Plan, may_copy: bool) -> SoundPlan:
 
 
 def _in_parts(tracks: list[SoundPlan], plan: Plan) -> Iterator[SoundPlan]:
-    """Loudness is measured over the whole track, so an early part would gain nothing."""
+    """Split long tracks, so that playback can start before the whole of each is encoded."""
+    # Loudness is measured over the whole track first, so an early part would come no sooner.
     early = plan.profile.hls and plan.profile.loudness is None
     ends = [end for end in SOUND_PART_ENDS if early and 3 * end * SEGMENT_SECONDS < plan.seconds]
-    for first, end in itertools.pairwise([0, *ends, None]):
+    for first, end in itertools.zip_longest([0, *ends], ends):
+        # An early part is encoded one segment too far, so that the encoder's ending is not in it.
         seconds = (end + 1) * SEGMENT_SECONDS if end else plan.seconds
         for track in tracks:
             yield track.but(first_segment=first, end_segment=end, seconds=seconds)

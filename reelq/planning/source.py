@@ -60,6 +60,11 @@ class Frames:
     gop_bytes: Sequence[int] = ()
     self_contained: bool = False  # closed GOPs, and no frames hidden by an edit list
     reorder: int = 0  # how many frames decoding runs ahead of display
+    hidden: int = 0  # how many more frames the file holds, but never shows
+
+    @property
+    def count(self) -> int:
+        return len(self.times) + self.hidden
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +73,7 @@ class SourceFacts:
     picture: Picture | None = None
     frames: Frames | None = None
     sounds: tuple[Sound, ...] = ()
+    sound_packets: int = 0  # in all of `sounds` together
     subtitles: tuple[Subtitle, ...] = ()
     cover: int | None = None  # the index of an attached picture
     damaged: bool = False

@@ -3,9 +3,10 @@
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
+from reelq.planning.arrays import ascending
 from reelq.planning.source import Frames
 
 _NTSC = [Fraction(rate * 1000, 1001) for rate in (15, 24, 30, 48, 60, 120, 240)]
@@ -19,13 +20,20 @@ def misfit(times: Sequence[float], rate: Fraction) -> float:
     return max(abs(((time - first) * per_second + 0.5) % 1 - 0.5) for time in times)
 
 
+def _gaps(frames: Frames) -> Iterator[float]:
+    """The seconds from each frame to the next, leaving out frames that share a timestamp."""
+    return (b - a for a, b in itertools.pairwise(frames.times) if b - a > 1e-4)
+
+
 def natural_rate(frames: Frames) -> Fraction:
     """The rate of the busy passages, so that holds repeat frames and motion loses none."""
-    gaps = sorted(b - a for a, b in itertools.pairwise(frames.times) if b - a > 1e-4)
-    if not gaps:
+    count = sum(1 for _ in _gaps(frames))
+    if not count:
         return Fraction(25)
-    short = gaps[len(gaps) * 15 // 100]
-    measured = 1 / statistics.fmean(gap for gap in gaps if 0.7 * short <= gap <= 1.4 * short)
+    # The 15th percentile is a gap from a busy passage, but not a freak one. The mean of the gaps
+    # near it evens out timestamps that were rounded to milliseconds.
+    short = next(itertools.islice(ascending("d", _gaps(frames)), count * 15 // 100, None))
+    measured = 1 / statistics.fmean(g for g in _gaps(frames) if 0.7 * short <= g <= 1.4 * short)
     near = sorted(
         (rate for rate in STANDARD_RATES if abs(rate / measured - 1) < 0.02),
         key=lambda rate: abs(rate - measured),

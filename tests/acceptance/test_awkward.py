@@ -156,6 +156,21 @@ def test_the_rate_comes_from_real_timestamps(service, make, options, rate, frame
     assert (track["r_frame_rate"], int(track["nb_frames"])) == (rate, frames)
 
 
+def test_a_last_frame_that_claims_hours_is_cut(service, make):
+    stretched = "setts=duration=DURATION+not(N-24)*72000/TB"
+    plain = make(f"{pattern()} {X264}", "plain.mp4")
+    video = service.convert(make(f"-i {plain} -c copy -bsf:v {stretched}"))
+    assert (picture(video)["r_frame_rate"], int(picture(video)["nb_frames"])) == ("25/1", 49)
+    assert video["warnings"] == ["The last frame claims to last 1200 minutes, and was cut."]
+
+
+def test_a_last_sound_packet_that_claims_hours_adds_no_length(service, make):
+    stretched = "setts=duration=DURATION+not(N-47)*36000/TB"
+    source = make(f"{pattern()} {tone()} {X264} -c:a aac -bsf:a {stretched}")
+    assert float(media.probe(source)["format"]["duration"]) > 36000
+    assert service.convert(source)["duration"] == pytest.approx(1, abs=0.05)
+
+
 def test_late_sound_stays_late(service, make):
     source = make(
         f"{pattern(seconds=2)} -itsoffset 0.7 {tone(1.3)} {X264} -c:a pcm_s16le", "in.mkv"

@@ -1,5 +1,7 @@
 """Bad input fails at once, with a stable code, and is not tried again."""
 
+import struct
+
 import pytest
 
 from tests.harness import media
@@ -12,6 +14,12 @@ LIMITS = {"max_seconds": 5, "max_pixels": 640 * 360, "max_tracks": 3, "max_bytes
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     with Service(tmp_path_factory.mktemp("service"), **LIMITS) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def default_service(tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("default"), workers=1) as running:
         yield running
 
 
@@ -62,6 +70,38 @@ def test_a_playlist_is_not_followed(service, clip, tmp_path):
 def test_what_is_past_a_limit(service, tmp_path, options, code):
     media.ffmpeg(options, tmp_path / "x.mp4")
     assert refusal(service, tmp_path / "x.mp4") == code
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        f"{media.pattern(rate=50, seconds=0.12)} -vf \"setpts='PTS+gte(N,5)*86390/TB'\"",
+        f"{media.pattern()} -itsoffset 80000 {media.tone()}",
+        f"{media.tone()} -af \"asetpts='PTS+gte(T,0.5)*80000/TB'\"",
+    ],
+    ids=["gap-between-frames", "sound-far-from-picture", "gap-in-sound"],
+)
+def test_a_tiny_file_that_spans_a_day(default_service, tmp_path, options):
+    media.ffmpeg(f"{options} -fps_mode passthrough {media.X264} -c:a aac", tmp_path / "x.mkv")
+    assert refusal(default_service, tmp_path / "x.mkv") == "too_sparse"
+
+
+def test_an_index_that_counts_too_many_frames(service, clip, tmp_path):
+    data = bytearray(clip.read_bytes())
+    struct.pack_into(">I", data, data.rindex(b"stts", 0, data.rindex(b"smhd")) + 12, 50_000_000)
+    (tmp_path / "x.mp4").write_bytes(data)
+    assert refusal(service, tmp_path / "x.mp4") == "too_many_packets"
+
+
+def test_an_edit_list_that_repeats_a_few_bytes_without_end(default_service, tmp_path):
+    media.ffmpeg(f"-f lavfi -i color=s=16x16:d=4 {media.X264}", tmp_path / "x.mp4")
+    data, repeats = bytearray((tmp_path / "x.mp4").read_bytes()), 200
+    for box in (b"moov", b"trak", b"edts", b"elst"):
+        at = data.rindex(box) - 4
+        struct.pack_into(">I", data, at, int.from_bytes(data[at : at + 4]) + 12 * (repeats - 1))
+    data[at + 12 : at + 28] = repeats.to_bytes(4) + data[at + 16 : at + 28] * repeats
+    (tmp_path / "x.mp4").write_bytes(data)
+    assert refusal(default_service, tmp_path / "x.mp4") == "too_many_packets"
 
 
 def test_too_many_bytes_are_refused_at_the_door(service, tmp_path):

@@ -1,0 +1,109 @@
+"""One track's packets, kept compactly, and what their timestamps say about its frames."""
+
+import bisect
+import itertools
+import math
+import statistics
+from array import array
+from collections.abc import Iterator, Sequence
+
+from reelq.planning.arrays import ascending
+from reelq.planning.source import Frames
+
+_UNKNOWN = b"N/A"
+_USUAL_STEP = 1 / 25  # seconds a frame, where a file gives no hint
+
+
+class Packets:
+    """The packets are in decoding order. One of sound takes 9 bytes, and one of picture 9 to 33."""
+
+    def __init__(self, *, is_sound: bool) -> None:
+        self.is_sound = is_sound
+        self.times = array("d")  # when each is shown, or NaN if the file does not say
+        self.visible = bytearray()  # 0 for each that an edit list hides, otherwise 1
+        self.keys = array("q")  # the numbers of the picture's keyframes
+        self.key_offsets = array("q")  # how many of the track's bytes come before each keyframe
+        self.size = 0
+        self.duration = 0.0  # of the packet that is shown last
+        self._latest = -math.inf
+        # In most tracks the two kinds of time are equal, so they share an array until they differ.
+        self.decode_times = self.times
+
+    def add(self, time: bytes, decoded: bytes, duration: bytes, size: bytes, flags: bytes) -> None:
+        """Take one packet's fields as ffprobe prints them."""
+        if self.decode_times is self.times and decoded != time:
+            self.decode_times = self.times[:]
+        if self.decode_times is not self.times:
+            self.decode_times.append(math.nan if decoded == _UNKNOWN else float(decoded))
+        if not self.is_sound and b"K" in flags:
+            self.keys.append(len(self.times))
+            self.key_offsets.append(self.size)
+        shown, is_visible = math.nan if time == _UNKNOWN else float(time), b"D" not in flags
+        self.times.append(shown)
+        self.visible.append(is_visible)
+        self.size += int(size)
+        if is_visible and not shown < self._latest:  # unlike `>=`, this also holds for NaN
+            self._latest = shown
+            self.duration = 0 if duration == _UNKNOWN else float(duration)
+
+    @property
+    def untimed_step(self) -> float | None:
+        """The seconds between frames, if this is a raw stream that has no timestamps at all."""
+        untimed = math.isnan(self.times[0]) and all(map(math.isnan, self.decode_times))
+        return (self.duration or _USUAL_STEP) if untimed else None
+
+    def timeline(self, delay: int = 0) -> Sequence[float]:
+        """When each packet is shown.
+
+        AVI files and raw streams do not say. For them this does what a decoder does: it takes the
+        decoding times, later by the `delay` frames that the decoder holds back.
+        """
+        if not any(map(math.isnan, self.times)):
+            return self.times
+        if step := self.untimed_step:
+            return array("d", (number * step for number in range(len(self.times))))
+        step = self.duration or _USUAL_STEP
+        return array("d", (time + delay * step for time in self._filled_decode_times(step)))
+
+    def _filled_decode_times(self, step: float) -> Iterator[float]:
+        previous = -step
+        for time in self.decode_times:
+            previous = previous + step if math.isnan(time) else time
+            yield previous
+
+    def frames(self, delay: int) -> Frames | None:
+        """The frames that a player shows, or None if there are none."""
+        times = self.timeline(delay)
+        # Nothing that is decoded or shown before the first keyframe can be decoded properly.
+        first = self.keys[0] if self.keys else 0
+        start = times[first]
+        numbered = itertools.compress(enumerate(times), self.visible)
+        shown = array("d", ascending("d", (t for n, t in numbered if n >= first and t >= start)))
+        if not shown:
+            return None
+        seekable = (times[key] for key in self.keys if not math.isnan(self.decode_times[key]))
+        keyframes = itertools.groupby(ascending("d", itertools.chain([start], seekable)))
+        offsets = itertools.pairwise(itertools.chain(self.key_offsets, [self.size]))
+        return Frames(
+            times=shown,
+            hidden=len(times) - len(shown),
+            keyframes=array("d", (time for time, _repeats in keyframes)),
+            end=shown[-1] + self._last_duration(shown),
+            gop_bytes=array("q", (after - before for before, after in offsets)),
+            self_contained=len(shown) == len(times) and self._has_closed_gops(),
+            reorder=max(n - bisect.bisect_left(shown, time) for n, time in enumerate(times)),
+        )
+
+    def _last_duration(self, shown: Sequence[float]) -> float:
+        """Many files give their last frame little or no time. It then lasts as the others do."""
+        gaps = [b - a for a, b in itertools.pairwise(shown[-50:])]
+        usual = statistics.median(gaps) if gaps else 0
+        return self.duration if self.duration > usual / 2 else usual or _USUAL_STEP
+
+    def _has_closed_gops(self) -> bool:
+        """Whether the timestamps prove that each keyframe is the first of its GOP to be shown."""
+        times = self.times
+        gops = itertools.pairwise(itertools.chain(self.keys, [len(times)]))
+        return not any(map(math.isnan, times)) and all(
+            min(times[key:end]) == times[key] for key, end in gops
+        )

@@ -1,0 +1,23 @@
+"""Sort millions of numbers in little memory.
+
+A number takes 8 bytes in an array but 32 in a list, and a day of video has millions of frames.
+"""
+
+import heapq
+import itertools
+from array import array
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+Number = TypeVar("Number", int, float)
+
+BLOCK = 250_000  # the most numbers that are in a list at one time
+
+
+def ascending(typecode: str, numbers: Iterable[Number]) -> Iterator[Number]:
+    """Like `sorted`, but it sorts block by block, keeps each in an array, and merges them."""
+    rest = iter(numbers)
+    blocks: list[Iterable[Number]] = []
+    while block := sorted(itertools.islice(rest, BLOCK)):
+        blocks.append(array(typecode, block))
+    return iter(heapq.merge(*blocks))

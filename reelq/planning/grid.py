@@ -1,0 +1,97 @@
+"""Lay a source's frames on a grid of output frames that has one constant rate."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+from reelq.base.errors import BadInput
+from reelq.planning import timing
+from reelq.planning.allowance import allowance, too_sparse
+from reelq.planning.plan import IGNORED_LEAD, IGNORED_TAIL
+from reelq.planning.profile import Profile
+from reelq.planning.source import Frames, Sound, SourceFacts
+
+# In a source that is over its allowance, a last frame longer than this is taken for a mistake.
+LONGEST_LAST_FRAME = 600  # seconds
+SHORTENED_LAST_FRAME = 1  # seconds
+SLOWEST_MOTION = 5  # frames a second; anything slower looks like a series of stills
+
+
+@dataclass(frozen=True)
+class Grid:
+    rate: Fraction
+    origin: float  # the time of output frame 0 on the source's clock
+    frames: int
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def end(self) -> float:
+        return self.origin + float(self.frames / self.rate)
+
+
+def choose(source: SourceFacts, sounds: Sequence[Sound], profile: Profile) -> Grid:
+    """Use the source's own rate, unless filling its pauses would pass its allowance."""
+    frames, allowed = source.frames, allowance(source)
+    assert frames
+    rate = timing.capped_rate(timing.natural_rate(frames), profile.max_fps)
+    grid = _lay_out(frames, sounds, profile, rate)
+    if _seconds_to_fill(frames, grid) * rate <= allowed:
+        return grid
+
+    warnings = []
+    last_frame_seconds = frames.end - frames.times[-1]
+    if len(frames.times) > 1 and last_frame_seconds > LONGEST_LAST_FRAME:
+        frames = replace(frames, end=frames.times[-1] + SHORTENED_LAST_FRAME)
+        claimed, grid = grid, _lay_out(frames, sounds, profile, rate)
+        if grid.frames < claimed.frames:
+            minutes = last_frame_seconds / 60
+            warnings.append(f"The last frame claims to last {minutes:.0f} minutes, and was cut.")
+
+    seconds = _seconds_to_fill(frames, grid)
+    if seconds > allowed:  # even one frame a second would be too many
+        raise too_sparse(source, seconds)
+    lower = timing.capped_rate(rate, allowed // seconds)
+    kept = _frames_shown(frames, lower) / _frames_shown(frames, rate)
+    if lower < SLOWEST_MOTION and kept < 0.5:
+        raise too_sparse(source, seconds)
+    if kept < 1:
+        warnings.append(
+            f"The video is nearly all pauses, so it was converted at {float(lower):.3g} frames "
+            f"a second in place of {float(rate):.3g}."
+        )
+    return replace(_lay_out(frames, sounds, profile, lower), warnings=tuple(warnings))
+
+
+def clip_past_end() -> BadInput:
+    return BadInput("clip_past_end", "The clip starts after the end of the video.")
+
+
+def _lay_out(frames: Frames, sounds: Sequence[Sound], profile: Profile, rate: Fraction) -> Grid:
+    """The origin is a whole number of frames from the first one, so that frames stay on ticks."""
+    first = frames.times[0]
+    sound_lead = first - min((sound.start for sound in sounds), default=first)
+    held = round(sound_lead * rate) if sound_lead > IGNORED_LEAD else 0
+    skipped = math.ceil(profile.clip_start * rate - 0.01)
+    origin = first + float((skipped - held) / rate)
+    end = max([frames.end, *(s.end for s in sounds if s.end > frames.end + IGNORED_TAIL)])
+    # The last source frame gets an output frame, however short its own duration is.
+    total = max(round((end - origin) * rate), round((frames.times[-1] - origin) * rate - 0.1) + 1)
+    if total <= 0:
+        raise clip_past_end()
+    if profile.clip_seconds is not None:
+        total = min(total, max(1, round(profile.clip_seconds * rate)))
+    return Grid(rate, origin, total)
+
+
+def _seconds_to_fill(frames: Frames, grid: Grid) -> float:
+    """Count from the first keyframe: a chunk also fills the pauses on the way to its start."""
+    return grid.end - min(grid.origin, frames.keyframes[0])
+
+
+def _frames_shown(frames: Frames, rate: Fraction) -> int:
+    """Of several source frames that fall on one tick, only one is shown."""
+    per_second, first = float(rate), frames.times[0]
+    ticks = (round((time - first) * per_second) for time in frames.times)
+    return sum(1 for _ in itertools.groupby(ticks))
