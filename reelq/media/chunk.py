@@ -1,71 +1,92 @@
 """The command that makes every rung of one chunk, and its thumbnails, from one decode."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from reelq.media import colour, encoders, ffmpeg, picture, thumbnails
+from reelq.media import colour, encoders, ffmpeg, graph, picture, thumbnails
+from reelq.media.graph import Stream, step
 from reelq.planning.chunks import Chunk
 from reelq.planning.plan import Plan
+from reelq.planning.rung import Rung, Size
 
 THUMBNAILS = "thumbnails.rgb"
-SCALER = "bicubic:param1=1"  # the sharper kernel: a player that scales up again softens it
+# This kernel is sharper than the default one, because a player that scales up again softens it.
+_KERNEL, _SHARPNESS = "bicubic", 1
+SCALER = f"{_KERNEL}:param1={_SHARPNESS}"  # the same as text, for benchmarks to scale alike
 
 
 def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffmpeg.Arguments:
-    """Writes `<rung>.raw` for each rung. With no `location` the picture is black."""
+    """The command writes `<rung>.raw` for each rung, and then the thumbnails, into `folder`.
+
+    With no `location`, the picture is black.
+    """
     if location is None:
-        inputs, graph = picture.blank_input(plan), picture.blank_graph(plan, chunk)
+        source, top = None, picture.blank(plan, chunk)
     else:
-        inputs, graph = picture.source(plan, chunk, location, folder)
-    # A little early, so that rounding cannot push a keyframe to the next frame.
-    keyframes = ",".join(
-        f"{max(0, plan.time_of(n - chunk.start - 0.4)):.6f}" for n in chunk.keyframes
-    )
-    outputs: ffmpeg.Arguments = []
-    for number, rung in enumerate(plan.rungs):
+        source = picture.source(plan, chunk, location)
+        top = picture.prepared(source, plan, chunk, folder)
+    scaled, smallest = _ladder(top, plan.rungs)
+    container = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED, "video_track_timescale": plan.timescale}
+    outputs = []
+    for rung in plan.rungs:
         if rung.copied:
-            options = _copy(plan, chunk)
+            assert source, "a blank chunk has no packets to copy"
+            stream, options = source, _copy_options(plan, chunk)
         else:
-            options = ["-map", f"[rung{number}]", "-fps_mode", "passthrough"]
-            options += [*encoders.video(rung.encoding, chunk.threads), *colour.options(plan)]
-            options += ["-force_key_frames", keyframes]
-        outputs += [*options, *ffmpeg.NO_TAGS, *ffmpeg.FRAGMENTED, "-frag_duration", "4000000"]
-        outputs += ["-video_track_timescale", str(plan.timescale), folder / f"{rung.name}.raw"]
-    graph += (
-        f"[from0];{_ladder(plan)};"
-        f"[smallest]select='not(n)+not(mod(n+{chunk.start},{plan.thumbnail_stride}))',"
-        f"{thumbnails.scaler(plan)}[thumbnails]"
-    )
-    outputs += ["-map", "[thumbnails]", "-fps_mode", "passthrough", "-f", "rawvideo"]
-    return [*inputs, "-filter_complex", graph, *outputs, folder / THUMBNAILS]
+            stream, options = scaled[rung], _encode_options(plan, chunk, rung)
+        outputs.append(stream.output(folder / f"{rung.name}.raw", {**options, **container}))
+    return graph.command(*outputs, _thumbnails(smallest, plan, chunk, folder))
 
 
-def _ladder(plan: Plan) -> str:
-    """Scaling from a rung above is cheaper than from the top, but a small step only blurs."""
-    rungs, chains = plan.rungs, []
-    parents = {
-        n: max((above for above in range(n) if rungs[above].pixels > 2 * rung.pixels), default=0)
-        for n, rung in enumerate(rungs)
-        if n
-    }
-    for n, rung in enumerate(rungs):
-        takers = [f"[from{child}]" for child, parent in parents.items() if parent == n]
-        takers += [f"[rung{n}]"] * (not rung.copied) + ["[smallest]"] * (rung is rungs[-1])
-        scale = f"scale={rung.width}:{rung.height}:flags={SCALER},setsar=1," * bool(n)
-        chains.append(f"[from{n}]{scale}split={len(takers)}{''.join(takers)}")
-    return ";".join(chains)
+def _ladder(top: Stream, rungs: Sequence[Rung]) -> tuple[dict[Rung, Stream], Stream]:
+    """Return the picture for each rung that is encoded, and a spare copy of the smallest."""
+    unscaled, scaled = {rungs[0]: top}, {}
+    for rung in rungs:
+        stream = unscaled[rung]
+        if rung != rungs[0]:
+            stream = stream.through(*_scale(rung))
+        children = [child for child in rungs[1:] if _parent(child, rungs) == rung]
+        # The graph counts the copies that are used, so one that is left over costs nothing.
+        own, spare, *copies = stream.split(2 + len(children))
+        unscaled.update(zip(children, copies, strict=True))
+        if not rung.copied:
+            scaled[rung] = own
+    return scaled, spare
 
 
-def _copy(plan: Plan, chunk: Chunk) -> list[str]:
-    """The chunk's packets with some to spare at each end, since seeks and stops are not exact."""
-    assert plan.picture
-    end = plan.origin + plan.time_of(chunk.end) + 1
+def _parent(rung: Rung, rungs: Sequence[Rung]) -> Rung:
+    """The rung to scale from. A small one is cheaper to read, but a small step only adds blur."""
+    much_larger = [other for other in rungs if other.pixels > 2 * rung.pixels]
+    return much_larger[-1] if much_larger else rungs[0]
+
+
+def _scale(size: Size) -> list[graph.Filter]:
     return [
-        "-map",
-        f"0:{plan.picture.index}",
-        "-c:v",
-        "copy",
-        "-tag:v",
-        "avc1",
-        "-to",
-        f"{end:.3f}",
+        step("scale", w=size.width, h=size.height, flags=_KERNEL, param1=_SHARPNESS),
+        step("setsar", sar=1),  # `scale` would record the rounding of the sides as a pixel shape
     ]
+
+
+def _encode_options(plan: Plan, chunk: Chunk, rung: Rung) -> ffmpeg.Options:
+    # Each time is a little early, so that rounding cannot push a keyframe to the next frame.
+    times = (max(0, plan.time_of(frame - chunk.start - 0.4)) for frame in chunk.keyframes)
+    return {
+        **ffmpeg.EVERY_FRAME,
+        **encoders.video(rung.encoding, chunk.threads),
+        **colour.options(plan),
+        "force_key_frames": ",".join(f"{time:.6f}" for time in times),
+    }
+
+
+def _copy_options(plan: Plan, chunk: Chunk) -> ffmpeg.Options:
+    """Seeks and stops are not exact, so this copies too much, and `segments` drops the excess."""
+    end = plan.origin + plan.time_of(chunk.end) + 1
+    # Apple's players need the tag `avc1`, which the source may not have.
+    return {"c:v": "copy", "tag:v": "avc1", "to": f"{end:.3f}"}
+
+
+def _thumbnails(smallest: Stream, plan: Plan, chunk: Chunk, folder: Path) -> graph.Output:
+    """Keep the frames that `Plan.thumbnail_frames` lists."""
+    wanted = step("select", expr=f"not(n)+not(mod(n+{chunk.start},{plan.thumbnail_stride}))")
+    small = smallest.through(wanted, *thumbnails.scaler(plan))
+    return small.output(folder / THUMBNAILS, {**ffmpeg.EVERY_FRAME, "f": "rawvideo"})

@@ -1,5 +1,9 @@
-"""Turn any colours into those that every player shows alike, and say which they are."""
+"""Convert a source's colours to ones that every player shows alike, and tag the output so."""
 
+from collections.abc import Mapping
+
+from reelq.media.ffmpeg import Options
+from reelq.media.graph import Filter, step
 from reelq.planning.plan import Plan
 from reelq.planning.source import Picture
 
@@ -13,15 +17,17 @@ _MATRICES = {
     "smpte240m": "smpte240m",
     "fcc": "fcc",
 }
+# and the other way round: the tags for the matrices that we convert from or to
 _TAGS = {"bt601": "smpte170m", "bt709": "bt709", "bt2020": "bt2020nc"}
 _WIDE_PRIMARIES = ("bt2020", "smpte431", "smpte432")
-# Diffuse white is 203 nits (BT.2408) and becomes 1; highlights up to 1000 nits roll off above
-# the knee. A fixed peak keeps every chunk on the same curve.
-_TONE_MAP = "tonemap=mobius:param=0.4:peak=4.93:desat=0"
+_DIFFUSE_WHITE_NITS = 203  # as BT.2408 defines it; this becomes 1 in linear light
+# Levels below `param` stay as they are, and highlights above it roll off up to 1000 nits, which is
+# 4.93 times diffuse white. The peak is fixed so that every chunk gets the same curve.
+_TONE_MAP = step("tonemap", tonemap="mobius", param=0.4, peak=4.93, desat=0)
 
 
 def _input_matrix(picture: Picture) -> str:
-    """Untagged pictures follow the convention of their size."""
+    """A picture without a tag is taken to be BT.709 if it is HD, and BT.601 if it is smaller."""
     usual = "bt709" if min(picture.width, picture.height) > 576 else "bt601"
     return _MATRICES.get(picture.matrix, "bt2020" if picture.hdr else usual)
 
@@ -31,7 +37,7 @@ def _needs_new_colours(picture: Picture) -> bool:
 
 
 def output_matrix(plan: Plan) -> str:
-    """Small BT.601 pictures stay so, tagged: converting would only cost time and precision."""
+    """A small BT.601 picture keeps its matrix, as converting would cost time and precision."""
     assert plan.picture
     top = plan.rungs[0]
     keeps = (
@@ -59,39 +65,72 @@ def _is_yuv(picture: Picture) -> bool:
     return picture.pixel_format.startswith(("yuv", "nv", "p0", "uyvy", "yuyv"))
 
 
-def options(plan: Plan) -> list[str]:
-    matrix = _matrix_tag(plan)
-    return f"-color_range tv -colorspace {matrix} -color_primaries bt709 -color_trc bt709".split()
+def options(plan: Plan) -> Options:
+    """The output options that write the colour tags into the stream."""
+    return {
+        "color_range": "tv",
+        "colorspace": _matrix_tag(plan),
+        "color_primaries": "bt709",
+        "color_trc": "bt709",
+    }
 
 
-def tags(plan: Plan) -> str:
-    matrix = _matrix_tag(plan)
-    return f"setparams=prog:range=tv:colorspace={matrix}:color_primaries=bt709:color_trc=bt709"
+def tags(plan: Plan) -> Filter:
+    """Tag the frames as `options` tags the stream, or newer ffmpeg would convert between them."""
+    return step(
+        "setparams",
+        field_mode="prog",
+        range="tv",
+        colorspace=_matrix_tag(plan),
+        color_primaries="bt709",
+        color_trc="bt709",
+    )
 
 
-def conversion(plan: Plan, picture: Picture, fit: str) -> list[str]:
-    """`fit` is a scale filter. It converts where it can, and precedes the costly filters."""
+def conversion(plan: Plan, picture: Picture, fit: Mapping[str, str]) -> list[Filter]:
+    """Scale the picture, and convert it to 8-bit 4:2:0 in the output's colours.
+
+    `fit` is the options of the `scale` filter. That filter also converts the colours where it can.
+    It comes first, so that the costly filters work on fewer pixels.
+    """
     source, target = _input_matrix(picture), output_matrix(plan)
-    is_yuv = _is_yuv(picture)
     levels = "pc" if picture.full_range else "tv"
+    to_output = {"out_color_matrix": target, "out_range": "tv"}
     if picture.alpha:
-        filters = [f"{fit}:in_color_matrix={source}", "format=gbrap", "premultiply=inplace=1"]
-        filters += [f"scale=out_color_matrix={target}:out_range=tv"]
-    elif is_yuv and _needs_new_colours(picture):
-        matrix = _TAGS.get(source, "bt709")
-        transfer = picture.transfer if picture.hdr else "bt709"
         filters = [
-            fit,
-            f"zscale=min={matrix}:rin={levels}:tin={transfer}:pin={picture.primaries or 'bt2020'}"
-            ":t=linear:npl=203:p=bt709:m=gbr:r=pc",
-            "format=gbrpf32le",
-            *[_TONE_MAP] * picture.hdr,
-            "zscale=t=bt709:m=bt709:r=tv:d=ordered",
-            "sidedata=delete",  # encoders would pass the HDR metadata on
+            step("scale", **fit, in_color_matrix=source),
+            # Multiplying red, green and blue by the alpha lays the picture over black.
+            step("format", pix_fmts="gbrap"),
+            step("premultiply", inplace=1),
+            step("scale", **to_output),
         ]
-    elif is_yuv and (source, levels) == (target, "tv"):
-        filters = [fit]
+    elif not _is_yuv(picture):
+        filters = [step("scale", **fit, **to_output)]
+    elif _needs_new_colours(picture):
+        filters = [step("scale", **fit), *_to_bt709(picture, _TAGS.get(source, "bt709"), levels)]
+    elif (source, levels) == (target, "tv"):
+        filters = [step("scale", **fit)]
     else:
-        given = f":in_color_matrix={source}:in_range={levels}" * is_yuv
-        filters = [f"{fit}{given}:out_color_matrix={target}:out_range=tv"]
-    return [*filters, "format=yuv420p"]
+        filters = [step("scale", **fit, in_color_matrix=source, in_range=levels, **to_output)]
+    return [*filters, step("format", pix_fmts="yuv420p")]
+
+
+def _to_bt709(picture: Picture, matrix: str, levels: str) -> list[Filter]:
+    """Convert HDR or wide-gamut colours by way of linear RGB, which is what `tonemap` works on."""
+    given = {
+        "min": matrix,
+        "rin": levels,
+        "tin": picture.transfer if picture.hdr else "bt709",
+        "pin": picture.primaries or "bt2020",
+    }
+    filters = [
+        step("zscale", **given, t="linear", npl=_DIFFUSE_WHITE_NITS, p="bt709", m="gbr", r="pc"),
+        step("format", pix_fmts="gbrpf32le"),
+    ]
+    if picture.hdr:
+        filters.append(_TONE_MAP)
+    return [
+        *filters,
+        step("zscale", t="bt709", m="bt709", r="tv", d="ordered"),  # dithering prevents banding
+        step("sidedata", mode="delete"),  # encoders would otherwise pass the HDR metadata on
+    ]

@@ -29,7 +29,7 @@ def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
         options += [f"-metadata:s:a:{number}", f"language={language}"]
         options += [f"-disposition:a:{number}", "0" if number else "default"]
     muxer = _MUXERS[plan.profile.format].split()
-    ffmpeg.run([*inputs, *options, "-c", "copy", *ffmpeg.NO_TAGS, *muxer, target])
+    ffmpeg.run([*inputs, *options, "-c", "copy", *ffmpeg.flags(ffmpeg.NO_TAGS), *muxer, target])
 
 
 def contents(file: Path) -> tuple[int, int]:

@@ -2,25 +2,20 @@
 
 from pathlib import Path
 
-from reelq.media import colour, ffmpeg, picture
+from reelq.media import colour, ffmpeg, graph, picture
+from reelq.media.graph import step
 from reelq.planning.plan import WholePlan
 
 
 def command(plan: WholePlan, location: str, folder: Path, target: Path) -> ffmpeg.Arguments:
-    inputs, graph = picture.source(plan, plan.chunks[0], location, folder)
-    graph += (
-        f",scale=in_color_matrix={colour.output_matrix(plan)},format=rgb32,split[a][b];"
-        "[a]palettegen=stats_mode=diff[palette];"
-        "[b][palette]paletteuse=dither=bayer:bayer_scale=4:diff_mode=rectangle"
-    )
-    return [
-        *inputs,
-        "-filter_complex",
-        graph,
-        "-an",
-        "-fps_mode",
-        "passthrough",
-        "-f",
-        "gif",
-        target,
-    ]
+    [chunk] = plan.chunks
+    frames = picture.prepared(picture.source(plan, chunk, location), plan, chunk, folder)
+    to_study, to_paint = frames.through(
+        step("scale", in_color_matrix=colour.output_matrix(plan)), step("format", pix_fmts="rgb32")
+    ).split(2)
+    # The palette favours the colours of whatever moves, as that is where a viewer looks.
+    palette = to_study.through(step("palettegen", stats_mode="diff"))
+    # A fixed dither pattern, redrawn only where the picture changed, keeps the file small.
+    paint = step("paletteuse", dither="bayer", bayer_scale=4, diff_mode="rectangle")
+    painted = to_paint.joined(palette, by=paint)
+    return graph.command(painted.output(target, {**ffmpeg.EVERY_FRAME, "f": "gif"}))

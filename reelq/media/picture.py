@@ -2,93 +2,127 @@
 
 from pathlib import Path
 
-from reelq.media import colour, ffmpeg, watermark
+from reelq.media import colour, ffmpeg, graph, watermark
+from reelq.media.graph import Filter, Stream, step
 from reelq.planning.chunks import Chunk
 from reelq.planning.plan import ROUNDING_BIAS, Plan
+from reelq.planning.profile import Watermark
 from reelq.planning.source import Picture
 
-_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # the built-in ones drop alpha
-_CORNERS = {
-    "top-left": "{m}:{m}",
-    "top-right": "W-w-{m}:{m}",
-    "bottom-left": "{m}:H-h-{m}",
-    "bottom-right": "W-w-{m}:H-h-{m}",
-    "center": "(W-w)/2:(H-h)/2",
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # ffmpeg's own decoders drop the alpha
+_MARGIN = 0.03  # around a watermark, as a share of the picture's short side
+# The watermark's x and y. W and H are the picture's size, and w and h the watermark's.
+_POSITIONS = {
+    "top-left": ("{margin}", "{margin}"),
+    "top-right": ("W-w-{margin}", "{margin}"),
+    "bottom-left": ("{margin}", "H-h-{margin}"),
+    "bottom-right": ("W-w-{margin}", "H-h-{margin}"),
+    "center": ("(W-w)/2", "(H-h)/2"),
 }
 
 
-def source(plan: Plan, chunk: Chunk, location: str, folder: Path) -> tuple[ffmpeg.Arguments, str]:
-    """The inputs, and a filter chain with an open end."""
+def source(plan: Plan, chunk: Chunk, location: str) -> Stream:
+    """The source's picture track, from the keyframe that the chunk decodes from."""
     picture = plan.picture
     assert picture
-    inputs = _seek(plan, chunk, location)
-    filters = [*_deinterlace(picture), *_frames(plan, chunk), *_fit_and_colour(plan, picture)]
-    chain = f"[0:{picture.index}]{','.join(filters)}"
-    if mark := plan.profile.watermark:
-        top, image = plan.rungs[0], folder / "watermark.png"
-        watermark.render(mark, top).save(image)
-        place = _CORNERS[mark.position].format(m=round(min(top.width, top.height) * 0.03))
-        inputs += ["-f", "png_pipe", "-i", image]
-        chain = (
-            f"[1:v]scale=out_color_matrix={colour.output_matrix(plan)},format=yuva420p[mark];"
-            f"{chain}[plain];[plain][mark]overlay={place},{colour.tags(plan)}"
-        )
-    return inputs, chain
-
-
-def _seek(plan: Plan, chunk: Chunk, location: str) -> ffmpeg.Arguments:
-    assert plan.picture
-    # A filter graph rebuilt for a new frame size would forget its place in the chunk.
-    options = ["-threads", str(chunk.threads), "-copyts", "-reinit_filter", "0"]
-    if plan.container == "mov" and plan.picture.codec in ("h264", "hevc"):
-        options += ["-nofind_stream_info"]  # it would decode frames to learn what the index says
-    if plan.rungs[0].copied:  # frames are only scaled down, and no other frame builds on these
+    options = ["-threads", str(chunk.threads)]
+    # Keep the source's own timestamps, which are what the plan refers to.
+    options += ["-copyts"]
+    # A filter graph that was rebuilt for a new frame size would forget its place in the chunk.
+    options += ["-reinit_filter", "0"]
+    if plan.container == "mov" and picture.codec in ("h264", "hevc"):
+        # ffmpeg would otherwise decode some frames just to learn what the index already says.
+        options += ["-nofind_stream_info"]
+    if plan.rungs[0].copied:
+        # The decoded frames are only scaled down, so deblocking can be skipped on those that no
+        # other frame is predicted from.
         options += ["-skip_loop_filter", "noref"]
     if chunk.seek is not None:
+        # Our filters drop the frames before the chunk, so ffmpeg must not. The time is on the
+        # source's clock, and is a little late so that rounding cannot pick the keyframe before.
         options += ["-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{chunk.seek + 1e-4:.6f}"]
-    if plan.picture.alpha and plan.picture.codec in _ALPHA_DECODERS:
-        options += [f"-c:{plan.picture.index}", _ALPHA_DECODERS[plan.picture.codec]]
-    return [*options, *ffmpeg.untrusted(location)]
+    if picture.alpha and picture.codec in _ALPHA_DECODERS:
+        options += [f"-c:{picture.index}", _ALPHA_DECODERS[picture.codec]]
+    return graph.track([*options, *ffmpeg.untrusted(location)], picture.index)
 
 
-def blank_input(plan: Plan) -> ffmpeg.Arguments:
+def prepared(decoded: Stream, plan: Plan, chunk: Chunk, folder: Path) -> Stream:
+    """The chunk's frames, ready to encode. A watermark's image is saved in `folder`."""
+    assert plan.picture
+    frames = decoded.through(
+        *_deinterlace(plan.picture), *_frames(plan, chunk), *_fit_and_colour(plan, plan.picture)
+    )
+    if plan.profile.watermark:
+        return _watermarked(frames, plan, plan.profile.watermark, folder / "watermark.png")
+    return frames
+
+
+def blank(plan: Plan, chunk: Chunk) -> Stream:
+    """Black frames, for a chunk in which nothing of the source can be decoded."""
     top = plan.rungs[0]
-    return ["-f", "lavfi", "-i", f"color=black:s={top.width}x{top.height}:r={plan.rate}"]
+    black = f"color=black:s={top.width}x{top.height}:r={plan.rate}"
+    return graph.track(["-f", "lavfi", "-i", black], "v").through(
+        step("trim", end_frame=chunk.frames), step("format", pix_fmts="yuv420p"), colour.tags(plan)
+    )
 
 
-def blank_graph(plan: Plan, chunk: Chunk) -> str:
-    return f"[0:v]trim=end_frame={chunk.frames},format=yuv420p,{colour.tags(plan)}"
+def _watermarked(frames: Stream, plan: Plan, mark: Watermark, image: Path) -> Stream:
+    top = plan.rungs[0]
+    watermark.render(mark, top).save(image)
+    # Unlike the default demuxer for images, `png_pipe` reads no `%` in the path as a pattern.
+    logo = graph.track(["-f", "png_pipe", "-i", image], "v").through(
+        step("scale", out_color_matrix=colour.output_matrix(plan)),
+        step("format", pix_fmts="yuva420p"),
+    )
+    margin = round(min(top.width, top.height) * _MARGIN)
+    x, y = (place.format(margin=margin) for place in _POSITIONS[mark.position])
+    return frames.joined(logo, by=step("overlay", x=x, y=y)).through(colour.tags(plan))
 
 
-def _deinterlace(picture: Picture) -> list[str]:
-    """Many files flagged as interlaced hold progressive pictures, so each frame is judged."""
+def _deinterlace(picture: Picture) -> list[Filter]:
+    """Many files flagged as interlaced hold progressive pictures, so `idet` judges each frame."""
     if not picture.interlaced:
         return []
-    return [f"scale={picture.width}:{picture.height}", "idet", "yadif=deint=interlaced"]
-
-
-def _frames(plan: Plan, chunk: Chunk) -> list[str]:
-    """Exactly the chunk's frames, numbered from 0, holding a picture wherever there is none."""
-    start = plan.origin + plan.time_of(chunk.start) - ROUNDING_BIAS / plan.rate
-    step = plan.picture and plan.picture.untimed_step
-    clock = f"N*{step * 1e6:.3f}" if step else "PTS"
     return [
-        "settb=AVTB",
-        f"setpts={clock}-({round(start * 1e6)})",
-        f"fps={plan.rate}:start_time={-plan.time_of(chunk.lead):.6f}:eof_action=pass",
-        "tpad=stop=-1:stop_mode=clone",
-        f"trim=start_pts=0:end_pts={chunk.frames}",
+        step("scale", w=picture.width, h=picture.height),  # the next two need a constant size
+        step("idet"),
+        step("yadif", deint="interlaced"),
     ]
 
 
-def _fit_and_colour(plan: Plan, picture: Picture) -> list[str]:
+def _frames(plan: Plan, chunk: Chunk) -> list[Filter]:
+    """Give exactly the chunk's frames, numbered from 0. Where the source has none, one is held."""
+    start = plan.origin + plan.time_of(chunk.start) - ROUNDING_BIAS / plan.rate
+    untimed_step = plan.picture and plan.picture.untimed_step
+    clock = f"N*{untimed_step * 1e6:.3f}" if untimed_step else "PTS"
+    lead_in = f"{-plan.time_of(chunk.lead):.6f}"
+    return [
+        # Count in microseconds from the chunk's start, as the source's own ticks may be too coarse.
+        step("settb", expr="AVTB"),
+        step("setpts", expr=f"{clock}-({round(start * 1e6)})"),
+        # Repeat or drop frames to fit the plan's rate. `eof_action` keeps the source's last frame.
+        step("fps", fps=plan.rate, start_time=lead_in, eof_action="pass"),
+        # If the source ends early, its last frame repeats until `trim` has enough.
+        step("tpad", stop=-1, stop_mode="clone"),
+        step("trim", start_pts=0, end_pts=chunk.frames),
+    ]
+
+
+def _fit_and_colour(plan: Plan, picture: Picture) -> list[Filter]:
+    """A frame of another shape, as when a phone is turned midway, is fitted inside and padded."""
     top, (across, down) = plan.rungs[0], picture.display_size
     shape = across / down
-    # A frame of another shape, as when a phone is turned, is fitted inside and padded.
-    fit = (
-        f"scale=w='if(lt(dar,{shape * 0.98:.6f}),max(2,2*trunc({top.width}*dar/{shape:.6f}/2)),"
-        f"{top.width})':h='if(gt(dar,{shape * 1.02:.6f}),"
-        f"max(2,2*trunc({top.height}*{shape:.6f}/dar/2)),{top.height})':eval=frame"
-    )
-    pad = f"pad={top.width}:{top.height}:-1:-1:eval=frame"
-    return [*colour.conversion(plan, picture, fit), pad, "setsar=1", colour.tags(plan)]
+    # `dar` is the shape of the frame at hand. Within 2% of the usual one, it fills the rung.
+    narrowed = f"max(2,2*trunc({top.width}*dar/{shape:.6f}/2))"
+    flattened = f"max(2,2*trunc({top.height}*{shape:.6f}/dar/2))"
+    fit = {
+        "w": f"if(lt(dar,{shape * 0.98:.6f}),{narrowed},{top.width})",
+        "h": f"if(gt(dar,{shape * 1.02:.6f}),{flattened},{top.height})",
+        "eval": "frame",  # work the size out for every frame, not only the first
+    }
+    return [
+        *colour.conversion(plan, picture, fit),
+        step("pad", w=top.width, h=top.height, x=-1, y=-1, eval="frame"),  # -1 means centred
+        step("setsar", sar=1),
+        colour.tags(plan),
+    ]

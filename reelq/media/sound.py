@@ -1,17 +1,22 @@
-"""Encode a sound track from its start: pieces encoded apart would leave a gap at every seam."""
+"""Encode a sound track. It is always done from the start, as separate encodes join with a gap."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from reelq.media import encoders, ffmpeg
+from reelq.media import encoders, ffmpeg, graph
+from reelq.media.graph import Filter, Stream, step
 from reelq.planning.plan import Plan, SoundPlan
 from reelq.planning.profile import AUDIO_CODECS
 
-_PRIMING = {"aac": 1024, "opus": 312, "mp3": 1105}  # samples that an encoder puts first
-_PEAK = 0.84  # -1.5 dB, which leaves the encoder room under R128's -1 dBTP
+_PRIMING = {"aac": 1024, "opus": 312, "mp3": 1105}  # the samples that each encoder puts first
+_PEAK = 0.84  # -1.5 dB, which leaves the encoder room under R128's limit of -1 dBTP
+_SILENT_LUFS = -70  # what the meter reports when it hears nothing
+_CONTAINER = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED}
 
 
 def first_packet_time(plan: Plan, sound: SoundPlan) -> float:
+    """When the first packet plays, in seconds from the video's start. It is usually negative."""
     if sound.copied:
         assert sound.source.gapless_from is not None
         return sound.source.gapless_from - plan.origin
@@ -29,49 +34,83 @@ def encode(
 ) -> str:
     """Write fragmented MP4, and return ffmpeg's log.
 
-    Where the channels or the rate change midway, as in broadcasts, ffmpeg rebuilds its filters
-    and they lose their place. `even_out` first makes the format constant.
+    Where the channels or the sample rate change midway, as in broadcasts, ffmpeg rebuilds its
+    filters and they lose their place. `even_out` adds a first pass that makes the format constant.
     """
-    output: ffmpeg.Arguments = [
-        *ffmpeg.NO_TAGS,
-        *ffmpeg.FRAGMENTED,
-        "-frag_duration",
-        "4000000",
-        target,
-    ]
-    source = ["-copyts", *inputs, "-map", f"0:{sound.source.index}"]
+    source, log = track(inputs, sound.source.index), ""
     if sound.copied:
-        stop = ["-to", f"{plan.origin + sound.seconds:.6f}"] * bool(sound.end_segment)
-        return ffmpeg.run([*source, "-c:a", "copy", *stop, *output])
-    filters = _on_timeline(plan, sound)
-    encoder = encoders.audio(plan.profile, sound.channels)
-    log = ""
+        return ffmpeg.run(copy_command(plan, sound, source, target))
     if even_out:
         even = target.with_suffix(".mka")
-        layout = ["-ac", str(sound.channels), "-ar", str(sound.sample_rate)]
-        log = ffmpeg.run([*source, *layout, "-c:a", "flac", "-avoid_negative_ts", "disabled", even])
-        source = ["-copyts", "-i", even]
+        log = ffmpeg.run(even_out_command(sound, source, even))
+        source = track(["-i", even], 0)
+    gain: list[Filter] = []
     if plan.profile.loudness is not None:
-        filters += _gain(source, filters, plan.profile.loudness)
-    return log + ffmpeg.run([*source, "-af", filters, *encoder, *output], progress)
+        report = ffmpeg.run(meter_command(plan, sound, source), level="info")
+        gain = gain_filters(report, plan.profile.loudness)
+    return log + ffmpeg.run(encode_command(plan, sound, source, gain, target), progress)
 
 
-def _on_timeline(plan: Plan, sound: SoundPlan) -> str:
-    """From the origin to the end exactly, with silence wherever the source has none."""
-    layout = "stereo" if sound.channels == 2 else "mono"
-    return (
-        f"asetpts=PTS-({plan.origin:.6f})/TB,atrim=start=0,"
-        f"aresample={sound.sample_rate}:async=1:min_hard_comp=0.04:first_pts=0"
-        f":rematrix_maxval=1,aformat=channel_layouts={layout},apad,atrim=end={sound.seconds:.6f}"
-    )
+def track(inputs: ffmpeg.Arguments, index: int) -> Stream:
+    """`-copyts` keeps the source's own timestamps, which are what the plan refers to."""
+    return graph.track(["-copyts", *inputs], index)
 
 
-def _gain(source: ffmpeg.Arguments, filters: str, target: float) -> str:
-    """One gain for the whole track, so its dynamics stay; a limiter catches the peaks."""
-    meter = ["-af", f"{filters},ebur128=framelog=verbose", "-f", "null", "-"]
-    measured = float(
-        re.findall(r"I:\s+(\S+) LUFS", ffmpeg.run([*source, *meter], level="info"))[-1]
-    )
-    if measured <= -70:  # silence
-        return ""
-    return f",volume={target - measured:.2f}dB,alimiter=limit={_PEAK}:level=0:latency=1"
+def copy_command(plan: Plan, sound: SoundPlan, source: Stream, target: Path) -> ffmpeg.Arguments:
+    options = {"c:a": "copy", **_CONTAINER}
+    if sound.end_segment:
+        options["to"] = f"{plan.origin + sound.seconds:.6f}"
+    return graph.command(source.output(target, options))
+
+
+def even_out_command(sound: SoundPlan, source: Stream, target: Path) -> ffmpeg.Arguments:
+    options: ffmpeg.Options = {
+        "ac": sound.channels,
+        "ar": sound.sample_rate,
+        "c:a": "flac",
+        "avoid_negative_ts": "disabled",  # or the muxer would shift a track that starts before 0
+    }
+    return graph.command(source.output(target, options))
+
+
+def meter_command(plan: Plan, sound: SoundPlan, source: Stream) -> ffmpeg.Arguments:
+    # `framelog` moves the line for every frame to a level that is not logged, leaving the summary.
+    metered = source.through(*_on_timeline(plan, sound), step("ebur128", framelog="verbose"))
+    return graph.command(metered.output("-", {"f": "null"}))
+
+
+def gain_filters(meter_log: str, target_lufs: float) -> list[Filter]:
+    """One gain serves the whole track, so that its dynamics stay. A limiter catches the peaks."""
+    measured = float(re.findall(r"I:\s+(\S+) LUFS", meter_log)[-1])
+    if measured <= _SILENT_LUFS:
+        return []
+    return [
+        step("volume", volume=f"{target_lufs - measured:.2f}dB"),
+        # By default the limiter would raise the level again, and delay the sound by its look-ahead.
+        step("alimiter", limit=_PEAK, level=0, latency=1),
+    ]
+
+
+def encode_command(
+    plan: Plan, sound: SoundPlan, source: Stream, gain: Sequence[Filter], target: Path
+) -> ffmpeg.Arguments:
+    options = {**encoders.audio(plan.profile, sound.channels), **_CONTAINER}
+    return graph.command(source.through(*_on_timeline(plan, sound), *gain).output(target, options))
+
+
+def _on_timeline(plan: Plan, sound: SoundPlan) -> list[Filter]:
+    """Give sound from the plan's origin to its end exactly, with silence where there is none."""
+    follow_timestamps = {
+        "async": 1,  # add silence or drop samples wherever the timestamps jump,
+        "min_hard_comp": 0.04,  # if they jump by more than this many seconds,
+        "first_pts": 0,  # and also before the first sample
+    }
+    return [
+        step("asetpts", expr=f"PTS-({plan.origin:.6f})/TB"),
+        step("atrim", start=0),
+        # `rematrix_maxval` scales a mix down from surround sound so that it cannot clip.
+        step("aresample", sample_rate=sound.sample_rate, rematrix_maxval=1, **follow_timestamps),
+        step("aformat", channel_layouts="stereo" if sound.channels == 2 else "mono"),
+        step("apad"),
+        step("atrim", end=f"{sound.seconds:.6f}"),
+    ]

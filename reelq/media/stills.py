@@ -1,48 +1,51 @@
-"""Decode single frames: for checks, the poster and stills."""
+"""Decode single frames, for the checks, the poster and stills."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from PIL import Image
 
-from reelq.media import colour, ffmpeg, thumbnails
+from reelq.media import colour, ffmpeg, graph, thumbnails
+from reelq.media.graph import Stream, step
 from reelq.planning.plan import Plan
-
-# Our own files need no decoding to be understood.
-_OWN_FILE = ["-f", "mp4", "-probesize", "32", "-analyzeduration", "1", "-threads", "1", "-i"]
 
 
 def keyframes(plan: Plan, tracks: Sequence[Path]) -> list[bytes]:
-    """Decode each file's frames at thumbnail size, in one process."""
-    inputs: ffmpeg.Arguments = []
-    outputs: ffmpeg.Arguments = []
-    for number, track in enumerate(tracks):
-        inputs += [*_OWN_FILE, track]
-        outputs += [
-            "-map",
-            f"{number}:0",
-            "-vf",
-            thumbnails.scaler(plan),
-            "-fps_mode",
-            "passthrough",
-        ]
-        outputs += ["-f", "rawvideo", track.with_suffix(".rgb")]
-    ffmpeg.run([*inputs, *outputs])
+    """Decode each file's frames at thumbnail size, all in one process."""
+    options = {**ffmpeg.EVERY_FRAME, "f": "rawvideo"}
+    outputs = [
+        _own(track).through(*thumbnails.scaler(plan)).output(track.with_suffix(".rgb"), options)
+        for track in tracks
+    ]
+    ffmpeg.run(graph.command(*outputs))
     return [track.with_suffix(".rgb").read_bytes() for track in tracks]
 
 
 def frame(plan: Plan, track: Path, number: int) -> Image.Image:
+    """Decode one frame of an excerpt of the top rung."""
     top, raw = plan.rungs[0], track.with_suffix(".rgb")
-    rgb = f"scale=in_color_matrix={colour.output_matrix(plan)},format=rgb24"
-    filters = f"trim=start_frame={number},{rgb}"
-    ffmpeg.run([*_OWN_FILE, track, "-vf", filters, "-frames:v", "1", "-f", "rawvideo", raw])
+    rgb = _own(track).through(
+        step("trim", start_frame=number),
+        step("scale", in_color_matrix=colour.output_matrix(plan)),
+        step("format", pix_fmts="rgb24"),
+    )
+    ffmpeg.run(graph.command(rgb.output(raw, {"frames:v": 1, "f": "rawvideo"})))
     return Image.frombytes("RGB", (top.width, top.height), raw.read_bytes())
 
 
 def snapshot(location: str | Path, seconds: float, folder: Path, track: str = "v:0") -> Image.Image:
-    """One picture from a file that is not ours."""
-    target, seek = folder / "snapshot.png", ["-ss", f"{seconds:.3f}"] * bool(seconds)
-    picked = ["-map", f"0:{track}", "-vf", "scale='min(iw,1920)':-1", "-frames:v", "1"]
-    ffmpeg.run([*seek, *ffmpeg.untrusted(location), *picked, *ffmpeg.NO_TAGS, target])
+    """Decode one picture, at most 1920 wide, from a file that we did not make."""
+    target, inputs = folder / "snapshot.png", ffmpeg.untrusted(location)
+    if seconds:
+        inputs = ["-ss", f"{seconds:.3f}", *inputs]
+    fitted = graph.track(inputs, track).through(step("scale", w="min(iw,1920)", h=-1))
+    ffmpeg.run(graph.command(fitted.output(target, {"frames:v": 1, **ffmpeg.NO_TAGS})))
     with Image.open(target) as image:
-        return Image.frombytes("RGB", image.size, image.convert("RGB").tobytes())  # without tags
+        # A new image from the bare pixels carries none of the file's tags.
+        return Image.frombytes("RGB", image.size, image.convert("RGB").tobytes())
+
+
+def _own(track: Path) -> Stream:
+    """The header of a file that we made says all there is to know, so ffmpeg need not probe it."""
+    no_probing = ["-f", "mp4", "-probesize", "32", "-analyzeduration", "1"]
+    return graph.track([*no_probing, "-threads", "1", "-i", track], 0)

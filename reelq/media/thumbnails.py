@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from PIL import Image, ImageChops, ImageStat
 
 from reelq.media import colour
+from reelq.media.graph import Filter, step
 from reelq.packaging.captions import Cue
 from reelq.planning.plan import Plan, WholePlan
 
@@ -12,15 +13,19 @@ COLUMNS = 10
 SHEET_TILES = 100
 
 
-def scaler(plan: Plan) -> str:
+def scaler(plan: Plan) -> list[Filter]:
     size, matrix = plan.thumbnail, colour.output_matrix(plan)
-    return f"scale={size.width}:{size.height}:flags=area:in_color_matrix={matrix},format=rgb24"
+    return [
+        step("scale", w=size.width, h=size.height, flags="area", in_color_matrix=matrix),
+        step("format", pix_fmts="rgb24"),
+    ]
 
 
 def split(plan: Plan, data: bytes) -> list[Image.Image]:
-    size, step = (plan.thumbnail.width, plan.thumbnail.height), plan.thumbnail.pixels * 3
-    starts = range(0, len(data) - step + 1, step)
-    return [Image.frombytes("RGB", size, data[at : at + step]) for at in starts]
+    """Cut raw RGB, as ffmpeg writes it after `scaler`, into images."""
+    size, length = (plan.thumbnail.width, plan.thumbnail.height), plan.thumbnail.pixels * 3
+    starts = range(0, len(data) - length + 1, length)
+    return [Image.frombytes("RGB", size, data[at : at + length]) for at in starts]
 
 
 def difference(a: Image.Image, b: Image.Image) -> float:
@@ -31,14 +36,14 @@ def difference(a: Image.Image, b: Image.Image) -> float:
 def poster_frame(plan: WholePlan, frames: Mapping[int, Image.Image]) -> int:
     """A lit, varied frame about a quarter of the way in. Keyframes are sharper, and cheap."""
     cuts = {cut for chunk in plan.chunks for cut in chunk.cuts}
-    step = max(1, len(frames) // 60)
+    stride = max(1, len(frames) // 60)  # about 60 candidates are enough
 
     def appeal(number: int) -> float:
         levels = ImageStat.Stat(frames[number].convert("L"))
         lit = min(levels.mean[0] / 60, 1) * min(0.1 + levels.stddev[0] / 35, 1)
         return lit * (1 - 0.2 * abs(number / plan.frames - 0.25)) * (1.25 if number in cuts else 1)
 
-    return max(list(frames)[::step], key=appeal)
+    return max(list(frames)[::stride], key=appeal)
 
 
 def storyboard(

@@ -29,13 +29,12 @@ def tuned(
 
 
 def _encoding(profile: Profile, rate: Fraction, rung: UntunedRung, top: UntunedRung) -> Encoding:
-    if profile.format == "gif":
-        return Encoding(codec="gif")
-    if rung.copied:
-        return Encoding(codec=profile.video_codec)
+    codec = profile.picture_codec
+    if rung.copied or codec == "gif":
+        return Encoding(codec=codec)
     cap = _peak_kbps(profile, rate, rung, top)
     extra_quality, is_thorough = profile.quality - _USUAL_QUALITY, profile.effort == "thorough"
-    match profile.video_codec:
+    match codec:
         case "h264":
             tuning = x264.tuning(rung, top, is_thorough=is_thorough)
             return Encoding(

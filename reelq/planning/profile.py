@@ -8,6 +8,7 @@ from reelq.base.record import Record
 
 Format = Literal["mp4", "webm", "flv", "m4a", "mp3", "gif"]
 VideoCodec = Literal["h264", "vp9", "av1"]
+RungCodec = VideoCodec | Literal["gif"]
 AudioCodec = Literal["aac", "opus", "mp3"]
 
 # The first video codec is the format's default.
@@ -85,6 +86,11 @@ class Profile(Options):
     @property
     def video_codec(self) -> VideoCodec:
         return self.codec or VIDEO_CODECS.get(self.format, ("h264",))[0]
+
+    @property
+    def picture_codec(self) -> RungCodec:
+        """The codec of this profile's rungs. Unlike `video_codec`, it is right for a GIF too."""
+        return "gif" if self.format == "gif" else self.video_codec
 
     @property
     def wants_picture(self) -> bool:

@@ -1,11 +1,7 @@
 """A rung is one size of the picture, with the codec and encoder settings that make it."""
 
-from typing import Literal
-
 from reelq.base.record import Record
-from reelq.planning.profile import VideoCodec
-
-RungCodec = VideoCodec | Literal["gif"]
+from reelq.planning.profile import RungCodec
 
 
 class Size(Record):

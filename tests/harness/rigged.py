@@ -9,7 +9,7 @@ case "$last" in */out/video.mp4) . {folder}/assembly ;; esac
 case "$last" in *thumbnails.rgb) ;; *) exec ffmpeg "$@" ;; esac
 out=$(dirname "$last")
 echo "$*" | grep -o 'PTS-([-0-9]*)' >> {folder}/starts
-first_frame=$(echo "$*" | sed 's/.*mod(n+\\([0-9]*\\),.*/\\1/')
+first_frame=$(echo "$*" | sed 's/.*mod(n+\\([0-9]*\\).*/\\1/')
 . {folder}/hook
 exec ffmpeg $before "$@"
 """

@@ -1,0 +1,74 @@
+"""Describe a filter graph, and compile it into ffmpeg's arguments.
+
+This is the only module that imports ffmpeg-python, which labels the links and escapes the values.
+That library has no timeouts or types, so it only compiles, and `process` does the running.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ffmpeg as ffmpeg_python
+
+from reelq.media.ffmpeg import Arguments, Options
+
+Value = str | float | Fraction
+
+
+class Filter(NamedTuple):
+    name: str
+    options: dict[str, Value]
+
+
+def step(name: str, /, **options: Value) -> Filter:
+    """One filter. Its options must be named, as ffmpeg-python escapes positional ones twice."""
+    return Filter(name, options)
+
+
+@dataclass(frozen=True)
+class Output:
+    _node: Any
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A picture or a sound at one point of the graph. One that was filtered can be used once."""
+
+    _node: Any
+
+    def through(self, *filters: Filter) -> "Stream":
+        node = self._node
+        for name, options in filters:
+            node = node.filter(name, **options)
+        return Stream(node)
+
+    def joined(self, second: "Stream", by: Filter) -> "Stream":
+        """Apply a filter that has two inputs, of which this stream is the first."""
+        return Stream(ffmpeg_python.filter([self._node, second._node], by.name, **by.options))
+
+    def split(self, count: int) -> list["Stream"]:
+        copies = self._node.filter_multi_output("split")
+        return [Stream(copies[number]) for number in range(count)]
+
+    def output(self, target: str | Path, options: Options) -> Output:
+        return Output(self._node.output(str(target), **options))
+
+
+def track(inputs: Arguments, which: int | str) -> Stream:
+    """One track of an input. `inputs` is its options, then `-i` and its location."""
+    # ffmpeg-python would sort an input's options and could not repeat one. So they travel whole in
+    # place of the file's name, which it never looks at, and `command` unpacks them.
+    return Stream(ffmpeg_python.input(tuple(inputs))[str(which)])
+
+
+def command(*outputs: Output) -> Arguments:
+    """The arguments for `ffmpeg.run` that make these outputs, in this order."""
+    _program, *compiled = ffmpeg_python.merge_outputs(*(out._node for out in outputs)).compile()
+    arguments: Arguments = []
+    for argument in compiled:
+        if isinstance(argument, tuple):
+            arguments[-1:] = argument  # it has an `-i` of its own
+        else:
+            arguments.append(argument)
+    return arguments
