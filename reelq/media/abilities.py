@@ -10,7 +10,7 @@ from reelq.planning.profile import Profile
 from reelq.settings import settings
 
 OLDEST_VERSION = (5, 1)
-FILTERS = {
+FILTERS = {  # the filters that some builds lack, and what needs each
     "zscale": "HDR and wide-gamut sources",
     "tonemap": "HDR sources",
     "yadif": "interlaced sources",
@@ -27,7 +27,7 @@ def _listing(option: str) -> str:
 
 
 def preload(option: str) -> None:
-    """Ask ffmpeg now, not while a user waits. If it is missing, whatever needs it will say so."""
+    """Fill the cache before a user waits on it. A missing ffmpeg is reported when it is needed."""
     with suppress(Fault):
         _listing(option)
 
@@ -37,7 +37,7 @@ def version() -> str:
 
 
 def is_too_old() -> bool:
-    """Builds from a development branch have no number, and pass."""
+    """A build from a development branch has no version number, and counts as new enough."""
     numbers = re.match(r"n?(\d+)\.(\d+)", version())
     return bool(numbers and tuple(map(int, numbers.groups())) < OLDEST_VERSION)
 
@@ -55,7 +55,7 @@ def missing_filters() -> list[str]:
 
 
 def require(profile: Profile) -> None:
-    """Refuse, at submission, a profile that could only fail."""
+    """Refuse a profile that this server could never make, so the user hears at submission."""
     if name := " and ".join(missing_encoders(profile)):
         message = f"The profile {profile.name!r} needs the encoder {name}, which this ffmpeg lacks."
         raise BadInput("encoder_missing", message)

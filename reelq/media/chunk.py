@@ -46,7 +46,7 @@ def _ladder(top: Stream, rungs: Sequence[Rung]) -> tuple[dict[Rung, Stream], Str
         if rung != rungs[0]:
             stream = stream.through(*_scale(rung))
         children = [child for child in rungs[1:] if _parent(child, rungs) == rung]
-        # The graph counts the copies that are used, so one that is left over costs nothing.
+        # A copy that is never used is left out of the command. Only the last `spare` is used.
         own, spare, *copies = stream.split(2 + len(children))
         unscaled.update(zip(children, copies, strict=True))
         if not rung.copied:

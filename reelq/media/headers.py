@@ -1,4 +1,4 @@
-"""What a file says of itself."""
+"""Read what a file's headers say about it, without reading its packets."""
 
 import json
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Headers:
     streams: list[Json]
 
     def of_type(self, kind: str) -> list[Json]:
-        """The default track first."""
+        """The tracks of one kind, with the default track first."""
         found = [stream for stream in self.streams if stream.get("codec_type") == kind]
         return sorted(found, key=lambda stream: not stream["disposition"]["default"])
 
@@ -33,7 +33,7 @@ def describe(location: str | Path, *options: str) -> Json:
 
 
 def read(location: str) -> Headers:
-    """A quick look, which refuses what is no video or is past a limit."""
+    """This is quick, and refuses a file that is not media or is plainly past a limit."""
     try:
         facts = describe(location)
     except process.ProgramFailed as failure:

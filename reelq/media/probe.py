@@ -22,13 +22,14 @@ _ALPHA = re.compile(r"^(yuva|gbrap|ya\d|rgba|bgra|argb|abgr|pal8)")
 
 
 def examine(location: str) -> SourceFacts:
-    """Both passes at once: each spends much of its time just starting."""
+    """Read the headers and scan the packets side by side, as ffprobe is slow to start."""
     with ThreadPool(1) as pool:
         scanning = pool.apply_async(scan, [location])
         return interpret(headers.read(location), *scanning.get())
 
 
 def interpret(found: Headers, packets: dict[int, Packets], damaged: bool) -> SourceFacts:
+    """Choose the tracks to use, and describe them from the headers and the scan together."""
     warnings: list[str] = []
     picture = frames = None
     pictures = found.of_type("video")
@@ -66,7 +67,7 @@ def interpret(found: Headers, packets: dict[int, Packets], damaged: bool) -> Sou
 
 
 def _lacks_frames(source: SourceFacts, found: Headers) -> bool:
-    """An AVI that is cut off draws no complaint, but its header counts the frames."""
+    """ffprobe logs no error for an AVI that is cut off, so compare with the header's count."""
     if not (source.picture and found.container == "avi"):
         return False
     stream = found.streams[source.picture.index]
@@ -74,6 +75,7 @@ def _lacks_frames(source: SourceFacts, found: Headers) -> bool:
 
 
 def as_damaged(source: SourceFacts, found: Headers) -> SourceFacts:
+    """Mark the source as damaged, with a warning that says how much of it could be read."""
     length = f"{source.seconds:.1f} s"
     warning = f"The file is damaged or cut off; the {length} that could be read were converted."
     if found.seconds and found.seconds > source.seconds + 0.2:
@@ -90,6 +92,7 @@ def _picture(stream: Json, warnings: list[str]) -> Picture:
     for side in stream.get("side_data_list", []):
         if "displaymatrix" in side:
             matrix = [int(n) for n in re.findall(r" (-?\d+)", side["displaymatrix"])]
+            # A matrix that neither rotates nor mirrors has a positive diagonal, and zeros by it.
             turned = bool(matrix[0] <= 0 or matrix[4] <= 0 or matrix[1] or matrix[3])
             if round(float(side.get("rotation", 0))) % 180 == 90:
                 width, height, aspect = height, width, 1 / aspect
@@ -101,6 +104,7 @@ def _picture(stream: Json, warnings: list[str]) -> Picture:
     def tag(name: str) -> str:
         return "" if stream.get(name) in (None, "unknown", "reserved") else str(stream[name])
 
+    # WebM keeps its alpha apart from the picture, so only a tag shows that it is there.
     flagged_alpha = {k.lower(): v for k, v in stream.get("tags", {}).items()}.get("alpha_mode")
     return Picture(
         index=stream["index"],
@@ -121,7 +125,7 @@ def _picture(stream: Json, warnings: list[str]) -> Picture:
 
 
 def language_tag(code: str) -> str:
-    """Containers name languages with three letters; players want BCP 47."""
+    """Turn a container's three-letter language code into the BCP 47 tag that players want."""
     return langcodes.standardize_tag(code) if langcodes.tag_is_valid(code) else "und"
 
 
@@ -135,7 +139,7 @@ def decodable_sound(stream: Json) -> bool:
 
 
 def _sounds(found: Headers, packets: dict[int, Packets], warnings: list[str]) -> tuple[Sound, ...]:
-    """One track for each language."""
+    """Keep one track for each language: the default one, or else the first."""
     by_language: dict[str, Sound] = {}
     for stream in found.of_type("audio"):
         track, language = packets.get(stream["index"]), _language(stream)
@@ -154,6 +158,7 @@ def _sound(stream: Json, track: Packets, language: str) -> Sound:
     times, rate = track.timeline(), int(stream["sample_rate"])
     start = min(itertools.compress(times, track.visible))
     end = max(times) + (track.duration if track.duration <= _LONGEST_SOUND_PACKET else 0)
+    # An AAC-LC packet holds 1024 samples, so without gaps each one's time follows from its number.
     gapless = stream.get("profile") == "LC" and all(
         abs(time - times[0] - number * 1024 / rate) < 0.015 for number, time in enumerate(times)
     )
@@ -165,7 +170,8 @@ def _sound(stream: Json, track: Packets, language: str) -> Sound:
         language=language,
         start=start,
         end=end,
-        kbps=track.size / 125 / max(end - start, 0.01),
+        kbps=track.size * 8 / 1000 / max(end - start, 0.01),
+        # A copy in MP4 needs the decoder's settings, which raw ADTS streams do not keep apart.
         gapless_from=times[0] if gapless and stream.get("extradata_size") else None,
     )
 

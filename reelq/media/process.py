@@ -32,11 +32,12 @@ class Run(NamedTuple):
     log: str
 
 
-history: list[Run] = []  # of this process, which does one step: for the video's timeline
+# What this process has run, for the video's timeline. Each step has a process of its own.
+history: list[Run] = []
 
 
 class ProgramFailed(Crash):
-    """It ended by itself, with an error. One that was killed is a plain `Crash`."""
+    """The program exited with an error. A program that was killed raises a plain `Crash`."""
 
     def __init__(self, program: str, log: str) -> None:
         super().__init__("encoder_failed", f"{program} stopped with an error.")
@@ -49,9 +50,10 @@ def die_with_parent(signum: int = signal.SIGKILL) -> None:
 
 
 def _confine() -> None:
+    """This runs in the child process, just before the program starts."""
     die_with_parent()
-    os.nice(10)  # heartbeats and the web process come first
-    with suppress(ValueError):  # a lower limit stands already
+    os.nice(10)  # heartbeats and the web process must get the CPU first
+    with suppress(ValueError):  # a lower limit is already in force
         resource.setrlimit(resource.RLIMIT_DATA, (settings().max_memory_bytes,) * 2)
 
 
@@ -62,9 +64,10 @@ def run(
     environment: Mapping[str, str] | None = None,
     may_idle: bool = False,
 ) -> str:
-    """Run to the end, and return the end of its log.
+    """Run a program until it exits, and return the last part of its log.
 
-    `on_line` gets each line of output, and returns true for one that shows headway.
+    `on_line` gets each line of output, and returns true if that line shows progress. A program that
+    shows no progress and uses no CPU is killed as stalled, unless `may_idle` is set.
     """
     pasteable = shlex.join(map(str, command))
     program = Path(command[0]).name
@@ -92,11 +95,13 @@ def run(
             errors.seek(max(0, errors.seek(0, os.SEEK_END) - LOG_BYTES))
             text = errors.read().decode(errors="replace")
             history.append(Run(pasteable, text))
-    # ffmpeg answers SIGTERM with 255, which is also how it spells EPERM.
+    # ffmpeg exits with 255 after SIGTERM, but also after the error "Operation not permitted".
     if process.returncode == -signal.SIGTERM or (
         process.returncode == 255 and "permitted" not in text
     ):
-        time.sleep(1)  # in a deploy our own SIGTERM is on its way, and then this costs no attempt
+        # In a deploy every process gets SIGTERM. Wait for ours, which hands the step back without
+        # counting a failed attempt.
+        time.sleep(1)
         raise Crash("encoder_killed", f"{program} was told to stop.")
     if "No space left on device" in text:  # ffmpeg 5 may still exit with 0
         raise DiskFull
@@ -112,7 +117,7 @@ def run(
 def _follow(
     process: "subprocess.Popen[bytes]", on_line: Callable[[bytes], object], stall: float | None
 ) -> None:
-    """A program that makes no headway and uses no CPU has hung, whatever else it prints."""
+    """Pass on each line of output. Raise after `stall` seconds with no progress or CPU use."""
     assert process.stdout
     watched, rest = psutil.Process(process.pid), b""
     used, alive_at = 0.0, time.monotonic()

@@ -17,6 +17,8 @@ from reelq.planning.rung import Rung
 
 
 class WrongFrames(Crash):
+    """ffmpeg's output for a rung is not what was planned. `empty` means it has no frames."""
+
     def __init__(self, rung: Rung, problem: str, *, empty: bool = False) -> None:
         super().__init__("encoder_failed", f"The {rung.name} rung {problem}.")
         self.rung = rung
@@ -25,7 +27,7 @@ class WrongFrames(Crash):
 
 @contextmanager
 def _mapped(path: Path) -> Iterator[fmp4.Data]:
-    if not path.stat().st_size:
+    if not path.stat().st_size:  # an empty file cannot be mapped
         yield b""
         return
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -43,12 +45,16 @@ def _write(groups: Iterable[Sequence[fmp4.Sample]], name: str, folder: Path) -> 
 
 
 def _own_packets(copied: list[fmp4.Sample], chunk: Chunk) -> list[fmp4.Sample]:
-    """They are known by their size, which the scan has measured."""
+    """Pick the chunk's packets out of a copy that has extra ones at each end.
+
+    They are the run that starts at a keyframe and has the total size that the scan measured.
+    """
     runs = (copied[n : n + chunk.frames] for n, frame in enumerate(copied) if frame.key)
     return next((run for run in runs if sum(len(f.data) for f in run) == chunk.source_bytes), [])
 
 
 def cut_rung(raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> SegmentRun:
+    """Write one rung's segments of a chunk. The first chunk also writes the init segment."""
     start = LEAD_SECONDS * plan.timescale + chunk.start * plan.frame_ticks
     with _mapped(raw) as data:
         frames = list(fmp4.samples(data))
@@ -84,10 +90,10 @@ def cut_rung(raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> S
 def cut_sound(
     raw: Path, plan: Plan, sound: SoundPlan, first_time: float, folder: Path
 ) -> SegmentRun | None:
-    """None if the encode is not as long as planned."""
+    """Write the segments of one part of a sound. Return None if it is not as long as planned."""
     codec, rate = AUDIO_CODECS[plan.profile.format], sound.sample_rate
     start = round((LEAD_SECONDS + first_time) * rate)
-    frame = {"aac": 1024, "opus": 960, "mp3": 1152}[codec]
+    frame = {"aac": 1024, "opus": 960, "mp3": 1152}[codec]  # samples in a packet
     count = SEGMENT_SECONDS * rate // frame  # packets in a segment
 
     def groups(data: fmp4.Data) -> Iterator[list[fmp4.Sample]]:
@@ -99,7 +105,8 @@ def cut_sound(
         while len(following := list(itertools.islice(timed, count))) > count // 4:
             yield group
             group = following
-        yield group + following  # a sliver of a segment would overstate the peak bitrate
+        # A short remainder joins the last segment. Alone, it would overstate the peak bitrate.
+        yield group + following
 
     with _mapped(raw) as data:
         packets = fmp4.count(data)

@@ -29,12 +29,15 @@ def split(plan: Plan, data: bytes) -> list[Image.Image]:
 
 
 def difference(a: Image.Image, b: Image.Image) -> float:
-    """In levels of 255, over blocks large enough that compression does not count."""
+    """The mean difference, from 0 to 255. Averaging 8x8 blocks first hides compression noise."""
     return max(ImageStat.Stat(ImageChops.difference(a.reduce(8), b.reduce(8))).mean)
 
 
 def poster_frame(plan: WholePlan, frames: Mapping[int, Image.Image]) -> int:
-    """A lit, varied frame about a quarter of the way in. Keyframes are sharper, and cheap."""
+    """Choose a bright, varied frame, preferably about a quarter of the way in.
+
+    Keyframes get a bonus, because they are sharper and quicker to decode.
+    """
     cuts = {cut for chunk in plan.chunks for cut in chunk.cuts}
     stride = max(1, len(frames) // 60)  # about 60 candidates are enough
 
@@ -49,7 +52,7 @@ def poster_frame(plan: WholePlan, frames: Mapping[int, Image.Image]) -> int:
 def storyboard(
     plan: Plan, frames: Mapping[int, Image.Image]
 ) -> Iterator[tuple[Image.Image, list[Cue]]]:
-    """Each sprite sheet, and the cues whose text is a tile's place in it."""
+    """Yield each sprite sheet with its cues. A cue's text is its tile's place in the sheet."""
     stride, width, height = plan.thumbnail_stride, plan.thumbnail.width, plan.thumbnail.height
     numbers = range(0, plan.frames, stride)
     for first in range(0, len(numbers), SHEET_TILES):

@@ -1,4 +1,4 @@
-"""A watermark's image. Pillow reads it, so ffmpeg only ever sees a PNG of ours."""
+"""A watermark's image. Pillow decodes the upload, so ffmpeg only reads a PNG that we wrote."""
 
 import base64
 import io
@@ -25,6 +25,7 @@ def load(mark: Watermark) -> Image.Image:
 
 
 def render(mark: Watermark, top: Size) -> Image.Image:
+    """The image at its final opacity and size. Its sides are even, as 4:2:0 needs."""
     image = load(mark)
     factor = min(top.width * mark.width / image.width, top.height / image.height)
     width, height = (max(2, 2 * round(side * factor / 2)) for side in image.size)

@@ -1,7 +1,7 @@
 """Read samples out of fragmented MP4, and write them as segments at exact times.
 
-ffmpeg's versions disagree on where a fragment sits on the timeline. Writing the timing here
-makes chunks from any worker join without a seam.
+Versions of ffmpeg disagree on where a fragment sits on the timeline. So the timing is written
+here, and chunks from any worker join without a seam. ISO/IEC 14496-12 defines the boxes.
 """
 
 import struct
@@ -10,7 +10,17 @@ from mmap import mmap
 from typing import NamedTuple
 
 Data = bytes | mmap
+
+# The flags of a sample.
 _KEYFRAME, _DEPENDENT, _NOT_SYNC = 0x02000000, 0x01010000, 0x00010000
+# The flags of a `tfhd` box, which say what it holds.
+_HAS_DESCRIPTION, _DEFAULT_DURATION, _DEFAULT_SIZE, _DEFAULT_FLAGS = 0x2, 0x8, 0x10, 0x20
+_OFFSETS_FROM_MOOF = 0x020000
+# The flags of a `trun` box: two for fields that it has once, and four for those of each sample.
+_HAS_OFFSET, _HAS_FIRST_FLAGS = 0x1, 0x4
+_DURATIONS, _SIZES, _FLAGS, _DELAYS = 0x100, 0x200, 0x400, 0x800
+_VERSION_1 = 1 << 24  # a `tfdt` box of this version has a 64-bit time
+_PICTURE_FIELDS = 78  # the bytes of a picture's sample description that precede its inner boxes
 
 
 class Sample(NamedTuple):
@@ -22,7 +32,7 @@ class Sample(NamedTuple):
 
 
 def _boxes(data: Data, start: int, end: int) -> Iterator[tuple[bytes, int, int]]:
-    """Each box's type, and where its content starts and ends."""
+    """Yield each box's type, and where its content starts and ends."""
     while start + 8 <= end:
         size, kind = struct.unpack_from(">I4s", data, start)
         if size < 8 or start + size > end:
@@ -41,25 +51,27 @@ def _find(data: Data, path: str, start: int, end: int) -> tuple[int, int]:
 
 
 def init_segment(data: Data) -> bytes:
+    """The start of the file, up to the end of its `moov` box."""
     return data[: _find(data, "moov", 0, len(data))[1]]
 
 
 def decoder_setup(init: bytes) -> bytes:
-    """What every chunk of a rung must agree on; empty for sound."""
+    """The H.264 or AV1 decoder's parameters, which all chunks of a rung must share, else b""."""
     start, end = _find(init, "moov/trak/mdia/minf/stbl/stsd", 0, len(init))
-    kind, start, end = next(_boxes(init, start + 8, end))
+    kind, start, end = next(_boxes(init, start + 8, end))  # past the version and the count
     config = {b"avc1": "avcC", b"av01": "av1C"}.get(kind)
-    return init[slice(*_find(init, config, start + 78, end))] if config else b""
+    return init[slice(*_find(init, config, start + _PICTURE_FIELDS, end))] if config else b""
 
 
 def samples(data: Data) -> Iterator[Sample]:
-    """Of a file with one track, whose offsets count from each fragment's start."""
+    """Read the samples of a file with one track, whose offsets count from each `moof` box."""
     for kind, start, end in _boxes(data, 0, len(data)):
         if kind == b"moof":
             yield from _fragment(data, start, end)
 
 
 def count(data: Data) -> int:
+    """Count a file's samples without reading them."""
     fragments = (box[1:] for box in _boxes(data, 0, len(data)) if box[0] == b"moof")
     runs = (_find(data, "traf/trun", *fragment)[0] for fragment in fragments)
     return sum(int.from_bytes(data[run + 4 : run + 8]) for run in runs)
@@ -71,17 +83,20 @@ def _fragment(data: Data, start: int, end: int) -> Iterator[Sample]:
         return iter(struct.unpack(f">{len(content) // 4}I", content))
 
     def optional(source: Iterator[int], flags: int, bits: dict[int, int]) -> list[int]:
+        """Read the fields whose bit is set in `flags`. For the others, `bits` gives a default."""
         return [next(source) if flags & bit else default for bit, default in bits.items()]
 
     header, decode_time, run = words("tfhd"), words("tfdt"), words("trun")
     flags, _track = next(header), next(header)
-    _, *defaults = optional(header, flags, {0x2: 0, 0x8: 0, 0x10: 0, 0x20: 0})
-    time = next(decode_time) << 32 if next(decode_time) >> 24 else 0
+    header_fields = (_HAS_DESCRIPTION, _DEFAULT_DURATION, _DEFAULT_SIZE, _DEFAULT_FLAGS)
+    _, *defaults = optional(header, flags, dict.fromkeys(header_fields, 0))
+    is_64_bit = next(decode_time) & _VERSION_1
+    time = next(decode_time) << 32 if is_64_bit else 0
     time += next(decode_time)
     flags, count = next(run), next(run)
-    offset, first_traits = optional(run, flags, {0x1: 0, 0x4: -1})
-    at = start - 8 + offset
-    fields = dict(zip((0x100, 0x200, 0x400, 0x800), (*defaults, 0), strict=True))
+    offset, first_traits = optional(run, flags, {_HAS_OFFSET: 0, _HAS_FIRST_FLAGS: -1})
+    at = start - 8 + offset  # the offset counts from the `moof` box's 8-byte header
+    fields = dict(zip((_DURATIONS, _SIZES, _FLAGS, _DELAYS), (*defaults, 0), strict=True))
     for number in range(count):
         duration, size, traits, delay = optional(run, flags, fields)
         if number == 0 and first_traits >= 0:
@@ -92,7 +107,10 @@ def _fragment(data: Data, start: int, end: int) -> Iterator[Sample]:
 
 
 def on_grid(frames: Sequence[Sample], start: int, ticks: int, reorder: int) -> list[Sample]:
-    """Show the frames in their own order, `ticks` apart, from `start`."""
+    """Retime frames so that they are shown `ticks` apart from `start`, in the same order.
+
+    Decoding starts `reorder` frames earlier, so that each frame is decoded before it is shown.
+    """
     shown = sorted(range(len(frames)), key=lambda n: frames[n].time + frames[n].delay)
     place = {number: rank for rank, number in enumerate(shown)}
     return [
@@ -106,6 +124,8 @@ def on_grid(frames: Sequence[Sample], start: int, ticks: int, reorder: int) -> l
 
 
 def segment(content: Sequence[Sample]) -> bytes:
+    """Write the samples as one fragment, which starts at the first sample's time."""
+
     def box(kind: bytes, *parts: bytes) -> bytes:
         return b"".join([struct.pack(">I4s", 8 + sum(map(len, parts)), kind), *parts])
 
@@ -113,15 +133,18 @@ def segment(content: Sequence[Sample]) -> bytes:
         struct.pack(">4I", s.duration, len(s.data), _KEYFRAME if s.key else _DEPENDENT, s.delay)
         for s in content
     )
-    sequence = 1 + content[0].time // max(content[0].duration, 1)  # need only increase
+    # Sequence numbers need only increase, so each comes from the time, which every worker knows.
+    sequence = 1 + content[0].time // max(content[0].duration, 1)
+    run_flags = _HAS_OFFSET | _DURATIONS | _SIZES | _FLAGS | _DELAYS
 
     def header(data_offset: int) -> bytes:
         track = box(
             b"traf",
-            box(b"tfhd", struct.pack(">II", 0x020000, 1)),  # offsets count from this moof
-            box(b"tfdt", struct.pack(">IQ", 1 << 24, content[0].time)),
-            box(b"trun", struct.pack(">III", 0xF01, len(content), data_offset), table),
+            box(b"tfhd", struct.pack(">II", _OFFSETS_FROM_MOOF, 1)),  # 1 is the track
+            box(b"tfdt", struct.pack(">IQ", _VERSION_1, content[0].time)),
+            box(b"trun", struct.pack(">III", run_flags, len(content), data_offset), table),
         )
         return box(b"moof", box(b"mfhd", struct.pack(">II", 0, sequence)), track)
 
+    # The header holds the offset of the data that follows it, so it is built once to be measured.
     return header(len(header(0)) + 8) + box(b"mdat", *(sample.data for sample in content))

@@ -1,18 +1,23 @@
-"""The little that must be read from H.264 itself."""
+"""Read the few things that packaging needs from an H.264 stream.
+
+`setup` is always the content of the `avcC` box, which holds the decoder's parameter sets.
+"""
 
 from collections.abc import Iterator, Sequence
 
 from reelq.packaging.fmp4 import Sample
 
+# The types of NAL unit for a picture, a keyframe's picture, and the two kinds of parameter set.
 _SLICE, _IDR, _SPS, _PPS = 1, 5, 7, 8
 
 
 def codec_string(setup: bytes) -> str:
+    """The name that playlists use. It spells out the profile, its constraints and the level."""
     return f"avc1.{setup[1:4].hex()}"
 
 
 def _units(frame: bytes, setup: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each NAL unit's type, and its bytes with the length before them."""
+    """Yield each NAL unit's type, and its bytes including the length that precedes it."""
     at, length_size = 0, (setup[4] & 3) + 1
     while at + length_size < len(frame):
         end = at + length_size + int.from_bytes(frame[at : at + length_size])
@@ -21,9 +26,10 @@ def _units(frame: bytes, setup: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def stands_alone(frames: Sequence[Sample], setup: bytes) -> bool:
-    """Whether a decoder that has only `setup` can start here.
+    """Whether a decoder that has only `setup` can start at these frames.
 
-    Containers also flag recovery points as keyframes, and a stream may change its size midway.
+    A keyframe flag does not prove it. Containers also set that flag on recovery points, which need
+    earlier frames, and a stream may bring new parameter sets midway, as when its size changes.
     """
     length_size = (setup[4] & 3) + 1
     keyframes = [list(_units(frame.data, setup)) for frame in frames if frame.key]
@@ -35,6 +41,6 @@ def stands_alone(frames: Sequence[Sample], setup: bytes) -> bool:
 
 
 def only_pictures(frame: Sample, setup: bytes) -> Sample:
-    """Cameras write their make, and even their place, in units between the pictures."""
+    """Drop the units that hold no picture, where cameras write their make and even their place."""
     kept = (unit for kind, unit in _units(frame.data, setup) if kind in (_SLICE, _IDR, _SPS, _PPS))
     return frame._replace(data=b"".join(kept))

@@ -14,17 +14,21 @@ SHORTEST_CHUNK_WORK = 150_000_000
 LONGEST_CHUNK_WORK = 1_400_000_000
 LONGEST_CHUNK_SECONDS = 40
 MOST_THREADS = 4
-MOST_CHUNKS = 1000  # each one parses the source's index, which grows with the length
+# Every chunk parses the source's whole index. Both grow with the length, so without this limit
+# the cost would be quadratic.
+MOST_CHUNKS = 1000
 
 
 class Chunk(Record):
+    """The output frames from `start` up to, but not including, `end`."""
+
     start: int
     end: int
     cuts: tuple[int, ...]  # the frames that begin a segment
     keyframes: tuple[int, ...]
-    seek: float | None = None  # on the source's clock; None reads from the top
+    seek: float | None = None  # a keyframe's time on the source's clock, or None for the start
     lead: int = 0  # frames decoded and dropped on the way to `start`
-    source_bytes: int = 0  # of its packets, if they are copied
+    source_bytes: int = 0  # the total size of the source's packets, if they are copied
     threads: int = 1
 
     @property
@@ -40,21 +44,22 @@ class Sizing(NamedTuple):
     """What decides how long chunks are."""
 
     rate: float
-    frame_work: int
-    workers: int  # that are free to share the video
-    plays_early: bool
-    on_keyframes: bool  # as a copied rung needs
+    frame_work: int  # the pixels decoded and encoded for each frame
+    workers: int  # how many are free to share this video
+    plays_early: bool  # whether a viewer may start watching before the encode ends
+    on_keyframes: bool  # whether chunks must start on the source's keyframes, as copying needs
 
 
 def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int]:
-    """Where chunks meet, from 0 to `total`.
+    """Return the frame numbers at which chunks meet, starting with 0 and ending with `total`.
 
     Each chunk costs a process and a keyframe, so they are as long as these allow:
 
-    - To play early they start short, and grow no faster than workers that each encode in real time
-      can stay ahead of playback. In a long video, where that costs little, they grow more slowly.
-    - All workers should end together. A short video is dealt out in equal shares. Over a long one
-      workers drift apart, so its last chunks shrink.
+    - For early playback, the first chunks are short. They grow only so fast that workers which each
+      encode in real time stay ahead of the viewer. In a long video they grow more slowly still,
+      as a few more chunks cost little there.
+    - All workers should finish together. A short video is dealt out in equal shares. Over a long
+      one the workers drift apart, so its last chunks get shorter.
     """
     second = max(1, round(sizing.rate))
     shortest = _within(SHORTEST_CHUNK_WORK // sizing.frame_work, second, SEGMENT_SECONDS * second)
@@ -62,6 +67,7 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
         LONGEST_CHUNK_WORK // sizing.frame_work, 2 * second, LONGEST_CHUNK_SECONDS * second
     )
     longest = max(longest, total // MOST_CHUNKS)
+    # `loads` is a heap of the frames that each worker has so far. The least busy one goes next.
     share, loads = total / sizing.workers, [0] * sizing.workers
     is_short, is_long = share <= 2 * longest, total > 10 * longest
     marks = [0]
@@ -71,9 +77,11 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
         if sizing.plays_early:
             length = min(length, max(start // 4, 0 if is_long else shortest + start - loads[0]))
         length = max(length, shortest)
-        # Far from a keyframe a chunk must be long to earn its lead-in, or cost is quadratic.
+        # A chunk first decodes everything since the keyframe behind it. It must be long in
+        # proportion to that, or a source with few keyframes would take quadratic time.
         behind = keyframes[max(bisect.bisect_right(keyframes, start) - 1, 0)]
         length = max(length, (start - behind) * 2 // 3)
+        # Ending on a keyframe spares the next chunk that work, so it is worth some leeway.
         end = _nearest_stop(keyframes, total, start, start + length)
         leeway = 0.1 if is_short and length == fair else 0.4
         if not sizing.on_keyframes and abs(end - start - length) > length * leeway:
@@ -84,7 +92,11 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
 
 
 def threads(marks: Sequence[int], workers: int) -> list[int]:
-    """One for each chunk, which is cheapest, but more for those that end after workers go idle."""
+    """Return each chunk's number of threads.
+
+    One thread uses the least CPU. A chunk gets more only if it would still be running after the
+    other workers have run out of work.
+    """
     counts, loads = [], [0] * workers
     for start, end in itertools.pairwise(marks):
         alone = loads[0] + end - start - marks[-1] / workers
@@ -106,12 +118,13 @@ def _nearest_stop(keyframes: Sequence[int], total: int, start: int, wanted: int)
 
 
 def even_cuts(start: int, end: int, rate: float) -> tuple[int, ...]:
+    """Divide an encoded chunk into equal segments, and return the first frame of each."""
     count = min(max(1, round((end - start) / rate / SEGMENT_SECONDS)), end - start)
     return tuple(start + (end - start) * part // count for part in range(count))
 
 
 def cuts_among(keyframes: Sequence[int], end: int, rate: float) -> tuple[int, ...]:
-    """Group a copied chunk's GOPs into segments."""
+    """Group a copied chunk's GOPs into segments, and return the first frame of each."""
     cuts = [keyframes[0]]
     for frame in keyframes[1:]:
         if frame - cuts[-1] >= 0.75 * SEGMENT_SECONDS * rate and end - frame >= rate:

@@ -1,4 +1,4 @@
-"""Whether a source's own bits can serve as the top rung, or as a sound track."""
+"""Decide whether a source's packets can be copied as the top rung, or as a sound track."""
 
 import itertools
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def suits_picture(
 
 
 def _takes_copy(profile: Profile) -> bool:
-    """Whether the profile asks nothing of the picture that the source's own bits can't give."""
+    """Whether the profile leaves the picture as it is, and asks for no special quality."""
     return (
         profile.format in ("mp4", "flv")
         and profile.video_codec == "h264"
@@ -35,6 +35,7 @@ def _takes_copy(profile: Profile) -> bool:
 
 
 def _is_web_ready(picture: Picture, top: Size) -> bool:
+    """Whether every browser shows the picture rightly as it is, and it has the rung's size."""
     return (
         (picture.codec, picture.pixel_format) == ("h264", "yuv420p")
         and (picture.width, picture.height, picture.pixel_aspect) == (top.width, top.height, 1)
@@ -45,7 +46,7 @@ def _is_web_ready(picture: Picture, top: Size) -> bool:
 
 
 def _has_regular_frames(frames: Frames, keyframes: Sequence[int], rate: float, total: int) -> bool:
-    """One source frame per output frame, in GOPs that make reasonable segments."""
+    """Whether each output frame has one source frame, in GOPs that make reasonable segments."""
     gops = (b - a for a, b in itertools.pairwise(itertools.chain(keyframes, [total])))
     return (
         frames.self_contained
@@ -59,6 +60,7 @@ def _has_regular_frames(frames: Frames, keyframes: Sequence[int], rate: float, t
 
 
 def suits_sound(plan: Plan, sound: Sound) -> bool:
+    """Whether this is ordinary AAC that needs no change, and starts and ends with the video."""
     profile = plan.profile
     return (
         AUDIO_CODECS[profile.format] == "aac"

@@ -13,10 +13,13 @@ from reelq.planning.source import Picture, Sound, Subtitle
 # Segments of every track put the video's start at this time. The room before it holds
 # reordered frames and the sound's priming, so no track needs an edit list.
 LEAD_SECONDS = 4
-# Sound this little ahead of the picture is an encoder's delay, not a reason to hold a frame.
+# Sound that starts up to this many seconds before the picture is only its encoder's delay, so it is
+# dropped. If it starts earlier, the first frame is held.
 IGNORED_LEAD = 0.1
+# Likewise, the last frame is held only for sound that outlasts the picture by more than this.
 IGNORED_TAIL = 0.5
-# Frames are nudged off the halfway points between ticks, where rounding could go either way.
+# A source frame halfway between two output frames could be rounded either way, and two chunks might
+# disagree. So every frame is first moved later by this share of a frame.
 ROUNDING_BIAS = 0.1
 THUMBNAIL_SIDE = 160
 
@@ -24,8 +27,8 @@ THUMBNAIL_SIDE = 160
 class SoundPlan(Record):
     """One part of one sound track.
 
-    Every part is encoded from the very start and keeps only its own segments, so the parts join
-    as one encode would. The early ones are short, so that play need not wait for the whole.
+    Every part is encoded from the track's start and keeps only its own segments, so the parts join
+    without a seam. The early parts are short, so that playback need not wait for the whole track.
     """
 
     name: str
@@ -57,12 +60,12 @@ class Plan(Record):
     frames: int = 0
     sound_parts: tuple[SoundPlan, ...] = ()
     subtitles: tuple[Subtitle, ...] = ()
-    cover: int | None = None
+    cover: int | None = None  # the index of the track that holds cover art
     warnings: tuple[str, ...] = ()  # for the user, about where the plan departs from the source
 
     @property
     def sounds(self) -> list[SoundPlan]:
-        """The first part of each track. They lead `sound_parts`."""
+        """The first part of each track. These come first in `sound_parts`."""
         return [part for part in self.sound_parts if not part.first_segment]
 
     @property
@@ -81,10 +84,11 @@ class Plan(Record):
 
     @property
     def thumbnail_stride(self) -> int:
+        """Frames between thumbnails: 2 s, adjusted to give between about 8 and 1000 of them."""
         return max(1, min(self.frames // 8, round(2 * self.rate)), self.frames // 1000)
 
     def thumbnail_frames(self, chunk: Chunk) -> list[int]:
-        """The chunk's first frame, which checks use, and its share of the storyboard."""
+        """The frames that a chunk keeps: its first, for the checks, and those of the storyboard."""
         stride = self.thumbnail_stride
         return [chunk.start, *range(chunk.start // stride * stride + stride, chunk.end, stride)]
 

@@ -10,10 +10,10 @@ from reelq.base.record import Record
 class Picture(Record):
     index: int
     codec: str
-    width: int  # as decoded and turned upright, before the pixels are made square
+    width: int  # after decoding and turning upright, but before the pixels are made square
     height: int
     pixel_aspect: float = 1
-    turned: bool = False  # by a rotation or mirror flag
+    turned: bool = False  # whether the file has a rotation or mirror flag
     pixel_format: str = "yuv420p"
     full_range: bool = False
     matrix: str = ""
@@ -41,7 +41,7 @@ class Sound(Record):
     start: float
     end: float
     kbps: float = 0
-    gapless_from: float | None = None  # the first packet, if this is AAC-LC without a hole
+    gapless_from: float | None = None  # the first packet's time, if this is AAC-LC with no gaps
 
 
 class Subtitle(Record):
@@ -54,11 +54,11 @@ class Subtitle(Record):
 class Frames:
     """The picture's real timestamps, from a scan of every packet."""
 
-    times: Sequence[float]  # of the frames shown, ascending
-    keyframes: Sequence[float]
-    end: float
-    gop_bytes: Sequence[int] = ()
-    self_contained: bool = False  # closed GOPs, and no frames hidden by an edit list
+    times: Sequence[float]  # when each visible frame is shown, in ascending order
+    keyframes: Sequence[float]  # the times at which decoding can start, in ascending order
+    end: float  # when the last frame stops being shown
+    gop_bytes: Sequence[int] = ()  # the size of each keyframe with the frames up to the next
+    self_contained: bool = False  # whether all GOPs are closed and no frame is hidden
     reorder: int = 0  # how many frames decoding runs ahead of display
     hidden: int = 0  # how many more frames the file holds, but never shows
 
@@ -87,7 +87,7 @@ class SourceFacts:
 
     @property
     def facts(self) -> dict[str, Any]:
-        """A summary for people."""
+        """The summary of the source that users see."""
         picture, sound = self.picture, next(iter(self.sounds), None)
         return {
             "format": self.container,

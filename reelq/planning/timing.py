@@ -15,7 +15,7 @@ STANDARD_RATES = sorted([*_NTSC, *_WHOLE, Fraction(120), Fraction(240)])
 
 
 def misfit(times: Sequence[float], rate: Fraction) -> float:
-    """How far, in frames, the worst frame is from a tick of this rate."""
+    """The greatest distance, in frames, from any of these times to a tick of this rate."""
     per_second, first = float(rate), times[0]
     return max(abs(((time - first) * per_second + 0.5) % 1 - 0.5) for time in times)
 
@@ -26,7 +26,7 @@ def _gaps(frames: Frames) -> Iterator[float]:
 
 
 def natural_rate(frames: Frames) -> Fraction:
-    """The rate of the busy passages, so that holds repeat frames and motion loses none."""
+    """The rate of the busy passages. At that rate pauses repeat frames, and motion loses none."""
     count = sum(1 for _ in _gaps(frames))
     if not count:
         return Fraction(25)
@@ -38,17 +38,19 @@ def natural_rate(frames: Frames) -> Fraction:
         (rate for rate in STANDARD_RATES if abs(rate / measured - 1) < 0.02),
         key=lambda rate: abs(rate - measured),
     )
+    # Prefer a standard rate that every frame fits, and then the measured one if they fit that.
     for candidates in (near, [Fraction(measured).limit_denominator(1001)]):
         fits = [(misfit(frames.times, rate), rate) for rate in candidates if rate >= 1]
         if fits and min(fits)[0] < 0.3:
             return min(fits)[1]
+    # The rate varies, so take a standard one that is fast enough.
     return next(
         (rate for rate in (*near, *STANDARD_RATES) if rate > 0.98 * measured), Fraction(240)
     )
 
 
 def capped_rate(natural: Fraction, cap: float) -> Fraction:
-    """Keep every n-th frame where that stays near the cap: motion is then still even."""
+    """Lower a rate to the cap. Keeping every n-th frame is preferred, as motion stays even."""
     if natural <= cap:
         return natural
     divided = natural / math.ceil(natural / cap)
