@@ -42,6 +42,6 @@ def run(job: Attempt) -> StepResult:
             )
             for rung in plan.rungs
         ],
-        warnings=list(source.warnings),
+        warnings=[*source.warnings, *plan.warnings],
         source=job.video.source.but(facts=source.facts),
     )

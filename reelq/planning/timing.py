@@ -3,9 +3,10 @@
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
+from reelq.planning.arrays import ascending
 from reelq.planning.source import Frames
 
 _NTSC = [Fraction(rate * 1000, 1001) for rate in (15, 24, 30, 48, 60, 120, 240)]
@@ -14,33 +15,42 @@ STANDARD_RATES = sorted([*_NTSC, *_WHOLE, Fraction(120), Fraction(240)])
 
 
 def misfit(times: Sequence[float], rate: Fraction) -> float:
-    """How far, in frames, the worst frame is from a tick of this rate."""
+    """The greatest distance, in frames, from any of these times to a tick of this rate."""
     per_second, first = float(rate), times[0]
     return max(abs(((time - first) * per_second + 0.5) % 1 - 0.5) for time in times)
 
 
+def _gaps(frames: Frames) -> Iterator[float]:
+    """The seconds from each frame to the next, leaving out frames that share a timestamp."""
+    return (b - a for a, b in itertools.pairwise(frames.times) if b - a > 1e-4)
+
+
 def natural_rate(frames: Frames) -> Fraction:
-    """The rate of the busy passages, so that holds repeat frames and motion loses none."""
-    gaps = sorted(b - a for a, b in itertools.pairwise(frames.times) if b - a > 1e-4)
-    if not gaps:
+    """The rate of the busy passages. At that rate pauses repeat frames, and motion loses none."""
+    count = sum(1 for _ in _gaps(frames))
+    if not count:
         return Fraction(25)
-    short = gaps[len(gaps) * 15 // 100]
-    measured = 1 / statistics.fmean(gap for gap in gaps if 0.7 * short <= gap <= 1.4 * short)
+    # The 15th percentile is a gap from a busy passage, but not a freak one. The mean of the gaps
+    # near it evens out timestamps that were rounded to milliseconds.
+    short = next(itertools.islice(ascending("d", _gaps(frames)), count * 15 // 100, None))
+    measured = 1 / statistics.fmean(g for g in _gaps(frames) if 0.7 * short <= g <= 1.4 * short)
     near = sorted(
         (rate for rate in STANDARD_RATES if abs(rate / measured - 1) < 0.02),
         key=lambda rate: abs(rate - measured),
     )
+    # Prefer a standard rate that every frame fits, and then the measured one if they fit that.
     for candidates in (near, [Fraction(measured).limit_denominator(1001)]):
         fits = [(misfit(frames.times, rate), rate) for rate in candidates if rate >= 1]
         if fits and min(fits)[0] < 0.3:
             return min(fits)[1]
+    # The rate varies, so take a standard one that is fast enough.
     return next(
         (rate for rate in (*near, *STANDARD_RATES) if rate > 0.98 * measured), Fraction(240)
     )
 
 
 def capped_rate(natural: Fraction, cap: float) -> Fraction:
-    """Keep every n-th frame where that stays near the cap: motion is then still even."""
+    """Lower a rate to the cap. Keeping every n-th frame is preferred, as motion stays even."""
     if natural <= cap:
         return natural
     divided = natural / math.ceil(natural / cap)
