@@ -1,56 +1,83 @@
-"""Encode one chunk of the picture, at every rung."""
+"""Encode one chunk of the picture, or some of its segments, at every rung."""
 
+from typing import NamedTuple
+
+from jobs import verify
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
+from reelq import capacity
 from reelq.media import chunk as commands
-from reelq.media import ffmpeg, segments
+from reelq.media import ffmpeg, process, segments
 from reelq.media.process import ProgramFailed
 from reelq.media.segments import WrongFrames
-from reelq.packaging.step_media import SegmentRun
-from reelq.planning.chunks import Chunk
+from reelq.packaging.step_media import StepMedia
+from reelq.planning.chunks import MOST_THREADS, Chunk
 from reelq.storage import storage
 from reelq.workflow.result import StepResult
-from reelq.workflow.steps import cannot_copy
+from reelq.workflow.steps import Step, cannot_copy
+
+
+class Encoded(NamedTuple):
+    chunk: Chunk
+    media: StepMedia
+    is_damaged: bool
+
+
+class _Enough(Exception):
+    """A viewer has taken the later segments over, and ffmpeg has written the earlier ones."""
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    plan, chunk = job.plan, job.chunk
+    plan = job.plan
     try:
         with storage().readable(plan.input) as location:
-            tracks, log = _encode(job, chunk, location)
-        blank, damaged = False, ffmpeg.shows_damage(log)
+            chunk, media, is_damaged = _encode(job, location)
     except (WrongFrames, ProgramFailed) as failure:
         if plan.rungs[0].copied:
             raise cannot_copy() from None
         if not _nothing_decodes(failure):
             raise
-        tracks, _ = _encode(job, chunk, None)
-        blank = damaged = True
-    if damaged and plan.rungs[0].copied:  # Browsers give up on flaws that ffmpeg hides.
+        chunk, media, _ = _encode(job, None)
+        media, is_damaged = media.but(blank=True), True
+    if is_damaged and plan.rungs[0].copied:  # Browsers give up on flaws that ffmpeg hides.
         raise cannot_copy()
     (job.scratch / commands.THUMBNAILS).rename(job.out / commands.THUMBNAILS)
+    if job.output.on_demand and job.step.viewer:  # No later check may ever come.
+        verify.new_chunk(job, media)
     span = f"between {plan.time_of(chunk.start):.1f} s and {plan.time_of(chunk.end):.1f} s"
-    warning = f"The picture is {'missing' if blank else 'damaged'} {span}."
-    return StepResult(
-        media=job.media(tracks).but(blank=blank),
-        warnings=[warning] if damaged else [],
-        work=plan.time_of(chunk.frames),
-    )
+    warning = f"The picture is {'missing' if media.blank else 'damaged'} {span}."
+    warnings = [warning] if is_damaged else []
+    return StepResult(media=media, warnings=warnings, work=plan.time_of(chunk.frames))
 
 
 def _nothing_decodes(failure: WrongFrames | ProgramFailed) -> bool:
     return failure.empty if isinstance(failure, WrongFrames) else ffmpeg.shows_damage(failure.log)
 
 
-def _encode(job: Attempt, chunk: Chunk, location: str | None) -> tuple[dict[str, SegmentRun], str]:
-    plan = job.plan
+def _chunk_of(job: Attempt, step: Step) -> Chunk:
+    chunk = job.planned_chunk.part(step.first, step.end)
+    return chunk.but(threads=min(capacity.cores(), MOST_THREADS)) if step.haste else chunk
+
+
+def _encode(job: Attempt, location: str | None) -> Encoded:
+    plan, done = job.plan, job.step
+    chunk = _chunk_of(job, done)
+    raws = {rung: job.scratch / f"{rung.name}.raw" for rung in plan.rungs}
 
     def report(frames: int, _: float) -> None:
+        nonlocal chunk, done
         job.work = plan.time_of(min(frames, chunk.frames))
+        if (now := job.step) != done:
+            shorter = _chunk_of(job, now)
+            if all(segments.holds(raw, shorter.frames) for raw in raws.values()):
+                chunk, done = shorter, now
+                raise _Enough
 
-    log = ffmpeg.run(commands.command(plan, chunk, location, job.scratch), report)
-    return {
-        rung.name: segments.cut_rung(job.scratch / f"{rung.name}.raw", plan, chunk, rung, job.out)
-        for rung in plan.rungs
-    }, log
+    try:
+        ffmpeg.run(commands.command(plan, chunk, location, job.scratch), report)
+    except _Enough:
+        for raw in raws.values():
+            segments.cut_off(raw, chunk.frames)
+    tracks = {r.name: segments.cut_rung(raw, plan, chunk, r, job.out) for r, raw in raws.items()}
+    return Encoded(chunk, job.media(tracks, done), ffmpeg.shows_damage(process.history[-1].log))

@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Iterator
+from contextlib import suppress
 
 from PIL import Image
 
@@ -20,12 +21,32 @@ def run(job: Attempt) -> StepResult:
     plan = job.presentation.plan
     if not plan.chunks:
         return _cover_art(job)
+    if job.output.on_demand:  # The storyboard must wait until everything has been decoded.
+        return StepResult(files=[poster(job, _from_the_source(job))])
     frames: dict[int, Image.Image] = {}
-    for chunk, media in zip(plan.chunks, job.presentation.chunks, strict=True):
-        images = thumbnails.split(plan, job.read(media.thumbnails_path))
-        frames.update(zip(plan.thumbnail_frames(chunk), images, strict=True))
-    chosen = _full_size(job, thumbnails.poster_frame(plan, frames))
-    return StepResult(files=[poster(job, chosen), *_storyboard(job, frames), *_stills(job)])
+    for made in job.presentation.chunks:
+        # A step that was stopped early may have left more images than it has frames for.
+        images = thumbnails.split(plan, job.read(made.media.thumbnails_path))
+        numbers = plan.thumbnail_frames(job.presentation.chunk_of(made))
+        frames.update(zip(numbers, images[: len(numbers)], strict=True))
+    files = [*_storyboard(job, frames), *_stills(job)]
+    if not any(file.role == "poster" for file in job.output.files.values()):
+        files.insert(0, poster(job, _full_size(job, thumbnails.poster_frame(plan, frames))))
+    return StepResult(files=files)
+
+
+def _from_the_source(job: Attempt) -> Image.Image:
+    """The first of a few frames that is lively enough. They are near keyframes, to be quick."""
+    plan, best = job.presentation.plan, None
+    near = [chunk for chunk in plan.chunks if plan.time_of(chunk.lead) <= 10]
+    with storage().readable(plan.input) as location:
+        for place in dict.fromkeys(int(share * len(near)) for share in (0.25, 0.5, 0.1, 0.75)):
+            with suppress(ProgramFailed, ValueError):  # The source is damaged there.
+                image = stills.source_frame(plan, near[place], location, job.scratch)
+                best = max(filter(None, (best, image)), key=thumbnails.liveliness)
+                if thumbnails.liveliness(best) > 0.6:
+                    break
+    return best or _full_size(job, 0)
 
 
 def poster(job: Attempt, image: Image.Image) -> File:

@@ -1,35 +1,40 @@
-"""Encode or copy one part of a sound track."""
+"""Encode or copy one part of a sound track, or some of its segments."""
 
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from jobs.runtime.sources import one_track
 from reelq.base.errors import Crash
 from reelq.media import ffmpeg, segments, sound
+from reelq.planning.sound_grid import SoundGrid
 from reelq.workflow.result import StepResult
 from reelq.workflow.steps import cannot_copy
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    plan, raw = job.plan, job.scratch / "sound.raw"
-    part = plan.sound_parts[job.step.index]
-    # Sound counts towards progress only where there is no picture, and then only its last part.
-    share = 0 if plan.frames or part.end_segment else 1 / len(plan.sounds)
+    plan, asked, raw = job.plan, job.step, job.scratch / "sound.raw"
+    part = plan.sound_parts[asked.index].part(asked.first, asked.end)
+    grid = SoundGrid(plan, part)
+    seconds = sum(grid.segment_samples) / grid.rate
+    share = (
+        0 if plan.frames else 1 / len(plan.sounds)
+    )  # Beside a picture it is too little to count.
 
-    def report(_: int, seconds: float) -> None:
-        job.work = share * min(seconds, plan.seconds)
+    def report(_: int, done: float) -> None:
+        job.work = share * min(done, seconds)
 
     # A second, slower way copes with sound whose channels or rate change midway.
     for even_out in (False, True):
-        until = plan.origin + part.seconds + 10 if part.end_segment else None
-        with one_track(job, part.source.index, until) as inputs:
+        seek = None if even_out else sound.seek_time(plan, part)
+        since = None if seek is None else seek - 1
+        until = plan.origin + grid.to_seconds + 10 if part.end_segment else None
+        with one_track(job, part.source.index, since, until) as inputs:
             log = sound.encode(plan, part, inputs, raw, report, even_out=even_out)
-        start = sound.first_packet_time(plan, part)
-        if track := segments.cut_sound(raw, plan, part, start, job.out):
+        if track := segments.cut_sound(raw, plan, part, job.out):
             return StepResult(
-                media=job.media({part.name: track}),
+                media=job.media({part.name: track}, asked),
                 warnings=["The sound is damaged in places."] if ffmpeg.shows_damage(log) else [],
-                work=share * plan.seconds,
+                work=share * seconds,
             )
         if part.copied:
             raise cannot_copy()

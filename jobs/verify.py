@@ -1,19 +1,24 @@
 """Check what is in storage against the plan. A video is not finished until this passes."""
 
+import itertools
 import zlib
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
-from reelq.base.errors import BadInput
+from reelq.base.errors import BadInput, Crash
 from reelq.media import stills, thumbnails
 from reelq.media.process import ProgramFailed
 from reelq.packaging import fmp4
+from reelq.packaging.presentation import Made
 from reelq.packaging.step_media import StepMedia
 from reelq.planning.plan import LEAD_SECONDS
+from reelq.planning.sound_grid import SoundGrid
+from reelq.state import plans
 from reelq.workflow.output import Check
 from reelq.workflow.result import StepResult
-from reelq.workflow.steps import CheckFailed, Kind
+from reelq.workflow.steps import CheckFailed, Kind, Span
 
 SAMPLED_CHUNKS = 3
 MOST_DIFFERENCE = 14  # In levels of 255.
@@ -21,27 +26,71 @@ MOST_DIFFERENCE = 14  # In levels of 255.
 
 @step
 def run(job: Attempt) -> StepResult:
-    plan = job.presentation.plan
-    details = {}
-    if plan.chunks:
-        if all(media.blank for media in job.presentation.chunks):
+    """On demand it checks what has been made so far, and once more when that is everything."""
+    presentation, details = job.presentation, {}
+    plan, chunks = presentation.plan, presentation.chunks
+    if chunks:
+        if all(made.media.blank for made in chunks) and not job.output.on_demand:
             raise BadInput("undecodable", "The picture is too damaged to decode. Export it again.")
-        details["frames"] = _frames(job)
-        details["length"] = f"every rung runs unbroken for {plan.time_of(plan.frames):.3f} s"
-        details["picture"] = _picture(job)
+        frames = _frames(job)
+        details["frames"] = f"{frames} frames in each rung, right in all {len(chunks)} chunks"
+        details["length"] = f"every rung runs unbroken for {plan.time_of(frames):.3f} s"
+        last = len(chunks) - 1
+        sampled = sorted({last * n // (SAMPLED_CHUNKS - 1) for n in range(SAMPLED_CHUNKS)})
+        details["picture"] = _picture(job, chunks[0].media, [chunks[n] for n in sampled])
     if plan.sounds:
         details["sound"] = _sound(job)
+    if not job.output.on_demand:
+        _require_no_gap(job)
     name = plan.profile.name
     return StepResult(
         checks=[Check(profile=name, name=n, ok=True, detail=d) for n, d in details.items()]
     )
 
 
-def _failed(job: Attempt, check: str, problem: str, kind: Kind, faulty: list[int]) -> CheckFailed:
+def new_chunk(job: Attempt, media: StepMedia) -> None:
+    """Check what a chunk step has just written. Cutting it has checked its frames and times."""
+    opening = plans.made_with(job.video.id, job.output.key, job.plan.id, Span(Kind.CHUNK))
+    assert opening
+    made = Made(job.step.index, media)
+    try:
+        if not _shares_decoder_settings(media, opening):
+            raise _failed(job, "frames", "it needs other decoder settings", Kind.CHUNK, [made])
+        _picture(job, opening, [made])
+    except CheckFailed as failure:
+        if failure.redo[0].kind is Kind.PREPARE:
+            raise
+        raise Crash(failure.code, failure.message) from None  # The step is simply tried again.
+
+
+def _failed(
+    job: Attempt, check: str, problem: str, kind: Kind, faulty: Iterable[Made]
+) -> CheckFailed:
     message = f"The output failed its {check} check: {problem}."
-    if kind is Kind.CHUNK and job.presentation.plan.rungs[0].copied:
-        return CheckFailed(message, check, Kind.PREPARE)  # Copying again would give the same.
-    return CheckFailed(message, check, kind, faulty)
+    if kind is Kind.CHUNK and job.plan.rungs[0].copied:
+        return CheckFailed(message, check, [Span(Kind.PREPARE)])  # Copying again gives the same.
+    return CheckFailed(
+        message, check, [Span(kind, n, media.first, media.end) for n, media in faulty]
+    )
+
+
+def _require_no_gap(job: Attempt) -> None:
+    """Each track's runs must follow each other from the video's start to its end."""
+    for track in (*job.presentation.rungs, *job.presentation.sounds):
+        runs = [media.tracks[track.name] for media in track.media]
+        joins = all(a.end == b.start / b.timescale for a, b in itertools.pairwise(runs))
+        planned = (
+            job.plan.time_of(job.plan.frames)
+            if track in job.presentation.rungs
+            else job.plan.seconds
+        )
+        if not joins or abs(runs[-1].end - LEAD_SECONDS - planned) > 0.15:
+            message = f"The output failed its length check: {track.name} has a gap."
+            raise CheckFailed(message, "length", [Span(Kind.PREPARE)])
+
+
+def _shares_decoder_settings(media: StepMedia, opening: StepMedia) -> bool:
+    return all(run.setup == opening.tracks[name].setup for name, run in media.tracks.items())
 
 
 def _samples(job: Attempt, media: StepMedia, track: str) -> list[fmp4.Sample]:
@@ -55,57 +104,59 @@ def _samples(job: Attempt, media: StepMedia, track: str) -> list[fmp4.Sample]:
     return found
 
 
-def _frames(job: Attempt) -> str:
-    plan, made = job.presentation.plan, job.presentation.chunks
-    problems: dict[int, tuple[str, str]] = {}
-    for index, (chunk, media) in enumerate(zip(plan.chunks, made, strict=True)):
-        start, tick = LEAD_SECONDS * plan.timescale, plan.frame_ticks
-        wanted = range(start + chunk.start * tick, start + chunk.end * tick, tick)
-        for rung in plan.rungs:
-            shown = sorted(frame.time + frame.delay for frame in _samples(job, media, rung.name))
-            where = f"chunk {index} of {rung.name}"
-            if len(shown) != chunk.frames:
-                problems[index] = (
-                    "frames",
-                    f"{where} has {len(shown)} whole frames of {chunk.frames}",
-                )
-            elif shown != list(wanted):
-                problems[index] = "length", f"{where} is not at its place in time"
-            elif media.tracks[rung.name].setup != made[0].tracks[rung.name].setup:
-                problems[index] = "frames", f"{where} needs other decoder settings than chunk 0"
+def _frames(job: Attempt) -> int:
+    chunks = job.presentation.chunks
+    problems: list[tuple[Made, str, str]] = []
+    for made in chunks:
+        if problem := _problem_with(job, made):
+            problems.append((made, *problem))
     if problems:
-        raise _failed(job, *next(iter(problems.values())), Kind.CHUNK, list(problems))
-    return f"{plan.frames} frames in each rung, right in all {len(made)} chunks"
+        _, check, text = problems[0]
+        raise _failed(job, check, text, Kind.CHUNK, (made for made, *_ in problems))
+    return sum(job.presentation.chunk_of(made).frames for made in chunks)
+
+
+def _problem_with(job: Attempt, made: Made) -> tuple[str, str] | None:
+    """The check that some frames fail, and how."""
+    plan, chunk = job.plan, job.presentation.chunk_of(made)
+    start, tick = LEAD_SECONDS * plan.timescale, plan.frame_ticks
+    wanted = range(start + chunk.start * tick, start + chunk.end * tick, tick)
+    for rung in plan.rungs:
+        shown = sorted(frame.time + frame.delay for frame in _samples(job, made.media, rung.name))
+        where = f"chunk {made.index_in_plan} of {rung.name}"
+        if len(shown) != chunk.frames:
+            return "frames", f"{where} has {len(shown)} whole frames of {chunk.frames}"
+        if shown != list(wanted):
+            return "length", f"{where} is not at its place in time"
+    if not _shares_decoder_settings(made.media, job.presentation.chunks[0].media):
+        return "frames", f"chunk {made.index_in_plan} needs other decoder settings than chunk 0"
+    return None
 
 
 def _sound(job: Attempt) -> str:
-    plan = job.presentation.plan
-    for index, (part, media) in enumerate(
-        zip(plan.sound_parts, job.presentation.sound_parts, strict=True)
-    ):
-        track = media.tracks[part.name]
-        ticks = sum(packet.duration for packet in _samples(job, media, part.name))
-        end = (track.start + ticks) / track.timescale
-        if end != track.end or not (part.end_segment or part.fits(end)):
-            problem = (
-                f"{part.name} lacks {max(track.end - end, 0):.2f} s, or ends at the wrong time"
-            )
-            raise _failed(job, "sound", problem, Kind.SOUND, [index])
-    return f"{len(plan.sounds)} track(s), each lasting {plan.seconds:.2f} s"
+    for made in job.presentation.sound_parts:
+        part = job.presentation.sound_of(made)
+        run = made.media.tracks[part.name]
+        ticks = sum(packet.duration for packet in _samples(job, made.media, part.name))
+        end = (run.start + ticks) / run.timescale
+        ends_well = part.end_segment or SoundGrid(job.plan, part).is_as_long_as_planned(end)
+        if end != run.end or not ends_well:
+            problem = f"{part.name} lacks {max(run.end - end, 0):.2f} s, or ends at the wrong time"
+            raise _failed(job, "sound", problem, Kind.SOUND, [made])
+    seconds = job.presentation.sounds[0].seconds if job.output.on_demand else job.plan.seconds
+    return f"{len(job.plan.sounds)} track(s), each lasting {seconds:.2f} s"
 
 
-def _picture(job: Attempt) -> str:
+def _picture(job: Attempt, opening: StepMedia, sampled: Sequence[Made]) -> str:
     """Decode some chunks' first frames, and compare each with the source's frame as decoded."""
-    plan, made = job.presentation.plan, job.presentation.chunks
-    last = len(made) - 1
-    sampled = sorted({last * n // (SAMPLED_CHUNKS - 1) for n in range(SAMPLED_CHUNKS)})
-    excerpts = [job.scratch / f"{track.name}.mp4" for track in job.presentation.rungs]
+    plan, chunks = job.plan, [made.media for made in sampled]
+    excerpts = [job.scratch / f"excerpt-{rung.name}.mp4" for rung in plan.rungs]
     try:
-        for track, excerpt in zip(job.presentation.rungs, excerpts, strict=True):
-            segments = (job.read(made[index].segment_path(track.name, 0)) for index in sampled)
+        for rung, excerpt in zip(plan.rungs, excerpts, strict=True):
+            segments = (job.read(media.segment_path(rung.name, 0)) for media in chunks)
             firsts = (fmp4.segment([next(fmp4.samples(segment))]) for segment in segments)
-            excerpt.write_bytes(job.read(track.init_path) + b"".join(firsts))
-        wanted = [thumbnails.split(plan, job.read(made[i].thumbnails_path))[0] for i in sampled]
+            excerpt.write_bytes(job.read(opening.init_path(rung.name)) + b"".join(firsts))
+        wanted = [thumbnails.split(plan, job.read(media.thumbnails_path))[0] for media in chunks]
         decoded = [thumbnails.split(plan, data) for data in stills.keyframes(plan, excerpts)]
         worst = max(
             thumbnails.difference(*pair)
@@ -115,11 +166,6 @@ def _picture(job: Attempt) -> str:
     except (ProgramFailed, FileNotFoundError, ValueError, IndexError):
         raise _failed(job, "picture", "its frames cannot be decoded", Kind.CHUNK, sampled) from None
     if worst > MOST_DIFFERENCE:
-        raise _failed(
-            job,
-            "picture",
-            f"a frame differs from the source's by {worst:.0f} levels",
-            Kind.CHUNK,
-            sampled,
-        )
+        problem = f"a frame differs from the source's by {worst:.0f} levels"
+        raise _failed(job, "picture", problem, Kind.CHUNK, sampled)
     return f"{len(sampled)} frames of each rung are within {worst:.1f} levels of the source's"

@@ -79,6 +79,7 @@ class Settings(BaseSettings):
     max_tracks: int = Field(100, gt=0)
     max_memory_bytes: int = Field(8 * 2**30, gt=0)
     min_free_bytes: int = Field(2**30, ge=0)
+    on_demand_pace: float = Field(3, gt=0)
     rate_limit: str = "6000/minute"
     sign_in_limit: str = "20/minute"
 

@@ -25,6 +25,7 @@ class RemakeView(Record):
 
 class ProfileView(RemakeView):
     need: Need = Field(description="Whether the video waits for it, and whether it fails with it.")
+    whole: bool = Field(description="False until all of it is encoded and checked.")
     remake: RemakeView | None = Field(description="Set while it is being made again.")
 
 
@@ -149,7 +150,7 @@ def show(
         finished_at=moment(video.settled_at) if video.settled_at else None,
         renditions=[rendition for output in outputs for rendition in output.renditions],
         hls_url=url(streams[0], "master.m3u8") if streams else None,
-        dash_url=next((url(o, "manifest.mpd") for o in streams if o.dash and o.checked), None),
+        dash_url=next((url(o, "manifest.mpd") for o in streams if o.dash), None),
         mp4_url=first("media", "mp4") or first("media", "m4a"),
         poster_url=first("poster"),
         storyboard_url=first("storyboard"),
@@ -173,7 +174,12 @@ def _profile(video: Video, output: Output, running: Work) -> ProfileView:
         return RemakeView(state=each.state, progress=done, error=each.error)
 
     remake = video.remakes.get(output.name)
-    return ProfileView(**dict(of(output)), need=output.need, remake=of(remake) if remake else None)
+    return ProfileView(
+        **dict(of(output)),
+        need=output.need,
+        whole=output.whole,
+        remake=of(remake) if remake else None,
+    )
 
 
 def moment(seconds: float) -> datetime:

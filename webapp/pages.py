@@ -9,7 +9,7 @@ from reelq.settings import settings
 from reelq.state import plans, stats, videos
 from reelq.storage import storage
 from reelq.workflow.output import Output, State
-from reelq.workflow.steps import Kind, step_name
+from reelq.workflow.steps import Kind
 from reelq.workflow.video import Video
 from webapp.access import base_url
 from webapp.api.videos import Filter, find_page
@@ -66,13 +66,19 @@ def video(video_id: str) -> str:
 def _chunk_map(video: Video, output: Output) -> list[Cell]:
     if not output.outline or output.format == "gif":
         return []
-    presentation, cells = plans.presentation(video.id, output), []
+    presentation = plans.presentation(video.id, output)
     plan = presentation.plan
-    for index, (chunk, made) in enumerate(zip(plan.chunks, presentation.all_chunks, strict=True)):
-        slot = video.slots.get(step_name(output.name, Kind.CHUNK, index))
-        state = "running" if slot and slot.token else "done" if made else "waiting"
-        cells.append(Cell(100 * chunk.start / plan.frames, 100 * chunk.frames / plan.frames, state))
-    return cells
+    stretches = [(presentation.chunk_of(made), "done") for made in presentation.chunks]
+    left = [(slot.step, "running" if slot.token else "waiting") for slot in video.slots_of(output)]
+    left += [(run, "waiting") for run in (*output.wanted, *output.todo, *output.deferred)]
+    for run, state in left:
+        if run.kind is Kind.CHUNK:
+            chunks = plan.chunks[run.index : run.index + run.count]
+            stretches += [(chunk.part(run.first, run.end), state) for chunk in chunks]
+    return sorted(
+        Cell(100 * chunk.start / plan.frames, 100 * chunk.frames / plan.frames, state)
+        for chunk, state in stretches
+    )
 
 
 @blueprint.get("/status")

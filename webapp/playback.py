@@ -11,7 +11,8 @@ from flask.typing import ResponseReturnValue
 from reelq import links, view
 from reelq.base.errors import NotFound, no_such_video
 from reelq.base.mime import content_type
-from reelq.service import deployment, manifests, records, recovery
+from reelq.packaging.listing import WATCH
+from reelq.service import deployment, manifests, records, recovery, viewing
 from reelq.settings import settings
 from reelq.state import listing
 from reelq.storage import layout, storage
@@ -21,7 +22,7 @@ from webapp.access import Forbidden, base_url, public
 blueprint = Blueprint("playback", __name__)
 YEAR, HOUR = 365 * 24 * 3600, 3600
 _ACCESS = re.compile(r"([0-9a-f]{20,32})(?:\.(\d{1,12})\.([0-9a-f]{32}))?", re.ASCII)
-_SEGMENT = re.compile(r"[\w-]+-(chunk|sound)-\d+-[0-9a-f]+/[\w-]+\.(m4s|mp4)", re.ASCII)
+_SEGMENT = re.compile(r"[\w-]+-(chunk|sound)-[\d_]+-[0-9a-f]+/[\w-]+\.(m4s|mp4)", re.ASCII)
 
 
 def _granted(access: str) -> tuple[str, int | None]:
@@ -86,6 +87,9 @@ def play(access: str, name: str) -> ResponseReturnValue:
     if _SEGMENT.fullmatch(name):  # These are most requests, and they need no Redis.
         return _send(layout.media_of(play_key, private=left is not None) + name, YEAR, left)
     video = _video(play_key, left)
+    if name.startswith(WATCH):
+        path = viewing.locate(video, name, _viewer(), lambda: False)
+        return _send(layout.media(video) + path, HOUR, left)
     if output := next((output for output in video.published if output.name == name), None):
         key = layout.media(video) + output.path
         if "download" in request.args:
@@ -99,6 +103,12 @@ def play(access: str, name: str) -> ResponseReturnValue:
     response.add_etag()
     response.make_conditional(request)
     return _cached(response, 0 if video.has_work or video.state.stopped else 60, left)
+
+
+def _viewer() -> str:
+    """Playback has no cookie or account, so this is the best that tells one viewer from another."""
+    traits = f"{request.remote_addr} {request.user_agent}"
+    return hmac.digest(settings().key("viewers"), traits.encode(), "sha256").hex()[:12]
 
 
 def _download_name(video: Video, name: str) -> str:

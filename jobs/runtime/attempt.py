@@ -21,7 +21,7 @@ from reelq.workflow.video import Slot, Source, Video
 @dataclass
 class Attempt:
     video: Video  # As it was when the step was claimed, or last noted something.
-    slot: Slot
+    slot: Slot  # Each heartbeat brings its step up to date.
     scratch: Path = field(init=False)
     work: float = 0  # So far, in seconds of picture.
 
@@ -44,11 +44,12 @@ class Attempt:
 
     @cached_property
     def plan(self) -> Plan:
-        return plans.plan(self.video.id, self.output)
+        return plans.plan(self.video.id, self.output.key)
 
     @cached_property
-    def chunk(self) -> Chunk:
-        return plans.chunk(self.video.id, self.output, self.step.index)
+    def planned_chunk(self) -> Chunk:
+        """The step may be for only some of its segments."""
+        return plans.chunk(self.video.id, self.output.key, self.step.index)
 
     @cached_property
     def presentation(self) -> Presentation:
@@ -60,7 +61,10 @@ class Attempt:
         return f"{layout.home(self.video.id)}{self.slot.folder}/{name}"
 
     def read(self, path: str) -> bytes:
-        """A file that another step has published."""
+        """A file that another step has published, or that this one has written."""
+        folder, _, name = path.partition("/")
+        if folder == self.slot.folder:
+            return (self.out / name).read_bytes()
         return storage().read(layout.media(self.video) + path)
 
     def written(self) -> list[str]:
@@ -78,9 +82,10 @@ class Attempt:
             label=label,
         )
 
-    def media(self, tracks: dict[str, SegmentRun]) -> StepMedia:
+    def media(self, tracks: dict[str, SegmentRun], step: Step) -> StepMedia:
         """Describe the segments in `out`."""
-        return StepMedia(plan=self.plan.id, folder=self.slot.folder, tracks=tracks)
+        plan, folder = self.plan.id, self.slot.folder
+        return StepMedia(plan=plan, folder=folder, tracks=tracks, first=step.first, end=step.end)
 
     def note(self, amend: Callable[[Video], Video]) -> None:
         """Record progress that a later attempt can build on, if the step is still ours."""

@@ -34,6 +34,7 @@ from reelq.storage.scratch import scratch
 from reelq.workflow import lifecycle
 from reelq.workflow.output import Error, State
 from reelq.workflow.result import StepResult
+from reelq.workflow.steps import Haste, Kind, Step
 from reelq.workflow.timeline import Event, EventType
 from reelq.workflow.video import Video
 
@@ -51,6 +52,7 @@ def step(work: Work) -> Callable[[str, str, int], str]:
             attempt = once_writable(partial(_claim, video_id, name, dispatch_id))
         except (Stale, NotFound):
             return "stale"
+        process.set_niceness(_niceness(attempt.step))
         try:
             with heartbeat(attempt):
                 return _try(work, attempt, signals)
@@ -61,6 +63,13 @@ def step(work: Work) -> Callable[[str, str, int], str]:
             return "stale"
 
     return run
+
+
+def _niceness(step: Step) -> int:
+    """What a viewer waits for gets the CPU first, then what it will need, and then the rest."""
+    if step.haste is Haste.WAITED_FOR:
+        return 0
+    return 10 if step.haste or step.kind is Kind.SOUND else 19
 
 
 def _claim(video_id: str, name: str, dispatch_id: int) -> Attempt:
@@ -98,13 +107,23 @@ def _try(work: Work, attempt: Attempt, signals: Signals) -> str:
         _end(attempt, fail, _event(attempt, "step_failed").but(error=Error.of(fault)))
         return fault.code
     # One step of each kind is enough to show how it was done, and keeps the timeline readable.
-    is_notable = attempt.step.index == 0 or attempt.slot.failures
+    is_notable = (attempt.step.index, attempt.step.first) == (0, 0) or attempt.slot.failures
     event = _event(attempt, "step_done") if is_notable else None
-    made = (
-        fields.of_result(attempt.output.key, attempt.step, result) if attempt.step.profile else {}
-    )
-    _end(attempt, partial(lifecycle.complete, result=result), event, made)
+    _publish(attempt, result, event)
     return "done"
+
+
+def _publish(attempt: Attempt, result: StepResult, event: Event | None) -> None:
+    made: Fields = {}
+
+    def complete(video: Video, name: str, token: str, now: float) -> Video:
+        slot = video.slots.get(name)
+        kept = result.up_to(slot.step.end) if slot else result
+        if attempt.step.profile:
+            made.update(fields.of_result(attempt.output.key, attempt.step, kept))
+        return lifecycle.complete(video, name, token, kept, now)
+
+    _end(attempt, complete, event, made)
 
 
 def _end(
@@ -121,7 +140,8 @@ def _end(
     )
     if video.state is not State.TRANSCODING:
         admission.admit_waiting()  # Its place may be free.
-    if video.state.settled:  # Whoever has seen it so must not see it go back with Redis.
+    if video.state.settled and not attempt.step.viewer:
+        # Whoever has seen it so must not see it go back with Redis.
         with suppress(StorageError):
             records.save(video.id)
 

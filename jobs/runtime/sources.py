@@ -58,7 +58,9 @@ def _index_of(job: Attempt, key: str) -> Path | None:
 
 
 @contextmanager
-def one_track(job: Attempt, index: int, until: float | None = None) -> Iterator[ffmpeg.Arguments]:
+def one_track(
+    job: Attempt, index: int, since: float | None = None, until: float | None = None
+) -> Iterator[ffmpeg.Arguments]:
     """The input options for reading a sound or subtitle track, without fetching all the picture."""
     key = job.plan.input
     with storage().readable(key) as location:
@@ -73,7 +75,7 @@ def one_track(job: Attempt, index: int, until: float | None = None) -> Iterator[
         for start, end in packets:
             os.pwrite(file.fileno(), data[start - first : end - first], start)
 
-    requests = reads(scan.places(hollow, index, until), job.video.source.size)
+    requests = reads(scan.places(hollow, index, since, until), job.video.source.size)
     with hollow.open("r+b") as file, ThreadPool(8) as pool:
         while batch := list(islice(requests, 1000)):  # A long track needs millions.
             pool.map(fill, batch, chunksize=1)

@@ -1,13 +1,12 @@
 """An RQ worker that outlasts Redis, leaves no ffmpeg behind, and stops within seconds.
 
-RQ forks a "work horse" for each job and waits for it. A transfer only waits on another server, so
-its horse is left to run while the worker takes its next job.
+RQ's own worker forks a process for a job and waits for it. This one goes on looking for jobs, so
+that beside its one step of background work it can serve viewers, and run transfers.
 """
 
 import gc
 import importlib
 import os
-import signal
 import socket
 import threading
 import time
@@ -23,6 +22,7 @@ from rq import worker_registration
 from rq.exceptions import StopRequested
 from rq.job import Job
 
+from jobs.runtime.horses import Horse, Horses
 from reelq import log
 from reelq.base.record import Record
 from reelq.media import abilities, process
@@ -33,6 +33,8 @@ from reelq.workflow.steps import Kind
 
 PRESENCE_SECONDS = 10  # A worker that is silent this long no longer counts.
 STOP_SECONDS = 7
+HEARTBEAT_SECONDS = 3
+POLL_SECONDS = 0.05  # Between looks at the queues while jobs are running.
 
 
 def _preload() -> None:
@@ -59,18 +61,16 @@ class Worker(queues.ListedWorker):
         _preload()
         options |= {
             "connection": connection.connect(decode=False, timeout=15),
-            "job_monitoring_interval": 3,
             "default_worker_ttl": None,
             "queue_class": queues.Queue,
         }
         name = name or f"{socket.gethostname()[:30]}-{os.getpid()}-{uuid.uuid4().hex[:4]}"
         super().__init__(queues.ALL, name=name, **options)
-        self._transfers: dict[int, Job] = {}  # By the process id of each one's horse.
-        self._horse_group = 0
+        self._horses, self._last_beat, self._is_idle = Horses(), 0.0, False
 
     @property
     def dequeue_timeout(self) -> int:
-        return 3
+        return HEARTBEAT_SECONDS
 
     def register_birth(self) -> None:
         connection.once_writable(super().register_birth)
@@ -85,75 +85,76 @@ class Worker(queues.ListedWorker):
             worker_registration.register(self, pipeline)
             return
         connection.once_writable(self._show_presence)
-        if not self.is_horse:
-            self._reap_transfers()
-            with suppress(OSError):
-                scratch.sweep()
+        self._last_beat = time.monotonic()
+        with suppress(OSError):
+            scratch.sweep()
 
     def _show_presence(self) -> None:
         pipe = self.connection.pipeline()
         self.heartbeat(pipeline=pipe)
+        for horse in self._horses.running:
+            horse.execution.heartbeat(horse.job.started_job_registry, PRESENCE_SECONDS, pipe)
         was_forgotten, *_ = pipe.execute()
         if was_forgotten:
             self.connection.hset(self.key, mapping=self.serialize())
 
     def get_heartbeat_ttl(self, job: Job, working_time: float = 0) -> int:
-        """Nobody renews a transfer's entry in RQ's list of started jobs, so it lasts throughout."""
-        return int(job.timeout or 0) if job.origin in queues.TRANSFERS else PRESENCE_SECONDS
+        return PRESENCE_SECONDS
 
     def dequeue_job_and_maintain_ttl(
         self, timeout: int | None, max_idle_time: int | None = None
     ) -> tuple[Job, rq.Queue] | None:
-        """With `--burst` the worker is not done while a transfer may yet lead to more jobs."""
-        dequeue = partial(super().dequeue_job_and_maintain_ttl, timeout, max_idle_time)
-        while True:
-            had_transfers = bool(self._transfers)
-            found = connection.once_writable(dequeue)
-            if found or timeout is not None or not had_transfers:
+        """With nothing running it blocks on Redis, as RQ's does. Otherwise it polls."""
+        while self._horses.running:
+            if found := connection.once_writable(self._poll):
                 return found
-            time.sleep(0.1)
+        self._is_idle = True
+        try:
+            if self._stop_requested:
+                raise StopRequested
+            dequeue = partial(super().dequeue_job_and_maintain_ttl, timeout, max_idle_time)
+            return connection.once_writable(dequeue)
+        finally:
+            self._is_idle = False
+
+    def _poll(self) -> tuple[Job, rq.Queue] | None:
+        with_room = [] if self._stop_requested else self._horses.queues_with_room()
+        open_queues = [queue for queue in self.queues if queue.name in with_room]
+        if open_queues and self.connection.exists(*(queue.key for queue in open_queues)):
+            # With one queue alone, RQ would move the job through a second list.
+            return self.queue_class.dequeue_any(2 * open_queues, None, self.connection)
+        for horse, status in self._horses.ended(wait=POLL_SECONDS):
+            self.executions.pop(horse.execution.id, None)
+            if status:
+                self._bury(horse, status)
+        if time.monotonic() - self._last_beat > HEARTBEAT_SECONDS:
+            self.heartbeat()
+        return None
 
     def execute_job(self, job: Job, queue: rq.Queue) -> None:
-        if queue.name in queues.TRANSFERS:
-            self._start_transfer(job, queue)
-            return
-        try:
-            super().execute_job(job, queue)
-        finally:
-            _kill_group(self._horse_group)
-            self._horse_group = 0
+        execution = self.prepare_execution(job)
 
-    def fork_work_horse(self, job: Job, queue: rq.Queue) -> None:
-        super().fork_work_horse(job, queue)
-        self._horse_group = self.horse_pid
+        def fork() -> int:
+            others, self.executions = self.executions, {execution.id: execution}
+            self.fork_work_horse(job, queue)
+            pid, self._horse_pid, self.executions = self.horse_pid, 0, others
+            return int(pid)
+
+        self._horses.start(job, queue, execution, fork)
 
     def main_work_horse(self, job: Job, queue: rq.Queue) -> None:
         process.die_with_parent()
+        self._horses = Horses()
         super().main_work_horse(job, queue)
 
-    def handle_work_horse_killed(self, job: Job, *_: Any) -> None:
+    def _bury(self, horse: Horse, status: int) -> None:
         """The step need not wait for its lease to run out."""
-        _kill_group(self._horse_group)
-        lost_steps.take_back_from(self.name, only=(job.args[0], job.args[1]))
-
-    def _start_transfer(self, job: Job, queue: rq.Queue) -> None:
-        execution = self.prepare_execution(job)
-        self.fork_work_horse(job, queue)
-        self._transfers[self.horse_pid] = job
-        self._horse_pid = self._horse_group = 0
-        self.executions.pop(execution.id, None)
-        self.set_state("idle")
-
-    def _reap_transfers(self) -> None:
-        for pid, job in list(self._transfers.items()):
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended:
-                del self._transfers[pid]
-                _kill_group(pid)
-            if ended and status:
-                lost_steps.take_back_from(self.name, only=(job.args[0], job.args[1]))
-        has_room = len(self._transfers) < queues.TRANSFERS_PER_WORKER
-        self._ordered_queues = [q for q in self.queues if has_room or q.name in queues.WORK]
+        video_id, step, _ = horse.job.args
+        lost_steps.take_back_from(self.name, only=(video_id, step))
+        reason = f"The job's process ended with status {os.waitstatus_to_exitcode(status)}."
+        self.handle_job_failure(
+            horse.job, horse.queue, exc_string=reason, execution=horse.execution
+        )
 
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
         """Running steps are handed back, not waited for. Redis may be away, so none is used."""
@@ -161,32 +162,22 @@ class Worker(queues.ListedWorker):
             return
         self._stop_requested = True
         threading.Thread(target=self._exit_regardless, daemon=True).start()
-        for pid in filter(None, (self.horse_pid, *self._transfers)):
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGTERM)
-        if not self.horse_pid and self.get_state() != "busy":
+        self._horses.tell_to_stop()
+        if self._is_idle:
             raise StopRequested
 
     def teardown(self) -> None:
-        """Transfers die with the worker, so they first get the time to hand their steps back."""
-        for pid in () if self.is_horse else self._transfers:
-            with suppress(ProcessLookupError, ChildProcessError):
-                os.kill(pid, signal.SIGTERM)
-                os.waitpid(pid, 0)
+        """Horses die with the worker, so they first get the time to hand their steps back."""
+        self._horses.tell_to_stop()
+        while self._horses.running:
+            list(self._horses.ended(wait=1))
         super().teardown()  # type: ignore[no-untyped-call]
 
     def _exit_regardless(self) -> None:
         time.sleep(STOP_SECONDS)
-        for group in (self._horse_group, *self._transfers):
-            _kill_group(group)
+        for horse in self._horses.running:
+            horse.kill()
         os._exit(0)
 
     def unsubscribe(self) -> None:
         """The listening thread is a daemon, and waiting for it would only delay the exit."""
-
-
-def _kill_group(horse_pid: int) -> None:
-    """End whatever a horse started and did not live to stop."""
-    if horse_pid:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(horse_pid, signal.SIGKILL)

@@ -27,6 +27,10 @@ class Conflict(BadInput):
     status = 409
 
 
+class Gone(BadInput):
+    status = 410
+
+
 class TooLarge(BadInput):
     status = 413
 

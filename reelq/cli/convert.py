@@ -12,8 +12,8 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from reelq import links, log, view
-from reelq.cli import capacity, pidfile, service, supervisor
+from reelq import capacity, links, log, view
+from reelq.cli import pidfile, service, supervisor
 from reelq.service import actions, export, intake, status
 from reelq.service.order import Order
 from reelq.settings import Settings, settings
@@ -31,8 +31,9 @@ def convert(files: Sequence[Path], output: Path, profiles: list[Any], workers: i
     work = _use_work_folder(output)
     service.require_programs()
     order = Order(profile=profiles)
-    if any(profile.remote for profile in intake.choose_profiles(profiles)):
-        raise click.ClickException("A remote encoder needs the service; use `reelq import`.")
+    for profile in intake.choose_profiles(profiles):
+        if profile.remote or profile.on_demand:
+            raise click.ClickException(f"{profile.name!r} needs the service; use `reelq import`.")
     with (
         pidfile.holding(),
         (work / "reelq.log").open("ab") as output_log,

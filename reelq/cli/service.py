@@ -11,8 +11,8 @@ from urllib.parse import quote
 import click
 from redis import RedisError
 
-from reelq import log
-from reelq.cli import capacity, pidfile, supervisor
+from reelq import capacity, log
+from reelq.cli import pidfile, supervisor
 from reelq.cli.supervisor import Child
 from reelq.media import abilities
 from reelq.service import deployment, recovery

@@ -102,7 +102,9 @@ class Supervisor:
             stdin=subprocess.DEVNULL,
             stdout=self.output,
             stderr=self.output,
-            start_new_session=True,  # Ctrl-C reaches only us, and we stop them in order.
+            # Ctrl-C reaches only us, and we stop them in order. They share our session, since
+            # Linux may share the CPU among sessions without regard to niceness.
+            process_group=0,
             preexec_fn=lambda: die_with_parent(signal.SIGTERM),
         )
 

@@ -10,6 +10,7 @@ from reelq.planning.plan import Plan
 from reelq.planning.rung import Rung, Size
 
 THUMBNAILS = "thumbnails.rgb"
+_UNBUFFERED = {"flush_packets": 1}
 # This kernel is sharper than the default one, because a player that scales up again softens it.
 _KERNEL, _SHARPNESS = "bicubic", 1
 SCALER = f"{_KERNEL}:param1={_SHARPNESS}"  # the same as text, for benchmarks to scale alike
@@ -27,6 +28,8 @@ def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffm
         top = picture.prepared(source, plan, chunk, folder)
     scaled, smallest = _ladder(top, plan.rungs)
     container = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED, "video_track_timescale": plan.timescale}
+    # Each segment reaches the disk as soon as it ends, so that a chunk can be stopped early.
+    container |= {"movflags": f"{container['movflags']}+frag_keyframe", **_UNBUFFERED}
     outputs = []
     for rung in plan.rungs:
         if rung.copied:
@@ -89,4 +92,4 @@ def _thumbnails(smallest: Stream, plan: Plan, chunk: Chunk, folder: Path) -> gra
     """Keep the frames that `Plan.thumbnail_frames` lists."""
     wanted = step("select", expr=f"not(n)+not(mod(n+{chunk.start},{plan.thumbnail_stride}))")
     small = smallest.through(wanted, *thumbnails.scaler(plan))
-    return small.output(folder / THUMBNAILS, {**ffmpeg.EVERY_FRAME, "f": "rawvideo"})
+    return small.output(folder / THUMBNAILS, {**ffmpeg.EVERY_FRAME, **_UNBUFFERED, "f": "rawvideo"})

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 from multiprocessing.pool import ThreadPool
@@ -173,7 +174,22 @@ def _sound(stream: Json, track: Packets, language: str) -> Sound:
         kbps=track.size * 8 / 1000 / max(end - start, 0.01),
         # A copy in MP4 needs the decoder's settings, which raw ADTS streams do not keep apart.
         gapless_from=times[0] if gapless and stream.get("extradata_size") else None,
+        packet_grid=_packet_grid(times, rate),
     )
+
+
+def _packet_grid(times: Sequence[float], rate: int) -> tuple[float, int] | None:
+    """Matroska rounds times to the millisecond, so they may be that far off an even spacing."""
+    if len(times) < 3:
+        return None
+    samples = round((times[-2] - times[0]) * rate / (len(times) - 2))
+    offsets = (time - number * samples / rate for number, time in enumerate(times))
+    low = high = times[0]
+    for offset in offsets:
+        low, high = min(low, offset), max(high, offset)
+        if high - low > 0.0015:
+            return None
+    return ((low + high) / 2, samples) if samples > 0.004 * rate else None
 
 
 def _subtitles(

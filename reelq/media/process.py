@@ -23,6 +23,7 @@ from reelq.settings import settings
 
 LOG_BYTES = 64_000
 _PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+_niceness = 10
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
@@ -49,10 +50,16 @@ def die_with_parent(signum: int = signal.SIGKILL) -> None:
         _prctl(_PR_SET_PDEATHSIG, signum)
 
 
+def set_niceness(niceness: int) -> None:
+    """For the programs that this process starts from now on. Higher ones yield to lower ones."""
+    global _niceness
+    _niceness = niceness
+
+
 def _confine() -> None:
     """This runs in the child process, just before the program starts."""
     die_with_parent()
-    os.nice(10)  # heartbeats and the web process must get the CPU first
+    os.nice(_niceness)
     with suppress(ValueError):  # a lower limit is already in force
         resource.setrlimit(resource.RLIMIT_DATA, (settings().max_memory_bytes,) * 2)
 

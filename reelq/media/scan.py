@@ -43,7 +43,7 @@ def scan(location: str, *, index_only: bool = False) -> tuple[dict[int, Packets]
     return tracks, ffmpeg.shows_damage(log)
 
 
-def places(hollow: Path, index: int, until: float | None) -> Ranges:
+def places(hollow: Path, index: int, since: float | None, until: float | None) -> Ranges:
     """The byte ranges of one track's packets in an MP4 file, in the file's order.
 
     Packets that a cut-off file has lost are left out. The source has passed `scan` by now, which
@@ -52,16 +52,18 @@ def places(hollow: Path, index: int, until: float | None) -> Ranges:
     starts, ends, file_size = array("q"), array("q"), hollow.stat().st_size
 
     def read(line: bytes) -> None:
-        if numbers := re.match(rb"(\d+),(\d+)", line):
-            size, start = int(numbers[1]), int(numbers[2])
-            if start + size <= file_size:
+        if numbers := re.match(rb"(\d+),(\d+),(\d+)", line):
+            track, size, start = map(int, numbers.groups())
+            if track == index and start + size <= file_size:
                 starts.append(start)
                 ends.append(start + size)
 
-    options = [*_INDEX_ONLY, "-select_streams", str(index)]
-    if until:
-        options += ["-read_intervals", f"%{until:.3f}"]
-    _each_packet(hollow, "size,pos", read, options)
+    interval = "%".join("" if time is None else f"{time:.3f}" for time in (since, until))
+    options = [*_INDEX_ONLY, "-read_intervals", interval]
+    # ffmpeg seeks by the picture's keyframes, and ffprobe does the same if no track is selected.
+    if since is None:
+        options += ["-select_streams", str(index)]
+    _each_packet(hollow, "stream_index,size,pos", read, options)
     # Sorting the starts and the ends apart gives ranges that cover the same bytes.
     starts = array("q", ascending("q", starts))
     ends = array("q", ascending("q", ends))

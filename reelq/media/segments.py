@@ -2,6 +2,7 @@
 
 import itertools
 import mmap
+import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,10 +11,11 @@ from pathlib import Path
 from reelq.base.errors import Crash
 from reelq.packaging import fmp4, h264
 from reelq.packaging.step_media import Segment, SegmentRun
-from reelq.planning.chunks import SEGMENT_SECONDS, Chunk
+from reelq.planning.chunks import Chunk
 from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
 from reelq.planning.profile import AUDIO_CODECS
 from reelq.planning.rung import Rung
+from reelq.planning.sound_grid import SoundGrid
 
 
 class WrongFrames(Crash):
@@ -87,38 +89,46 @@ def cut_rung(raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> S
     )
 
 
-def cut_sound(
-    raw: Path, plan: Plan, sound: SoundPlan, first_time: float, folder: Path
-) -> SegmentRun | None:
+def cut_sound(raw: Path, plan: Plan, sound: SoundPlan, folder: Path) -> SegmentRun | None:
     """Write the segments of one part of a sound. Return None if it is not as long as planned."""
-    codec, rate = AUDIO_CODECS[plan.profile.format], sound.sample_rate
-    start = round((LEAD_SECONDS + first_time) * rate)
-    frame = {"aac": 1024, "opus": 960, "mp3": 1152}[codec]  # samples in a packet
-    count = SEGMENT_SECONDS * rate // frame  # packets in a segment
+    grid, codec = SoundGrid(plan, sound), AUDIO_CODECS[plan.profile.format]
+    own = grid.own_packets
 
     def groups(data: fmp4.Data) -> Iterator[list[fmp4.Sample]]:
         timed = (
-            fmp4.Sample(sample.data, start + number * frame, frame, 0, True)
-            for number, sample in enumerate(fmp4.samples(data))
+            fmp4.Sample(sample.data, grid.time_of(number), grid.packet_samples, 0, True)
+            for number, sample in enumerate(fmp4.samples(data), grid.first_made)
+            if number >= own.start and (own.stop is None or number < own.stop)
         )
-        group = list(itertools.islice(timed, count))
-        while len(following := list(itertools.islice(timed, count))) > count // 4:
-            yield group
-            group = following
-        # A short remainder joins the last segment. Alone, it would overstate the peak bitrate.
-        yield group + following
+        for _ in grid.segments[:-1]:
+            yield list(itertools.islice(timed, grid.segment_packets))
+        yield list(timed)
 
     with _mapped(raw) as data:
-        packets = fmp4.count(data)
-        if not (packets and sound.fits((start + packets * frame) / rate)):
+        end = grid.time_of(grid.first_made + fmp4.count(data))
+        if not (fmp4.count(data) and grid.is_as_long_as_planned(end / grid.rate)):
             return None
         if not sound.first_segment:
             (folder / f"{sound.name}.mp4").write_bytes(fmp4.init_segment(data))
-        own = itertools.islice(groups(data), sound.first_segment, sound.end_segment)
         return SegmentRun(
             codec="mp4a.40.2" if codec == "aac" else codec,
             setup=0,
-            timescale=rate,
-            start=start + sound.first_segment * count * frame,
-            segments=_write(own, sound.name, folder),
+            timescale=grid.rate,
+            start=grid.time_of(own.start),
+            segments=_write(groups(data), sound.name, folder),
         )
+
+
+def cut_off(raw: Path, frames: int) -> None:
+    """Keep only what a stopped ffmpeg had written of its first so many frames."""
+    with _mapped(raw) as data:
+        size = fmp4.size_holding(data, frames)
+    os.truncate(raw, size or 0)
+
+
+def holds(raw: Path, frames: int) -> bool:
+    """Whether a file that ffmpeg is still writing has so many frames, in whole fragments."""
+    if not raw.exists():
+        return False
+    with _mapped(raw) as data:
+        return fmp4.size_holding(data, frames) is not None

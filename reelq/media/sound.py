@@ -1,4 +1,4 @@
-"""Encode a sound track. It is always done from the start, as separate encodes join with a gap."""
+"""Encode or copy one part of a sound track."""
 
 import re
 from collections.abc import Sequence
@@ -6,21 +6,20 @@ from pathlib import Path
 
 from reelq.media import encoders, ffmpeg, graph
 from reelq.media.graph import Filter, Stream, step
-from reelq.planning.plan import Plan, SoundPlan
-from reelq.planning.profile import AUDIO_CODECS
+from reelq.planning import sound_grid
+from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
+from reelq.planning.sound_grid import SoundGrid
 
-_PRIMING = {"aac": 1024, "opus": 312, "mp3": 1105}  # the samples that each encoder puts first
 _PEAK = 0.84  # -1.5 dB, which leaves the encoder room under R128's limit of -1 dBTP
+_DECODER_RUN_IN = 1  # seconds; a decoder's first output after a seek is not right yet
 _SILENT_LUFS = -70  # what the meter reports when it hears nothing
 _CONTAINER = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED}
 
 
-def first_packet_time(plan: Plan, sound: SoundPlan) -> float:
-    """When the first packet plays, in seconds from the video's start. It is usually negative."""
-    if sound.copied:
-        assert sound.source.gapless_from is not None
-        return sound.source.gapless_from - plan.origin
-    return -_PRIMING[AUDIO_CODECS[plan.profile.format]] / sound.sample_rate
+def seek_time(plan: Plan, sound: SoundPlan) -> float | None:
+    """Where on the source's clock to start reading, or None for its start."""
+    early = SoundGrid(plan, sound).from_seconds - _DECODER_RUN_IN
+    return plan.origin + early if early > 0 and sound_grid.can_seek(plan, sound) else None
 
 
 def encode(
@@ -37,6 +36,8 @@ def encode(
     Where the channels or the sample rate change midway, as in broadcasts, ffmpeg rebuilds its
     filters and they lose their place. `even_out` adds a first pass that makes the format constant.
     """
+    if not even_out and (seek := seek_time(plan, sound)) is not None:
+        inputs = ["-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{seek:.3f}", *inputs]
     source, log = track(inputs, sound.source.index), ""
     if sound.copied:
         return ffmpeg.run(copy_command(plan, sound, source, target))
@@ -44,6 +45,7 @@ def encode(
         even = target.with_suffix(".mka")
         log = ffmpeg.run(even_out_command(sound, source, even))
         source = track(["-i", even], 0)
+        sound = sound.but(source=sound.source.but(packet_grid=None))  # its packets are new ones
     gain: list[Filter] = []
     if plan.profile.loudness is not None:
         report = ffmpeg.run(meter_command(plan, sound, source), level="info")
@@ -57,9 +59,13 @@ def track(inputs: ffmpeg.Arguments, index: int) -> Stream:
 
 
 def copy_command(plan: Plan, sound: SoundPlan, source: Stream, target: Path) -> ffmpeg.Arguments:
-    options = {"c:a": "copy", **_CONTAINER}
+    grid, options = SoundGrid(plan, sound), {"c:a": "copy", **_CONTAINER}
+    if grid.first_made:
+        # Packets before this time are left out. It is half a packet early, to be clear of both.
+        first = grid.time_of(grid.first_made) - grid.packet_samples / 2
+        options["ss"] = f"{plan.origin + first / grid.rate - LEAD_SECONDS:.6f}"
     if sound.end_segment:
-        options["to"] = f"{plan.origin + sound.seconds:.6f}"
+        options["to"] = f"{plan.origin + grid.to_seconds:.6f}"
     return graph.command(source.output(target, options))
 
 
@@ -99,18 +105,37 @@ def encode_command(
 
 
 def _on_timeline(plan: Plan, sound: SoundPlan) -> list[Filter]:
-    """Give sound from the plan's origin to its end exactly, with silence where there is none."""
-    follow_timestamps = {
+    """Give exactly the stretch that the part needs, with silence where the source has none."""
+    grid = SoundGrid(plan, sound)
+    follow_timestamps: dict[str, int | float] = {
         "async": 1,  # add silence or drop samples wherever the timestamps jump,
         "min_hard_comp": 0.04,  # if they jump by more than this many seconds,
-        "first_pts": 0,  # and also before the first sample
+        "first_pts": 0,  # and also before the first sample,
+        "min_comp": 0.00001,  # however little is missing there
     }
+    # After a seek, only timestamps say where the samples belong. Otherwise they are counted from
+    # the start, as in every other part, and the stretch is cut out afterwards.
+    can_seek = sound_grid.can_seek(plan, sound)
+    zero = grid.from_seconds if can_seek else 0
+    first, end = (round((at - zero) * grid.rate) for at in (grid.from_seconds, grid.to_seconds))
+    time = _exact_time(sound) if can_seek else "T"
     return [
-        step("asetpts", expr=f"PTS-({plan.origin:.6f})/TB"),
+        step("asetpts", expr=f"round(({time}-({plan.origin + zero:.7f}))/TB)"),
         step("atrim", start=0),
         # `rematrix_maxval` scales a mix down from surround sound so that it cannot clip.
         step("aresample", sample_rate=sound.sample_rate, rematrix_maxval=1, **follow_timestamps),
         step("aformat", channel_layouts="stereo" if sound.channels == 2 else "mono"),
         step("apad"),
-        step("atrim", end=f"{sound.seconds:.6f}"),
+        step("atrim", start_sample=first, end_sample=end),
+        step("asetpts", expr="PTS-STARTPTS"),
     ]
+
+
+def _exact_time(sound: SoundPlan) -> str:
+    """A frame's time without the container's rounding, which would put a click at each seam."""
+    assert sound.source.packet_grid
+    anchor, samples = sound.source.packet_grid
+    spacing = f"({samples}/{sound.source.sample_rate})"
+    nearest = f"(({anchor:.7f})+round((T-({anchor:.7f}))/{spacing})*{spacing})"
+    # The decoder may have cut the start off the track's first frame, which then lies in between.
+    return f"if(lt(abs({nearest}-T),0.0015),{nearest},T)"

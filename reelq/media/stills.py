@@ -5,8 +5,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from reelq.media import colour, ffmpeg, graph, thumbnails
+from reelq.media import colour, ffmpeg, graph, picture, thumbnails
 from reelq.media.graph import Stream, step
+from reelq.planning.chunks import Chunk
 from reelq.planning.plan import Plan
 
 
@@ -28,6 +29,16 @@ def frame(plan: Plan, track: Path, number: int) -> Image.Image:
         step("trim", start_frame=number),
         step("scale", in_color_matrix=colour.output_matrix(plan)),
         step("format", pix_fmts="rgb24"),
+    )
+    ffmpeg.run(graph.command(rgb.output(raw, {"frames:v": 1, "f": "rawvideo"})))
+    return Image.frombytes("RGB", (top.width, top.height), raw.read_bytes())
+
+
+def source_frame(plan: Plan, chunk: Chunk, location: str, folder: Path) -> Image.Image:
+    """A chunk's first frame as the top rung would show it, without encoding anything."""
+    top, raw, one = plan.rungs[0], folder / "frame.rgb", chunk.but(end=chunk.start + 1, threads=1)
+    rgb = picture.prepared(picture.source(plan, one, location), plan, one, folder).through(
+        step("scale", in_color_matrix=colour.output_matrix(plan)), step("format", pix_fmts="rgb24")
     )
     ffmpeg.run(graph.command(rgb.output(raw, {"frames:v": 1, "f": "rawvideo"})))
     return Image.frombytes("RGB", (top.width, top.height), raw.read_bytes())

@@ -33,6 +33,12 @@ def difference(a: Image.Image, b: Image.Image) -> float:
     return max(ImageStat.Stat(ImageChops.difference(a.reduce(8), b.reduce(8))).mean)
 
 
+def liveliness(image: Image.Image) -> float:
+    """From 0 for a black or flat picture, to 1 for one that is bright and varied enough."""
+    levels = ImageStat.Stat(image.convert("L"))
+    return min(levels.mean[0] / 60, 1) * min(0.1 + levels.stddev[0] / 35, 1)
+
+
 def poster_frame(plan: WholePlan, frames: Mapping[int, Image.Image]) -> int:
     """Choose a bright, varied frame, preferably about a quarter of the way in.
 
@@ -42,8 +48,7 @@ def poster_frame(plan: WholePlan, frames: Mapping[int, Image.Image]) -> int:
     stride = max(1, len(frames) // 60)  # about 60 candidates are enough
 
     def appeal(number: int) -> float:
-        levels = ImageStat.Stat(frames[number].convert("L"))
-        lit = min(levels.mean[0] / 60, 1) * min(0.1 + levels.stddev[0] / 35, 1)
+        lit = liveliness(frames[number])
         return lit * (1 - 0.2 * abs(number / plan.frames - 0.25)) * (1.25 if number in cuts else 1)
 
     return max(list(frames)[::stride], key=appeal)

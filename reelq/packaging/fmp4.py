@@ -6,6 +6,7 @@ here, and chunks from any worker join without a seam. ISO/IEC 14496-12 defines t
 
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from mmap import mmap
 from typing import NamedTuple
 
@@ -75,6 +76,17 @@ def count(data: Data) -> int:
     fragments = (box[1:] for box in _boxes(data, 0, len(data)) if box[0] == b"moof")
     runs = (_find(data, "traf/trun", *fragment)[0] for fragment in fragments)
     return sum(int.from_bytes(data[run + 4 : run + 8]) for run in runs)
+
+
+def size_holding(data: Data, samples: int) -> int | None:
+    """The size of the shortest start of a file that has so many samples. Its end may be cut off."""
+    with suppress(ValueError):
+        for kind, start, end in _boxes(data, 0, len(data)):
+            if kind == b"moof":
+                samples -= count(data[start - 8 : end])
+            elif kind == b"mdat" and samples <= 0:
+                return end
+    return None
 
 
 def _fragment(data: Data, start: int, end: int) -> Iterator[Sample]:

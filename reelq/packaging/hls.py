@@ -1,11 +1,11 @@
-"""HLS playlists. They are written on request, so they list exactly what has been published."""
+"""HLS playlists. They always describe the whole video, so a player reads each only once."""
 
 import math
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from reelq.packaging.presentation import Presentation, Track
+from reelq.packaging.listing import ListedTrack, Listing
 from reelq.planning.chunks import SEGMENT_SECONDS
 
 Namer = Callable[[str], str]  # Turns an output's name for a file into its name in URLs.
@@ -29,23 +29,25 @@ def _distinct(labels: list[str]) -> list[str]:
     return [f"{label} {n + 1}" if label in labels[:n] else label for n, label in enumerate(labels)]
 
 
-def master(
-    presentations: Sequence[tuple[Presentation, Namer]], captions: Sequence[TextTrack] = ()
-) -> str:
-    variants = (
-        line
-        for presentation, named in presentations
-        for line in _variants(presentation, captions, named)
-    )
+def master(listings: Sequence[tuple[Listing, Namer]], captions: Sequence[TextTrack] = ()) -> str:
+    variants = (line for listing, named in listings for line in _variants(listing, captions, named))
     return _text("#EXT-X-INDEPENDENT-SEGMENTS", *variants)
 
 
-def _variants(presentation: Presentation, captions: Sequence[TextTrack], named: Namer) -> list[str]:
-    plan, sounds, group = (
-        presentation.plan,
-        presentation.sounds,
-        f'"{presentation.plan.profile.name}-sound"',
-    )
+def _bandwidth(picture: ListedTrack | None, sounds: Sequence[ListedTrack]) -> str:
+    """A player takes one rung and one sound, which may be the largest."""
+    tracks = [*([picture] if picture else []), *sounds]
+    peak = max((track.peak_bitrate for track in sounds), default=0)
+    mean = max((track.mean_bitrate or 0 for track in sounds), default=0)
+    if picture:
+        peak, mean = peak + picture.peak_bitrate, mean + (picture.mean_bitrate or 0)
+    if any(track.mean_bitrate is None for track in tracks):
+        return f"BANDWIDTH={peak}"
+    return f"BANDWIDTH={peak},AVERAGE-BANDWIDTH={mean}"
+
+
+def _variants(listing: Listing, captions: Sequence[TextTrack], named: Namer) -> list[str]:
+    plan, sounds, group = listing.plan, listing.sounds, f'"{listing.plan.profile.name}-sound"'
     lines = []
     for number, (sound, track) in enumerate(zip(plan.sounds, sounds, strict=True)):
         language = sound.source.language
@@ -62,14 +64,10 @@ def _variants(presentation: Presentation, captions: Sequence[TextTrack], named: 
     groups = f",AUDIO={group}" if sounds else ""
     if captions:
         groups += ',SUBTITLES="text"'
-    peak = max((track.peak_bitrate for track in sounds), default=0)
-    mean = max((track.mean_bitrate for track in sounds), default=0)
     sound_codecs = [track.first.codec for track in sounds[:1]]
-    for rung, track in zip(plan.rungs, presentation.rungs, strict=True):
-        headroom = 1 if presentation.complete else 1.5  # Later chunks may peak higher.
+    for rung, track in zip(plan.rungs, listing.rungs, strict=True):
         lines += [
-            f"#EXT-X-STREAM-INF:BANDWIDTH={int(track.peak_bitrate * headroom) + peak},"
-            f"AVERAGE-BANDWIDTH={track.mean_bitrate + mean},"
+            f"#EXT-X-STREAM-INF:{_bandwidth(track, sounds)},"
             f'CODECS="{",".join([track.first.codec, *sound_codecs])}",'
             f"RESOLUTION={rung.width}x{rung.height},FRAME-RATE={float(plan.rate):.3f}{groups}",
             f"{named(track.name)}.m3u8",
@@ -78,40 +76,29 @@ def _variants(presentation: Presentation, captions: Sequence[TextTrack], named: 
         alternatives = f",AUDIO={group}" if len(sounds) > 1 else ""
         lines = lines if alternatives else []
         lines += [
-            f"#EXT-X-STREAM-INF:BANDWIDTH={peak},AVERAGE-BANDWIDTH={mean},"
+            f"#EXT-X-STREAM-INF:{_bandwidth(None, sounds)},"
             f'CODECS="{sound_codecs[0]}"{alternatives}',
             f"{named(sounds[0].name)}.m3u8",
         ]
     return lines
 
 
-def media(presentation: Presentation, track: Track) -> str:
-    """While chunks are still to come this is an event: it grows, and plays from its start."""
-    plan = presentation.plan
-    longest = max(
-        (end - start for chunk in plan.chunks for start, end in chunk.segments), default=0
+def media(listing: Listing, track: ListedTrack) -> str:
+    plan, timescale = listing.plan, track.first.timescale
+    frames = (end - start for chunk in plan.chunks for start, end in chunk.segments)
+    # Every track must state the same. A sound's last segment may have a second added to it.
+    target = max(round(plan.time_of(max(frames, default=0))), SEGMENT_SECONDS + 1)
+    return _text(
+        f"#EXT-X-TARGETDURATION:{target}",
+        "#EXT-X-PLAYLIST-TYPE:VOD",
+        f'#EXT-X-MAP:URI="{track.init_url}"',
+        *(f"#EXTINF:{ticks / timescale:.6f},\n{url}" for url, ticks in track.segments),
+        "#EXT-X-ENDLIST",
     )
-    target = max(round(plan.time_of(longest)), SEGMENT_SECONDS + 1)
-    ready = math.inf if presentation.complete else presentation.seconds_ready - 0.001
-    lines = [f"#EXT-X-TARGETDURATION:{target}"]
-    if presentation.complete:
-        lines.append("#EXT-X-PLAYLIST-TYPE:VOD")
-    else:
-        lines += ["#EXT-X-PLAYLIST-TYPE:EVENT", "#EXT-X-START:TIME-OFFSET=0"]
-    lines.append(f'#EXT-X-MAP:URI="{track.init_path}"')
-    elapsed = 0.0
-    for ref in track.segments:
-        if elapsed >= ready:  # No track may run ahead of the others.
-            break
-        lines += [f"#EXTINF:{ref.seconds:.6f},", ref.path]
-        elapsed += ref.seconds
-    if presentation.complete:
-        lines.append("#EXT-X-ENDLIST")
-    return _text(*lines)
 
 
-def subtitles(presentation: Presentation, text: TextTrack) -> str:
-    seconds = presentation.plan.seconds
+def subtitles(listing: Listing, text: TextTrack) -> str:
+    seconds = listing.plan.seconds
     return _text(
         f"#EXT-X-TARGETDURATION:{math.ceil(seconds)}",
         "#EXT-X-PLAYLIST-TYPE:VOD",

@@ -1,13 +1,13 @@
 """One output's segments so far, in playing order: what manifests, checks and downloads read."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from reelq.packaging.step_media import Segment, SegmentRun, StepMedia
-from reelq.planning.plan import WholePlan
+from reelq.planning.chunks import Chunk
+from reelq.planning.plan import SoundPlan, WholePlan
 
 
 class SegmentRef(NamedTuple):
@@ -53,47 +53,39 @@ class Track:
         return int(sum(ref.segment.size for ref in self.segments) * 8 / self.seconds)
 
 
+class Made(NamedTuple):
+    index_in_plan: int  # Of its chunk or sound part.
+    media: StepMedia
+
+
 @dataclass(frozen=True)
 class Presentation:
+    """Viewers decide the order in which segments are made, so until the end there may be gaps."""
+
     plan: WholePlan
-    # One entry for each chunk and sound part of the plan, which is None until it is made.
-    all_chunks: Sequence[StepMedia | None]
-    all_sound_parts: Sequence[StepMedia | None]
+    chunks: Sequence[Made]
+    sound_parts: Sequence[Made]
 
-    @cached_property
-    def chunks(self) -> list[StepMedia]:
-        """Those that follow each other from the start without a gap."""
-        return list(filter(None, itertools.takewhile(bool, self.all_chunks)))
+    def chunk_of(self, made: Made) -> Chunk:
+        return self.plan.chunks[made.index_in_plan].part(made.media.first, made.media.end)
 
-    @cached_property
-    def sound_parts(self) -> list[StepMedia]:
-        return list(filter(None, itertools.takewhile(bool, self.all_sound_parts)))
+    def sound_of(self, made: Made) -> SoundPlan:
+        return self.plan.sound_parts[made.index_in_plan].part(made.media.first, made.media.end)
 
     @property
-    def made(self) -> list[StepMedia]:
-        return list(filter(None, (*self.all_chunks, *self.all_sound_parts)))
-
-    @property
-    def playable(self) -> bool:
-        has_sound = len(self.sound_parts) >= len(self.plan.sounds)
-        return has_sound and bool(self.chunks or not self.plan.chunks)
-
-    @property
-    def complete(self) -> bool:
-        return all(self.all_chunks) and all(self.all_sound_parts)
-
-    @property
-    def seconds_ready(self) -> float:
-        return min(track.seconds for track in (*self.rungs[:1], *self.sounds))
+    def media(self) -> list[StepMedia]:
+        return [made.media for made in (*self.chunks, *self.sound_parts)]
 
     @cached_property
     def rungs(self) -> list[Track]:
-        return [Track(rung.name, self.chunks) for rung in self.plan.rungs]
+        return [Track(rung.name, [made.media for made in self.chunks]) for rung in self.plan.rungs]
 
     @cached_property
     def sounds(self) -> list[Track]:
         return [
-            Track(sound.name, [media for media in self.sound_parts if sound.name in media.tracks])
+            Track(
+                sound.name, [media for _, media in self.sound_parts if sound.name in media.tracks]
+            )
             for sound in self.plan.sounds
         ]
 

@@ -28,6 +28,18 @@ class StepMedia(Record):
     folder: str
     tracks: dict[str, SegmentRun]
     blank: bool = False  # Nothing of the source could be decoded here.
+    # Which segments of its chunk or sound part it has. The end is None if it has the last one.
+    first: int = 0
+    end: int | None = None
+
+    def up_to(self, end: int | None) -> "StepMedia":
+        """Without the segments from `end` on, which another step has taken over."""
+        if end is None:
+            return self
+        kept = {
+            n: run.but(segments=run.segments[: end - self.first]) for n, run in self.tracks.items()
+        }
+        return self.but(tracks=kept, end=end)
 
     @property
     def size(self) -> int:

@@ -15,6 +15,7 @@ MAX_PROFILES = 16
 _LADDER = {"hls": True, "rungs": (1080, 720, 480, 360)}
 BUILT_IN: Catalog = {
     "web": _LADDER,
+    "on_demand": {**_LADDER, "on_demand": True},
     "quality": {**_LADDER, "effort": "thorough"},
     "mp4": {},
     "flv": {"format": "flv"},

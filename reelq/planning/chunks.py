@@ -9,6 +9,10 @@ from typing import NamedTuple
 from reelq.base.record import Record
 
 SEGMENT_SECONDS = 4
+# A viewer who jumps ahead waits for one segment to be encoded. Where that is much work, as with
+# 1080p, segments are shorter, which costs about 4% more bytes.
+SHORT_SEGMENT_SECONDS = 3
+HEAVY_SEGMENT_WORK = 450_000_000
 # Work is counted in pixels decoded and encoded. One core does about 150 million a second.
 SHORTEST_CHUNK_WORK = 150_000_000
 LONGEST_CHUNK_WORK = 1_400_000_000
@@ -30,6 +34,10 @@ class Chunk(Record):
     lead: int = 0  # frames decoded and dropped on the way to `start`
     source_bytes: int = 0  # the total size of the source's packets, if they are copied
     threads: int = 1
+    # So that any segment can be made alone: `seek` and `lead` for each one after the first, and
+    # `source_bytes` for each one.
+    entries: tuple[tuple[float | None, int], ...] = ()
+    segment_bytes: tuple[int, ...] = ()
 
     @property
     def frames(self) -> int:
@@ -38,6 +46,31 @@ class Chunk(Record):
     @property
     def segments(self) -> list[tuple[int, int]]:
         return list(itertools.pairwise((*self.cuts, self.end)))
+
+    @property
+    def is_divisible(self) -> bool:
+        """Format 1 did not record the size of each copied segment, by which it is found."""
+        return bool(self.segment_bytes) or not self.source_bytes
+
+    def part(self, first: int, end: int | None) -> "Chunk":
+        """Some of its segments, as a chunk of their own."""
+        cuts = self.cuts[first:end]
+        if cuts == self.cuts:
+            return self
+        start, stop = cuts[0], self.segments[first + len(cuts) - 1][1]
+        seek, lead = self.seek, self.lead + start - self.start
+        if first and self.entries:
+            seek, lead = self.entries[first - 1]
+        return Chunk(
+            start=start,
+            end=stop,
+            cuts=cuts,
+            keyframes=tuple(frame for frame in self.keyframes if start <= frame < stop),
+            seek=seek,
+            lead=lead,
+            source_bytes=sum(self.segment_bytes[first:end]),
+            threads=self.threads,
+        )
 
 
 class Sizing(NamedTuple):
@@ -48,6 +81,13 @@ class Sizing(NamedTuple):
     workers: int  # how many are free to share this video
     plays_early: bool  # whether a viewer may start watching before the encode ends
     on_keyframes: bool  # whether chunks must start on the source's keyframes, as copying needs
+    streams: bool = False  # whether viewers may wait for its segments
+    opens_alone: bool = False  # whether the first chunk is made long before the others
+
+    @property
+    def segment_seconds(self) -> int:
+        is_heavy = SEGMENT_SECONDS * self.rate * self.frame_work > HEAVY_SEGMENT_WORK
+        return SHORT_SEGMENT_SECONDS if self.streams and is_heavy else SEGMENT_SECONDS
 
 
 def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int]:
@@ -77,6 +117,8 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
         if sizing.plays_early:
             length = min(length, max(start // 4, 0 if is_long else shortest + start - loads[0]))
         length = max(length, shortest)
+        if sizing.opens_alone and not start:
+            length = sizing.segment_seconds * second
         # A chunk first decodes everything since the keyframe behind it. It must be long in
         # proportion to that, or a source with few keyframes would take quadratic time.
         behind = keyframes[max(bisect.bisect_right(keyframes, start) - 1, 0)]
@@ -117,9 +159,9 @@ def _nearest_stop(keyframes: Sequence[int], total: int, start: int, wanted: int)
     return min(reversed(around), key=lambda frame: abs(frame - wanted))
 
 
-def even_cuts(start: int, end: int, rate: float) -> tuple[int, ...]:
+def even_cuts(start: int, end: int, sizing: Sizing) -> tuple[int, ...]:
     """Divide an encoded chunk into equal segments, and return the first frame of each."""
-    count = min(max(1, round((end - start) / rate / SEGMENT_SECONDS)), end - start)
+    count = _within(round((end - start) / sizing.rate / sizing.segment_seconds), 1, end - start)
     return tuple(start + (end - start) * part // count for part in range(count))
 
 

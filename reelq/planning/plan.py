@@ -25,11 +25,7 @@ THUMBNAIL_SIDE = 160
 
 
 class SoundPlan(Record):
-    """One part of one sound track.
-
-    Every part is encoded from the track's start and keeps only its own segments, so the parts join
-    without a seam. The early parts are short, so that playback need not wait for the whole track.
-    """
+    """One part of one sound track. `sound_grid.py` says where its segments lie."""
 
     name: str
     source: Sound
@@ -38,11 +34,11 @@ class SoundPlan(Record):
     sample_rate: int
     first_segment: int = 0
     end_segment: int | None = None  # None in the last part
-    seconds: float  # how far to encode
 
-    def fits(self, end: float) -> bool:
-        """Whether an encode that ends at this time on the segments' clock is as long as planned."""
-        return abs(end - LEAD_SECONDS - self.seconds) < 0.15
+    def part(self, first: int, end: int | None) -> "SoundPlan":
+        """Some of its segments, counted from its own first one."""
+        stop = self.end_segment if end is None else self.first_segment + end
+        return self.but(first_segment=self.first_segment + first, end_segment=stop)
 
 
 class Plan(Record):

@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Iterator
 
 from reelq.base.errors import BadInput
-from reelq.planning import chunks, copying, grid
+from reelq.planning import chunks, copying, grid, sound_grid
 from reelq.planning.allowance import allowance, too_sparse
 from reelq.planning.chunks import SEGMENT_SECONDS, Chunk, Sizing
 from reelq.planning.encoding import tuned
@@ -17,7 +17,9 @@ from reelq.planning.profile import AUDIO_CODECS, Profile
 from reelq.planning.rung import UntunedRung
 from reelq.planning.source import Frames, Sound, SourceFacts
 
-SOUND_PART_ENDS = (8, 128)  # the segments at which the early parts of a long sound track end
+OPENING_SOUND_SEGMENTS = 8
+SHORTEST_SOUND_PART = 32  # in segments
+MOST_SOUND_PARTS = 16  # roughly; every step reads the list of them
 _MOST_SOUND_TRACKS = {"gif": 0, "flv": 1, "mp3": 1}  # other formats hold any number
 
 
@@ -86,34 +88,50 @@ def _with_chunks(
     if copied:
         rungs[0] = rungs[0].but(copied=True, reorder=frames.reorder)
 
-    def chunk(start: int, end: int, threads: int) -> Chunk:
-        behind = bisect.bisect_right(keyframes, start) - 1  # the keyframe to decode from
+    sizing = Sizing(
+        rate=rate,
+        frame_work=picture.width * picture.height + sum(r.pixels for r in rungs if not r.copied),
+        workers=workers or 1,
+        plays_early=plan.profile.hls and workers is not None and not plan.profile.on_demand,
+        on_keyframes=copied,
+        streams=plan.profile.hls,
+        opens_alone=plan.profile.on_demand,
+    )
+
+    def entry(start: int) -> tuple[float | None, int]:
+        """The time of the keyframe to decode from, and the frames between it and `start`."""
+        behind = bisect.bisect_right(keyframes, start) - 1
         if plan.container != "mov" and not copied and keyframes[behind] == start:
             behind -= 1  # other demuxers may land a little after the time that they seek to
-        gops = slice(behind, bisect.bisect_left(keyframes, end))
+        seek = frames.keyframes[behind] if behind > 0 else None
+        return seek, max(0, start - keyframes[max(behind, 0)])
+
+    def gops(start: int, end: int) -> slice:
+        return slice(bisect.bisect_left(keyframes, start), bisect.bisect_left(keyframes, end))
+
+    def chunk(start: int, end: int, threads: int) -> Chunk:
+        sizes = []
         if copied:
-            inside = tuple(keyframes[gops])
+            inside = tuple(keyframes[gops(start, end)])
             cuts = chunks.cuts_among(inside, end, rate)
+            sizes = [sum(frames.gop_bytes[gops(*s)]) for s in itertools.pairwise((*cuts, end))]
         else:
-            inside = cuts = chunks.even_cuts(start, end, rate)
+            inside = cuts = chunks.even_cuts(start, end, sizing)
+        seek, lead = entry(start)
+        is_alone = sizing.opens_alone and not start
         return Chunk(
             start=start,
             end=end,
             cuts=cuts,
             keyframes=inside,
-            seek=frames.keyframes[behind] if behind > 0 else None,
-            source_bytes=sum(frames.gop_bytes[gops]) if copied else 0,
-            lead=max(0, start - keyframes[max(behind, 0)]),
-            threads=threads,
+            seek=seek,
+            lead=lead,
+            source_bytes=sum(sizes),
+            threads=min(sizing.workers, chunks.MOST_THREADS) if is_alone else threads,
+            entries=tuple(map(entry, cuts[1:])) if sizing.streams else (),
+            segment_bytes=tuple(sizes),
         )
 
-    sizing = Sizing(
-        rate=rate,
-        frame_work=picture.width * picture.height + sum(r.pixels for r in rungs if not r.copied),
-        workers=workers or 1,
-        plays_early=plan.profile.hls and workers is not None,
-        on_keyframes=copied,
-    )
     is_whole = plan.profile.format == "gif"  # a GIF's palette comes from all its frames
     marks = [0, total] if is_whole else chunks.boundaries(total, keyframes, sizing)
     made = map(chunk, marks, marks[1:], chunks.threads(marks, sizing.workers))
@@ -125,7 +143,6 @@ def _sound(number: int, sound: Sound, plan: Plan, may_copy: bool) -> SoundPlan:
     return SoundPlan(
         name=f"sound{number}",
         source=sound,
-        seconds=plan.seconds,
         copied=may_copy and copying.suits_sound(plan, sound),
         channels=min(sound.channels, 2),
         sample_rate=44100 if keeps_rate else 48000,
@@ -134,11 +151,17 @@ def _sound(number: int, sound: Sound, plan: Plan, may_copy: bool) -> SoundPlan:
 
 def _in_parts(tracks: list[SoundPlan], plan: Plan) -> Iterator[SoundPlan]:
     """Split long tracks, so that playback can start before the whole of each is encoded."""
+    ends: list[int] = []
+    segments = int(plan.seconds / SEGMENT_SECONDS)
+    opening = 2 if plan.profile.on_demand else OPENING_SOUND_SEGMENTS
     # Loudness is measured over the whole track first, so an early part would come no sooner.
-    early = plan.profile.hls and plan.profile.loudness is None
-    ends = [end for end in SOUND_PART_ENDS if early and 3 * end * SEGMENT_SECONDS < plan.seconds]
-    for first, end in itertools.zip_longest([0, *ends], ends):
-        # An early part is encoded one segment too far, so that the encoder's ending is not in it.
-        seconds = (end + 1) * SEGMENT_SECONDS if end else plan.seconds
+    if plan.profile.hls and plan.profile.loudness is None and segments > 3 * opening:
+        ends = [opening]
+        can_seek = all(sound_grid.can_seek(plan, track) for track in tracks)
+        usual = max(SHORTEST_SOUND_PART, segments // MOST_SOUND_PARTS)
+        # A track that must be decoded from its start gets few parts, to keep that cost linear.
+        while (end := ends[-1] + usual if can_seek else 16 * ends[-1]) + usual // 2 < segments:
+            ends.append(end)
+    for first, end_segment in itertools.zip_longest([0, *ends], ends):
         for track in tracks:
-            yield track.but(first_segment=first, end_segment=end, seconds=seconds)
+            yield track.but(first_segment=first, end_segment=end_segment)

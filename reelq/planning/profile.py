@@ -64,6 +64,7 @@ class Profile(Options):
     codec: VideoCodec | None = None
     hls: bool = False
     dash: bool = False
+    on_demand: bool = Field(False, description="Encode all but the opening when first watched.")
     rungs: tuple[Annotated[int, Field(ge=64, le=2160)], ...] = Field(
         (1080,), min_length=1, max_length=8, description="Sizes of the short side."
     )
@@ -104,6 +105,12 @@ class Profile(Options):
             raise ValueError(f"codec: {self.format} cannot hold {self.codec}")
         if self.hls and not streamable:
             raise ValueError("hls: needs H.264 in mp4, or m4a; set it to false")
+        if self.on_demand and not self.hls:
+            raise ValueError("on_demand: needs hls")
+        if self.on_demand and (self.steps or self.stills):
+            raise ValueError(
+                "on_demand: own steps and stills need the whole video; set it to false"
+            )
         if self.dash and not self.hls:
             raise ValueError("dash: shares the segments of hls, which is off")
         if len(self.rungs) > 1 and not self.hls:

@@ -42,6 +42,8 @@ class Sound(Record):
     end: float
     kbps: float = 0
     gapless_from: float | None = None  # the first packet's time, if this is AAC-LC with no gaps
+    # If its packets are evenly spaced, the time of one of them and the samples in each.
+    packet_grid: tuple[float, int] | None = None
 
 
 class Subtitle(Record):

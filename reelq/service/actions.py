@@ -52,6 +52,10 @@ def add_profiles(video_id: str, choices: Choices) -> Video:
     return _change(video_id, lambda video: changes.add_outputs(video, profiles), profiles)
 
 
+def make_whole(video_id: str, profile: str | None = None) -> Video:
+    return _change(video_id, lambda video: changes.make_whole(video, profile))
+
+
 def remake(video: Video, name: str) -> Video:
     profile = plans.profile(video.id, video.outputs[name])
     return _change(video.id, lambda video: changes.remake(video, profile), [profile])

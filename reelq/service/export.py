@@ -26,7 +26,7 @@ class Exported(NamedTuple):
 def files(video: Video) -> list[Exported]:
     """Manifests come last, each after what it names, so a copy never plays half-made."""
     prefix = layout.media(video)
-    checked = [output for output in video.outputs.values() if output.checked]
+    checked = [output for output in video.outputs.values() if output.whole]
     stored = [*(file for output in checked for file in output.published), *video.captions.values()]
     found = [Exported(file.name, file.profile, file.role, prefix + file.path) for file in stored]
     for output in (output for output in checked if output.hls):

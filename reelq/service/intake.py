@@ -29,6 +29,7 @@ from reelq.state import admission, fields, hashes, keys, listing, timers, videos
 from reelq.state.fields import Fields
 from reelq.state.lineage import FIRST_COPY
 from reelq.storage import layout, scratch, storage
+from reelq.workflow import changes
 from reelq.workflow.output import Need, Output
 from reelq.workflow.video import Destination, Once, Video, Webhook
 
@@ -62,7 +63,7 @@ def new_video(order: Order, profiles: Sequence[Profile], name: str, base_url: st
         destinations.append(place)
     elif order.secondary_destination:
         raise BadInput("invalid_request", "secondary_destination: needs a destination")
-    return Video(
+    video = Video(
         id=new_id(),
         play_key=secrets.token_hex(16),
         created_at=time.time(),
@@ -76,6 +77,8 @@ def new_video(order: Order, profiles: Sequence[Profile], name: str, base_url: st
         webhooks=tuple(webhooks),
         destinations=tuple(destinations),
     )
+    changes.require_deliverable(video, profiles)
+    return video
 
 
 def new_id() -> str:

@@ -18,6 +18,7 @@ from reelq.workflow.video import Video
 
 # Versions that were handed out after the copy was made must not be handed out again.
 _VERSION_LEAP = 10_000
+QUIET_SECONDS = 15
 _LONGEST_CHAIN = 100  # Copies of changes, before a whole copy is made again.
 _TIDIED_AFTER = 3600  # Seconds. A video that has changed since may still have leftovers.
 
@@ -71,7 +72,7 @@ def save(video_id: str) -> str:
             return held.commit
         # Between steps only the changes are written, since a long video's hash is large.
         goes_on = is_unbroken and len(shelf.chain) < _LONGEST_CHAIN
-        after = shelf.latest if goes_on and videos.load(video_id).has_work else None
+        after = shelf.latest if goes_on and not is_quiet(videos.load(video_id)) else None
         if taken := lineage.take_copy(video_id, held, shelf.latest, whole=not after):
             break
     copies.write(video_id, taken.name, taken.content, after=after)
@@ -81,6 +82,12 @@ def save(video_id: str) -> str:
         raise no_such_video()
     copies.prune(shelf)
     return taken.commit
+
+
+def is_quiet(video: Video) -> bool:
+    """Whether no further change is in sight. One that is watched on demand keeps changing."""
+    is_watched = video.is_partly_made and video.changed_at > clock() - QUIET_SECONDS
+    return video.is_at_rest and not is_watched
 
 
 def save_soon(video_id: str) -> None:
@@ -120,7 +127,7 @@ def _has_missed_changes(held: Lineage, shelf: Shelf) -> bool:
 
 def _restore(content: Fields, shelf: Shelf, held: Lineage | None) -> None:
     stored = video = fields.video_in(content)
-    if video.has_work:
+    if not video.is_at_rest:
         video = _without_attempts(video)
     if video.once and (holder := _other_holder(video)):
         if holder.once == video.once and shelf.latest == FIRST_COPY:
@@ -149,8 +156,8 @@ def _restore(content: Fields, shelf: Shelf, held: Lineage | None) -> None:
 def _without_attempts(video: Video) -> Video:
     """Whatever ran has lost its lease. What was done stays done."""
     for workflow in video.workflows:
-        if not workflow.state.settled:
-            video = lifecycle.take_back_steps(video, workflow.but(state=State.PENDING))
+        state = workflow.state if workflow.state.settled else State.PENDING
+        video = lifecycle.take_back_steps(video, workflow.but(state=state))
     return video.but(
         lock_version=video.lock_version + _VERSION_LEAP,
         admitted=False,

@@ -18,7 +18,7 @@ def save_and_tidy(timer: str, video_id: str) -> None:
         commit = _save_and_tidy(video_id)
         timers.clear_unless_moved(timer, video_id, asked)
         if videos.load_with_commit(video_id)[1] != commit:
-            timers.start_unless_sooner(keys.UNSAVED, video_id, 1)
+            timers.start_unless_sooner(keys.UNSAVED, video_id, videos.SAVE_EVERY)
     except NotFound:
         timers.clear(timer, video_id)
 
@@ -31,8 +31,9 @@ def _save_and_tidy(video_id: str) -> str | None:
     hash may come from a Redis that has gone back in time.
     """
     video, commit = videos.load_with_commit(records.find(video_id).id)
-    if video.has_work:
-        return commit if records.save(video_id) == commit else None
+    if not records.is_quiet(video):
+        # If it is at rest, no further change may come to ask for the tidying that is put off.
+        return commit if records.save(video_id) == commit and not video.is_at_rest else None
     stored = list(_stored(video))
     content = videos.whole_hash(video_id)
     if not commit == content["commit"] == records.save(video_id):
@@ -57,9 +58,9 @@ def unused(stored: list[str], content: Fields) -> list[str]:
     for output in (*video.outputs.values(), *video.remakes.values()):
         paths += [file.path for file in output.files.values()]
         presentation = fields.read_presentation(output.key, fields.reader(content))
-        if presentation and not output.checked:  # A retry goes on from these.
+        if presentation and not output.whole:  # A retry, or a viewer, goes on from these.
             kept.add(presentation.plan.input)
-            whole_folders |= {made.folder for made in presentation.made}
+            whole_folders |= {each.folder for each in presentation.media}
         elif presentation and output.hls:
             paths += presentation.paths
     for key, retired in video.leftovers.retired.items():

@@ -6,6 +6,7 @@ from datetime import timedelta
 from reelq.settings import settings
 from reelq.state import keys, queues
 from reelq.state.connection import redis, rq_redis
+from reelq.workflow.steps import Haste, Kind
 from reelq.workflow.video import Slot, Video
 
 KEEP_JOBS = 600  # Seconds, for the dashboard.
@@ -13,7 +14,12 @@ KEEP_JOBS = 600  # Seconds, for the dashboard.
 
 def _queue_for(video: Video, slot: Slot) -> queues.Queue:
     step = slot.step
-    sort: queues.Sort = "transfer" if step.transfer else "urgent" if step.urgent else "ordinary"
+    if step.haste and step.kind is Kind.SOUND:
+        return queues.queue(queues.SOUND)
+    if step.haste:
+        return queues.queue(queues.AHEAD if step.haste is Haste.AHEAD else queues.WAITED_FOR)
+    is_urgent = step.urgent and not step.viewer
+    sort: queues.Sort = "transfer" if step.transfer else "urgent" if is_urgent else "ordinary"
     return queues.queue(queues.name_of(video.priority, sort))
 
 

@@ -6,21 +6,23 @@ copies, unsaved                         see `lineage.py`
 event:<n>                               the timeline, as a ring
 message:<n>                             a webhook message and its tries
 running:<step>                          how far a running step has come
+running:<step>:end                      the segment at which it has been told to stop
 <key>/profile, <key>/plan               of the output with that key
 <key>/chunk/<n>                         one chunk of its plan
-<key>/made/<kind>-<n>                   what one of its chunk or sound steps has stored
+<key>/made/<kind>-<n>[_<segment>]       what one of its chunk or sound steps has stored
 zencoder                                the job, if the video came through that API
 """
 
 import json
 from collections.abc import Callable, Iterable, Sequence
 
-from reelq.packaging.presentation import Presentation
+from reelq.packaging.presentation import Made, Presentation
 from reelq.packaging.step_media import StepMedia
 from reelq.planning.plan import WholePlan
 from reelq.planning.profile import Profile
+from reelq.planning.sound_grid import SoundGrid
 from reelq.workflow.result import StepResult
-from reelq.workflow.steps import Kind, Step
+from reelq.workflow.steps import Kind, Step, step_name
 from reelq.workflow.timeline import Event, Message
 from reelq.workflow.video import FORMAT_VERSION, Video
 
@@ -39,8 +41,12 @@ def message(number: int) -> str:
     return f"message:{number}"
 
 
-def running(step_name: str) -> str:
-    return f"running:{step_name}"
+def running(step: str) -> str:
+    return f"running:{step}"
+
+
+def running_end(step: str) -> str:
+    return f"running:{step}:end"
 
 
 def profile(key: str) -> str:
@@ -55,8 +61,8 @@ def chunk(key: str, index: int) -> str:
     return f"{key}/chunk/{index}"
 
 
-def made(key: str, kind: Kind, index: int) -> str:
-    return f"{key}/made/{kind}-{index}"
+def made(key: str, kind: Kind, index: int, first: int = 0) -> str:
+    return f"{key}/made/{step_name('', kind, index, first)}"
 
 
 def output_key(field: str) -> str | None:
@@ -90,7 +96,10 @@ def of_profiles(video: Video, profiles: Iterable[Profile]) -> Fields:
 
 
 def of_plan(key: str, whole: WholePlan) -> Fields:
-    chunks = {chunk(key, index): each.model_dump_json() for index, each in enumerate(whole.chunks)}
+    chunks = {
+        chunk(key, index): each.model_dump_json(exclude_defaults=True)
+        for index, each in enumerate(whole.chunks)
+    }
     rest = whole.model_dump(mode="json", exclude={"chunks"}) | {"chunk_count": len(whole.chunks)}
     return {plan(key): json.dumps(rest), **chunks}
 
@@ -98,7 +107,7 @@ def of_plan(key: str, whole: WholePlan) -> Fields:
 def of_result(key: str, step: Step, result: StepResult) -> Fields:
     found = of_plan(key, result.plan) if result.plan else {}
     if result.media:
-        found[made(key, step.kind, step.index)] = result.media.model_dump_json()
+        found[made(key, step.kind, step.index, step.first)] = result.media.model_dump_json()
     return found
 
 
@@ -130,11 +139,19 @@ def read_presentation(key: str, read: Reader) -> Presentation | None:
     chunks = [json.loads(each or "") for each in read([chunk(key, index) for index in indexes])]
     whole = WholePlan.model_validate(document | {"chunks": chunks})
 
-    def media(kind: Kind, count: int) -> list[StepMedia | None]:
-        texts = read([made(key, kind, index) for index in range(count)])
-        found = (StepMedia.model_validate_json(text) if text else None for text in texts)
-        return [each if each and each.plan == whole.id else None for each in found]
+    def all_made(kind: Kind, segments: list[int]) -> list[Made]:
+        """Any segment may be the first that a step has made."""
+        places = [(index, first) for index, count in enumerate(segments) for first in range(count)]
+        texts = read([made(key, kind, *place) for place in places])
+        found = (
+            Made(index, StepMedia.model_validate_json(text))
+            for (index, _), text in zip(places, texts, strict=True)
+            if text
+        )
+        return [each for each in found if each.media.plan == whole.id]
 
     return Presentation(
-        whole, media(Kind.CHUNK, len(whole.chunks)), media(Kind.SOUND, len(whole.sound_parts))
+        whole,
+        all_made(Kind.CHUNK, [len(each.cuts) for each in whole.chunks]),
+        all_made(Kind.SOUND, [len(SoundGrid(whole, part).segments) for part in whole.sound_parts]),
     )

@@ -158,7 +158,7 @@ def _output(
     if not steps and name not in old["checked"]:  # A webhook's copy of the video had no steps.
         return output.but(state=State(old["state"]))
     if stage is None:
-        done = output.but(stage=Stage.DELIVER, state=State.FINISHED, checked=True)
+        done = output.but(stage=Stage.DELIVER, state=State.FINISHED, checked=True, whole=True)
         return done.but(work_done=done.work_total)
     return _with_progress(output.but(stage=stage, todo=todo), plan)
 

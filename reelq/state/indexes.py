@@ -75,7 +75,7 @@ def _leases(video: Video) -> dict[str, str]:
 
 def _holds_a_place(video: Video, now: float) -> bool:
     """A video that only waits for a later try, or for a destination, leaves its place to others."""
-    active = (slot for slot in video.slots.values() if slot.is_active(now))
+    active = (slot for slot in video.slots.values() if slot.is_active(now) and not slot.step.viewer)
     return any(video.awaits_download or not slot.step.transfer for slot in active)
 
 
@@ -93,7 +93,15 @@ def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[C
     held, holds = _leases(before), _leases(after)
     for name in held.keys() - holds.keys():
         yield "ZREM", keys.LEASES, name
-        yield "HDEL", keys.video(after.id), fields.running(held[name])
+        yield (
+            "HDEL",
+            keys.video(after.id),
+            fields.running(held[name]),
+            fields.running_end(held[name]),
+        )
+    for step in (holds[name] for name in holds.keys() & held.keys()):
+        if (end := after.slots[step].step.end) is not None and end != before.slots[step].step.end:
+            yield "HSET", keys.video(after.id), fields.running_end(step), end
     for name in holds.keys() - held.keys():
         yield "ZADD", keys.LEASES, now + lease, name
 

@@ -60,6 +60,7 @@ TOKENS = "reelq:tokens"
 RESTORED = "reelq:restored"  # See `trust.py`.
 PULSE = "reelq:pulse"  # A count that only grows, unless Redis goes back in time.
 DEPLOYMENT = "reelq:deployment"  # This Redis's own id, and that of the storage it belongs to.
+CHANGES = "reelq:changes"  # A channel, not a key. It carries the id of each video that changes.
 SCHEDULER_ALIVE = "reelq:scheduler-alive"
 
 # RQ's lists are shared by all its users, and the site may be one. These take their place.
@@ -82,3 +83,7 @@ def ticket(ticket_id: str) -> str:
 
 def turn(chore: str) -> str:
     return f"reelq:turn:{chore}"
+
+
+def allowance(name: str, viewer: str) -> str:
+    return f"reelq:allowance:{name}:{viewer}"

@@ -6,24 +6,31 @@ from typing import NamedTuple
 from reelq.settings import settings
 from reelq.state import fields, indexes, keys
 from reelq.state.connection import clock, redis
+from reelq.workflow.steps import Step
 from reelq.workflow.video import Slot, Video
 
 _RENEW = """
 if not redis.call('ZSCORE', KEYS[1], ARGV[1]) or redis.call('EXISTS', KEYS[2]) == 0 then
-  return 0
+  return false
 end
 local time = redis.call('TIME')
 redis.call('ZADD', KEYS[1], time[1] + time[2] / 1e6 + ARGV[2], ARGV[1])
 redis.call('HSET', KEYS[2], ARGV[3], ARGV[4])
-return 1
+return redis.call('HGET', KEYS[2], ARGV[5]) or ''
 """
 
 
-def renew(video_id: str, slot: Slot, work: float) -> bool:
-    """Also report the work done so far. False means that the step is no longer ours."""
+def renew(video_id: str, slot: Slot, work: float) -> Step | None:
+    """Also report the work done so far. None means that the step is no longer ours.
+
+    Otherwise it is the step as it now stands: a viewer may have taken its later segments over.
+    """
     lease = indexes.lease_name(video_id, slot), settings().lease_seconds
-    report = fields.running(slot.step.name), work
-    return bool(redis().eval(_RENEW, 2, keys.LEASES, keys.video(video_id), *lease, *report))
+    report = fields.running(slot.step.name), work, fields.running_end(slot.step.name)
+    end = redis().eval(_RENEW, 2, keys.LEASES, keys.video(video_id), *lease, *report)
+    if end is None:
+        return None
+    return slot.step.but(end=int(end)) if end else slot.step
 
 
 class Lease(NamedTuple):
@@ -42,6 +49,10 @@ def in_force() -> list[Lease]:
 
 def drop(lease: Lease) -> None:
     redis().zrem(keys.LEASES, " ".join(lease))
+
+
+def work_of(video_id: str, step: Step) -> float:
+    return float(redis().hget(keys.video(video_id), fields.running(step.name)) or 0)
 
 
 def running_work(video: Video) -> dict[str, float]:

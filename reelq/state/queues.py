@@ -1,7 +1,7 @@
 """Our own corner of RQ. The site may run RQ jobs of its own on the same Redis."""
 
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import rq
 import rq_scheduler
@@ -24,7 +24,25 @@ def name_of(priority: Priority, sort: Sort) -> str:
 # them, so they cannot starve the others.
 TRANSFERS = [name_of(priority, "transfer") for priority in PRIORITIES]
 WORK = [name for p in PRIORITIES for name in (name_of(p, "urgent"), name_of(p, "ordinary"))]
-ALL = [*TRANSFERS, *WORK]
+# What is made for viewers has no priority but their need. Sound is light, so it has its own queue.
+WAITED_FOR, AHEAD, SOUND = "reelq-waited-for", "reelq-ahead", "reelq-viewers-sound"
+ALL = [WAITED_FOR, SOUND, AHEAD, *TRANSFERS, *WORK]
+
+
+class Lane(NamedTuple):
+    """A worker runs so many jobs from these queues at once, whatever its other lanes do."""
+
+    queues: list[str]
+    width: int
+
+
+LANES = [
+    Lane([WAITED_FOR], 1),
+    Lane([SOUND], 2),
+    Lane([AHEAD], 1),
+    Lane(TRANSFERS, TRANSFERS_PER_WORKER),
+    Lane(WORK, 1),
+]
 
 
 class Queue(rq.Queue):

@@ -122,7 +122,8 @@ def _commit(
         *indexes.updates(before, after, now, settings().lease_seconds),
         *outbox.additions(messages),
         *stats.updates(before, after, now),
-        ("ZADD", keys.UNSAVED, "LT", now + SAVE_EVERY if after.has_work else now, after.id),
+        ("ZADD", keys.UNSAVED, "LT", now if after.is_at_rest else now + SAVE_EVERY, after.id),
+        ("PUBLISH", keys.CHANGES, after.id),
     ]
     expected = {"state": before.state, "lock_version": str(before.lock_version), "commit": commit}
     is_done = commits.commit(after.id, expected, commands, unsaved=[*written, *dropped])

@@ -7,9 +7,9 @@ pending -> submitting -> transcoding -> finished
 Each workflow goes through these states, and the video's state follows from theirs.
 """
 
-from reelq.workflow import order
+from reelq.workflow import changes, order, watching
 from reelq.workflow.output import Error, Output, State, Workflow
-from reelq.workflow.steps import Stage
+from reelq.workflow.steps import Stage, Step
 from reelq.workflow.video import Retired, Slot, Video
 
 # A replaced output's files stay this long beyond twice its length, for viewers in mid-play.
@@ -24,6 +24,11 @@ def step_limit(workers: int, busy_videos: int) -> int:
 def advance(video: Video, limit: int, now: float) -> Video:
     for name in (*video.outputs, ""):
         video = _open_stages(video, name, now)
+        video = _open_stages(_completed_if_all_watched(video, name), name, now)
+    for name in video.outputs:
+        while step := watching.next_wanted(video, output := video.in_work(name)):
+            others = tuple(other for other in output.wanted if other != step)
+            video = _with_slot(video.with_workflow(output.but(wanted=others)), step, now)
     if not video.has_work:
         video = video.but(admitted=False)
     while video.admitted and (workflow := _next_in_turn(video, limit, now)):
@@ -36,21 +41,47 @@ def advance(video: Video, limit: int, now: float) -> Video:
     return video.but(state=state, error=error, settled_at=settled_at if state.settled else None)
 
 
+def _completed_if_all_watched(video: Video, name: str) -> Video:
+    """Once viewers have had every segment made, an output on demand gets its download too."""
+    output = video.workflow(name)
+    if not (isinstance(output, Output) and output.on_demand and output.state is State.FINISHED):
+        return video
+    if output.deferred or output.wanted or video.slots_of(output):
+        return video
+    return changes.make_whole(video, name)
+
+
+def _has_steps_left(video: Video, workflow: Workflow) -> bool:
+    if not isinstance(workflow, Output):
+        return bool(workflow.todo or video.slots_of(workflow))
+    if workflow.on_demand:  # It is finished with its opening, however much is being watched.
+        return bool(workflow.todo or video.background_slots_of(workflow))
+    return bool(workflow.todo or workflow.wanted or video.slots_of(workflow))
+
+
 def _open_stages(video: Video, name: str, now: float) -> Video:
     """Move a workflow on from a stage that is done, past any stages in which it has no step."""
     while True:
         workflow = video.workflow(name)
-        if workflow.todo or video.slots_of(workflow) or not video.can_go_on(workflow):
+        if _has_steps_left(video, workflow) or not video.can_go_on(workflow):
             return video
         stage = order.stage_after(workflow.stage)
         todo = order.steps_of(stage, video, workflow) if stage else ()
         workflow = workflow.but(stage=stage or workflow.stage, todo=todo)
+        if stage is Stage.ENCODE and isinstance(workflow, Output) and workflow.on_demand:
+            workflow = _with_only_its_opening(workflow)
         if stage is None or (stage is Stage.DELIVER and not todo):
             workflow = workflow.but(state=State.FINISHED, error=None)
         if stage is Stage.DELIVER and isinstance(workflow, Output):
-            video = _checked(video, workflow.but(checked=True), now)
+            video = _checked(video, workflow.but(checked=True, whole=not workflow.on_demand), now)
         else:
             video = video.with_workflow(workflow)
+
+
+def _with_only_its_opening(output: Output) -> Output:
+    assert output.outline
+    opening, rest = order.opening_and_rest(output.todo, output.outline)
+    return output.but(todo=tuple(opening), deferred=tuple(rest), on_demand=bool(rest))
 
 
 def _checked(video: Video, output: Output, now: float) -> Video:
@@ -74,12 +105,13 @@ def _next_in_turn(video: Video, limit: int, now: float) -> Workflow | None:
     Steps that wait for a later try or for another server take no room from other workflows, so an
     output whose remote encoder is away holds nothing up.
     """
-    busy = sum(s.is_active(now) and not s.step.transfer for s in video.slots.values())
+    background = (slot for slot in video.slots.values() if not slot.step.viewer)
+    busy = sum(slot.is_active(now) and not slot.step.transfer for slot in background)
 
     def has_room(workflow: Workflow) -> bool:
         own_limit = 1 if workflow.stage is Stage.OWN_STEPS else limit
         is_free = workflow.todo[0].transfer or busy < limit
-        return is_free and len(video.slots_of(workflow)) < own_limit
+        return is_free and len(video.background_slots_of(workflow)) < own_limit
 
     def lateness(workflow: Workflow) -> tuple[bool, bool]:
         step = workflow.todo[0]
@@ -93,9 +125,12 @@ def _hand_out(video: Video, workflow: Workflow, now: float) -> Video:
     run, *todo = workflow.todo
     if run.count > 1:
         todo.insert(0, run.but(index=run.index + 1, count=run.count - 1))
-    slot = Slot(step=run.but(count=1), dispatch_id=video.lock_version, due=now)
-    video = video.but(slots=video.slots | {slot.step.name: slot})
-    return video.with_workflow(workflow.but(todo=tuple(todo)))
+    return _with_slot(video.with_workflow(workflow.but(todo=tuple(todo))), run.but(count=1), now)
+
+
+def _with_slot(video: Video, step: Step, now: float) -> Video:
+    slot = Slot(step=step, dispatch_id=video.lock_version, due=now)
+    return video.but(slots=video.slots | {step.name: slot})
 
 
 def _with_working_state(workflow: Workflow, slots: list[Slot]) -> Workflow:

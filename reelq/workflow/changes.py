@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from reelq.base.errors import Conflict, NotFound, Stale, no_such_video
+from reelq.base.errors import BadInput, Conflict, NotFound, Stale, no_such_video
 from reelq.planning.profile import Profile
 from reelq.workflow import lifecycle
 from reelq.workflow.output import File, Need, Output, RemoteJob, State, Workflow
+from reelq.workflow.steps import Stage
 from reelq.workflow.video import Video
 
 ARRIVAL_SECONDS = 600  # How long a request may take to store a file that it has announced.
@@ -47,8 +48,15 @@ def add_outputs(video: Video, profiles: Sequence[Profile]) -> Video:
         if old and (old.is_decisive or old.checked or not old.state.stopped):
             message = f"The video already has a profile named {profile.name!r}."
             raise Conflict("profile_exists", message)
-    added = {p.name: Output.of(p, Need.ADDED, _new_key(video, p.name)) for p in profiles}
+    require_deliverable(video, profiles)
+    added = {p.name: Output.of(p, Need.ADDED, video.new_key(p.name)) for p in profiles}
     return _reopened(video).but(outputs=video.outputs | added)
+
+
+def require_deliverable(video: Video, profiles: Sequence[Profile]) -> None:
+    if video.destinations and any(profile.on_demand for profile in profiles):
+        message = "profile.on_demand: a destination needs the whole video; leave one of them out"
+        raise BadInput("invalid_profile", message)
 
 
 def remake(video: Video, profile: Profile) -> Video:
@@ -57,8 +65,21 @@ def remake(video: Video, profile: Profile) -> Video:
     old = video.outputs[profile.name]
     if old.state is not State.FINISHED or not workflow.state.settled:
         raise _wrong_state(workflow.state, profile.name, "remade")
-    new = Output.of(profile, old.need, _new_key(video, profile.name)).but(remade=True)
-    return _reopened(video).but(remakes=video.remakes | {profile.name: new})
+    return lifecycle.remake(_reopened(video), profile.name, remote=profile.remote)
+
+
+def make_whole(video: Video, profile: str | None = None) -> Video:
+    """Encode what nobody has watched of one output on demand, or of all, and make its download."""
+    _, chosen = _chosen(video, profile)
+    outputs = [each for each in chosen if isinstance(each, Output) and each.on_demand]
+    if any(output.state is not State.FINISHED for output in outputs):
+        raise Conflict("wrong_state", "Ask for the rest once the opening is finished.")
+    for output in outputs:
+        output = output.but(todo=output.deferred, deferred=(), on_demand=False, in_background=True)
+        video = video.with_workflow(
+            output.but(state=State.PENDING, stage=Stage.ENCODE, delivered=())
+        )
+    return video
 
 
 def expect_file(video: Video, file: File, now: float) -> Video:
@@ -102,7 +123,8 @@ def expire(video: Video, settled_before: float) -> Video:
 
 
 def may_lose_source(video: Video) -> bool:
-    return video.state is State.FINISHED and bool(video.source.key) and not video.has_work
+    is_needed = video.has_work or video.is_partly_made
+    return video.state is State.FINISHED and bool(video.source.key) and not is_needed
 
 
 def may_expire(video: Video) -> bool:
@@ -130,7 +152,3 @@ def _reopened(video: Video) -> Video:
     if video.source.expired:
         raise Conflict("source_expired", "The video's source is no longer kept.")
     return video if video.has_work else video.but(started_at=None)
-
-
-def _new_key(video: Video, name: str) -> str:
-    return f"{name}.{video.lock_version}"

@@ -3,10 +3,10 @@
 `changes.py` has those that users make. `advance.py` runs after each of either.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from reelq.base.errors import Fault, Stale
-from reelq.workflow import order
+from reelq.workflow import order, watching
 from reelq.workflow.outline import Outline
 from reelq.workflow.output import Check, Error, Output, State, Workflow
 from reelq.workflow.result import StepResult
@@ -99,13 +99,21 @@ def fail_attempt(
     profile = slot.step.profile
     if isinstance(fault, CheckFailed):
         output = video.in_work(profile)
-        again = [order.step(fault.kind, index, video, output) for index in fault.indexes]
+        again = [
+            order.step(kind, index, video, output).but(first=first, end=end)
+            for kind, index, first, end in fault.redo
+        ]
+        if output.checked and again[0].kind is Kind.PREPARE:  # It must play until it is replaced.
+            video = remake(_given_back(video, slot), profile)
+            return video.with_workflow(video.in_work(profile).but(redone=(again[0].name,)))
         if not any(step.name in output.redone for step in again):
             return _redo(video, output.but(todo=tuple(again)))
         failed = Check(profile=profile, name=fault.check, ok=False, detail=fault.message)
         video = video.with_workflow(output.but(checks=_merged(output.checks, [failed])))
     elif (delay := policy.delay(fault, slot.failures)) is not None:
         return _requeue(video, slot.but(error=error), now + delay)
+    if slot.step.viewer and video.in_work(profile).checked:  # A later viewer may have more luck.
+        return _given_back(video, slot)
     if slot.step.optional:
         warning = f"The {slot.step.kind} could not be made: {error.message}"
         return video.with_workflow(_warned(video.workflow(profile), [warning]))
@@ -114,16 +122,34 @@ def fail_attempt(
     return stop(_requeue(video, slot, now), profile, State.FAILED, error)
 
 
+def _given_back(video: Video, slot: Slot) -> Video:
+    return video.with_workflow(watching.put_back(video.in_work(slot.step.profile), [slot.step]))
+
+
 def _redo(video: Video, output: Output) -> Video:
     """Go back to the stage of the faulty steps, which are `output.todo`. Later stages run again."""
     stage = order.stage_of(output.todo[0].kind)
     redone = (*output.redone, *(step.name for step in output.todo))
+    dropped = video.background_slots_of(output)
     if stage is Stage.PLAN:  # Nothing that was made from the old plan fits the new one.
+        dropped = video.slots_of(output)
         output = output.afresh().but(
             state=output.state, todo=output.todo, started_at=output.started_at
         )
-    video = _without_slots(video, output).with_workflow(output.but(stage=stage, redone=redone))
+    video = _without(video, dropped).with_workflow(output.but(stage=stage, redone=redone))
     return video.but(tally=video.tally.but(attempts=video.tally.attempts + 1))
+
+
+def remake(video: Video, name: str, *, remote: bool = False) -> Video:
+    """Start a checked output afresh beside itself. Nothing more is made for the old one."""
+    if name not in video.remakes:
+        video = take_back_steps(video, video.outputs[name])
+    old = video.outputs[name]
+    new = old.afresh().but(key=video.new_key(name), remote=remote, in_background=True)
+    return video.but(
+        outputs=video.outputs | {name: old.but(state=State.FINISHED, error=None)},
+        remakes=video.remakes | {name: new},
+    )
 
 
 def stop(video: Video, name: str, state: State, error: Error | None = None) -> Video:
@@ -138,8 +164,13 @@ def stop(video: Video, name: str, state: State, error: Error | None = None) -> V
 
 def take_back_steps(video: Video, workflow: Workflow) -> Video:
     """Return its handed-out steps to its list. Attempts that run them can no longer publish."""
-    todo = (*(slot.step for slot in video.slots_of(workflow)), *workflow.todo)
-    return _without_slots(video, workflow).with_workflow(workflow.but(todo=todo))
+    steps = [slot.step for slot in video.slots_of(workflow)]
+    video = _without(video, video.slots_of(workflow))
+    workflow = workflow.but(todo=(*(step for step in steps if not step.viewer), *workflow.todo))
+    if isinstance(workflow, Output):
+        for_viewers = (*(step for step in steps if step.viewer), *workflow.wanted)
+        workflow = watching.put_back(workflow.but(wanted=()), for_viewers)
+    return video.with_workflow(workflow)
 
 
 def _warned(workflow: Workflow, warnings: Iterable[str]) -> Workflow:
@@ -157,9 +188,8 @@ def _without_remote_job(video: Video, name: str) -> Video:
     return video.with_workflow(output.but(remote_job=None))
 
 
-def _without_slots(video: Video, workflow: Workflow) -> Video:
-    others = {n: slot for n, slot in video.slots.items() if slot.step.profile != workflow.name}
-    return video.but(slots=others)
+def _without(video: Video, slots: Sequence[Slot]) -> Video:
+    return video.but(slots={name: slot for name, slot in video.slots.items() if slot not in slots})
 
 
 def _release(video: Video, name: str, token: str, now: float) -> tuple[Video, Slot]:

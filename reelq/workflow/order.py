@@ -1,5 +1,8 @@
 """The order of steps. `ORDER` is the only place that knows what follows what."""
 
+import math
+from collections.abc import Sequence
+
 from reelq.workflow.outline import Outline
 from reelq.workflow.output import Output, Workflow
 from reelq.workflow.steps import Kind, Stage, Step, step_name
@@ -64,6 +67,16 @@ def step(kind: Kind, index: int, video: Video, workflow: Workflow) -> Step:
     )
 
 
+def opening_and_rest(runs: Sequence[Step], outline: Outline) -> tuple[list[Step], list[Step]]:
+    """Of the steps that encode an output, those without which it cannot be offered."""
+    opening: list[Step] = []
+    rest: list[Step] = []
+    for run in runs:
+        count = {Kind.CHUNK: 1, Kind.SOUND: outline.sounds}.get(run.kind, math.inf)
+        (opening if run.index < count else rest).append(run)
+    return opening, rest
+
+
 def needed_to_play(name: str, outline: Outline) -> tuple[str, ...]:
     sounds = tuple(step_name(name, Kind.SOUND, index) for index in range(outline.sounds))
     return (step_name(name, Kind.CHUNK), *sounds) if outline.chunks else sounds
@@ -91,7 +104,7 @@ def _count(kind: Kind, video: Video, workflow: Workflow) -> int:
             Kind.SUBTITLES: outline.subtitles,
             Kind.CHUNK: outline.chunks,
             Kind.VERIFY: 1,
-            Kind.ASSEMBLE: 1,
+            Kind.ASSEMBLE: not workflow.on_demand,
             Kind.PICTURES: 1,
         }
     counts[Kind.CUSTOM] = outline.own_steps

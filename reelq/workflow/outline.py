@@ -7,6 +7,7 @@ OPENING_SECONDS = 20  # Chunks that start this early go ahead of other videos' l
 
 
 class Outline(Record):
+    plan_id: str = ""
     seconds: float = 0
     source_seconds: float = 0  # How far into the source a step may have to read.
     chunks: int = 0
@@ -26,6 +27,7 @@ class Outline(Record):
             frame_pixels = plan.picture.width * plan.picture.height + plan.rungs[0].pixels
             chunk_pixels = frames * frame_pixels
         return cls(
+            plan_id=plan.id,
             seconds=plan.seconds,
             source_seconds=plan.profile.clip_start + plan.seconds,
             chunks=len(plan.chunks),

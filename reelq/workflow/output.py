@@ -111,7 +111,11 @@ class Output(Workflow):
     hls: bool = False
     dash: bool = False
     remote: bool = False
-    remade: bool = False  # It replaces a finished output, so the video never waits for it.
+    # It replaces or completes a finished output, so the video does not wait for it.
+    in_background: bool = False
+    on_demand: bool = False  # All but its opening is left until it is watched.
+    deferred: tuple[Step, ...] = ()  # The steps that are left so.
+    wanted: tuple[Step, ...] = ()  # The steps that viewers have asked for, not yet handed out.
 
     outline: Outline | None = None  # Set once it is planned.
     remote_job: RemoteJob | None = None
@@ -122,7 +126,8 @@ class Output(Workflow):
     segment_bytes: int = 0
     files: dict[str, File] = Field(default_factory=dict)
     checks: tuple[Check, ...] = ()
-    checked: bool = False  # Everything is made and checked; only delivery may be left.
+    checked: bool = False  # It has passed its checks; only delivery may be left.
+    whole: bool = False  # Every segment was among them. On demand, that comes later or never.
 
     @classmethod
     def of(cls, profile: Profile, need: Need, key: str | None = None) -> "Output":
@@ -134,24 +139,32 @@ class Output(Workflow):
             hls=profile.hls,
             dash=profile.dash,
             remote=profile.remote,
+            on_demand=profile.on_demand,
         )
 
     @property
+    def plan_id(self) -> str | None:
+        return self.outline.plan_id if self.outline else None
+
+    @property
     def is_awaited(self) -> bool:
-        return self.need is not Need.OPTIONAL and not self.remade
+        return self.need is not Need.OPTIONAL and not self.in_background
 
     @property
     def is_decisive(self) -> bool:
-        return self.need is Need.REQUIRED and not self.remade
+        return self.need is Need.REQUIRED and not self.in_background
 
     @property
     def streams(self) -> bool:
         """Whether its HLS can be played now."""
-        return self.hls and self.outline is not None and not self.needed_to_play
+        is_open = self.hls and self.outline is not None and not self.needed_to_play
+        return is_open and (self.checked or not self.state.stopped)
 
     @property
     def work_total(self) -> float:
-        return self.outline.seconds * (1 + self.outline.own_steps) if self.outline else 0
+        if not self.outline:
+            return 0
+        return self.outline.seconds * (1 + self.outline.own_steps)
 
     @property
     def stored_bytes(self) -> int:
@@ -160,9 +173,19 @@ class Output(Workflow):
     @property
     def published(self) -> list[File]:
         """The download is held back until it has been checked."""
-        return [file for file in self.files.values() if self.checked or file.role != "media"]
+        return [file for file in self.files.values() if self.whole or file.role != "media"]
 
     def afresh(self) -> "Output":
         """The same output with nothing planned or made."""
-        kept = {"name", "key", "need", "format", "hls", "dash", "remote", "remade"}
+        kept = {
+            "name",
+            "key",
+            "need",
+            "format",
+            "hls",
+            "dash",
+            "remote",
+            "in_background",
+            "on_demand",
+        }
         return Output.model_validate(self.model_dump(include=kept))

@@ -1,6 +1,6 @@
 """What a step hands back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from reelq.packaging.step_media import StepMedia
@@ -24,3 +24,10 @@ class StepResult:
     remote_job: RemoteJob | None = None
     work: float = 0  # In seconds of picture.
     start_over: Literal["remote", "local"] | None = None  # Where to make the output instead.
+
+    def up_to(self, end: int | None) -> "StepResult":
+        """Without the segments from `end` on, which a viewer took over while the step ran."""
+        if not self.media or end == self.media.end:
+            return self
+        media = self.media.up_to(end)
+        return replace(self, media=media, work=self.work * media.size / self.media.size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import NamedTuple
 
 from reelq.base.errors import Crash
 from reelq.base.record import Record
@@ -34,6 +35,22 @@ class Stage(StrEnum):
     DELIVER = "deliver"
 
 
+class Haste(StrEnum):
+    """Why a step is done for a viewer, ahead of all background work."""
+
+    WAITED_FOR = "waited-for"
+    AHEAD = "ahead"  # The viewer will need it soon.
+
+
+class Span(NamedTuple):
+    """Some segments of one chunk or sound part."""
+
+    kind: Kind
+    index_in_plan: int = 0
+    first: int = 0
+    end: int | None = None  # None reaches to its last segment.
+
+
 class Step(Record):
     """One step, or a run of `count` like it with consecutive indexes."""
 
@@ -45,10 +62,15 @@ class Step(Record):
     urgent: bool = False  # It goes ahead of other videos' ordinary steps.
     transfer: bool = False  # It waits on another server, so it runs beside a worker's real work.
     optional: bool = False  # If it fails for good, the output gets a warning and goes on.
+    # Which segments of its chunk or sound part it makes. All, unless a viewer has asked for some.
+    first: int = 0
+    end: int | None = None
+    viewer: str | None = None  # Who asked.
+    haste: Haste | None = None  # A viewer who asks for too much gets none.
 
     @property
     def name(self) -> str:
-        return step_name(self.profile, self.kind, self.index)
+        return step_name(self.profile, self.kind, self.index, self.first)
 
     @property
     def submits(self) -> bool:
@@ -56,20 +78,20 @@ class Step(Record):
         return self.kind in (Kind.FETCH, Kind.SUBMIT, Kind.PREPARE)
 
 
-def step_name(profile: str, kind: Kind, index: int = 0) -> str:
-    return f"{profile}-{kind}-{index}" if profile else f"{kind}-{index}"
+def step_name(profile: str, kind: Kind, index: int = 0, first: int = 0) -> str:
+    name = f"{kind}-{index}_{first}" if first else f"{kind}-{index}"
+    return f"{profile}-{name}" if profile else name
 
 
 class CheckFailed(Crash):
-    """An output is not what its plan says. `kind` and `indexes` name the steps to run again."""
+    """An output is not what its plan says. `redo` lists the steps to run again, all of one kind."""
 
-    def __init__(self, message: str, check: str, kind: Kind, indexes: Sequence[int] = (0,)) -> None:
+    def __init__(self, message: str, check: str, redo: Sequence[Span]) -> None:
         super().__init__("check_failed", message)
         self.check = check
-        self.kind = kind
-        self.indexes = indexes
+        self.redo = redo
 
 
 def cannot_copy() -> CheckFailed:
     """Have the output planned again. A second plan encodes everything."""
-    return CheckFailed("The source cannot be copied as it is.", "copy", Kind.PREPARE)
+    return CheckFailed("The source cannot be copied as it is.", "copy", [Span(Kind.PREPARE)])

@@ -165,6 +165,9 @@ class Video(Record):
     def slots_of(self, workflow: Workflow) -> list[Slot]:
         return [slot for slot in self.slots.values() if slot.step.profile == workflow.name]
 
+    def background_slots_of(self, workflow: Workflow) -> list[Slot]:
+        return [slot for slot in self.slots_of(workflow) if not slot.step.viewer]
+
     def can_go_on(self, workflow: Workflow) -> bool:
         """Whether it is unfinished, and not waiting for another workflow."""
         if workflow.state.settled:
@@ -180,6 +183,15 @@ class Video(Record):
     def has_work(self) -> bool:
         """A finished video can have some too: an optional output, or a remake."""
         return any(map(self.can_go_on, self.workflows))
+
+    @property
+    def is_at_rest(self) -> bool:
+        return not (self.has_work or self.slots)
+
+    @property
+    def is_partly_made(self) -> bool:
+        """Whether viewers may still have more of it encoded, though it is finished."""
+        return any(output.checked and not output.whole for output in self.outputs.values())
 
     @property
     def awaits_download(self) -> bool:
@@ -229,6 +241,10 @@ class Video(Record):
     def stored_bytes(self) -> int:
         outputs = (*self.outputs.values(), *self.remakes.values())
         return (self.source.size if self.source.key else 0) + sum(o.stored_bytes for o in outputs)
+
+    def new_key(self, name: str) -> str:
+        """For an output that is made in this change, and may take another's place."""
+        return f"{name}.{self.lock_version}"
 
     def public_name(self, profile: str, name: str) -> str:
         """The first profile's files have plain names; the others' start with their profile's."""

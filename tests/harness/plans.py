@@ -3,7 +3,7 @@
 from fractions import Fraction
 from functools import cache
 
-from reelq.packaging.presentation import Presentation
+from reelq.packaging.presentation import Made, Presentation
 from reelq.packaging.step_media import Segment, SegmentRun, StepMedia
 from reelq.planning.catalog import BUILT_IN, choose
 from reelq.planning.plan import LEAD_SECONDS
@@ -73,8 +73,11 @@ def presentation(whole, chunks=None):
             folder=f"chunk{n}",
             tracks={r.name: rung_run(r, chunk) for r in whole.rungs},
         )
-        if chunks is None or n < chunks
-        else None
-        for n, chunk in enumerate(whole.chunks)
+        for n, chunk in enumerate(whole.chunks[:chunks])
     ]
-    return Presentation(whole, made, list(map(sound_media, whole.sound_parts)))
+    sounds = map(sound_media, whole.sound_parts)
+    return Presentation(
+        whole,
+        [Made(*each) for each in enumerate(made)],
+        [Made(*each) for each in enumerate(sounds)],
+    )

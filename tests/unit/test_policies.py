@@ -1,8 +1,8 @@
 import pytest
 
 from jobs.chores.webhooks import next_try
+from reelq import capacity
 from reelq.base.errors import BadInput, Crash, Outage, RemoteOutage
-from reelq.cli import capacity
 from reelq.planning.catalog import BUILT_IN, choose
 from reelq.storage.s3 import part_size
 from reelq.workflow.retry import RetryPolicy

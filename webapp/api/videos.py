@@ -163,6 +163,12 @@ def add_profiles(video_id: str, body: MoreProfiles) -> VideoView:
     return _shown(actions.add_profiles(video_id, body.profile))
 
 
+@route(blueprint, "POST /api/videos/<video_id>/complete", returns=VideoView, status=202)
+def complete_video(video_id: str) -> VideoView:
+    """Encode what nobody has watched of a video on demand, and make its download."""
+    return _shown(actions.make_whole(video_id))
+
+
 @route(blueprint, "POST /api/videos/<video_id>/profiles/<name>/cancel", returns=VideoView)
 def cancel_profile(video_id: str, name: str) -> VideoView:
     """Stop work on one profile. The others go on."""

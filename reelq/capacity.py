@@ -1,4 +1,4 @@
-"""How many workers this machine, or its container, can carry."""
+"""How much this machine, or its container, can carry."""
 
 import math
 import os
@@ -20,17 +20,21 @@ def _limit(*files: Path) -> float:
     return math.inf
 
 
-def workers(cgroup: Path = CGROUP) -> int:
-    cores = (
+def cores(cgroup: Path = CGROUP) -> int:
+    usable = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
     quota = min(
         _limit(cgroup / "cpu.max"),
         _limit(cgroup / "cpu/cpu.cfs_quota_us", cgroup / "cpu/cpu.cfs_period_us"),
     )
+    return math.ceil(min(usable, quota))
+
+
+def workers(cgroup: Path = CGROUP) -> int:
     memory = min(
         psutil.virtual_memory().total,
         _limit(cgroup / "memory.max"),
         _limit(cgroup / "memory/memory.limit_in_bytes"),
     )
-    return max(1, min(math.ceil(min(cores, quota)), int(memory // WORKER_BYTES)))
+    return max(1, min(cores(cgroup), int(memory // WORKER_BYTES)))

@@ -1,0 +1,70 @@
+"""The processes that a worker has forked to run jobs. RQ calls each a "work horse"."""
+
+import os
+import select
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from rq import Queue
+from rq.executions import Execution
+from rq.job import Job
+
+from reelq.state import queues
+
+_TIMEOUT_GRACE = 60  # Seconds. A job ends itself at its timeout, unless it is stuck in native code.
+
+
+class Horse(NamedTuple):
+    pid: int
+    job: Job
+    queue: Queue
+    execution: Execution
+    pipe: int  # It holds the other end, so this one becomes readable when it exits.
+    deadline: float
+
+    def kill(self) -> None:
+        """With whatever it has started."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+
+
+class Horses:
+    def __init__(self) -> None:
+        self.running: list[Horse] = []
+
+    def start(self, job: Job, queue: Queue, execution: Execution, fork: Callable[[], int]) -> None:
+        """`fork` gives the new process's id, and never returns in it."""
+        ours, theirs = os.pipe()
+        pid = fork()
+        os.close(theirs)
+        deadline = time.monotonic() + (job.timeout or 0) + _TIMEOUT_GRACE
+        self.running.append(Horse(pid, job, queue, execution, ours, deadline))
+
+    def queues_with_room(self) -> list[str]:
+        return [
+            name
+            for lane in queues.LANES
+            if sum(horse.queue.name in lane.queues for horse in self.running) < lane.width
+            for name in lane.queues
+        ]
+
+    def ended(self, wait: float) -> Iterator[tuple[Horse, int]]:
+        """Wait up to so many seconds for one to end. Gives those that have, with their status."""
+        readable, _, _ = select.select([horse.pipe for horse in self.running], [], [], wait)
+        for horse in list(self.running):
+            if horse.pipe in readable or time.monotonic() > horse.deadline:
+                if horse.pipe not in readable:
+                    horse.kill()
+                _, status = os.waitpid(horse.pid, 0)
+                horse.kill()
+                os.close(horse.pipe)
+                self.running.remove(horse)
+                yield horse, status
+
+    def tell_to_stop(self) -> None:
+        for horse in self.running:
+            with suppress(ProcessLookupError):
+                os.kill(horse.pid, signal.SIGTERM)

@@ -1,0 +1,117 @@
+"""What a manifest says of each track: the stored files once all exist, and before that the plan.
+
+A planned segment is listed by an address, at which the server waits for it to be made.
+"""
+
+import re
+from typing import NamedTuple
+
+from reelq.packaging.presentation import Presentation, Track
+from reelq.packaging.step_media import SegmentRun
+from reelq.planning.plan import WholePlan
+from reelq.planning.rung import Rung
+from reelq.planning.sound_grid import SoundGrid
+
+WATCH = "watch/"
+_ADDRESS = re.compile(
+    WATCH + r"([\w-]+)/(\w+)(?:\.mp4|-(0|[1-9]\d{0,5})-(0|[1-9]\d{0,5})\.m4s)", re.ASCII
+)
+_SOUND_PEAK = 1.3  # Times its mean bitrate, allowing for loud passages and the container.
+_BYTES_PER_FRAME = 16  # That a segment's header adds.
+
+
+class Address(NamedTuple):
+    plan_id: str
+    track: str
+    index_in_plan: int = 0  # Of its chunk or sound part.
+    segment: int | None = None  # Within that. None names the track's init segment.
+
+    @classmethod
+    def parse(cls, path: str) -> "Address | None":
+        if not (parts := _ADDRESS.fullmatch(path)):
+            return None
+        plan_id, track, index, segment = parts.groups()
+        return cls(plan_id, track, int(index), int(segment)) if index else cls(plan_id, track)
+
+    def __str__(self) -> str:
+        ending = ".mp4" if self.segment is None else f"-{self.index_in_plan}-{self.segment}.m4s"
+        return f"{WATCH}{self.plan_id}/{self.track}{ending}"
+
+
+class ListedTrack(NamedTuple):
+    name: str
+    first: SegmentRun  # It has the codec, the timescale and the start.
+    init_url: str
+    segments: list[tuple[str, int]]  # Each one's URL and ticks.
+    peak_bitrate: int
+    mean_bitrate: int | None  # Unknown until every segment exists.
+
+
+class Listing(NamedTuple):
+    plan: WholePlan
+    rungs: list[ListedTrack]
+    sounds: list[ListedTrack]
+
+
+def stored(presentation: Presentation, files_at: str = "") -> Listing:
+    def listed(track: Track) -> ListedTrack:
+        return ListedTrack(
+            track.name,
+            track.first,
+            files_at + track.init_path,
+            [(files_at + ref.path, ref.segment.ticks) for ref in track.segments],
+            track.peak_bitrate,
+            track.mean_bitrate,
+        )
+
+    rungs, sounds = presentation.rungs, presentation.sounds
+    return Listing(presentation.plan, list(map(listed, rungs)), list(map(listed, sounds)))
+
+
+def planned(presentation: Presentation) -> Listing:
+    """It needs only the opening, and is the same however much else has been made."""
+    plan = presentation.plan
+
+    def listed(track: Track, ticks: dict[int, list[int]], peak: float) -> ListedTrack:
+        segments = [
+            (str(Address(plan.id, track.name, index, number)), length)
+            for index, lengths in ticks.items()
+            for number, length in enumerate(lengths)
+        ]
+        init_url = str(Address(plan.id, track.name))
+        return ListedTrack(track.name, track.first, init_url, segments, int(peak) + 1, None)
+
+    frames = {
+        index: [(end - start) * plan.frame_ticks for start, end in chunk.segments]
+        for index, chunk in enumerate(plan.chunks)
+    }
+    rungs = [
+        listed(track, frames, _peak_of(rung, plan))
+        for rung, track in zip(plan.rungs, presentation.rungs, strict=True)
+    ]
+    sounds = []
+    for sound, track in zip(plan.sounds, presentation.sounds, strict=True):
+        samples = {
+            index: SoundGrid(plan, part).segment_samples
+            for index, part in enumerate(plan.sound_parts)
+            if part.name == sound.name
+        }
+        kbps = sound.source.kbps if sound.copied else plan.profile.audio_kbps
+        sounds.append(listed(track, samples, 1000 * kbps * _SOUND_PEAK))
+    return Listing(plan, rungs, sounds)
+
+
+def _peak_of(rung: Rung, plan: WholePlan) -> float:
+    """The most that a segment can take. What has been encoded so far says nothing of the rest."""
+    header = 8 * _BYTES_PER_FRAME * float(plan.rate)
+    if rung.copied:
+        parts = (
+            chunk.part(number, number + 1) if chunk.is_divisible else chunk
+            for chunk in plan.chunks
+            for number in range(len(chunk.cuts))
+        )
+        return header + max(8 * part.source_bytes / plan.time_of(part.frames) for part in parts)
+    # The encoder may pass its cap by the size of its buffer, once in a segment of usual length.
+    usual_seconds = plan.seconds / sum(len(chunk.cuts) for chunk in plan.chunks)
+    cap, buffer = rung.encoding.max_kbps or 0, rung.encoding.buffer_kbits or 0
+    return header + 1000 * (cap + buffer / usual_seconds)

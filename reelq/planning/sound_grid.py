@@ -1,0 +1,103 @@
+"""Where a sound track's packets and segments lie. The plan alone fixes that.
+
+A part that starts in the middle is encoded with some packets to spare on each side, which are then
+dropped. Its packets fall where those of one unbroken encode would, and so the parts join.
+"""
+
+import math
+from typing import NamedTuple
+
+from reelq.planning.chunks import SEGMENT_SECONDS
+from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
+from reelq.planning.profile import AUDIO_CODECS
+
+SPARE_PACKETS = 12  # By then the encoder has settled, and its last packets are not its ending.
+_PACKET_SAMPLES = {"aac": 1024, "opus": 960, "mp3": 1152}
+_PRIMING = {"aac": 1024, "opus": 312, "mp3": 1105}  # The samples that each encoder puts first.
+_SEEKABLE_CONTAINERS = ("mov", "matroska", "wav", "flac")
+
+
+def can_seek(plan: Plan, sound: SoundPlan) -> bool:
+    """Whether a seek can be exact to the sample. If not, every part is decoded from the start."""
+    return plan.container in _SEEKABLE_CONTAINERS and sound.source.packet_grid is not None
+
+
+class SoundGrid(NamedTuple):
+    """Times are in samples, on the segments' clock."""
+
+    plan: Plan
+    sound: SoundPlan
+
+    @property
+    def rate(self) -> int:
+        return self.sound.sample_rate
+
+    @property
+    def packet_samples(self) -> int:
+        return _PACKET_SAMPLES[AUDIO_CODECS[self.plan.profile.format]]
+
+    @property
+    def segment_packets(self) -> int:
+        return SEGMENT_SECONDS * self.rate // self.packet_samples
+
+    @property
+    def track_start(self) -> int:
+        """The first packet usually starts a little before the video does."""
+        if self.sound.copied:
+            assert self.sound.source.gapless_from is not None
+            early = self.plan.origin - self.sound.source.gapless_from
+            return round((LEAD_SECONDS - early) * self.rate)
+        return LEAD_SECONDS * self.rate - _PRIMING[AUDIO_CODECS[self.plan.profile.format]]
+
+    @property
+    def track_packets(self) -> int:
+        """The real number may differ by a few, which the last segment takes up."""
+        end = (LEAD_SECONDS + self.plan.seconds) * self.rate
+        return math.ceil((end - self.track_start) / self.packet_samples)
+
+    @property
+    def segments(self) -> range:
+        """This part's numbers in the track. A sliver at the end joins the segment before it,
+        because alone it would overstate the peak bitrate."""
+        whole, rest = divmod(self.track_packets, self.segment_packets)
+        total = max(1, whole + (rest > self.segment_packets // 4))
+        return range(self.sound.first_segment, self.sound.end_segment or total)
+
+    @property
+    def segment_samples(self) -> list[int]:
+        packets = [self.segment_packets] * len(self.segments)
+        if self.sound.end_segment is None:
+            packets[-1] = self.track_packets - self.segments[-1] * self.segment_packets
+        return [count * self.packet_samples for count in packets]
+
+    @property
+    def own_packets(self) -> slice:
+        """The numbers of this part's packets in the track. The last part's have no fixed end."""
+        first, end = self.sound.first_segment, self.sound.end_segment
+        return slice(first * self.segment_packets, end and end * self.segment_packets)
+
+    @property
+    def first_made(self) -> int:
+        """The number of the first packet that ffmpeg writes for this part."""
+        if self.sound.copied:
+            return self.own_packets.start if can_seek(self.plan, self.sound) else 0
+        return max(0, int(self.own_packets.start) - SPARE_PACKETS)
+
+    @property
+    def from_seconds(self) -> float:
+        """Where in the video the sound that is given to the encoder starts."""
+        return self.first_made * self.packet_samples / self.rate
+
+    @property
+    def to_seconds(self) -> float:
+        if self.own_packets.stop is None:
+            return self.plan.seconds
+        end = (self.own_packets.stop + SPARE_PACKETS) * self.packet_samples / self.rate
+        return min(float(end), self.plan.seconds)
+
+    def time_of(self, packet: int) -> int:
+        return self.track_start + packet * self.packet_samples
+
+    def is_as_long_as_planned(self, end: float) -> bool:
+        """Whether ffmpeg's output, ending at this second of the segments' clock, is whole."""
+        return abs(end - LEAD_SECONDS - self.to_seconds) < 0.15

@@ -1,0 +1,55 @@
+"""Wake those who wait for a video to change. A process has one subscription for all of them."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+
+from redis import RedisError
+
+from reelq.state import connection, keys
+
+_waiting: dict[str, set[threading.Event]] = defaultdict(set)
+_lock = threading.Lock()
+
+
+@contextmanager
+def about(video_id: str) -> Iterator[threading.Event]:
+    """An event that is set at each change. News is lost while Redis is away, so look anyway."""
+    event = threading.Event()
+    with _lock:
+        _start_listening()
+        _waiting[video_id].add(event)
+    try:
+        yield event
+    finally:
+        with _lock:
+            _waiting[video_id].remove(event)
+            if not _waiting[video_id]:
+                del _waiting[video_id]
+
+
+@cache
+def _start_listening() -> None:
+    threading.Thread(target=_listen, daemon=True).start()
+
+
+def _listen() -> None:
+    client = connection.connect(decode=True, timeout=4)
+    while True:
+        with suppress(RedisError), client.pubsub(ignore_subscribe_messages=True) as channel:
+            channel.subscribe(keys.CHANGES)
+            while True:
+                if message := channel.get_message(timeout=30):
+                    _wake(str(message["data"]))
+                else:
+                    channel.ping()  # A connection that has silently died would never tell.
+        time.sleep(0.5)
+
+
+def _wake(video_id: str) -> None:
+    with _lock:
+        for event in _waiting.get(video_id, ()):
+            event.set()
