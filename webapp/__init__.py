@@ -1,68 +1,13 @@
-"""The Flask app: pages, API, uploads, playback and the mounted rq-dashboard."""
+"""The web process: a Flask app under gunicorn and gevent."""
 
-from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from flask import Flask
-from redis import RedisError
-from werkzeug.middleware.proxy_fix import ProxyFix
-
-from reelq import log
-from reelq.base.record import Record
-from reelq.media import abilities
-from reelq.service import deployment
-from reelq.settings import settings
-from webapp import (
-    access,
-    dashboard,
-    errors,
-    filters,
-    headers,
-    operations,
-    pages,
-    playback,
-    slow_clients,
-)
-from webapp.api import docs, tickets, tus, videos, webhooks, zencoder
-from webapp.incoming import SpoolingRequest
+if TYPE_CHECKING:
+    from flask import Flask
 
 
-def create_app() -> Flask:
-    log.configure()
-    _check_deployment()
-    Record.build_all()
-    abilities.preload("-encoders")
-    chosen = settings()
-    app = Flask(__name__)
-    app.request_class = SpoolingRequest
-    app.secret_key = chosen.key("sessions")
-    app.config.update(
-        MAX_CONTENT_LENGTH=4 * 2**20,  # Each upload route sets a higher limit of its own.
-        MAX_FORM_MEMORY_SIZE=2 * 2**20,
-        # Cookies ignore ports, so two services on one host need two names.
-        SESSION_COOKIE_NAME=f"reelq_{chosen.key('cookie').hex()[:6]}",
-        SESSION_COOKIE_SAMESITE="Lax",
-        SESSION_REFRESH_EACH_REQUEST=False,
-    )
-    app.url_map.merge_slashes = False
-    app.json.sort_keys = False  # type: ignore[attr-defined]
-    app.session_interface = access.Sessions()
-    app.before_request(access.guard)
-    app.after_request(headers.add)
-    errors.register(app)
-    site = access, filters, pages, playback, operations
-    api = videos, webhooks, tus, tickets, docs, zencoder
-    for part in (*site, *api):
-        app.register_blueprint(part.blueprint)
-    dashboard.mount(app)
-    app.wsgi_app = slow_clients.limit(app.wsgi_app)  # type: ignore[method-assign, assignment]
-    if hops := chosen.proxies:
-        app.wsgi_app = ProxyFix(app.wsgi_app, x_for=hops, x_proto=1, x_host=1)  # type: ignore[method-assign]
-    return app
+def create_app() -> "Flask":
+    """The app is imported late, because `webapp.gunicorn` must patch the standard library first."""
+    from webapp import app  # noqa: PLC0415
 
-
-def _check_deployment() -> None:
-    try:
-        with suppress(RedisError):  # Then the first request that needs Redis checks it.
-            deployment.require()
-    except deployment.Refused as refusal:
-        refusal.exit()
+    return app.create()

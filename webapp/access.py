@@ -97,7 +97,7 @@ def _refuse_other_sites() -> None:
         return
     if site := request.headers.get("Sec-Fetch-Site"):
         ours = site == "same-origin"
-    else:  # sent only over TLS or loopback
+    else:  # Browsers send Sec-Fetch-Site only over TLS or loopback.
         hosts = request.host, urlsplit(base_url()).netloc
         ours = urlsplit(request.headers.get("Origin", "")).netloc in hosts
     if not ours:

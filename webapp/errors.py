@@ -19,7 +19,7 @@ from reelq.base.errors import (
 from reelq.log import log
 from reelq.state.connection import outage_of
 
-_RETRY_AFTER = {Outage.status: 5, DiskFull.status: 60}  # seconds
+_RETRY_AFTER_SECONDS = {Outage.status: 5, DiskFull.status: 60}
 
 
 def _as_fault(error: Exception) -> Fault:
@@ -63,7 +63,7 @@ def _respond(error: Exception) -> Response:
         response = make_response(render_template("error.html", fault=fault))
     response.status_code = status
     response.cache_control.no_store = True
-    if wait := fault.retry_after or _RETRY_AFTER.get(status):
+    if wait := fault.retry_after or _RETRY_AFTER_SECONDS.get(status):
         response.headers["Retry-After"] = str(math.ceil(wait))
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"

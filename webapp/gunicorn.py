@@ -1,17 +1,36 @@
 """gunicorn's settings."""
 
-import os
+from gevent import monkey
 
-from reelq.settings import settings
+# This comes before all other imports, so that every socket, lock and thread is gevent's.
+monkey.patch_all()
+
+import os  # noqa: E402
+import resource  # noqa: E402
+
+from reelq.settings import settings  # noqa: E402
+
+_MOST_OPEN_FILES = 60_000
+_SPARE_FILES = 200  # For Redis, S3 and work on the disk.
+_FILES_PER_CLIENT = 3  # An upload holds its socket, its scratch folder and its file.
+
+
+def _raise_open_file_limit() -> int:
+    """The usual soft limit of 1,024 would be reached by a few hundred clients."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    limit = _MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_OPEN_FILES)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+    return limit
+
 
 _host = "0.0.0.0" if "DYNO" in os.environ else settings().host
 bind = f"{f'[{_host}]' if ':' in _host else _host}:{settings().port}"
 workers = settings().web_processes
 worker_class = "webapp.server.Worker"
-threads = 64  # an upload holds one for as long as it lasts
+worker_connections = (_raise_open_file_limit() - _SPARE_FILES) // _FILES_PER_CLIENT
 preload_app = True
-graceful_timeout = 5  # uploads that are cut off resume
-keepalive = 75  # longer than the proxies in front keep an idle connection
+graceful_timeout = 5  # An upload that is cut off after this long can resume.
+keepalive = 75  # This is longer than the proxies in front keep an idle connection.
 loglevel = "warning"
 control_socket_disable = True
-limit_request_field_size = 32_768  # tus carries metadata in a header
+limit_request_field_size = 32_768  # tus carries an upload's metadata in a header.

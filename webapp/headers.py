@@ -15,6 +15,8 @@ _EXPOSED = (
     "Upload-Length, Upload-Expires, Upload-Metadata, "
     "Tus-Resumable, Tus-Version, Tus-Extension, Tus-Max-Size"
 )
+# rq-dashboard's pages are made of inline scripts and templates.
+_DASHBOARD_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data:; frame-ancestors 'none'"
 
 
 @cache
@@ -25,29 +27,36 @@ def _media_origins() -> str:
     return " ".join(["'self'", *(f"{part.scheme}://{part.netloc}" for part in parts)])
 
 
-def _policy() -> str:
-    if request.blueprint == "rq_dashboard":  # its pages are inline scripts and templates
-        return "default-src 'self' 'unsafe-inline' 'unsafe-eval' data:; frame-ancestors 'none'"
-    if request.path.startswith("/play/"):
+def _policy(path: str) -> str:
+    if path.startswith("/play/"):
         return "sandbox allow-same-origin allow-downloads; script-src 'none'"
     media = _media_origins()
-    framing = "" if request.path.startswith("/embed/") else "; frame-ancestors 'none'"
+    framing = "" if path.startswith("/embed/") else "; frame-ancestors 'none'"
     return (
         f"default-src 'self'; img-src {media} data:; media-src {media} blob: data:; "
         f"connect-src {media}; object-src 'none'; base-uri 'none'; form-action 'self'{framing}"
     )
 
 
+def for_path(path: str) -> dict[str, str]:
+    headers = {
+        "X-Content-Type-Options": "nosniff",
+        "Referrer-Policy": "same-origin",
+        "Content-Security-Policy": _policy(path),
+    }
+    if path.startswith(_CROSS_ORIGIN):
+        headers["Access-Control-Allow-Origin"] = "*"
+        headers["Access-Control-Expose-Headers"] = _EXPOSED
+    return headers
+
+
 def add(response: Response) -> Response:
-    response.headers["X-Content-Type-Options"] = "nosniff"
-    response.headers["Referrer-Policy"] = "same-origin"
-    response.headers["Content-Security-Policy"] = _policy()
+    response.headers.update(for_path(request.path))
     response.headers.setdefault("Cache-Control", "no-store")
-    if request.path.startswith(_CROSS_ORIGIN):
-        response.access_control_allow_origin = "*"
-        response.headers["Access-Control-Expose-Headers"] = _EXPOSED
-        if request.method == "OPTIONS":
-            response.headers["Access-Control-Allow-Methods"] = "GET, HEAD, POST, PATCH, DELETE"
-            response.headers["Access-Control-Allow-Headers"] = "*, Authorization"
-            response.access_control_max_age = 86400
+    if request.blueprint == "rq_dashboard":
+        response.headers["Content-Security-Policy"] = _DASHBOARD_POLICY
+    if request.method == "OPTIONS" and request.path.startswith(_CROSS_ORIGIN):
+        response.headers["Access-Control-Allow-Methods"] = "GET, HEAD, POST, PATCH, DELETE"
+        response.headers["Access-Control-Allow-Headers"] = "*, Authorization"
+        response.access_control_max_age = 86400
     return response

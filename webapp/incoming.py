@@ -13,7 +13,7 @@ from werkzeug.exceptions import ClientDisconnected, RequestEntityTooLarge, Reque
 from reelq.base.errors import BadInput, DiskFull
 from reelq.service import intake
 from reelq.settings import settings
-from reelq.storage import storage
+from reelq.storage import offload, storage
 from reelq.storage.scratch import scratch
 
 FORM_OVERHEAD = 2 * 2**20
@@ -27,7 +27,7 @@ class _Spool(io.BufferedRandom):
     and other uploads may be filling the disk at the same time."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(io.FileIO(path, "wb+"))
+        super().__init__(offload.File(path, "wb+"), offload.BUFFER_BYTES)
         self.size = self._next_check = 0
         # Storage may be on another disk, which does not fill until the whole file is moved there.
         self._room_in_storage = storage().free_bytes() - settings().min_free_bytes

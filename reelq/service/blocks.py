@@ -1,12 +1,13 @@
 """Store a source in blocks as it arrives, so that an interruption loses little of it."""
 
+import io
 import secrets
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from reelq.service import intake
-from reelq.storage import storage
+from reelq.storage import offload, storage
 from reelq.workflow.video import Block
 
 _ROOM_CHECK_BYTES = 4 * 2**20  # Other uploads may be filling the disk at the same time.
@@ -61,7 +62,8 @@ class _Spool:
 
     def _begin_block(self) -> None:
         self.key = f"{self.prefix}block-{secrets.token_hex(6)}"
-        self.file, self.stored = self.path.open("wb"), 0
+        self.file = io.BufferedWriter(offload.File(self.path, "wb"), offload.BUFFER_BYTES)
+        self.stored = 0
 
     def append(self, data: bytes) -> None:
         with self.lock:

@@ -43,7 +43,7 @@ def combined(video: Video, folders: Mapping[str, str]) -> str:
     )
 
 
-def write(video: Video, name: str) -> str | None:
+def write(video: Video, name: str, files_at: str = "") -> str | None:
     """The manifest of this name, if the video has one yet."""
     if name in video.playlists:
         is_ready = all(video.outputs[profile].checked for profile in video.playlists[name])

@@ -2,10 +2,18 @@
 
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
-from redis import OutOfMemoryError, ReadOnlyError, Redis, RedisError, ResponseError
+from redis import (
+    BlockingConnectionPool,
+    ConnectionPool,
+    OutOfMemoryError,
+    ReadOnlyError,
+    Redis,
+    RedisError,
+    ResponseError,
+)
 from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
@@ -13,7 +21,10 @@ from reelq.base.errors import DiskFull, Outage
 from reelq.settings import settings
 
 T = TypeVar("T")
+SHARED_CONNECTIONS = 20
+_QUEUE_SECONDS = 10  # A request that waits this long for a connection is told that Redis is away.
 _retries = 1
+_make_pool: Callable[..., ConnectionPool] = ConnectionPool.from_url
 
 
 def wait_out_outages() -> None:
@@ -24,8 +35,18 @@ def wait_out_outages() -> None:
     rq_redis.cache_clear()
 
 
+def share_connections() -> None:
+    """A web process has thousands of requests at once, so they queue for a few connections."""
+    global _make_pool
+    _make_pool = partial(
+        BlockingConnectionPool.from_url, max_connections=SHARED_CONNECTIONS, timeout=_QUEUE_SECONDS
+    )
+    redis.cache_clear()
+    rq_redis.cache_clear()
+
+
 def connect(*, decode: bool, timeout: float) -> Redis:
-    return Redis.from_url(
+    pool = _make_pool(
         settings().redis_address,
         decode_responses=decode,
         socket_timeout=timeout,
@@ -34,11 +55,12 @@ def connect(*, decode: bool, timeout: float) -> Redis:
         protocol=2,
         driver_info=None,  # Looking the version up would cost each forked job milliseconds.
     )
+    return Redis.from_pool(pool)
 
 
 @cache
 def redis() -> Any:
-    """Untyped, because redis-py types every reply as possibly awaitable."""
+    """It is untyped, because redis-py types every reply as possibly awaitable."""
     return connect(decode=True, timeout=4)
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from reelq.base.errors import NoSuchKey, StorageError
+from reelq.storage import offload
 from reelq.storage.base import DRAFT_SUFFIX, READ_BYTES, Storage
 
 
@@ -75,6 +76,7 @@ class LocalStorage(Storage):
             draft.unlink(missing_ok=True)
         self._sync_folders([key])
 
+    @offload.always
     @_as_storage_error()
     def put(self, files: Mapping[str, Path]) -> None:
         _sync(files.values())
@@ -89,6 +91,7 @@ class LocalStorage(Storage):
                     shutil.copyfile(file, draft)
         self._sync_folders(files)
 
+    @offload.always
     @_as_storage_error()
     def put_growing(self, key: str, file: Path) -> bool:
         if self._path(key).exists():
@@ -99,11 +102,13 @@ class LocalStorage(Storage):
                 shutil.copyfile(file, draft)
         return is_linked
 
+    @offload.always
     @_as_storage_error()
     def write(self, key: str, data: bytes) -> None:
         with self._drafting(key) as draft:
             draft.write_bytes(data)
 
+    @offload.always
     @_as_storage_error()
     def join(self, parts: Mapping[str, int], key: str) -> None:
         with self._drafting(key) as draft:
@@ -128,14 +133,18 @@ class LocalStorage(Storage):
         return self._path(key).stat().st_size
 
     def keys(self, prefix: str) -> Iterator[str]:
+        return offload.in_batches(self._walk(prefix))
+
+    def _walk(self, prefix: str) -> Iterator[str]:
         outside = len(str(self.root)) + 1
         with _as_storage_error():
             for folder, _, names in os.walk(self._path(prefix), onerror=_raise_unless_missing):
                 yield from (f"{folder}/{name}"[outside:] for name in names)
 
+    @offload.always
     def sizes(self, prefix: str) -> dict[str, int]:
         found = {}
-        for key in self.keys(prefix):
+        for key in self._walk(prefix):
             with suppress(NoSuchKey):
                 found[key] = self.size(key)
         return found
@@ -144,6 +153,7 @@ class LocalStorage(Storage):
         with suppress(NoSuchKey), _as_storage_error(), os.scandir(self._path(prefix)) as entries:
             yield from (entry.name for entry in entries if entry.is_dir())
 
+    @offload.always
     @_as_storage_error()
     def delete(self, *keys: str) -> None:
         paths = {key: self._path(key) for key in keys}
@@ -153,7 +163,7 @@ class LocalStorage(Storage):
                 continue
             for _ in range(3):  # A worker that is being stopped may still add a file.
                 shutil.rmtree(path, ignore_errors=True)
-            if path.exists():  # This time, say why it stays.
+            if path.exists():  # This last try raises the error that keeps the folder there.
                 shutil.rmtree(path)
         for parent in {path.parent for path in paths.values()}:
             with suppress(FileNotFoundError):

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 BLOCK = 64 * 1024
-LONGEST_READ = 128  # blocks
+LONGEST_READ = 128  # This counts blocks.
 KEPT_BLOCKS = 1024
 
 
@@ -56,7 +56,7 @@ def serve(size: int, fetch: Callable[[int, int], bytes]) -> Iterator[str]:
             self.send_response(206)
             self.send_header("Content-Range", f"bytes {at}-{size - 1}/{size}")
             self.send_header("Content-Length", str(size - at))
-            with suppress(ConnectionError):  # ffmpeg hangs up whenever it seeks
+            with suppress(ConnectionError):  # ffmpeg hangs up whenever it seeks.
                 self.end_headers()
                 while at < size:
                     try:

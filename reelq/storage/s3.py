@@ -22,7 +22,7 @@ from reelq.base.mime import content_type
 from reelq.storage import loopback
 from reelq.storage.base import READ_BYTES, Storage
 
-PART_BYTES = 16 * 2**20  # S3 wants at least 5 MiB
+PART_BYTES = 16 * 2**20  # S3 refuses parts under 5 MiB.
 MOST_PARTS = 10_000
 MOST_DELETES = 1000
 _SESSION = boto3.Session()  # Shared, so that a forked job need not load S3's description again.

@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from reelq.settings import settings
+from reelq.storage import offload
 
-_UNLOCKED_GRACE = 3  # seconds: a new folder is not locked yet
+_UNLOCKED_GRACE = 3  # Seconds for which a new folder may not be locked yet.
 
 
 @contextmanager
@@ -22,7 +23,7 @@ def _locked(folder: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            offload.call(shutil.rmtree, folder, ignore_errors=True)
     finally:
         os.close(descriptor)
 

@@ -88,7 +88,7 @@ def create() -> Response:
     order = Order.model_validate(fields)
     video, profiles = intake.draft(order, name=name, base_url=base_url())
     video = video.but(source=Source(size=size), once=once(order, f"{size} {name}"))
-    intake.earlier(video.once)  # refuse a reused key before the bytes are sent
+    intake.earlier(video.once)  # This refuses a reused key before the bytes are sent.
     return begin(video, profiles)
 
 

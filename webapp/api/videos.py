@@ -16,6 +16,7 @@ from reelq.service import actions, deletion, intake, records, recovery, status
 from reelq.service.order import Choices, Order
 from reelq.settings import settings
 from reelq.state import listing, videos
+from reelq.storage import offload
 from reelq.view import VideoView
 from reelq.workflow.output import State
 from reelq.workflow.timeline import Event
@@ -86,7 +87,7 @@ def once(order: Order, content: Path | str) -> Once | None:
         return None
     if isinstance(content, Path):
         with content.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
+            content = offload.call(hashlib.file_digest, file, "sha256").hexdigest()
     return Once(key=f"key:{intake.digest(key)}", request=intake.digest(f"{order!r} {content}"))
 
 

@@ -1,0 +1,49 @@
+"""Work on the disk that may take long. The web process hands it to other threads.
+
+Everywhere else it runs in place. It must use only files: no Redis, sockets or locks.
+"""
+
+import io
+import itertools
+from collections.abc import Callable, Iterator
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Runner = Callable[[Callable[[], Any]], Any]
+BUFFER_BYTES = 2**19  # For a `File`, so that the cost of changing threads is spread thinly.
+_BATCH = 1000
+_runner: Runner | None = None
+
+
+def use(runner: Runner) -> None:
+    global _runner
+    _runner = runner
+
+
+def call(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    bound = partial(work, *args, **kwargs)
+    return _runner(bound) if _runner else bound()
+
+
+def always(work: Callable[P, T]) -> Callable[P, T]:
+    @wraps(work)
+    def offloaded(*args: P.args, **kwargs: P.kwargs) -> T:
+        return call(work, *args, **kwargs)
+
+    return offloaded
+
+
+def in_batches(items: Iterator[T]) -> Iterator[T]:
+    while batch := call(lambda: list(itertools.islice(items, _BATCH))):
+        yield from batch
+        if len(batch) < _BATCH:
+            return
+
+
+class File(io.FileIO):
+    """The kernel makes a write wait when data arrives faster than the disk can take it."""
+
+    def write(self, data: Any) -> int:
+        return call(super().write, data)

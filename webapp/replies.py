@@ -1,0 +1,106 @@
+"""Answers to playback requests, in a form that both Flask and `shortcut` can send."""
+
+import os
+from http import HTTPStatus
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from flask import Response, request, send_file
+from werkzeug.exceptions import RequestedRangeNotSatisfiable
+from werkzeug.http import http_date
+from werkzeug.urls import iri_to_uri
+from werkzeug.utils import get_content_type
+
+from reelq.base.errors import NotFound
+from reelq.base.mime import content_type
+from reelq.settings import settings
+from reelq.storage import storage
+
+YEAR, HOUR = 365 * 24 * 3600, 3600
+
+
+class Reply(NamedTuple):
+    """The whole answer, before any range or condition is applied. Its sender closes a file."""
+
+    headers: dict[str, str]
+    body: bytes | BinaryIO
+    size: int
+    status: HTTPStatus = HTTPStatus.OK
+
+
+def no_such_file() -> NotFound:
+    return NotFound("not_found", "The video has no such file, or not yet.")
+
+
+def caching(seconds: int, left: int | None) -> dict[str, str]:
+    """`left` is how long a signed link still works. No cache may keep its answer for longer."""
+    scope = (
+        f"public, max-age={seconds}" if left is None else f"private, max-age={min(seconds, left)}"
+    )
+    return {"Cache-Control": f"{scope}, immutable" if seconds == YEAR else scope}
+
+
+def typed(name: str) -> dict[str, str]:
+    return {"Content-Type": get_content_type(content_type(name), "utf-8")}
+
+
+def on_cdn(key: str) -> str | None:
+    cdn = settings().cdn_url
+    return f"{cdn.rstrip('/')}/{key}" if cdn else None
+
+
+def stored(key: str, seconds: int, left: int | None, download_as: str | None = None) -> Reply:
+    """A file from storage, or a redirect to it."""
+    if left is None and not download_as and (url := on_cdn(key)):
+        return _redirect(url, caching(HOUR, left))
+    # A player keeps asking the same address for ranges of one file while it plays.
+    place = storage().locate(key, min(left or 6 * HOUR, 6 * HOUR), download_as)
+    if not isinstance(place, Path):
+        return _redirect(place, caching(60, left))
+    try:
+        file = place.open("rb", buffering=0)
+    except FileNotFoundError:
+        raise no_such_file() from None
+    facts = os.fstat(file.fileno())
+    headers = {
+        **typed(key),
+        **caching(seconds, left),
+        "Accept-Ranges": "bytes",
+        "ETag": f'"{facts.st_mtime_ns:x}-{facts.st_size:x}"',
+        "Last-Modified": http_date(facts.st_mtime),
+    }
+    return Reply(headers, file, facts.st_size)
+
+
+def _redirect(url: str, headers: dict[str, str]) -> Reply:
+    headers = {"Location": iri_to_uri(url), "Content-Type": "text/plain", **headers}
+    return Reply(headers, b"", 0, HTTPStatus.FOUND)
+
+
+def respond(reply: Reply, download_as: str | None = None) -> Response:
+    """Flask's response, with the current request's range and conditions applied."""
+    if isinstance(reply.body, bytes):
+        response = Response(reply.body, reply.status, reply.headers)
+        if reply.status is HTTPStatus.OK:
+            response.make_conditional(request)
+        return response
+    response = send_file(
+        reply.body,
+        reply.headers["Content-Type"],
+        as_attachment=bool(download_as),
+        download_name=download_as,
+        conditional=False,
+    )
+    response.headers.update(reply.headers)
+    response.content_length = reply.size
+    whole_file = response.response
+    try:
+        response.make_conditional(request, accept_ranges=True, complete_length=reply.size)
+    except RequestedRangeNotSatisfiable:
+        response.close()
+        raise
+    if response.status_code == HTTPStatus.PARTIAL_CONTENT:
+        # Werkzeug would read its way to the range. gunicorn sends Content-Length bytes from here.
+        reply.body.seek(response.content_range.start or 0)
+        response.response = whole_file
+    return response
