@@ -57,7 +57,8 @@ def per_second(url, headers, connections):
     return round(float(re.search(r"Requests/sec:\s*(\S+)", report)[1]))
 
 
-def made_up_segment(video, size):
+def made_up_segment(service, video, size):
+    service.wait_until_saved()  # Saving a video removes the files that it does not know.
     path = f"web-chunk-0-{secrets.token_hex(4)}/480p-0.m4s"
     storage().write(layout.media(videos.load(video["id"])) + path, os.urandom(size))
     return video["hls_url"].replace("master.m3u8", path)
@@ -82,8 +83,8 @@ def made_up_playlist(service, video, seconds):
 def rates(service, video, clip):
     """nginx sends the bytes that reelq sent, from a file. Redis shares the web process's core."""
     short, long = (made_up_playlist(service, video, seconds) for seconds in (10, 36_000))
-    segment = made_up_segment(video, 140_000)
-    signed = made_up_segment(service.convert(clip, private="true"), 140_000)
+    segment = made_up_segment(service, video, 140_000)
+    signed = made_up_segment(service, service.convert(clip, private="true"), 140_000)
     for process in service.processes("web", "redis"):
         process.cpu_affinity([SERVER_CORE])
     say("10 h playlist, first", seconds=timed(lambda: media.fetch(long)))
@@ -121,7 +122,7 @@ def slow_upload():
 # Each gives the bytes that every client of one crowd sends before it neither sends nor reads.
 # A crowd that waits for something needs only an entry here, such as `get` of a segment's URL.
 CROWDS = {
-    "paused downloads": lambda service, video: get(made_up_segment(video, 20 * 2**20)),
+    "paused downloads": lambda service, video: get(made_up_segment(service, video, 20 * 2**20)),
     "slow uploads": lambda service, video: slow_upload(),
     "stalled headers": lambda service, video: b"GET /healthz HTTP/1.1\r\nHo",
     "idle connections": lambda service, video: get(video["hls_url"]),

@@ -53,12 +53,11 @@ class Client(gevent.socket.socket):
     def sendall(self, data: Any, flags: int = 0) -> None:
         """The timeout is for each part, so a slow reader that keeps reading gets it all."""
         left = memoryview(data)
-        while True:
-            with suppress(BlockingIOError):
-                left = left[os.write(self.fileno(), left) :]
-            if not left:
-                return
-            self._wait_for_room()
+        try:
+            while left := left[self.send(left, flags) :]:
+                self._wait_for_room()
+        except TimeoutError:
+            raise _Stalled from None
 
     def sendfile(self, file: IO[bytes], offset: int, count: int) -> int:  # type: ignore[override]
         """gevent's own would copy the file through Python, 8 kB at a time."""

@@ -1,13 +1,14 @@
 """Answers to playback requests, in a form that both Flask and `shortcut` can send."""
 
 import os
+from functools import lru_cache
 from http import HTTPStatus
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+from wsgiref.handlers import format_date_time
 
 from flask import Response, request, send_file
 from werkzeug.exceptions import RequestedRangeNotSatisfiable
-from werkzeug.http import http_date
 from werkzeug.urls import iri_to_uri
 from werkzeug.utils import get_content_type
 
@@ -41,7 +42,12 @@ def caching(seconds: int, left: int | None) -> dict[str, str]:
 
 
 def typed(name: str) -> dict[str, str]:
-    return {"Content-Type": get_content_type(content_type(name), "utf-8")}
+    return {"Content-Type": _type_of(name.rpartition(".")[2])}
+
+
+@lru_cache(64)
+def _type_of(extension: str) -> str:
+    return get_content_type(content_type(f"file.{extension}"), "utf-8")
 
 
 def on_cdn(key: str) -> str | None:
@@ -67,7 +73,7 @@ def stored(key: str, seconds: int, left: int | None, download_as: str | None = N
         **caching(seconds, left),
         "Accept-Ranges": "bytes",
         "ETag": f'"{facts.st_mtime_ns:x}-{facts.st_size:x}"',
-        "Last-Modified": http_date(facts.st_mtime),
+        "Last-Modified": format_date_time(facts.st_mtime),
     }
     return Reply(headers, file, facts.st_size)
 

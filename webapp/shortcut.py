@@ -4,6 +4,7 @@ Flask's view sends the same replies. It also gets all the rest: errors, ranges, 
 """
 
 import re
+import socket
 import time
 from functools import lru_cache
 from typing import Any
@@ -18,6 +19,7 @@ from webapp.replies import Reply
 
 _PATH = re.compile(r"/play/([^/]+)/(.+)")
 _NEEDS_FLASK = ("RANGE", "IF-", "CONTENT-LENGTH", "TRANSFER-ENCODING", "EXPECT")
+_MORE_FOLLOWS = getattr(socket, "MSG_MORE", 0)  # On Linux, it saves the head its own packet.
 _date = lru_cache(1)(http_date)
 
 
@@ -30,7 +32,7 @@ def answer(request: Any, client: Client) -> bool:
         client.sendall(head + reply.body)
         return True
     with reply.body as file:
-        client.sendall(head)
+        client.sendall(head, _MORE_FOLLOWS if reply.size else 0)
         client.sendfile(file, 0, reply.size)
     return True
 
