@@ -1,6 +1,6 @@
 """Which manifests a video has, by their names in a playback URL."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 
 from reelq.base.errors import Gone
@@ -38,20 +38,14 @@ def _captions(video: Video, output: Output) -> list[TextTrack]:
     return [TextTrack(f.name, f.language, f.label) for f in files if f.role == "captions"]
 
 
-def edition(video: Video) -> str:
+def edition(video: Video) -> Hashable:
     """All that the video's manifests depend on. Making a segment does not change it."""
-    return repr(
-        [
-            (
-                output.plan_id,
-                output.streams,
-                output.whole,
-                output.state.stopped,
-                _captions(video, output),
-            )
-            for output in video.outputs.values()
-        ]
-    )
+
+    def of(output: Output) -> Hashable:
+        progress = output.streams, output.checked, output.whole, output.state.stopped
+        return output.name, output.plan_id, *progress, *_captions(video, output)
+
+    return tuple(map(of, video.outputs.values()))
 
 
 def combined(video: Video, folders: Mapping[str, str]) -> str:
