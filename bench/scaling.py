@@ -14,31 +14,6 @@ from tests.harness import media
 from tests.harness.service import REELQ, Service
 
 
-def start(folder, footage):
-    """From the upload's end to a playable segment, on ten minutes of 1080p."""
-    piece = source(footage, folder / "piece.mp4")
-    long = common.repeated(piece, 20, folder / "long.mp4")
-    top_rung = 20 * peers.run("peertube", piece, folder / "peer", [1080])["wall_s"]
-    with Service(folder) as service:
-        redis, video_id = service.redis, upload(service, long)
-        ours = common.timed(partial(common.wait_until_playable, redis, video_id))
-        began, worst = time.monotonic(), 0
-        playlist = media.listed(service.get(video_id)["hls_url"])[0]
-        while (elapsed := time.monotonic() - began) < 40:
-            lines = media.fetch(playlist).text.splitlines()
-            worst = max(
-                worst, elapsed - sum(float(line[8:-1]) for line in lines if "EXTINF" in line)
-            )
-            time.sleep(0.2)
-    say(
-        "first segment",
-        ours=ours,
-        peer_top_rung=top_rung,
-        ratio=top_rung / ours,
-        stalled_seconds=float(worst),
-    )
-
-
 def cpu_seconds(service):
     return sum(
         sum(process.cpu_times()[:4])
@@ -174,7 +149,7 @@ def _time_and_memory(service, file):
 
 
 if __name__ == "__main__":
-    measures = {f.__name__: f for f in (start, overhead, workers, clips, fairness, length)}
+    measures = {f.__name__: f for f in (overhead, workers, clips, fairness, length)}
     parser = common.parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     parser.add_argument("--clips", type=int, default=200)

@@ -1,18 +1,16 @@
 import os
-import shutil
 from functools import cache
 from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
-from playwright.sync_api import sync_playwright
 
 from reelq.service import deployment
 from reelq.settings import settings
 from reelq.state import connection, queues
 from reelq.storage import storage
-from tests.harness import marked, media
+from tests.harness import marked, media, viewer
 from tests.harness.servers import redis_server
 from tests.harness.service import Service, environment
 
@@ -87,13 +85,7 @@ def empty_redis(configure, tmp_path):
 
 @pytest.fixture(scope="module")
 def browser():
-    quiet = ["--disable-background-networking", "--autoplay-policy=no-user-gesture-required"]
-    path = shutil.which("chromium")
-    which = {"executable_path": path} if path else {"channel": "chrome"}
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(args=quiet, **which) as launched,
-    ):
+    with viewer.chromium() as launched:
         yield launched
 
 

@@ -74,3 +74,9 @@ def listed(playlist_url):
 def output_url(video, name):
     [url] = [output["url"] for output in video["outputs"] if output["name"] == name]
     return url
+
+
+def playlists(master_url):
+    """The URLs of its rungs' playlists, and then of its sounds'."""
+    sounds = re.findall(r'TYPE=AUDIO.*URI="(.+?)"', fetch(master_url).text)
+    return [*listed(master_url), *(urljoin(master_url, name) for name in sounds)]

@@ -11,7 +11,7 @@ from reelq.workflow.advance import advance
 from reelq.workflow.output import File, Need, Output, RemoteJob, State
 from reelq.workflow.result import StepResult
 from reelq.workflow.retry import RetryPolicy
-from reelq.workflow.steps import CheckFailed, Kind
+from reelq.workflow.steps import CheckFailed, Kind, Span
 from reelq.workflow.video import Destination, Source, Video, Webhook
 from tests.harness import plans
 
@@ -203,7 +203,7 @@ class Workflows(RuleBasedStateMachine):
         kind = Kind.SOUND if kind is Kind.CHUNK and not output.outline.chunks else kind
         was_redone, fault = (
             f"{output.name}-{kind}-0" in output.redone,
-            CheckFailed("X.", "frames", kind),
+            CheckFailed("X.", "frames", [Span(kind)]),
         )
         if not was_redone:
             done = self.done[output.key]

@@ -152,8 +152,8 @@ def test_what_a_chunk_reads_of_redis_does_not_grow_with_the_video():
         videos.change(ID, lambda video, _: video, more=lambda _: fields.of_plan("web", plan))
         records.save(ID)
         before = redis().info("stats")["total_net_output_bytes"]
-        assert plans.plan(ID, output).frames == plan.frames
-        assert plans.chunk(ID, output, 3) == plan.chunks[3]
+        assert plans.plan(ID, output.key).frames == plan.frames
+        assert plans.chunk(ID, output.key, 3) == plan.chunks[3]
         videos.change(ID, lambda video, _: video, more=lambda _: {"web/made/chunk-3": "{}"})
         records.save(ID)
         return redis().info("stats")["total_net_output_bytes"] - before

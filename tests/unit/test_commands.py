@@ -39,6 +39,7 @@ def plan(choice="web", seconds=20, weight=HEAVY, sound_from=None, **traits):
         start=10,
         end=10 + seconds,
         gapless_from=sound_from,
+        packet_grid=sound_from and (sound_from, 1024),
     )
     source = SourceFacts(container="mov", picture=picture, frames=frames, sounds=(track,))
     [profile] = choose(choice, BUILT_IN)
@@ -243,8 +244,9 @@ def test_sound_runs_from_the_origin_to_the_end_and_then_gets_its_gain():
     made, gain = plan(), sound.gain_filters(meter_log(-23.5), -16)
     command = Command(sound.encode_command(made, made.sounds[0], SOURCE_SOUND, gain, OUT / "a"))
     filters = command.filters("a")
-    assert filters[0] == "asetpts=expr=PTS-(10.000000)/TB"
-    assert filters[-4:-1] == ["apad", "atrim=end=20.000000", "volume=volume=7.50dB"]
+    assert filters[0] == "asetpts=expr=round((T-(10.0000000))/TB)"
+    assert filters[-5:-3] == ["apad", f"atrim=end_sample={20 * 48000}:start_sample=0"]
+    assert filters[-2] == "volume=volume=7.50dB"
     assert {"c:a": "aac", "b:a": "128k"}.items() <= command.outputs["a"].items()
 
 
@@ -252,13 +254,15 @@ def test_silence_gets_no_gain():
     assert sound.gain_filters(meter_log(-70.0), -16) == []
 
 
-def test_only_an_early_part_of_a_copied_sound_stops_early():
+def test_the_parts_of_a_copied_sound_read_only_their_own_stretches():
     made = plan(seconds=120, sound_from=10)
     commands = [
         Command(sound.copy_command(made, part, SOURCE_SOUND, OUT / "a"))
         for part in made.sound_parts
     ]
-    assert [command.outputs["a"].get("to") for command in commands] == ["46.000000", None]
+    first, last = (command.outputs["a"] for command in commands)
+    assert ("ss" in first, "to" in last) == (False, False)
+    assert 10 < float(last["ss"]) < float(first["to"]) < 50
 
 
 def test_a_graph_escapes_values_once_and_keeps_an_inputs_options_in_order():

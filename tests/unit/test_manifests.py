@@ -5,17 +5,18 @@ from xml.etree import ElementTree
 
 import pytest
 
-from reelq.packaging import dash, hls
+from reelq.packaging import dash, hls, listing
 from reelq.packaging.hls import TextTrack
 from tests.harness import plans
 
 PLAN = plans.plan(plans.profile("web"), languages=("en", "fr"))
-WHOLE = plans.presentation(PLAN)
+WHOLE = listing.stored(plans.presentation(PLAN))
+PLANNED = listing.planned(plans.presentation(PLAN, chunks=1))
 MPD = {"": "urn:mpeg:dash:schema:mpd:2011"}
 
 
-def master(presentation=WHOLE, captions=()):
-    return hls.master([(presentation, str)], captions)
+def master(listed=WHOLE, captions=()):
+    return hls.master([(listed, str)], captions)
 
 
 def test_the_master_states_each_rung_with_its_sound():
@@ -42,26 +43,39 @@ def test_labels_stay_inside_their_quotes_and_differ():
 
 
 def test_sound_alone_is_a_plain_variant():
-    sound = plans.presentation(plans.plan(plans.profile("audio", hls=True)))
+    sound = listing.stored(plans.presentation(plans.plan(plans.profile("audio", hls=True))))
     assert master(sound).splitlines()[-1] == "sound0.m3u8"
     assert "EXT-X-MEDIA" not in master(sound)
 
 
-@pytest.mark.parametrize("track", [*WHOLE.rungs, *WHOLE.sounds], ids=lambda track: track.name)
-def test_a_whole_playlist_lasts_as_long_as_the_video(track):
-    text = hls.media(WHOLE, track)
-    lengths = list(map(float, re.findall(r"EXTINF:([\d.]+)", text)))
-    assert sum(lengths) == pytest.approx(14)
-    assert round(max(lengths)) <= int(re.search(r"TARGETDURATION:(\d+)", text)[1])
-    assert ("TYPE:VOD" in text, text.endswith("#EXT-X-ENDLIST\n")) == (True, True)
-    assert f'MAP:URI="{track.init_path}"' in text
+@pytest.mark.parametrize("listed", [WHOLE, PLANNED], ids=["stored", "planned"])
+def test_each_playlist_lasts_as_long_as_the_video(listed):
+    for track in (*listed.rungs, *listed.sounds):
+        text = hls.media(listed, track)
+        lengths = list(map(float, re.findall(r"EXTINF:([\d.]+)", text)))
+        assert sum(lengths) == pytest.approx(14, abs=0.05)
+        assert round(max(lengths)) <= int(re.search(r"TARGETDURATION:(\d+)", text)[1])
+        assert ("TYPE:VOD" in text, text.endswith("#EXT-X-ENDLIST\n")) == (True, True)
+        assert f'MAP:URI="{track.init_url}"' in text
 
 
-def test_a_growing_playlist_has_no_end_and_no_track_runs_far_ahead():
-    begun = plans.presentation(PLAN, chunks=1)
-    picture, sound = (hls.media(begun, track) for track in (begun.rungs[0], begun.sounds[0]))
-    assert ("TYPE:EVENT" in picture, "ENDLIST" in picture + sound) == (True, False)
-    assert 2 * (sound.count("EXTINF") - 1) < PLAN.time_of(PLAN.chunks[0].end)
+def test_the_planned_playlists_are_the_same_however_much_is_made():
+    assert listing.planned(plans.presentation(PLAN)) == PLANNED
+    assert [ticks for _, ticks in PLANNED.rungs[0].segments] == [
+        ticks for _, ticks in WHOLE.rungs[0].segments
+    ]
+
+
+def test_a_planned_bandwidth_is_the_encoders_cap_and_states_no_average():
+    for rung, track in zip(PLAN.rungs, PLANNED.rungs, strict=True):
+        assert 1 < track.peak_bitrate / (1000 * rung.encoding.max_kbps) < 2
+    assert ("AVERAGE" in master(PLANNED), "AVERAGE" in master()) == (False, True)
+
+
+def test_a_segments_address_is_read_back():
+    for url in (PLANNED.rungs[0].init_url, PLANNED.sounds[1].segments[-1][0]):
+        assert str(listing.Address.parse(url)) == url
+    assert listing.Address.parse("watch/plan/480p-01-0.m4s") is None
 
 
 def test_dash_lists_the_same_segments_without_a_gap():
@@ -70,12 +84,12 @@ def test_dash_lists_the_same_segments_without_a_gap():
     listed = root.findall(".//Representation", MPD)
     assert [each.get("id") for each in listed] == ["480p", "360p", "sound0", "sound1"]
     for each, track in zip(listed, (*WHOLE.rungs, *WHOLE.sounds), strict=True):
-        listing = each.find("SegmentList", MPD)
-        assert [url.get("media") for url in listing.findall("SegmentURL", MPD)] == [
-            r.path for r in track.segments
+        segments = each.find("SegmentList", MPD)
+        assert [url.get("media") for url in segments.findall("SegmentURL", MPD)] == [
+            url for url, _ in track.segments
         ]
-        time = int(listing.get("presentationTimeOffset"))
-        for entry in listing.findall(".//S", MPD):
+        time = int(segments.get("presentationTimeOffset"))
+        for entry in segments.findall(".//S", MPD):
             assert int(entry.get("t")) == time
             time += int(entry.get("d"))
-        assert time == 18 * int(listing.get("timescale"))
+        assert time == 18 * int(segments.get("timescale"))
