@@ -71,9 +71,9 @@ def made_up_playlist(service, video, seconds):
     key, plan = other.main_output.key, plans.plan(plans.profile(), seconds)
     presentation = plans.presentation(plan)
     content |= fields.of_video(other) | fields.of_plan(key, plan)
-    steps = {Kind.CHUNK: presentation.all_chunks, Kind.SOUND: presentation.all_sound_parts}
+    steps = {Kind.CHUNK: presentation.chunks, Kind.SOUND: presentation.sound_parts}
     for kind, made in steps.items():
-        for n, each in enumerate(made):
+        for n, each in made:
             folder = f"web-{kind}-{n}-{secrets.token_hex(6)}"
             content[fields.made(key, kind, n)] = each.but(folder=folder).model_dump_json()
     hashes.put(content, copies=FIRST_COPY, replacing=None)
@@ -119,13 +119,19 @@ def slow_upload():
     return head.encode() + bytes(70_000)
 
 
+def unencoded_segment(service):
+    media.ffmpeg(f"{media.pattern(seconds=30)} -c:v mpeg4", long := service.folder / "long.mp4")
+    [rung] = media.listed(service.convert(long, profile="on_demand")["hls_url"])
+    return media.listed(rung)[-1]
+
+
 # Each gives the bytes that every client of one crowd sends before it neither sends nor reads.
-# A crowd that waits for something needs only an entry here, such as `get` of a segment's URL.
 CROWDS = {
     "paused downloads": lambda service, video: get(made_up_segment(service, video, 20 * 2**20)),
     "slow uploads": lambda service, video: slow_upload(),
     "stalled headers": lambda service, video: b"GET /healthz HTTP/1.1\r\nHo",
     "idle connections": lambda service, video: get(video["hls_url"]),
+    "waiting viewers": lambda service, video: get(unencoded_segment(service)),
 }
 
 
@@ -165,9 +171,9 @@ def _milliseconds(service, upload):
 def crowds(service, video, _clip, size=2000):
     """Workers are paused, so that they do not start on the 10 MB uploads that are timed."""
     upload, workers = os.urandom(10**7), service.processes("worker")
+    requests_of = {name: first_bytes(service, video) for name, first_bytes in CROWDS.items()}
     with paused(workers):
-        for name, first_bytes in CROWDS.items():
-            request = first_bytes(service, video)
+        for name, request in requests_of.items():
             idle = _milliseconds(service, upload)
             with crowd(service, request, size):
                 behind = _milliseconds(service, upload)

@@ -20,7 +20,7 @@ CARDS = 24
 
 
 class Cell(NamedTuple):
-    """One chunk on the chunk map, placed in percent."""
+    """One chunk on the chunk map, or the part of one that a viewer has split off, placed in percent."""
 
     start: float
     width: float
@@ -56,6 +56,9 @@ def video(video_id: str) -> str:
         "video.html",
         video=status.live(record, base_url()),
         has_work=record.has_work,
+        can_complete=any(
+            o.on_demand and o.state is State.FINISHED for o in record.outputs.values()
+        ),
         chunk_maps={profile: cells for profile, cells in maps.items() if cells},
         events=videos.events(record),
         messages=list(map(MessageView.of, videos.messages(record))),

@@ -58,15 +58,6 @@ def comes_out_right(service, video_id, source):
     return video
 
 
-def test_a_video_plays_while_it_is_encoded(service, encoding):
-    video = service.when(encoding, lambda video: video["progress"] > 0.2)
-    assert (video["state"], video["mp4_url"]) == ("transcoding", None)
-    [rung] = media.listed(video["hls_url"])
-    assert "ENDLIST" not in media.fetch(rung).text
-    assert media.fetch(media.listed(rung)[0]).content
-    service.call("DELETE", f"/api/videos/{encoding}")
-
-
 @pytest.mark.parametrize(
     "roles",
     [["ffmpeg"], ["horse"], ["worker"], ["ffmpeg", "horse", "worker", "web", "scheduler", "redis"]],

@@ -129,6 +129,22 @@ def test_a_source_is_read_less_than_twice(service, counted, heavy):
     assert marked.check(heavy, video["mp4_url"]) == []
 
 
+def test_on_demand_segments_come_from_the_bucket_and_once_whole_from_the_cdn(service, marked_clip):
+    private = service.convert(marked_clip(), profile="on_demand", private="true")
+    assert marked.check(marked_clip(), private["hls_url"]) == []
+
+    video = service.convert(marked_clip(), profile="on_demand")
+    [rung] = media.listed(video["hls_url"])
+    location = requests.get(media.listed(rung)[-1], allow_redirects=False).headers["Location"]
+    assert location.startswith("https://cdn.example/media/")
+    service.json("POST", f"/api/videos/{video['id']}/complete")
+    service.when(video["id"], lambda video: video["mp4_url"])
+    assert media.listed(rung)[-1] == location
+    assert all(url.startswith("https://cdn.example/media/") for url in media.listed(rung))
+    for each in (video, private):
+        service.call("DELETE", f"/api/videos/{each['id']}")
+
+
 def test_a_broken_read_is_retried_and_not_taken_for_the_end_of_the_file(service, counted, heavy):
     video_id = service.upload(heavy, private="true")
     service.when(video_id, lambda video: video["state"] == "transcoding")

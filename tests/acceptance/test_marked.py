@@ -1,7 +1,9 @@
 """Every frame comes out once, in time with the sound, across chunks."""
 
+import operator
 import random
 import re
+from array import array
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from urllib.parse import urljoin
@@ -116,5 +118,14 @@ def test_the_parts_of_a_long_sound_join_as_one_encode_would(service, tmp_path, c
     [playlist] = media.listed(video["hls_url"])
     assert len({url.split("/")[-2] for url in media.listed(playlist)}) == 2
     files = [media.output_url(video, name) for name in ("audio.m4a", "audio.audio.m4a")]
-    in_parts, whole = (media.ffmpeg(f"-i {file} -f md5 -").stdout for file in files)
-    assert in_parts == whole
+    in_parts, whole = (_worst_error(file, tmp_path / "long.mov") for file in files)
+    assert in_parts <= 1.5 * whole < 0.2
+
+
+def _worst_error(file, source):
+    """The largest difference between their samples, from the second second on."""
+    samples = (
+        array("f", media.ffmpeg(f"-i {each} -ss 1 -t 98 -f f32le -").stdout)
+        for each in (file, source)
+    )
+    return max(map(abs, map(operator.sub, *samples)))

@@ -143,7 +143,8 @@ def test_everything_opens_and_goes_on(old, tmp_path, clip, marked_clip, kept):
                 headers=TUS | {"Upload-Offset": "9000"},
             )
             service.finished(rest.headers["Reelq-Video-Id"])
-            assert not service.redis.exists("rq:queue:normal", "rq:queue:normal-urgent")
+            for queue in ("rq:queue:normal", "rq:queue:normal-urgent"):
+                assert service.redis.lrange(queue, 0, -1) == []
 
         until(lambda: not service.traces_of("video.json"))
         service.roll_redis_back(None)

@@ -1,4 +1,6 @@
-// The player. It shows what #sources describes, and follows it while encoding goes on.
+// The player. It shows what #sources describes, and takes up what is added to that later.
+
+import { stream } from "./stream.js";
 
 const player = document.querySelector("#player");
 const video = player.querySelector("video");
@@ -28,15 +30,11 @@ function offer(name, labels, choose) {
   menu.onchange = () => choose(menu.selectedIndex);
 }
 
-function stream(url) {
-  // Captions come from track elements, which also serve profiles that have no HLS.
-  const hls = new Hls({
-    enableWorker: false,
-    startPosition: 0,
-    subtitleTrackController: null,
-    subtitleStreamController: null,
-    timelineController: null,
-  });
+function tell(problem) {
+  Object.assign(player.querySelector(".problem"), { textContent: problem, hidden: !problem });
+}
+
+function offerTracks(hls) {
   let switching = false;
   // A browser plays the old rung on to its next keyframe, unless a seek makes it let go.
   hls.on(Hls.Events.FRAG_BUFFERED, (_, { frag }) => {
@@ -56,11 +54,6 @@ function stream(url) {
     const labels = hls.audioTracks.map((track) => nameOf(track.name, track.lang));
     offer("language", labels, (n) => (hls.audioTrack = n));
   });
-  hls.on(Hls.Events.ERROR, (_, { fatal, type }) => {
-    if (fatal) setTimeout(() => (type === Hls.ErrorTypes.MEDIA_ERROR ? hls.recoverMediaError() : hls.startLoad()), 2000);
-  });
-  hls.loadSource(url);
-  hls.attachMedia(video);
 }
 
 function addTrack(properties) {
@@ -85,7 +78,7 @@ function follow() {
   const { hls, file, poster, duration } = sources.dataset;
   if (player.hidden && (hls || file)) {
     player.hidden = false;
-    if (hls && Hls.isSupported()) stream(hls);
+    if (hls && Hls.isSupported()) offerTracks(stream(video, hls, tell));
     else video.src = hls || file;
   }
   if (poster && !video.poster) video.poster = poster;
@@ -105,6 +98,7 @@ function draw() {
   seek.style.setProperty("--played", `${(100 * video.currentTime) / seek.max}%`);
   player.querySelector(".time").textContent = `${clock(video.currentTime)} / ${clock(seek.max)}`;
   player.classList.toggle("playing", !video.paused);
+  player.classList.toggle("waiting", (video.seeking || !video.paused) && video.readyState < video.HAVE_FUTURE_DATA);
   control("play").ariaLabel = video.paused ? "Play" : "Pause";
   control("play").classList.toggle("active", !video.paused);
   control("mute").ariaLabel = video.muted ? "Unmute" : "Mute";
@@ -145,7 +139,7 @@ seek.onkeydown = (event) => {
 };
 seek.onpointermove = ({ offsetX }) => showPreview(offsetX / seek.clientWidth);
 seek.onpointerleave = seek.onblur = () => (preview.hidden = true);
-for (const type of ["timeupdate", "play", "pause", "volumechange", "durationchange"]) {
+for (const type of ["timeupdate", "play", "pause", "volumechange", "durationchange", "seeking", "waiting", "canplay"]) {
   video.addEventListener(type, draw);
 }
 document.addEventListener("refreshed", follow);

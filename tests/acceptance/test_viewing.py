@@ -1,0 +1,195 @@
+"""Any second of a video plays before it is encoded. bench/viewing.py times the waits."""
+
+import re
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import requests
+from playwright.sync_api import expect
+
+from tests.harness import marked, media, viewer
+from tests.harness.rigged import RiggedFfmpeg
+from tests.harness.servers import http_server
+from tests.harness.service import ROOT, TOKEN, Service, send, until
+
+SHAKA = ROOT / "tests/clients/node_modules/shaka-player/dist/shaka-player.compiled.js"
+SECONDS = 40
+
+
+@pytest.fixture(scope="module")
+def rigged(tmp_path_factory):
+    return RiggedFfmpeg(tmp_path_factory.mktemp("rigged"))
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory, rigged):
+    settings = {"ffmpeg": rigged.path, "backoff_seconds": 0.5, "keep_sources_days": 0}
+    with Service(tmp_path_factory.mktemp("service"), **settings) as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def _fresh(service, rigged):
+    rigged.reset()
+    yield
+    for video in service.json("GET", "/api/videos")["videos"]:
+        service.call("DELETE", f"/api/videos/{video['id']}")
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    path = tmp_path_factory.mktemp("source") / "source.mkv"
+    sides = f"{media.pattern(seconds=SECONDS)} {media.tone(SECONDS)}"
+    media.ffmpeg(f"{sides} -c:v mpeg4 -q:v 5 -g 25 -c:a pcm_s16le", path)
+    return path
+
+
+def playable(service, file, **fields):
+    return service.when(service.upload(file, **fields), lambda video: video["playable"])
+
+
+def error_of(response):
+    return response.status_code, response.json()["error"]["code"]
+
+
+def test_a_viewer_goes_ahead_of_workers_that_are_all_busy(service, rigged, source):
+    rigged.hold_later_chunks()
+    video = playable(service, source, profile='{"dash": true}')
+    until(lambda: len(rigged.starts) == 3 and len(service.processes("ffmpeg")) == 2)
+    rigged.each_chunk("")
+    for url in media.playlists(video["hls_url"]):
+        text = media.fetch(url).text
+        assert "PLAYLIST-TYPE:VOD" in text
+        assert sum(map(float, re.findall(r"EXTINF:([\d.]+)", text))) == pytest.approx(40, abs=0.1)
+    assert 'type="static"' in media.fetch(video["dash_url"]).text
+    for second in (37, 9):  # The second is in a chunk that a worker has begun.
+        assert all(viewer.fetch_together(viewer.needed_at(video["hls_url"], second)))
+    assert service.get(video["id"])["state"] == "transcoding"
+
+
+def test_a_black_opening_does_not_lower_the_stated_bandwidth(service, tmp_path):
+    busy = f"{media.pattern('320x180', seconds=12)} -vf noise=alls=30:allf=t,fade=in:150:1"
+    media.ffmpeg(f"{busy} -c:v mpeg4 -q:v 3 -g 25", tmp_path / "black.mkv")
+    video = service.convert(tmp_path / "black.mkv", profile="on_demand")
+
+    def stated():
+        return int(re.search(r":BANDWIDTH=(\d+)", media.fetch(video["hls_url"]).text)[1])
+
+    planned = stated()
+    service.json("POST", f"/api/videos/{video['id']}/complete")
+    service.when(video["id"], lambda video: video["mp4_url"])
+    assert 0.9 * stated() < planned < 2 * stated()
+
+
+def test_on_demand_keeps_the_source_and_encodes_nothing_until_asked(
+    page, service, rigged, marked_clip
+):
+    video = service.convert(marked_clip(), profile="on_demand")
+    assert (video["mp4_url"], video["profile_states"]["on_demand"]["whole"]) == (None, False)
+    assert media.fetch(video["poster_url"]).content
+    others = service.convert(marked_clip(seconds=2))["id"]
+    until(lambda: "source" not in service.traces_of(others))
+    assert "source" in service.traces_of(video["id"])
+    assert len(rigged.starts) == 2, "the opening, and the other video"
+
+    page.goto(f"{service.url}/?token={TOKEN}")
+    page.goto(f"{service.url}/videos/{video['id']}")
+    page.get_by_role("button", name="Encode the rest now").click()
+    whole = service.when(video["id"], lambda video: video["mp4_url"])
+    assert marked.check(marked_clip(), whole["mp4_url"]) == []
+    assert (whole["state"], whole["hls_url"]) == ("finished", video["hls_url"])
+    until(lambda: "source" not in service.traces_of(video["id"]))
+
+
+def test_a_crawler_gets_bounded_work_and_starves_nobody(tmp_path, source, clip):
+    def as_crawler(url):
+        return requests.get(url, headers={"User-Agent": "crawler"})
+
+    rigged = RiggedFfmpeg(tmp_path)
+    with Service(tmp_path, ffmpeg=rigged.path, on_demand_pace=0.02) as service:
+        videos = [service.convert(source, profile="on_demand") for _ in range(2)]
+        first, second = (media.listed(media.listed(video["hls_url"])[0]) for video in videos)
+        rigged.slow(4)
+        with ThreadPoolExecutor(len(first)) as pool:
+            all_at_once = pool.map(as_crawler, first)
+            service.convert(clip)
+            assert media.fetch(second[-1]).content
+        one_by_one = list(map(as_crawler, second))
+        for replies in (all_at_once, one_by_one):
+            refused = [reply for reply in replies if not reply.ok]
+            assert {error_of(reply) for reply in refused} == {(503, "too_much_asked")}
+            assert all(int(reply.headers["Retry-After"]) > 0 for reply in refused)
+        assert one_by_one[0].ok, "what is encoded is always served"
+        assert not any(service.get(video["id"])["mp4_url"] for video in videos)
+
+
+def test_chromium_never_goes_backwards_behind_a_slow_encoder(page, service, rigged, source):
+    rigged.each_chunk("[ $first_frame = 0 ] || before='-readrate 2'")
+    page.goto(service.convert(source, profile="on_demand")["embed_url"])
+    video = page.locator("video")
+    video.evaluate(viewer.RECORDER)
+    video.evaluate("video => (video.playbackRate = 8)")  # That is four times the encoder's speed.
+    page.get_by_label("Play", exact=True).click()
+    viewer.wait_until_past(page, 9)
+    viewer.jump(page, 31)
+    viewer.wait_until_past(page, 37)
+    seen = page.evaluate("seen")
+    assert seen["stalls"], "playback caught up with the encoder"
+    assert seen["positions"] == sorted(seen["positions"])
+    assert not [second for second in seen["positions"] if 25 < second < 31]
+
+
+def test_a_cancelled_video_says_so_and_plays_on_after_a_retry(page, service, rigged, source):
+    rigged.hold_later_chunks()
+    video = playable(service, source)
+    late = viewer.needed_at(video["hls_url"], 37)[0]
+    page.goto(video["embed_url"])
+    page.wait_for_function("() => document.querySelector('video').readyState > 1")
+    service.json("POST", f"/api/videos/{video['id']}/cancel")
+    for url in (video["hls_url"], late):
+        assert error_of(requests.get(url)) == (410, "video_cancelled")
+    assert not service.get(video["id"])["playable"]
+    viewer.jump(page, 30)
+    expect(page.get_by_role("alert")).to_contain_text("was cancelled", timeout=60_000)
+
+    rigged.reset()
+    service.json("POST", f"/api/videos/{video['id']}/retry")
+    expect(page.get_by_role("alert")).to_be_hidden(timeout=60_000)
+    page.get_by_label("Play", exact=True).click()
+    viewer.wait_until_past(page, 30.5)
+
+
+def test_a_viewer_waits_out_a_killed_encoder(service, rigged, source):
+    video = service.convert(source, profile="on_demand")
+    rigged.once("exec sleep 600")
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(media.fetch, viewer.needed_at(video["hls_url"], 37)[0])
+        until(lambda: not (rigged.folder / "armed").exists())
+        send(service.processes("worker"), signal.SIGKILL)
+        assert waiting.result().content
+
+
+def test_ffmpeg_reads_a_video_that_is_not_encoded(service, marked_clip):
+    video = service.convert(marked_clip(), profile="on_demand", private="true")
+    assert marked.check(marked_clip(), video["hls_url"]) == []
+
+
+@pytest.mark.parametrize("url", ["hls_url", "dash_url"])
+def test_shaka_player_starts_at_a_place_that_is_not_encoded(page, service, source, url):
+    video = service.convert(source, profile='{"on_demand": true, "dash": true}')
+    start = """async (url) => {
+      const video = document.querySelector("video"), player = new shaka.Player();
+      await player.attach(video);
+      await player.load(url, 27.5);
+      video.playbackRate = 4;
+      await video.play();
+    }"""
+    html = {"Content-Type": "text/html"}
+    with http_server(lambda exchange: exchange.reply(200, b"<video></video>", html)) as site:
+        page.goto(site.url)
+        page.add_script_tag(path=SHAKA)
+        page.evaluate(start, video[url])
+        viewer.wait_until_past(page, 33)
+    assert page.locator("video").evaluate("video => video.webkitAudioDecodedByteCount") > 0
+    assert service.get(video["id"])["mp4_url"] is None
