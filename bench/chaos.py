@@ -1,4 +1,4 @@
-"""Random faults under four workers: nothing may be lost, stuck, revived, wrong or left over.
+"""Random faults under workers and viewers: nothing may be lost, stuck, revived, wrong or left over.
 
 Recovery is the time from a fault until every step that it broke is back in a queue or done.
 """
@@ -20,7 +20,7 @@ import psutil
 import redis
 import requests
 
-from bench import common
+from bench import chaos_viewers, common
 from tests.harness import marked
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import http_server, running
@@ -100,9 +100,8 @@ class Chaos:
         send(server, signal.SIGCONT)
 
     def lose_jobs(self):
-        self.service.redis.delete(
-            "rq:queue:reelq-normal", "rq:queue:reelq-normal-urgent", "reelq:scheduled-jobs"
-        )
+        client = self.service.redis
+        client.delete(*client.keys("rq:queue:reelq-*"), "reelq:scheduled-jobs")
 
     def double_jobs(self):
         self.service.redis.rpush(
@@ -204,7 +203,7 @@ class Chaos:
                 reply = self.service.call("GET", f"/api/videos/{video_id}")
                 if reply.ok and video_id in self.deleted:
                     self.missed.add(video_id)
-                elif reply.ok and reply.json()["state"] == "finished":
+                elif reply.ok and reply.json()["state"] == "finished" and reply.json()["mp4_url"]:
                     self.seen_finished.add(video_id)
                 elif video_id in self.seen_finished and reply.ok and not reply.json()["mp4_url"]:
                     self.missed.add(video_id)
@@ -274,10 +273,13 @@ class Chaos:
 
     def upload(self, clip):
         key = {"Idempotency-Key": str(len(self.videos))}
+        profile = json.dumps({"on_demand": self.random.random() < 0.4})
 
         def accepted():
             with suppress(*PASSING):
-                reply = self.service.post_file(clip, headers=key, webhook_url=self.site.url)
+                reply = self.service.post_file(
+                    clip, headers=key, webhook_url=self.site.url, profile=profile
+                )
                 return reply.ok and reply.json()["id"]
 
         self.videos[until(accepted, pause=0.5)] = clip
@@ -313,7 +315,9 @@ def outcome(chaos, video_id):
     if video_id in chaos.cancelled:
         chaos.retry(video_id)
     try:
-        video = service.settled(video_id)
+        if (video := service.settled(video_id))["state"] == "finished":
+            service.json("POST", f"/api/videos/{video_id}/complete")
+            video = service.when(video_id, lambda video: video["mp4_url"])
     except AssertionError:
         return "stuck"
     if errors := [
@@ -368,7 +372,8 @@ if __name__ == "__main__":
             Service(folder, workers=4, ffmpeg=rigged.path, allow_hosts="127.0.0.1") as service,
         ):
             chaos = Chaos(service, rigged, site, args.seed)
-            faults = chaos.run(clips, args.faults, args.videos)
+            with chaos_viewers.watching(service, chaos.videos, args.seed) as endings:
+                faults = chaos.run(clips, args.faults, args.videos)
             rigged.reset()
             until(lambda: service.processes("redis") and service.redis.exists("reelq:restored"))
             service.wait_until_healthy()
@@ -393,6 +398,7 @@ if __name__ == "__main__":
         for name in ("right", "deleted", "lost", "stuck", "wrong", "failed", "revived")
     }
     print(dict(faults))
+    print("viewers' requests:", dict(endings))
     common.say(
         "chaos",
         faults=faults.total(),
@@ -414,5 +420,6 @@ if __name__ == "__main__":
             or untold
             or files
             or processes
+            or endings.keys() - chaos_viewers.EXPECTED
         )
     )

@@ -57,7 +57,10 @@ def _nothing_decodes(failure: WrongFrames | ProgramFailed) -> bool:
 
 def _chunk_of(job: Attempt, step: Step) -> Chunk:
     chunk = job.planned_chunk.part(step.first, step.end)
-    return chunk.but(threads=min(capacity.cores(), MOST_THREADS)) if step.haste else chunk
+    if not step.haste:
+        return chunk
+    # An encoder's threads wait for each other, so one more than there are cores keeps all in use.
+    return chunk.but(threads=min(capacity.cores() + 1, MOST_THREADS))
 
 
 def _encode(job: Attempt, location: str | None) -> Encoded:

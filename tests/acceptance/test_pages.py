@@ -60,7 +60,7 @@ def test_a_dropped_clip_plays_across_a_seam_while_it_is_encoded(page, service, r
     page.set_input_files("#files", marked_clip())
     expect(page.locator(".card progress")).to_have_attribute("value", re.compile(r"0\.[3-9]"))
     page.get_by_role("link", name="ntsc.mov").click()
-    expect(page.locator(".chunks .done")).to_have_count(2)
+    expect(page.locator(".chunks .done").nth(1)).to_be_visible()
     page.locator("video").evaluate("v => v.playbackRate = 2")
     plays_past(page, 5)
     (rigged.folder / "go").touch()

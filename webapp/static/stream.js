@@ -28,6 +28,7 @@ export function stream(video, url, tell) {
   const hls = new Hls({
     enableWorker: false,
     startPosition: 0,
+    capLevelToPlayerSize: true,
     fLoader: PatientLoader,
     fragLoadPolicy: {
       default: { ...Hls.DefaultConfig.fragLoadPolicy.default, maxTimeToFirstByteMs: LONGEST_WAIT_MS },
