@@ -20,7 +20,7 @@ CARDS = 24
 
 
 class Cell(NamedTuple):
-    """One chunk on the chunk map, or the part of one that a viewer has split off, placed in percent."""
+    """A chunk on the chunk map, or a part that a viewer has split off, placed in percent."""
 
     start: float
     width: float

@@ -10,7 +10,7 @@ from reelq.base.record import Record
 
 SEGMENT_SECONDS = 4
 # A viewer who jumps ahead waits for one segment to be encoded. Where that is much work, as with
-# 1080p, segments are shorter, which costs about 4% more bytes.
+# 1080p, segments are shorter.
 SHORT_SEGMENT_SECONDS = 3
 HEAVY_SEGMENT_WORK = 450_000_000
 # Work is counted in pixels decoded and encoded. One core does about 150 million a second.

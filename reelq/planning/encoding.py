@@ -28,6 +28,13 @@ def tuned(
     )
 
 
+def for_short_segments(rung: Rung) -> Rung:
+    """More keyframes add both bytes and quality. This gives some of each back."""
+    if rung.encoding.crf is None:
+        return rung
+    return rung.but(encoding=rung.encoding.but(crf=round(rung.encoding.crf + 0.2, 1)))
+
+
 def _encoding(profile: Profile, rate: Fraction, rung: UntunedRung, top: UntunedRung) -> Encoding:
     codec = profile.picture_codec
     if rung.copied or codec == "gif":

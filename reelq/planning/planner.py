@@ -10,7 +10,7 @@ from reelq.base.errors import BadInput
 from reelq.planning import chunks, copying, grid, sound_grid
 from reelq.planning.allowance import allowance, too_sparse
 from reelq.planning.chunks import SEGMENT_SECONDS, Chunk, Sizing
-from reelq.planning.encoding import tuned
+from reelq.planning.encoding import for_short_segments, tuned
 from reelq.planning.ladder import ladder
 from reelq.planning.plan import ROUNDING_BIAS, Plan, SoundPlan, WholePlan
 from reelq.planning.profile import AUDIO_CODECS, Profile
@@ -135,7 +135,10 @@ def _with_chunks(
     is_whole = plan.profile.format == "gif"  # a GIF's palette comes from all its frames
     marks = [0, total] if is_whole else chunks.boundaries(total, keyframes, sizing)
     made = map(chunk, marks, marks[1:], chunks.threads(marks, sizing.workers))
-    return plan.but(rungs=tuned(plan.profile, plan.rate, rungs), chunks=tuple(made))
+    ready = tuned(plan.profile, plan.rate, rungs)
+    if sizing.segment_seconds < SEGMENT_SECONDS and plan.profile.effort == "fast" and not copied:
+        ready = tuple(map(for_short_segments, ready))
+    return plan.but(rungs=ready, chunks=tuple(made))
 
 
 def _sound(number: int, sound: Sound, plan: Plan, may_copy: bool) -> SoundPlan:
