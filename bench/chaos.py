@@ -38,7 +38,7 @@ class Chaos:
         self.site, self.videos, self.seen, self.redis_copies = site, {}, set(), []
         # What the API has acknowledged, and must therefore hold at the end.
         self.deleted, self.captions, self.profiles = set(), defaultdict(set), defaultdict(set)
-        self.cancelled, self.missed, self.seen_finished = set(), set(), set()
+        self.cancelled, self.seen_finished, self.missed = set(), set(), {}
         self.recoveries, self.threads, self.history = defaultdict(list), [], []
 
     def later(self, action):
@@ -168,7 +168,14 @@ class Chaos:
             return answers[-1] in (204, 404)
 
         until(is_gone, pause=0.3)
-        (self.missed if answers == [404] else self.deleted).add(video_id)
+        if answers == [404]:
+            self.miss(video_id, "was gone before it was deleted")
+        else:
+            self.deleted.add(video_id)
+
+    def miss(self, video_id, what):
+        faults = [fault for _, fault in self.history[-4:]]
+        self.missed.setdefault(video_id, f"{what}, after {faults}")
 
     def add_captions(self, video_id, language):
         if self.service.add_captions(video_id, language).ok:
@@ -202,13 +209,13 @@ class Chaos:
             for video_id in list(self.videos)[-15:]:
                 reply = self.service.call("GET", f"/api/videos/{video_id}")
                 if reply.ok and video_id in self.deleted:
-                    self.missed.add(video_id)
+                    self.miss(video_id, "came back after it was deleted")
                 elif reply.ok and reply.json()["state"] == "finished" and reply.json()["mp4_url"]:
                     self.seen_finished.add(video_id)
                 elif video_id in self.seen_finished and reply.ok and not reply.json()["mp4_url"]:
-                    self.missed.add(video_id)
+                    self.miss(video_id, "lost its download")
                 if reply.status_code == 404 and video_id not in self.deleted:
-                    self.missed.add(video_id)
+                    self.miss(video_id, "was not found")
 
     def faults(self):
         """Each with its weight."""
@@ -330,7 +337,8 @@ def outcome(chaos, video_id):
         name for name, each in video["profile_states"].items() if each["state"] == "finished"
     }
     wanted = {*chaos.captions[video_id], *(output["name"] for output in video["outputs"])}
-    if wanted - served or {"web", *chaos.profiles[video_id]} - finished:
+    if lacking := (wanted - served) | ({"web", *chaos.profiles[video_id]} - finished):
+        chaos.miss(video_id, f"lacks {lacking}")
         return "lost"
     faults = [
         fault
@@ -398,6 +406,8 @@ if __name__ == "__main__":
         for name in ("right", "deleted", "lost", "stuck", "wrong", "failed", "revived")
     }
     print(dict(faults))
+    for video_id, what in chaos.missed.items():
+        print(video_id, what)
     print("viewers' requests:", dict(endings))
     common.say(
         "chaos",

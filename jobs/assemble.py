@@ -6,6 +6,7 @@ from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import Crash
 from reelq.media import container
+from reelq.packaging import projection
 from reelq.packaging.presentation import Track
 from reelq.workflow.output import Check
 from reelq.workflow.result import StepResult
@@ -28,6 +29,10 @@ def run(job: Attempt) -> StepResult:
 
 def _gather(job: Attempt, track: Track) -> Path:
     joined = job.scratch / f"{track.name}.mp4"
+    init, picture = job.read(track.init_path), job.plan.picture
+    if picture and picture.projection and track.name == job.plan.rungs[0].name:
+        init = projection.marked(init, picture.projection)
     with joined.open("wb") as file:
-        file.writelines(map(job.read, (track.init_path, *(ref.path for ref in track.segments))))
+        file.write(init)
+        file.writelines(job.read(ref.path) for ref in track.segments)
     return joined

@@ -7,11 +7,12 @@ from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq import capacity
 from reelq.media import chunk as commands
-from reelq.media import ffmpeg, process, segments
+from reelq.media import combing, ffmpeg, process, segments
 from reelq.media.process import ProgramFailed
 from reelq.media.segments import WrongFrames
 from reelq.packaging.step_media import StepMedia
 from reelq.planning.chunks import MOST_THREADS, Chunk
+from reelq.planning.plan import Plan
 from reelq.storage import storage
 from reelq.workflow.result import StepResult
 from reelq.workflow.steps import Step, cannot_copy
@@ -27,18 +28,22 @@ class _Enough(Exception):
     """A viewer has taken the later segments over, and ffmpeg has written the earlier ones."""
 
 
+class _Combed(Exception):
+    """The picture is interlaced here, although the source's header does not say so."""
+
+
 @step
 def run(job: Attempt) -> StepResult:
     plan = job.plan
     try:
         with storage().readable(plan.input) as location:
-            chunk, media, is_damaged = _encode(job, location)
+            chunk, media, is_damaged = _encode_without_combing(job, location)
     except (WrongFrames, ProgramFailed) as failure:
         if plan.rungs[0].copied:
             raise cannot_copy() from None
         if not _nothing_decodes(failure):
             raise
-        chunk, media, _ = _encode(job, None)
+        chunk, media, _ = _encode(job, plan, None)
         media, is_damaged = media.but(blank=True), True
     if is_damaged and plan.rungs[0].copied:  # Browsers give up on flaws that ffmpeg hides.
         raise cannot_copy()
@@ -63,14 +68,30 @@ def _chunk_of(job: Attempt, step: Step) -> Chunk:
     return chunk.but(threads=min(capacity.cores() + 1, MOST_THREADS))
 
 
-def _encode(job: Attempt, location: str | None) -> Encoded:
-    plan, done = job.plan, job.step
+def _encode_without_combing(job: Attempt, location: str) -> Encoded:
+    """Judging every frame is costly, so it starts only when a sample has shown the need."""
+    plan = job.plan
+    assert plan.picture
+    try:
+        return _encode(job, plan, location)
+    except _Combed:
+        if plan.rungs[0].copied:
+            raise cannot_copy() from None
+        (job.scratch / combing.SAMPLES).unlink()
+        return _encode(job, plan.but(picture=plan.picture.but(interlaced=True)), location)
+
+
+def _encode(job: Attempt, plan: Plan, location: str | None) -> Encoded:
+    assert plan.picture
+    done, watch = job.step, combing.Watch(plan.picture, job.scratch)
     chunk = _chunk_of(job, done)
     raws = {rung: job.scratch / f"{rung.name}.raw" for rung in plan.rungs}
 
     def report(frames: int, _: float) -> None:
         nonlocal chunk, done
         job.work = plan.time_of(min(frames, chunk.frames))
+        if watch.has_seen_combing():
+            raise _Combed
         if (now := job.step) != done:
             shorter = _chunk_of(job, now)
             if all(segments.holds(raw, shorter.frames) for raw in raws.values()):
@@ -82,5 +103,7 @@ def _encode(job: Attempt, location: str | None) -> Encoded:
     except _Enough:
         for raw in raws.values():
             segments.cut_off(raw, chunk.frames)
+    if watch.has_seen_combing():
+        raise _Combed
     tracks = {r.name: segments.cut_rung(raw, plan, chunk, r, job.out) for r, raw in raws.items()}
     return Encoded(chunk, job.media(tracks, done), ffmpeg.shows_damage(process.history[-1].log))

@@ -8,7 +8,7 @@ from jobs.runtime.runner import step
 from jobs.submit import local_fallback, wait_for_a_read
 from reelq.base import urls
 from reelq.base.errors import BadInput, Crash, Fault, Later, RemoteOutage
-from reelq.media import probe, stills
+from reelq.media import probe, stills, survey
 from reelq.outbound.download import download
 from reelq.planning import timing
 from reelq.service import intake
@@ -76,7 +76,7 @@ def _bring_back(job: Attempt, url: str) -> None:
 def _check(job: Attempt) -> tuple[list[Check], list[Rendition], float]:
     location, wanted, name = str(job.out / MP4), job.video.source.facts, job.step.profile
     try:
-        got = probe.examine(location)
+        got = probe.interpret(survey.take(location), job.scratch)
     except BadInput:
         raise Crash("check_failed", "The remote's output is not a video.") from None
     seconds = wanted["duration_in_ms"] / 1000

@@ -1,13 +1,16 @@
 """Probe the source and plan one profile."""
 
+import html
+
 from jobs.runtime.attempt import Attempt
+from jobs.runtime.examination import examine
 from jobs.runtime.runner import step
-from jobs.runtime.sources import examine
-from reelq.base.errors import BadInput
-from reelq.media import abilities
+from reelq.packaging import captions
+from reelq.packaging.captions import Cue
+from reelq.planning.plan import Plan
 from reelq.planning.planner import make_plan
 from reelq.state import admission
-from reelq.workflow.output import Rendition
+from reelq.workflow.output import File, Rendition
 from reelq.workflow.result import StepResult
 
 
@@ -15,11 +18,6 @@ from reelq.workflow.result import StepResult
 def run(job: Attempt) -> StepResult:
     profile = job.profile
     key, source = examine(job)
-    if source.picture and source.picture.hdr and "zscale" in abilities.missing_filters():
-        message = (
-            "The video is HDR, and this server's ffmpeg lacks the zscale filter to convert it."
-        )
-        raise BadInput("filter_missing", message)
     plan = make_plan(
         source,
         profile.but(remote=False, local_after=None),
@@ -30,6 +28,7 @@ def run(job: Attempt) -> StepResult:
     )
     return StepResult(
         plan=plan,
+        files=[_chapters(job, plan)] if plan.chapters else [],
         seconds=plan.seconds,
         renditions=[
             Rendition(
@@ -45,3 +44,9 @@ def run(job: Attempt) -> StepResult:
         warnings=[*source.warnings, *plan.warnings],
         source=job.video.source.but(facts=source.facts),
     )
+
+
+def _chapters(job: Attempt, plan: Plan) -> File:
+    cues = [Cue(each.start, each.end, html.escape(each.title, False)) for each in plan.chapters]
+    (job.out / "chapters.vtt").write_text(captions.webvtt(cues, for_hls=False), "utf-8")
+    return job.file("chapters.vtt", "chapters")

@@ -1,8 +1,8 @@
 """Encode or copy one part of a sound track, or some of its segments."""
 
+from jobs.runtime import sources
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
-from jobs.runtime.sources import one_track
 from reelq.base.errors import Crash
 from reelq.media import ffmpeg, segments, sound
 from reelq.planning.sound_grid import SoundGrid
@@ -28,7 +28,7 @@ def run(job: Attempt) -> StepResult:
         seek = None if even_out else sound.seek_time(plan, part)
         since = None if seek is None else seek - 1
         until = plan.origin + grid.to_seconds + 10 if part.end_segment else None
-        with one_track(job, part.source.index, since, until) as inputs:
+        with sources.tracks(job, part.source.indexes, since, until) as inputs:
             log = sound.encode(plan, part, inputs, raw, report, even_out=even_out)
         if track := segments.cut_sound(raw, plan, part, job.out):
             return StepResult(

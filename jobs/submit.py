@@ -4,8 +4,8 @@ import random
 from typing import Any
 
 from jobs.runtime.attempt import Attempt
+from jobs.runtime.examination import examine
 from jobs.runtime.runner import step
-from jobs.runtime.sources import examine
 from reelq import links
 from reelq.base.errors import Later, Stale
 from reelq.outbound.upload import under

@@ -1,12 +1,17 @@
 """Turn one of the source's text subtitle tracks into WebVTT."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from jobs.runtime import sources
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
-from jobs.runtime.sources import one_track
 from reelq.base.errors import BadInput
-from reelq.media import subtitles
+from reelq.media import ffmpeg, subtitles
 from reelq.media.process import ProgramFailed
 from reelq.packaging import captions
+from reelq.planning.source import Subtitle
+from reelq.storage import storage
 from reelq.workflow.result import StepResult
 
 
@@ -15,14 +20,27 @@ def run(job: Attempt) -> StepResult:
     plan, number = job.plan, job.step.index
     track = plan.subtitles[number]
     try:
-        with one_track(job, track.index) as inputs:
-            cues = captions.parse(subtitles.extract(inputs, track.index, job.scratch))
+        with _inputs(job, track) as inputs:
+            cues = subtitles.extract(plan, track, inputs, job.scratch)
     except (ProgramFailed, BadInput):
         return StepResult(
             warnings=[f"Subtitle track {number + 1} cannot be read and was left out."]
         )
+    if not cues and track.codec in subtitles.CAPTION_UNITS:  # Broadcasts carry empty captions.
+        return StepResult()
     name = f"subtitles-{number}.vtt"
     text = captions.webvtt(captions.shifted(cues, plan.origin, plan.seconds))
     (job.out / name).write_text(text, "utf-8")
-    label = track.title or track.language
-    return StepResult(files=[job.file(name, "captions", language=track.language, label=label)])
+    label = track.title or (f"{track.language} (forced)" if track.forced else track.language)
+    file = job.file(name, "captions", language=track.language, label=label)
+    return StepResult(files=[file.but(forced=track.forced)])
+
+
+@contextmanager
+def _inputs(job: Attempt, track: Subtitle) -> Iterator[ffmpeg.Arguments]:
+    if track.codec in subtitles.CAPTION_UNITS:
+        with storage().readable(job.plan.input) as location:
+            yield ffmpeg.untrusted(location)
+    else:
+        with sources.tracks(job, [track.index]) as inputs:
+            yield inputs

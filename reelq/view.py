@@ -36,6 +36,7 @@ class OutputView(Record):
     profile: str | None
     language: str | None
     label: str | None
+    forced: bool
     bytes: int
     url: str
 
@@ -194,6 +195,7 @@ def _file(file: File, play: str) -> OutputView:
         profile=file.profile or None,
         language=file.language or None,
         label=file.label or None,
+        forced=file.forced,
         bytes=file.size,
         url=f"{play}/{file.name}",
     )

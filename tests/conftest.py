@@ -2,6 +2,7 @@ import os
 from functools import cache
 from unittest import mock
 
+import imageio_ffmpeg
 import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
@@ -48,6 +49,13 @@ def service(tmp_path_factory):
     with Service(
         tmp_path_factory.mktemp("service"), allow_hosts="127.0.0.1", backoff_seconds=0.5
     ) as running:
+        yield running
+
+
+@pytest.fixture(scope="module", params=["system", "recent"])
+def service_of_each_ffmpeg(request, tmp_path_factory):
+    program = "ffmpeg" if request.param == "system" else imageio_ffmpeg.get_ffmpeg_exe()
+    with Service(tmp_path_factory.mktemp("service"), ffmpeg=program) as running:
         yield running
 
 

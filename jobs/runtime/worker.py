@@ -25,7 +25,7 @@ from rq.job import Job
 from jobs.runtime.horses import Horse, Horses
 from reelq import log
 from reelq.base.record import Record
-from reelq.media import abilities, process
+from reelq.media import process
 from reelq.service import deployment, lost_steps
 from reelq.state import connection, queues
 from reelq.storage import scratch
@@ -43,7 +43,6 @@ def _preload() -> None:
         importlib.import_module(f"jobs.{kind}")
     Record.build_all()
     Image.preinit()
-    abilities.preload("-filters")
     for name in queues.ALL:
         queues.queue(name).get_redis_server_version()
     gc.freeze()

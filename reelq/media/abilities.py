@@ -11,8 +11,6 @@ from reelq.settings import settings
 
 OLDEST_VERSION = (5, 1)
 FILTERS = {  # the filters that some builds lack, and what needs each
-    "zscale": "HDR and wide-gamut sources",
-    "tonemap": "HDR sources",
     "yadif": "interlaced sources",
     "ebur128": "loudness",
     "palettegen": "the gif profile",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from reelq.media import colour, encoders, ffmpeg, graph, picture, thumbnails
+from reelq.media import colour, combing, encoders, ffmpeg, graph, picture, thumbnails
 from reelq.media.graph import Stream, step
 from reelq.planning.chunks import Chunk
 from reelq.planning.plan import Plan
@@ -21,16 +21,20 @@ def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffm
 
     With no `location`, the picture is black.
     """
+    outputs = []
     if location is None:
         source, top = None, picture.blank(plan, chunk)
     else:
         source = picture.source(plan, chunk, location)
-        top = picture.prepared(source, plan, chunk, folder)
+        frames = picture.timed(source, plan, chunk)
+        if plan.picture and combing.is_possible(plan.picture):
+            frames, spare = frames.split(2)
+            outputs.append(combing.samples(spare, plan.picture, folder))
+        top = picture.styled(frames, plan, folder)
     scaled, smallest = _ladder(top, plan.rungs)
     container = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED, "video_track_timescale": plan.timescale}
     # Each segment reaches the disk as soon as it ends, so that a chunk can be stopped early.
     container |= {"movflags": f"{container['movflags']}+frag_keyframe", **_UNBUFFERED}
-    outputs = []
     for rung in plan.rungs:
         if rung.copied:
             assert source, "a blank chunk has no packets to copy"

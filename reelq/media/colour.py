@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from reelq.media import hdr
 from reelq.media.ffmpeg import Options
 from reelq.media.graph import Filter, step
 from reelq.planning.plan import Plan
@@ -17,23 +18,19 @@ _MATRICES = {
     "smpte240m": "smpte240m",
     "fcc": "fcc",
 }
-# and the other way round: the tags for the matrices that we convert from or to
-_TAGS = {"bt601": "smpte170m", "bt709": "bt709", "bt2020": "bt2020nc"}
+# and the other way round: the tags for the matrices that we convert to
+_TAGS = {"bt601": "smpte170m", "bt709": "bt709"}
 _WIDE_PRIMARIES = ("bt2020", "smpte431", "smpte432")
-_DIFFUSE_WHITE_NITS = 203  # as BT.2408 defines it; this becomes 1 in linear light
-# Levels below `param` stay as they are, and highlights above it roll off up to 1000 nits, which is
-# 4.93 times diffuse white. The peak is fixed so that every chunk gets the same curve.
-_TONE_MAP = step("tonemap", tonemap="mobius", param=0.4, peak=4.93, desat=0)
 
 
-def _input_matrix(picture: Picture) -> str:
+def input_matrix(picture: Picture) -> str:
     """A picture without a tag is taken to be BT.709 if it is HD, and BT.601 if it is smaller."""
     usual = "bt709" if min(picture.width, picture.height) > 576 else "bt601"
     return _MATRICES.get(picture.matrix, "bt2020" if picture.hdr else usual)
 
 
-def _needs_new_colours(picture: Picture) -> bool:
-    return picture.hdr or picture.primaries in _WIDE_PRIMARIES
+def needs_new_colours(picture: Picture) -> bool:
+    return (picture.hdr or picture.primaries in _WIDE_PRIMARIES) and not picture.alpha
 
 
 def output_matrix(plan: Plan) -> str:
@@ -41,9 +38,9 @@ def output_matrix(plan: Plan) -> str:
     assert plan.picture
     top = plan.rungs[0]
     keeps = (
-        _input_matrix(plan.picture) == "bt601"
+        input_matrix(plan.picture) == "bt601"
         and _is_yuv(plan.picture)
-        and not _needs_new_colours(plan.picture)
+        and not needs_new_colours(plan.picture)
         and (top.copied or min(top.width, top.height) <= 576)
     )
     return "bt601" if keeps else "bt709"
@@ -57,8 +54,8 @@ def _matrix_tag(plan: Plan) -> str:
     """
     picture, matrix = plan.picture, output_matrix(plan)
     assert picture
-    unstated = not picture.matrix and _is_yuv(picture) and not _needs_new_colours(picture)
-    return "unknown" if unstated and _input_matrix(picture) == "bt709" else _TAGS[matrix]
+    unstated = not picture.matrix and _is_yuv(picture) and not needs_new_colours(picture)
+    return "unknown" if unstated and input_matrix(picture) == "bt709" else _TAGS[matrix]
 
 
 def _is_yuv(picture: Picture) -> bool:
@@ -93,9 +90,13 @@ def conversion(plan: Plan, picture: Picture, fit: Mapping[str, str]) -> list[Fil
     `fit` is the options of the `scale` filter. That filter also converts the colours where it can.
     It comes first, so that the costly filters work on fewer pixels.
     """
-    source, target = _input_matrix(picture), output_matrix(plan)
+    source, target = input_matrix(picture), output_matrix(plan)
     levels = "pc" if picture.full_range else "tv"
     to_output = {"out_color_matrix": target, "out_range": "tv"}
+    if needs_new_colours(picture):  # The `hdr` module does the rest.
+        given = {"in_color_matrix": source, "in_range": levels} if _is_yuv(picture) else {}
+        kept = {"out_color_matrix": source, "out_range": "tv"}
+        return [step("scale", **fit, **given, **kept), step("format", pix_fmts=hdr.FORMAT)]
     if picture.alpha:
         filters = [
             step("scale", **fit, in_color_matrix=source),
@@ -106,31 +107,8 @@ def conversion(plan: Plan, picture: Picture, fit: Mapping[str, str]) -> list[Fil
         ]
     elif not _is_yuv(picture):
         filters = [step("scale", **fit, **to_output)]
-    elif _needs_new_colours(picture):
-        filters = [step("scale", **fit), *_to_bt709(picture, _TAGS.get(source, "bt709"), levels)]
     elif (source, levels) == (target, "tv"):
         filters = [step("scale", **fit)]
     else:
         filters = [step("scale", **fit, in_color_matrix=source, in_range=levels, **to_output)]
     return [*filters, step("format", pix_fmts="yuv420p")]
-
-
-def _to_bt709(picture: Picture, matrix: str, levels: str) -> list[Filter]:
-    """Convert HDR or wide-gamut colours by way of linear RGB, which is what `tonemap` works on."""
-    given = {
-        "min": matrix,
-        "rin": levels,
-        "tin": picture.transfer if picture.hdr else "bt709",
-        "pin": picture.primaries or "bt2020",
-    }
-    filters = [
-        step("zscale", **given, t="linear", npl=_DIFFUSE_WHITE_NITS, p="bt709", m="gbr", r="pc"),
-        step("format", pix_fmts="gbrpf32le"),
-    ]
-    if picture.hdr:
-        filters.append(_TONE_MAP)
-    return [
-        *filters,
-        step("zscale", t="bt709", m="bt709", r="tv", d="ordered"),  # dithering prevents banding
-        step("sidedata", mode="delete"),  # encoders would otherwise pass the HDR metadata on
-    ]

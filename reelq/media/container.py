@@ -1,5 +1,6 @@
 """Make and inspect the single file that people download."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,8 +31,25 @@ def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
         language = langcodes.Language.get(sound.source.language).to_alpha3()
         options += [f"-metadata:s:a:{number}", f"language={language}"]
         options += [f"-disposition:a:{number}", "0" if number else "default"]
-    muxer = _MUXERS[plan.profile.format].split()
-    ffmpeg.run([*inputs, *options, "-c", "copy", *ffmpeg.flags(ffmpeg.NO_TAGS), *muxer, target])
+    tags = dict(ffmpeg.NO_TAGS)
+    if plan.chapters:
+        (listed := tracks[0].with_name("chapters")).write_text(_chapters(plan), "utf-8")
+        inputs += ["-f", "ffmetadata", "-i", listed]
+        # Our own tracks have no tags, and leaving all out would leave out the chapters' titles.
+        tags |= {"map_chapters": len(tracks), "map_metadata": len(tracks)}
+    # Without `unofficial`, an MP4 file would not keep its 360° projection.
+    muxer = ["-strict", "unofficial", *_MUXERS[plan.profile.format].split()]
+    ffmpeg.run([*inputs, *options, "-c", "copy", *ffmpeg.flags(tags), *muxer, target])
+
+
+def _chapters(plan: Plan) -> str:
+    lines = [";FFMETADATA1"]
+    for chapter in plan.chapters:
+        start, end = round(1000 * chapter.start), round(1000 * chapter.end)
+        # A space follows the title, or ffmpeg would join the next line to one that ends in `\\`.
+        title = re.sub(r"([=;#\\])", r"\\\1", chapter.title) + " " * chapter.title.endswith("\\")
+        lines += ["[CHAPTER]", "TIMEBASE=1/1000", f"START={start}", f"END={end}", f"title={title}"]
+    return "\n".join([*lines, ""])
 
 
 def contents(file: Path) -> tuple[int, int]:

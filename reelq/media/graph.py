@@ -43,9 +43,10 @@ class Stream:
             node = node.filter(name, **options)
         return Stream(node)
 
-    def joined(self, second: "Stream", by: Filter) -> "Stream":
-        """Apply a filter that has two inputs, of which this stream is the first."""
-        return Stream(ffmpeg_python.filter([self._node, second._node], by.name, **by.options))
+    def joined(self, *others: "Stream", by: Filter) -> "Stream":
+        """Apply a filter that has several inputs, of which this stream is the first."""
+        nodes = [stream._node for stream in (self, *others)]
+        return Stream(ffmpeg_python.filter(nodes, by.name, **by.options))
 
     def split(self, count: int) -> list["Stream"]:
         copies = self._node.filter_multi_output("split")

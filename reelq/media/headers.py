@@ -1,15 +1,19 @@
 """Read what a file's headers say about it, without reading its packets."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import langcodes
 
 from reelq.base.errors import BadInput
 from reelq.media import ffmpeg, limits, process
 from reelq.settings import settings
 
 Json = dict[str, Any]
+_DEEP_PROBE = ["-probesize", "400M", "-analyzeduration", "86400M"]  # It holds all that in memory.
 
 
 @dataclass(frozen=True)
@@ -17,11 +21,35 @@ class Headers:
     container: str
     seconds: float | None
     streams: list[Json]
+    chapters: list[Json]
+    programmes: list[set[int]]  # The tracks of each channel in a broadcast.
+    mp4_family: str | None  # "mov" or "mp4", which hold different codecs.
+    options: Sequence[str]  # What ffmpeg needs to find these same tracks.
+
+    def outside_programme_of(self, index: int) -> set[int]:
+        own = next((tracks for tracks in self.programmes if index in tracks), None)
+        return set().union(*self.programmes) - own if own else set()
 
     def of_type(self, kind: str) -> list[Json]:
         """The tracks of one kind, with the default track first."""
         found = [stream for stream in self.streams if stream.get("codec_type") == kind]
         return sorted(found, key=lambda stream: not stream["disposition"]["default"])
+
+
+def is_decodable(stream: Json) -> bool:
+    if stream["codec_type"] == "video":
+        return bool(stream.get("width") and stream.get("pix_fmt"))
+    known = stream.get("sample_fmt", "unknown") != "unknown"
+    return bool(known and stream.get("channels") and int(stream.get("sample_rate", 0)))
+
+
+def language_tag(code: str) -> str:
+    """Turn a container's three-letter language code into the BCP 47 tag that players want."""
+    return langcodes.standardize_tag(code) if langcodes.tag_is_valid(code) else "und"
+
+
+def language(stream: Json) -> str:
+    return language_tag(stream.get("tags", {}).get("language", "und"))
 
 
 def describe(location: str | Path, *options: str) -> Json:
@@ -32,10 +60,16 @@ def describe(location: str | Path, *options: str) -> Json:
     return facts
 
 
-def read(location: str) -> Headers:
-    """This is quick, and refuses a file that is not media or is plainly past a limit."""
+def read(location: str, *, deeply: bool = False) -> Headers:
+    """This refuses a file that is not media or is plainly past a limit.
+
+    It is quick, unless it reads `deeply`, for tracks that begin late in the file.
+    """
+    options = _DEEP_PROBE if deeply else []
+    # Counting reads to the file's end, and so at least names the tracks that begin later still.
+    sections = ["-show_chapters", "-show_programs", *(["-count_packets"] if deeply else [])]
     try:
-        facts = describe(location)
+        facts = describe(location, *options, *sections)
     except process.ProgramFailed as failure:
         raise _refusal(failure.log) from None
     allowed, streams = settings(), facts["streams"]
@@ -51,7 +85,16 @@ def read(location: str) -> Headers:
             )
     whole = facts["format"]
     seconds = float(whole["duration"]) if "duration" in whole else None
-    found = Headers(whole["format_name"].split(",")[0], seconds, streams)
+    container, brand = whole["format_name"].split(",")[0], whole.get("tags", {}).get("major_brand")
+    found = Headers(
+        container,
+        seconds,
+        streams,
+        facts["chapters"],
+        [{stream["index"] for stream in each["streams"]} for each in facts["programs"]],
+        ("mov" if brand in (None, "qt  ") else "mp4") if container == "mov" else None,
+        options,
+    )
     if found.container == "mov":
         _check_index(found)
     return found

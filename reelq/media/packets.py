@@ -5,20 +5,27 @@ import itertools
 import math
 import statistics
 from array import array
+from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from reelq.planning.arrays import ascending
+from reelq.planning.inventory import Count
 from reelq.planning.source import Frames
 
 _UNKNOWN = b"N/A"
+_HANDOVER = 200  # packets of all tracks
 _USUAL_STEP = 1 / 25  # seconds a frame, where a file gives no hint
 
 
 class Packets:
     """The packets are in decoding order. One of sound takes 9 bytes, and one of picture 9 to 33."""
 
-    def __init__(self, *, is_sound: bool) -> None:
+    def __init__(self, *, is_sound: bool, first_place: int = 0) -> None:
         self.is_sound = is_sound
+        self.first_place = first_place  # among the packets of all tracks
+        # A demuxer holds a track's last packets back until the file ends, so these are passed over.
+        self.last_places = deque([first_place], maxlen=4)
         self.times = array("d")  # when each is shown, or NaN if the file does not say
         self.visible = bytearray()  # 0 for each that an edit list hides, otherwise 1
         self.keys = array("q")  # the numbers of the picture's keyframes
@@ -45,6 +52,18 @@ class Packets:
         if is_visible and not shown < self._latest:  # unlike `>=`, this also holds for NaN
             self._latest = shown
             self.duration = 0 if duration == _UNKNOWN else float(duration)
+
+    def takes_over(self, other: "Packets") -> bool:
+        """Whether this track begins in the file about where the other ends, or later."""
+        overlap = other.last_places[0] - self.first_place
+        shorter = min(each.last_places[0] - each.first_place for each in (self, other))
+        return other.first_place < self.first_place and overlap <= min(_HANDOVER, shorter // 4)
+
+    @cached_property
+    def count(self) -> Count:
+        first = self.keys[0] if self.keys else 0
+        shown = array("d", itertools.compress(self.timeline()[first:], self.visible[first:]))
+        return Count.of(shown, len(self.times) - len(shown), self.duration)
 
     @property
     def untimed_step(self) -> float | None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from reelq.media import colour, ffmpeg, graph, watermark
+from reelq.media import colour, ffmpeg, graph, hdr, watermark
 from reelq.media.graph import Filter, Stream, step
 from reelq.planning.chunks import Chunk
 from reelq.planning.plan import ROUNDING_BIAS, Plan
@@ -30,9 +30,6 @@ def source(plan: Plan, chunk: Chunk, location: str) -> Stream:
     options += ["-copyts"]
     # A filter graph that was rebuilt for a new frame size would forget its place in the chunk.
     options += ["-reinit_filter", "0"]
-    if plan.container == "mov" and picture.codec in ("h264", "hevc"):
-        # ffmpeg would otherwise decode some frames just to learn what the index already says.
-        options += ["-nofind_stream_info"]
     if plan.rungs[0].copied:
         # The decoded frames are only scaled down, so deblocking can be skipped on those that no
         # other frame is predicted from.
@@ -41,17 +38,50 @@ def source(plan: Plan, chunk: Chunk, location: str) -> Stream:
         # Our filters drop the frames before the chunk, so ffmpeg must not. The time is on the
         # source's clock, and is a little late so that rounding cannot pick the keyframe before.
         options += ["-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{chunk.seek + 1e-4:.6f}"]
-    if picture.alpha and picture.codec in _ALPHA_DECODERS:
-        options += [f"-c:{picture.index}", _ALPHA_DECODERS[picture.codec]]
+    options += decoder(plan, picture)
     return graph.track([*options, *ffmpeg.untrusted(location)], picture.index)
 
 
+def decoder(plan: Plan, picture: Picture) -> list[str]:
+    if plan.container == "mov" and picture.codec in ("h264", "hevc"):
+        # ffmpeg would otherwise decode some frames just to learn what the index already says.
+        return ["-nofind_stream_info"]
+    if picture.alpha and picture.codec in _ALPHA_DECODERS:
+        return [f"-c:{picture.index}", _ALPHA_DECODERS[picture.codec]]
+    return []
+
+
 def prepared(decoded: Stream, plan: Plan, chunk: Chunk, folder: Path) -> Stream:
-    """The chunk's frames, ready to encode. A watermark's image is saved in `folder`."""
+    """The chunk's frames, ready to encode. Files that the filters need are saved in `folder`."""
+    return styled(timed(decoded, plan, chunk), plan, folder)
+
+
+def timed(decoded: Stream, plan: Plan, chunk: Chunk) -> Stream:
+    """The chunk's frames, still at the source's size and in its colours."""
     assert plan.picture
-    frames = decoded.through(
-        *_deinterlace(plan.picture), *_frames(plan, chunk), *_fit_and_colour(plan, plan.picture)
+    return cropped(decoded, plan).through(*_deinterlace(plan.picture), *_frames(plan, chunk))
+
+
+def cropped(decoded: Stream, plan: Plan) -> Stream:
+    """From version 7.1 on, ffmpeg has cropped the frame already, and this leaves it alone."""
+    picture = plan.picture
+    if not (picture and (crop := picture.crop)):
+        return decoded
+    is_whole = "eq(iw,{})*eq(ih,{})".format(*crop.out_of)
+    size = {"w": f"if({is_whole},{picture.width},iw)", "h": f"if({is_whole},{picture.height},ih)"}
+    return decoded.through(
+        step("crop", **size, x=crop.x, y=crop.y, exact=1),
+        step("setsar", sar=f"{picture.pixel_aspect:.6f}", max=10_000),
     )
+
+
+def styled(frames: Stream, plan: Plan, folder: Path) -> Stream:
+    """At the top rung's size, in the output's colours, and with any watermark."""
+    assert plan.picture
+    frames = frames.through(*_fit_and_colour(plan, plan.picture))
+    if colour.needs_new_colours(plan.picture):
+        matrix = colour.input_matrix(plan.picture)
+        frames = hdr.to_bt709(frames, plan.picture, matrix, plan.rungs[0], folder)
     if plan.profile.watermark:
         return _watermarked(frames, plan, plan.profile.watermark, folder / "watermark.png")
     return frames
@@ -95,6 +125,9 @@ def _frames(plan: Plan, chunk: Chunk) -> list[Filter]:
     start = plan.origin + plan.time_of(chunk.start) - ROUNDING_BIAS / plan.rate
     untimed_step = plan.picture and plan.picture.untimed_step
     clock = f"N*{untimed_step * 1e6:.3f}" if untimed_step else "PTS"
+    if plan.pulldown:
+        # Halfway back to the frame before, plus half a film frame, the times are evenly spaced.
+        clock = "if(lt(PTS-PREV_INPTS,60000),(PTS+PREV_INPTS)/2+20854,PTS)"
     lead_in = f"{-plan.time_of(chunk.lead):.6f}"
     return [
         # Count in microseconds from the chunk's start, as the source's own ticks may be too coarse.

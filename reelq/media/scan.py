@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from reelq.media import ffmpeg, limits, process
@@ -30,7 +30,8 @@ def scan(location: str, *, index_only: bool = False) -> tuple[dict[int, Packets]
             return
         is_sound, index = fields[0] == b"audio", int(fields[1])
         if index not in tracks:
-            tracks[index] = Packets(is_sound=is_sound)
+            tracks[index] = Packets(is_sound=is_sound, first_place=packets)
+        tracks[index].last_places.append(packets)
         tracks[index].add(*fields[2:7])
         packets += 1
         if fields[0] == b"video":
@@ -43,8 +44,10 @@ def scan(location: str, *, index_only: bool = False) -> tuple[dict[int, Packets]
     return tracks, ffmpeg.shows_damage(log)
 
 
-def places(hollow: Path, index: int, since: float | None, until: float | None) -> Ranges:
-    """The byte ranges of one track's packets in an MP4 file, in the file's order.
+def places(
+    hollow: Path, indexes: Collection[int], since: float | None, until: float | None
+) -> Ranges:
+    """The byte ranges of some tracks' packets in an MP4 file, in the file's order.
 
     Packets that a cut-off file has lost are left out. The source has passed `scan` by now, which
     limits how many there can be.
@@ -54,15 +57,15 @@ def places(hollow: Path, index: int, since: float | None, until: float | None) -
     def read(line: bytes) -> None:
         if numbers := re.match(rb"(\d+),(\d+),(\d+)", line):
             track, size, start = map(int, numbers.groups())
-            if track == index and start + size <= file_size:
+            if track in indexes and start + size <= file_size:
                 starts.append(start)
                 ends.append(start + size)
 
     interval = "%".join("" if time is None else f"{time:.3f}" for time in (since, until))
     options = [*_INDEX_ONLY, "-read_intervals", interval]
     # ffmpeg seeks by the picture's keyframes, and ffprobe does the same if no track is selected.
-    if since is None:
-        options += ["-select_streams", str(index)]
+    if since is None and len(indexes) == 1:
+        options += ["-select_streams", *map(str, indexes)]
     _each_packet(hollow, "stream_index,size,pos", read, options)
     # Sorting the starts and the ends apart gives ranges that cover the same bytes.
     starts = array("q", ascending("q", starts))

@@ -1,12 +1,55 @@
-"""Read a source's text subtitles, in whatever format, as WebVTT."""
+"""Read a source's text subtitles or closed captions, in whatever format, as cues."""
 
+from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 
+from reelq.base import text
 from reelq.media import ffmpeg
+from reelq.packaging import ass, captions, line21
+from reelq.packaging.captions import Cue
+from reelq.planning.plan import Plan
+from reelq.planning.source import Subtitle
+
+TEXT_CODECS = ("subrip", "srt", "ass", "ssa", "mov_text", "webvtt", "text", "eia_608")
+# These are copied out as they are, since ffmpeg's conversions lose words and speakers' names.
+COPIED_FORMATS = {"ass": "ass", "subrip": "srt", "webvtt": "webvtt"}
+# The type of the units in which each codec keeps user data, and with it closed captions.
+CAPTION_UNITS = {"h264": 6, "hevc": 39, "mpeg2video": 0xB2}
 
 
-def extract(inputs: ffmpeg.Arguments, index: int, folder: Path) -> str:
-    target = folder / "subtitles.vtt"
-    # `-copyts` keeps the cues on the source's clock, from which the caller shifts them.
-    ffmpeg.run(["-copyts", *inputs, "-map", f"0:{index}", target])
-    return target.read_text("utf-8", errors="replace")
+def extract(plan: Plan, track: Subtitle, inputs: ffmpeg.Arguments, folder: Path) -> list[Cue]:
+    """The cues are on the source's clock."""
+    index, target = track.index, folder / "subtitles"
+    if track.codec in CAPTION_UNITS:
+        timed = _closed_captions(track, inputs, folder)
+        (folder / "scc").write_text(line21.scc(timed, plan.origin + plan.seconds))
+        inputs, index = ["-f", "scc", "-i", folder / "scc"], 0
+    form = COPIED_FORMATS.get(track.codec, "ass")
+    codec = "copy" if track.codec in COPIED_FORMATS else "ass"
+    ffmpeg.run(["-copyts", *inputs, "-map", f"0:{index}", "-c:s", codec, "-f", form, target])
+    content = text.decode(target.read_bytes(), track.language)
+    return ass.parse(content) if form == "ass" else captions.parse(content)
+
+
+def _closed_captions(
+    track: Subtitle, inputs: ffmpeg.Arguments, folder: Path
+) -> Iterator[tuple[float, bytes]]:
+    """Decoding the picture for them would cost a third of the encode, so this only filters it.
+
+    One output gets the bytes that are left of each packet, and the other their times and sizes.
+    """
+    only_user_data = f"filter_units=pass_types={CAPTION_UNITS[track.codec]}"
+    copy = ["-map", f"0:{track.index}", "-c", "copy", "-bsf:v", only_user_data]
+    data, listing = folder / "user-data", folder / "packets"
+    ffmpeg.run(
+        ["-copyts", *inputs, *copy, "-f", "rawvideo", data, *copy, "-f", "framecrc", listing]
+    )
+    tick = Fraction(1)
+    with data.open("rb") as packets, listing.open() as lines:
+        for line in lines:
+            if line.startswith("#tb"):
+                tick = Fraction(line.split()[-1])
+            elif not line.startswith("#"):
+                _, _, time, _, size, *_ = line.split(",")
+                yield from line21.pairs(float(int(time) * tick), packets.read(int(size)))

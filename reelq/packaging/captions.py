@@ -11,7 +11,8 @@ from reelq.planning.plan import LEAD_SECONDS
 _TIME = r"(?:(\d{1,3}):)?(\d{1,2}):(\d{1,2})(?:[.,:](\d{1,3}))?"
 _TIMING = re.compile(rf"^\s*{_TIME}\s*--?>\s*{_TIME}(.*)$")
 _SETTING = re.compile(r"\b(?:vertical|line|position|size|align):[\w%,.-]+")
-_STYLING = re.compile(r"</?(?:font|c|v|lang|ruby|rt)\b[^<>]*>|<\d[\d:.]*>|\{\\[^{}]*\}", re.I)
+_STYLING = re.compile(r"</?(?:font|c|lang|ruby|rt)\b[^<>]*>|<\d[\d:.]*>|\{\\[^{}]*\}", re.I)
+_SPEAKER = re.compile(r"&lt;v(?:\.[\w.-]{1,100})?[ \t]((?:(?!&[lg]t;).){1,200})&gt;")
 
 # No character has so long a number, and html.unescape raises an error on thousands of digits.
 _OVERLONG_REFERENCE = re.compile(r"&(?=#[0-9]{20})")
@@ -29,10 +30,11 @@ def _seconds(hours: str | None, minutes: str, seconds: str, part: str | None) ->
 
 
 def _cue_text(lines: list[str]) -> str:
-    """Italic, bold and underline stay markup; everything else is text."""
+    """Italic, bold, underline and speakers' names stay markup; everything else is text."""
     unstyled = _OVERLONG_REFERENCE.sub("&amp;", _STYLING.sub("", "\n".join(lines)))
     plain = html.escape(html.unescape(unstyled), quote=False)
-    marked = re.sub(r"&lt;(/?[ibu])&gt;", lambda tag: f"<{tag[1].lower()}>", plain, flags=re.I)
+    marked = re.sub(r"&lt;(/?[ibu]|/v)&gt;", lambda tag: f"<{tag[1].lower()}>", plain, flags=re.I)
+    marked = _SPEAKER.sub(r"<v \1>", marked)
     return "\n".join(line.strip() for line in marked.splitlines() if line.strip())
 
 

@@ -21,7 +21,8 @@ _OFFSETS_FROM_MOOF = 0x020000
 _HAS_OFFSET, _HAS_FIRST_FLAGS = 0x1, 0x4
 _DURATIONS, _SIZES, _FLAGS, _DELAYS = 0x100, 0x200, 0x400, 0x800
 _VERSION_1 = 1 << 24  # a `tfdt` box of this version has a 64-bit time
-_PICTURE_FIELDS = 78  # the bytes of a picture's sample description that precede its inner boxes
+_DESCRIPTIONS = "moov/trak/mdia/minf/stbl/stsd"
+PICTURE_FIELDS = 78  # the bytes of a picture's sample description that precede its inner boxes
 
 
 class Sample(NamedTuple):
@@ -58,10 +59,10 @@ def init_segment(data: Data) -> bytes:
 
 def decoder_setup(init: bytes) -> bytes:
     """The H.264 or AV1 decoder's parameters, which all chunks of a rung must share, else b""."""
-    start, end = _find(init, "moov/trak/mdia/minf/stbl/stsd", 0, len(init))
+    start, end = _find(init, _DESCRIPTIONS, 0, len(init))
     kind, start, end = next(_boxes(init, start + 8, end))  # past the version and the count
     config = {b"avc1": "avcC", b"av01": "av1C"}.get(kind)
-    return init[slice(*_find(init, config, start + _PICTURE_FIELDS, end))] if config else b""
+    return init[slice(*_find(init, config, start + PICTURE_FIELDS, end))] if config else b""
 
 
 def samples(data: Data) -> Iterator[Sample]:
@@ -135,12 +136,24 @@ def on_grid(frames: Sequence[Sample], start: int, ticks: int, reorder: int) -> l
     ]
 
 
+def box(kind: bytes, *parts: bytes) -> bytes:
+    return b"".join([struct.pack(">I4s", 8 + sum(map(len, parts)), kind), *parts])
+
+
+def described_with(init: bytes, boxes: bytes) -> bytes:
+    """Add boxes to the description of the track's samples. Each box around them grows to match."""
+    grown, span, around = bytearray(init), (0, len(init)), []
+    for name in _DESCRIPTIONS.split("/"):
+        around.append(span := _find(init, name, *span))
+    around.append(next(_boxes(init, span[0] + 8, span[1]))[1:])
+    for start, end in around:
+        struct.pack_into(">I", grown, start - 8, 8 + end - start + len(boxes))
+    grown[end:end] = boxes
+    return bytes(grown)
+
+
 def segment(content: Sequence[Sample]) -> bytes:
     """Write the samples as one fragment, which starts at the first sample's time."""
-
-    def box(kind: bytes, *parts: bytes) -> bytes:
-        return b"".join([struct.pack(">I4s", 8 + sum(map(len, parts)), kind), *parts])
-
     table = b"".join(
         struct.pack(">4I", s.duration, len(s.data), _KEYFRAME if s.key else _DEPENDENT, s.delay)
         for s in content

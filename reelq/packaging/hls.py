@@ -15,6 +15,7 @@ class TextTrack(NamedTuple):
     name: str  # Of its WebVTT file.
     language: str
     label: str
+    forced: bool = False
 
 
 def _text(*lines: str) -> str:
@@ -58,7 +59,8 @@ def _variants(listing: Listing, captions: Sequence[TextTrack], named: Namer) -> 
         )
     lines += [
         f'#EXT-X-MEDIA:TYPE=SUBTITLES,GROUP-ID="text",NAME={_quoted(label)},'
-        f'LANGUAGE="{text.language}",DEFAULT=NO,AUTOSELECT=YES,URI="{named(text.name)}.m3u8"'
+        f'LANGUAGE="{text.language}",DEFAULT=NO,AUTOSELECT=YES,'
+        f'{"FORCED=YES," if text.forced else ""}URI="{named(text.name)}.m3u8"'
         for text, label in zip(captions, _distinct([text.label for text in captions]), strict=True)
     ]
     groups = f",AUDIO={group}" if sounds else ""

@@ -32,6 +32,7 @@ class Chunk(Record):
     keyframes: tuple[int, ...]
     seek: float | None = None  # a keyframe's time on the source's clock, or None for the start
     lead: int = 0  # frames decoded and dropped on the way to `start`
+    on_keyframe: bool = False  # whether the source has a keyframe at `start`
     source_bytes: int = 0  # the total size of the source's packets, if they are copied
     threads: int = 1
     # So that any segment can be made alone: `seek` and `lead` for each one after the first, and
@@ -68,6 +69,7 @@ class Chunk(Record):
             keyframes=tuple(frame for frame in self.keyframes if start <= frame < stop),
             seek=seek,
             lead=lead,
+            on_keyframe=self.on_keyframe and not first,
             source_bytes=sum(self.segment_bytes[first:end]),
             threads=self.threads,
         )

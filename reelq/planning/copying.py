@@ -40,6 +40,7 @@ def _is_web_ready(picture: Picture, top: Size) -> bool:
         (picture.codec, picture.pixel_format) == ("h264", "yuv420p")
         and (picture.width, picture.height, picture.pixel_aspect) == (top.width, top.height, 1)
         and not (picture.turned or picture.interlaced or picture.hdr or picture.full_range)
+        and not picture.crop
         and picture.matrix in ("", "bt709", "smpte170m", "bt470bg")
         and picture.primaries in ("", "bt709", "smpte170m", "bt470bg")
     )
@@ -65,6 +66,7 @@ def suits_sound(plan: Plan, sound: Sound) -> bool:
     return (
         AUDIO_CODECS[profile.format] == "aac"
         and sound.gapless_from is not None
+        and not sound.mixed
         and sound.channels <= 2
         and sound.sample_rate in (44100, 48000)
         and sound.kbps <= 2.1 * profile.audio_kbps

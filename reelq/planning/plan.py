@@ -5,10 +5,11 @@ from fractions import Fraction
 
 from reelq.base.record import Record
 from reelq.planning.chunks import Chunk
+from reelq.planning.inventory import Inventory
 from reelq.planning.ladder import scaled
 from reelq.planning.profile import Profile
 from reelq.planning.rung import Rung, Size
-from reelq.planning.source import Picture, Sound, Subtitle
+from reelq.planning.source import Chapter, Picture, Sound, Subtitle
 
 # Segments of every track put the video's start at this time. The room before it holds
 # reordered frames and the sound's priming, so no track needs an edit list.
@@ -56,6 +57,10 @@ class Plan(Record):
     frames: int = 0
     sound_parts: tuple[SoundPlan, ...] = ()
     subtitles: tuple[Subtitle, ...] = ()
+    chapters: tuple[Chapter, ...] = ()  # on the output's clock
+    pulldown: bool = False  # whether the source's frames last for two and three fields in turn
+    inventory: Inventory | None = None
+    unwanted: dict[int, str] = {}  # why the profile leaves out each of these tracks
     cover: int | None = None  # the index of the track that holds cover art
     warnings: tuple[str, ...] = ()  # for the user, about where the plan departs from the source
 
@@ -63,6 +68,16 @@ class Plan(Record):
     def sounds(self) -> list[SoundPlan]:
         """The first part of each track. These come first in `sound_parts`."""
         return [part for part in self.sound_parts if not part.first_segment]
+
+    @property
+    def used(self) -> list[int]:
+        """The indexes of the source's tracks that are seen or heard."""
+        heard = [index for sound in self.sounds for index in sound.source.indexes]
+        return [self.picture.index, *heard] if self.picture else heard
+
+    @property
+    def is_clip(self) -> bool:
+        return (self.profile.clip_start, self.profile.clip_seconds) != (0, None)
 
     @property
     def timescale(self) -> int:

@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Iterator
 
 from reelq.base.errors import BadInput
-from reelq.planning import chunks, copying, grid, sound_grid
+from reelq.planning import chunks, copying, grid, sound_grid, timing
 from reelq.planning.allowance import allowance, too_sparse
 from reelq.planning.chunks import SEGMENT_SECONDS, Chunk, Sizing
 from reelq.planning.encoding import for_short_segments, tuned
@@ -15,7 +15,7 @@ from reelq.planning.ladder import ladder
 from reelq.planning.plan import ROUNDING_BIAS, Plan, SoundPlan, WholePlan
 from reelq.planning.profile import AUDIO_CODECS, Profile
 from reelq.planning.rung import UntunedRung
-from reelq.planning.source import Frames, Sound, SourceFacts
+from reelq.planning.source import Chapter, Frames, Picture, Sound, SourceFacts
 
 OPENING_SOUND_SEGMENTS = 8
 SHORTEST_SOUND_PART = 32  # in segments
@@ -42,6 +42,7 @@ def make_plan(
         id=id, profile=profile, input=input, container=source.container, origin=0, seconds=0
     )
     if source.picture and source.frames and profile.wants_picture:
+        _require_known_colours(source.picture)
         laid = grid.choose(source, sounds, profile)
         tails = [sound.end - laid.origin for sound in sounds if profile.clip_seconds is None]
         plan = plan.but(
@@ -51,6 +52,7 @@ def make_plan(
             rate=laid.rate,
             frames=laid.frames,
             subtitles=source.subtitles if profile.format != "gif" else (),
+            pulldown=timing.pulldown_rate(source.frames) is not None,
             warnings=laid.warnings,
         )
         plan = _with_chunks(plan, source.frames, may_copy=may_copy, workers=workers)
@@ -67,7 +69,37 @@ def make_plan(
     if len(sounds) * plan.seconds > allowance(source):
         raise too_sparse(source, plan.seconds)
     tracks = [_sound(number, sound, plan, may_copy) for number, sound in enumerate(sounds)]
-    return plan.but(sound_parts=tuple(_in_parts(tracks, plan)))
+    plan = plan.but(sound_parts=tuple(_in_parts(tracks, plan)), inventory=source.inventory)
+    return plan.but(chapters=tuple(_chapters(source, plan)), unwanted=_unwanted(source, plan))
+
+
+def _require_known_colours(picture: Picture) -> None:
+    if picture.needs_dolby_vision:
+        raise BadInput(
+            "unsupported_colours",
+            "The video is in Dolby Vision profile 5, which would come out green and purple. "
+            "Export it as HDR10, HLG, Dolby Vision profile 8 or SDR, and upload that.",
+        )
+
+
+def _unwanted(source: SourceFacts, plan: Plan) -> dict[int, str]:
+    """This follows from the profile alone, so that a track that was forgotten has no reason."""
+    profile = plan.profile
+    most = _MOST_SOUND_TRACKS.get(profile.format, len(source.sounds))
+    indexes = [index for sound in source.sounds[most:] for index in sound.indexes]
+    if source.picture and not profile.wants_picture:
+        indexes.append(source.picture.index)
+    return dict.fromkeys(indexes, f"has no place in {profile.format}")
+
+
+def _chapters(source: SourceFacts, plan: Plan) -> Iterator[Chapter]:
+    for number, chapter in enumerate(source.chapters, 1):
+        start, end = (
+            max(chapter.start - plan.origin, 0),
+            min(chapter.end - plan.origin, plan.seconds),
+        )
+        if end - start >= 0.1 and plan.profile.format != "gif":
+            yield Chapter(start=start, end=end, title=chapter.title or str(number))
 
 
 def _with_chunks(
@@ -126,6 +158,7 @@ def _with_chunks(
             keyframes=inside,
             seek=seek,
             lead=lead,
+            on_keyframe=bool(keyframes[gops(start, start + 1)]),
             source_bytes=sum(sizes),
             threads=min(sizing.workers, chunks.MOST_THREADS) if is_alone else threads,
             entries=tuple(map(entry, cuts[1:])) if sizing.streams else (),
@@ -147,7 +180,7 @@ def _sound(number: int, sound: Sound, plan: Plan, may_copy: bool) -> SoundPlan:
         name=f"sound{number}",
         source=sound,
         copied=may_copy and copying.suits_sound(plan, sound),
-        channels=min(sound.channels, 2),
+        channels=2 if any(each.channels > 1 or each.side for each in sound.members) else 1,
         sample_rate=44100 if keeps_rate else 48000,
     )
 

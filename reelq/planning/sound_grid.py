@@ -19,7 +19,8 @@ _SEEKABLE_CONTAINERS = ("mov", "matroska", "wav", "flac")
 
 def can_seek(plan: Plan, sound: SoundPlan) -> bool:
     """Whether a seek can be exact to the sample. If not, every part is decoded from the start."""
-    return plan.container in _SEEKABLE_CONTAINERS and sound.source.packet_grid is not None
+    is_even = all(member.packet_grid for member in sound.source.members)
+    return plan.container in _SEEKABLE_CONTAINERS and is_even
 
 
 class SoundGrid(NamedTuple):

@@ -1,25 +1,65 @@
 """What is known about an uploaded file. Times are seconds on the file's own clock."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from reelq.base.record import Record
+from reelq.planning.inventory import Inventory
+
+
+class Margins(NamedTuple):
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    def left_of(self, width: int, height: int) -> tuple[int, int]:
+        return width - self.left - self.right, height - self.top - self.bottom
+
+    def transposed(self) -> "Margins":
+        return Margins(self.top, self.left, self.bottom, self.right)
+
+    def flipped(self, *, across: bool, down: bool) -> "Margins":
+        left, right = (self.right, self.left) if across else (self.left, self.right)
+        top, bottom = (self.bottom, self.top) if down else (self.top, self.bottom)
+        return Margins(left, top, right, bottom)
+
+
+class Crop(Record):
+    """Where the picture lies in the decoded frame, once that is upright."""
+
+    x: int
+    y: int
+    out_of: tuple[int, int]
+
+
+class Projection(Record):
+    """How a 360° picture lies on its sphere."""
+
+    is_cubemap: bool  # Otherwise it is equirectangular.
+    pose: tuple[float, float, float]  # Yaw, pitch and roll, in degrees.
+    bounds: tuple[float, float, float, float]  # The share that it lacks on each side of `Margins`.
+    stereo: str  # How the two eyes share the frame, in ffprobe's words.
 
 
 class Picture(Record):
     index: int
     codec: str
-    width: int  # after decoding and turning upright, but before the pixels are made square
+    width: int  # after cropping and turning upright, but before the pixels are made square
     height: int
     pixel_aspect: float = 1
+    crop: Crop | None = None
     turned: bool = False  # whether the file has a rotation or mirror flag
     pixel_format: str = "yuv420p"
     full_range: bool = False
     matrix: str = ""
     primaries: str = ""
     transfer: str = ""
+    needs_dolby_vision: bool = False  # whether its colours mean nothing to any other decoder
     interlaced: bool = False
+    reorders: bool = False
+    projection: Projection | None = None
     alpha: bool = False
     untimed_step: float | None = None  # seconds a frame, in a raw stream that has no timestamps
 
@@ -44,12 +84,30 @@ class Sound(Record):
     gapless_from: float | None = None  # the first packet's time, if this is AAC-LC with no gaps
     # If its packets are evenly spaced, the time of one of them and the samples in each.
     packet_grid: tuple[float, int] | None = None
+    side: Literal["left", "right"] | None = None  # if it is one channel of a pair
+    mixed: tuple["Sound", ...] = ()  # other tracks that are heard together with it
+
+    @property
+    def members(self) -> tuple["Sound", ...]:
+        return self, *self.mixed
+
+    @property
+    def indexes(self) -> list[int]:
+        return [member.index for member in self.members]
 
 
 class Subtitle(Record):
-    index: int
+    index: int  # Closed captions are inside the picture, and have its index and codec.
+    codec: str = ""
     language: str = "und"
     title: str = ""
+    forced: bool = False
+
+
+class Chapter(Record):
+    start: float
+    end: float
+    title: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +135,10 @@ class SourceFacts:
     sounds: tuple[Sound, ...] = ()
     sound_packets: int = 0  # in all of `sounds` together
     subtitles: tuple[Subtitle, ...] = ()
+    chapters: tuple[Chapter, ...] = ()
     cover: int | None = None  # the index of an attached picture
+    left_out: Mapping[int, str] = field(default_factory=dict)  # the reason for each other track
+    inventory: Inventory | None = None
     damaged: bool = False
     warnings: tuple[str, ...] = ()
 

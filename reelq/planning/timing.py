@@ -6,6 +6,8 @@ import statistics
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
+import numpy as np
+
 from reelq.planning.arrays import ascending
 from reelq.planning.source import Frames
 
@@ -25,11 +27,24 @@ def _gaps(frames: Frames) -> Iterator[float]:
     return (b - a for a, b in itertools.pairwise(frames.times) if b - a > 1e-4)
 
 
+def pulldown_rate(frames: Frames) -> Fraction | None:
+    """The film's own rate, if most frames last for three fields and two in turn, as on a DVD."""
+    gaps = np.diff(np.asarray(frames.times, np.float64))
+    short, long = np.minimum(gaps[1:], gaps[:-1]), np.maximum(gaps[1:], gaps[:-1])
+    is_film = (np.abs(short - 2 / 60) < 0.002) & (np.abs(long - 3 / 60) < 0.002)
+    if is_film.sum() < max(8, 0.7 * len(is_film)):
+        return None
+    measured = 2 / (short + long)[is_film].mean()
+    return min(Fraction(24000, 1001), Fraction(24), key=lambda rate: abs(rate - measured))
+
+
 def natural_rate(frames: Frames) -> Fraction:
     """The rate of the busy passages. At that rate pauses repeat frames, and motion loses none."""
     count = sum(1 for _ in _gaps(frames))
     if not count:
         return Fraction(25)
+    if film := pulldown_rate(frames):
+        return film
     # The 15th percentile is a gap from a busy passage, but not a freak one. The mean of the gaps
     # near it evens out timestamps that were rounded to milliseconds.
     short = next(itertools.islice(ascending("d", _gaps(frames)), count * 15 // 100, None))

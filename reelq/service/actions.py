@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from reelq.base import text
 from reelq.base.errors import BadInput, Conflict, NotFound, Outage, Stale
-from reelq.media.probe import language_tag
+from reelq.media.headers import language_tag
 from reelq.packaging import captions
 from reelq.planning.profile import Profile
 from reelq.service import intake, records
@@ -65,7 +65,7 @@ def add_captions(video_id: str, data: bytes, language: str, label: str | None) -
     """Captions for a language that already has an added file replace it."""
     if (tag := language_tag(language)) == "und":
         raise BadInput("invalid_request", "language: must be a tag such as en or pt-BR")
-    if not (cues := captions.parse(text.decode(data))):
+    if not (cues := captions.parse(text.decode(data, tag))):
         raise BadInput("invalid_captions", "The file holds no SRT or WebVTT captions.")
     content, name = captions.webvtt(cues).encode(), f"captions-{tag}.vtt"
     file = File(

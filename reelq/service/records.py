@@ -32,6 +32,19 @@ def find(video_id: str) -> Video:
     return videos.load(video_id)
 
 
+def find_for_good(video_id: str) -> Video:
+    """The same, but an ending that it shows is in storage, and so cannot go back with Redis.
+
+    The step that ended the video saves it too, but may have been killed just before.
+    """
+    video = find(video_id)
+    if video.state.settled and is_quiet(video) and lineage.of(video_id).has_unsaved:
+        with suppress(StorageError):
+            save(video_id)
+            return videos.load(video_id)
+    return video
+
+
 def find_many(video_ids: Sequence[str]) -> list[Video]:
     """For ids that come from an index, so that a missing hash has been evicted or just deleted."""
     found = videos.load_many(video_ids)

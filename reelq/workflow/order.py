@@ -14,7 +14,7 @@ ORDER: dict[Stage, tuple[Kind, ...]] = {
     Stage.FETCH: (Kind.FETCH,),
     Stage.PLAN: (Kind.PREPARE, Kind.SUBMIT),
     Stage.ENCODE: (Kind.SOUND, Kind.SUBTITLES, Kind.CHUNK, Kind.GIF, Kind.COLLECT),
-    Stage.CHECK: (Kind.VERIFY, Kind.ASSEMBLE, Kind.PICTURES),
+    Stage.CHECK: (Kind.VERIFY, Kind.ASSEMBLE, Kind.PICTURES, Kind.COMPARE),
     Stage.OWN_STEPS: (Kind.CUSTOM,),
     Stage.DELIVER: (Kind.DELIVER,),
 }
@@ -104,6 +104,7 @@ def _count(kind: Kind, video: Video, workflow: Workflow) -> int:
             Kind.SUBTITLES: outline.subtitles,
             Kind.CHUNK: outline.chunks,
             Kind.VERIFY: 1,
+            Kind.COMPARE: 1,
             Kind.ASSEMBLE: not workflow.on_demand,
             Kind.PICTURES: 1,
         }
@@ -122,7 +123,7 @@ def _urgent_count(kind: Kind, outline: Outline) -> int:
             return outline.sounds
         case Kind.SUBTITLES:
             return outline.subtitles
-        case Kind.GIF | Kind.VERIFY | Kind.ASSEMBLE | Kind.PICTURES:
+        case Kind.GIF | Kind.VERIFY | Kind.COMPARE | Kind.ASSEMBLE | Kind.PICTURES:
             return 1
     return 0
 

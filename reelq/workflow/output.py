@@ -11,7 +11,7 @@ from reelq.planning.profile import Format, Profile
 from reelq.workflow.outline import Outline
 from reelq.workflow.steps import Stage, Step
 
-Role = Literal["media", "poster", "storyboard", "sheet", "still", "captions", "extra"]
+Role = Literal["media", "poster", "storyboard", "sheet", "still", "captions", "chapters", "extra"]
 
 
 class State(StrEnum):
@@ -67,6 +67,7 @@ class File(Record):
     profile: str = ""
     language: str = ""
     label: str = ""
+    forced: bool = False  # Of captions that translate only what the sound's language does not say.
 
     @property
     def folder(self) -> str:

@@ -20,6 +20,7 @@ class Kind(StrEnum):
     SUBTITLES = "subtitles"
     GIF = "gif"
     VERIFY = "verify"
+    COMPARE = "compare"
     ASSEMBLE = "assemble"
     PICTURES = "pictures"
     CUSTOM = "custom"

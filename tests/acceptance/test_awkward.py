@@ -2,15 +2,14 @@
 
 import io
 import re
-import struct
 
-import imageio_ffmpeg
 import pytest
 from PIL import Image, ImageChops, ImageStat
 
 from tests.harness import media
+from tests.harness.faulty import with_matrix
 from tests.harness.media import X264, near, pattern, tone
-from tests.harness.service import Service, until
+from tests.harness.service import until
 
 RED, BLUE, ORANGE = (255, 0, 0), (0, 0, 255), (220, 120, 40)
 # Red on the left, blue on the right
@@ -18,11 +17,9 @@ HALVES = "-f lavfi -i color=red:s=160x96:d=0.4,drawbox=x=80:c=blue:t=fill"
 FLAT = "-f lavfi -i color=0xdc7828:s=160x90:d=0.4,format=rgb24"
 
 
-@pytest.fixture(scope="module", params=["system", "recent"])
-def service(request, tmp_path_factory):
-    program = "ffmpeg" if request.param == "system" else imageio_ffmpeg.get_ffmpeg_exe()
-    with Service(tmp_path_factory.mktemp("service"), ffmpeg=program) as running:
-        yield running
+@pytest.fixture(scope="module")
+def service(service_of_each_ffmpeg):
+    return service_of_each_ffmpeg
 
 
 @pytest.fixture
@@ -40,14 +37,6 @@ def picture(video):
     assert track.get("sample_aspect_ratio", "1:1") == "1:1"
     assert not any(side.get("rotation") for side in track.get("side_data_list", []))
     return track
-
-
-def with_matrix(path, a, b, c, d):
-    data = bytearray(path.read_bytes())
-    at = data.index(b"tkhd") + 44
-    data[at : at + 20] = struct.pack(">5i", a << 16, b << 16, 0, c << 16, d << 16)
-    path.write_bytes(data)
-    return path
 
 
 def sound_starts(url):

@@ -252,11 +252,11 @@ def test_an_own_step_reports_progress_and_is_cancelled(service, clip):
 
 def test_a_missing_encoder_is_named_at_submission_and_by_the_doctor(tmp_path, clip):
     lacking = tmp_path / "ffmpeg"
-    lacking.write_text('#!/bin/sh\nffmpeg "$@" | grep -v -e libsvtav1 -e " zscale "\n')
+    lacking.write_text('#!/bin/sh\nffmpeg "$@" | grep -v -e libsvtav1 -e " yadif "\n')
     lacking.chmod(0o755)
     with Service(tmp_path, workers=0, ffmpeg=lacking) as service:
         error = service.post_file(clip, profile="av1").json()["error"]
         doctor = service.cli("doctor")
     assert (error["code"], "libsvtav1" in error["message"]) == ("encoder_missing", True)
     assert doctor.returncode == 1
-    assert re.findall(r"PROBLEM +\w+: missing: (\w+)", doctor.stdout) == ["libsvtav1", "zscale"]
+    assert re.findall(r"PROBLEM +\w+: missing: (\w+)", doctor.stdout) == ["libsvtav1", "yadif"]

@@ -94,6 +94,7 @@ def old(tmp_path_factory, clip, marked_clip):
 def comparable(video):
     """A private video's signatures change with the time."""
     video = {name: value for name, value in video.items() if name != "profile_states"}
+    video["outputs"] = [output | {"forced": False} for output in video["outputs"]]
     video["outputs"].sort(key=lambda output: output["name"])
     for name in ("checks", "renditions"):
         video[name] = sorted(video[name], key=str)

@@ -27,7 +27,7 @@ def tone(seconds=1, hertz=440):
     return f"-f lavfi -i sine=f={hertz}:d={seconds}:r=48000"
 
 
-def probe(media):
+def probe(media, *options):
     command = [
         "ffprobe",
         "-v",
@@ -38,7 +38,7 @@ def probe(media):
         "-of",
         "json",
     ]
-    return json.loads(subprocess.check_output([*command, str(media)]))
+    return json.loads(subprocess.check_output([*command, *options, str(media)]))
 
 
 def tracks(media, kind):

@@ -2,12 +2,12 @@ import pytest
 
 from reelq.base import text
 from reelq.base.errors import BadInput
-from reelq.packaging import captions
+from reelq.packaging import ass, captions
 
 SRT = "1\n00:00:01,000 --> 00:00:02,500\nDéjà vu, señor\n1984\n\n2\n00:00:03,000 --> 00:00:04,000\n<i>Fin</i> & “so” on\n"
 CUES = [(1, 2.5, "Déjà vu, señor\n1984", ""), (3, 4, "<i>Fin</i> &amp; “so” on", "")]
 VTT = (
-    "WEBVTT - a title\n\nNOTE a note\n\nfirst\n00:01.000 --> 00:02.500\n<v Ann>Déjà vu, señor\n1984\n\n"
+    "WEBVTT - a title\n\nNOTE a note\n\nfirst\n00:01.000 --> 00:02.500\n<c.loud>Déjà vu, señor\n1984\n\n"
     "STYLE\n::cue { color: red }\n\nsecond\n00:03.000 --> 00:04.000\n<i>Fin</i> &amp; “so” on"
 )
 
@@ -51,7 +51,9 @@ def test_cues_follow_a_clip():
     )
 
 
-@pytest.mark.parametrize("filler", ["\n", " \n", " ", "<c ", "<1", "{\\", "&", "1:", "line:"])
+@pytest.mark.parametrize(
+    "filler", ["\n", " \n", " ", "<c ", "<v ", "<v.", "<1", "{\\", "&", "1:", "line:"]
+)
 def test_a_long_run_of_anything_in_a_cue_is_read(filler):
     """At this length, a quadratic pattern would take hours."""
     first, last = captions.parse(SRT.replace("1984", f"a{filler * 1_000_000}z"))
@@ -61,3 +63,47 @@ def test_a_long_run_of_anything_in_a_cue_is_read(filler):
 def test_a_character_reference_of_thousands_of_digits_stays_text():
     first, _ = captions.parse(SRT.replace("1984", f"&#233; &#{'9' * 5000};"))
     assert first.text.endswith(f"é &amp;#{'9' * 5000};")
+
+
+def test_a_speakers_name_stays_and_cannot_become_other_markup():
+    [cue] = captions.parse("WEBVTT\n\n00:01.000 --> 00:02.000\n<v.a B & C>Hi</v> <v <img>>\n")
+    assert cue.text == "<v B &amp; C>Hi</v> &lt;v &lt;img&gt;&gt;"
+
+
+@pytest.mark.parametrize(
+    ("language", "page", "words"),
+    [
+        ("tr", "cp1254", "Şimdi ığdır'a gidiyoruz, değil mi?"),
+        ("ru", "cp1251", "Привет, как дела?"),
+        ("uk", "cp1251", "Її їжа ґрунтовна"),
+        ("pl", "cp1250", "Zażółć gęślą jaźń"),
+        ("cs", "cp1250", "Příliš žluťoučký kůň"),
+        ("el", "cp1253", "Καλημέρα, τι κάνεις;"),
+        ("ar", "cp1256", "مرحبا، كيف حالك؟"),
+        ("he", "cp1255", "שלום עולם"),
+        ("zh", "gbk", "你好，我们今天去哪里？"),
+        ("zh-TW", "cp950", "你好，我們今天去哪裡？"),
+        ("ja", "cp932", "こんにちは、世界"),
+        ("ko", "cp949", "안녕하세요"),
+        ("th", "cp874", "สวัสดีครับ"),
+        ("sr-Latn", "cp1250", "Đorđe čeka žurku"),
+    ],
+)
+def test_captions_in_their_languages_code_page_or_in_unicode_read_true(language, page, words):
+    written = f"1\r\n00:00:01,000 --> 00:00:02,000\r\n{words}\r\n"
+    for coding in (page, "utf-8", "utf-16"):
+        assert text.decode(written.encode(coding), language) == written
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        (r"{\i1}So\Nfar{\i0}, 1 < 2", "<i>So</i>\n<i>far</i>, 1 &lt; 2"),
+        (r"{\blur2\bord1\pos(1,2)\iclip(m 0 0)}Sign{\p2}m 0 0 l 1 1", "Sign"),
+        (r"a{ b", "a{ b"),
+    ],
+)
+def test_typesetting_leaves_the_words_once(line, words):
+    layers = [("1.00", "1.04"), ("1.00", "1.04"), ("1.04", "2.00")]
+    events = (f"Dialogue: 0,0:00:0{a},0:00:0{b},Sign,,0,0,0,,{line}\r\n" for a, b in layers)
+    assert ass.parse("".join(events)) == [(1, 2, words, "")]

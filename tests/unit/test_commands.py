@@ -88,6 +88,7 @@ def test_one_decode_gives_every_rung_and_then_the_thumbnails():
     command = chunk_command(plan())
     assert command.inputs == ["in.mp4"]
     assert list(command.outputs) == [
+        "combing.gray",
         "1080p.raw",
         "720p.raw",
         "480p.raw",
@@ -149,13 +150,13 @@ def test_a_blank_chunk_does_not_read_the_source():
         ({}, []),
         ({"interlaced": True}, ["idet", "yadif"]),
         ({"alpha": True}, ["premultiply"]),
-        ({"primaries": "bt2020"}, ["zscale", "zscale"]),
-        ({"transfer": "smpte2084"}, ["zscale", "tonemap", "zscale"]),
+        ({"primaries": "bt2020"}, ["haldclut"]),
+        ({"transfer": "smpte2084"}, ["haldclut"]),
     ],
 )
-def test_costly_filters_run_only_on_sources_that_need_them(traits, extra):
-    names = chunk_command(plan(**traits)).names("1080p.raw")
-    assert [n for n in names if n in ("idet", "yadif", "premultiply", "zscale", "tonemap")] == extra
+def test_costly_filters_run_only_on_sources_that_need_them(traits, extra, tmp_path):
+    names = chunk_command(plan(**traits), folder=tmp_path).names("1080p.raw")
+    assert [n for n in names if n in ("idet", "yadif", "premultiply", "haldclut")] == extra
 
 
 @pytest.mark.parametrize(
@@ -167,7 +168,7 @@ def test_costly_filters_run_only_on_sources_that_need_them(traits, extra):
     ],
 )
 def test_the_matrix_tag_follows_the_source_and_its_size(traits, tag):
-    top = next(iter(chunk_command(plan(**traits)).outputs.values()))
+    _, top, *_ = chunk_command(plan(**traits)).outputs.values()
     assert top["colorspace"] == tag
 
 
@@ -177,7 +178,7 @@ def test_a_watermark_is_laid_on_once_and_reaches_every_rung(tmp_path):
     made = plan({"watermark": {"image": base64.b64encode(png.getvalue()).decode()}})
     command = chunk_command(made, folder=tmp_path)
     assert command.inputs == ["in.mp4", str(tmp_path / "watermark.png")]
-    for output in command.outputs:
+    for output in command.outputs.keys() - {"combing.gray"}:
         assert command.filters(output).count("overlay=x=W-w-32:y=H-h-32") == 1
     with Image.open(tmp_path / "watermark.png") as image:
         assert image.size == (288, 144)
@@ -223,7 +224,7 @@ def test_every_rung_names_its_codec(choice, codec):
 
 @pytest.mark.parametrize("weight", [HEAVY, LEAN])
 def test_a_ladder_stored_without_settings_is_tuned_as_the_planner_tunes_it(weight):
-    made = plan(weight=weight)
+    made = plan(weight=weight, width=1280, height=720)
     stored = [rung.model_dump(exclude={"encoding"}, exclude_defaults=True) for rung in made.rungs]
     assert tuned(made.profile, made.rate, stored) == made.rungs
 
@@ -242,10 +243,10 @@ def meter_log(lufs):
 
 def test_sound_runs_from_the_origin_to_the_end_and_then_gets_its_gain():
     made, gain = plan(), sound.gain_filters(meter_log(-23.5), -16)
-    command = Command(sound.encode_command(made, made.sounds[0], SOURCE_SOUND, gain, OUT / "a"))
+    command = Command(sound.encode_command(made, made.sounds[0], [SOURCE_SOUND], gain, OUT / "a"))
     filters = command.filters("a")
     assert filters[0] == "asetpts=expr=round((T-(10.0000000))/TB)"
-    assert filters[-5:-3] == ["apad", f"atrim=end_sample={20 * 48000}:start_sample=0"]
+    assert filters[-4] == f"atrim=end_sample={20 * 48000}:start_sample=0"
     assert filters[-2] == "volume=volume=7.50dB"
     assert {"c:a": "aac", "b:a": "128k"}.items() <= command.outputs["a"].items()
 

@@ -125,7 +125,7 @@ def list_videos(query: Filter) -> Page:
 def get_video(video_id: str, query: Signing) -> VideoView:
     """Get a video."""
     expires = query.expires_in and math.ceil(time.time()) + query.expires_in
-    return status.live(records.find(video_id), base_url(), expires)
+    return status.live(records.find_for_good(video_id), base_url(), expires)
 
 
 @route(blueprint, "DELETE /api/videos/<video_id>", status=204)

@@ -68,9 +68,13 @@ function showCaptions(sources) {
     addTrack({ kind: "subtitles", src: dataset.captions, srclang: dataset.language, label });
   }
   if (!described.length) return;
-  offer("captions", ["No captions", ...tracks().map((track) => track.label)], (chosen) => {
-    tracks().forEach(({ track }, n) => (track.mode = n + 1 === chosen ? "showing" : "disabled"));
-  });
+  // Forced captions translate what the sound does not say, so they show unless others are chosen.
+  const show = (chosen) => {
+    const shown = chosen ? chosen - 1 : [...sources.children].findIndex(({ dataset }) => "forced" in dataset);
+    tracks().forEach(({ track }, n) => (track.mode = n === shown ? "showing" : "disabled"));
+  };
+  offer("captions", ["No captions", ...tracks().map((track) => track.label)], show);
+  show(control("captions").selectedIndex);
 }
 
 function follow() {

@@ -1,0 +1,111 @@
+"""Check the output against the upload itself, because a plan can be wrong too."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from jobs.runtime.attempt import Attempt
+from jobs.runtime.runner import step
+from reelq.media import witness
+from reelq.media.process import ProgramFailed
+from reelq.media.witness import HEARD_SECONDS, MOST_DIFFERENCE, Finding, Sample
+from reelq.packaging import fmp4
+from reelq.packaging.presentation import Made, Track
+from reelq.planning.plan import LEAD_SECONDS
+from reelq.storage import storage
+from reelq.workflow.output import Check
+from reelq.workflow.result import StepResult
+from reelq.workflow.steps import CheckFailed, Kind, Span
+
+FEWEST_SAMPLES, MOST_SAMPLES, SECONDS_PER_SAMPLE = 2, 20, 45
+_LONGEST_RUN_IN = 10  # Seconds that a sample may have to decode on its way from a keyframe.
+
+
+@step
+def run(job: Attempt) -> StepResult:
+    plan = job.plan
+    if not (inventory := plan.inventory):  # It was planned in format 1.
+        return StepResult()
+    if problem := inventory.shortfall(plan.used, plan.unwanted, plan.seconds, is_clip=plan.is_clip):
+        raise _failed(problem)
+    details = inventory.summary(plan.used, plan.unwanted)
+    if plan.is_clip:
+        details.append("the profile takes only a clip")
+    if not inventory.damaged:
+        details.append(_sampled(job))
+    check = Check(profile=plan.profile.name, name="source", ok=True, detail="; ".join(details))
+    return StepResult(checks=[check])
+
+
+def _failed(problem: str) -> CheckFailed:
+    message = f"The output failed its source check: {problem}."
+    return CheckFailed(message, "source", [Span(Kind.PREPARE)])
+
+
+def _sampled(job: Attempt) -> str:
+    findings: list[Finding] = []
+    with storage().readable(job.plan.input) as location:
+        for seconds, made in _places(job):
+            found = None
+            # What is wrong with the output's own files is for `verify` to find.
+            with suppress(ProgramFailed, FileNotFoundError, ValueError, StopIteration):
+                found = witness.compare(
+                    job.plan, location, _sample(job, seconds, made), job.scratch
+                )
+            if found and (found.difference or 0) > MOST_DIFFERENCE:
+                raise _failed(f"the frame at {seconds:.1f} s is not the one in the source")
+            if found and found.unheard:
+                raise _failed(f"track {found.unheard[0]} cannot be heard at {seconds:.1f} s")
+            findings += [found] if found else []
+    worst = max((found.difference or 0 for found in findings), default=0)
+    within = f", within {worst:.1f} levels" if job.plan.rungs else ""
+    return f"{len(findings)} moment(s) match a separate decode{within}"
+
+
+def _places(job: Attempt) -> Iterator[tuple[float, Made | None]]:
+    """From each stretch of the video, the start of the chunk that is cheapest to decode."""
+    plan, presentation = job.plan, job.presentation
+    count = min(max(FEWEST_SAMPLES, int(plan.seconds / SECONDS_PER_SAMPLE)), MOST_SAMPLES)
+    if not plan.rungs:
+        yield from ((plan.seconds * n / count, None) for n in range(count))
+        return
+
+    def run_in(made: Made) -> float:
+        chunk = presentation.chunk_of(made)
+        return 0 if chunk.on_keyframe else plan.time_of(chunk.lead)
+
+    usable = [m for m in presentation.chunks if run_in(m) <= _LONGEST_RUN_IN and not m.media.blank]
+    for n in range(count):
+        if stretch := usable[n * len(usable) // count : (n + 1) * len(usable) // count]:
+            made = min(reversed(stretch), key=run_in)
+            yield plan.time_of(presentation.chunk_of(made).start), made
+
+
+def _sample(job: Attempt, seconds: float, made: Made | None) -> Sample:
+    frame = None
+    if made and job.plan.picture and not job.plan.picture.untimed_step:
+        rung, frame = job.presentation.rungs[-1], job.scratch / "frame.mp4"
+        first = next(fmp4.samples(job.read(made.media.segment_path(rung.name, 0))))
+        frame.write_bytes(job.read(rung.init_path) + fmp4.segment([first]))
+    excerpts = {track.name: _excerpt(job, track, seconds) for track in job.presentation.sounds}
+    return Sample(seconds, frame, {name: file for name, file in excerpts.items() if file})
+
+
+def _excerpt(job: Attempt, track: Track, seconds: float) -> Path | None:
+    """The sound from a little before this moment to a little after, if all that has been made."""
+    start, end = LEAD_SECONDS + seconds - 0.3, LEAD_SECONDS + seconds + HEARD_SECONDS + 0.3
+    packets: list[fmp4.Sample] = []
+    rate = track.first.timescale
+    for media in track.media:
+        time = (made := media.tracks[track.name]).start
+        for number, segment in enumerate(made.segments):
+            if time < end * rate and (time + segment.ticks) > start * rate:
+                packets += fmp4.samples(job.read(media.segment_path(track.name, number)))
+            time += segment.ticks
+    packets = [packet for packet in packets if start * rate <= packet.time < end * rate]
+    needed = min(HEARD_SECONDS + 0.2, job.plan.seconds - seconds - 0.1)
+    if not packets or sum(packet.duration for packet in packets) < needed * rate:
+        return None
+    file = job.scratch / f"{track.name}.mp4"
+    file.write_bytes(job.read(track.init_path) + fmp4.segment(packets))
+    return file

@@ -1,0 +1,107 @@
+"""Read the crop that a container asks for, which ffprobe reports only from version 7.1 on."""
+
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from reelq.packaging.fmp4 import PICTURE_FIELDS
+from reelq.planning.source import Margins
+
+Read = Callable[[int, int], bytes]  # The bytes from one place up to another.
+_Part = tuple[bytes, int, int]  # Its type, and where its content starts and ends.
+_Lister = Callable[[Read, int, int], Iterator[_Part]]
+
+_MOST_PARTS = 120  # At one level. Each may cost a request.
+_SEGMENT, _SEEK_HEAD, _TRACKS, _CLUSTER = map(
+    bytes.fromhex, ("18538067", "114d9b74", "1654ae6b", "1f43b675")
+)
+_SEEK_ID, _SEEK_PLACE, _TRACK, _VIDEO = map(bytes.fromhex, ("53ab", "53ac", "ae", "e0"))
+_CROPS = [bytes.fromhex(each) for each in ("54cc", "54bb", "54dd", "54aa")]  # As in `Margins`.
+
+
+def margins(
+    container: str, read: Read, size: int, index: int, picture: tuple[int, int]
+) -> Margins | None:
+    """What to cut off the track with this index. A crop that makes no sense is ignored."""
+    found = None
+    with suppress(StopIteration, IndexError, struct.error, ZeroDivisionError):
+        if container == "mov":
+            found = _clean_aperture(read, size, index, picture)
+        elif container == "matroska":
+            found = _pixel_crop(read, size, index)
+    is_sound = found and any(found) and min(found) >= 0 and min(found.left_of(*picture)) >= 2
+    return found if is_sound else None
+
+
+def _inside(parts: _Lister, read: Read, span: tuple[int, int], *path: bytes) -> tuple[int, int]:
+    for kind in path:
+        span = next((start, end) for each, start, end in parts(read, *span) if each == kind)
+    return span
+
+
+def _boxes(read: Read, at: int, end: int) -> Iterator[_Part]:
+    for _ in range(_MOST_PARTS):
+        if at + 8 > end:
+            return
+        length, kind, long_length = struct.unpack(">I4sQ", read(at, at + 16).ljust(16, b"\0"))
+        start = at + (16 if length == 1 else 8)
+        at += max(8, {0: end - at, 1: long_length}.get(length, length))
+        yield kind, start, at
+
+
+def _clean_aperture(read: Read, size: int, index: int, picture: tuple[int, int]) -> Margins:
+    movie = _boxes(read, *_inside(_boxes, read, (0, size), b"moov"))
+    track = next(
+        islice(((start, end) for kind, start, end in movie if kind == b"trak"), index, None)
+    )
+    start, end = _inside(_boxes, read, track, b"mdia", b"minf", b"stbl", b"stsd")
+    _, start, end = next(_boxes(read, start + 8, end))
+    start, _ = _inside(_boxes, read, (start + PICTURE_FIELDS, end), b"clap")
+    # Four fractions: the width and height, and how far their centre is from the picture's.
+    numbers = struct.unpack(">8i", read(start, start + 32))
+    width, height, across, down = (a / b for a, b in zip(numbers[::2], numbers[1::2], strict=True))
+    spare_x, spare_y = picture[0] - round(width), picture[1] - round(height)
+    left, top = int(spare_x / 2 + across), int(spare_y / 2 + down)
+    return Margins(left, top, spare_x - left, spare_y - top)
+
+
+def _elements(read: Read, at: int, end: int) -> Iterator[_Part]:
+    """An element's id and size each begin with as many zero bits as they have further bytes."""
+    for _ in range(_MOST_PARTS):
+        if at >= end:
+            return
+        head = read(at, at + 12)
+        id_length = 9 - head[0].bit_length()
+        size_length = 9 - head[id_length].bit_length()
+        size = int.from_bytes(head[id_length:][:size_length]) % 2 ** (7 * size_length)
+        start = at + id_length + size_length
+        at = min(start + size, end)
+        yield head[:id_length], start, at
+
+
+def _values(read: Read, start: int, end: int) -> dict[bytes, bytes]:
+    return {kind: read(a, b) for kind, a, b in _elements(read, start, end) if 0 < b - a <= 8}
+
+
+def _pixel_crop(read: Read, size: int, index: int) -> Margins:
+    entries = _elements(read, *_tracks(read, *_inside(_elements, read, (0, size), _SEGMENT)))
+    track = next(
+        islice(((start, end) for kind, start, end in entries if kind == _TRACK), index, None)
+    )
+    values = _values(read, *_inside(_elements, read, track, _VIDEO))
+    return Margins(*(int.from_bytes(values.get(kind, b"")) for kind in _CROPS))
+
+
+def _tracks(read: Read, first: int, last: int) -> tuple[int, int]:
+    """A tool that adds a crop may move the tracks' list to the file's end, and point to it."""
+    for kind, start, end in _elements(read, first, last):
+        if kind == _TRACKS:
+            return start, end
+        if kind == _CLUSTER:
+            break
+        for _, *span in _elements(read, start, end) if kind == _SEEK_HEAD else ():
+            if (entry := _values(read, *span)).get(_SEEK_ID) == _TRACKS:
+                place = first + int.from_bytes(entry.get(_SEEK_PLACE, b""))
+                return _inside(_elements, read, (place, last), _TRACKS)
+    return 0, 0

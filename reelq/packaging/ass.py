@@ -1,0 +1,60 @@
+"""The words of ASS subtitles, without their typesetting."""
+
+import html
+import re
+from collections.abc import Iterator
+
+from reelq.packaging.captions import Cue
+
+_TIME = r"(\d{1,3}):(\d\d):(\d\d(?:\.\d{1,3})?)"
+_DIALOGUE = re.compile(
+    rf"^Dialogue:[^,\n]*, ?{_TIME}, ?{_TIME},(?:[^,\n]*,){{6}}(.*)$", re.MULTILINE
+)
+_BRACES = re.compile(r"\{([^{}]*)\}")  # They hold commands, or else a note that is never shown.
+_SWITCH = re.compile(r"\\([ibup])(\d{0,3})(?![a-z\d])|\\(r)")
+_AT_THE_TOP = re.compile(r"\\an[789]")
+
+
+def parse(text: str) -> list[Cue]:
+    cues = []
+    for *times, line in _DIALOGUE.findall(text.replace("\r", "")):
+        start, end = (3600 * int(h) + 60 * int(m) + float(s) for h, m, s in (times[:3], times[3:]))
+        lines = (" ".join(each.split()) for each in "".join(_pieces(line)).split("\n"))
+        words = "\n".join(each for each in lines if re.sub("</?[ibu]>", "", each).strip())
+        # Closed captions set this alignment only to place each line by its corner.
+        is_on_top = _AT_THE_TOP.search(line) and "\\pos" not in line
+        if words and end > start:
+            cues.append(Cue(start, end, words, "line:0" if is_on_top else ""))
+    return _without_repeats(sorted(cues))
+
+
+def _pieces(line: str) -> Iterator[str]:
+    """While `\\p` is on, the text is a drawing's outline."""
+    is_on = dict.fromkeys("ibup", False)
+    for number, piece in enumerate(_BRACES.split(line)):
+        if number % 2:
+            for name, value, reset in _SWITCH.findall(piece):
+                is_on |= dict.fromkeys("ibu", False) if reset else {name: bool(int(value or 0))}
+        elif not is_on["p"]:
+            plain = html.escape(re.sub(r"\\[hn]", " ", piece), quote=False)
+            yield "\n".join(_styled(each, is_on) for each in plain.split("\\N"))
+
+
+def _styled(text: str, is_on: dict[str, bool]) -> str:
+    for tag in "ibu":
+        if is_on[tag] and text.strip():
+            text = f"<{tag}>{text}</{tag}>"
+    return text
+
+
+def _without_repeats(cues: list[Cue]) -> list[Cue]:
+    """A typeset sign repeats its words in several layers, or once for each frame that it moves."""
+    kept: list[Cue] = []
+    latest: dict[str, int] = {}
+    for cue in cues:
+        if (at := latest.get(cue.text)) is not None and cue.start <= kept[at].end + 0.011:
+            kept[at] = kept[at]._replace(end=max(cue.end, kept[at].end))
+        else:
+            latest[cue.text] = len(kept)
+            kept.append(cue)
+    return kept

@@ -1,0 +1,41 @@
+"""Take CEA-608 captions out of a picture's user data, and write them as SCC, which ffmpeg reads."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+# Each is followed by a count, and then by blocks of a marker and two bytes.
+_ATSC = re.compile(rb"GA94\x03(.).", re.DOTALL)
+_DVD = re.compile(rb"CC\x01\xf8(.)", re.DOTALL)
+_FRAME_SECONDS = 1001 / 30000
+_PADDING, _ERASE = b"\x80\x80", b"\x94\x2c"
+
+
+def pairs(time: float, user_data: bytes) -> Iterator[tuple[float, bytes]]:
+    """The bytes of the first field, which has the main captions, each pair with its time."""
+    for found in _ATSC.finditer(user_data):
+        blocks = _blocks(user_data, found.end(), found[1][0] & 0x1F)
+        # The marker's low bits say that the pair is valid, and of the first field.
+        yield from ((time, block[1:]) for block in blocks if block[0] & 7 == 4)
+    # A DVD puts both fields of a whole GOP before its first frame.
+    for found in _DVD.finditer(user_data):
+        flags = found[1][0]
+        blocks = _blocks(user_data, found.end(), 2 * (flags >> 1 & 0x1F))
+        first_field = blocks[0 if flags & 0x80 else 1 :: 2]
+        yield from ((time + n * _FRAME_SECONDS, block[1:]) for n, block in enumerate(first_field))
+
+
+def _blocks(data: bytes, start: int, count: int) -> list[bytes]:
+    end = min(start + 3 * count, len(data) - 2)
+    return [data[at : at + 3] for at in range(start, end, 3)]
+
+
+def scc(timed: Iterable[tuple[float, bytes]], end: float) -> str:
+    """A caption is decoded only when it leaves the screen, so the screen is erased at the end."""
+    shown = sorted((each for each in timed if each[1] != _PADDING), key=lambda each: each[0])
+    lines = (f"{_timecode(time)}\t{pair.hex()}" for time, pair in (*shown, (end, _ERASE)))
+    return "\n\n".join(["Scenarist_SCC V1.0", *lines, ""])
+
+
+def _timecode(time: float) -> str:
+    seconds, frames = divmod(max(0, round(time * 30)), 30)
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}:{frames:02}"

@@ -1,0 +1,192 @@
+"""Find where a recording's clock resets, jumps or strays, and work out how to mend it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Times = NDArray[np.float64]
+
+MOST_FAULTS = 500  # Of each kind in a track. Each becomes a term of an ffmpeg expression.
+# A codec may store a frame up to 16 places from where it is shown, but never further.
+_REORDERED_NEIGHBOURS, _NEIGHBOURS = 17, 5
+_SMALLEST_STEP_BACK = 0.3  # Seconds, as are all that follow.
+_SMALLEST_LONE_RESET = 2  # Closing a smaller one in one track could put it out of sync.
+_SMALLEST_JUMP, _SMALLEST_LONE_JUMP = 2, 10
+_NEAR = 2  # Tracks are interleaved, so one fault hits each at a slightly different time.
+
+
+class Track(NamedTuple):
+    times: Sequence[float]  # When each packet is shown, in the file's order.
+    visible: Sequence[int]  # 0 for each packet that an edit list hides.
+    reorders: bool
+
+
+@dataclass
+class Repair:
+    """What to do to one track's times, in this order. Packets go by their number in the track."""
+
+    resets: dict[int, float] = field(default_factory=dict)  # Add so much from this packet on.
+    strays: dict[int, float] = field(default_factory=dict)  # Add so much to this packet alone.
+    jumps: dict[float, float] = field(default_factory=dict)  # Take so much off all later times.
+    reorder_seconds: float = 0  # The most that a mended time then falls behind an earlier one.
+
+    @property
+    def faults(self) -> int:
+        return len(self.resets) + len(self.strays) + len(self.jumps)
+
+
+class _Gap(NamedTuple):
+    start: float
+    end: float
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+class _Clock:
+    """One track's visible packets, with their times as mended so far."""
+
+    def __init__(self, track: Track) -> None:
+        self.numbers = np.flatnonzero(np.asarray(track.visible, np.uint8))
+        self.times: Times = np.asarray(track.times, np.float64)[self.numbers]
+        self.reorders, self.repair = track.reorders, Repair()
+        self.restarts: dict[int, float] = {}  # What the clock showed after each reset, by place.
+        steps = np.diff(np.sort(self.times[:200]))
+        self.step = float(np.median(steps[steps > 0])) if steps.any() else 0.04
+
+    def shift(self, place: int, seconds: float) -> None:
+        number = int(self.numbers[place])
+        self.times[place:] += seconds
+        self.repair.resets[number] = self.reset_at(place) + seconds
+
+    def reset_at(self, place: int) -> float:
+        return self.repair.resets.get(int(self.numbers[place]), 0)
+
+    def move(self, place: int, time: float) -> None:
+        number, strays = int(self.numbers[place]), self.repair.strays
+        strays[number] = strays.get(number, 0) + time - float(self.times[place])
+        self.times[place] = time
+
+    def gaps(self, longer_than: float) -> list[_Gap]:
+        shown = np.sort(self.times)
+        places = np.flatnonzero(np.diff(shown) > longer_than + self.step)[: 20 * MOST_FAULTS]
+        return [_Gap(float(shown[n]) + self.step, float(shown[n + 1])) for n in places]
+
+
+def repairs(tracks: Mapping[int, Track], *, is_stream: bool) -> dict[int, Repair]:
+    """Nothing if all is well, or else one for each track. The first track should be the picture.
+
+    `is_stream` says that the container is one for broadcasts, which never pause.
+    """
+    clocks = {index: _Clock(track) for index, track in tracks.items() if any(track.visible)}
+    if not clocks or any(np.isnan(clock.times).any() for clock in clocks.values()):
+        return {}
+    every = list(clocks.values())
+    for clock in every:
+        _close_steps_back(clock)
+    _keep_resets_in_sync(every)
+    is_stream = is_stream or any(clock.repair.resets for clock in every)
+    for gap in list(_shared_jumps(every, is_stream))[:MOST_FAULTS]:
+        for clock in every:
+            clock.repair.jumps[gap.start + gap.seconds / 2] = gap.seconds
+    for clock in every:
+        if others := [other for other in every if other is not clock]:
+            _close_lone_jumps(clock, others)
+        behind = np.maximum.accumulate(clock.times) - clock.times
+        clock.repair.reorder_seconds = float(behind.max())
+    is_faulty = any(clock.repair.faults for clock in every)
+    return {index: clock.repair for index, clock in clocks.items()} if is_faulty else {}
+
+
+def _close_steps_back(clock: _Clock) -> None:
+    """If the packets after a step back stay back, it is a reset. Otherwise a few are strays."""
+    times, reach = clock.times, _REORDERED_NEIGHBOURS if clock.reorders else _NEIGHBOURS
+    raw = times.copy()
+    for place in map(int, np.flatnonzero(np.diff(times) < -_SMALLEST_STEP_BACK) + 1):
+        first = max(0, place - reach)
+        before, after = times[first:place], times[place : place + reach]
+        if clock.repair.faults >= MOST_FAULTS or (clock.reorders and len(after) < reach):
+            return
+        if place <= 2 and before.min() > after.max():
+            for stray in range(place):
+                clock.move(stray, float(after.min()) - (place - stray) * clock.step)
+        elif np.median(after) < np.median(before):
+            clock.restarts[place] = float(raw[place])
+            clock.shift(place, float(before.max() + clock.step - after.min()))
+        else:
+            is_late = (before > after.max()) & (len(after) > 1)
+            is_early = (after < before.min()) & (place >= reach)
+            strays = first + np.flatnonzero(np.concatenate([is_late, is_early]))
+            _put_in_holes(clock, strays.tolist(), reach)
+
+
+def _put_in_holes(clock: _Clock, strays: list[int], reach: int) -> None:
+    """A stray has left a hole among its neighbours' times."""
+    for done, place in enumerate(strays):
+        around = range(max(0, place - reach), min(place + reach + 1, len(clock.times)))
+        shown = np.sort(clock.times[[n for n in around if n not in strays[done:]]])
+        if clock.reorders and len(shown) > 20:  # The outer ones have holes for other reasons.
+            shown = shown[5:-5]
+        widths = np.diff(shown)
+        if len(widths) and widths.max() > 1.5 * clock.step:
+            clock.move(place, float(shown[widths.argmax()]) + clock.step)
+        else:
+            clock.move(place, float(clock.times[max(0, place - 1)]) + clock.step)
+
+
+def _keep_resets_in_sync(clocks: list[_Clock]) -> None:
+    """Tracks that were reset together all move by as much as the one that needs most."""
+    unmatched = {clock: list(clock.restarts) for clock in clocks}
+    for clock, places in unmatched.items():
+        while places:
+            together = {clock: places.pop(0)}
+            restart = clock.restarts[together[clock]]
+            for other, theirs in unmatched.items():
+                near = [n for n in theirs if abs(other.restarts[n] - restart) < 2 * _NEAR]
+                if other is not clock and near:
+                    together[other] = near[0]
+                    theirs.remove(near[0])
+            most = max(each.reset_at(place) for each, place in together.items())
+            is_slight = len(together) == 1 < len(clocks) and most < _SMALLEST_LONE_RESET
+            for each, place in together.items():
+                each.shift(place, (0 if is_slight else most) - each.reset_at(place))
+                if is_slight:
+                    del each.repair.resets[int(each.numbers[place])]
+
+
+def _shared_jumps(clocks: list[_Clock], is_stream: bool) -> Iterator[_Gap]:
+    """In a real pause of the picture the sound goes on, or there is no sound."""
+    lead, *others = clocks
+    theirs = [(c.gaps(_SMALLEST_JUMP), c.times.min(), c.times.max()) for c in others]
+    for gap in lead.gaps(_SMALLEST_JUMP):
+        middle, alike = gap.start + gap.seconds / 2, [gap]
+        for gaps, start, end in theirs:
+            if end > gap.start + _NEAR and start < gap.end - _NEAR:  # It runs past this place.
+                alike.append(next((g for g in gaps if g.start < middle < g.end), _Gap(0, 0)))
+        shared = _Gap(max(g.start for g in alike), min(g.end for g in alike))
+        is_long = gap.seconds > max(_SMALLEST_LONE_JUMP, 100 * lead.step)
+        fits = all(abs(each.seconds - shared.seconds) < _NEAR for each in alike)
+        if all(each.seconds for each in alike) and (
+            (fits and len(alike) > 1) or (is_stream and is_long)
+        ):
+            yield shared
+
+
+def _close_lone_jumps(clock: _Clock, others: list[_Clock]) -> None:
+    """One track's gap is a jump if, without it, the track would start or end with the others."""
+    early = min(other.times.min() for other in others) - clock.times.min()
+    late = clock.times.max() - max(other.times.max() for other in others)
+    for gap in clock.gaps(_SMALLEST_LONE_JUMP):
+        if any(gap.start < time < gap.end for time in clock.repair.jumps):
+            continue
+        is_at_start = abs(gap.seconds - early) < _NEAR
+        if is_at_start and len(before := np.flatnonzero(clock.times < gap.start)) <= 2:
+            for place in map(int, before):
+                clock.move(place, float(clock.times[place]) + gap.seconds)
+        elif abs(gap.seconds - late) < _NEAR:
+            clock.repair.jumps[gap.start + gap.seconds / 2] = gap.seconds
+            return

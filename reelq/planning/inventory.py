@@ -1,0 +1,80 @@
+"""What an upload holds, counted before anything is mended or planned, and whether all is output."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+
+from reelq.base.record import Record
+
+_BLOCK = 256  # Packets. Sorting each block alone undoes reordering, but mixes no resets.
+_ENDS = 17  # Packets. A track's first and last moments are among so many, however it is reordered.
+
+
+class Count(Record):
+    """One track of picture or sound, measured in ways that a faulty clock cannot mislead."""
+
+    packets: int
+    hidden: int  # More, which an edit list hides or which come before the first keyframe.
+    seconds: float  # The least time that its packets take to play.
+    span: tuple[float, float] | None  # Its first and last time, unless its clock goes back.
+
+    @classmethod
+    def of(cls, shown: Sequence[float], hidden: int, last_duration: float) -> "Count":
+        times = np.asarray(shown, np.float64)
+        blocks = (np.sort(times[at : at + _BLOCK + 1]) for at in range(0, len(times), _BLOCK))
+        steps = [step[step > 0] for step in map(np.diff, blocks)]
+        seconds = sum(np.minimum(each, np.median(each)).sum() for each in steps if len(each))
+        goes_back = (times[:-_ENDS] > times[_ENDS:]).sum() > 4
+        span = None
+        if len(times) and not goes_back:
+            span = float(times[:_ENDS].min()), float(times[-_ENDS:].max()) + last_duration
+        return cls(packets=len(times), hidden=hidden, seconds=float(seconds), span=span)
+
+
+class Entry(Record):
+    index: int  # In the upload.
+    kind: Literal["picture", "sound"]
+    count: Count
+    read_as: int | None  # Its index in the file that steps read. Tracks that were joined share one.
+    left_out: str | None = None  # Why nobody is meant to see or hear it.
+
+
+class Inventory(Record):
+    entries: tuple[Entry, ...]
+    read_seconds: dict[int, float]  # `Count.seconds` of each track of the file that steps read.
+    damaged: bool = False
+
+    def shortfall(
+        self, used: Collection[int], unwanted: Mapping[int, str], seconds: float, *, is_clip: bool
+    ) -> str | None:
+        """What an output of these tracks and this length lacks, in words for the user."""
+        held: dict[int, float] = {}
+        for entry in self.entries:
+            if entry.read_as is not None and entry.read_as in used:
+                held[entry.read_as] = held.get(entry.read_as, 0) + entry.count.seconds
+            elif not self._reason(entry, unwanted):
+                return f"track {entry.index}, a {entry.kind}, is missing from it"
+        for index, needed in held.items():
+            kept = min(self.read_seconds.get(index, 0), needed if is_clip else seconds)
+            if needed > 1.02 * kept + 0.6:
+                return f"the source holds {needed:.1f} s, and it has only {kept:.1f} s of that"
+        spans = [entry.count.span for entry in self.entries if entry.read_as in used]
+        known = [span for span in spans if span]
+        if len(known) == len(spans) == len(held) > 0:  # No clock goes back, and none were joined.
+            most = max(end for _, end in known) - min(start for start, _ in known)
+            if seconds > 1.1 * most + 5:
+                return f"it lasts {seconds:.1f} s, and the source only {most:.1f} s"
+        return None
+
+    def summary(self, used: Collection[int], unwanted: Mapping[int, str]) -> list[str]:
+        counts = [entry.count for entry in self.entries if entry.read_as in used]
+        lines = [f"it spans all {sum(c.packets for c in counts)} packets of {len(counts)} track(s)"]
+        if hidden := sum(count.hidden for count in counts):
+            lines.append(f"{hidden} more are hidden by an edit list, or precede the first keyframe")
+        left_out = (entry for entry in self.entries if entry.read_as not in used)
+        return lines + [f"track {e.index} {self._reason(e, unwanted)}" for e in left_out]
+
+    @staticmethod
+    def _reason(entry: Entry, unwanted: Mapping[int, str]) -> str | None:
+        return entry.left_out or (None if entry.read_as is None else unwanted.get(entry.read_as))

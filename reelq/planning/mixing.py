@@ -1,0 +1,68 @@
+"""Decide what a person expects to hear from several sound tracks in one language.
+
+Tracks that were recorded side by side, such as a game and a microphone, are mixed. Other versions
+of one programme, such as a dub or the same mix in another codec, are not.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reelq.planning.source import Sound
+
+Wave = NDArray[np.float32]  # Mono excerpts, taken at the same moments from every track.
+
+_BLOCK = 1024  # samples
+_SILENCE = 0.0003  # -70 dB
+# Tracks that were recorded apart hardly correlate at all. Dubs share their music and effects.
+_RELATED = 0.15
+_CONTAINED = 0.7
+
+
+def combine(tracks: Sequence[Sound], waves: Mapping[int, Wave]) -> Sound:
+    """The first track is the main one. The result names those that are mixed into it."""
+    audible = [track for track in tracks if _sounding(waves[track.index]).any()]
+    main, *others = audible or tracks[:1]
+    members, mix = [main], waves[main.index]
+    if others and _is_pair(main, others[0], waves):
+        members = [main.but(side="left"), others.pop(0).but(side="right")]
+        mix = mix + waves[members[1].index]
+    for track in others:
+        if _belongs(track, waves[track.index], main, mix):
+            members.append(track)
+            mix = mix + waves[track.index]
+    # Only excerpts were heard, so a track that seems silent may yet hold something.
+    members += [t for t in tracks if t not in (main, *audible) and _is_alike(t, main)]
+    start, end = min(track.start for track in members), max(track.end for track in members)
+    return members[0].but(mixed=tuple(members[1:]), start=start, end=end)
+
+
+def _is_pair(left: Sound, right: Sound, waves: Mapping[int, Wave]) -> bool:
+    """Cameras and broadcasters keep each channel in a mono track of its own."""
+    are_mono_neighbours = left.channels == right.channels == 1 and right.index == left.index + 1
+    is_copy = np.abs(waves[left.index] - waves[right.index]).max() < _SILENCE
+    return are_mono_neighbours and _is_alike(right, left) and not is_copy
+
+
+def _is_alike(track: Sound, main: Sound) -> bool:
+    return track.codec == main.codec and max(track.channels, main.channels) <= 2
+
+
+def _belongs(track: Sound, wave: Wave, main: Sound, mix: Wave) -> bool:
+    sounding = _sounding(wave)
+    if (sounding & _sounding(mix)).sum() <= 0.05 * sounding.sum():  # It takes over from the others.
+        return True
+    shared, own, theirs = (
+        float(np.sum(a * b, dtype=np.float64)) for a, b in ((wave, mix), (wave, wave), (mix, mix))
+    )
+    is_related = abs(shared) > _RELATED * (own * theirs) ** 0.5
+    # A further mono track may be the centre, which has the dialogue and a little of the rest.
+    is_a_version = shared > _CONTAINED * own or (is_related and track.channels > 1)
+    return _is_alike(track, main) and not is_a_version
+
+
+def _sounding(wave: Wave) -> NDArray[np.bool_]:
+    """For each block of samples, whether it can be heard."""
+    blocks = np.pad(wave, (0, -len(wave) % _BLOCK)).reshape(-1, _BLOCK)
+    return np.asarray(blocks.std(axis=1) > _SILENCE)
