@@ -16,10 +16,14 @@ HDR = (
     "-c:v libx265 -preset ultrafast -b:v 10M -x265-params log-level=error:keyint=25 "
     "-color_trc arib-std-b67 -color_primaries bt2020 -colorspace bt2020nc"
 )
+USUAL_TONE_MAP = (
+    ",zscale=t=linear:npl=203:p=bt709:m=gbr:r=pc,format=gbrpf32le"
+    ",tonemap=mobius:param=0.4:peak=4.93:desat=0,zscale=t=bt709:m=bt709:r=tv:d=ordered"
+)
 
 
 def plain_command(service, video, source, folder):
-    """The first chunk's encoders and colour filters, over the whole file, on every core."""
+    """The first chunk's encoders, and the usual tone mapping, over the whole file, on every core."""
     [ours] = [
         event["command"]
         for event in service.events(video["id"])
@@ -29,7 +33,7 @@ def plain_command(service, video, source, folder):
         r"(-c:v lib.*?) -color_range",
         re.sub(r"-threads \d |(?<=lp=)\d", lambda m: "0" * m[0].isdigit(), ours),
     )
-    colours = "".join(re.findall(r",zscale.*?ordered", ours))
+    colours = USUAL_TONE_MAP if "lut3d" in ours else ""
     graph, outputs = "[0:v]null", []
     for n, (rung, encoder) in enumerate(zip(video["renditions"], encoders, strict=True)):
         tail = f":flags={SCALER}" if n else colours

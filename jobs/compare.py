@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
-from reelq.media import witness
+from reelq.media import thumbnails, witness
 from reelq.media.process import ProgramFailed
 from reelq.media.witness import HEARD_SECONDS, MOST_DIFFERENCE, Finding, Sample
 from reelq.packaging import fmp4
@@ -48,16 +48,16 @@ def _sampled(job: Attempt) -> str:
         for seconds, made in _places(job):
             found = None
             # What is wrong with the output's own files is for `verify` to find.
-            with suppress(ProgramFailed, FileNotFoundError, ValueError, StopIteration):
+            with suppress(ProgramFailed, FileNotFoundError, ValueError, IndexError):
                 found = witness.compare(
                     job.plan, location, _sample(job, seconds, made), job.scratch
                 )
-            if found and (found.difference or 0) > MOST_DIFFERENCE:
+            if found and found.difference > MOST_DIFFERENCE:
                 raise _failed(f"the frame at {seconds:.1f} s is not the one in the source")
             if found and found.unheard:
                 raise _failed(f"track {found.unheard[0]} cannot be heard at {seconds:.1f} s")
             findings += [found] if found else []
-    worst = max((found.difference or 0 for found in findings), default=0)
+    worst = max((found.difference for found in findings), default=0)
     within = f", within {worst:.1f} levels" if job.plan.rungs else ""
     return f"{len(findings)} moment(s) match a separate decode{within}"
 
@@ -84,9 +84,8 @@ def _places(job: Attempt) -> Iterator[tuple[float, Made | None]]:
 def _sample(job: Attempt, seconds: float, made: Made | None) -> Sample:
     frame = None
     if made and job.plan.picture and not job.plan.picture.untimed_step:
-        rung, frame = job.presentation.rungs[-1], job.scratch / "frame.mp4"
-        first = next(fmp4.samples(job.read(made.media.segment_path(rung.name, 0))))
-        frame.write_bytes(job.read(rung.init_path) + fmp4.segment([first]))
+        # `verify` holds the stored segments to these thumbnails.
+        frame = thumbnails.split(job.plan, job.read(made.media.thumbnails_path))[0]
     excerpts = {track.name: _excerpt(job, track, seconds) for track in job.presentation.sounds}
     return Sample(seconds, frame, {name: file for name, file in excerpts.items() if file})
 

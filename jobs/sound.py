@@ -5,6 +5,7 @@ from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import Crash
 from reelq.media import ffmpeg, segments, sound
+from reelq.media.process import ProgramFailed
 from reelq.planning.sound_grid import SoundGrid
 from reelq.workflow.result import StepResult
 from reelq.workflow.steps import cannot_copy
@@ -29,7 +30,12 @@ def run(job: Attempt) -> StepResult:
         since = None if seek is None else seek - 1
         until = plan.origin + grid.to_seconds + 10 if part.end_segment else None
         with sources.tracks(job, part.source.indexes, since, until) as inputs:
-            log = sound.encode(plan, part, inputs, raw, report, even_out=even_out)
+            try:
+                log = sound.encode(plan, part, inputs, raw, report, even_out=even_out)
+            except ProgramFailed:
+                if even_out or part.copied:
+                    raise
+                continue
         if track := segments.cut_sound(raw, plan, part, job.out):
             return StepResult(
                 media=job.media({part.name: track}, asked),

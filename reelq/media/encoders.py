@@ -79,7 +79,5 @@ def _svt_av1(encoding: Encoding, threads: int) -> Options:
 def audio(profile: Profile, channels: int) -> Options:
     codec = AUDIO_CODECS[profile.format]
     kbps = profile.audio_kbps if channels > 1 else min(profile.audio_kbps, _MOST_MONO_KBPS)
-    options = {"c:a": AUDIO_ENCODERS[codec], "b:a": f"{kbps}k"}
-    if codec == "aac":
-        options["aac_coder"] = "fast"  # the default coder takes much longer
-    return options
+    # AAC keeps its default coder. The `fast` one saves a third, but makes loud bass flutter.
+    return {"c:a": AUDIO_ENCODERS[codec], "b:a": f"{kbps}k"}

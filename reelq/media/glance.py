@@ -6,9 +6,9 @@ from typing import NamedTuple
 from reelq.media import headers
 from reelq.media.headers import Json
 from reelq.media.process import ProgramFailed
+from reelq.planning.source import ANAMORPHIC_SIZES
 
 _FIRST_LOOK, _CLOSER_LOOK = 3, 40  # frames
-_SHAPE = ("width", "height", "sample_aspect_ratio")
 
 
 class Glance(NamedTuple):
@@ -27,8 +27,14 @@ def at(location: str, stream: Json, start: float, seconds: float) -> Glance:
     # Of two sizes that last about equally long, the larger loses nothing.
     common = (frame for frame in frames if shares[_size(frame)] >= 0.8 * max(shares.values()))
     usual = max(common, key=lambda frame: frame["width"] * frame["height"])
-    shape = {name: usual.get(name, "1:1") for name in _SHAPE}
-    return Glance({} if _size(usual) == _size(stream) else shape, has_captions)
+    if _size(usual) == _size(stream):
+        return Glance({}, has_captions)
+    (width, height), pixel = _size(usual), "1:1"
+    if (width, height) in ANAMORPHIC_SIZES:
+        screen = stream.get("display_aspect_ratio", f"{stream['width']}:{stream['height']}")
+        across, down = map(int, screen.split(":"))
+        pixel = f"{across * height}:{down * width}"
+    return Glance({"width": width, "height": height, "sample_aspect_ratio": pixel}, has_captions)
 
 
 def _size(described: Json) -> tuple[int, int]:

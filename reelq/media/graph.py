@@ -52,6 +52,11 @@ class Stream:
         copies = self._node.filter_multi_output("split")
         return [Stream(copies[number]) for number in range(count)]
 
+    def planes(self) -> list["Stream"]:
+        """Y, U and V, each as a grey picture."""
+        planes = self._node.filter_multi_output("extractplanes", planes="y+u+v")
+        return [Stream(planes[number]) for number in range(3)]
+
     def output(self, target: str | Path, options: Options) -> Output:
         return Output(self._node.output(str(target), **options))
 

@@ -53,6 +53,10 @@ class Packets:
             self._latest = shown
             self.duration = 0 if duration == _UNKNOWN else float(duration)
 
+    def hide_only_the_start(self) -> None:
+        first = self.visible.index(1)
+        self.visible[first:] = b"\1" * (len(self.visible) - first)
+
     def takes_over(self, other: "Packets") -> bool:
         """Whether this track begins in the file about where the other ends, or later."""
         overlap = other.last_places[0] - self.first_place

@@ -7,7 +7,7 @@ from reelq.media.graph import Filter, Stream, step
 from reelq.planning.chunks import Chunk
 from reelq.planning.plan import ROUNDING_BIAS, Plan
 from reelq.planning.profile import Watermark
-from reelq.planning.source import Picture
+from reelq.planning.source import ANAMORPHIC_SIZES, Picture
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # ffmpeg's own decoders drop the alpha
 _MARGIN = 0.03  # around a watermark, as a share of the picture's short side
@@ -69,10 +69,7 @@ def cropped(decoded: Stream, plan: Plan) -> Stream:
         return decoded
     is_whole = "eq(iw,{})*eq(ih,{})".format(*crop.out_of)
     size = {"w": f"if({is_whole},{picture.width},iw)", "h": f"if({is_whole},{picture.height},ih)"}
-    return decoded.through(
-        step("crop", **size, x=crop.x, y=crop.y, exact=1),
-        step("setsar", sar=f"{picture.pixel_aspect:.6f}", max=10_000),
-    )
+    return decoded.through(step("crop", **size, x=crop.x, y=crop.y, exact=1))
 
 
 def styled(frames: Stream, plan: Plan, folder: Path) -> Stream:
@@ -82,6 +79,7 @@ def styled(frames: Stream, plan: Plan, folder: Path) -> Stream:
     if colour.needs_new_colours(plan.picture):
         matrix = colour.input_matrix(plan.picture)
         frames = hdr.to_bt709(frames, plan.picture, matrix, plan.rungs[0], folder)
+        frames = frames.through(colour.tags(plan))
     if plan.profile.watermark:
         return _watermarked(frames, plan, plan.profile.watermark, folder / "watermark.png")
     return frames
@@ -145,12 +143,15 @@ def _fit_and_colour(plan: Plan, picture: Picture) -> list[Filter]:
     """A frame of another shape, as when a phone is turned midway, is fitted inside and padded."""
     top, (across, down) = plan.rungs[0], picture.display_size
     shape = across / down
-    # `dar` is the shape of the frame at hand. Within 2% of the usual one, it fills the rung.
-    narrowed = f"max(2,2*trunc({top.width}*dar/{shape:.6f}/2))"
-    flattened = f"max(2,2*trunc({top.height}*{shape:.6f}/dar/2))"
+    # Variable 0 is the shape of the frame at hand. Within 2% of the usual one, it fills the rung.
+    sizes = ((picture.width, picture.height), *ANAMORPHIC_SIZES)
+    fills = "+".join(f"eq(iw,{width})*eq(ih,{height})" for width, height in sizes)
+    own = f"st(0,if({fills},{shape:.6f},iw/ih))"
+    narrowed = f"max(2,2*trunc({top.width}*ld(0)/{shape:.6f}/2))"
+    flattened = f"max(2,2*trunc({top.height}*{shape:.6f}/ld(0)/2))"
     fit = {
-        "w": f"if(lt(dar,{shape * 0.98:.6f}),{narrowed},{top.width})",
-        "h": f"if(gt(dar,{shape * 1.02:.6f}),{flattened},{top.height})",
+        "w": f"if(lt({own},{shape * 0.98:.6f}),{narrowed},{top.width})",
+        "h": f"if(gt({own},{shape * 1.02:.6f}),{flattened},{top.height})",
         "eval": "frame",  # work the size out for every frame, not only the first
     }
     return [

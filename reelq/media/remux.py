@@ -72,7 +72,9 @@ def _retiming(repair: Repair, is_matroska: bool) -> str:
     # The expression keeps the time before any jump is closed in its variable 0.
     shown = f"st(0,PTS*TB{resets}{strays});(ld(0){jumps})/TB"
     decoded = f"st(0,DTS*TB{resets});(ld(0){jumps})/TB"
-    if is_matroska:
+    if not repair.reorder_seconds:
+        decoded = shown
+    elif is_matroska:
         # It stores no decoding times, but ffmpeg needs ones that rise and are early enough.
         decoded = f"{shown}-{repair.reorder_seconds + 0.05:.3f}/TB"
     decoded = f"st(1,{decoded});if(N,max(ld(1),PREV_OUTDTS+1),ld(1))"

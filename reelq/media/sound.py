@@ -40,6 +40,9 @@ def encode(
     """
     if not even_out and (seek := seek_time(plan, sound)) is not None:
         inputs = ["-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{seek:.3f}", *inputs]
+    if sound.source.mixed and not even_out:
+        # ffmpeg may hang if it rebuilds a graph with several inputs. This makes that an error.
+        inputs = ["-reinit_filter", "0", *inputs]
     sources, log = [track(inputs, index) for index in sound.source.indexes], ""
     if sound.copied:
         return ffmpeg.run(copy_command(plan, sound, sources[0], target))

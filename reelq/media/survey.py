@@ -50,6 +50,10 @@ def take(location: str, index_only: Path | None = None) -> Survey:
         )
         found = headers.read(location)
         survey = Survey(location, found, *scanning.get())
+    for stream in survey.pictures + survey.sounds:
+        # Only a fragmented MP4 file has no count. Where its clock resets, ffmpeg hides the packets.
+        if found.container == "mov" and "nb_frames" not in stream:
+            survey.packets[stream["index"]].hide_only_the_start()
     is_incomplete = max(survey.packets, default=0) >= len(found.streams) or not all(
         map(headers.is_decodable, survey.pictures + survey.sounds)
     )

@@ -12,7 +12,6 @@ Colours = NDArray[np.floating]
 
 TOP = 1023  # Levels have 10 bits.
 NEUTRAL = 512
-HALD_LEVEL = 7  # The table has the square of this along each axis. An odd number has a middle.
 _DIFFUSE_WHITE_NITS = 203  # As BT.2408 defines it. This is 1 in linear light.
 # Light below the knee stays as it is, and highlights above it roll off up to 1000 nits. The peak is
 # fixed, so that every chunk gets the same curve.
@@ -39,7 +38,10 @@ def convert(levels: Colours, picture: Picture, matrix: str) -> Colours:
         # All three shrink alike. A curve for each would turn a blue sky cyan.
         brightest = light.max(axis=-1, keepdims=True).clip(1e-6)
         light = light * _rolled_off(brightest) / brightest
-    shown = _times(_to_yuv("bt709"), light.clip(0, 1) ** (1 / _GAMMA))
+    # Players clip to the gamut. If the table did, its points around a pure colour would all err the
+    # same way, and make that paler.
+    coded = (np.sign(light) * np.abs(light) ** (1 / _GAMMA)).clip(-0.12, 1.02)
+    shown = _times(_to_yuv("bt709"), coded)
     return np.asarray(shown * ranges + offsets)
 
 

@@ -55,8 +55,8 @@ def renumbered(blocks: Iterable[bytes], new_pids: Mapping[int, int]) -> Iterator
             pids = table[(high.astype(np.uint16) & 0x1F) << 8 | low]
             high[:], low[:] = high & 0xE0 | pids >> 8, pids & 0xFF
             at = run.stop
-        # The last packets wait for the next block, which shows whether they are in step.
-        at = max(min(at, len(data)), len(data) - _IN_STEP * max(_PACKET_SIZES))
+        # The last packets go round again, so that the file's very last are never too few to find.
+        at = max(0, len(data) - 2 * _IN_STEP * max(_PACKET_SIZES))
         yield data[:at].tobytes()
         rest = data[at:].tobytes()
     yield rest

@@ -13,27 +13,30 @@ from reelq.planning import sound_grid
 from reelq.planning.plan import Plan
 
 HEARD_SECONDS = 2
-MOST_DIFFERENCE = 6  # In levels of 255.
+MOST_DIFFERENCE = 3  # In levels of 255. Neither frame has been compressed by us.
 _CANDIDATES = 2  # Of two frames that are about equally near a moment, either may be the one shown.
+_FRAMES = "frames"
 _RATE, _BLOCK, _BANDS = 8000, 256, 16
 _AUDIBLE = -55  # In decibels of full scale, within one band.
 _MOST_LOSS = 20  # Decibels. A limiter takes some, and a downmix gives others.
 
 
 class Sample(NamedTuple):
-    """An output's own media at one moment. The files must be ones that ffmpeg can read."""
+    """What an output has at one moment."""
 
     seconds: float
-    frame: Path | None  # Its first frame is the one that is shown at that moment.
-    sounds: Mapping[str, Path]  # By track. Each holds at least `HEARD_SECONDS` from there on.
+    frame: Image.Image | None  # At the size of a thumbnail.
+    sounds: Mapping[str, Path]  # By track. Each file has at least `HEARD_SECONDS` from there on.
 
 
 class Finding(NamedTuple):
-    difference: float | None  # Between the two frames. None if the source shows none yet.
+    difference: float  # Between the two frames. It is 0 if the source shows none yet.
     unheard: list[int]  # The source's tracks of which something audible is not in the output.
 
 
-def compare(plan: Plan, location: str, sample: Sample, folder: Path) -> Finding | None:
+def compare(
+    plan: Plan, location: str, sample: Sample, folder: Path, *, by_field: bool = False
+) -> Finding | None:
     """None if the source is damaged there, as no two decodes then need agree."""
     moment = plan.origin + sample.seconds
     inputs = [*_seeking(plan, sample.seconds), *ffmpeg.untrusted(location)]
@@ -41,9 +44,9 @@ def compare(plan: Plan, location: str, sample: Sample, folder: Path) -> Finding 
     if sample.frame and plan.picture:
         until = step("trim", end=f"{moment + 0.4 / plan.rate + 0.006:.6f}")
         frames = picture.cropped(graph.track(inputs, plan.picture.index), plan).through(until)
-        own = graph.track(["-i", sample.frame], "v").through(step("trim", end_frame=1))
-        wanted["source"] = picture.styled(frames, plan, folder).through(*thumbnails.scaler(plan))
-        wanted["output"] = own.through(*thumbnails.scaler(plan))
+        if by_field:
+            frames = frames.through(step("yadif", mode="send_field"))
+        wanted[_FRAMES] = picture.styled(frames, plan, folder).through(*thumbnails.scaler(plan))
     sounds = [sound for sound in plan.sounds if sample.sounds.get(sound.name)]
     # After a seek in such a track, nobody knows the time.
     sounds = [sound for sound in sounds if not sample.seconds or sound_grid.can_seek(plan, sound)]
@@ -61,7 +64,14 @@ def compare(plan: Plan, location: str, sample: Sample, folder: Path) -> Finding 
         for index in sound.source.indexes
         if _is_lost(_bands(folder / str(index)), _bands(folder / sound.name), allowed)
     ]
-    return Finding(_difference(plan, folder) if "source" in wanted else None, unheard)
+    if not sample.frame:
+        return Finding(0, unheard)
+    shown = thumbnails.split(plan, (folder / _FRAMES).read_bytes())
+    near = shown[-_CANDIDATES * (2 if by_field else 1) :]
+    difference = min((thumbnails.difference(each, sample.frame) for each in near), default=0)
+    if difference > MOST_DIFFERENCE and not by_field:  # The output may show one field of the frame.
+        return compare(plan, location, sample, folder, by_field=True)
+    return Finding(difference, unheard)
 
 
 def _heard(plan: Plan, sample: Sample) -> float:
@@ -69,7 +79,8 @@ def _heard(plan: Plan, sample: Sample) -> float:
 
 
 def _seeking(plan: Plan, seconds: float) -> list[str]:
-    options = ["-copyts", "-reinit_filter:v", "0"]
+    # ffmpeg may hang if it rebuilds this graph. Without that, a change of format is an error.
+    options = ["-copyts", "-reinit_filter", "0"]
     if plan.picture:
         options += picture.decoder(plan, plan.picture)
     if not (seconds or plan.profile.clip_start):
@@ -89,18 +100,10 @@ def _plain(sound: Stream) -> Stream:
 def _decode(wanted: Mapping[str, Stream], folder: Path) -> str:
     raw_frames: ffmpeg.Options = {**ffmpeg.EVERY_FRAME, "f": "rawvideo"}
     outputs = (
-        stream.output(folder / name, raw_frames if name in ("source", "output") else {"f": "f32le"})
+        stream.output(folder / name, raw_frames if name == _FRAMES else {"f": "f32le"})
         for name, stream in wanted.items()
     )
     return ffmpeg.run(graph.command(*outputs))
-
-
-def _difference(plan: Plan, folder: Path) -> float | None:
-    def last(name: str) -> list[Image.Image]:
-        return thumbnails.split(plan, (folder / name).read_bytes())[-_CANDIDATES:]
-
-    pairs = [(theirs, ours) for theirs in last("source") for ours in last("output")]
-    return min((thumbnails.difference(*pair) for pair in pairs), default=None)
 
 
 def _bands(file: Path) -> np.ndarray:

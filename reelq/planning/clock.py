@@ -1,5 +1,6 @@
 """Find where a recording's clock resets, jumps or strays, and work out how to mend it."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -90,9 +91,9 @@ def repairs(tracks: Mapping[int, Track], *, is_stream: bool) -> dict[int, Repair
         _close_steps_back(clock)
     _keep_resets_in_sync(every)
     is_stream = is_stream or any(clock.repair.resets for clock in every)
-    for gap in list(_shared_jumps(every, is_stream))[:MOST_FAULTS]:
+    for time, seconds in itertools.islice(_shared_jumps(every, is_stream), MOST_FAULTS):
         for clock in every:
-            clock.repair.jumps[gap.start + gap.seconds / 2] = gap.seconds
+            clock.repair.jumps[time] = seconds
     for clock in every:
         if others := [other for other in every if other is not clock]:
             _close_lone_jumps(clock, others)
@@ -158,8 +159,8 @@ def _keep_resets_in_sync(clocks: list[_Clock]) -> None:
                     del each.repair.resets[int(each.numbers[place])]
 
 
-def _shared_jumps(clocks: list[_Clock], is_stream: bool) -> Iterator[_Gap]:
-    """In a real pause of the picture the sound goes on, or there is no sound."""
+def _shared_jumps(clocks: list[_Clock], is_stream: bool) -> Iterator[tuple[float, float]]:
+    """Each one's middle and length. In a real pause the sound goes on, or there is no sound."""
     lead, *others = clocks
     theirs = [(c.gaps(_SMALLEST_JUMP), c.times.min(), c.times.max()) for c in others]
     for gap in lead.gaps(_SMALLEST_JUMP):
@@ -167,13 +168,11 @@ def _shared_jumps(clocks: list[_Clock], is_stream: bool) -> Iterator[_Gap]:
         for gaps, start, end in theirs:
             if end > gap.start + _NEAR and start < gap.end - _NEAR:  # It runs past this place.
                 alike.append(next((g for g in gaps if g.start < middle < g.end), _Gap(0, 0)))
-        shared = _Gap(max(g.start for g in alike), min(g.end for g in alike))
+        shortest = min(each.seconds for each in alike)
         is_long = gap.seconds > max(_SMALLEST_LONE_JUMP, 100 * lead.step)
-        fits = all(abs(each.seconds - shared.seconds) < _NEAR for each in alike)
-        if all(each.seconds for each in alike) and (
-            (fits and len(alike) > 1) or (is_stream and is_long)
-        ):
-            yield shared
+        is_everywhere = len(alike) > 1 and all(each.seconds < shortest + _NEAR for each in alike)
+        if shortest and (is_everywhere or (is_stream and is_long)):
+            yield middle, shortest
 
 
 def _close_lone_jumps(clock: _Clock, others: list[_Clock]) -> None:

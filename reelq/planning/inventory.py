@@ -7,8 +7,16 @@ import numpy as np
 
 from reelq.base.record import Record
 
-_BLOCK = 256  # Packets. Sorting each block alone undoes reordering, but mixes no resets.
+_BLOCK = 2**16  # Packets that are measured at once.
 _ENDS = 17  # Packets. A track's first and last moments are among so many, however it is reordered.
+
+
+def _least_seconds(times: np.ndarray) -> float:
+    """Add up the steps from each time to the next, but count a pause as one usual step."""
+    stretches = np.cumsum(np.diff(times, prepend=0) < -0.5)  # A new one begins at each reset.
+    steps = np.diff(times[np.lexsort((times, stretches))])
+    steps = steps[steps > 0]
+    return float(np.minimum(steps, np.median(steps)).sum()) if len(steps) else 0
 
 
 class Count(Record):
@@ -22,9 +30,7 @@ class Count(Record):
     @classmethod
     def of(cls, shown: Sequence[float], hidden: int, last_duration: float) -> "Count":
         times = np.asarray(shown, np.float64)
-        blocks = (np.sort(times[at : at + _BLOCK + 1]) for at in range(0, len(times), _BLOCK))
-        steps = [step[step > 0] for step in map(np.diff, blocks)]
-        seconds = sum(np.minimum(each, np.median(each)).sum() for each in steps if len(each))
+        seconds = sum(_least_seconds(times[at:][:_BLOCK]) for at in range(0, len(times), _BLOCK))
         goes_back = (times[:-_ENDS] > times[_ENDS:]).sum() > 4
         span = None
         if len(times) and not goes_back:

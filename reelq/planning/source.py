@@ -7,6 +7,10 @@ from typing import Any, Literal, NamedTuple
 from reelq.base.record import Record
 from reelq.planning.inventory import Inventory
 
+# A container states the pixels' shape only for the first frame. A later frame of one of these sizes
+# is taken to fill the same screen, as in a broadcast, and one of any other to have square pixels.
+ANAMORPHIC_SIZES = ((720, 576), (704, 576), (544, 576), (720, 480), (704, 480), (1440, 1080))
+
 
 class Margins(NamedTuple):
     left: int

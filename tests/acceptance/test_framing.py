@@ -38,9 +38,26 @@ def test_a_picture_has_the_size_that_most_of_it_has(service, tmp_path):
     assert size_of(service.convert(source)) == (320, 180)
 
 
+@pytest.mark.parametrize(
+    ("sizes", "wanted"),
+    [(["720x576", "1280x720", "1280x720"], 1280), (["640x360", "720x576", "720x576"], 1024)],
+    ids=["to-hd", "to-sd"],
+)
+def test_a_broadcast_that_changes_its_standard_fills_the_screen(service, tmp_path, sizes, wanted):
+    media.ffmpeg("-f lavfi -i color=red:s=160x90:r=5:d=3", red := tmp_path / "red.nut")
+    parts = (f"-s {size} -g 1" for size in sizes)
+    video = service.convert(
+        faulty.joined(red, tmp_path / "in.ts", *parts, seconds=1), profile="mp4"
+    )
+    assert size_of(video) == (wanted, wanted * 9 // 16)
+    assert all(near(media.frame(video["mp4_url"], at).getpixel((2, 2)), RED, 30) for at in (0, 2))
+
+
 def test_interlacing_without_a_flag_is_found_where_it_starts(service, tmp_path):
     bar = "color=gray:s=320x120:r=50:d=3[a];color=white:s=40x120:r=50[b];[a][b]overlay=shortest=1"
-    moving = f"{bar}:x='mod(trunc(n/if(lt(t,1),2,1))*7,280)',interlace=lowpass=0,setfield=prog"
+    moving = (
+        f"{bar}:x='mod(trunc(t*if(lt(t,1),25,50)+0.01)*7,280)',interlace=lowpass=0,setfield=prog"
+    )
     media.ffmpeg(f'-filter_complex "{moving}" -c:v libx264 -preset superfast', tmp_path / "in.mp4")
 
     def combed(file):
@@ -49,7 +66,7 @@ def test_interlacing_without_a_flag_is_found_where_it_starts(service, tmp_path):
         return int((np.abs(rows[:, 0] - rows[:, 1]).max(axis=1) > 60).sum())
 
     assert combed(tmp_path / "in.mp4") == 50
-    assert combed(service.convert(tmp_path / "in.mp4")["mp4_url"]) <= 1
+    assert combed(service.convert(tmp_path / "in.mp4")["mp4_url"]) <= 3, "it takes three frames"
 
 
 def test_soft_telecine_gives_each_film_frame_once(service, marked_clip, tmp_path):

@@ -62,7 +62,7 @@ def test_a_pause_of_the_picture_stays(service, tmp_path):
 @pytest.mark.parametrize(
     "later",
     [
-        "-output_ts_offset 3 -streamid 0:0x100 -streamid 1:0x333",
+        "-output_ts_offset 3.07 -streamid 0:0x100 -streamid 1:0x333",
         "-mpegts_start_pid 0x300 -mpegts_pmt_start_pid 0x1100 -mpegts_service_id 9",
     ],
     ids=["sound", "programme-and-clock"],
@@ -86,9 +86,9 @@ def tones(*tracks):
     return f"{pattern('64x36')} {inputs} {maps} {X264}"
 
 
-def heard(video):
+def heard(video, since=0.25):
     """For the left and the right, the peak level of each tone."""
-    raw = media.ffmpeg(f"-i {video['mp4_url']} -ss 0.25 -t 0.5 -ar 8000 -f f32le -").stdout
+    raw = media.ffmpeg(f"-i {video['mp4_url']} -ss {since} -t 0.5 -ar 8000 -f f32le -").stdout
     [track] = media.tracks(video["mp4_url"], "audio")
     channels = np.array(array("f", raw)).reshape(-1, track["channels"]).T
     spectra = np.abs(np.fft.rfft(channels, 4000)) / 2000
@@ -125,3 +125,13 @@ def test_a_loud_downmix_does_not_clip(service, tmp_path):
     left, _ = heard(service.convert(tmp_path / "in.mov"))
     assert list(left) == [300], "clipping would add overtones"
     assert 0.7 < left[300] < 0.95
+
+
+def test_a_mix_outlasts_a_change_of_channels(service, tmp_path):
+    with (source := tmp_path / "in.ts").open("wb") as file:
+        for at, tracks in enumerate([[(300, 500), (700, 700)], [(300,), (700, 700)]]):
+            part = f"{tones(*tracks)} -c:a ac3 -output_ts_offset {1.03 * at} -f mpegts -"
+            file.write(media.ffmpeg(part).stdout)
+    video = service.convert(source)
+    assert [list(channel) for channel in heard(video)] == [[300, 700], [500, 700]]
+    assert [list(channel) for channel in heard(video, 1.3)] == [[300, 700], [300, 700]]

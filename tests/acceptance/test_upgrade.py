@@ -4,18 +4,17 @@ import json
 import re
 import shutil
 import signal
-import subprocess
 from types import SimpleNamespace
 
 import pytest
 import requests
 
 from tests.harness import marked, media
+from tests.harness.release import unpack_first_release
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import http_server, serving
-from tests.harness.service import ROOT, Service, send, until
+from tests.harness.service import Service, send, until
 
-FORMAT_1 = "bca1d1c"
 TUS = {"Tus-Resumable": "1.0.0", "Content-Type": "application/offset+octet-stream"}
 
 
@@ -31,10 +30,7 @@ def everything_served(video):
 @pytest.fixture(scope="module")
 def old(tmp_path_factory, clip, marked_clip):
     folder = tmp_path_factory.mktemp("old")
-    archive = subprocess.run(["git", "archive", FORMAT_1], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip("this needs a clone with the project's history")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    unpack_first_release(folder)
     media.ffmpeg(f"{media.pattern()} {media.X264}", silent := folder / "silent.mp4")
     (bad := folder / "bad.mp4").write_text("not a video")
     rigged, status = RiggedFfmpeg(folder), [500]

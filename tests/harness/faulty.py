@@ -7,7 +7,7 @@ import struct
 from tests.harness import media
 
 _CODING = "-c:v libx264 -preset superfast -pix_fmt yuv420p -g 30 -c:a aac"
-_FRAGMENTS = "-f mp4 -movflags empty_moov+frag_keyframe+default_base_moof+skip_trailer"
+_FRAGMENTS = "-bf 0 -f mp4 -movflags empty_moov+frag_keyframe+default_base_moof+skip_trailer"
 # For each container: its options, and where a file's media starts.
 _STREAMS = {
     "flv": ("-f flv -flvflags no_duration_filesize+no_metadata+no_sequence_end", rb"(?<=^.{13})"),

@@ -150,13 +150,13 @@ def test_a_blank_chunk_does_not_read_the_source():
         ({}, []),
         ({"interlaced": True}, ["idet", "yadif"]),
         ({"alpha": True}, ["premultiply"]),
-        ({"primaries": "bt2020"}, ["haldclut"]),
-        ({"transfer": "smpte2084"}, ["haldclut"]),
+        ({"primaries": "bt2020"}, ["lut3d"]),
+        ({"transfer": "smpte2084"}, ["lut3d"]),
     ],
 )
 def test_costly_filters_run_only_on_sources_that_need_them(traits, extra, tmp_path):
     names = chunk_command(plan(**traits), folder=tmp_path).names("1080p.raw")
-    assert [n for n in names if n in ("idet", "yadif", "premultiply", "haldclut")] == extra
+    assert [n for n in names if n in ("idet", "yadif", "premultiply", "lut3d")] == extra
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ def test_a_gif_is_painted_with_a_palette_from_its_own_frames():
             },
         ),
         ("quality", {"preset": "veryfast", "crf": "23.3"}),
-        ({"quality": 5, "max_kbps": 900}, {"crf": "17.7", "maxrate": "900k", "bufsize": "900k"}),
+        ({"quality": 5, "max_kbps": 900}, {"crf": "17.9", "maxrate": "900k", "bufsize": "900k"}),
         ("webm", {"c:v": "libvpx-vp9", "deadline": "realtime", "cpu-used": "7", "b:v": "5166k"}),
         ("av1", {"c:v": "libsvtav1", "preset": "10", "crf": "32", "svtav1-params": "lp=2"}),
         ({"extends": "av1", "max_kbps": 900}, {"svtav1-params": "lp=2:mbr=900"}),

@@ -1,0 +1,65 @@
+"""The source check fails outputs that agree with their plan but not with their source."""
+
+import subprocess
+
+import pytest
+
+from reelq.media import witness
+from reelq.planning.plan import Plan
+from tests.harness import faulty, media
+from tests.harness.release import unpack_first_release
+from tests.harness.rigged import RiggedFfmpeg
+from tests.harness.service import REELQ, Service, environment
+
+
+@pytest.fixture(scope="module")
+def rigged(tmp_path_factory):
+    return RiggedFfmpeg(tmp_path_factory.mktemp("rigged"))
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory, rigged):
+    with Service(tmp_path_factory.mktemp("service"), ffmpeg=rigged.path) as running:
+        yield running
+
+
+def test_frames_from_the_wrong_place_fail_it(service, rigged, marked_clip):
+    rigged.each_chunk("[ $first_frame = 0 ] || before='-itsoffset -0.2'")
+    video = service.settled(service.upload(marked_clip(seconds=9)))
+    rigged.reset()
+    assert "is not the one in the source" in video["error"]["message"]
+    assert [check["name"] for check in video["checks"] if not check["ok"]] == ["source"]
+
+
+def test_it_fails_what_the_first_release_made_of_three_kinds(
+    service, marked_clip, tmp_path, configure
+):
+    good = marked_clip("web-ready", 6, 160)
+    both = "-f lavfi -i anullsrc=d=6 -map 0:v -map 1 -map 0:a -c:v copy -disposition:a:1 0"
+    media.ffmpeg(f"-i {good} {both}", tmp_path / "silent-first.mp4")
+    sources = [
+        faulty.joined(good, tmp_path / "reset.flv", "", ""),
+        faulty.retimed(good, tmp_path / "stray.mp4", "eq(N,70)*40", decoded_too=False),
+        faulty.joined(good, tmp_path / "pids.ts", "", "-mpegts_start_pid 0x300"),
+        tmp_path / "silent-first.mp4",
+    ]
+    (release := tmp_path / "release").mkdir()
+    unpack_first_release(release)
+    command = [*REELQ, "convert", *sources, "-o", tmp_path / "old"]
+    subprocess.run(command, env=environment(PYTHONPATH=release), cwd=release, check=True)
+
+    def verdict(source):
+        """The first release's output, in the place of the one that has just passed."""
+        record = service.redis.hgetall(f"reelq:video:{service.convert(source)['id']}")
+        plan, old = Plan.model_validate_json(record["web/plan"]), tmp_path / "old" / source.stem
+        seconds = float(media.probe(old / "video.mp4")["format"]["duration"])
+        if problem := plan.inventory.shortfall(plan.used, {}, seconds, is_clip=False):
+            return problem
+        sample = witness.Sample(0, None, {"sound0": old / "video.mp4"})
+        return witness.compare(plan, str(source), sample, tmp_path).unheard
+
+    reset, stray, pids, silent_first = map(verdict, sources)
+    assert "it has only 3." in reset
+    assert "and the source only 6.0 s" in stray
+    assert "it has only 3." in pids
+    assert silent_first == [2]
