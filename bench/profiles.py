@@ -23,7 +23,7 @@ USUAL_TONE_MAP = (
 
 
 def plain_command(service, video, source, folder):
-    """The first chunk's encoders, and the usual tone mapping, over the whole file, on every core."""
+    """The first chunk's encoders and the usual tone mapping, over the whole file, on every core."""
     [ours] = [
         event["command"]
         for event in service.events(video["id"])
