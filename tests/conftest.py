@@ -1,4 +1,5 @@
 import os
+import shutil
 from functools import cache
 from unittest import mock
 
@@ -23,6 +24,15 @@ hypothesis_settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def system_ffmpeg(tmp_path_factory):
+    """Its path. Plain `ffmpeg` is then a recent static one, which starts in a tenth of the time."""
+    found, folder = shutil.which("ffmpeg"), tmp_path_factory.mktemp("programs")
+    (folder / "ffmpeg").symlink_to(imageio_ffmpeg.get_ffmpeg_exe())
+    with mock.patch.dict(os.environ, PATH=f"{folder}{os.pathsep}{os.environ['PATH']}"):
+        yield found
 
 
 @pytest.fixture(scope="session")
@@ -53,8 +63,8 @@ def service(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", params=["system", "recent"])
-def service_of_each_ffmpeg(request, tmp_path_factory):
-    program = "ffmpeg" if request.param == "system" else imageio_ffmpeg.get_ffmpeg_exe()
+def service_of_each_ffmpeg(request, tmp_path_factory, system_ffmpeg):
+    program = system_ffmpeg if request.param == "system" else "ffmpeg"
     with Service(tmp_path_factory.mktemp("service"), ffmpeg=program) as running:
         yield running
 

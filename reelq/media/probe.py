@@ -25,7 +25,7 @@ def interpret(survey: Survey, folder: Path, margins: Margins | None = None) -> S
     if not (frames or sounds):
         raise BadInput("no_media", "The file holds no picture or sound that can be played.")
     if main and frames:
-        seen = glance.at(survey.location, main, frames.times[0], frames.end - frames.times[0])
+        seen = glance.at(survey.location, main, frames)
         picture = picture_facts.describe(
             main | seen.shape, None if seen.shape else margins, found.container
         ).but(untimed_step=survey.packets[main["index"]].untimed_step)

@@ -12,7 +12,7 @@ from reelq.media.graph import Stream, step
 from reelq.planning import sound_grid
 from reelq.planning.plan import Plan
 
-HEARD_SECONDS = 2
+HEARD_SECONDS = 1
 MOST_DIFFERENCE = 3  # In levels of 255. Neither frame has been compressed by us.
 _CANDIDATES = 2  # Of two frames that are about equally near a moment, either may be the one shown.
 _FRAMES = "frames"

@@ -39,6 +39,7 @@ def test_a_video_has_the_documented_fields(video, service):
         "frames",
         "length",
         "picture",
+        "source",
         "sound",
         "file",
     }

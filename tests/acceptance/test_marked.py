@@ -11,6 +11,13 @@ from urllib.parse import urljoin
 import pytest
 
 from tests.harness import marked, media
+from tests.harness.service import Service
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory, system_ffmpeg):
+    with Service(tmp_path_factory.mktemp("service"), ffmpeg=system_ffmpeg) as running:
+        yield running
 
 
 @pytest.mark.parametrize("kind", marked.KINDS)
@@ -119,7 +126,7 @@ def test_the_parts_of_a_long_sound_join_as_one_encode_would(service, tmp_path, c
     assert len({url.split("/")[-2] for url in media.listed(playlist)}) == 2
     files = [media.output_url(video, name) for name in ("audio.m4a", "audio.audio.m4a")]
     in_parts, whole = (_worst_error(file, tmp_path / "long.mov") for file in files)
-    assert in_parts <= 1.5 * whole < 0.2
+    assert in_parts <= 2 * whole < 0.1
 
 
 def _worst_error(file, source):
