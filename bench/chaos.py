@@ -14,7 +14,7 @@ import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 
 import psutil
 import redis
@@ -372,7 +372,6 @@ if __name__ == "__main__":
     parser.add_argument("--videos", type=int, default=100)
     args = parser.parse_args()
     with common.workspace() as folder:
-        marked.read = cache(marked.read)  # each source is compared many times
         clips = [marked.make(folder, kind, 14) for kind in marked.KINDS]
         rigged = RiggedFfmpeg(folder)
         with (

@@ -26,6 +26,17 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    meaning = "convert the awkward sources with a recent ffmpeg as well as with the system's"
+    parser.addoption("--each-ffmpeg", action="store_true", help=meaning)
+
+
+def pytest_generate_tests(metafunc):
+    if "service_of_each_ffmpeg" in metafunc.fixturenames:
+        versions = ["system", "recent"] if metafunc.config.option.each_ffmpeg else ["system"]
+        metafunc.parametrize("service_of_each_ffmpeg", versions, indirect=True, scope="module")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def system_ffmpeg(tmp_path_factory):
     """Its path. Plain `ffmpeg` is then a recent static one, which starts in a tenth of the time."""
@@ -62,7 +73,7 @@ def service(tmp_path_factory):
         yield running
 
 
-@pytest.fixture(scope="module", params=["system", "recent"])
+@pytest.fixture(scope="module")
 def service_of_each_ffmpeg(request, tmp_path_factory, system_ffmpeg):
     program = system_ffmpeg if request.param == "system" else "ffmpeg"
     with Service(tmp_path_factory.mktemp("service"), ffmpeg=program) as running:

@@ -41,6 +41,8 @@ def _preload() -> None:
     """Do once what every forked job would otherwise do again."""
     for kind in Kind:
         importlib.import_module(f"jobs.{kind}")
+    for imported_on_first_use in ("numpy.ma", "numpy.fft", "multiprocessing.dummy"):
+        importlib.import_module(imported_on_first_use)
     Record.build_all()
     Image.preinit()
     for name in queues.ALL:

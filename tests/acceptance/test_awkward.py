@@ -1,4 +1,4 @@
-"""Awkward files of each kind come out right, with the system's ffmpeg and with a recent one."""
+"""Awkward files of each kind come out right."""
 
 import io
 import re

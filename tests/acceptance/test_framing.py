@@ -95,7 +95,7 @@ def clean_aperture(path):
     ids=["clap", "clap-turned", "matroska"],
 )
 def test_a_crop_in_the_container_hides_the_border(service, tmp_path, name, crop, size, red_corner):
-    tags = "-colorspace smpte170m -color_primaries bt709 -color_trc bt709 -color_range tv"
+    tags = "-vf setparams=range=tv:colorspace=smpte170m:color_primaries=bt709:color_trc=bt709"
     media.ffmpeg(f"{BORDERED} {X264} {tags} -write_crc32 0", tmp_path / name)
     video = service.convert(crop(tmp_path / name))
     assert size_of(video) == size

@@ -130,10 +130,10 @@ def test_a_source_is_read_less_than_twice(service, counted, heavy):
 
 
 def test_on_demand_segments_come_from_the_bucket_and_once_whole_from_the_cdn(service, marked_clip):
-    private = service.convert(marked_clip(), profile="on_demand", private="true")
-    assert marked.check(marked_clip(), private["hls_url"]) == []
+    private = service.convert(marked_clip(seconds=7), profile="on_demand", private="true")
+    assert marked.check(marked_clip(seconds=7), private["hls_url"]) == []
 
-    video = service.convert(marked_clip(), profile="on_demand")
+    video = service.convert(marked_clip(seconds=7), profile="on_demand")
     [rung] = media.listed(video["hls_url"])
     location = requests.get(media.listed(rung)[-1], allow_redirects=False).headers["Location"]
     assert location.startswith("https://cdn.example/media/")

@@ -301,7 +301,7 @@ def test_the_example_site_uploads_with_a_ticket_and_embeds_the_player(
 
 
 def test_every_rung_of_an_untagged_source_has_its_colours_in_the_browser(page, service, tmp_path):
-    coding = "-vf scale=out_color_matrix=bt709 -colorspace unknown"
+    coding = "-vf scale=out_color_matrix=bt709,format=yuv420p,setparams=colorspace=unknown"
     flat = "-f lavfi -i color=0x28c850:s=1280x720:d=1,format=rgb24"
     media.ffmpeg(f"{flat} {coding} {media.X264}", tmp_path / "in.mp4")
     video = service.convert(tmp_path / "in.mp4")

@@ -10,6 +10,7 @@ import itertools
 import re
 import subprocess
 import tempfile
+from functools import cache
 from pathlib import Path
 
 BITS = 16
@@ -100,6 +101,9 @@ def read(media: str, stream: int) -> tuple[list[tuple[int, float]], list[int]]:
     return list(zip(numbers, times, strict=True)), peaks
 
 
+read_source = cache(read)  # Each is compared many times.
+
+
 def ticks(peaks: list[int]) -> list[float]:
     threshold = max(peaks) / 2
     loud = [at * WINDOW / SAMPLE_RATE for at, peak in enumerate(peaks) if peak > threshold]
@@ -107,7 +111,7 @@ def ticks(peaks: list[int]) -> list[float]:
 
 
 def faults(source: str, output: str, stream: int) -> list[str]:
-    (wanted, wanted_peaks), (got, got_peaks) = read(source, 0), read(output, stream)
+    (wanted, wanted_peaks), (got, got_peaks) = read_source(source, 0), read(output, stream)
     wanted_at = dict(wanted)
     shown = [next(run) for _, run in itertools.groupby(got, key=lambda frame: frame[0])]
     found = []
