@@ -6,9 +6,9 @@ from typing import NamedTuple
 from reelq.media import headers
 from reelq.media.headers import Json
 from reelq.media.process import ProgramFailed
-from reelq.planning.source import ANAMORPHIC_SIZES, Frames
+from reelq.planning.source import ANAMORPHIC_SIZES
 
-_FIRST_LOOK, _CLOSER_LOOK = 3, 40  # frames
+_FIRST_LOOK, _CLOSER_LOOK = 1, 40  # Frames. A size that lasts for most of it has the middle.
 
 
 class Glance(NamedTuple):
@@ -16,11 +16,7 @@ class Glance(NamedTuple):
     has_captions: bool
 
 
-def at(location: str, stream: Json, timing: Frames) -> Glance:
-    # Only a keyframe can change the size. A newer ffprobe does not report captions unasked.
-    if len(timing.keyframes) == 1 and "closed_captions" in stream:
-        return Glance({}, bool(stream["closed_captions"]))
-    start, seconds = timing.times[0], timing.end - timing.times[0]
+def at(location: str, stream: Json, start: float, seconds: float) -> Glance:
     frames = _frames(location, stream, start, seconds, _FIRST_LOOK)
     kinds = (side["side_data_type"] for frame in frames for side in frame.get("side_data_list", []))
     has_captions = any("Closed Captions" in kind for kind in kinds)

@@ -6,7 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from reelq.base.errors import BadInput
-from reelq.media import glance, headers, limits, picture_facts, sound_facts
+from reelq.media import headers, limits, picture_facts, sound_facts
 from reelq.media.headers import Headers, Json
 from reelq.media.subtitles import CAPTION_UNITS, TEXT_CODECS
 from reelq.media.survey import Survey
@@ -25,7 +25,7 @@ def interpret(survey: Survey, folder: Path, margins: Margins | None = None) -> S
     if not (frames or sounds):
         raise BadInput("no_media", "The file holds no picture or sound that can be played.")
     if main and frames:
-        seen = glance.at(survey.location, main, frames)
+        seen = survey.glance_at(main, frames)
         picture = picture_facts.describe(
             main | seen.shape, None if seen.shape else margins, found.container
         ).but(untimed_step=survey.packets[main["index"]].untimed_step)

@@ -1,14 +1,16 @@
 """A file's headers together with a scan of all its packets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from reelq.media import headers
+from reelq.media import glance, headers
+from reelq.media.glance import Glance
 from reelq.media.headers import Headers, Json
 from reelq.media.packets import Packets
 from reelq.media.scan import scan
 from reelq.planning import clock
+from reelq.planning.source import Frames
 
 BROADCAST_CONTAINERS = ("mpegts", "flv")  # Their tracks may begin, end and change at any point.
 
@@ -19,6 +21,15 @@ class Survey:
     found: Headers
     packets: dict[int, Packets]
     damaged: bool
+    glances: dict[int, Glance]  # Those that were taken while the scan ran, by track.
+
+    def glance_at(self, stream: Json, frames: Frames) -> Glance:
+        if stream["index"] in self.glances:
+            return self.glances[stream["index"]]
+        # Only a keyframe can change the size. A newer ffprobe does not report captions unasked.
+        if len(frames.keyframes) == 1 and "closed_captions" in stream:
+            return Glance({}, bool(stream["closed_captions"]))
+        return glance.at(self.location, stream, frames.times[0], frames.end - frames.times[0])
 
     @property
     def pictures(self) -> list[Json]:
@@ -49,7 +60,8 @@ def take(location: str, index_only: Path | None = None) -> Survey:
             scan, [str(index_only or location)], {"index_only": bool(index_only)}
         )
         found = headers.read(location)
-        survey = Survey(location, found, *scanning.get())
+        glances = _early_glances(location, found)
+        survey = Survey(location, found, *scanning.get(), glances)
     for stream in survey.pictures + survey.sounds:
         # Only a fragmented MP4 file has no count. Where its clock resets, ffmpeg hides the packets.
         if found.container == "mov" and "nb_frames" not in stream:
@@ -58,5 +70,15 @@ def take(location: str, index_only: Path | None = None) -> Survey:
         map(headers.is_decodable, survey.pictures + survey.sounds)
     )
     if is_incomplete and found.container in (*BROADCAST_CONTAINERS, "mpeg"):
-        return Survey(location, headers.read(location, deeply=True), survey.packets, survey.damaged)
+        return replace(survey, found=headers.read(location, deeply=True))
     return survey
+
+
+def _early_glances(location: str, found: Headers) -> dict[int, Glance]:
+    """A long MP4 file's scan leaves time for one, and its index can be trusted for the length."""
+    if found.container != "mov" or (seconds := found.seconds or 0) < 10:
+        return {}
+    firsts = filter(headers.is_decodable, found.of_type("video")[:1])
+    return {
+        s["index"]: glance.at(location, s, float(s.get("start_time", 0)), seconds) for s in firsts
+    }

@@ -51,10 +51,11 @@ def compare(
     # After a seek in such a track, nobody knows the time.
     sounds = [sound for sound in sounds if not sample.seconds or sound_grid.can_seek(plan, sound)]
     window = step("atrim", start=f"{moment:.3f}", end=f"{moment + _heard(plan, sample):.3f}")
+    # The sound has an input of its own, or the picture would be decoded for as long as it is read.
     for sound in sounds:
         wanted[sound.name] = _plain(graph.track(["-i", sample.sounds[sound.name]], "a"))
         for index in sound.source.indexes:
-            wanted[str(index)] = _plain(graph.track(inputs, index).through(window))
+            wanted[str(index)] = _plain(graph.track(["-vn", *inputs], index).through(window))
     if not wanted or ffmpeg.shows_damage(_decode(wanted, folder)):
         return None
     allowed = _MOST_LOSS if plan.profile.loudness is None else 3 * _MOST_LOSS

@@ -14,7 +14,7 @@ ORDER: dict[Stage, tuple[Kind, ...]] = {
     Stage.FETCH: (Kind.FETCH,),
     Stage.PLAN: (Kind.PREPARE, Kind.SUBMIT),
     Stage.ENCODE: (Kind.SOUND, Kind.SUBTITLES, Kind.CHUNK, Kind.GIF, Kind.COLLECT),
-    Stage.CHECK: (Kind.VERIFY, Kind.ASSEMBLE, Kind.PICTURES, Kind.COMPARE),
+    Stage.CHECK: (Kind.VERIFY, Kind.COMPARE, Kind.ASSEMBLE, Kind.PICTURES),
     Stage.OWN_STEPS: (Kind.CUSTOM,),
     Stage.DELIVER: (Kind.DELIVER,),
 }

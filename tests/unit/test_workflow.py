@@ -56,7 +56,7 @@ def test_steps_run_in_the_documented_order():
     run = Run("web", by_url=True, delivers=True).work()
     assert [name.removeprefix("web-") for name in run.steps] == [
         *("fetch-0", "prepare-0", "chunk-0", "sound-0", "chunk-1"),
-        *("verify-0", "assemble-0", "pictures-0", "compare-0", "deliver-0"),
+        *("verify-0", "compare-0", "assemble-0", "pictures-0", "deliver-0"),
     ]
     assert run.told == ["playable", "finished"]
 
