@@ -13,7 +13,10 @@ _ENDS = 17  # Packets. A track's first and last moments are among so many, howev
 
 def _least_seconds(times: np.ndarray) -> float:
     """Add up the steps from each time to the next, but count a pause as one usual step."""
-    stretches = np.cumsum(np.diff(times, prepend=0) < -0.5)  # A new one begins at each reset.
+    # A new stretch begins at each reset, where the clock falls behind by more than any reordering.
+    is_behind = np.zeros(len(times), int)
+    is_behind[2 * _ENDS :] = times[2 * _ENDS :] < times[: -2 * _ENDS]
+    stretches = np.cumsum(np.diff(is_behind, prepend=0) > 0)
     steps = np.diff(times[np.lexsort((times, stretches))])
     steps = steps[steps > 0]
     return float(np.minimum(steps, np.median(steps)).sum()) if len(steps) else 0

@@ -80,3 +80,10 @@ def test_a_long_gap_in_a_silent_picture_is_a_jump_only_in_a_stream():
     faulty = (true := picture(4, 3)) + (true >= 2) * 900
     assert mended(faulty, is_stream=True)[0] == pytest.approx(true)
     assert mended(faulty)[0] == pytest.approx(faulty)
+
+
+@given(B_FRAMES, st.sampled_from([1, 25, 500]), st.integers(2, 9), st.integers(1, 3))
+def test_a_count_gives_the_length_at_any_rate_and_across_resets(b_frames, slowness, seconds, parts):
+    times = np.tile(picture(seconds + 2, b_frames) * slowness, parts)
+    length = (seconds + 2) * slowness * parts
+    assert 0.95 * length < Count.of(times, 0, FRAME).seconds <= length
