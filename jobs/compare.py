@@ -28,9 +28,9 @@ def run(job: Attempt) -> StepResult:
         return StepResult()
     if problem := inventory.shortfall(plan.used, plan.unwanted, plan.seconds, is_clip=plan.is_clip):
         raise _failed(problem)
+    extent = "is a clip of the" if plan.is_clip else "spans all"
     details = inventory.summary(plan.used, plan.unwanted)
-    if plan.is_clip:
-        details.append("the profile takes only a clip")
+    details[0] = f"{'its plan' if job.output.on_demand else 'it'} {extent} {details[0]}"
     if not inventory.damaged:
         details.append(_sampled(job))
     check = Check(profile=plan.profile.name, name="source", ok=True, detail="; ".join(details))

@@ -42,9 +42,9 @@ def run(job: Attempt) -> StepResult:
         details["sound"] = _sound(job)
     if not job.output.on_demand:
         _require_no_gap(job)
-    name = plan.profile.name
+    name, scope = plan.profile.name, "so far, " if job.output.on_demand else ""
     return StepResult(
-        checks=[Check(profile=name, name=n, ok=True, detail=d) for n, d in details.items()]
+        checks=[Check(profile=name, name=n, ok=True, detail=scope + d) for n, d in details.items()]
     )
 
 

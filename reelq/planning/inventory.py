@@ -78,7 +78,7 @@ class Inventory(Record):
 
     def summary(self, used: Collection[int], unwanted: Mapping[int, str]) -> list[str]:
         counts = [entry.count for entry in self.entries if entry.read_as in used]
-        lines = [f"it spans all {sum(c.packets for c in counts)} packets of {len(counts)} track(s)"]
+        lines = [f"{sum(c.packets for c in counts)} packets of {len(counts)} track(s)"]
         if hidden := sum(count.hidden for count in counts):
             lines.append(f"{hidden} more are hidden by an edit list, or precede the first keyframe")
         left_out = (entry for entry in self.entries if entry.read_as not in used)

@@ -160,6 +160,19 @@ def test_a_cancelled_video_says_so_and_plays_on_after_a_retry(page, service, rig
     viewer.wait_until_past(page, 30.5)
 
 
+def test_only_forced_captions_show_until_others_are_chosen(page, service, tmp_path):
+    (srt := tmp_path / "s.srt").write_text("1\n00:00:00,000 --> 00:00:01,000\nHello\n")
+    tracks = "-map 0 -map 1 -map 1 -metadata:s:s language=eng -disposition:s:1 forced"
+    media.ffmpeg(f"{media.pattern()} -i {srt} {tracks} {media.X264}", tmp_path / "in.mkv")
+    page.goto(service.convert(tmp_path / "in.mkv")["embed_url"])
+    page.get_by_label("Play", exact=True).click()
+    viewer.wait_until_past(page, 0.3)
+    showing = "v => [...v.textTracks].filter(t => t.mode === 'showing').map(t => t.label)"
+    assert page.locator("video").evaluate(showing) == ["English (forced)"]
+    page.get_by_label("Captions").select_option("English")
+    assert page.locator("video").evaluate(showing) == ["English"]
+
+
 def test_a_viewer_waits_out_a_killed_encoder(service, rigged, source):
     video = service.convert(source, profile="on_demand")
     rigged.once("exec sleep 600")

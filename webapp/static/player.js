@@ -17,8 +17,8 @@ function clock(seconds) {
 }
 
 function nameOf(label, tag) {
-  if (label !== tag) return label;
-  return tag === "und" ? "Default" : languages.of(tag);
+  if (![tag, `${tag} (forced)`].includes(label)) return label;
+  return label.replace(tag, tag === "und" ? "Default" : languages.of(tag));
 }
 
 function offer(name, labels, choose) {
@@ -74,7 +74,9 @@ function showCaptions(sources) {
     tracks().forEach(({ track }, n) => (track.mode = n === shown ? "showing" : "disabled"));
   };
   offer("captions", ["No captions", ...tracks().map((track) => track.label)], show);
-  show(control("captions").selectedIndex);
+  // A browser turns on a track of its own choice when tracks are added.
+  video.textTracks.onchange = () => show(control("captions").selectedIndex);
+  video.textTracks.onchange();
 }
 
 function follow() {

@@ -57,8 +57,9 @@ export function stream(video, url, tell) {
     isRecovering = false;
   }
 
-  // 410 means that the playlist is out of date, so asking for the segment again is of no use.
-  hls.on(Hls.Events.ERROR, (_, { fatal, response }) => (fatal || response?.code === 410) && reloadInPlace());
+  // The video is gone or its playlist is out of date, so asking for the segment again is of no use.
+  const isFinal = (response) => [404, 410].includes(response?.code);
+  hls.on(Hls.Events.ERROR, (_, { fatal, response }) => (fatal || isFinal(response)) && reloadInPlace());
   hls.loadSource(url);
   hls.attachMedia(video);
   return hls;
