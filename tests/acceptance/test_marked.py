@@ -11,19 +11,12 @@ from urllib.parse import urljoin
 import pytest
 
 from tests.harness import marked, media
-from tests.harness.service import Service
-
-
-@pytest.fixture(scope="module")
-def service(tmp_path_factory, system_ffmpeg):
-    with Service(tmp_path_factory.mktemp("service"), ffmpeg=system_ffmpeg) as running:
-        yield running
 
 
 @pytest.mark.parametrize("kind", marked.KINDS)
-def test_each_kind_is_exact_as_hls_and_as_mp4(service, marked_clip, kind):
+def test_each_kind_is_exact_as_hls_and_as_mp4(service_of_each_ffmpeg, marked_clip, kind):
     source = marked_clip(kind)
-    video = service.convert(source)
+    video = service_of_each_ffmpeg.convert(source)
     [rung] = media.listed(video["hls_url"])
     assert len({url.split("/")[-2] for url in media.listed(rung)}) >= 2
     assert marked.check(source, video["hls_url"]) == []
