@@ -27,7 +27,7 @@ hypothesis_settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    meaning = "convert the awkward sources with a recent ffmpeg as well as with the system's"
+    meaning = "convert the marked clips and faulty recordings with a recent ffmpeg as well as with the system's"
     parser.addoption("--each-ffmpeg", action="store_true", help=meaning)
 
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageChops, ImageStat
 from tests.harness import media
 from tests.harness.faulty import with_matrix
 from tests.harness.media import X264, near, pattern, tone
-from tests.harness.service import until
+from tests.harness.service import Service, until
 
 RED, BLUE, ORANGE = (255, 0, 0), (0, 0, 255), (220, 120, 40)
 # Red on the left, blue on the right
@@ -17,9 +17,11 @@ HALVES = "-f lavfi -i color=red:s=160x96:d=0.4,drawbox=x=80:c=blue:t=fill"
 FLAT = "-f lavfi -i color=0xdc7828:s=160x90:d=0.4,format=rgb24"
 
 
-@pytest.fixture(scope="module")
-def service(service_of_each_ffmpeg):
-    return service_of_each_ffmpeg
+@pytest.fixture(scope="module", params=["recent", pytest.param("system", marks=pytest.mark.long)])
+def service(request, tmp_path_factory, system_ffmpeg):
+    program = system_ffmpeg if request.param == "system" else "ffmpeg"
+    with Service(tmp_path_factory.mktemp("service"), ffmpeg=program) as running:
+        yield running
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from tests.harness.servers import serving
 from tests.harness.service import REELQ, Service, environment, is_alive, until
 
 
+@pytest.mark.long
 def test_convert_resumes_after_an_interruption(tmp_path, marked_clip):
     rigged, source = RiggedFfmpeg(tmp_path), marked_clip()
     (tmp_path / "worker.py").write_text("raise SystemExit('a stray file was run')")

@@ -129,6 +129,7 @@ def test_a_source_is_read_less_than_twice(service, counted, heavy):
     assert marked.check(heavy, video["mp4_url"]) == []
 
 
+@pytest.mark.long
 def test_on_demand_segments_come_from_the_bucket_and_once_whole_from_the_cdn(service, marked_clip):
     private = service.convert(marked_clip(seconds=7), profile="on_demand", private="true")
     assert marked.check(marked_clip(seconds=7), private["hls_url"]) == []

@@ -12,8 +12,14 @@ import pytest
 
 from tests.harness import marked, media
 
+# The test after this one always takes every kind.
+USUAL_KINDS = ("web-ready", "ntsc", "uneven", "broadcast", "recorder")
 
-@pytest.mark.parametrize("kind", marked.KINDS)
+
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(k, marks=() if k in USUAL_KINDS else pytest.mark.long) for k in marked.KINDS],
+)
 def test_each_kind_is_exact_as_hls_and_as_mp4(service_of_each_ffmpeg, marked_clip, kind):
     source = marked_clip(kind)
     video = service_of_each_ffmpeg.convert(source)

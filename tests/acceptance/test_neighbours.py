@@ -59,6 +59,7 @@ def test_a_second_deployment_is_refused_with_the_reason(
     first.convert(clip)
 
 
+@pytest.mark.long
 def test_a_clone_of_a_deployment_is_refused_and_a_restore_is_not(tmp_path, clip):
     original, clone, restored = (
         Service(tmp_path / name, 1, storage=tmp_path / "storage") for name in "abc"

@@ -31,6 +31,7 @@ def test_frames_from_the_wrong_place_fail_it(service, rigged, marked_clip):
     assert [check["name"] for check in video["checks"] if not check["ok"]] == ["source"]
 
 
+@pytest.mark.long
 def test_it_fails_what_the_first_release_made_of_three_kinds(
     service, marked_clip, tmp_path, configure
 ):
