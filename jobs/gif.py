@@ -2,10 +2,12 @@
 
 from PIL import Image
 
+from jobs.pictures import poster
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import Crash
 from reelq.media import ffmpeg, gif
+from reelq.media.thumbnails import liveliness
 from reelq.storage import storage
 from reelq.workflow.output import Check
 from reelq.workflow.result import StepResult
@@ -19,11 +21,15 @@ def run(job: Attempt) -> StepResult:
         ffmpeg.run(gif.command(plan, location, job.scratch, target))
     with Image.open(target) as image:
         frames = getattr(image, "n_frames", 1)
+        candidates = []
+        for number in range(0, frames, max(1, frames // 4)):
+            image.seek(number)
+            candidates.append(image.convert("RGB"))
     detail = f"{frames} frames of {plan.frames} planned"
     if frames != plan.frames:
         raise Crash("check_failed", f"The GIF has {detail}.")
     return StepResult(
-        files=[job.file(target.name, "media")],
+        files=[job.file(target.name, "media"), poster(job, max(candidates, key=liveliness))],
         checks=[Check(profile=plan.profile.name, name="frames", ok=True, detail=detail)],
         work=plan.seconds,
     )

@@ -33,7 +33,8 @@ def run(job: Attempt) -> StepResult:
         if all(made.media.blank for made in chunks) and not job.output.on_demand:
             raise BadInput("undecodable", "The picture is too damaged to decode. Export it again.")
         frames = _frames(job)
-        details["frames"] = f"{frames} frames in each rung, right in all {len(chunks)} chunks"
+        where = f", right in all {len(chunks)} chunks" if len(chunks) > 1 else ""
+        details["frames"] = f"{frames} frames in each rung{where}"
         details["length"] = f"every rung runs unbroken for {plan.time_of(frames):.3f} s"
         last = len(chunks) - 1
         sampled = sorted({last * n // (SAMPLED_CHUNKS - 1) for n in range(SAMPLED_CHUNKS)})

@@ -25,6 +25,13 @@ def play_pass(video: Video, expires: int | None = None) -> str:
     return f"{video.play_key}.{expires}.{signature(video.play_key, expires)}"
 
 
+def steady_expiry() -> int:
+    """For a player on an open page, which loads its tracks again whenever their URLs change."""
+    seconds = settings().signed_url_seconds
+    expires = int(time.time()) + seconds
+    return expires - expires % max(1, seconds // 2)
+
+
 def _base(video: Video, base_url: str | None) -> str:
     return (settings().public_url or base_url or video.base_url or settings().local_url).rstrip("/")
 

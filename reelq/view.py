@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from reelq import links
+from reelq.base import embedding
 from reelq.base.record import Record
 from reelq.base.urls import redacted
 from reelq.workflow.output import Check, Error, File, Need, Output, Rendition, State
@@ -56,6 +57,7 @@ class VideoView(Record):
     attempts: int
     lock_version: int
     error: Error | None
+    next_try_at: datetime | None
     warnings: list[str]
     checks: list[Check]
     priority: Priority
@@ -78,6 +80,7 @@ class VideoView(Record):
     poster_url: str | None
     storyboard_url: str | None
     embed_url: str | None
+    embed_html: str | None
     streams: dict[str, str]
     outputs: list[OutputView]
     destinations: list[DestinationView]
@@ -125,6 +128,7 @@ def show(
     outputs = list(video.outputs.values())
     streams = [o for o in outputs if o.streams and (o.checked or o.is_decisive) and video.playable]
     streams.sort(key=lambda output: output is not video.main_output)
+    embed_url = "/embed/".join(play.rsplit("/play/", 1)) if video.playable else None
     return VideoView(
         id=video.id,
         name=video.name,
@@ -134,6 +138,7 @@ def show(
         attempts=video.tally.attempts,
         lock_version=video.lock_version,
         error=video.error,
+        next_try_at=moment(video.next_try) if video.next_try else None,
         warnings=video.warnings,
         checks=video.checks,
         priority=video.priority,
@@ -153,9 +158,10 @@ def show(
         hls_url=url(streams[0], "master.m3u8") if streams else None,
         dash_url=next((url(o, "manifest.mpd") for o in streams if o.dash), None),
         mp4_url=first("media", "mp4") or first("media", "m4a"),
-        poster_url=first("poster"),
+        poster_url=f"{play}/{video.poster.name}" if video.poster else None,
         storyboard_url=first("storyboard"),
-        embed_url="/embed/".join(play.rsplit("/play/", 1)) if video.playable else None,
+        embed_url=embed_url,
+        embed_html=embedding.code(embed_url, video.shape) if embed_url else None,
         streams={output.name: url(output, "master.m3u8") for output in streams},
         outputs=sorted(files, key=lambda file: file.role != "media"),
         destinations=[
@@ -194,7 +200,7 @@ def _file(file: File, play: str) -> OutputView:
         role=file.role,
         profile=file.profile or None,
         language=file.language or None,
-        label=file.label or None,
+        label=file.title or None,
         forced=file.forced,
         bytes=file.size,
         url=f"{play}/{file.name}",

@@ -2,16 +2,18 @@
 const fs = require("node:fs");
 
 const target = "webapp/static/vendor";
-const libraries = {
-  "hls.js": ["dist/hls.min.js"],
-  "tus-js-client": ["dist/tus.min.js"],
-  "swagger-ui-dist": ["swagger-ui-bundle.js", "swagger-ui.css"],
+const files = {
+  "hls.min.js": "hls.js/dist/hls.min.js",
+  "hls.js.LICENSE": "hls.js/LICENSE",
+  "media-chrome.js": "media-chrome/dist/iife/all.js",
+  "media-chrome.LICENSE": "media-chrome/LICENSE",
+  "swagger-ui-bundle.js": "swagger-ui-dist/swagger-ui-bundle.js",
+  "swagger-ui.css": "swagger-ui-dist/swagger-ui.css",
+  "swagger-ui-dist.LICENSE": "swagger-ui-dist/LICENSE",
+  "turbo.js": "@hotwired/turbo/dist/turbo.es2017-esm.js", // Its notice is in its first lines.
+  "tus.min.js": "tus-js-client/dist/tus.min.js",
+  "tus-js-client.LICENSE": "tus-js-client/LICENSE",
 };
 
 fs.mkdirSync(target, { recursive: true });
-for (const [name, files] of Object.entries(libraries)) {
-  fs.copyFileSync(`node_modules/${name}/LICENSE`, `${target}/${name}.LICENSE`);
-  for (const file of files) {
-    fs.copyFileSync(`node_modules/${name}/${file}`, `${target}/${file.split("/").pop()}`);
-  }
-}
+for (const [name, source] of Object.entries(files)) fs.copyFileSync(`node_modules/${source}`, `${target}/${name}`);

@@ -4,7 +4,17 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from flask import Blueprint, Flask, current_app, g, redirect, render_template, request, session
+from flask import (
+    Blueprint,
+    Flask,
+    current_app,
+    g,
+    redirect,
+    render_template,
+    request,
+    session,
+    url_for,
+)
 from flask.sessions import SecureCookieSessionInterface
 from flask.typing import ResponseReturnValue
 
@@ -104,7 +114,13 @@ def _refuse_other_sites() -> None:
         raise Forbidden("cross_site", "This request came from another site, so it was refused.")
 
 
-def _sign_in(token: str, then: str = "/") -> ResponseReturnValue:
+def sign_in_page() -> str:
+    """It stands in for the page that was asked for, and leads back to it."""
+    then = request.script_root + request.full_path.rstrip("?") if request.method == "GET" else ""
+    return render_template("sign_in.html", then=then, was_signed_in="id" in session)
+
+
+def _sign_in(token: str, then: str = "") -> ResponseReturnValue:
     count(settings().sign_in_limit, "sign-in", request.remote_addr or "")
     digest = tokens.digest(token.strip())
     if not tokens.owner(digest):
@@ -113,18 +129,29 @@ def _sign_in(token: str, then: str = "/") -> ResponseReturnValue:
     session.permanent, session["token"] = True, digest
     session["id"] = tokens.new_session()
     is_ours = then.startswith("/") and then[1:2] not in ("/", "\\") and then.isprintable()
-    return redirect(then if is_ours else "/", 303)
+    return redirect(then if is_ours else url_for("pages.home"), 303)
 
 
 @blueprint.post("/sign-in")
 @public
 def sign_in() -> ResponseReturnValue:
-    return _sign_in(request.form.get("token", ""), request.form.get("then", "/"))
+    return _sign_in(request.form.get("token", ""), request.form.get("then", ""))
+
+
+@blueprint.get("/sign-in")
+@blueprint.get("/sign-out")
+@public
+def go_home() -> ResponseReturnValue:
+    """A browser's history may hold these addresses."""
+    return redirect(url_for("pages.home"), 303)
 
 
 @blueprint.post("/sign-out")
+@public
 def sign_out() -> ResponseReturnValue:
+    """Another tab may have signed out already."""
+    _refuse_other_sites()
     if "id" in session:
         tokens.end_session(session["id"])  # So that a saved copy of the cookie is of no use.
     session.clear()
-    return redirect("/", 303)
+    return go_home()

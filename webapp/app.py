@@ -14,7 +14,8 @@ from reelq.settings import settings
 from reelq.state import connection
 from webapp import (
     access,
-    dashboard,
+    assets,
+    embed,
     errors,
     filters,
     headers,
@@ -24,6 +25,7 @@ from webapp import (
     slow_clients,
 )
 from webapp.api import docs, tickets, tus, videos, webhooks, zencoder
+from webapp.dashboard import mounting
 from webapp.incoming import SpoolingRequest
 
 
@@ -34,7 +36,7 @@ def create() -> Flask:
     Record.build_all()
     abilities.preload("-encoders")
     chosen = settings()
-    app = Flask(__name__)
+    app = Flask(__name__, static_folder=None)
     app.request_class = SpoolingRequest
     app.secret_key = chosen.key("sessions")
     app.config.update(
@@ -51,11 +53,12 @@ def create() -> Flask:
     app.before_request(access.guard)
     app.after_request(headers.add)
     errors.register(app)
-    site = access, filters, pages, playback, operations
+    assets.register(app)
+    site = access, filters, pages, embed, playback, operations
     api = videos, webhooks, tus, tickets, docs, zencoder
     for part in (*site, *api):
         app.register_blueprint(part.blueprint)
-    dashboard.mount(app)
+    mounting.mount(app)
     app.wsgi_app = slow_clients.limit(app.wsgi_app)  # type: ignore[method-assign, assignment]
     if hops := chosen.proxies:
         app.wsgi_app = ProxyFix(app.wsgi_app, x_for=hops, x_proto=1, x_host=1)  # type: ignore[method-assign]

@@ -18,6 +18,7 @@ from reelq.base.errors import (
 )
 from reelq.log import log
 from reelq.state.connection import outage_of
+from webapp import access, embed
 
 _RETRY_AFTER_SECONDS = {Outage.status: 5, DiskFull.status: 60}
 
@@ -43,6 +44,13 @@ def _as_fault(error: Exception) -> Fault:
     return Crash("internal_error", "Something went wrong; the server's log has the details.")
 
 
+def _is_for_a_program() -> bool:
+    path = request.path
+    is_data = path.startswith(("/api/", "/play/", "/source/", "/metrics", "/oembed"))
+    is_script_of_dashboard = path.startswith("/rq/") and request.method == "POST"
+    return (is_data and path != "/api/docs") or path.endswith(".json") or is_script_of_dashboard
+
+
 def _respond(error: Exception) -> Response:
     fault = _as_fault(error)
     status = fault.status
@@ -52,13 +60,12 @@ def _respond(error: Exception) -> Response:
         response = jsonify(
             errors=["403 Forbidden (Rate Limit Exceeded)" if limited else fault.message]
         )
-    elif (
-        request.path.startswith(("/api/", "/play/", "/source/", "/metrics"))
-        and request.path != "/api/docs"
-    ):
+    elif request.endpoint == "embed.page":
+        response = make_response(embed.page_with(fault))
+    elif _is_for_a_program():
         response = jsonify(error={"code": fault.code, "message": fault.message})
     elif status == 401:
-        response = make_response(render_template("sign_in.html", then=request.path))
+        response = make_response(access.sign_in_page())
     else:
         response = make_response(render_template("error.html", fault=fault))
     response.status_code = status

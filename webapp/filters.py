@@ -5,6 +5,7 @@ from datetime import datetime
 from flask import Blueprint
 
 from reelq import view
+from reelq.state import connection
 
 blueprint = Blueprint("filters", __name__)
 
@@ -27,3 +28,15 @@ def roughly(seconds: float) -> str:
 @blueprint.app_template_filter()
 def utc(time: datetime | float, form: str = "%-d %b %Y, %H:%M UTC") -> str:
     return (time if isinstance(time, datetime) else view.moment(time)).strftime(form)
+
+
+@blueprint.app_template_filter()
+def shortened(name: str, most: int = 70) -> str:
+    """Names of a series differ at their ends, so it is the middle that goes."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-most // 2 :]}"
+
+
+@blueprint.app_template_filter()
+def from_now(time: datetime) -> str:
+    left = time.timestamp() - connection.clock()
+    return f"in {roughly(left)}" if left > 0 else "as soon as a worker is free"

@@ -9,7 +9,7 @@ from reelq.settings import settings
 from reelq.storage import storage
 
 # None of these routes acts on a cookie from another site, and none is told to send one.
-_CROSS_ORIGIN = ("/play/", "/api/uploads", "/api/tickets/")
+_CROSS_ORIGIN = ("/play/", "/oembed", "/api/uploads", "/api/tickets/")
 _EXPOSED = (
     "Location, Retry-After, Content-Range, Content-Length, Reelq-Video-Id, Upload-Offset, "
     "Upload-Length, Upload-Expires, Upload-Metadata, "
@@ -34,6 +34,8 @@ def _policy(path: str) -> str:
     framing = "" if path.startswith("/embed/") else "; frame-ancestors 'none'"
     return (
         f"default-src 'self'; img-src {media} data:; media-src {media} blob: data:; "
+        # Media Chrome's elements bring their styles with them.
+        "style-src 'self' 'unsafe-inline'; "
         f"connect-src {media}; object-src 'none'; base-uri 'none'; form-action 'self'{framing}"
     )
 

@@ -71,6 +71,9 @@ class FromRedis(Collector):
             "reelq_scheduler_up", "1 if a scheduler is alive.", int(now.scheduler_alive)
         )
         yield GaugeMetricFamily(
+            "reelq_videos_retrying", "Videos that wait to be tried again.", now.retrying
+        )
+        yield GaugeMetricFamily(
             "reelq_webhook_backlog", "Webhooks not yet delivered.", now.webhook_backlog
         )
         yield GaugeMetricFamily(

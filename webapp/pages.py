@@ -2,15 +2,18 @@
 
 from typing import NamedTuple
 
-from flask import Blueprint, render_template, request
+from flask import Blueprint, Response, render_template, request
 
-from reelq.service import records, status
+from reelq import links, view
+from reelq.base.file_names import NOT_VIDEO
+from reelq.service import previews, records, status
 from reelq.settings import settings
-from reelq.state import plans, stats, videos
+from reelq.state import listing, plans, stats, videos
 from reelq.storage import storage
 from reelq.workflow.output import Output, State
 from reelq.workflow.steps import Kind
 from reelq.workflow.video import Video
+from webapp import player
 from webapp.access import base_url
 from webapp.api.videos import Filter, find_page
 from webapp.api.webhooks import MessageView
@@ -35,7 +38,9 @@ def home() -> str:
     return render_template(
         "home.html",
         videos=[status.live(video, base_url()) for video in found],
+        previews={video.id for video in found if previews.exists(video)},
         next_cursor=cursor,
+        not_video=NOT_VIDEO.pattern,
         query=query,
         states=list(State),
         profiles=[
@@ -55,7 +60,9 @@ def video(video_id: str) -> str:
     return render_template(
         "video.html",
         video=status.live(record, base_url()),
+        source=_source(record),
         has_work=record.has_work,
+        awaits_download=record.awaits_download,
         can_complete=any(
             o.on_demand and o.state is State.FINISHED for o in record.outputs.values()
         ),
@@ -64,6 +71,22 @@ def video(video_id: str) -> str:
         messages=list(map(MessageView.of, videos.messages(record))),
         idle=stats.missing_processes(),
     )
+
+
+@blueprint.get("/videos/<video_id>/source.json")
+def player_source(video_id: str) -> dict[str, object]:
+    return _source(records.find(video_id))
+
+
+def _source(video: Video) -> dict[str, object]:
+    return player.source(video, links.play_pass(video, links.steady_expiry()))
+
+
+@blueprint.get("/videos/<video_id>/preview.jpg")
+def preview(video_id: str) -> Response:
+    picture = previews.jpeg(records.find(video_id))
+    caching = {"Cache-Control": "private, max-age=60"}
+    return Response(picture, headers=caching, mimetype="image/jpeg")
 
 
 def _chunk_map(video: Video, output: Output) -> list[Cell]:
@@ -94,5 +117,6 @@ def service_status() -> str:
         minutes=stats.encoded_by_minute(),
         free_bytes=storage().free_bytes(),
         failed=failed,
+        retrying=[view.show(video) for video in records.find_many(listing.retrying(10))],
         idle=stats.missing_processes(),
     )

@@ -2,12 +2,11 @@
 
 import hmac
 import re
-from pathlib import PurePosixPath
 
-from flask import Blueprint, render_template, request
+from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
-from reelq import view
+from reelq.base import file_names
 from reelq.base.errors import no_such_video
 from reelq.packaging.listing import WATCH
 from reelq.service import records, viewing
@@ -15,7 +14,7 @@ from reelq.settings import settings
 from reelq.storage import layout, storage
 from reelq.workflow.video import Video
 from webapp import playlists, replies
-from webapp.access import base_url, public
+from webapp.access import public
 from webapp.clients import client_has_gone
 from webapp.passes import find_video, granted
 from webapp.replies import HOUR, YEAR, Reply, respond
@@ -63,19 +62,8 @@ def _viewer() -> str:
 
 
 def _download_name(video: Video, name: str) -> str:
-    stem = "".join(c for c in PurePosixPath(video.name).stem[:100] if c.isprintable())
+    stem = "".join(c for c in file_names.stem(video.name)[:100] if c.isprintable())
     return f"{stem or video.id}-{name}".replace("/", "-")
-
-
-@blueprint.get("/embed/<access>")
-@public
-def embed(access: str) -> ResponseReturnValue:
-    """The page's URLs expire when its own link does, so that a link cannot renew itself."""
-    play_key, left = granted(access)
-    shown = view.show(
-        find_video(play_key, left), base_url(), expires=left and int(access.split(".")[1])
-    )
-    return render_template("embed.html", video=shown)
 
 
 @blueprint.get("/source/<access>")

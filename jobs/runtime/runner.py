@@ -26,7 +26,7 @@ from reelq.log import log
 from reelq.media import process
 from reelq.service import copies, deletion, records
 from reelq.settings import settings
-from reelq.state import admission, fields, videos
+from reelq.state import admission, dispatch, fields, videos
 from reelq.state.connection import once_writable, outage_of
 from reelq.state.fields import Fields
 from reelq.storage import layout, storage
@@ -39,6 +39,10 @@ from reelq.workflow.timeline import Event, EventType
 from reelq.workflow.video import Video
 
 Work = Callable[[Attempt], StepResult]
+
+
+class StepFailed(Exception):
+    """It has been logged and recorded. It is raised so that RQ lists the job as failed."""
 
 
 def step(work: Work) -> Callable[[str, str, int], str]:
@@ -104,8 +108,11 @@ def _try(work: Work, attempt: Attempt, signals: Signals) -> str:
         fault = _as_fault(error)
         log.warning("step failed", code=fault.code, message=fault.message)
         fail = partial(lifecycle.fail_attempt, fault=fault, policy=settings().retry_policy)
-        _end(attempt, fail, _event(attempt, "step_failed").but(error=Error.of(fault)))
-        return fault.code
+        video = _end(attempt, fail, _event(attempt, "step_failed").but(error=Error.of(fault)))
+        if job := get_current_job():
+            will_go_on = attempt.step.name in video.slots
+            job.failure_ttl = dispatch.KEEP_JOBS if will_go_on else dispatch.KEEP_FAILURES
+        raise StepFailed(f"{fault.code}: {fault.message}") from None
     # One step of each kind is enough to show how it was done, and keeps the timeline readable.
     is_notable = (attempt.step.index, attempt.step.first) == (0, 0) or attempt.slot.failures
     event = _event(attempt, "step_done") if is_notable else None
@@ -131,7 +138,7 @@ def _end(
     outcome: Callable[..., Video],
     event: Event | None = None,
     made: Fields | None = None,
-) -> None:
+) -> Video:
     def decide(video: Video, now: float) -> Video:
         return outcome(video, attempt.step.name, attempt.slot.token, now=now)
 
@@ -144,6 +151,7 @@ def _end(
         # Whoever has seen it so must not see it go back with Redis.
         with suppress(StorageError):
             records.save(video.id)
+    return video
 
 
 def _as_fault(error: Exception) -> Fault:

@@ -23,6 +23,7 @@ from rq.exceptions import StopRequested
 from rq.job import Job
 
 from jobs.runtime.horses import Horse, Horses
+from jobs.runtime.runner import StepFailed
 from reelq import log
 from reelq.base.record import Record
 from reelq.media import process
@@ -147,6 +148,10 @@ class Worker(queues.ListedWorker):
         process.die_with_parent()
         self._horses = Horses()
         super().main_work_horse(job, queue)
+
+    def handle_exception(self, job: Job, *exc_info: Any) -> None:
+        if not isinstance(exc_info[1], StepFailed):
+            super().handle_exception(job, *exc_info)
 
     def _bury(self, horse: Horse, status: int) -> None:
         """The step need not wait for its lease to run out."""

@@ -1,6 +1,5 @@
 """`reelq import`: queue many videos. What has been imported before is skipped."""
 
-import re
 import shutil
 import sys
 from collections import Counter
@@ -15,6 +14,7 @@ from rich.progress import track
 
 from reelq.base import text, urls
 from reelq.base.errors import BadInput, name_the_fields
+from reelq.base.file_names import NOT_VIDEO
 from reelq.cli import service
 from reelq.cli.sheet import Row, rows, unused_columns
 from reelq.log import configure
@@ -23,13 +23,6 @@ from reelq.service.order import Order
 from reelq.settings import settings
 from reelq.storage.scratch import scratch
 from reelq.workflow.video import Once, Source
-
-# Folders also hold subtitles, pictures and notes. Any other file is tried as a video.
-NOT_VIDEO = re.compile(
-    r"\.(srt|vtt|ass|sub|idx|txt|md|nfo|csv|json|xml|pdf|db|ini"
-    r"|jpe?g|png|heic|webp|thm|xmp|aae|zip|part)",
-    re.IGNORECASE,
-)
 
 
 def run(source: Path, options: dict[str, Any], *, private: bool, dry_run: bool) -> None:

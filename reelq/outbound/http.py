@@ -1,5 +1,7 @@
 """Make one guarded HTTP request. Its errors never quote a URL, which may hold credentials."""
 
+import errno
+import socket
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -99,5 +101,17 @@ def _as_fault(error: Exception, limit: Deadline) -> Fault:
     if isinstance(error, requests.Timeout) or "timed out" in str(error):
         return Outage("timed_out", f"The server did not answer in {limit.silent_seconds:g} s.")
     if isinstance(error, requests.ConnectionError):
-        return Outage("connection_failed", "The connection to the server failed.")
+        return Outage("connection_failed", _why_no_connection(error))
     return BadInput("invalid_url", "The URL, or where it leads, cannot be used.")
+
+
+def _why_no_connection(error: BaseException | None) -> str:
+    while error:
+        if isinstance(error, socket.gaierror):
+            return "The server's name cannot be found. Check the URL for a misspelling."
+        if isinstance(error, ConnectionRefusedError):
+            return "The server refused the connection. Check that it runs, and on that port."
+        if isinstance(error, OSError) and error.errno in (errno.ENETUNREACH, errno.EHOSTUNREACH):
+            return "There is no route to the server from this machine."
+        error = error.__cause__ or error.__context__
+    return "The connection to the server broke off."

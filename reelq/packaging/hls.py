@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from reelq.base import languages
 from reelq.packaging.listing import ListedTrack, Listing
 from reelq.planning.chunks import SEGMENT_SECONDS
 
@@ -26,7 +27,7 @@ def _quoted(text: str) -> str:
     return '"' + re.sub(r'["\x00-\x1f\x7f\x85\u2028\u2029]', " ", text) + '"'
 
 
-def _distinct(labels: list[str]) -> list[str]:
+def distinct(labels: list[str]) -> list[str]:
     return [f"{label} {n + 1}" if label in labels[:n] else label for n, label in enumerate(labels)]
 
 
@@ -49,11 +50,11 @@ def _bandwidth(picture: ListedTrack | None, sounds: Sequence[ListedTrack]) -> st
 
 def _variants(listing: Listing, captions: Sequence[TextTrack], named: Namer) -> list[str]:
     plan, sounds, group = listing.plan, listing.sounds, f'"{listing.plan.profile.name}-sound"'
-    lines = []
+    lines, names = [], distinct([languages.name(each.source.language) for each in plan.sounds])
     for number, (sound, track) in enumerate(zip(plan.sounds, sounds, strict=True)):
         language = sound.source.language
         lines.append(
-            f"#EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID={group},NAME={_quoted(language)},"
+            f"#EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID={group},NAME={_quoted(names[number])},"
             f'LANGUAGE="{language}",DEFAULT={"NO" if number else "YES"},'
             f'AUTOSELECT=YES,CHANNELS="{sound.channels}",URI="{named(track.name)}.m3u8"'
         )
@@ -61,7 +62,7 @@ def _variants(listing: Listing, captions: Sequence[TextTrack], named: Namer) -> 
         f'#EXT-X-MEDIA:TYPE=SUBTITLES,GROUP-ID="text",NAME={_quoted(label)},'
         f'LANGUAGE="{text.language}",DEFAULT=NO,AUTOSELECT=YES,'
         f'{"FORCED=YES," if text.forced else ""}URI="{named(text.name)}.m3u8"'
-        for text, label in zip(captions, _distinct([text.label for text in captions]), strict=True)
+        for text, label in zip(captions, distinct([text.label for text in captions]), strict=True)
     ]
     groups = f",AUDIO={group}" if sounds else ""
     if captions:

@@ -35,7 +35,7 @@ def of_output(
 
 def _captions(video: Video, output: Output) -> list[TextTrack]:
     files = (*output.files.values(), *video.captions.values())
-    return [TextTrack(f.name, f.language, f.label, f.forced) for f in files if f.role == "captions"]
+    return [TextTrack(f.name, f.language, f.title, f.forced) for f in files if f.role == "captions"]
 
 
 def edition(video: Video) -> Hashable:

@@ -9,7 +9,8 @@ from reelq.state.connection import redis, rq_redis
 from reelq.workflow.steps import Haste, Kind
 from reelq.workflow.video import Slot, Video
 
-KEEP_JOBS = 600  # Seconds, for the dashboard.
+# Seconds for which the dashboard shows a job. One whose video has failed with it stays longer.
+KEEP_JOBS, KEEP_FAILURES = 600, 30 * 24 * 3600
 
 
 def _queue_for(video: Video, slot: Slot) -> queues.Queue:
@@ -45,7 +46,7 @@ def send(video: Video, slot: Slot, now: float) -> None:
             job_id=_job_id(video, slot),
             job_timeout=timeout,
             result_ttl=KEEP_JOBS,
-            failure_ttl=KEEP_JOBS,
+            failure_ttl=KEEP_FAILURES,
         )
 
 

@@ -1,9 +1,8 @@
 """The entries that a video has in Redis's indexes, derived from its record alone."""
 
-import re
 from collections.abc import Iterator
 
-from reelq.state import fields, keys
+from reelq.state import fields, keys, search
 from reelq.workflow import changes
 from reelq.workflow.output import RemoteJob, State
 from reelq.workflow.video import PRIORITIES, Slot, Video
@@ -16,6 +15,7 @@ QUEUEING_GRACE = 1.0  # Seconds that a handed-out step gets to reach its queue.
 _LISTS_OF_IDS = [
     keys.ALL,
     keys.DUE,
+    keys.RETRYING,
     keys.LEFTOVERS,
     keys.FINISHED_WITH_SOURCE,
     keys.FAILED_SINCE,
@@ -23,14 +23,6 @@ _LISTS_OF_IDS = [
     *map(keys.in_state, State),
     *(key(p, line) for key in (keys.waiting, keys.busy) for p in PRIORITIES for line in keys.LINES),
 ]
-
-
-def words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", text.casefold())[:20]
-
-
-def words_of(video: Video) -> list[str]:
-    return words(f"{video.name} {video.external_id or ''}")
 
 
 def lease_name(video_id: str, slot: Slot) -> str:
@@ -53,6 +45,8 @@ def _scores(video: Video, now: float) -> dict[Entry, float]:
         scores[keys.waiting(video.priority, line_of(video))] = 0
     if dues := [slot.due for slot in video.slots.values() if not slot.token]:
         scores[keys.DUE] = min(dues) + QUEUEING_GRACE
+    if next_try := video.next_try:
+        scores[keys.RETRYING] = next_try
     if deadline := video.leftovers.next_deadline:
         scores[keys.LEFTOVERS] = deadline
     if changes.may_lose_source(video):
@@ -62,10 +56,13 @@ def _scores(video: Video, now: float) -> dict[Entry, float]:
     if video.number:
         scores[keys.NUMBERS] = video.number
     entries = {(key, video.id): score for key, score in scores.items()}
-    entries |= {(keys.WORDS, f"{word} {video.id}"): 0 for word in words_of(video)}
     for job in video.leftovers.remote_jobs:
         entries[keys.REMOTE_CANCELS, remote_cancel(video.id, job)] = 0
     return entries
+
+
+def _for_search(video: Video) -> dict[Entry, float]:
+    return dict.fromkeys(search.entries(video), 0)
 
 
 def _leases(video: Video) -> dict[str, str]:
@@ -81,6 +78,8 @@ def _holds_a_place(video: Video, now: float) -> bool:
 
 def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[Command]:
     old, new = _scores(before, now), _scores(after, now)
+    if (before.name, before.external_id) != (after.name, after.external_id):
+        old, new = old | _for_search(before), new | _for_search(after)
     for key, member in old.keys() - new.keys():
         yield "ZREM", key, member
     for (key, member), score in new.items():
@@ -108,7 +107,7 @@ def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[C
 
 def additions(video: Video, now: float, lease: float) -> Iterator[Command]:
     """Add whatever entries the video lacks. Each command answers 1 if it had something to add."""
-    for (key, member), score in _scores(video, now).items():
+    for (key, member), score in (_scores(video, now) | _for_search(video)).items():
         yield "ZADD", key, "NX", score, member
     for name in _leases(video):
         yield "ZADD", keys.LEASES, "NX", now + lease, name
@@ -123,8 +122,9 @@ def removals(video_id: str, video: Video | None) -> Iterator[Command]:
     """Without the record, as when the hash was evicted, only some entries can be found."""
     for key in _LISTS_OF_IDS:
         yield "ZREM", key, video_id
+    yield "ZREMRANGEBYLEX", keys.TEXTS, f"[{video_id}", f"({video_id}!"
     if video:
-        for key, member in _scores(video, 0):
+        for key, member in _scores(video, 0) | _for_search(video):
             yield "ZREM", key, member
         for name in _leases(video):
             yield "ZREM", keys.LEASES, name

@@ -40,6 +40,7 @@ def busy(priority: Priority, line: Line = "encode") -> str:
 # Sorted by time
 LEASES = "reelq:leases"  # When each running attempt is given up.
 DUE = "reelq:due"  # When a video's handed-out steps should be in their queue.
+RETRYING = "reelq:retrying"  # When a video whose step has failed is next tried.
 UNSAVED = "reelq:unsaved"  # When a video should next be copied to storage, and tidied.
 UPGRADING = "reelq:upgrading"  # The same, for videos that storage still holds in format 1.
 OUTBOX = "reelq:unsent"  # When each webhook message is next tried.
@@ -54,7 +55,8 @@ PLAY_KEYS = "reelq:play-keys"
 ONCE = "reelq:once"
 NUMBERS = "reelq:numbers"
 COUNTERS = "reelq:counters"
-WORDS = "reelq:words"
+TEXTS = "reelq:texts"  # See `search.py`.
+ENDINGS = "reelq:endings"
 TOTALS = "reelq:totals"
 TOKENS = "reelq:tokens"
 RESTORED = "reelq:restored"  # See `trust.py`.

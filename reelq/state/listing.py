@@ -1,36 +1,35 @@
 """Find videos. Ids sort by age, so an id is also a cursor."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from reelq.base.errors import no_such_video
-from reelq.state import indexes, keys
+from reelq.state import keys
 from reelq.state.connection import redis
+from reelq.state.search import Search
 from reelq.workflow.video import State, Video
 
-# A word in more videos than this is found sooner by looking through the newest ones.
-COMMON = 20_000
 Loader = Callable[[Sequence[str]], list[Video]]
 
 
-def _newest(key: str, cursor: str | None, count: int) -> Iterator[list[str]]:
+def _newest(key: str, cursor: str | None, count: int) -> Iterator[str]:
     while ids := redis().zrevrangebylex(key, f"({cursor}" if cursor else "+", "-", 0, count):
-        yield ids
+        yield from ids
         cursor = ids[-1]
 
 
-def _candidates(
-    cursor: str | None, count: int, state: State | None, external_id: str | None, words: list[str]
-) -> Iterator[list[str]]:
-    """Ids from the narrowest index, newest first, `count` at a time."""
-    if external_id is not None:
-        return _newest(keys.with_external_id(external_id), cursor, count)
-    spans = [(keys.WORDS, f"[{word}", f"[{word}\U0010ffff") for word in words]
-    if rare := [(size, span) for span in spans if (size := redis().zlexcount(*span)) <= COMMON]:
-        found = {entry.split()[1] for entry in redis().zrangebylex(*min(rare)[1])}
-        ids = sorted((each for each in found if not cursor or each < cursor), reverse=True)
-        return (ids[at : at + count] for at in range(0, len(ids), count))
-    return _newest(keys.in_state(state) if state else keys.ALL, cursor, count)
+def _named_in(text: str) -> str | None:
+    """The video whose id, or one of whose addresses, has been pasted."""
+    if not (found := re.search(r"\b([0-9a-f]{20}|[0-9a-f]{32})\b", text.lower())):
+        return None
+    is_id = redis().zscore(keys.ALL, found[0]) is not None
+    return found[0] if is_id else id_for_play_key(found[0])
+
+
+def _loaded(load: Loader, ids: Iterator[str], count: int) -> Iterator[Video]:
+    while batch := list(itertools.islice(ids, count)):
+        yield from load(batch)
 
 
 def page(
@@ -42,19 +41,29 @@ def page(
     external_id: str | None = None,
     search: str | None = None,
 ) -> tuple[list[Video], str | None]:
-    """Newest first, with the next page's cursor. Each searched word must begin one of a video's."""
-    words = indexes.words(search or "")
-    if search and not words:
-        return [], None
+    """Newest first, with the next page's cursor."""
+    named = _named_in(search) if search else None
+    wanted = Search(search) if search and not named else None
+    if named:
+        ids = iter([named] if not cursor or named < cursor else [])
+    elif external_id is not None:
+        ids = _newest(keys.with_external_id(external_id), cursor, limit + 1)
+    elif wanted:
+        ids = wanted.ids(cursor, state)
+    else:
+        ids = _newest(keys.in_state(state) if state else keys.ALL, cursor, limit + 1)
 
     def fits(video: Video) -> bool:
-        held = indexes.words_of(video)
-        has_words = all(any(own.startswith(word) for own in held) for word in words)
-        return has_words and state in (None, video.state)
+        is_chosen = state in (None, video.state) and external_id in (None, video.external_id)
+        return is_chosen and (not wanted or wanted.fits(video))
 
-    batches = map(load, _candidates(cursor, limit + 1, state, external_id, words))
-    found = list(itertools.islice(filter(fits, itertools.chain.from_iterable(batches)), limit + 1))
+    found = list(itertools.islice(filter(fits, _loaded(load, ids, limit + 1)), limit + 1))
     return found[:limit], found[limit - 1].id if len(found) > limit else None
+
+
+def retrying(limit: int) -> list[str]:
+    """Videos that wait to be tried again, the next one first."""
+    return list(redis().zrange(keys.RETRYING, 0, limit - 1))
 
 
 def ids_in(state: State) -> list[str]:

@@ -26,7 +26,8 @@ TRANSFERS = [name_of(priority, "transfer") for priority in PRIORITIES]
 WORK = [name for p in PRIORITIES for name in (name_of(p, "urgent"), name_of(p, "ordinary"))]
 # What is made for viewers has no priority but their need. Sound is light, so it has its own queue.
 WAITED_FOR, AHEAD, SOUND = "reelq-waited-for", "reelq-ahead", "reelq-viewers-sound"
-ALL = [WAITED_FOR, SOUND, AHEAD, *TRANSFERS, *WORK]
+FOR_VIEWERS = [WAITED_FOR, SOUND, AHEAD]
+ALL = [*FOR_VIEWERS, *TRANSFERS, *WORK]
 
 
 class Lane(NamedTuple):

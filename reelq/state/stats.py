@@ -63,23 +63,23 @@ class Status(NamedTuple):
     workers: list[BaseWorker]
     scheduler_alive: bool
     webhook_backlog: int
+    retrying: int  # Videos that wait to be tried again.
 
 
 def status() -> Status:
     return Status(
         states={state: redis().zcard(keys.in_state(state)) for state in State},
         queues=[
-            QueueStatus(
-                name=priority,
-                jobs=sum(queue.count for queue in _queues_of(priority)),
-                waiting_videos=sum(redis().zcard(keys.waiting(priority, n)) for n in keys.LINES),
-                oldest_seconds=_oldest(priority),
-            )
-            for priority in PRIORITIES
+            *(
+                _queue_status(p, [queues.name_of(p, sort) for sort in get_args(queues.Sort)], [p])
+                for p in PRIORITIES
+            ),
+            _queue_status("viewers", queues.FOR_VIEWERS, []),
         ],
         workers=queues.ListedWorker.all(),
         scheduler_alive=bool(redis().exists(keys.SCHEDULER_ALIVE)),
         webhook_backlog=redis().zcard(keys.OUTBOX),
+        retrying=redis().zcard(keys.RETRYING),
     )
 
 
@@ -92,14 +92,17 @@ def missing_processes() -> list[str]:
     return [name for name, found in alive.items() if not found]
 
 
-def _queues_of(priority: Priority) -> list[queues.Queue]:
-    return [queues.queue(queues.name_of(priority, sort)) for sort in get_args(queues.Sort)]
-
-
-def _oldest(priority: Priority) -> float:
-    jobs = [job for queue in _queues_of(priority) for job in queue.get_jobs(0, 1)]
-    times = [job.enqueued_at.timestamp() for job in jobs if job.enqueued_at]
-    for line in keys.LINES:
-        for video_id in redis().zrange(keys.waiting(priority, line), 0, 0):
+def _queue_status(name: str, queue_names: list[str], priorities: list[Priority]) -> QueueStatus:
+    found = list(map(queues.queue, queue_names))
+    lines = [keys.waiting(priority, line) for priority in priorities for line in keys.LINES]
+    first_jobs = [job for queue in found for job in queue.get_jobs(0, 1)]
+    times = [job.enqueued_at.timestamp() for job in first_jobs if job.enqueued_at]
+    for line in lines:
+        for video_id in redis().zrange(line, 0, 0):
             times.append(int(video_id[:13], 16) / 1e6)  # An id starts with its time.
-    return max(0, clock() - min(times)) if times else 0
+    return QueueStatus(
+        name=name,
+        jobs=sum(queue.count for queue in found),
+        waiting_videos=sum(map(redis().zcard, lines)),
+        oldest_seconds=max(0, clock() - min(times)) if times else 0,
+    )

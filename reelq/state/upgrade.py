@@ -10,6 +10,7 @@ from reelq.workflow.steps import Kind
 from reelq.workflow.video import PRIORITIES
 
 _OUTBOX = "reelq:outbox"
+_WORDS = "reelq:words"
 _SCHEDULED_JOBS = "rq:scheduler:scheduled_jobs"
 # A video's id, a step's name and a number. None of the site's own jobs is named like this.
 _JOB_ID = re.compile(rf"[0-9a-f]{{20}}-([\w-]+-)?({'|'.join(Kind)})(-\d+)+")
@@ -58,7 +59,7 @@ def urgent_videos() -> None:
     ids = {member.split()[0] for key in (_OUTBOX, keys.LEASES) for member in _members(key)}
     for video_id in ids.union(_members(keys.DUE)):
         in_redis(video_id)
-    redis().delete(_OUTBOX)
+    redis().unlink(_OUTBOX, _WORDS)
 
 
 def _members(key: str) -> list[str]:

@@ -26,11 +26,19 @@ def cancel(video: Video, profile: str | None = None) -> Video:
 
 
 def retry(video: Video, profile: str | None = None) -> Video:
-    """Go on with one profile's failed or cancelled work, or with all of the video's."""
+    """Go on with one profile's failed or cancelled work, or with all of the video's.
+
+    Steps that wait for a later try get it now.
+    """
     state, chosen = _chosen(video, profile)
     stopped = [workflow for workflow in chosen if workflow.state.stopped]
-    if not stopped:
+    waiting = [slot for workflow in chosen for slot in video.slots_of(workflow) if slot.error]
+    if not (stopped or waiting):
         raise _wrong_state(state, profile, "retried")
+    for slot in waiting:
+        video = lifecycle.requeue(video, slot, video.changed_at)
+    if not stopped:
+        return video
     video = _reopened(video)
     for workflow in stopped:
         video = video.with_workflow(

@@ -87,7 +87,7 @@ def delivered(
 def hand_back(video: Video, name: str, token: str, now: float, delay: float = 0) -> Video:
     """The attempt stopped through no fault of the step, so it is not counted."""
     video, slot = _release(video, name, token, now)
-    return _requeue(video, slot, now + delay)
+    return requeue(video, slot, now + delay)
 
 
 def fail_attempt(
@@ -111,7 +111,7 @@ def fail_attempt(
         failed = Check(profile=profile, name=fault.check, ok=False, detail=fault.message)
         video = video.with_workflow(output.but(checks=_merged(output.checks, [failed])))
     elif (delay := policy.delay(fault, slot.failures)) is not None:
-        return _requeue(video, slot.but(error=error), now + delay)
+        return requeue(video, slot.but(error=error), now + delay)
     if slot.step.viewer and video.in_work(profile).checked:  # A later viewer may have more luck.
         return _given_back(video, slot)
     if slot.step.optional:
@@ -119,7 +119,7 @@ def fail_attempt(
         return video.with_workflow(_warned(video.workflow(profile), [warning]))
     if slot.failures > 1:
         error = error.but(message=f"{error.message} Gave up after {slot.failures} attempts.")
-    return stop(_requeue(video, slot, now), profile, State.FAILED, error)
+    return stop(requeue(video, slot, now), profile, State.FAILED, error)
 
 
 def _given_back(video: Video, slot: Slot) -> Video:
@@ -202,7 +202,7 @@ def _release(video: Video, name: str, token: str, now: float) -> tuple[Video, Sl
     return video.but(slots=slots, tally=tally), slot
 
 
-def _requeue(video: Video, slot: Slot, due: float) -> Video:
+def requeue(video: Video, slot: Slot, due: float) -> Video:
     slot = slot.but(token=None, worker=None, dispatch_id=video.lock_version, due=due)
     return video.but(slots=video.slots | {slot.step.name: slot})
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from reelq.base import languages
 from reelq.base.errors import Fault
 from reelq.base.record import Record
 from reelq.planning.profile import Format, Profile
@@ -72,6 +73,13 @@ class File(Record):
     @property
     def folder(self) -> str:
         return self.path.partition("/")[0]
+
+    @property
+    def title(self) -> str:
+        """Its label. Captions that were given none are stored with their language's tag."""
+        if self.language and self.label in (self.language, f"{self.language} (forced)"):
+            return self.label.replace(self.language, languages.name(self.language), 1)
+        return self.label
 
 
 class RemoteJob(Record):

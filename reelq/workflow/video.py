@@ -189,6 +189,11 @@ class Video(Record):
         return not (self.has_work or self.slots)
 
     @property
+    def next_try(self) -> float | None:
+        """When a step that has failed is next tried."""
+        return min((slot.due for slot in self.slots.values() if slot.error), default=None)
+
+    @property
     def is_partly_made(self) -> bool:
         """Whether viewers may still have more of it encoded, though it is finished."""
         return any(output.checked and not output.whole for output in self.outputs.values())
@@ -212,6 +217,7 @@ class Video(Record):
                 output.need is not Need.REQUIRED,
                 not output.hls,
                 output.format == "gif",
+                output.format == "flv",
             ),
         )
 
@@ -227,6 +233,19 @@ class Video(Record):
     def published(self) -> list[File]:
         made = (file for output in self.outputs.values() for file in output.published)
         return [*made, *self.captions.values()]
+
+    @property
+    def poster(self) -> File | None:
+        """The main output's if it has one, since a GIF's or a clip's may be small or elsewhere."""
+        files = (*self.main_output.files.values(), *self.published)
+        return next((file for file in files if file.role == "poster"), None)
+
+    @property
+    def shape(self) -> tuple[int, int] | None:
+        """The width and height of what a player shows. None for sound without cover art."""
+        if rungs := self.main_output.renditions:
+            return rungs[0].width, rungs[0].height
+        return (640, 360) if self.poster else None
 
     @property
     def checks(self) -> list[Check]:

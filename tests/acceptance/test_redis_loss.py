@@ -104,7 +104,9 @@ def test_an_evicted_hash_or_table_is_mended_at_once(service, clip):
 
 def test_an_evicted_index_is_mended_by_itself(service, clip):
     video_id = service.convert(clip, name="unusual", external_id="e")["id"]
-    service.redis.delete("reelq:videos", "reelq:state:finished", "reelq:words", "reelq:external:e")
+    service.redis.delete(
+        "reelq:videos", "reelq:state:finished", "reelq:endings", "reelq:external:e"
+    )
     for query in ("", "state=finished", "search=unusual", "external_id=e"):
         until(lambda query=query: video_id in listed(service, query), 30)
 

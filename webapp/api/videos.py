@@ -43,7 +43,7 @@ class Filter(Record):
     state: State | None = None
     external_id: str | None = None
     search: str | None = Field(
-        None, max_length=200, description="Words of the name or external id."
+        None, max_length=200, description="Parts of the name or external id, or a video's id."
     )
     cursor: str | None = Field(
         None, pattern=r"^[0-9a-f]{20}$", description="An earlier page's `next`."

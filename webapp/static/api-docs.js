@@ -1,1 +1,2 @@
-SwaggerUIBundle({ url: "/api/openapi.json", dom_id: "#docs", validatorUrl: null });
+document.documentElement.classList.toggle("dark-mode", matchMedia("(prefers-color-scheme: dark)").matches);
+SwaggerUIBundle({ url: "openapi.json", dom_id: "#docs", validatorUrl: null });

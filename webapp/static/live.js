@@ -1,68 +1,81 @@
-// Keeps a page fresh by fetching it again, and runs the buttons that call the API.
+// Keeps a page true: fetches it again and again, and says so when that fails.
 
-const trouble = document.querySelector("#trouble");
+import { UNREACHABLE } from "./api.js";
+import { morphElements, visit } from "./vendor/turbo.js";
+
+const PATIENCE_MS = 8000;
+const NEED_ANOTHER_PAGE = [200, 401, 404];
 let timer;
+let turn = 0; // An answer counts only if nothing has happened since it was asked for.
+let freshAt = new Date();
 
-export function complain(message) {
-  trouble.textContent = message;
-  trouble.hidden = !message;
+const shownStatus = () => Number(document.querySelector("main").dataset.status);
+
+function showOutage(cause) {
+  const notice = document.querySelector("#outage");
+  const text = cause ? `${cause} This page is as it was at ${freshAt.toLocaleTimeString()}, and will catch up by itself.` : "";
+  if (notice.textContent !== text) notice.textContent = text;
+  notice.hidden = !cause;
+  for (const part of document.querySelectorAll("[data-live]")) part.inert = Boolean(cause);
 }
 
-export async function call(method, path, body) {
-  const headers = { "Content-Type": "application/json" };
-  const response = await fetch(path, { method, headers, body: body && JSON.stringify(body) });
-  if (!response.ok) throw new Error((await response.json()).error.message);
+async function fetchPage() {
+  try {
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    return { status: response.status, page: new DOMParser().parseFromString(await response.text(), "text/html") };
+  } catch {
+    return {};
+  }
 }
 
-// Touches only what differs, so that focus, selections and open details survive.
-function patch(old, fresh) {
-  if (old.isEqualNode(fresh)) return;
-  if (old.nodeName !== fresh.nodeName || old.nodeType !== Node.ELEMENT_NODE) return old.replaceWith(fresh);
-  for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+function takeUp({ status, page }) {
+  const isOurs = page?.querySelector("main[data-status]");
+  if (isOurs && status !== shownStatus() && NEED_ANOTHER_PAGE.includes(status)) {
+    return visit(location.href, { action: "replace" });
   }
-  for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  }
-  const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
-  freshes.forEach((child, n) => (olds[n] ? patch(olds[n], child) : old.append(child)));
-  olds.slice(freshes.length).forEach((child) => child.remove());
+  if (shownStatus() !== 200) return;
+  if (!isOurs || status !== 200) return showOutage(page?.querySelector("#fault")?.textContent ?? UNREACHABLE);
+  freshAt = new Date();
+  showOutage(null);
+  for (const fresh of page.querySelectorAll("[data-live]")) morphElements(document.getElementById(fresh.id), fresh);
+  const player = page.querySelector("reelq-player");
+  document.querySelector("reelq-player")?.setAttribute("source", player.getAttribute("source"));
+}
+
+// Until the next `refresh`, the page stays as it is.
+export function hold() {
+  clearTimeout(timer);
+  return (turn += 1);
 }
 
 export async function refresh() {
-  const response = document.hidden ? null : await fetch(location.href).catch(() => null);
-  if (response?.ok) {
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    for (const fresh of page.querySelectorAll("[data-live]")) patch(document.getElementById(fresh.id), fresh);
-    document.dispatchEvent(new Event("refreshed"));
-  }
+  const myTurn = hold();
+  const answer = document.hidden ? null : await fetchPage();
+  if (myTurn !== turn) return;
+  if (answer) takeUp(answer);
   schedule();
 }
 
 function schedule() {
-  clearTimeout(timer);
-  timer = setTimeout(refresh, document.querySelector("[data-busy]") ? 600 : 4000);
+  hold();
+  const isBusy = document.querySelector("[data-live]:is([data-busy], :has([data-busy])):not([inert])");
+  if (shownStatus() !== 404) timer = setTimeout(refresh, isBusy ? 600 : 3000);
 }
 
-async function copy(button) {
-  const field = document.getElementById(button.dataset.copy);
-  field.select();
-  // The clipboard API exists only over TLS and on loopback.
-  await (navigator.clipboard?.writeText(field.value) ?? document.execCommand("copy"));
-  button.textContent = "Copied";
-}
-
-document.addEventListener("click", async ({ target }) => {
-  const button = target.closest("[data-call], [data-copy]");
-  if (!button || (button.dataset.confirm && !confirm(button.dataset.confirm))) return;
-  try {
-    complain("");
-    if (button.dataset.copy) return await copy(button);
-    await call(...button.dataset.call.split(" "));
-    button.dataset.then ? location.assign(button.dataset.then) : refresh();
-  } catch (error) {
-    complain(error.message);
-  }
+document.addEventListener("turbo:visit", hold);
+document.addEventListener("turbo:submit-start", hold);
+document.addEventListener("turbo:render", () => {
+  freshAt = new Date();
+  schedule();
 });
-
+// Turbo would leave for the browser's error page, and the uploads with it.
+document.addEventListener("turbo:fetch-request-error", (event) => {
+  event.preventDefault();
+  showOutage(UNREACHABLE);
+  schedule();
+});
+document.addEventListener("turbo:before-morph-attribute", (event) => {
+  if (event.detail.attributeName === "open") event.preventDefault();
+});
+document.addEventListener("visibilitychange", refresh);
 schedule();

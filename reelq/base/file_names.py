@@ -1,0 +1,21 @@
+"""What a file's name says about it."""
+
+import re
+
+# Folders also hold subtitles, pictures and notes. Any other file is tried as a video.
+# Browsers use this pattern too.
+NOT_VIDEO = re.compile(
+    r"\.(srt|vtt|ass|sub|idx|txt|md|nfo|csv|json|xml|pdf|db|ini"
+    r"|jpe?g|png|heic|webp|thm|xmp|aae|zip|part)",
+    re.IGNORECASE,
+)
+_MEDIA_ENDING = re.compile(
+    r"\.(mp[234g]|m4[av]|mov|qt|mk[av]|webm|avi|wm[av]|asf|f[l4]v|mpeg|m2ts|mts|ts|vob|3g[p2]"
+    r"|og[agv]|opus|mxf|dv|gif|wav|flac|aac|aiff?|ac3)$",
+    re.IGNORECASE,
+)
+
+
+def stem(name: str) -> str:
+    """A video's name may be a title, in which a dot starts no extension."""
+    return _MEDIA_ENDING.sub("", name)

@@ -1,0 +1,1 @@
+"""rq-dashboard at /rq/. `templates/rq_dashboard/` changes its pages."""

@@ -1,0 +1,86 @@
+"""What the player is told about a video. `static/player/` is the other half."""
+
+from typing import Literal
+
+from flask import url_for
+
+from reelq.base.record import Record
+from reelq.packaging.hls import distinct
+from reelq.workflow.output import File, Role
+from reelq.workflow.video import Video
+
+Kind = Literal["video", "sound", "gif", "download"]
+
+
+class Captions(Record):
+    name: str
+    url: str | None
+    language: str
+    label: str
+    forced: bool
+
+
+class Source(Record):
+    kind: Kind
+    shape: tuple[int, int] | None
+    duration: float | None
+    hls: str | None
+    file: str | None
+    poster: str | None
+    storyboard: str | None
+    chapters: str | None
+    captions: list[Captions]
+
+
+def source(video: Video, access: str) -> dict[str, object]:
+    """Its URLs are on the page's own host. A video that cannot be played gives an `error`."""
+    main = video.main_output
+    if not video.playable:
+        return problem(f"video_{main.state}" if main.state.stopped else "not_ready")
+
+    def url(name: str, **query: str) -> str:
+        return url_for("playback.play", access=access, name=name, **query)  # type: ignore[arg-type]
+
+    def latest(file: File | None) -> str | None:
+        """A file that has been replaced keeps its name, which a browser may have in its cache."""
+        return url(file.name, v=file.folder.rpartition("-")[2]) if file else None
+
+    def first(role: Role) -> File | None:
+        return next((file for file in files if file.role == role), None)
+
+    files = [*main.published, *video.captions.values()]
+    media, captions = first("media"), [file for file in files if file.role == "captions"]
+    return Source(
+        kind=_kind(video),
+        shape=video.shape,
+        duration=video.duration,
+        hls=url(video.public_name(main.name, "master.m3u8")) if main.streams else None,
+        file=url(media.name) if media else None,
+        poster=latest(video.poster),
+        storyboard=latest(first("storyboard")),
+        chapters=latest(first("chapters")),
+        captions=[
+            Captions(
+                name=file.name,
+                url=latest(file),
+                language=file.language,
+                label=label,
+                forced=file.forced,
+            )
+            for file, label in zip(captions, distinct([f.title for f in captions]), strict=True)
+        ],
+    ).model_dump()
+
+
+def problem(code: str) -> dict[str, object]:
+    """The player has words for the code. The owner's reasons are not for viewers."""
+    return {"error": {"code": code}}
+
+
+def _kind(video: Video) -> Kind:
+    main = video.main_output
+    if main.format == "gif":
+        return "gif"
+    if main.format == "flv":  # No browser plays it.
+        return "download"
+    return "video" if main.renditions else "sound"

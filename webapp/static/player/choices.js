@@ -1,0 +1,50 @@
+// The menus for quality and for the sound's language.
+
+import { recall, remember } from "./memory.js";
+import { offer } from "./menus.js";
+
+export function offerChoices(player, video, hls) {
+  if (hls) {
+    hls.on(Hls.Events.MANIFEST_PARSED, () => offerQuality(player, video, hls));
+    hls.on(Hls.Events.AUDIO_TRACKS_UPDATED, () => {
+      const tracks = hls.audioTracks.map(({ name, lang }) => ({ label: name, language: lang }));
+      offerLanguages(player, tracks, (chosen) => (hls.audioTrack = chosen));
+    });
+  } else if (video.audioTracks) {
+    // Safari plays HLS by itself. It lists the sound tracks, and keeps the quality to itself.
+    video.audioTracks.onaddtrack = () => {
+      const tracks = [...video.audioTracks];
+      offerLanguages(player, tracks, (chosen) => tracks.forEach((track, n) => (track.enabled = n === chosen)));
+    };
+  }
+}
+
+function offerQuality(player, video, hls) {
+  const rungs = hls.levels.filter((level) => level.height).reverse();
+  const labels = rungs.length > 1 ? ["Auto", ...rungs.map((rung) => `${Math.min(rung.width, rung.height)}p`)] : [];
+  const levelOf = (chosen) => hls.levels.indexOf(rungs[chosen - 1]);
+  const remembered = Math.max(labels.indexOf(recall("quality")), 0);
+  if (remembered) hls.startLevel = hls.loadLevel = levelOf(remembered);
+
+  let isSwitching = false;
+  offer(player, "quality", labels, remembered, (chosen) => {
+    remember("quality", labels[chosen]);
+    isSwitching = true;
+    hls.currentLevel = levelOf(chosen);
+  });
+  // A browser plays the old rung on to its next keyframe, unless a seek makes it let go.
+  hls.on(Hls.Events.FRAG_BUFFERED, (_, { frag }) => {
+    if (!isSwitching || frag.type !== "main" || frag.sn === "initSegment") return;
+    isSwitching = false;
+    video.currentTime += 0;
+  });
+}
+
+function offerLanguages(player, tracks, play) {
+  const remembered = Math.max(tracks.findIndex(({ language }) => language === recall("language")), 0);
+  if (remembered) play(remembered);
+  offer(player, "language", tracks.map(({ label }) => label), remembered, (chosen) => {
+    remember("language", tracks[chosen].language);
+    play(chosen);
+  });
+}

@@ -1,0 +1,21 @@
+// Fills one of the settings menus. With fewer than two labels there is no choice, and no menu.
+export function offer(player, name, labels, chosen, choose) {
+  const entry = player.querySelector(`[data-menu=${name}]`);
+  const menu = entry.querySelector("media-chrome-menu");
+  entry.slot = labels.length > 1 ? "" : "unused";
+  menu.onchange = null;
+  if (JSON.stringify(menu.items.map((item) => item.text)) !== JSON.stringify(labels)) {
+    menu.items.forEach((item) => item.remove());
+    menu.append(...labels.map(menuItem));
+  }
+  menu.value = String(chosen);
+  menu.onchange = () => choose(Number(menu.value));
+}
+
+function menuItem(label, number) {
+  const item = document.createElement("media-chrome-menu-item");
+  item.type = "radio";
+  item.value = number;
+  item.textContent = label;
+  return item;
+}

@@ -1,0 +1,51 @@
+// Finds out why a player cannot go on, and has words for the viewer.
+
+const PATIENCE_MS = 5000;
+const WORDS = {
+  link_expired: "This link has expired. Reload the page to get a new one.",
+  bad_signature: "This link is not valid.",
+  signature_needed: "This video is private.",
+  unauthorized: "You have been signed out.",
+  not_found: "This video has been deleted, or its address is wrong.",
+  not_ready: "This video is not ready yet. It will play here once it is.",
+  video_cancelled: "This video cannot be played: its encoding was cancelled.",
+  video_failed: "This video cannot be played: its encoding failed.",
+  offline: "You are offline. The video will go on when you are back.",
+  unreachable: "The video cannot be reached. Trying again…",
+  no_cors: "The server that stores this video does not let players read it. Its owner must add a CORS rule for GET.",
+  missing_files: "Part of this video cannot be loaded. Trying again…",
+  needs_a_click: "This browser plays sound only after a click.",
+  unplayable: "This browser cannot play this video.",
+};
+const FOR_GOOD = ["link_expired", "bad_signature", "signature_needed", "not_found", "unauthorized"];
+
+export const wordsFor = (code) => WORDS[code] ?? "The video service is having trouble. Trying again…";
+export const isForGood = (code) => FOR_GOOD.includes(code);
+
+const ask = (url, options) => fetch(url, { cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS), ...options });
+
+// Resolves to what there is to play, or to `{error}` as the server gives it.
+export async function fetchSource(url) {
+  try {
+    return await (await ask(url)).json();
+  } catch {
+    return { error: { code: navigator.onLine ? "unreachable" : "offline" } };
+  }
+}
+
+// For a request that failed although the service is well. A browser does not tell a script why it
+// refused an answer, but only a missing CORS header lets the same request pass unread.
+export async function causeOf({ url, status, isOfTheBrowser }) {
+  if (status) return status === 503 ? "not_ready" : "missing_files";
+  if (url && !(await answers(url, "no-cors"))) return "unreachable";
+  if (isOfTheBrowser) return "unplayable";
+  return url && !(await answers(url, "cors")) ? "no_cors" : null;
+}
+
+async function answers(url, mode) {
+  const stop = new AbortController();
+  const signal = AbortSignal.any([stop.signal, AbortSignal.timeout(PATIENCE_MS)]);
+  const response = await ask(url, { mode, signal }).catch(() => null);
+  stop.abort(); // The head is enough.
+  return Boolean(response);
+}

@@ -1,0 +1,31 @@
+// The files in what was dropped. A folder gives its videos, as it does to `reelq import`.
+
+// The browser lets go of the items when the event ends, so they are read before any waiting.
+export async function droppedFiles({ items }, notVideo) {
+  const dropped = [...items].filter(({ kind }) => kind === "file").map((item) => [item.webkitGetAsEntry(), item.getAsFile()]);
+  const files = [];
+  const emptyFolders = [];
+  for (const [entry, file] of dropped) {
+    const found = entry?.isDirectory ? await videosIn(entry, notVideo) : [file];
+    files.push(...found);
+    if (!found.length) emptyFolders.push(entry.name);
+  }
+  return { files, emptyFolders };
+}
+
+async function videosIn(folder, notVideo) {
+  const files = [];
+  for (const entry of await entriesOf(folder)) {
+    if (entry.name.startsWith(".")) continue;
+    if (entry.isDirectory) files.push(...(await videosIn(entry, notVideo)));
+    else if (!notVideo.test(entry.name)) files.push(await new Promise((...settle) => entry.file(...settle)));
+  }
+  return files;
+}
+
+async function entriesOf(folder) {
+  const [reader, entries] = [folder.createReader(), []];
+  // A reader gives about a hundred at a time.
+  for (let more; (more = await new Promise((...settle) => reader.readEntries(...settle))).length; ) entries.push(...more);
+  return entries.sort((a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }));
+}

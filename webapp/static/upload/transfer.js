@@ -1,0 +1,108 @@
+// Uploads one file with tus, so that a lost connection or a reload loses nothing.
+
+import { ROOT } from "../api.js";
+import { refresh } from "../live.js";
+import "../vendor/tus.min.js";
+import { askOtherTabs, discard, hideRowOf, ownUploads } from "./earlier.js";
+import { Row } from "./tray.js";
+
+const RETRY_DELAYS = [500, 1000, 2000, ...Array(1200).fill(3000)]; // An hour in all.
+const WORTH_WAITING_FOR = [0, 401, 409, 429, 502, 503, 504];
+
+const statusOf = (error) => error.originalResponse?.getStatus() ?? 0;
+
+function reasonOf(error) {
+  if (statusOf(error) === 401) return "You have been signed out.";
+  try {
+    return JSON.parse(error.originalResponse.getBody()).error.message;
+  } catch {
+    return "reelq cannot be reached.";
+  }
+}
+
+export class Transfer {
+  #file;
+  #upload;
+  #row;
+  #note = "";
+  #end = () => {};
+  isOver = false;
+
+  constructor(file, profile) {
+    this.#file = file;
+    this.#row = new Row(file.name, "Waiting", () => this.#cancel());
+    this.#upload = new tus.Upload(file, {
+      endpoint: `${ROOT}api/uploads`,
+      metadata: { filename: file.name, profile },
+      retryDelays: RETRY_DELAYS,
+      removeFingerprintOnSuccess: true,
+      onShouldRetry: (error) => this.#waitsOut(error),
+      onProgress: (sent, total) => {
+        const share = sent / (total || 1);
+        this.#row.say(`${Math.floor(100 * share)}% of ${(total / 1e6).toFixed(1)} MB${this.#note}`, { share });
+      },
+      onError: (error) => this.#fail(reasonOf(error)),
+      onSuccess: () => {
+        this.#row.remove();
+        this.#finish();
+        refresh();
+      },
+    });
+  }
+
+  isOf({ name, size, lastModified }) {
+    return name === this.#file.name && size === this.#file.size && lastModified === this.#file.lastModified;
+  }
+
+  // Resolves when it is over, however that comes about.
+  async run() {
+    const ended = new Promise((resolve) => (this.#end = resolve));
+    const [earlier] = await this.#upload.findPreviousUploads();
+    const runsElsewhere = earlier && (await askOtherTabs())(earlier);
+    if (this.isOver) return;
+    if (runsElsewhere) return this.#fail("Another tab is already uploading this file.");
+    if (earlier) this.#takeOver(earlier);
+    ownUploads.add(this.#upload);
+    this.#upload.start();
+    return ended;
+  }
+
+  // An upload's profile is fixed when it begins.
+  #takeOver(earlier) {
+    const { profile } = this.#upload.options.metadata;
+    hideRowOf(earlier);
+    if (earlier.metadata.profile === profile) return this.#upload.resumeFromPreviousUpload(earlier);
+    this.#note = `. Started again, as the profile is now ${profile} and not ${earlier.metadata.profile}.`;
+    discard(earlier);
+  }
+
+  #waitsOut(error) {
+    const status = statusOf(error);
+    if (!WORTH_WAITING_FOR.includes(status)) return false;
+    this.#row.say(`${reasonOf(error)} ${status === 401 ? "Sign in to go on." : "Trying again…"}`);
+    // To a script, a file that cannot be read looks just like a network that is down.
+    if (!status) this.#file.slice(0, 1).arrayBuffer().catch(() => this.#giveUpOnTheFile());
+    return true;
+  }
+
+  #giveUpOnTheFile() {
+    this.#upload.abort(true).catch(() => {});
+    this.#fail("The file cannot be read. It may have been moved or changed since it was chosen.");
+  }
+
+  #fail(reason) {
+    this.#row.say(reason, { button: "Dismiss" });
+    this.#finish();
+  }
+
+  #cancel() {
+    if (!this.isOver) this.#upload.abort(true).catch(() => {});
+    this.#finish();
+  }
+
+  #finish() {
+    this.isOver = true;
+    ownUploads.delete(this.#upload);
+    this.#end();
+  }
+}

@@ -1,0 +1,64 @@
+// Takes the files that the user chooses or drops, and uploads a few at a time.
+
+import { complain } from "../buttons.js";
+import { droppedFiles } from "./dropped.js";
+import { Transfer } from "./transfer.js";
+
+const AT_ONCE = 3;
+const unfinished = new Set();
+const waiting = [];
+let running = 0;
+
+const isUploading = () => [...unfinished].some(({ isOver }) => !isOver);
+
+function add(files) {
+  const profile = document.querySelector("#profile").value;
+  const underWay = [...unfinished].filter(({ isOver }) => !isOver);
+  for (const file of files.filter((each) => !underWay.some((transfer) => transfer.isOf(each)))) {
+    const transfer = new Transfer(file, profile);
+    unfinished.add(transfer);
+    waiting.push(transfer);
+  }
+  startMore();
+}
+
+function startMore() {
+  while (running < AT_ONCE && waiting.length) {
+    const transfer = waiting.shift();
+    running += 1;
+    transfer.run().finally(() => {
+      running -= 1;
+      unfinished.delete(transfer);
+      startMore();
+    });
+  }
+}
+
+async function addDropped(dataTransfer, input) {
+  const { files, emptyFolders } = await droppedFiles(dataTransfer, new RegExp(`${input.dataset.notVideo}$`, "i"));
+  complain(emptyFolders.length ? `There is no video in ${emptyFolders.join(", ")}.` : "");
+  add(files);
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.id !== "files") return;
+  add([...target.files]);
+  target.value = "";
+});
+
+for (const type of ["dragover", "dragleave", "drop"]) {
+  document.addEventListener(type, (event) => {
+    const input = document.querySelector("#files");
+    if (!input || !event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    document.body.classList.toggle("dragging", type === "dragover");
+    if (type === "drop") addDropped(event.dataTransfer, input).catch(() => complain("That folder cannot be read."));
+  });
+}
+
+// Pages that Turbo cannot show open beside this one. For any other way out, the browser asks first.
+document.addEventListener("click", ({ target }) => {
+  const link = target.closest("a[data-turbo=false]");
+  if (link) link.target = isUploading() ? "_blank" : "";
+});
+addEventListener("beforeunload", (event) => isUploading() && event.preventDefault());
