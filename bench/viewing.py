@@ -74,7 +74,7 @@ def stalls(folder, sources):
     with Service(folder) as service, viewer.chromium() as browser:
         page = browser.new_page()
         page.goto(_playing(service, sources.long)["embed_url"])
-        page.get_by_label("Play", exact=True).click()
+        viewer.press_play(page)
         viewer.wait_until_past(page, 1)
         viewer.jump(page, 400)
         wait = timed(partial(viewer.wait_until_past, page, 400.1))

@@ -13,6 +13,7 @@ from reelq.settings import settings
 from reelq.state import connection, queues
 from reelq.storage import storage
 from tests.harness import marked, media, viewer
+from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import redis_server
 from tests.harness.service import Service, environment
 
@@ -63,6 +64,11 @@ def marked_clip(tmp_path_factory):
         return marked.make(tmp_path_factory.mktemp(kind), kind, seconds, width)
 
     return make
+
+
+@pytest.fixture(scope="module")
+def rigged(tmp_path_factory):
+    return RiggedFfmpeg(tmp_path_factory.mktemp("rigged"))
 
 
 @pytest.fixture(scope="module")
@@ -120,15 +126,12 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """Fails the test on a script error or a refusal by the content security policy."""
-    problems = []
-    with browser.new_context() as context:
-        context.set_default_timeout(60_000)
-        page = context.new_page()
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on(
-            "console",
-            lambda line: "Content Security Policy" in line.text and problems.append(line.text),
-        )
+    with viewer.watched_page(browser) as page:
         yield page
-    assert problems == []
+
+
+@pytest.fixture
+def phone(browser):
+    screen = {"viewport": {"width": 390, "height": 760}, "has_touch": True, "is_mobile": True}
+    with viewer.watched_page(browser, **screen) as page:
+        yield page

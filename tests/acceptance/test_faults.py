@@ -17,11 +17,6 @@ LEASE = 3
 
 
 @pytest.fixture(scope="module")
-def rigged(tmp_path_factory):
-    return RiggedFfmpeg(tmp_path_factory.mktemp("rigged"))
-
-
-@pytest.fixture(scope="module")
 def service(tmp_path_factory, rigged):
     settings = {
         "lease_seconds": LEASE,

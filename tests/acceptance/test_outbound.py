@@ -123,7 +123,7 @@ def test_a_source_that_will_not_come_fails_without_showing_its_credentials(
     paths = [
         f"/videos/{video['id']}",
         f"/api/videos/{video['id']}/events",
-        "/rq/0/data/jobs/reelq-normal-transfer/finished/99/asc/1.json",
+        "/rq/0/data/jobs/reelq-normal-transfer/failed/99/asc/1.json",
     ]
     shown = [
         json.dumps(video),

@@ -6,14 +6,8 @@ import pytest
 import requests
 
 from tests.harness import marked, media
-from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import http_server
 from tests.harness.service import Service, until
-
-
-@pytest.fixture(scope="module")
-def rigged(tmp_path_factory):
-    return RiggedFfmpeg(tmp_path_factory.mktemp("rigged"))
 
 
 @pytest.fixture(scope="module")

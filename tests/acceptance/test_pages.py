@@ -2,31 +2,26 @@
 
 import json
 import re
-import statistics
 
 import pytest
 import requests
 from playwright.sync_api import expect
 
-from tests.harness import media
-from tests.harness.rigged import RiggedFfmpeg
-from tests.harness.servers import http_server, running, serving
-from tests.harness.service import BIN, ROOT, TOKEN, Service, free_port, until
+from tests.harness import media, viewer
+from tests.harness.servers import running, serving
+from tests.harness.service import BIN, ROOT, TOKEN, Service, free_port, paused, until
+from tests.harness.viewer import plays_past
 
-CLIENTS = ROOT / "tests/clients/node_modules"
 HOSTILE = "<img src=x onerror=alert(1)>\"'&{{7*7}}"
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def rigged(tmp_path_factory):
-    return RiggedFfmpeg(tmp_path_factory.mktemp("rigged"))
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory, rigged):
     with Service(
-        tmp_path_factory.mktemp("service"), ffmpeg=rigged.path, allow_hosts="127.0.0.1"
+        tmp_path_factory.mktemp("service"),
+        ffmpeg=rigged.path,
+        backoff_seconds=600,
+        allow_hosts="127.0.0.1",
     ) as running:
         yield running
 
@@ -36,17 +31,6 @@ def page(page, service, rigged):
     rigged.reset()
     page.goto(f"{service.url}/?token={TOKEN}")
     return page
-
-
-def plays_past(page, seconds, frame=None):
-    def state():
-        return (
-            (frame or page)
-            .locator("video")
-            .evaluate("v => (v.muted = true, v.play(), [v.currentTime, v.error])")
-        )
-
-    assert until(lambda: (now := state())[0] > seconds and now, pause=0.2)[1] is None
 
 
 def test_an_empty_library_says_what_to_do(page):
@@ -59,6 +43,8 @@ def test_a_dropped_clip_plays_across_a_seam_while_it_is_encoded(page, service, r
     )
     page.set_input_files("#files", marked_clip())
     expect(page.locator(".card progress")).to_have_attribute("value", re.compile(r"0\.[3-9]"))
+    preview = page.locator(".card img")
+    until(lambda: preview.evaluate("image => image.naturalWidth"))
     page.get_by_role("link", name="ntsc.mov").click()
     expect(page.locator(".chunks .done").nth(1)).to_be_visible()
     page.locator("video").evaluate("v => v.playbackRate = 2")
@@ -67,149 +53,16 @@ def test_a_dropped_clip_plays_across_a_seam_while_it_is_encoded(page, service, r
     plays_past(page, 11)
     assert page.locator("video").evaluate("v => v.buffered.length") == 1
     expect(page.locator("#summary .badge")).to_have_text("Finished")
+    expect(page.locator("[slot=poster]")).to_have_attribute("src", re.compile("poster.jpg"))
+    page.get_by_label("Copy the HLS URL").click()
+    expect(page.get_by_text("Copied", exact=True)).to_be_visible()
     with page.expect_download() as download:
         page.get_by_role("link", name="video.mp4").click()
     assert download.value.suggested_filename == "ntsc-video.mp4"
     assert media.tracks(download.value.path(), "video")[0]["nb_frames"] == "420"
 
 
-# Plays from 2.2 s on the player's clock. Gives each frame's lateness on that clock, and how much
-# sound was played before the first tick.
-SYNC = """async (video) => {
-  const event = (type) => new Promise((resolve) => video.addEventListener(type, resolve));
-  if (!video.readyState) await event("loadeddata");
-  video.currentTime = 2.2;
-  await event("seeked");
-  const canvas = new OffscreenCanvas(16, 1).getContext("2d", { willReadFrequently: true });
-  const lateness = [];
-  const look = (_, { mediaTime }) => {
-    canvas.drawImage(video, 0, video.videoHeight / 24, video.videoWidth, 4, 0, 0, 16, 1);
-    const bars = canvas.getImageData(0, 0, 16, 1).data.filter((_, n) => n % 4 === 1);
-    const number = bars.reduce((sum, level, bit) => sum + ((level > 127) << bit), 0);
-    lateness.push(mediaTime - number / 30);
-    video.requestVideoFrameCallback(look);
-  };
-  video.requestVideoFrameCallback(look);
-  const [track] = video.captureStream().getAudioTracks();
-  const sound = new MediaStreamTrackProcessor({ track, maxBufferSize: 1000 }).readable.getReader();
-  await new Promise((resolve) => setTimeout(resolve, 500)); // for the reader to attach
-  video.play();
-  let seconds = 0;
-  for (;;) {
-    const { value } = await sound.read();
-    const samples = new Float32Array(value.numberOfFrames);
-    value.copyTo(samples, { planeIndex: 0, format: "f32-planar" });
-    const tick = samples.findIndex((level) => Math.abs(level) > 0.4);
-    // The hum is never silent, so silence is the player waiting.
-    seconds += samples.slice(0, tick < 0 ? undefined : tick).filter(Boolean).length / value.sampleRate;
-    value.close();
-    if (tick >= 0) break;
-  }
-  while (lateness.length < 15) await event("timeupdate");
-  return [lateness, seconds];
-}"""
-
-
-@pytest.mark.parametrize("kind", ["web-ready", "late-picture"])
-def test_picture_and_sound_agree_in_the_browser(page, service, marked_clip, kind):
-    page.goto(service.convert(marked_clip(kind, 9))["embed_url"])
-    lateness, seconds = page.locator("video").evaluate(SYNC)
-    tick_lateness = 2.2 + seconds - 2.5
-    assert abs(statistics.median(lateness) - tick_lateness) < 0.045
-
-
-def test_the_player_has_menus_and_a_storyboard(page, service, tmp_path):
-    tags = "-metadata:s:a:0 language=eng -metadata:s:a:1 language=fre"
-    media.ffmpeg(
-        f"{media.pattern('854x480', seconds=2)} {media.tone(2)} -map 0 -map 1 -map 1 {media.X264} {tags}",
-        tmp_path / "in.mp4",
-    )
-    video = service.convert(tmp_path / "in.mp4")
-    srt = b"1\n00:00:00,000 --> 00:00:02,000\nHallo\n"
-    service.json(
-        "POST", f"/api/videos/{video['id']}/captions", files={"file": srt}, data={"language": "de"}
-    )
-    page.goto(f"{service.url}/videos/{video['id']}")
-    until(lambda: page.locator("video").evaluate("v => v.readyState") == 4)
-    page.get_by_label("Quality").select_option("360p")
-    page.get_by_label("Language").select_option("French")
-    page.get_by_label("Captions").select_option("German")
-    until(lambda: page.locator("video").evaluate("v => v.videoHeight") == 360)
-    plays_past(page, 0.5)
-    cue = "v => [...v.textTracks].find(track => track.mode === 'showing').cues[0]?.text"
-    until(lambda: page.locator("video").evaluate(cue) == "Hallo")
-    page.get_by_label("Position").hover()
-    expect(page.locator(".preview div")).to_have_css(
-        "background-image", re.compile("storyboard-0.jpg")
-    )
-    page.get_by_label("Copy the HLS URL").click()
-    expect(page.get_by_text("Copied", exact=True)).to_be_visible()
-
-
-def test_dash_plays_in_shaka_player_on_another_site(page, service, marked_clip):
-    video = service.convert(marked_clip(seconds=9), profile='{"dash": true}')
-    with http_server(
-        lambda e: e.reply(200, b"<video></video>", {"Content-Type": "text/html"})
-    ) as site:
-        page.goto(site.url)
-        page.add_script_tag(path=CLIENTS / "shaka-player/dist/shaka-player.compiled.js")
-        load = "async (url) => { const p = new shaka.Player(); await p.attach(document.querySelector('video')); await p.load(url, 3); }"
-        page.evaluate(load, video["dash_url"])
-        plays_past(page, 5)
-        assert page.locator("video").evaluate("v => v.webkitAudioDecodedByteCount") > 0
-
-
-def test_an_upload_resumes_after_a_lost_connection_and_a_reload(page, service, clip):
-    offsets = []
-
-    def break_after_half(route):
-        offsets.append(int(route.request.headers["upload-offset"]))
-        if not offsets[-1]:
-            requests.patch(
-                route.request.url,
-                clip.read_bytes()[:9000],
-                headers={**route.request.headers, "Authorization": f"Bearer {TOKEN}"},
-            )
-        route.abort()
-
-    page.route(
-        "**/api/uploads/*",
-        lambda route: (
-            break_after_half(route) if route.request.method == "PATCH" else route.continue_()
-        ),
-    )
-    page.set_input_files("#files", clip)
-    until(lambda: page.wait_for_timeout(50) or 9000 in offsets)
-    page.unroute_all()
-    page.reload()
-    expect(page.get_by_text("Interrupted")).to_be_visible()
-    with page.expect_request(lambda request: request.method == "PATCH") as resumed:
-        page.set_input_files("#files", clip)
-    assert resumed.value.headers["upload-offset"] == "9000"
-    expect(page.locator(".card", has_text="clip.mp4").locator(".badge")).to_have_text("Finished")
-    expect(page.locator("#uploads li")).to_have_count(0)
-
-
-def test_a_url_can_be_fetched_cancelled_retried_and_deleted(page, service):
-    status = [503]
-    with http_server(lambda exchange: exchange.reply(status[0])) as server:
-        page.get_by_label("Or fetch from a URL").fill(f"{server.url}/far-away.mp4")
-        page.get_by_role("button", name="Fetch").click()
-        page.get_by_role("link", name="far-away.mp4").click()
-        expect(page.get_by_text("Waiting to try again")).to_be_visible()
-        page.get_by_role("button", name="Cancel").click()
-        status[0] = 404
-        page.get_by_role("button", name="Retry").click()
-        expect(page.locator("#summary .notice")).to_contain_text("there is no file at that URL")
-    page.on("dialog", lambda dialog: dialog.accept())
-    page.get_by_role("button", name="Delete").click()
-    page.wait_for_url(f"{service.url}/")
-    page.get_by_role("searchbox").fill("far-away")
-    page.keyboard.press("Enter")
-    expect(page.get_by_text("No video matches")).to_be_visible()
-
-
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (320, "dark")])
 def test_pages_are_accessible_and_hostile_text_stays_text(
     page, service, clip, tmp_path, width, scheme
 ):
@@ -236,38 +89,7 @@ def test_pages_are_accessible_and_hostile_text_stays_text(
             path in ("/", f"/videos/{good}", f"/videos/{bad}")
         )
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        page.evaluate((CLIENTS / "axe-core/axe.min.js").read_text() + ";0")
-        found = page.evaluate("axe.run()")["violations"]
-        assert [(path, v["id"], v["nodes"][0]["html"]) for v in found] == []
-
-
-def test_the_dashboard_and_api_docs_work_while_jobs_run(page, service, rigged, marked_clip):
-    rigged.slow(0.1)
-    video_id = service.upload(marked_clip())
-    until(lambda: rigged.starts)
-    errors = []
-    page.on("response", lambda response: response.status < 400 or errors.append(response.url))
-    page.goto(f"{service.url}/rq/0/view/workers")
-    expect(page.get_by_text("jobs.chunk.run").first).to_be_visible()
-    page.goto(f"{service.url}/rq/")
-    expect(page.get_by_role("cell", name="reelq-normal-urgent")).to_be_visible()
-    for registry in (
-        "queued",
-        "failed",
-        "deferred",
-        "scheduled",
-        "canceled",
-        "finished",
-        "started",
-    ):
-        with page.expect_response(re.compile(r"/data/jobs/")):
-            page.goto(f"{service.url}/rq/0/view/jobs/reelq-normal-urgent/{registry}/8/asc/1")
-    with page.expect_response(re.compile(r"/data/job/")):
-        page.locator(f"a[href*='{video_id}-web-chunk']").first.click()
-    page.goto(f"{service.url}/api/docs")
-    expect(page.get_by_text("Upload a file, or give a URL to fetch.")).to_be_visible()
-    service.call("DELETE", f"/api/videos/{video_id}")
-    assert errors == []
+        assert viewer.violations(page) == [], path
 
 
 def test_the_example_site_uploads_with_a_ticket_and_embeds_the_player(
@@ -296,25 +118,181 @@ def test_the_example_site_uploads_with_a_ticket_and_embeds_the_player(
         page.goto(f"http://127.0.0.1:{port}")
         page.set_input_files("input", clip)
         expect(page.get_by_role("status")).to_have_text("Ready.")
-        plays_past(page, 0.5, page.frame_locator("iframe"))
+        plays_past(page.frame_locator("iframe"), 0.5)
     assert not any(TOKEN in request for request in sent)
 
 
-def test_every_rung_of_an_untagged_source_has_its_colours_in_the_browser(page, service, tmp_path):
-    coding = "-vf scale=out_color_matrix=bt709,format=yuv420p,setparams=colorspace=unknown"
-    flat = "-f lavfi -i color=0x28c850:s=1280x720:d=1,format=rgb24"
-    media.ffmpeg(f"{flat} {coding} {media.X264}", tmp_path / "in.mp4")
-    video = service.convert(tmp_path / "in.mp4")
-    assert "color_space" not in media.tracks(video["mp4_url"], "video")[0]
-    colour = """async (url) => {
-      const video = document.createElement("video"), hls = new Hls({ enableWorker: false });
-      hls.loadSource(url);
-      hls.attachMedia(video);
-      await new Promise((resolve) => video.requestVideoFrameCallback(resolve));
-      const canvas = new OffscreenCanvas(1, 1).getContext("2d");
-      canvas.drawImage(video, 0, 0, 1, 1);
-      return [...canvas.getImageData(0, 0, 1, 1).data.slice(0, 3)];
-    }"""
-    page.goto(video["embed_url"])
-    top, *lower = (page.evaluate(colour, rung) for rung in media.listed(video["hls_url"]))
-    assert [media.near(rung, top, 3) for rung in lower] == [True, True], (top, lower)
+@pytest.mark.parametrize(("profile", "offset"), [("web", "9000"), ("mp4", "0")])
+def test_an_upload_resumes_after_a_reload_unless_its_profile_has_changed(
+    page, service, clip, profile, offset
+):
+    page.on("dialog", lambda dialog: dialog.accept())
+    offsets = []
+
+    def break_after_half(route):
+        offsets.append(int(route.request.headers["upload-offset"]))
+        if not offsets[-1]:
+            requests.patch(
+                route.request.url,
+                clip.read_bytes()[:9000],
+                headers={**route.request.headers, "Authorization": f"Bearer {TOKEN}"},
+            )
+        route.abort()
+
+    page.route(
+        "**/api/uploads/*",
+        lambda route: (
+            break_after_half(route) if route.request.method == "PATCH" else route.continue_()
+        ),
+    )
+    page.set_input_files("#files", clip)
+    until(lambda: page.wait_for_timeout(50) or 9000 in offsets)
+    other_tab = page.context.new_page()
+    other_tab.goto(service.url)
+    expect(other_tab.locator("#uploads")).to_contain_text("Uploading in another tab")
+    page.reload()
+    page.unroute_all()
+    for tab in (other_tab, page):
+        expect(tab.locator("#uploads")).to_contain_text("Interrupted")
+    page.get_by_label("Profile").select_option(profile)
+    with page.expect_request(lambda request: request.method == "PATCH") as resumed:
+        page.set_input_files("#files", clip)
+    assert resumed.value.headers["upload-offset"] == offset
+    for tab in (other_tab, page):
+        expect(tab.locator("#uploads li")).to_have_count(0)
+    assert service.json("GET", "/api/videos?limit=1")["videos"][0]["profiles"] == [profile]
+
+
+def names_in_library(service, search):
+    return sorted(v["name"] for v in service.json("GET", f"/api/videos?search={search}")["videos"])
+
+
+def test_a_folders_videos_go_on_uploading_from_page_to_page(page, service, tmp_path):
+    videos = [f"trip-{n}.mp4" for n in range(4)] + ["trip-last.MOV"]
+    (tmp_path / "folder/inner").mkdir(parents=True)
+    for name in (*videos[:4], f"inner/{videos[4]}", "trip.srt", "._trip.mp4"):
+        (tmp_path / "folder" / name).write_text(name)
+    held = []
+    page.route("**/api/uploads", lambda route: held.append(route))
+    drag = {"items": [], "files": [str(tmp_path / "folder")], "dragOperationsMask": 1}
+    browser = page.context.new_cdp_session(page)
+    for stage in ("dragEnter", "dragOver", "drop"):
+        browser.send("Input.dispatchDragEvent", {"type": stage, "x": 200, "y": 150, "data": drag})
+    expect(page.locator("#uploads li")).to_have_count(5)
+
+    page.get_by_role("searchbox").fill("nothing like it")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("No video matches")).to_be_visible()
+    page.get_by_role("link", name="Status").click()
+    expect(page.get_by_role("heading", name="Workers")).to_be_visible()
+    expect(page.locator("#uploads li", has_text="Waiting")).to_have_count(5)
+    until(lambda: page.wait_for_timeout(50) or len(held) == 3)
+    page.route("**/api/uploads", lambda route: route.continue_())
+    for route in held:
+        route.continue_()
+    expect(page.locator("#uploads li")).to_have_count(0)
+    assert names_in_library(service, "trip") == videos
+
+
+def test_an_unreachable_url_says_why_and_double_clicks_count_once(page, service):
+    port = free_port()
+    page.get_by_label("Or fetch from a URL").fill(f"http://127.0.0.1:{port}/far-away.mp4")
+    page.get_by_role("button", name="Fetch").dblclick(delay=100)
+    page.get_by_role("link", name="far-away.mp4").click()
+    notice = page.locator("#summary .notice")
+    expect(notice).to_contain_text(
+        re.compile(r"refused the connection.*Attempt 2 follows in", re.S)
+    )
+    assert names_in_library(service, "far-away") == ["far-away.mp4"]
+    page.get_by_role("link", name="Status").click()
+    expect(page.get_by_text("Waiting to try again: 1")).to_be_visible()
+    page.get_by_role("button", name="Try now").click()
+    page.get_by_role("link", name="far-away.mp4").click()
+    expect(notice).to_contain_text("Attempt 3 follows")
+
+    page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Retry").dblclick(delay=150)
+    expect(page.get_by_role("button", name="Try now")).to_be_enabled()
+    expect(page.locator("#summary .badge")).to_have_text("Pending")
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Delete").click()
+    page.wait_for_url(f"{service.url}/")
+    assert names_in_library(service, "far-away") == []
+
+
+def test_a_page_says_what_has_happened_and_catches_up(page, service, tmp_path):
+    (tmp_path / "bad").write_text("no video")
+    video_id = service.settled(service.upload(tmp_path / "bad"))["id"]
+    address, outage = f"{service.url}/videos/{video_id}?kept=1", page.locator("#outage")
+    page.goto(address)
+
+    page.context.set_offline(True)
+    page.get_by_role("button", name="Retry").click()
+    expect(page.locator("#trouble")).to_contain_text("That was not done. reelq cannot be reached")
+    expect(outage).to_contain_text("reelq cannot be reached")
+    expect(page.locator("#summary")).to_have_attribute("inert", "")
+    page.context.set_offline(False)
+    service.redis.replicaof("127.0.0.1", free_port())
+    service.redis.config_set("replica-serve-stale-data", "no")
+    try:
+        expect(outage).to_contain_text("Redis")
+    finally:
+        service.redis.replicaof("no", "one")
+    expect(outage).to_be_hidden()
+
+    other_tab = page.context.new_page()
+    other_tab.goto(service.url)
+    other_tab.get_by_role("button", name="Sign out").click()
+    expect(other_tab.get_by_label("Token")).to_be_visible()
+    assert (
+        other_tab.evaluate("fetch('/sign-out', {method: 'POST'}).then(r => r.url)")
+        == f"{service.url}/"
+    )
+    page.get_by_label("Token").fill(TOKEN)
+    page.keyboard.press("Enter")
+    expect(page.locator("#summary .badge")).to_have_text("Failed")
+    assert page.url == address
+
+    service.call("DELETE", f"/api/videos/{video_id}")
+    expect(page.get_by_text("It may have been deleted")).to_be_visible()
+
+
+def test_the_dashboard_names_videos_and_its_requeue_retries_them(page, service, rigged, clip):
+    def rows(registry):
+        page.goto(f"{service.url}/rq/0/view/jobs/all/{registry}/50/dsc/1")
+        return page.locator("#jobs tr", has=page.locator(f"a[href='/videos/{video_id}']"))
+
+    errors = []
+    page.on("response", lambda response: response.status < 400 or errors.append(response.url))
+    rigged.each_chunk("exit 1")
+    video_id = service.upload(clip, name=HOSTILE)
+    service.when(video_id, lambda video: video["next_try_at"])
+    expect(rows("scheduled")).to_contain_text([HOSTILE])
+    expect(rows("failed")).to_contain_text(["web-chunk-0"])
+    rows("failed").get_by_role("link", name="web-chunk-0").click()
+    expect(page.locator("#job-data")).to_contain_text(HOSTILE)
+    assert page.locator("img[src=x]").count() == 0
+
+    rigged.slow(0.01)
+    rows("failed").get_by_role("link", name="Requeue").click()
+    expect(rows("started")).to_contain_text(["web-chunk-0"])
+    page.goto(f"{service.url}/rq/0/view/workers")
+    expect(page.get_by_text(f"{HOSTILE}: web-chunk-0")).to_be_visible()
+    for registry in ("failed", "scheduled"):
+        assert (
+            video_id
+            not in service.call("GET", f"/rq/0/data/jobs/all/{registry}/50/asc/1.json").text
+        )
+
+    with paused(service.processes("worker")):
+        waiting = [service.upload(clip, name=f"next {n}") for n in range(6)]
+        page.get_by_role("link", name="Jobs").click()
+        expect(page.locator("#jobs")).to_contain_text("next 5")
+        for each in (*waiting, video_id):
+            service.call("DELETE", f"/api/videos/{each}")
+    page.get_by_role("link", name="← reelq").click()
+    page.get_by_role("link", name="API").click()
+    expect(page.get_by_text("Upload a file, or give a URL to fetch.")).to_be_visible()
+    page.get_by_role("link", name="Back to the videos").click()
+    expect(page.get_by_role("heading", name="Library")).to_be_visible()
+    assert [url for url in errors if "/videos/" not in url] == []

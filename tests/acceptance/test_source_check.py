@@ -8,13 +8,7 @@ from reelq.media import witness
 from reelq.planning.plan import Plan
 from tests.harness import faulty, media
 from tests.harness.release import unpack_first_release
-from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.service import REELQ, Service, environment
-
-
-@pytest.fixture(scope="module")
-def rigged(tmp_path_factory):
-    return RiggedFfmpeg(tmp_path_factory.mktemp("rigged"))
 
 
 @pytest.fixture(scope="module")

@@ -18,11 +18,6 @@ SECONDS = 40
 
 
 @pytest.fixture(scope="module")
-def rigged(tmp_path_factory):
-    return RiggedFfmpeg(tmp_path_factory.mktemp("rigged"))
-
-
-@pytest.fixture(scope="module")
 def service(tmp_path_factory, rigged):
     settings = {"ffmpeg": rigged.path, "backoff_seconds": 0.5, "keep_sources_days": 0}
     with Service(tmp_path_factory.mktemp("service"), **settings) as running:
@@ -130,7 +125,7 @@ def test_chromium_never_goes_backwards_behind_a_slow_encoder(page, service, rigg
     video = page.locator("video")
     video.evaluate(viewer.RECORDER)
     video.evaluate("video => (video.playbackRate = 8)")  # That is four times the encoder's speed.
-    page.get_by_label("Play", exact=True).click()
+    viewer.press_play(page)
     viewer.wait_until_past(page, 9)
     viewer.jump(page, 31)
     viewer.wait_until_past(page, 37)
@@ -156,7 +151,7 @@ def test_a_cancelled_video_says_so_and_plays_on_after_a_retry(page, service, rig
     rigged.reset()
     service.json("POST", f"/api/videos/{video['id']}/retry")
     expect(page.get_by_role("alert")).to_be_hidden(timeout=60_000)
-    page.get_by_label("Play", exact=True).click()
+    viewer.press_play(page)
     viewer.wait_until_past(page, 30.5)
 
 
@@ -165,11 +160,11 @@ def test_only_forced_captions_show_until_others_are_chosen(page, service, tmp_pa
     tracks = "-map 0 -map 1 -map 1 -metadata:s:s language=eng -disposition:s:1 forced"
     media.ffmpeg(f"{media.pattern()} -i {srt} {tracks} {media.X264}", tmp_path / "in.mkv")
     page.goto(service.convert(tmp_path / "in.mkv")["embed_url"])
-    page.get_by_label("Play", exact=True).click()
+    viewer.press_play(page)
     viewer.wait_until_past(page, 0.3)
     showing = "v => [...v.textTracks].filter(t => t.mode === 'showing').map(t => t.label)"
     assert page.locator("video").evaluate(showing) == ["English (forced)"]
-    page.get_by_label("Captions").select_option("English")
+    viewer.choose(page, "Captions", "English")
     assert page.locator("video").evaluate(showing) == ["English"]
 
 

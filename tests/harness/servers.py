@@ -77,8 +77,8 @@ def redis_server(folder, *options, host="127.0.0.1"):
 
 @contextmanager
 def s3_server(*buckets, host="127.0.0.1"):
-    """A client, whose `.meta.endpoint_url` is the server."""
-    port, env = free_port(), environment()
+    """A client, whose `.meta.endpoint_url` is the server. A bucket needs its own CORS rule."""
+    port, env = free_port(), environment(MOTO_DISABLE_GLOBAL_CORS="true")
     with running([sys.executable, "-m", "moto.server", "-H", host, "-p", port], env=env):
         until(lambda: requests.get(f"http://{host}:{port}/moto-api/", timeout=20).ok)
         keys = {

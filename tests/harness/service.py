@@ -39,6 +39,7 @@ def until(condition, seconds=90, pause=0.05):
             f"line {condition.__code__.co_firstlineno} never came true"
         )
         time.sleep(pause)
+        pause = max(pause, min(1.1 * pause, 0.25))  # Asking costs CPU that the answer needs.
 
 
 def environment(**settings):

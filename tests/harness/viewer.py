@@ -6,9 +6,14 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.harness import media
+from tests.harness.servers import http_server
+from tests.harness.service import ROOT, until
+
+CLIENTS = ROOT / "tests/clients/node_modules"
+expect.set_options(timeout=60_000)
 
 # Notes each position that was shown, and each time that playing stopped for want of data.
 RECORDER = """video => {
@@ -47,9 +52,61 @@ def chromium():
         yield browser
 
 
+@contextmanager
+def watched_page(browser, **options):
+    """Fails the test on a script error or a refusal by the content security policy."""
+    problems = []
+    with browser.new_context(**options) as context:
+        context.set_default_timeout(60_000)
+        page = context.new_page()
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on(
+            "console",
+            lambda line: "Content Security Policy" in line.text and problems.append(line.text),
+        )
+        yield page
+    assert problems == []
+
+
+def site_with(html):
+    """Another site, which withholds its address from what it embeds."""
+    head = (
+        '<!doctype html><meta name="viewport" content="width=device-width"><body style="margin:0">'
+    )
+    headers = {"Content-Type": "text/html", "Referrer-Policy": "no-referrer"}
+    return http_server(lambda exchange: exchange.reply(200, (head + html).encode(), headers))
+
+
+def violations(page):
+    page.evaluate((CLIENTS / "axe-core/axe.min.js").read_text() + ";0")
+    return [(v["id"], v["nodes"][0]["html"]) for v in page.evaluate("axe.run()")["violations"]]
+
+
+def press_play(page):
+    page.locator("media-control-bar media-play-button").click()
+
+
+def choose(page, menu, label):
+    page.locator("media-settings-menu-button").click()
+    page.get_by_role("menuitem", name=menu).click()
+    page.get_by_role("menuitemradio", name=label, exact=True).click()
+    expect(page.locator("media-settings-menu")).to_be_hidden()
+
+
+def plays_past(page, seconds):
+    """It starts the video, in a page or a frame."""
+    script = "v => (v.muted = true, v.play().catch(() => {}), [v.currentTime, v.error, v.seeking])"
+
+    def is_past():
+        position, error, is_seeking = page.locator("video").evaluate(script)
+        assert error is None
+        return position > seconds and not is_seeking
+
+    until(is_past, pause=0.2)
+
+
 def jump(page, second):
-    """Drag the position bar of reelq's player."""
-    page.locator("[name=seek]").fill(str(second))
+    page.locator("video").evaluate("(video, second) => (video.currentTime = second)", second)
 
 
 def wait_until_past(page, second, timeout=60):

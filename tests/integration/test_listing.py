@@ -1,8 +1,11 @@
 """Finding videos, against real Redis."""
 
+import unicodedata
+
 import pytest
 
-from reelq.state import fields, hashes, listing, videos
+from reelq.state import fields, hashes, keys, listing, search, videos
+from reelq.state.connection import redis
 from reelq.workflow.output import State
 from reelq.workflow.video import Video
 
@@ -30,9 +33,52 @@ def library(empty_redis):
 def test_search_finds_every_match_however_common_its_words(
     library, monkeypatch, common, query, wanted
 ):
-    monkeypatch.setattr(listing, "COMMON", common)
+    monkeypatch.setattr(search, "COMMON", common)
+    monkeypatch.setattr(search, "_READ_AT_ONCE", 7)
     found, cursor = listing.page(videos.load_many, limit=4, **query)
     while cursor:
         more, cursor = listing.page(videos.load_many, limit=4, cursor=cursor, **query)
         found += more
     assert [int(video.id) for video in found] == list(wanted)
+
+
+NAMES = [
+    "東京旅行2024",
+    "Café",
+    unicodedata.normalize("NFD", "Crème brûlée"),
+    "SummerHoliday.mov",
+    "DSC01234.MP4",
+    " ".join(f"word{n}x" for n in range(30)),
+    "हिन्दी पाठ",
+    "Lesson 2",
+    "Lesson 12",
+    "Łódź, Donaudampfschifffahrtsgesellschaft",
+]
+
+
+@pytest.mark.parametrize("common", [0, 1000])
+def test_search_finds_any_part_of_a_name_however_it_is_written(empty_redis, monkeypatch, common):
+    monkeypatch.setattr(search, "COMMON", common)
+    for n, name in enumerate(NAMES):
+        video = Video(id=f"{n:020}", play_key=f"{n:032}", created_at=n, name=name)
+        hashes.put(fields.of_video(video), copies="", replacing=None)
+    wanted = {
+        "旅行": [0],
+        "行": [0],
+        "cafe": [1],
+        "crème": [2],
+        "holiday": [3],
+        "1234": [4],
+        "word21x": [5],
+        "पाठ": [6],
+        "lesson 2": [7],
+        "lodz schifffahrtsgesell": [9],
+        "schifffahrtsgesellen": [],
+        f"{3:020}": [3],
+        f"https://example.com/embed/{4:032}?t=3": [4],
+    }
+    found = {text: listing.page(videos.load_many, limit=9, search=text)[0] for text in wanted}
+    assert {text: [int(video.id) for video in each] for text, each in found.items()} == wanted
+    for n in range(len(NAMES)):
+        hashes.remove(f"{n:020}")
+    assert not redis().exists(keys.TEXTS, keys.ENDINGS)

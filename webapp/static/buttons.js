@@ -1,7 +1,7 @@
 // The buttons and forms that call the API, or copy a field.
 
 import { call } from "./api.js";
-import { hold, refresh } from "./live.js";
+import { holdDuring } from "./live.js";
 import { visit } from "./vendor/turbo.js";
 
 const DOUBLE_CLICK_MS = 600;
@@ -14,21 +14,17 @@ export function complain(message) {
 // The button stays in place and dead for a moment, or a second click would land on its successor.
 async function act(button, request, body) {
   const [method, path] = request.split(" ");
-  const waited = pause(DOUBLE_CLICK_MS);
+  const answer = call(method, path, body);
   button.disabled = true;
-  hold();
   complain("");
+  holdDuring(Promise.allSettled([answer, pause(DOUBLE_CLICK_MS)])).then(() => (button.disabled = false));
   try {
-    await call(method, path, body);
+    await answer;
     return true;
   } catch (error) {
+    // For a user who has been signed out, the refresh leads to the sign-in page.
     if (error.status !== 401) complain(`That was not done. ${error.message}`);
     return false;
-  } finally {
-    waited.then(async () => {
-      await refresh(); // It also leads to the sign-in page.
-      button.disabled = false;
-    });
   }
 }
 

@@ -7,6 +7,7 @@ const PATIENCE_MS = 8000;
 const NEED_ANOTHER_PAGE = [200, 401, 404];
 let timer;
 let turn = 0; // An answer counts only if nothing has happened since it was asked for.
+let holds = 0;
 let freshAt = new Date();
 
 const shownStatus = () => Number(document.querySelector("main").dataset.status);
@@ -42,14 +43,23 @@ function takeUp({ status, page }) {
   document.querySelector("reelq-player")?.setAttribute("source", player.getAttribute("source"));
 }
 
-// Until the next `refresh`, the page stays as it is.
-export function hold() {
+function stop() {
   clearTimeout(timer);
   return (turn += 1);
 }
 
+// The page stays as it is until the promise is settled, and is then refreshed.
+export async function holdDuring(promise) {
+  holds += 1;
+  stop();
+  await Promise.allSettled([promise]);
+  holds -= 1;
+  await refresh();
+}
+
 export async function refresh() {
-  const myTurn = hold();
+  if (holds) return;
+  const myTurn = stop();
   const answer = document.hidden ? null : await fetchPage();
   if (myTurn !== turn) return;
   if (answer) takeUp(answer);
@@ -57,13 +67,13 @@ export async function refresh() {
 }
 
 function schedule() {
-  hold();
+  stop();
   const isBusy = document.querySelector("[data-live]:is([data-busy], :has([data-busy])):not([inert])");
   if (shownStatus() !== 404) timer = setTimeout(refresh, isBusy ? 600 : 3000);
 }
 
-document.addEventListener("turbo:visit", hold);
-document.addEventListener("turbo:submit-start", hold);
+document.addEventListener("turbo:visit", stop);
+document.addEventListener("turbo:submit-start", stop);
 document.addEventListener("turbo:render", () => {
   freshAt = new Date();
   schedule();

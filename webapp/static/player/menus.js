@@ -19,3 +19,18 @@ function menuItem(label, number) {
   item.textContent = label;
   return item;
 }
+
+// Media Chrome would go back to the first menu, which on a phone covers the picture.
+export function closeAfterAChoice(player) {
+  const settings = player.querySelector("media-settings-menu");
+  const close = (event) => {
+    const { key } = event;
+    const isOnAChoice = event.composedPath().some(({ role }) => role === "menuitemradio");
+    if (!isOnAChoice || ![undefined, "Enter", " "].includes(key)) return;
+    setTimeout(() => {
+      settings.hidden = true;
+      player.querySelector(key ? "media-settings-menu-button" : "video").focus({ preventScroll: true });
+    });
+  };
+  for (const type of ["click", "keydown"]) settings.addEventListener(type, close, true);
+}

@@ -7,6 +7,7 @@ import { showChapters } from "./chapters.js";
 import { offerChoices } from "./choices.js";
 import { keepCaptionsClear } from "./clearance.js";
 import { recall, remember } from "./memory.js";
+import { closeAfterAChoice } from "./menus.js";
 import { Stream } from "./stream.js";
 import { setTrack } from "./tracks.js";
 import { wordsFor } from "./trouble.js";
@@ -25,6 +26,7 @@ class Player extends HTMLElement {
     const video = (this.video = this.querySelector("video"));
     this.stream = new Stream(video);
     this.#captions = new Captions(this, video, this.getAttribute("captions"));
+    closeAfterAChoice(this);
     keepCaptionsClear(this, video);
     video.currentTime = Number(this.getAttribute("start"));
     video.playbackRate = video.defaultPlaybackRate = Number(recall("speed")) || 1;
