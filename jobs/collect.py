@@ -74,7 +74,7 @@ def _bring_back(job: Attempt, url: str) -> None:
 
 
 def _check(job: Attempt) -> tuple[list[Check], list[Rendition], float]:
-    location, wanted, name = str(job.out / MP4), job.video.source.facts, job.step.profile
+    location, wanted, name = str(job.out / MP4), job.source.facts, job.step.profile
     try:
         got = probe.interpret(survey.take(location), job.scratch)
     except BadInput:

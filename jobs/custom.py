@@ -18,7 +18,7 @@ from reelq.workflow.result import StepResult
 def run(job: Attempt) -> StepResult:
     plan, video = job.plan, job.video
     function = plan.profile.steps[job.step.index]
-    assert video.source.key
+    assert job.source.key
     outputs = {
         file.path.partition("/")[2]: str(_on_disk(job, layout.media(video) + file.path))
         for file in job.output.files.values()
@@ -26,7 +26,7 @@ def run(job: Attempt) -> StepResult:
     call = {
         "function": function,
         "folder": str(settings().profiles_file.parent),
-        "source": str(_on_disk(job, video.source.key)),
+        "source": str(_on_disk(job, job.source.key)),
         "outputs": outputs,
         "results": str(job.out),
         "video_id": video.id,

@@ -18,15 +18,15 @@ STORE_EVERY = 10  # Seconds of a download that a killed worker may cost.
 
 @step
 def run(job: Attempt) -> StepResult:
-    if job.video.source.url:
-        _download(job, job.video.source.url)
-    source, key = job.video.source, job.private_key("source")
+    if job.source.url:
+        _download(job, job.source.url)
+    source, key = job.source, job.private_key("source")
     storage().join({block.key: block.size for block in source.blocks}, key)
     return StepResult(source=source.but(key=key, size=_received(job), blocks=()))
 
 
 def _received(job: Attempt) -> int:
-    return sum(block.size for block in job.video.source.blocks)
+    return sum(block.size for block in job.source.blocks)
 
 
 def _download(job: Attempt, url: str) -> None:
@@ -45,7 +45,7 @@ def _download(job: Attempt, url: str) -> None:
     def note(block: Block) -> None:
         job.note_source(lambda source: _with_block(source, block))
 
-    with download(url, _received(job), job.video.source.version) as remote:
+    with download(url, _received(job), job.source.version) as remote:
         intake.require_room(remote.size or 0, spooled=storage().block_bytes)
         if not remote.start:
             job.note_source(lambda source: source.but(blocks=(), version=remote.version))

@@ -51,7 +51,7 @@ def _from_the_source(job: Attempt) -> Image.Image:
 
 def poster(job: Attempt, image: Image.Image) -> File:
     image.save(job.out / "poster.jpg", quality=85)
-    return job.file("poster.jpg", "poster")
+    return job.file("poster.jpg", "poster", label=f"{image.width}x{image.height}")
 
 
 def _full_size(job: Attempt, frame: int) -> Image.Image:

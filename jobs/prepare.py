@@ -24,7 +24,7 @@ def run(job: Attempt) -> StepResult:
         id=job.slot.folder,
         input=key,
         may_copy=job.step.name not in job.output.redone,
-        workers=admission.workers_to_plan_for(job.video.priority),
+        workers=admission.workers_to_plan_for(job.video.working_priority),
     )
     return StepResult(
         plan=plan,
@@ -42,7 +42,7 @@ def run(job: Attempt) -> StepResult:
             for rung in plan.rungs
         ],
         warnings=[*source.warnings, *plan.warnings],
-        source=job.video.source.but(facts=source.facts),
+        source=job.source.but(facts=source.facts),
     )
 
 

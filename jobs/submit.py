@@ -23,7 +23,7 @@ from reelq.zencoder import client
 def run(job: Attempt) -> StepResult:
     if fallback := local_fallback(job):
         return fallback
-    if not job.video.source.facts:
+    if not job.source.facts:
         facts = examine(job)[1].facts
         job.note_source(lambda source: source.but(facts=facts))
     if asked := job.output.remote_job:  # An earlier request may have got through.

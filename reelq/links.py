@@ -14,7 +14,12 @@ def signature(subject: str, expires: int) -> str:
     return hmac.digest(settings().key("playback"), message, "sha256").hex()[:32]
 
 
-def play_pass(video: Video, expires: int | None = None) -> str:
+def subject(play_key: str, *, download: bool) -> str:
+    """What a pass signs. One for streaming only has a mark that cannot be taken off."""
+    return play_key if download else f"{play_key}s"
+
+
+def play_pass(video: Video, expires: int | None = None, *, download: bool = True) -> str:
     """The part of a playback URL that grants access. In the path, relative links inherit it."""
     if not video.private:
         return video.play_key
@@ -22,7 +27,8 @@ def play_pass(video: Video, expires: int | None = None) -> str:
         seconds = settings().signed_url_seconds
         expires = int(time.time()) + seconds
         expires -= expires % max(1, seconds // 60)
-    return f"{video.play_key}.{expires}.{signature(video.play_key, expires)}"
+    signed = subject(video.play_key, download=download)
+    return f"{signed}.{expires}.{signature(signed, expires)}"
 
 
 def steady_expiry() -> int:
@@ -36,8 +42,14 @@ def _base(video: Video, base_url: str | None) -> str:
     return (settings().public_url or base_url or video.base_url or settings().local_url).rstrip("/")
 
 
-def play_url(video: Video, base_url: str | None = None, expires: int | None = None) -> str:
-    return f"{_base(video, base_url)}/play/{play_pass(video, expires)}"
+def play_url(
+    video: Video, base_url: str | None = None, expires: int | None = None, *, download: bool = True
+) -> str:
+    return f"{_base(video, base_url)}/play/{play_pass(video, expires, download=download)}"
+
+
+def embed_url(play: str) -> str:
+    return "/embed/".join(play.rsplit("/play/", 1))
 
 
 def source_url(video: Video) -> str:

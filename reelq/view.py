@@ -4,86 +4,22 @@ import math
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
-from typing import Any
-
-from pydantic import Field
 
 from reelq import links
 from reelq.base import embedding
-from reelq.base.record import Record
 from reelq.base.urls import redacted
-from reelq.workflow.output import Check, Error, File, Need, Output, Rendition, State
-from reelq.workflow.video import Priority, Video
+from reelq.schema import (
+    DestinationView,
+    OutputView,
+    ProfileView,
+    RemakeView,
+    RevisionView,
+    VideoView,
+)
+from reelq.workflow.output import File, Need, Output, State
+from reelq.workflow.video import Video
 
 Work = Mapping[str, float]  # For each profile, the seconds of picture that running steps have done.
-
-
-class RemakeView(Record):
-    state: State
-    progress: float
-    error: Error | None
-
-
-class ProfileView(RemakeView):
-    need: Need = Field(description="Whether the video waits for it, and whether it fails with it.")
-    whole: bool = Field(description="False until all of it is encoded and checked.")
-    remake: RemakeView | None = Field(description="Set while it is being made again.")
-
-
-class OutputView(Record):
-    name: str
-    format: str
-    role: str
-    profile: str | None
-    language: str | None
-    label: str | None
-    forced: bool
-    bytes: int
-    url: str
-
-
-class DestinationView(Record):
-    url: str
-    secondary_url: str | None
-    delivered_to: str | None
-
-
-class VideoView(Record):
-    id: str
-    name: str
-    state: State
-    progress: float
-    playable: bool
-    attempts: int
-    lock_version: int
-    error: Error | None
-    next_try_at: datetime | None
-    warnings: list[str]
-    checks: list[Check]
-    priority: Priority
-    queue_position: int | None
-    eta_seconds: int | None
-    private: bool
-    external_id: str | None
-    metadata: dict[str, Any]
-    profiles: list[str]
-    profile_states: dict[str, ProfileView]
-    source_url: str | None
-    source_bytes: int
-    duration: float | None
-    created_at: datetime
-    finished_at: datetime | None
-    renditions: list[Rendition]
-    hls_url: str | None
-    dash_url: str | None
-    mp4_url: str | None
-    poster_url: str | None
-    storyboard_url: str | None
-    embed_url: str | None
-    embed_html: str | None
-    streams: dict[str, str]
-    outputs: list[OutputView]
-    destinations: list[DestinationView]
 
 
 def progress(video: Video, running: Work) -> float:
@@ -113,9 +49,11 @@ def show(
     queue_position: int | None = None,
     eta_seconds: int | None = None,
     expires: int | None = None,
+    download: bool = True,
 ) -> VideoView:
-    play, running = links.play_url(video, base_url, expires), running or {}
-    files = [_file(file, play) for file in video.published if file.role != "sheet"]
+    play, running = links.play_url(video, base_url, expires, download=download), running or {}
+    offered = (file for file in video.published if download or file.is_for_streaming)
+    files = [_file(file, play) for file in offered if file.role != "sheet"]
 
     def first(role: str, *formats: str) -> str | None:
         fitting = (f for f in files if f.role == role and (not formats or f.format in formats))
@@ -128,7 +66,7 @@ def show(
     outputs = list(video.outputs.values())
     streams = [o for o in outputs if o.streams and (o.checked or o.is_decisive) and video.playable]
     streams.sort(key=lambda output: output is not video.main_output)
-    embed_url = "/embed/".join(play.rsplit("/play/", 1)) if video.playable else None
+    embed_url = links.embed_url(play) if video.playable else None
     return VideoView(
         id=video.id,
         name=video.name,
@@ -145,10 +83,12 @@ def show(
         queue_position=queue_position,
         eta_seconds=eta_seconds,
         private=video.private,
+        embed_sites=list(video.embed_sites),
         external_id=video.external_id,
         metadata=video.metadata,
         profiles=list(video.outputs),
         profile_states={output.name: _profile(video, output, running) for output in outputs},
+        revision=_revision(video, running),
         source_url=redacted(video.source.url) if video.source.url else None,
         source_bytes=video.source.size,
         duration=video.duration,
@@ -160,6 +100,7 @@ def show(
         mp4_url=first("media", "mp4") or first("media", "m4a"),
         poster_url=f"{play}/{video.poster.name}" if video.poster else None,
         storyboard_url=first("storyboard"),
+        chapters_url=first("chapters"),
         embed_url=embed_url,
         embed_html=embedding.code(embed_url, video.shape) if embed_url else None,
         streams={output.name: url(output, "master.m3u8") for output in streams},
@@ -186,6 +127,25 @@ def _profile(video: Video, output: Output, running: Work) -> ProfileView:
         need=output.need,
         whole=output.whole,
         remake=of(remake) if remake else None,
+    )
+
+
+def _revision(video: Video, running: Work) -> RevisionView | None:
+    if not (revision := video.revision):
+        return None
+    outputs = [revision.parked.get(name) or video.remakes[name] for name in revision.profiles]
+    needed = [output for output in outputs if output.need is not Need.OPTIONAL]
+    state, error = revision.state, revision.error
+    if not revision.parked:
+        is_under_way = any(output.state is not State.PENDING for output in needed)
+        state = State.TRANSCODING if is_under_way else State.PENDING
+        error = next((output.error for output in needed if output.error), None)
+    return RevisionView(
+        state=state,
+        progress=_share_done(needed, running),
+        error=error,
+        profiles=list(revision.profiles),
+        new_source=revision.source is not None,
     )
 
 

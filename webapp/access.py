@@ -51,13 +51,20 @@ def public(view: View) -> View:
     return view
 
 
+def for_uploaders(view: View) -> View:
+    """Other routes need the scope `read` to GET, and `manage` for the rest."""
+    view.__dict__["scope"] = "upload"
+    return view
+
+
 def guard() -> ResponseReturnValue | None:
     view = current_app.view_functions.get(request.endpoint or "")
     if request.method == "OPTIONS" or request.endpoint == "static" or hasattr(view, "is_public"):
         return None
     if request.endpoint == "pages.home" and "token" in request.args:
         return _sign_in(request.args["token"])
-    authenticate()
+    by_method: tokens.Scope = "read" if request.method in ("GET", "HEAD") else "manage"
+    authenticate(getattr(view, "scope", by_method))
     return None
 
 
@@ -79,7 +86,7 @@ def _presented() -> str | None:
     return token.strip() if scheme.lower() == "bearer" else None
 
 
-def authenticate() -> None:
+def authenticate(scope: tokens.Scope) -> None:
     deployment.require()
     token = _presented()
     owner = _session_owner() if token is None else tokens.owner(tokens.digest(token))
@@ -92,11 +99,17 @@ def authenticate() -> None:
     if token is None:
         _refuse_other_sites()
     else:
-        count(settings().rate_limit, "token", owner)
+        count(settings().rate_limit, "token", owner.name)
     g.owner = owner
+    require(scope)
 
 
-def _session_owner() -> str | None:
+def require(scope: tokens.Scope) -> None:
+    if not g.owner.may(scope):
+        raise Forbidden("missing_scope", f"This needs a token with the scope `{scope}`.")
+
+
+def _session_owner() -> tokens.Owner | None:
     is_open = "id" in session and tokens.is_open(session["id"])
     return tokens.owner(session["token"]) if is_open else None
 

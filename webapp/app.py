@@ -1,8 +1,11 @@
 """The Flask app: pages, API, uploads, playback and the mounted rq-dashboard."""
 
 from contextlib import suppress
+from typing import Any, NoReturn
 
-from flask import Flask
+from flask import Flask, Response
+from flask_openapi3 import Info, OpenAPI
+from pydantic import BaseModel, ValidationError
 from redis import RedisError
 from werkzeug.middleware.proxy_fix import ProxyFix
 
@@ -24,9 +27,25 @@ from webapp import (
     playback,
     slow_clients,
 )
-from webapp.api import docs, tickets, tus, videos, webhooks, zencoder
+
+# Importing a module of the API adds its routes to the one blueprint.
+from webapp.api import docs, encoding, extras, tickets, tus, upload, videos, webhooks, zencoder  # noqa: F401
+from webapp.api.blueprint import api
 from webapp.dashboard import mounting
 from webapp.incoming import SpoolingRequest
+
+
+class App(OpenAPI):
+    def make_response(self, rv: Any) -> Response:
+        """A view may return a model."""
+        body, status = rv[:2] if isinstance(rv, tuple) else (rv, 200)
+        if isinstance(body, BaseModel):
+            return Response(body.model_dump_json(), status, mimetype="application/json")
+        return super().make_response(rv)
+
+
+def _raise(error: ValidationError) -> NoReturn:
+    raise error
 
 
 def create() -> Flask:
@@ -36,7 +55,15 @@ def create() -> Flask:
     Record.build_all()
     abilities.preload("-encoders")
     chosen = settings()
-    app = Flask(__name__, static_folder=None)
+    app = App(
+        __name__,
+        static_folder=None,
+        info=Info(title="reelq", version="1", description=docs.ABOUT),
+        security_schemes={"token": {"type": "http", "scheme": "bearer"}},
+        validation_error_status=400,
+        validation_error_callback=_raise,
+        doc_ui=False,
+    )
     app.request_class = SpoolingRequest
     app.secret_key = chosen.key("sessions")
     app.config.update(
@@ -54,10 +81,9 @@ def create() -> Flask:
     app.after_request(headers.add)
     errors.register(app)
     assets.register(app)
-    site = access, filters, pages, embed, playback, operations
-    api = videos, webhooks, tus, tickets, docs, zencoder
-    for part in (*site, *api):
+    for part in (access, filters, pages, embed, playback, operations, tus, docs, zencoder):
         app.register_blueprint(part.blueprint)
+    app.register_api(api)
     mounting.mount(app)
     app.wsgi_app = slow_clients.limit(app.wsgi_app)  # type: ignore[method-assign, assignment]
     if hops := chosen.proxies:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from flask import Blueprint, abort, render_template, request, url_for
+from flask import Blueprint, abort, g, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from pydantic import ConfigDict, Field
 
@@ -74,14 +74,17 @@ def page_with(fault: Fault) -> str:
 @public
 def page(access: str) -> ResponseReturnValue:
     """The player's URLs have the same pass as the page, so that a link cannot renew itself."""
-    video = find_video(*granted(access))
-    return _page(access, player.source(video, access), video.duration)
+    given = granted(access)
+    video = find_video(given)
+    g.embed_sites = video.embed_sites
+    return _page(access, player.source(video, access, download=given.download), video.duration)
 
 
 @blueprint.get("/embed/<access>/source.json")
 @public
 def source(access: str) -> ResponseReturnValue:
-    return player.source(find_video(*granted(access)), access)
+    given = granted(access)
+    return player.source(find_video(given), access, download=given.download)
 
 
 @blueprint.get("/oembed")
@@ -94,7 +97,7 @@ def oembed() -> ResponseReturnValue:
         raise no_such_video()
     access, options = found[1], found[2] or ""
     try:
-        video = find_video(*granted(access))
+        video = find_video(granted(access))
     except Forbidden as refusal:  # oEmbed's status for what is private is 401.
         raise Unauthorized(refusal.code, refusal.message) from None
     width, height = embedding.size(video.shape, query.maxwidth, query.maxheight)
@@ -108,10 +111,11 @@ def oembed() -> ResponseReturnValue:
         "html": embedding.code(f"{base_url()}/embed/{access}{options}", video.shape, fixed),
         "duration": video.duration,
     }
-    if video.poster and video.shape and video.main_output.renditions:
+    if (poster := video.poster) and poster.label:  # Its size, which posters of format 1 lack.
+        poster_width, poster_height = map(int, poster.label.split("x"))
         answer |= {
-            "thumbnail_url": f"{base_url()}/play/{access}/{video.poster.name}",
-            "thumbnail_width": video.shape[0],
-            "thumbnail_height": video.shape[1],
+            "thumbnail_url": f"{base_url()}/play/{access}/{poster.name}",
+            "thumbnail_width": poster_width,
+            "thumbnail_height": poster_height,
         }
     return answer

@@ -1,9 +1,10 @@
 """Which other sites may use a response, and what a page may load."""
 
+from collections.abc import Sequence
 from functools import cache
 from urllib.parse import urlsplit
 
-from flask import Response, request
+from flask import Response, g, request
 
 from reelq.settings import settings
 from reelq.storage import storage
@@ -27,11 +28,16 @@ def _media_origins() -> str:
     return " ".join(["'self'", *(f"{part.scheme}://{part.netloc}" for part in parts)])
 
 
-def _policy(path: str) -> str:
+def _policy(path: str, embed_sites: Sequence[str]) -> str:
     if path.startswith("/play/"):
         return "sandbox allow-same-origin allow-downloads; script-src 'none'"
     media = _media_origins()
-    framing = "" if path.startswith("/embed/") else "; frame-ancestors 'none'"
+    framing = "; frame-ancestors 'none'"
+    if path.startswith("/embed/"):
+        sources = (
+            site if "://" in site else f"https://{site} http://{site}" for site in embed_sites
+        )
+        framing = f"; frame-ancestors {' '.join(sources)}" if embed_sites else ""
     return (
         f"default-src 'self'; img-src {media} data:; media-src {media} blob: data:; "
         # Media Chrome's elements bring their styles with them.
@@ -40,11 +46,11 @@ def _policy(path: str) -> str:
     )
 
 
-def for_path(path: str) -> dict[str, str]:
+def for_path(path: str, embed_sites: Sequence[str] = ()) -> dict[str, str]:
     headers = {
         "X-Content-Type-Options": "nosniff",
         "Referrer-Policy": "same-origin",
-        "Content-Security-Policy": _policy(path),
+        "Content-Security-Policy": _policy(path, embed_sites),
     }
     if path.startswith(_CROSS_ORIGIN):
         headers["Access-Control-Allow-Origin"] = "*"
@@ -53,7 +59,7 @@ def for_path(path: str) -> dict[str, str]:
 
 
 def add(response: Response) -> Response:
-    response.headers.update(for_path(request.path))
+    response.headers.update(for_path(request.path, g.get("embed_sites", ())))
     response.headers.setdefault("Cache-Control", "no-store")
     if request.blueprint == "rq_dashboard":
         response.headers["Content-Security-Policy"] = _DASHBOARD_POLICY

@@ -10,6 +10,7 @@ from typing import IO, Any
 from flask import Request, request
 from werkzeug.exceptions import ClientDisconnected, RequestEntityTooLarge, RequestTimeout
 
+from reelq.base.bounded_json import require_few_values
 from reelq.base.errors import BadInput, DiskFull
 from reelq.service import intake
 from reelq.settings import settings
@@ -81,6 +82,13 @@ class SpoolingRequest(Request):
         self._spools.append(spool)
         return spool
 
+    def get_json(self, *_: Any, **__: Any) -> Any:
+        """The text, whatever its stated type. pydantic parses it, once it is known to be small."""
+        try:
+            return require_few_values(self.get_data() or b"{}").decode()
+        except UnicodeDecodeError:
+            raise BadInput("invalid_request", "The body must be JSON, in UTF-8.") from None
+
     def close(self) -> None:
         try:
             super().close()
@@ -88,13 +96,18 @@ class SpoolingRequest(Request):
             self._cleanup.close()
 
 
-def form_file(most_bytes: int) -> tuple[Path, str]:
+def form_fields() -> dict[str, str]:
+    """An empty one counts as left out."""
+    return {field: text for field, text in request.form.items() if text}
+
+
+def form_file(most_bytes: int, what: str = "the whole video") -> tuple[Path, str]:
     """The `file` of a multipart form, and its name."""
     if request.mimetype == "multipart/form-data":  # Any other form would be read into memory.
         request.max_content_length = min(most_bytes, settings().max_bytes) + FORM_OVERHEAD
     intake.require_room(max(0, (request.content_length or 0) - FORM_OVERHEAD))
     if (file := request.files.get("file")) is None:
-        message = "file: send the whole video as the form field `file`, or send JSON with a `url`"
+        message = f"file: send {what} as the form field `file`, or send JSON"
         raise BadInput("invalid_request", message)
     file.stream.flush()
     path = Path(file.stream.name)

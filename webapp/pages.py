@@ -6,6 +6,7 @@ from flask import Blueprint, Response, render_template, request
 
 from reelq import links, view
 from reelq.base.file_names import NOT_VIDEO
+from reelq.base.urls import redacted
 from reelq.service import previews, records, status
 from reelq.settings import settings
 from reelq.state import listing, plans, stats, videos
@@ -15,7 +16,7 @@ from reelq.workflow.steps import Kind
 from reelq.workflow.video import Video
 from webapp import player
 from webapp.access import base_url
-from webapp.api.videos import Filter, find_page
+from webapp.api.videos import Filter, find_page, total_of
 from webapp.api.webhooks import MessageView
 
 blueprint = Blueprint("pages", __name__)
@@ -40,28 +41,35 @@ def home() -> str:
         videos=[status.live(video, base_url()) for video in found],
         previews={video.id for video in found if previews.exists(video)},
         next_cursor=cursor,
+        total=total_of(query),
         not_video=NOT_VIDEO.pattern,
         query=query,
         states=list(State),
-        profiles=[
-            name
-            for name, options in settings().catalog.items()
-            if settings().remote_url or not options.get("remote")
-        ],
+        profiles=_profile_names(),
         idle=stats.missing_processes(),
         base_url=base_url(),
     )
 
 
+def _profile_names() -> list[str]:
+    named = settings().catalog.items()
+    return [name for name, options in named if settings().remote_url or not options.get("remote")]
+
+
 @blueprint.get("/videos/<video_id>")
 def video(video_id: str) -> str:
     record = records.find(video_id)
-    maps = {name: _chunk_map(record, record.in_work(name)) for name in record.outputs}
+    maps = {
+        name: _chunk_map(record, record.in_work(name)) for name in record.outputs | record.remakes
+    }
     return render_template(
         "video.html",
         video=status.live(record, base_url()),
         source=_source(record),
         has_work=record.has_work,
+        has_source=bool(record.source.key),
+        profiles=_profile_names(),
+        webhook_url=next((redacted(w.url) for w in record.webhooks if w.style == "standard"), ""),
         awaits_download=record.awaits_download,
         can_complete=any(
             o.on_demand and o.state is State.FINISHED for o in record.outputs.values()

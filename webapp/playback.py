@@ -3,20 +3,21 @@
 import hmac
 import re
 
-from flask import Blueprint, request
+from flask import Blueprint, Response, request
 from flask.typing import ResponseReturnValue
 
 from reelq.base import file_names
 from reelq.base.errors import no_such_video
 from reelq.packaging.listing import WATCH
-from reelq.service import records, viewing
+from reelq.service import manifests, records, viewing
 from reelq.settings import settings
 from reelq.storage import layout, storage
+from reelq.workflow.output import File
 from reelq.workflow.video import Video
 from webapp import playlists, replies
-from webapp.access import public
+from webapp.access import Forbidden, public
 from webapp.clients import client_has_gone
-from webapp.passes import find_video, granted
+from webapp.passes import Pass, find_video, granted, media_prefix
 from webapp.replies import HOUR, YEAR, Reply, respond
 
 blueprint = Blueprint("playback", __name__)
@@ -25,11 +26,10 @@ _SEGMENT = re.compile(r"[\w-]+-(chunk|sound)-[\d_]+-[0-9a-f]+/[\w-]+\.(m4s|mp4)"
 
 def quick_reply(access: str, name: str, accept_encoding: str) -> Reply | None:
     """Most requests are for a segment or a playlist, which need not load the video's record."""
-    play_key, left = granted(access)
+    given = granted(access)
     if _SEGMENT.fullmatch(name):
-        key = layout.media_of(play_key, private=left is not None) + name
-        return replies.stored(key, YEAR, left)
-    return playlists.repeat(play_key, name, left, accept_encoding)
+        return replies.stored(media_prefix(given) + name, YEAR, given.left)
+    return playlists.repeat(given.subject, name, given.left, accept_encoding)
 
 
 @blueprint.get("/play/<access>/<path:name>")
@@ -38,21 +38,31 @@ def play(access: str, name: str) -> ResponseReturnValue:
     accept_encoding = request.headers.get("Accept-Encoding", "")
     if reply := quick_reply(access, name, accept_encoding):
         return respond(reply)
-    play_key, left = granted(access)
-    video = find_video(play_key, left)
+    given = granted(access)
+    video = find_video(given)
     if name.startswith(WATCH):
         path = viewing.locate(video, name, _viewer(), client_has_gone)
-        return respond(replies.stored(layout.media(video) + path, HOUR, left))
-    if not (file := next((file for file in video.published if file.name == name), None)):
-        return respond(playlists.reply(video, name, left, accept_encoding))
-    key = layout.media(video) + file.path
+        # The files may have moved during the wait.
+        return respond(replies.stored(media_prefix(given) + path, HOUR, given.left))
+    output, public_name = manifests.edition_in(video, name)
+    offered = video.files_with(output) if output else video.published
+    if file := next((file for file in offered if file.name == public_name), None):
+        return _send(video, file, given, accept_encoding)
+    return respond(playlists.reply(video, name, given.left, accept_encoding))
+
+
+def _send(video: Video, file: File, given: Pass, accept_encoding: str) -> Response:
+    """Another file may take its name, so caches must ask again: at once, or soon if it is large."""
+    if not (given.download or file.is_for_streaming):
+        raise Forbidden("streaming_only", "This link is for streaming only.")
+    key, seconds = layout.media(video) + file.path, 0 if file.is_for_streaming else 60
     if "download" in request.args:
-        download_as = _download_name(video, name)
-        return respond(replies.stored(key, HOUR, left, download_as), download_as)
-    if name.endswith(".vtt"):  # A redirect would break its relative links.
-        text = playlists.Text.of(name, storage().read(key))
-        return respond(text.reply(accept_encoding, playlists.cache_seconds(video), left))
-    return respond(replies.stored(key, HOUR, left))
+        download_as = _download_name(video, file.name)
+        return respond(replies.stored(key, seconds, given.left, download_as), download_as)
+    if file.name.endswith(".vtt"):  # A redirect would break its relative links.
+        text = playlists.Text.of(file.name, storage().read(key))
+        return respond(text.reply(accept_encoding, seconds, given.left))
+    return respond(replies.stored(key, seconds, given.left))
 
 
 def _viewer() -> str:
@@ -70,7 +80,7 @@ def _download_name(video: Video, name: str) -> str:
 @public
 def source(access: str) -> ResponseReturnValue:
     """The remote encoder fetches a video's source here."""
-    video_id, left = granted(access)
-    if left is None or not (key := records.find(video_id).source.key):
+    video_id, left, _ = granted(access)
+    if left is None or not (key := records.find(video_id).source_of("").key):
         raise no_such_video()
     return respond(replies.stored(key, 0, left))

@@ -6,7 +6,8 @@ from flask import url_for
 
 from reelq.base.record import Record
 from reelq.packaging.hls import distinct
-from reelq.workflow.output import File, Role
+from reelq.service.manifests import in_edition
+from reelq.workflow.output import File
 from reelq.workflow.video import Video
 
 Kind = Literal["video", "sound", "gif", "download"]
@@ -21,6 +22,7 @@ class Captions(Record):
 
 
 class Source(Record):
+    edition: str  # It changes when the video is encoded again.
     kind: Kind
     shape: tuple[int, int] | None
     duration: float | None
@@ -32,11 +34,13 @@ class Source(Record):
     captions: list[Captions]
 
 
-def source(video: Video, access: str) -> dict[str, object]:
+def source(video: Video, access: str, *, download: bool = True) -> dict[str, object]:
     """Its URLs are on the page's own host. A video that cannot be played gives an `error`."""
     main = video.main_output
     if not video.playable:
         return problem(f"video_{main.state}" if main.state.stopped else "not_ready")
+    if not (download or main.streams):
+        return problem("streaming_only")
 
     def url(name: str, **query: str) -> str:
         return url_for("playback.play", access=access, name=name, **query)  # type: ignore[arg-type]
@@ -45,20 +49,18 @@ def source(video: Video, access: str) -> dict[str, object]:
         """A file that has been replaced keeps its name, which a browser may have in its cache."""
         return url(file.name, v=file.folder.rpartition("-")[2]) if file else None
 
-    def first(role: Role) -> File | None:
-        return next((file for file in files if file.role == role), None)
-
-    files = [*main.published, *video.captions.values()]
-    media, captions = first("media"), [file for file in files if file.role == "captions"]
+    media = next((file for file in main.published if file.role == "media" and download), None)
+    captions = [file for file in video.files_with(main) if file.role == "captions"]
     return Source(
+        edition=main.edition,
         kind=_kind(video),
         shape=video.shape,
         duration=video.duration,
         hls=url(video.public_name(main.name, "master.m3u8")) if main.streams else None,
-        file=url(media.name) if media else None,
+        file=url(in_edition(main, media.name)) if media else None,
         poster=latest(video.poster),
-        storyboard=latest(first("storyboard")),
-        chapters=latest(first("chapters")),
+        storyboard=latest(video.first_file("storyboard")),
+        chapters=latest(video.first_file("chapters")),
         captions=[
             Captions(
                 name=file.name,

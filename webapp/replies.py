@@ -15,7 +15,7 @@ from werkzeug.utils import get_content_type
 from reelq.base.errors import NotFound
 from reelq.base.mime import content_type
 from reelq.settings import settings
-from reelq.storage import storage
+from reelq.storage import layout, storage
 
 YEAR, HOUR = 365 * 24 * 3600, 3600
 
@@ -52,17 +52,17 @@ def _type_of(extension: str) -> str:
 
 def on_cdn(key: str) -> str | None:
     cdn = settings().cdn_url
-    return f"{cdn.rstrip('/')}/{key}" if cdn else None
+    return f"{cdn.rstrip('/')}/{key}" if cdn and key.startswith(layout.PUBLIC) else None
 
 
 def stored(key: str, seconds: int, left: int | None, download_as: str | None = None) -> Reply:
     """A file from storage, or a redirect to it."""
     if left is None and not download_as and (url := on_cdn(key)):
-        return _redirect(url, caching(HOUR, left))
+        return _redirect(url, caching(min(seconds, HOUR), left))
     # A player keeps asking the same address for ranges of one file while it plays.
     place = storage().locate(key, min(left or 6 * HOUR, 6 * HOUR), download_as)
     if not isinstance(place, Path):
-        return _redirect(place, caching(60, left))
+        return _redirect(place, caching(min(seconds, 60), left))
     try:
         file = place.open("rb", buffering=0)
     except FileNotFoundError:

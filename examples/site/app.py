@@ -1,53 +1,111 @@
-"""A site whose users upload videos straight to reelq.
+"""A small course site: private lessons that are uploaded, resumed and replaced.
 
-export REELQ_URL=http://127.0.0.1:8000 REELQ_TOKEN=... REELQ_WEBHOOK_SECRET=$(reelq secret)
-flask --app examples/site/app.py run
+    export REELQ_URL=http://127.0.0.1:8000 REELQ_TOKEN=$(reelq token create course)
+    export REELQ_WEBHOOK_SECRET=$(reelq secret) $(reelq key create)
+    flask --app examples/site/app.py run
 
 On one machine, start reelq with REELQ_ALLOW_HOSTS=127.0.0.1 so that its webhooks get here.
+It has no accounts, and a dictionary for a database. The comments say where yours come in.
 """
 
 import os
+import time
 from typing import Any
 
+import jwt
 import requests
 from flask import Flask, abort, render_template, request, url_for
 from standardwebhooks import Webhook, WebhookVerificationError
 
+REELQ = os.environ["REELQ_URL"]
 app = Flask(__name__)
-embed_urls: dict[str, str] = {}  # a real site keeps these in its database
+# By reelq's id of the video. No URL is kept, since those of a private video expire.
+lessons: dict[str, dict[str, Any]] = {}
+progress: dict[str, dict[str, Any]] = {}  # A real site has one for each student.
+
+
+def embed_url(video_id: str) -> str:
+    """It is signed here, so a page view needs no call to reelq. It allows no download."""
+    claims = {"sub": video_id, "exp": int(time.time()) + 6 * 3600}
+    key_id, secret = os.environ["REELQ_KEY_ID"], os.environ["REELQ_KEY_SECRET"]
+    return f"{REELQ}/embed/{jwt.encode(claims, secret, headers={'kid': key_id})}"
+
+
+def call_reelq(method: str, path: str, **options: Any) -> Any:
+    headers = {"Authorization": f"Bearer {os.environ['REELQ_TOKEN']}"}
+    response = requests.request(method, REELQ + path, headers=headers, timeout=10, **options)
+    if not response.ok:
+        abort(app.make_response((response.json(), response.status_code)))
+    return response.json()
+
+
+@app.errorhandler(requests.RequestException)
+def reelq_is_away(_: Exception) -> tuple[dict[str, Any], int]:
+    return {"error": {"message": "The video service is not answering. Try again later."}}, 503
+
+
+def remember(video: dict[str, Any]) -> dict[str, Any]:
+    """Webhooks may come twice or out of order, so only a newer copy of a video counts."""
+    if video["lock_version"] >= lessons.get(video["id"], {}).get("version", 0):
+        work = video["revision"] or video  # A revision is the work on a replacement.
+        lessons[video["id"]] = {
+            "id": video["id"],
+            "version": video["lock_version"],
+            "title": video["name"],
+            "playable": video["playable"],
+            "busy": work["state"] not in ("finished", "failed", "cancelled"),
+            "problem": (work["error"] or {}).get("message"),
+        }
+    return lessons[video["id"]]
 
 
 @app.get("/")
-def home() -> str:
-    return render_template("home.html")
+def course() -> str:
+    return render_template("course.html", lessons=lessons.values(), progress=progress)
 
 
-@app.post("/ticket")
-def ticket() -> dict[str, str]:
-    """A real site checks here that its user may upload."""
-    response = requests.post(
-        f"{os.environ['REELQ_URL']}/api/tickets",
-        headers={"Authorization": f"Bearer {os.environ['REELQ_TOKEN']}"},
-        json={"max_bytes": 2 * 10**9, "webhook_url": url_for("webhook", _external=True)},
-        timeout=10,
+@app.get("/lessons/<video_id>")
+def lesson(video_id: str) -> str:
+    """A real site checks here that its student has paid."""
+    return render_template(
+        "lesson.html",
+        lesson=lessons.get(video_id) or abort(404),
+        embed_url=embed_url(video_id),
+        progress=progress.get(video_id, {}),
     )
-    response.raise_for_status()
-    return {"url": response.json()["url"]}
+
+
+@app.put("/lessons/<video_id>/progress")
+def save_progress(video_id: str) -> dict[str, Any]:
+    seen, was_done = request.get_json(), progress.get(video_id, {}).get("done")
+    progress[video_id] = {"seconds": float(seen["seconds"]), "done": was_done or seen["done"]}
+    return progress[video_id]
+
+
+@app.post("/tickets")
+def ticket() -> dict[str, str]:
+    """A real site checks here that its user is a teacher."""
+    if video_id := request.args.get("replaces"):
+        terms: dict[str, Any] = {"replaces": video_id}
+    else:
+        terms = {"private": True, "webhook_url": url_for("webhook", _external=True)}
+    return {"url": call_reelq("POST", "/api/tickets", json=terms)["url"]}
+
+
+@app.get("/lessons/<video_id>/state")
+def state(video_id: str) -> dict[str, Any]:
+    """For the teacher who waits for an upload. It also makes good a webhook that was missed."""
+    return remember(call_reelq("GET", f"/api/videos/{video_id}"))
 
 
 @app.post("/webhook")
 def webhook() -> str:
+    secret = os.environ["REELQ_WEBHOOK_SECRET"]
     try:
-        event = Webhook(os.environ["REELQ_WEBHOOK_SECRET"]).verify(
-            request.data, dict(request.headers)
-        )
+        event = Webhook(secret).verify(request.data, dict(request.headers))
     except WebhookVerificationError:
         abort(400)
-    if event["type"] in ("video.playable", "video.finished"):
-        embed_urls[event["data"]["id"]] = event["data"]["embed_url"]
+    kept = remember(event["data"])
+    if event["type"] == "video.deleted":  # It is marked, so that no late event brings it back.
+        kept |= {"deleted": True, "playable": False}
     return "ok"
-
-
-@app.get("/videos/<video_id>")
-def video(video_id: str) -> dict[str, Any]:
-    return {"embed_url": embed_urls.get(video_id)}

@@ -8,11 +8,11 @@ from collections.abc import Callable
 
 from redis import RedisError
 
-from jobs.chores import audit, leases, lost_jobs, remote_cancels, saves, sweeps, webhooks
+from jobs.chores import audit, farewells, leases, lost_jobs, remote_cancels, saves, sweeps, webhooks
 from reelq import log as logs
 from reelq.base.errors import StorageError
 from reelq.log import log
-from reelq.service import deployment, recovery
+from reelq.service import deployment, moving, recovery
 from reelq.state import admission, queues, timers
 from reelq.state.connection import rq_redis
 from reelq.storage import scratch
@@ -38,6 +38,8 @@ def chores() -> dict[Callable[[], object], float]:
         lost_jobs.Resender(): 0.5,
         admission.admit_waiting: 0.5,
         webhooks.Sender(): 0.2,
+        farewells.send_due: 0.5,
+        moving.move_due: 0.25,
         remote_cancels.pass_on: 1,
         saves.changed_videos: 0.25,
         saves.format_1_videos: 0.5,

@@ -61,10 +61,10 @@ def _send(message: Message) -> None:
         with suppress(StorageError):
             records.save(message.video.id)
         if outbox.pending(message.video.id, message.number) == message:
-            _record(message, *webhooks.send(message, _payload(message)))
+            _record(message, *webhooks.send(message, payload(message)))
 
 
-def _payload(message: Message) -> dict[str, Any]:
+def payload(message: Message) -> dict[str, Any]:
     if message.webhook.style == "zencoder":
         return views.notification(jobs.of(message.video), message.webhook.profile)
     return {

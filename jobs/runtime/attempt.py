@@ -34,6 +34,10 @@ class Attempt:
         return self.video.in_work(self.step.profile)
 
     @property
+    def source(self) -> Source:
+        return self.video.source_of(self.step.profile)
+
+    @property
     def out(self) -> Path:
         """Files left here are stored with the video's media when the step succeeds."""
         return self.scratch / "out"
@@ -73,7 +77,7 @@ class Attempt:
     def file(self, name: str, role: Role, *, language: str = "", label: str = "") -> File:
         """Describe a file in `out`."""
         return File(
-            name=self.video.public_name(self.step.profile, name),
+            name=self.video.name_in_work(self.step.profile, name),
             path=f"{self.slot.folder}/{name}",
             size=(self.out / name).stat().st_size,
             role=role,
@@ -98,4 +102,5 @@ class Attempt:
         self.video = videos.change(self.video.id, decide)
 
     def note_source(self, amend: Callable[[Source], Source]) -> None:
-        self.note(lambda video: video.but(source=amend(video.source)))
+        name = self.step.profile
+        self.note(lambda video: video.with_source_of(name, amend(video.source_of(name))))

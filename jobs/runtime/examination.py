@@ -35,9 +35,9 @@ class _Version:
 
 def examine(job: Attempt) -> tuple[str, SourceFacts]:
     """The key of the file that later steps should read, and the facts about it."""
-    key = job.video.source.key
+    key = job.source.key
     assert key
-    if not job.video.source.size:
+    if not job.source.size:
         raise BadInput(
             "empty_file", "The file is empty. Check that it was saved, then upload it again."
         )
@@ -74,7 +74,7 @@ def _mended(job: Attempt, upload: Survey, head: bytes) -> _Version:
 
 
 def _with_moved_tracks_joined(job: Attempt, version: _Version) -> _Version:
-    streams, key = version.survey.found.streams, job.video.source.key
+    streams, key = version.survey.found.streams, job.source.key
     if not (key and (moves := transport.moves(streams, version.survey.packets))):
         return version
     pids = {n: transport.pid(streams[moves.get(n, n)]) for n in version.read_as}
@@ -130,9 +130,7 @@ def _margins(job: Attempt, key: str, upload: Survey) -> Margins | None:
     if not (main := next(filter(headers.is_decodable, upload.pictures), None)):
         return None
     read, size = partial(storage().read, key), (main["width"], main["height"])
-    return aperture.margins(
-        upload.found.container, read, job.video.source.size, main["index"], size
-    )
+    return aperture.margins(upload.found.container, read, job.source.size, main["index"], size)
 
 
 def _inventory(upload: Survey, mended: _Version, source: SourceFacts) -> Inventory:

@@ -63,7 +63,7 @@ def step(work: Work) -> Callable[[str, str, int], str]:
         except (Stale, NotFound):
             log.info("the step is no longer ours")
             with suppress(StorageError):
-                _disown(attempt.video)
+                _disown(attempt)
             return "stale"
 
     return run
@@ -181,9 +181,13 @@ def _event(attempt: Attempt, kind: EventType) -> Event:
     )
 
 
-def _disown(video: Video) -> None:
+def _disown(attempt: Attempt) -> None:
     """Whatever a late attempt has stored must not stay."""
+    video = attempt.video
     if copies.shelf(video.id).is_deleted:
         deletion.delete_files(deletion.Remains.of(video))
-    else:
-        records.save_soon(video.id)
+        return
+    records.save_soon(video.id)
+    with suppress(NotFound):  # Tidying looks only at the place where the video's files are now.
+        if layout.media(records.find(video.id)) != layout.media(video):
+            storage().delete(f"{layout.media(video)}{attempt.slot.folder}/")

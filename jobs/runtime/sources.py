@@ -16,12 +16,12 @@ from reelq.storage import storage
 
 def index_of(job: Attempt, key: str) -> Path | None:
     """A copy of an MP4 file with a hole for its packets: it takes no room, and scans the same."""
-    ranges = index_ranges(job.video.source.size, partial(storage().read, key))
+    ranges = index_ranges(job.source.size, partial(storage().read, key))
     if not ranges:
         return None
     hollow = job.scratch / "hollow"
     with hollow.open("wb") as file:
-        file.truncate(job.video.source.size)
+        file.truncate(job.source.size)
         for start, end in ranges:
             file.seek(start)
             file.writelines(storage().stream(key, start, end))
@@ -46,7 +46,7 @@ def tracks(
         for start, end in packets:
             os.pwrite(file.fileno(), data[start - first : end - first], start)
 
-    requests = reads(scan.places(hollow, indexes, since, until), job.video.source.size)
+    requests = reads(scan.places(hollow, indexes, since, until), job.source.size)
     with hollow.open("r+b") as file, ThreadPool(8) as pool:
         while batch := list(islice(requests, 1000)):  # A long track needs millions.
             pool.map(fill, batch, chunksize=1)

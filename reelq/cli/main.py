@@ -1,13 +1,13 @@
 """The `reelq` command. Each command imports what it needs, so that the others start quickly."""
 
-import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from reelq.base.errors import Fault
+from reelq.cli import credentials
+from reelq.cli.options import data, dry_run, priority, profile, service_options, wait, workers
 
 
 class Commands(click.Group):
@@ -30,31 +30,6 @@ def _about_redis(error: Any) -> str:
     if refuses_writes(error):
         return outage_of(error).message
     return f"Redis is not answering; is reelq running? ({error})"
-
-
-def _setting(flag: str, variable: str, **more: Any) -> Callable[[Any], Any]:
-    """An option that is passed on, to this process and those it starts, as its variable."""
-
-    def export(_context: click.Context, _parameter: click.Parameter, value: object) -> None:
-        if value is not None:
-            os.environ[variable] = str(value)
-
-    return click.option(flag, callback=export, expose_value=False, **more)
-
-
-data = _setting(
-    "--data", "REELQ_DATA", type=click.Path(file_okay=False), help="[default: reelq-data]"
-)
-workers = click.option("--workers", type=click.IntRange(0), help="[default: one for each core]")
-profile = click.option(
-    "--profile", multiple=True, default=["web"], help="May be repeated. [default: web]"
-)
-
-
-def service_options(command: Any) -> Any:
-    host = _setting("--host", "REELQ_HOST", help="[default: 127.0.0.1]")
-    port = _setting("--port", "PORT", type=click.IntRange(1, 65535), help="[default: 8000]")
-    return host(port(workers(data(command))))
 
 
 @click.group(cls=Commands)
@@ -117,21 +92,58 @@ def convert(
 
 @main.command("import")
 @click.argument("source", type=click.Path(exists=True, path_type=Path))
-@click.option("--dry-run", is_flag=True, help="Only say what would be imported.")
+@dry_run
+@wait
 @click.option("--private", is_flag=True, help="Make every video private, whatever a CSV says.")
 @click.option(
-    "--priority", type=click.Choice(["high", "normal", "low"]), default="low", show_default=True
+    "--map",
+    "map_path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where to write the map of ids and URLs, as .csv or .json. [default: in the data folder]",
 )
+@priority
 @profile
 @data
-def import_(
-    source: Path, dry_run: bool, private: bool, priority: str, profile: tuple[str, ...]
-) -> None:
-    """Queue a folder of videos, or a CSV of paths or URLs with ids. Safe to run again."""
-    from reelq.cli import bulk
+def import_(source: Path, priority: str, profile: tuple[str, ...], **options: Any) -> None:
+    """Queue a folder of videos, or a CSV of paths or URLs with ids.
 
-    options = {"priority": priority, "profile": list(profile)}
-    bulk.run(source, options, private=private, dry_run=dry_run)
+    Run it again to retry what has failed, take up what has changed, and see how far it is.
+    """
+    from reelq.cli.importing import command
+
+    command.run(source, {"priority": priority, "profile": list(profile)}, **options)
+
+
+@main.command()
+@click.argument("video_ids", metavar="[ID]...", nargs=-1)
+@click.option("--profile", multiple=True, required=True, help="May be repeated.")
+@click.option("--has-profile", metavar="NAME", help="Only videos that have this one now.")
+@click.option("--search", metavar="WORDS", help="Only those that this search finds.")
+@click.option("--external-id", metavar="ID", help="Only those with this external id.")
+@click.option("--before", type=click.DateTime(), help="Only those added before this time.")
+@click.option("--since", type=click.DateTime(), help="Only those added since this time.")
+@dry_run
+@wait
+@priority
+@data
+def reencode(
+    video_ids: tuple[str, ...],
+    profile: tuple[str, ...],
+    priority: Any,
+    dry_run: bool,
+    wait: bool,
+    **filters: Any,
+) -> None:
+    """Encode these videos, or all finished ones, again under other profiles, at the same URLs.
+
+    Run it again to resume, and to see how far it is.
+    """
+    from reelq.cli import reencode
+
+    if video_ids and any(filters.values()):
+        raise click.UsageError("Give ids or filters, not both.")
+    chosen = reencode.Filters(**filters)
+    reencode.run(list(profile), video_ids, chosen, priority, dry_run=dry_run, wait=wait)
 
 
 @main.command()
@@ -192,36 +204,5 @@ def secret() -> None:
     click.echo(settings().webhook_secret)
 
 
-@main.group()
-def token() -> None:
-    """Named API tokens."""
-
-
-@token.command()
-@click.argument("name")
-@data
-def create(name: str) -> None:
-    """Print a new token. It cannot be shown again."""
-    from reelq.service import tokens
-
-    click.echo(tokens.create(name))
-
-
-@token.command("list")
-@data
-def list_() -> None:
-    """Print the names."""
-    from reelq.service import tokens
-
-    for name in tokens.names():
-        click.echo(name)
-
-
-@token.command()
-@click.argument("name")
-@data
-def revoke(name: str) -> None:
-    """End a token, and the browser sessions signed in with it."""
-    from reelq.service import tokens
-
-    tokens.revoke(name)
+main.add_command(credentials.token)
+main.add_command(credentials.key)

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import click
@@ -44,7 +44,7 @@ def verify(video_ids: Sequence[str], *, repair: bool, read: bool) -> None:
     _log_only_errors()
     service.connect()
     looked_at, damaged, remaking = 0, set(), set()
-    for video in [records.find(each) for each in video_ids] or _library():
+    for video in [records.find(each) for each in video_ids] or listing.every(records.find_many):
         looked_at += 1
         if not (damage := _damage_to(video, read=read)):
             continue
@@ -59,14 +59,6 @@ def verify(video_ids: Sequence[str], *, repair: bool, read: bool) -> None:
     else:
         click.echo(f"{summary}. Add --repair to make outputs again." if damaged else f"{summary}.")
     sys.exit(damaged != repaired)
-
-
-def _library() -> Iterator[Video]:
-    found, cursor = listing.page(records.find_many, limit=50)
-    yield from found
-    while cursor:
-        found, cursor = listing.page(records.find_many, limit=50, cursor=cursor)
-        yield from found
 
 
 def _damage_to(video: Video, *, read: bool) -> integrity.Damage | None:
@@ -86,8 +78,8 @@ def _describe(video: Video, damage: integrity.Damage) -> None:
         click.echo(
             f"{video.id}: {name}: missing or changed: {', '.join(paths[:SHOWN_PATHS])}{more}"
         )
-    for name in damage.captions:
-        click.echo(f"{video.id}: {name} is missing or changed. Add those captions again.")
+    for name in damage.users_files:
+        click.echo(f"{video.id}: {name} is missing or changed. Add it again.")
 
 
 def _remake(video: Video, name: str) -> bool:

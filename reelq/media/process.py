@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -33,8 +34,8 @@ class Run(NamedTuple):
     log: str
 
 
-# What this process has run, for the video's timeline. Each step has a process of its own.
-history: list[Run] = []
+# What this process last ran, for the video's timeline. Each step has a process of its own.
+history: deque[Run] = deque(maxlen=1)
 
 
 class ProgramFailed(Crash):

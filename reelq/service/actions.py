@@ -1,24 +1,22 @@
-"""What a user can do to a video that exists. `deletion.py` has the last thing."""
+"""What a user can do to a video's work.
 
-import secrets
+`editing.py`, `replacing.py` and `deletion.py` have the rest.
+"""
+
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from reelq.base import text
-from reelq.base.errors import BadInput, Conflict, NotFound, Outage, Stale
-from reelq.media.headers import language_tag
-from reelq.packaging import captions
+from reelq.base.errors import Conflict, NotFound
 from reelq.planning.profile import Profile
 from reelq.service import intake, records
 from reelq.service.order import Choices
-from reelq.state import admission, fields, listing, plans, videos
-from reelq.storage import layout, storage
+from reelq.state import admission, fields, listing, plans
 from reelq.workflow import changes
-from reelq.workflow.output import File, State
-from reelq.workflow.video import Video
+from reelq.workflow.output import State
+from reelq.workflow.video import Priority, Video
 
 
-def _change(
+def change(
     video_id: str, decide: Callable[[Video], Video], profiles: Sequence[Profile] = ()
 ) -> Video:
     video = records.change(
@@ -31,11 +29,11 @@ def _change(
 
 
 def cancel(video_id: str, profile: str | None = None) -> Video:
-    return _change(video_id, lambda video: changes.cancel(video, profile))
+    return change(video_id, lambda video: changes.cancel(video, profile))
 
 
 def retry(video_id: str, profile: str | None = None) -> Video:
-    return _change(video_id, lambda video: changes.retry(video, profile))
+    return change(video_id, lambda video: changes.retry(video, profile))
 
 
 def retry_failed() -> int:
@@ -49,38 +47,33 @@ def retry_failed() -> int:
 
 def add_profiles(video_id: str, choices: Choices) -> Video:
     profiles = intake.choose_profiles(choices)
-    return _change(video_id, lambda video: changes.add_outputs(video, profiles), profiles)
+    return change(video_id, lambda video: changes.add_outputs(video, profiles), profiles)
 
 
 def make_whole(video_id: str, profile: str | None = None) -> Video:
-    return _change(video_id, lambda video: changes.make_whole(video, profile))
+    return change(video_id, lambda video: changes.make_whole(video, profile))
 
 
 def remake(video: Video, name: str) -> Video:
     profile = plans.profile(video.id, video.outputs[name])
-    return _change(video.id, lambda video: changes.remake(video, profile), [profile])
+    return change(video.id, lambda video: changes.remake(video, profile), [profile])
 
 
-def add_captions(video_id: str, data: bytes, language: str, label: str | None) -> Video:
-    """Captions for a language that already has an added file replace it."""
-    if (tag := language_tag(language)) == "und":
-        raise BadInput("invalid_request", "language: must be a tag such as en or pt-BR")
-    if not (cues := captions.parse(text.decode(data, tag))):
-        raise BadInput("invalid_captions", "The file holds no SRT or WebVTT captions.")
-    content, name = captions.webvtt(cues).encode(), f"captions-{tag}.vtt"
-    file = File(
-        name=name,
-        path=f"captions-{secrets.token_hex(4)}/{name}",
-        size=len(content),
-        role="captions",
-        language=tag,
-        label=label or tag,
-    )
-    records.find(video_id)
-    video = videos.change(video_id, lambda video, now: changes.expect_file(video, file, now))
-    storage().write(layout.media(video) + file.path, content)
-    try:
-        return _change(video_id, lambda video: changes.add_captions(video, file))
-    except Stale:
-        records.save_soon(video_id)
-        raise Outage("unavailable", "Redis lost data during this request. Try again.") from None
+def drop_profile(video_id: str, name: str) -> Video:
+    return change(video_id, lambda video: changes.drop_output(_ours(video), name))
+
+
+def set_profiles(video_id: str, profiles: Sequence[Profile], priority: Priority | None) -> Video:
+    intake.require_one_awaited(profiles)
+    return change(video_id, lambda video: with_profiles(video, profiles, priority), profiles)
+
+
+def with_profiles(video: Video, profiles: Sequence[Profile], priority: Priority | None) -> Video:
+    return changes.revise(_ours(video), profiles, priority=priority)
+
+
+def _ours(video: Video) -> Video:
+    if video.number:
+        message = "A job that came through Zencoder's API keeps the outputs that it asked for."
+        raise Conflict("wrong_state", message)
+    return video

@@ -4,6 +4,7 @@
     <name>.changes.json     those that differ from the copy before, while the video is worked on
     deleted                 an empty file, kept for ever, so that no old Redis can revive the video
     remains                 what is still to be cleared away after the deletion
+    farewell                the webhook message that tells of it, until that is sent
 
 Names sort by age. No copy is ever overwritten, so a slow writer cannot undo a quicker one.
 """
@@ -19,7 +20,7 @@ from reelq.state.fields import Fields
 from reelq.storage import layout, storage
 from reelq.workflow.video import FORMAT_VERSION
 
-DELETED, REMAINS = "deleted", "remains"
+DELETED, REMAINS, FAREWELL = "deleted", "remains", "farewell"
 _VIDEO_ID = re.compile(r"[0-9a-f]{20}")
 
 
@@ -79,9 +80,15 @@ def write(
     video_id: str, name: str, content: Mapping[str, str | None], *, after: str | None = None
 ) -> None:
     """With `after`, the content is what has changed since that copy."""
+    storage().write(*as_file(video_id, name, content, after))
+
+
+def as_file(
+    video_id: str, name: str, content: Mapping[str, str | None], after: str | None = None
+) -> tuple[str, bytes]:
     file = f"{name}.changes.json" if after else f"{name}.json"
     document = {"format": FORMAT_VERSION, "after": after, "fields": content}
-    storage().write(layout.records(video_id) + file, json.dumps(document).encode())
+    return layout.records(video_id) + file, json.dumps(document).encode()
 
 
 def read(found: Shelf) -> Fields | None:

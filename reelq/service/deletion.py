@@ -1,6 +1,7 @@
 """Delete a video. The mark in storage comes first; everything after it can be done again."""
 
 import errno
+import time
 from contextlib import suppress
 
 from redis import RedisError
@@ -9,10 +10,11 @@ from reelq.base.errors import NotFound, StorageError, no_such_video
 from reelq.base.record import Record
 from reelq.log import log
 from reelq.service import copies
-from reelq.service.copies import DELETED, REMAINS, Shelf
+from reelq.service.copies import DELETED, FAREWELL, REMAINS, Shelf
 from reelq.state import fields, hashes, indexes, keys, timers, videos
 from reelq.state.connection import once_writable, redis
 from reelq.storage import layout, storage
+from reelq.workflow import timeline
 from reelq.workflow.output import RemoteJob
 from reelq.workflow.video import Video
 
@@ -25,28 +27,26 @@ class Remains(Record):
 
     video_id: str
     play_key: str
-    private: bool
     remote_jobs: tuple[RemoteJob, ...] = ()
 
     @classmethod
     def of(cls, video: Video) -> "Remains":
-        outputs = (*video.outputs.values(), *video.remakes.values())
+        outputs = video.every_output
         unfinished = (o.remote_job for o in outputs if o.remote_job and not o.remote_job.done)
         return cls(
             video_id=video.id,
             play_key=video.play_key,
-            private=video.private,
             remote_jobs=(*video.leftovers.remote_jobs, *unfinished),
         )
 
     @property
     def timer(self) -> str:
-        return f"{self.video_id} {self.play_key} {int(self.private)}"
+        return f"{self.video_id} {self.play_key}"
 
     @classmethod
     def from_timer(cls, timer: str) -> "Remains":
-        video_id, play_key, private = timer.split()
-        return cls(video_id=video_id, play_key=play_key, private=private == "1")
+        video_id, play_key, *_ = timer.split()  # Format 1 had a third word.
+        return cls(video_id=video_id, play_key=play_key)
 
 
 def delete(video_id: str) -> None:
@@ -86,12 +86,12 @@ def sweep(remains: Remains) -> None:
     delete_files(remains)
     shelf = copies.shelf(remains.video_id)
     hashes.remove(remains.video_id)
-    storage().delete(*(shelf.key(file) for file in shelf.files if file != DELETED))
+    storage().delete(*(shelf.key(file) for file in shelf.files if file not in (DELETED, FAREWELL)))
 
 
 def delete_files(remains: Remains) -> None:
-    media = layout.media_of(remains.play_key, private=remains.private)
-    storage().delete(media, layout.home(remains.video_id))
+    places = (layout.media_of(remains.play_key, private=private) for private in (False, True))
+    storage().delete(*places, layout.home(remains.video_id))
 
 
 def _last_known(shelf: Shelf) -> Video | None:
@@ -108,12 +108,16 @@ def _clear_storage(video: Video) -> Remains:
     shelf = copies.shelf(video.id)
     with suppress(StorageError):  # A disk that is still full must not keep the copies.
         storage().write(shelf.key(REMAINS), remains.model_dump_json().encode())
+        if message := timeline.farewell(video, time.time()):
+            storage().write(shelf.key(FAREWELL), message.model_dump_json().encode())
     storage().delete(*(shelf.key(file) for file in shelf.files if file.endswith(".json")))
     return remains
 
 
 def _clear_redis(video_id: str, video: Video | None, remains: Remains | None) -> None:
     hashes.remove(video_id, video)
+    if FAREWELL in copies.shelf(video_id).files:
+        redis().zadd(keys.FAREWELLS, {video_id: 0}, nx=True)
     if remains:
         timers.start_unless_sooner(keys.DELETED, remains.timer, LAST_SWEEP_SECONDS)
         for job in remains.remote_jobs:

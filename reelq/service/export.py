@@ -27,13 +27,14 @@ def files(video: Video) -> list[Exported]:
     """Manifests come last, each after what it names, so a copy never plays half-made."""
     prefix = layout.media(video)
     checked = [output for output in video.outputs.values() if output.whole]
-    stored = [*(file for output in checked for file in output.published), *video.captions.values()]
+    stored = video.files_with(*checked)
     found = [Exported(file.name, file.profile, file.role, prefix + file.path) for file in stored]
     for output in (output for output in checked if output.hls):
         presentation = plans.presentation(video.id, output)
         found += [Exported(path, output.name, "hls", prefix + path) for path in presentation.paths]
         for name, write in reversed(manifests.of_output(video, output, presentation).items()):
-            found.append(Exported(name, output.name, "hls", text=write().encode()))
+            public = video.public_name(output.name, name)
+            found.append(Exported(public, output.name, "hls", text=write().encode()))
     for name, folders in video.playlists.items():
         text = manifests.combined(video, folders)
         found.append(Exported(name, name, "playlist", text=text.encode()))

@@ -1,6 +1,7 @@
 """Accept a video. Once `accept` returns, it survives the loss of Redis and a power cut."""
 
 import hashlib
+import itertools
 import secrets
 import time
 from collections.abc import Sequence
@@ -41,6 +42,11 @@ def choose_profiles(choices: Choices) -> list[Profile]:
     return profiles
 
 
+def require_one_awaited(profiles: Sequence[Profile]) -> None:
+    if all(profile.optional for profile in profiles):
+        raise BadInput("invalid_profile", "profile.optional: at least one profile must not be")
+
+
 def draft(order: Order, *, name: str = "", base_url: str = "") -> tuple[Video, list[Profile]]:
     """Check the order, and make the record of a video that has no source yet."""
     profiles = choose_profiles(order.profile)
@@ -50,8 +56,7 @@ def draft(order: Order, *, name: str = "", base_url: str = "") -> tuple[Video, l
 def new_video(order: Order, profiles: Sequence[Profile], name: str, base_url: str) -> Video:
     buckets = settings().allow_buckets
     webhooks, destinations = [], []
-    if all(profile.optional for profile in profiles):
-        raise BadInput("invalid_profile", "profile.optional: at least one profile must not be")
+    require_one_awaited(profiles)
     if order.webhook_url:
         webhooks.append(Webhook(url=urls.check(order.webhook_url, "webhook_url")))
     if order.destination:
@@ -71,6 +76,7 @@ def new_video(order: Order, profiles: Sequence[Profile], name: str, base_url: st
         outputs={profile.name: Output.of(profile, Need.REQUIRED) for profile in profiles},
         priority=order.priority,
         private=order.private,
+        embed_sites=order.embed_sites,
         external_id=order.external_id,
         metadata=order.metadata,
         base_url=base_url,
@@ -152,6 +158,23 @@ def accept(
     except RedisError:
         log.warning("left for the scheduler to start", video=video.id)
     return fields.video_in(content)
+
+
+def accept_many(drafts: Sequence[tuple[Video, Sequence[Profile]]]) -> list[Video]:
+    """Like `accept` for each, but with one wait for the disk and one for Redis. All have a URL."""
+    contents = [fields.of_new_video(video, profiles) for video, profiles in drafts]
+    ids = [video.id for video, _ in drafts]
+    timers.start_all(keys.UNCLAIMED, ids, settings().keep_uploads_hours * 3600)
+    files = map(copies.as_file, ids, itertools.repeat(FIRST_COPY), contents)
+    storage().write_many(dict(files))
+    were_made = hashes.put_new([video for video, _ in drafts], contents, copies=FIRST_COPY)
+    accepted = []
+    for (video, profiles), was_made in zip(drafts, were_made, strict=True):
+        if not was_made:  # Another import has taken its key.
+            storage().delete(layout.records(video.id))
+        accepted.append(video if was_made else accept(video, profiles))
+    admission.admit_waiting()
+    return accepted
 
 
 def _created(video: Video, content: Fields) -> bool:

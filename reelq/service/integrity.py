@@ -20,10 +20,10 @@ class Expected(NamedTuple):
 class Damage(NamedTuple):
     has_lost_source: bool
     outputs: dict[str, list[str]]  # For each damaged output, the paths at fault.
-    captions: list[str]  # The names of added captions, which cannot be made again.
+    users_files: list[str]  # The names of those that were added, which cannot be made again.
 
     def __bool__(self) -> bool:
-        return bool(self.has_lost_source or self.outputs or self.captions)
+        return bool(self.has_lost_source or self.outputs or self.users_files)
 
 
 def inspect(video: Video, *, read: bool = False) -> Damage:
@@ -46,9 +46,7 @@ def inspect(video: Video, *, read: bool = False) -> Damage:
     return Damage(
         has_lost_source=source.key is not None and sizes.get(source.key) != source.size,
         outputs={name: paths for name, paths in faults.items() if paths},
-        captions=[
-            f.name for f in video.captions.values() if not is_whole(Expected(f.path, f.size))
-        ],
+        users_files=[f.name for f in video.users_files if not is_whole(Expected(f.path, f.size))],
     )
 
 

@@ -1,5 +1,6 @@
 """Which manifests a video has, by their names in a playback URL."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 
@@ -7,6 +8,7 @@ from reelq.base.errors import Gone
 from reelq.packaging import dash, hls, listing
 from reelq.packaging.hls import TextTrack
 from reelq.packaging.presentation import Presentation
+from reelq.service import tracks
 from reelq.state import plans
 from reelq.workflow.output import Output, State
 from reelq.workflow.video import Video
@@ -15,27 +17,48 @@ Writers = dict[str, Callable[[], str]]
 
 
 def of_output(
-    video: Video, output: Output, presentation: Presentation, files_at: str = ""
+    video: Video, output: Output, presentation: Presentation, files_at: str = "", prefix: str = ""
 ) -> Writers:
-    """`files_at` goes before the paths of stored files, which are otherwise relative."""
+    """`files_at` goes before the paths of stored files, and `prefix` before those of playlists."""
     listed = (
         listing.stored(presentation, files_at) if output.whole else listing.planned(presentation)
     )
-    named = partial(video.public_name, output.name)
     captions = _captions(video, output) if listed.rungs else []
-    found: Writers = {"master.m3u8": partial(hls.master, [(listed, named)], captions)}
+    named = partial(video.public_name, output.name)
+    in_master = (lambda name: prefix + name) if prefix else named
+    found: Writers = {"master.m3u8": partial(hls.master, [(listed, in_master)], captions)}
     for track in (*listed.rungs, *listed.sounds):
         found[f"{track.name}.m3u8"] = partial(hls.media, listed, track)
     for text in captions:
         found[f"{text.name}.m3u8"] = partial(hls.subtitles, listed, text)
     if output.dash:
         found["manifest.mpd"] = partial(dash.manifest, listed)
-    return {named(name): write for name, write in found.items()}
+    return found
 
 
 def _captions(video: Video, output: Output) -> list[TextTrack]:
-    files = (*output.files.values(), *video.captions.values())
+    files = video.files_with(output)
     return [TextTrack(f.name, f.language, f.title, f.forced) for f in files if f.role == "captions"]
+
+
+def in_edition(output: Output, name: str) -> str:
+    """A name that goes on meaning this output's file after another output has replaced it.
+
+    Without it, a player that changes rung in mid-play would get the new video's playlist.
+    """
+    return f"{output.edition}~{name}"
+
+
+def edition_in(video: Video, name: str) -> tuple[Output | None, str]:
+    """The output that a name from `in_edition` is of, if it is such a name, and the rest of it."""
+    edition, mark, rest = name.partition("~")
+    if not (mark and re.fullmatch("[0-9a-f]{8}", edition)):
+        return None, name
+    retired = (each.output for each in video.leftovers.retired.values())
+    for output in (*video.outputs.values(), *retired):
+        if output.edition == edition:
+            return output, rest
+    raise tracks.replaced()
 
 
 def edition(video: Video) -> Hashable:
@@ -43,9 +66,9 @@ def edition(video: Video) -> Hashable:
 
     def of(output: Output) -> Hashable:
         progress = output.streams, output.checked, output.whole, output.state.stopped
-        return output.name, output.plan_id, *progress, *_captions(video, output)
+        return output.key, output.plan_id, *progress, *_captions(video, output)
 
-    return tuple(map(of, video.outputs.values()))
+    return *map(of, video.outputs.values()), *video.leftovers.retired
 
 
 def combined(video: Video, folders: Mapping[str, str]) -> str:
@@ -63,16 +86,25 @@ def write(video: Video, name: str, files_at: str = "") -> str | None:
     if name in video.playlists:
         is_ready = all(video.outputs[profile].whole for profile in video.playlists[name])
         return combined(video, dict.fromkeys(video.playlists[name], "")) if is_ready else None
-    # Only a name that is not the first output's starts with its profile.
-    first, *others = video.outputs.values()
-    for output in (*(each for each in others if name.startswith(f"{each.name}.")), first):
-        if output.hls:
-            require_not_stopped(output)
-        if output.streams:
-            presentation = plans.presentation(video.id, output)
-            if writer := of_output(video, output, presentation, files_at).get(name):
-                return writer()
-    return None
+    output, own_name = edition_in(video, name)
+    if not output:
+        output, own_name = _named_in(video, name)
+    if output and output.hls:
+        require_not_stopped(output)
+    if not (output and output.streams):
+        return None
+    presentation = plans.presentation(video.id, output)
+    writers = of_output(video, output, presentation, files_at, in_edition(output, ""))
+    return writers[own_name]() if own_name in writers else None
+
+
+def _named_in(video: Video, name: str) -> tuple[Output | None, str]:
+    """The output that a public name belongs to, and its own name for that file."""
+    by_prefix = {video.public_name(each.name, ""): each for each in video.outputs.values()}
+    profile, dot, rest = name.partition(".")
+    if profile + dot in by_prefix and "." in rest:
+        return by_prefix[profile + dot], rest
+    return by_prefix.get(""), name
 
 
 def require_not_stopped(output: Output) -> None:

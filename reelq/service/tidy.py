@@ -34,6 +34,8 @@ def _save_and_tidy(video_id: str) -> str | None:
     if not records.is_quiet(video):
         # If it is at rest, no further change may come to ask for the tidying that is put off.
         return commit if records.save(video_id) == commit and not video.is_at_rest else None
+    if video.move:  # The end of the move is a change, which asks for tidying again.
+        return commit if records.save(video_id) == commit else None
     stored = list(_stored(video))
     content = videos.whole_hash(video_id)
     if not commit == content["commit"] == records.save(video_id):
@@ -52,10 +54,11 @@ def unused(stored: list[str], content: Fields) -> list[str]:
     """Among these files and folders, those that a video with no work under way can do without."""
     video = fields.video_in(content)
     media = layout.media(video)
-    kept = {video.source.key or "", *(block.key for block in video.source.blocks)}
-    paths = [file.path for file in video.captions.values()]
+    kept = {source.key or "" for source in video.sources}
+    kept |= {block.key for source in video.sources for block in source.blocks}
+    paths = [file.path for file in video.users_files]
     whole_folders = set(video.leftovers.arriving)
-    for output in (*video.outputs.values(), *video.remakes.values()):
+    for output in video.every_output:
         paths += [file.path for file in output.files.values()]
         presentation = fields.read_presentation(output.key, fields.reader(content))
         if presentation and not output.whole:  # A retry, or a viewer, goes on from these.
@@ -65,10 +68,15 @@ def unused(stored: list[str], content: Fields) -> list[str]:
             paths += presentation.paths
     for key, retired in video.leftovers.retired.items():
         presentation = fields.read_presentation(key, fields.reader(content))
-        paths += [*retired.paths, *(presentation.paths if presentation else ())]
+        paths += [file.path for file in retired.output.files.values()]
+        if presentation and not retired.output.whole:
+            whole_folders |= {each.folder for each in presentation.media}
+        elif presentation and retired.output.hls:
+            paths += presentation.paths
     kept |= {media + path for path in paths}
     kept |= {_top_folder(key) for key in kept}
     spared = {f"{media}{folder}/" for folder in whole_folders}
+    spared |= {f"{layout.home(video.id)}{folder}/" for folder in video.leftovers.arriving}
     return [key for key in stored if key not in kept and _top_folder(key) not in spared]
 
 

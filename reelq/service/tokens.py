@@ -1,13 +1,15 @@
-"""Named API tokens, and browser sessions that have ended.
+"""Named API tokens, keys that sign playback URLs, and browser sessions that have ended.
 
-Both are kept in storage, and in Redis to be looked up. Of a token only its digest is kept.
+All are kept in storage, and in Redis to be looked up. Of a token only its digest is kept.
 """
 
 import hashlib
 import hmac
+import re
 import secrets
 import time
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 from reelq.base.errors import Conflict, NotFound
 from reelq.settings import settings
@@ -18,35 +20,79 @@ from reelq.storage.base import DRAFT_SUFFIX
 
 MAIN = "main"
 SESSION_SECONDS = 31 * 24 * 3600
+_KEY_ID = re.compile(r"[0-9]{8}-[0-9a-f]{12}")
+Scope = Literal["read", "upload", "manage"]
+_BEFORE_SCOPES = "\0"  # No name can hold it. A token that is stored without scopes may do all.
+
+
+class Owner(NamedTuple):
+    name: str
+    scopes: tuple[str, ...] = ("manage",)
+
+    @classmethod
+    def of(cls, stored: str) -> "Owner":
+        name, _, scopes = stored.partition(_BEFORE_SCOPES)
+        return cls(name, tuple(scopes.split())) if scopes else cls(name)
+
+    def may(self, scope: Scope) -> bool:
+        return scope in self.scopes or "manage" in self.scopes
 
 
 def digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
-def owner(token_digest: str) -> str | None:
-    """The token's name, if it is valid."""
+def owner(token_digest: str) -> Owner | None:
+    """None if the token is not valid."""
     if hmac.compare_digest(token_digest, digest(settings().api_token)):
-        return MAIN
-    return _look_up(layout.TOKENS + token_digest) if token_digest else None
+        return Owner(MAIN)
+    stored = _look_up(layout.TOKENS + token_digest) if token_digest else None
+    return None if stored is None else Owner.of(stored)
 
 
-def names() -> list[str]:
-    return sorted(_stored(layout.TOKENS).values())
+def owners() -> list[Owner]:
+    return sorted(map(Owner.of, _stored(layout.TOKENS).values()))
 
 
-def create(name: str) -> str:
-    if name in (MAIN, *names()):
+def create(name: str, scopes: Sequence[Scope] = ()) -> str:
+    if name in (MAIN, *(each.name for each in owners())):
         raise Conflict("name_taken", f"There is already a token named {name!r}.")
     token = f"reelq_{secrets.token_hex(24)}"
-    _add(layout.TOKENS + digest(token), name)
+    _add(layout.TOKENS + digest(token), f"{name}{_BEFORE_SCOPES}{' '.join(scopes)}")
     return token
 
 
 def revoke(name: str) -> None:
-    found = [key for key, owned_by in _stored(layout.TOKENS).items() if owned_by == name]
+    found = [key for key, text in _stored(layout.TOKENS).items() if Owner.of(text).name == name]
     if not found:
         raise NotFound("not_found", f"There is no token named {name!r}.")
+    _remove(found)
+
+
+def create_signing_key() -> str:
+    """Gives its id. Storage has no more than that, since the secret is derived from it."""
+    key_id = f"{time.strftime('%Y%m%d', time.gmtime())}-{secrets.token_hex(6)}"
+    _add(layout.SIGNING_KEYS + key_id, "")
+    return key_id
+
+
+def signing_keys() -> list[str]:
+    return sorted(key.removeprefix(layout.SIGNING_KEYS) for key in _stored(layout.SIGNING_KEYS))
+
+
+def signing_secret(key_id: str) -> str | None:
+    """None if there is no such key, or no longer."""
+    is_known = _KEY_ID.fullmatch(key_id) and _look_up(layout.SIGNING_KEYS + key_id) is not None
+    return settings().key(f"signing {key_id}").hex() if is_known else None
+
+
+def revoke_signing_key(key_id: str) -> None:
+    if key_id not in signing_keys():
+        raise NotFound("not_found", f"There is no signing key {key_id!r}.")
+    _remove([layout.SIGNING_KEYS + key_id])
+
+
+def _remove(found: list[str]) -> None:
     redis().hdel(keys.TOKENS, *found)  # First, so that the command can be run again if it fails.
     storage().delete(*found)
     # This write also makes a restore that has already read the token start again.
@@ -70,7 +116,12 @@ def restore() -> None:
         ended = _stored(layout.SIGNED_OUT)
         expired = [key for key in ended if _has_expired(key.removeprefix(layout.SIGNED_OUT))]
         storage().delete(*expired)
-        stored = {trust.WHOLE: "", **_stored(layout.TOKENS), **ended}
+        stored = {
+            trust.WHOLE: "",
+            **_stored(layout.TOKENS),
+            **_stored(layout.SIGNING_KEYS),
+            **ended,
+        }
         pipe.multi()
         pipe.delete(keys.TOKENS).hset(keys.TOKENS, mapping=stored)
 

@@ -11,13 +11,13 @@ from contextlib import suppress
 from reelq.base.errors import Conflict, NotFound
 from reelq.base.record import Record
 from reelq.planning.profile import Profile
-from reelq.service import blocks, copies, intake, records
+from reelq.service import blocks, copies, intake, records, replacing
 from reelq.settings import settings
 from reelq.state import format_1, keys, timers
 from reelq.state.connection import clock, redis
 from reelq.storage import layout, storage
 from reelq.storage.scratch import scratch
-from reelq.workflow.video import Block, Video
+from reelq.workflow.video import Block, Source, Video
 
 STORE_EVERY = 2  # Seconds of an upload that a killed web process may cost.
 
@@ -36,7 +36,10 @@ class Upload(Record):
     video: Video
     profiles: tuple[Profile, ...]
     metadata: str
+    ticket: str | None = None
     by_ticket: bool  # Its unguessable URL is then all that its browser has.
+    replaces: bool = False  # `video` then has only the id of the one that gets this source.
+    folder: str = "upload"
     offset: int = 0
     expires: int = 0
     video_id: str | None = None  # Of the video that it has become, which a repeated key may name.
@@ -45,10 +48,15 @@ class Upload(Record):
     def size(self) -> int:
         return self.video.source.size
 
+    @property
+    def prefix(self) -> str:
+        return f"{layout.home(self.video.id)}{self.folder}/"
+
 
 def begin(
     video: Video, profiles: Sequence[Profile], *, metadata: str, ticket: str | None
 ) -> Upload:
+    """Without profiles, it is a new source for a video that exists."""
     upload_id = secrets.token_hex(16)
     if ticket:  # A ticket has one upload at a time, so that it cannot fill the disk.
         earlier = redis().set(f"{keys.ticket(ticket)}:upload", upload_id, get=True, ex=86400)
@@ -60,11 +68,19 @@ def begin(
         video=video.but(source=video.source.but(upload=upload_id)),
         profiles=tuple(profiles),
         metadata=metadata,
+        ticket=ticket,
         by_ticket=bool(ticket),
-        expires=_renewed_expiry(video.id),
     )
+    if not profiles:
+        upload = upload.but(replaces=True, folder=replacing.new_folder())
+    upload = upload.but(expires=_renewed_expiry(upload))
     _create(upload)
     return upload
+
+
+def draft_of_replacement(video_id: str, size: int) -> Video:
+    video = replacing.require_replaceable(video_id)
+    return Video(id=video.id, play_key="", created_at=0, source=Source(size=size))
 
 
 def _create(upload: Upload) -> None:
@@ -74,10 +90,12 @@ def _create(upload: Upload) -> None:
     pipe.expireat(keys.upload(upload.id), upload.expires).execute()
 
 
-def _renewed_expiry(video_id: str) -> int:
+def _renewed_expiry(upload: Upload) -> int:
     """The files are kept a moment longer than the hash, so that no upload outlives its blocks."""
     seconds = settings().keep_uploads_hours * 3600
-    timers.start(keys.UNCLAIMED, video_id, seconds + 2)
+    timers.start(keys.UNCLAIMED, upload.video.id, seconds + 2)
+    if upload.replaces:
+        replacing.keep_folder(upload.video.id, upload.folder)
     return round(clock() + seconds)
 
 
@@ -117,7 +135,7 @@ def append(upload: Upload, content: Iterator[bytes]) -> Upload:
         nonlocal upload
         is_new = block.key not in starts
         start = starts.setdefault(block.key, upload.offset)
-        after = upload.but(offset=start + block.size, expires=_renewed_expiry(upload.video.id))
+        after = upload.but(offset=start + block.size, expires=_renewed_expiry(upload))
         values = f"block:{start}", block.model_dump_json(), after.expires
         if not redis().eval(
             _ADD_BLOCK, 1, keys.upload(upload.id), upload.offset, after.offset, *values
@@ -128,8 +146,7 @@ def append(upload: Upload, content: Iterator[bytes]) -> Upload:
         upload = after
 
     with scratch() as folder:
-        prefix = f"{layout.home(upload.video.id)}upload/"
-        blocks.receive(content, prefix, folder, note, every=STORE_EVERY)
+        blocks.receive(content, upload.prefix, folder, note, every=STORE_EVERY)
     return upload
 
 
@@ -143,7 +160,11 @@ def settle(upload: Upload) -> Upload:
     if sum(part.size for part in parts) != upload.size:
         raise NotFound("not_found", "There is no such upload, or it has expired.")
     video = upload.video.but(source=upload.video.source.but(blocks=parts), created_at=clock())
-    video = intake.accept(video, upload.profiles)
+    if upload.replaces:
+        replacing.with_source(video.id, video.source, upload.folder)
+        redis().delete(keys.ticket(upload.ticket or ""))
+    else:
+        video = intake.accept(video, upload.profiles)
     pipe = redis().pipeline().hset(keys.upload(upload.id), "video_id", video.id)
     pipe.expireat(keys.upload(upload.id), upload.expires).execute()
     return upload.but(video_id=video.id)
@@ -152,8 +173,11 @@ def settle(upload: Upload) -> Upload:
 def abandon(upload: Upload) -> None:
     """The video that a whole upload has made stays."""
     redis().delete(keys.upload(upload.id))
-    if upload.offset < upload.size:  # A whole one may be becoming a video at this moment.
-        discard_unless_accepted(upload.video.id)
+    if upload.offset == upload.size:  # It may be becoming a video at this moment.
+        return
+    if upload.replaces:
+        storage().delete(upload.prefix)
+    discard_unless_accepted(upload.video.id)
 
 
 def discard_unless_accepted(video_id: str) -> None:

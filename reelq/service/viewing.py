@@ -85,8 +85,8 @@ class _Request:
 
     def _output(self, video: Video) -> Output | None:
         """The output that can still make this plan's segments. None while it is being replaced."""
-        output = video.outputs[self.track.plan.profile.name]
-        if output.plan_id != self.track.plan.id:
+        output = video.outputs.get(self.track.plan.profile.name)
+        if not output or output.plan_id != self.track.plan.id:
             raise tracks.replaced()
         manifests.require_not_stopped(output)
         return None if output.name in video.remakes else output
@@ -124,7 +124,8 @@ class _Request:
             self._change(video, lambda video, _: watching.shorten(video, slot, end))
 
     def _stay_ahead(self, video: Video) -> None:
-        output = video.outputs[self.track.plan.profile.name]
+        if not (output := video.outputs.get(self.track.plan.profile.name)):
+            return
         is_open = output.plan_id == self.track.plan.id and output.name not in video.remakes
         if not (is_open and output.streams and (output.todo or output.deferred)):
             return

@@ -56,10 +56,12 @@ def position(video: Video) -> int | None:
     for line in keys.LINES:
         # Of its own priority, those that have a place go first, and otherwise the older ones.
         has_a_place = video.admitted and line == indexes.line_of(video)
-        pipe.zlexcount(keys.busy(video.priority, line), *(older if has_a_place else ("-", "+")))
+        pipe.zlexcount(
+            keys.busy(video.working_priority, line), *(older if has_a_place else ("-", "+"))
+        )
         if not video.admitted:
-            pipe.zlexcount(keys.waiting(video.priority, line), *older)
-        for higher in PRIORITIES[: PRIORITIES.index(video.priority)]:
+            pipe.zlexcount(keys.waiting(video.working_priority, line), *older)
+        for higher in PRIORITIES[: PRIORITIES.index(video.working_priority)]:
             pipe.zcard(keys.busy(higher, line)).zcard(keys.waiting(higher, line))
     return 1 + int(sum(pipe.execute()))
 

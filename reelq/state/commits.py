@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from reelq.state import keys
 from reelq.state.connection import redis
@@ -37,13 +38,14 @@ return math.abs(sum)
 
 
 def _run(
+    client: Any,
     video_id: str,
     name: str,
     expected: Mapping[str, str | None],
     commands: Iterable[Command],
     unsaved: Iterable[str] = (),
     once_key: str = "",
-) -> int:
+) -> Any:
     arguments = (
         name,
         json.dumps({field: value or "" for field, value in expected.items()}),
@@ -52,7 +54,7 @@ def _run(
         once_key,
         video_id,
     )
-    return int(redis().eval(_COMPARE_AND_SET, 2, keys.video(video_id), keys.ONCE, *arguments))
+    return client.eval(_COMPARE_AND_SET, 2, keys.video(video_id), keys.ONCE, *arguments)
 
 
 def commit(
@@ -67,14 +69,26 @@ def commit(
 
     `unsaved` names the fields that storage's copy now lacks.
     """
-    return _run(video_id, secrets.token_hex(6), expected, commands, unsaved, once_key) >= 0
+    name = secrets.token_hex(6)
+    return int(_run(redis(), video_id, name, expected, commands, unsaved, once_key)) >= 0
+
+
+def queue(
+    pipe: Any,
+    video_id: str,
+    expected: Mapping[str, str | None],
+    commands: Iterable[Command],
+    once_key: str,
+) -> None:
+    """The same in a pipeline, whose answer is negative if it was not done."""
+    _run(pipe, video_id, secrets.token_hex(6), expected, commands, once_key=once_key)
 
 
 def run_if(
     video_id: str, expected: Mapping[str, str | None], commands: Iterable[Command]
 ) -> int | None:
     """For commands that leave the hash as it is, or remove it. Gives the sum of their answers."""
-    answer = _run(video_id, "", expected, commands)
+    answer = int(_run(redis(), video_id, "", expected, commands))
     return None if answer < 0 else answer
 
 

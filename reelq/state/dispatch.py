@@ -21,7 +21,7 @@ def _queue_for(video: Video, slot: Slot) -> queues.Queue:
         return queues.queue(queues.AHEAD if step.haste is Haste.AHEAD else queues.WAITED_FOR)
     is_urgent = step.urgent and not step.viewer
     sort: queues.Sort = "transfer" if step.transfer else "urgent" if is_urgent else "ordinary"
-    return queues.queue(queues.name_of(video.priority, sort))
+    return queues.queue(queues.name_of(video.working_priority, sort))
 
 
 def _job_id(video: Video, slot: Slot) -> str:

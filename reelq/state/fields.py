@@ -4,7 +4,7 @@ format, state, lock_version, record     the `Video`
 commit                                  names the last change
 copies, unsaved                         see `lineage.py`
 event:<n>                               the timeline, as a ring
-message:<n>                             a webhook message and its tries
+message:<n>                             one of the latest webhook messages, and its tries
 running:<step>                          how far a running step has come
 running:<step>:end                      the segment at which it has been told to stop
 <key>/profile, <key>/plan               of the output with that key
@@ -29,7 +29,7 @@ from reelq.workflow.video import FORMAT_VERSION, Video
 Fields = dict[str, str]
 Reader = Callable[[Sequence[str]], Iterable[str | None]]  # Gives the values of these fields.
 
-MAX_EVENTS = 100
+MAX_EVENTS = MAX_MESSAGES = 100
 OF_THE_RECORD = ("format", "state", "lock_version", "record")
 
 
@@ -92,7 +92,9 @@ def of_new_video(video: Video, profiles: Iterable[Profile]) -> Fields:
 
 
 def of_profiles(video: Video, profiles: Iterable[Profile]) -> Fields:
-    return {profile(video.in_work(each.name).key): each.model_dump_json() for each in profiles}
+    parked = video.running_revision.parked if video.running_revision else {}
+    newest = video.outputs | video.remakes | parked
+    return {profile(newest[each.name].key): each.model_dump_json() for each in profiles}
 
 
 def of_plan(key: str, whole: WholePlan) -> Fields:
@@ -125,7 +127,7 @@ def read_events(video: Video, read: Reader) -> list[Event]:
 
 
 def read_messages(video: Video, read: Reader) -> list[Message]:
-    names = list(map(message, range(video.tally.messages)))
+    names = list(map(message, range(video.tally.messages)[-MAX_MESSAGES:]))
     return [Message.model_validate_json(text) for text in read(names) if text]
 
 

@@ -1,6 +1,6 @@
 """Put a whole video into Redis, take it out, or mend the indexes that point to it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from reelq.base.errors import NotFound
 from reelq.settings import settings
@@ -55,6 +55,21 @@ def put(
     expected = {"commit": commit, "copies": replacing}
     once_key = video.once.key if video.once else ""
     return commits.commit(video.id, expected, commands, unsaved=unsaved, once_key=once_key)
+
+
+def put_new(new: Sequence[Video], contents: Sequence[Fields], *, copies: str) -> list[bool]:
+    """`put` for videos that nobody knows of yet, and that have no file, in one round trip."""
+    now, pipe = clock(), redis().pipeline(transaction=False)
+    for video, content in zip(new, contents, strict=True):
+        commands = [
+            *commits.writes(video.id, content | {"copies": copies}),
+            *indexes.additions(video, now, 0),
+            ("ZREM", keys.UNCLAIMED, video.id),
+        ]
+        commits.queue(
+            pipe, video.id, {"commit": None}, commands, video.once.key if video.once else ""
+        )
+    return [answer >= 0 for answer in pipe.execute()]
 
 
 def remove(video_id: str, stored: Video | None = None) -> None:

@@ -16,6 +16,9 @@ _LISTS_OF_IDS = [
     keys.ALL,
     keys.DUE,
     keys.RETRYING,
+    keys.MOVING,
+    keys.REVISING,
+    keys.REVISION_FAILED,
     keys.LEFTOVERS,
     keys.FINISHED_WITH_SOURCE,
     keys.FAILED_SINCE,
@@ -42,9 +45,15 @@ def _scores(video: Video, now: float) -> dict[Entry, float]:
     if video.external_id is not None:
         scores[keys.with_external_id(video.external_id)] = 0
     if video.has_work and not video.admitted:
-        scores[keys.waiting(video.priority, line_of(video))] = 0
+        scores[keys.waiting(video.working_priority, line_of(video))] = 0
     if dues := [slot.due for slot in video.slots.values() if not slot.token]:
         scores[keys.DUE] = min(dues) + QUEUEING_GRACE
+    if video.running_revision:
+        scores[keys.REVISING] = 0
+    elif video.revision and video.revision.state is State.FAILED:
+        scores[keys.REVISION_FAILED] = 0
+    if video.move:
+        scores[keys.MOVING] = 0
     if next_try := video.next_try:
         scores[keys.RETRYING] = next_try
     if deadline := video.leftovers.next_deadline:
@@ -56,6 +65,8 @@ def _scores(video: Video, now: float) -> dict[Entry, float]:
     if video.number:
         scores[keys.NUMBERS] = video.number
     entries = {(key, video.id): score for key, score in scores.items()}
+    if fingerprint := video.imported.get("file"):
+        entries[keys.IMPORTED, f"{fingerprint} {video.id}"] = 0
     for job in video.leftovers.remote_jobs:
         entries[keys.REMOTE_CANCELS, remote_cancel(video.id, job)] = 0
     return entries
@@ -86,9 +97,9 @@ def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[C
         if old.get((key, member)) != score:
             yield "ZADD", key, score, member
     # Whether it held a place depended on the time, so that cannot be read from `before`.
-    yield "ZREM", keys.busy(before.priority, line_of(before)), before.id
+    yield "ZREM", keys.busy(before.working_priority, line_of(before)), before.id
     if _holds_a_place(after, now):
-        yield "ZADD", keys.busy(after.priority, line_of(after)), 0, after.id
+        yield "ZADD", keys.busy(after.working_priority, line_of(after)), 0, after.id
     held, holds = _leases(before), _leases(after)
     for name in held.keys() - holds.keys():
         yield "ZREM", keys.LEASES, name
@@ -101,6 +112,9 @@ def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[C
     for step in (holds[name] for name in holds.keys() & held.keys()):
         if (end := after.slots[step].step.end) is not None and end != before.slots[step].step.end:
             yield "HSET", keys.video(after.id), fields.running_end(step), end
+    if after.once != before.once and after.once and before.once:
+        yield "HDEL", keys.ONCE, before.once.key
+        yield "HSET", keys.ONCE, after.once.key, after.id
     for name in holds.keys() - held.keys():
         yield "ZADD", keys.LEASES, now + lease, name
 

@@ -17,6 +17,7 @@ def video(video_id: str) -> str:
 
 # Sorted by id, which is by age
 ALL = "reelq:videos"
+REVISING, REVISION_FAILED = "reelq:revising", "reelq:revision-failed"
 
 
 def in_state(state: State) -> str:
@@ -41,6 +42,8 @@ def busy(priority: Priority, line: Line = "encode") -> str:
 LEASES = "reelq:leases"  # When each running attempt is given up.
 DUE = "reelq:due"  # When a video's handed-out steps should be in their queue.
 RETRYING = "reelq:retrying"  # When a video whose step has failed is next tried.
+MOVING = "reelq:moving"  # When to go on moving the files of a video whose privacy has changed.
+FAREWELLS = "reelq:farewells"  # When a deleted video's webhook is next tried.
 UNSAVED = "reelq:unsaved"  # When a video should next be copied to storage, and tidied.
 UPGRADING = "reelq:upgrading"  # The same, for videos that storage still holds in format 1.
 OUTBOX = "reelq:unsent"  # When each webhook message is next tried.
@@ -57,6 +60,7 @@ NUMBERS = "reelq:numbers"
 COUNTERS = "reelq:counters"
 TEXTS = "reelq:texts"  # See `search.py`.
 ENDINGS = "reelq:endings"
+IMPORTED = "reelq:imported"  # Imported files, by their fingerprints.
 TOTALS = "reelq:totals"
 TOKENS = "reelq:tokens"
 RESTORED = "reelq:restored"  # See `trust.py`.

@@ -2,14 +2,17 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from reelq.base.errors import no_such_video
-from reelq.state import keys
+from reelq.state import keys, videos
 from reelq.state.connection import redis
 from reelq.state.search import Search
 from reelq.workflow.video import State, Video
 
+MOST_COUNTED = 1000
 Loader = Callable[[Sequence[str]], list[Video]]
 
 
@@ -61,6 +64,27 @@ def page(
     return found[:limit], found[limit - 1].id if len(found) > limit else None
 
 
+def total(state: State | None, external_id: str | None, search: str | None) -> int | None:
+    """How many videos all pages hold. None for a search that finds more than `MOST_COUNTED`."""
+    within = keys.in_state(state) if state else keys.ALL
+    if not search and external_id is None:
+        return int(redis().zcard(within))
+    if not search:
+        return len(redis().zinter([keys.with_external_id(external_id or ""), within]))
+    if external_id is not None or _named_in(search):
+        found, _ = page(
+            videos.load_many,
+            limit=MOST_COUNTED,
+            state=state,
+            external_id=external_id,
+            search=search,
+        )
+        count = len(found)
+    else:
+        count = len(list(itertools.islice(Search(search).ids(None, state), MOST_COUNTED + 1)))
+    return count if count <= MOST_COUNTED else None
+
+
 def retrying(limit: int) -> list[str]:
     """Videos that wait to be tried again, the next one first."""
     return list(redis().zrange(keys.RETRYING, 0, limit - 1))
@@ -78,6 +102,10 @@ def id_for_play_key(play_key: str) -> str | None:
 def id_for_once(key: str) -> str | None:
     found: str | None = redis().hget(keys.ONCE, key)
     return found
+
+
+def ids_for_once(once_keys: Sequence[str]) -> list[str | None]:
+    return list(redis().hmget(keys.ONCE, once_keys)) if once_keys else []
 
 
 def next_number(step: int) -> int:
@@ -98,3 +126,34 @@ def numbered(load: Loader, skipping: int = 0) -> Iterator[Video]:
     while ids := redis().zrevrange(keys.NUMBERS, skipping, skipping + 49):
         yield from load(ids)
         skipping += len(ids)
+
+
+def ids_imported_from(fingerprint: str) -> list[str]:
+    entries = redis().zrangebylex(keys.IMPORTED, f"[{fingerprint} ", f"({fingerprint}!")
+    return [entry.split()[1] for entry in entries]
+
+
+def count_by_outcome(video_ids: Sequence[str]) -> Counter[str]:
+    """How many are to do, failed, cancelled or finished. The first list that has a video counts."""
+    lists = {keys.REVISING: "to do", keys.REVISION_FAILED: "failed"}
+    lists |= {keys.in_state(s): s.value if s.settled else "to do" for s in State}
+    counts: Counter[str] = Counter()
+    for at in range(0, len(video_ids), 2000):
+        pipe = redis().pipeline()
+        for key in lists:
+            pipe.zmscore(key, video_ids[at : at + 2000])
+        for scores in zip(*pipe.execute(), strict=True):
+            found = (
+                o for o, score in zip(lists.values(), scores, strict=True) if score is not None
+            )
+            counts[next(found, "deleted")] += 1
+    return counts
+
+
+def every(load: Loader, **filters: Any) -> Iterator[Video]:
+    """Newest first."""
+    found, cursor = page(load, limit=100, **filters)
+    yield from found
+    while cursor:
+        found, cursor = page(load, limit=100, cursor=cursor, **filters)
+        yield from found

@@ -22,7 +22,7 @@ def additions(messages: Iterable[Message]) -> Iterator[Command]:
 
 
 def removals(video: Video) -> Iterator[Command]:
-    for number in range(video.tally.messages):
+    for number in range(video.tally.messages)[-fields.MAX_MESSAGES :]:
         yield "ZREM", keys.OUTBOX, _member(video.id, number)
 
 

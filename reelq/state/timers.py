@@ -1,5 +1,7 @@
 """Sorted sets whose scores say when each member needs attention."""
 
+from collections.abc import Iterable
+
 from reelq.state import keys
 from reelq.state.connection import clock, redis
 
@@ -16,7 +18,11 @@ end
 
 
 def start(key: str, member: str, seconds: float) -> None:
-    redis().zadd(key, {member: clock() + seconds})
+    start_all(key, [member], seconds)
+
+
+def start_all(key: str, members: Iterable[str], seconds: float) -> None:
+    redis().zadd(key, dict.fromkeys(members, clock() + seconds))
 
 
 def start_unless_sooner(key: str, member: str, seconds: float) -> None:

@@ -84,7 +84,7 @@ def change(
             pipe.zcard(keys.busy(priority))
         reply, redis_time, *busy, workers = pipe.scard(keys.WORKERS).execute()
         (before, commit), now = _parse(video_id, reply), clock(redis_time)
-        limit = step_limit(workers, busy[PRIORITIES.index(before.priority)])
+        limit = step_limit(workers, busy[PRIORITIES.index(before.working_priority)])
         decided = decide(before.but(lock_version=before.lock_version + 1, changed_at=now), now)
         after = advance(decided, limit, now)
         if committed := _commit(before, commit, after, more(decided), event, now):
@@ -116,6 +116,8 @@ def _commit(
     for message in messages:
         written[fields.message(message.number)] = message.model_dump_json()
     dropped = list(_fields_of_outputs(before.id, before.output_keys - after.output_keys))
+    too_old = (message.number - fields.MAX_MESSAGES for message in messages)
+    dropped += [fields.message(number) for number in too_old if number >= 0]
     commands = [
         *commits.writes(after.id, written),
         *(("HDEL", keys.video(after.id), name) for name in dropped),

@@ -24,6 +24,12 @@ class Storage(Protocol):
 
     def write(self, key: str, data: bytes) -> None: ...
 
+    def write_many(self, files: Mapping[str, bytes]) -> None:
+        """For thousands of small files, which one by one would each wait for the disk."""
+
+    def copy(self, keys: Mapping[str, str]) -> None:
+        """Give each file the second key too. One that is no longer there is no error."""
+
     def put_growing(self, key: str, file: Path) -> bool:
         """Store a file that is still being appended to.
 

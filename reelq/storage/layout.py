@@ -2,7 +2,8 @@
 
     format                          the version
     deployment.json                 this storage's id, and the Redis that works with it
-    tokens/<digest>                 the name of an API token
+    tokens/<digest>                 the name and scopes of an API token
+    signing-keys/<id>               the mark of a key with which a site signs URLs
     signed-out/<expiry>-<id>        a browser session that has ended
     records/<id>/...                copies of the video's Redis hash, or the mark of its deletion
     videos/<id>/<folder>/...        the source, its blocks, and its indexed copy
@@ -17,9 +18,11 @@ from reelq.workflow.video import Video
 FORMAT = "format"
 DEPLOYMENT = "deployment.json"
 TOKENS = "tokens/"
+SIGNING_KEYS = "signing-keys/"
 SIGNED_OUT = "signed-out/"
 RECORDS = "records/"
 VIDEOS = "videos/"
+PUBLIC, PRIVATE = "media/", "private/"
 
 
 def records(video_id: str) -> str:
@@ -35,8 +38,13 @@ def format_1_copy(video_id: str) -> str:
 
 
 def media_of(play_key: str, *, private: bool) -> str:
-    return f"{'private' if private else 'media'}/{play_key}/"
+    return f"{PRIVATE if private else PUBLIC}{play_key}/"
 
 
 def media(video: Video) -> str:
-    return media_of(video.play_key, private=video.private)
+    return media_of(video.play_key, private=video.is_stored_privately)
+
+
+def other_media(video: Video) -> str:
+    """Where its files are going, or have come from, when its privacy has changed."""
+    return media_of(video.play_key, private=not video.is_stored_privately)

@@ -110,6 +110,29 @@ class LocalStorage(Storage):
 
     @offload.always
     @_as_storage_error()
+    def write_many(self, files: Mapping[str, bytes]) -> None:
+        drafts = {self._path(key + DRAFT_SUFFIX): key for key in files}
+        for draft, key in drafts.items():
+            draft.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(files[key])
+        os.sync()
+        for draft, key in drafts.items():
+            draft.replace(self._path(key))
+        os.sync()
+
+    @offload.always
+    @_as_storage_error()
+    def copy(self, keys: Mapping[str, str]) -> None:
+        for old, new in keys.items():
+            self._path(new).parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileNotFoundError, FileExistsError):
+                if not _link(self._path(old), self._path(new)):
+                    with self._drafting(new) as draft:
+                        shutil.copyfile(self._path(old), draft)
+        self._sync_folders(keys.values())
+
+    @offload.always
+    @_as_storage_error()
     def join(self, parts: Mapping[str, int], key: str) -> None:
         with self._drafting(key) as draft:
             if len(parts) == 1:

@@ -4,9 +4,9 @@ import errno
 import io
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from reelq.storage.base import READ_BYTES, Storage
 PART_BYTES = 16 * 2**20  # S3 refuses parts under 5 MiB.
 MOST_PARTS = 10_000
 MOST_DELETES = 1000
+MOST_SMALL_REQUESTS = 32  # At once.
 _SESSION = boto3.Session()  # Shared, so that a forked job need not load S3's description again.
 
 
@@ -55,6 +56,12 @@ def _s3() -> Iterator[Any]:
         raise StorageError(errno.EIO, f"S3 said {code}") from None
     except (BotoCoreError, HTTPError) as error:
         raise StorageError(errno.EIO, f"S3 cannot be reached ({type(error).__name__})") from None
+
+
+def _side_by_side(work: Callable[[str], None], keys: Iterable[str], width: int = 8) -> None:
+    _client(os.getpid())  # Made here, because making a client is not safe across threads.
+    with ThreadPoolExecutor(width) as pool:
+        list(pool.map(work, keys))
 
 
 def part_size(size: int) -> int:
@@ -115,12 +122,25 @@ class S3Storage(Storage):
         if len(files) == 1:  # It stays on this thread, where a signal can end a long upload.
             send(*files)
             return
-        _client(os.getpid())  # Made here, because making a client is not safe across threads.
-        with ThreadPoolExecutor(8) as pool:
-            list(pool.map(send, files))
+        _side_by_side(send, files)
 
     def write(self, key: str, data: bytes) -> None:
         self.upload(key, [data], len(data))
+
+    def write_many(self, files: Mapping[str, bytes]) -> None:
+        _side_by_side(lambda key: self.write(key, files[key]), files, MOST_SMALL_REQUESTS)
+
+    def copy(self, keys: Mapping[str, str]) -> None:
+        def copy_one(key: str) -> None:
+            target = self._at(keys[key])
+            with suppress(NoSuchKey), _s3() as s3:
+                if key.endswith(".m4s"):  # It is surely below the 5 GB that one request can copy.
+                    s3.copy_object(**target, CopySource=self._at(key))
+                else:
+                    kind = {"ContentType": content_type(key), "MetadataDirective": "REPLACE"}
+                    s3.copy(self._at(key), target["Bucket"], target["Key"], kind)
+
+        _side_by_side(copy_one, keys, MOST_SMALL_REQUESTS)
 
     def put_growing(self, key: str, file: Path) -> bool:
         self.put({key: file})

@@ -7,13 +7,10 @@ pending -> submitting -> transcoding -> finished
 Each workflow goes through these states, and the video's state follows from theirs.
 """
 
-from reelq.workflow import changes, order, watching
+from reelq.workflow import changes, lifecycle, order, revising, watching
 from reelq.workflow.output import Error, Output, State, Workflow
 from reelq.workflow.steps import Stage, Step
-from reelq.workflow.video import Retired, Slot, Video
-
-# A replaced output's files stay this long beyond twice its length, for viewers in mid-play.
-RETIRED_SECONDS = 3600
+from reelq.workflow.video import Revision, Slot, Video
 
 
 def step_limit(workers: int, busy_videos: int) -> int:
@@ -22,9 +19,9 @@ def step_limit(workers: int, busy_videos: int) -> int:
 
 
 def advance(video: Video, limit: int, now: float) -> Video:
-    for name in (*video.outputs, ""):
-        video = _open_stages(video, name, now)
-        video = _open_stages(_completed_if_all_watched(video, name), name, now)
+    video = _open_all_stages(revising.unpark_when_due(video), now)
+    if (concluded := revising.conclude(video, now)) is not video:
+        video = _open_all_stages(concluded, now)
     for name in video.outputs:
         while step := watching.next_wanted(video, output := video.in_work(name)):
             others = tuple(other for other in output.wanted if other != step)
@@ -39,6 +36,13 @@ def advance(video: Video, limit: int, now: float) -> Video:
     state, error = _state_of(video)
     settled_at = video.settled_at if state is video.state else now
     return video.but(state=state, error=error, settled_at=settled_at if state.settled else None)
+
+
+def _open_all_stages(video: Video, now: float) -> Video:
+    for name in (*(video.outputs | video.remakes), ""):
+        video = _open_stages(video, name, now)
+        video = _open_stages(_completed_if_all_watched(video, name), name, now)
+    return video
 
 
 def _completed_if_all_watched(video: Video, name: str) -> Video:
@@ -65,7 +69,12 @@ def _open_stages(video: Video, name: str, now: float) -> Video:
         workflow = video.workflow(name)
         if _has_steps_left(video, workflow) or not video.can_go_on(workflow):
             return video
+        if isinstance(workflow, Revision) and video.source_of("").key:
+            return video
         stage = order.stage_after(workflow.stage)
+        if stage is Stage.DELIVER and isinstance(workflow, Output) and video.is_revised(name):
+            ready = workflow.but(checked=True, state=State.FINISHED, error=None)
+            return video.with_workflow(ready)  # It waits here for the revision's other outputs.
         todo = order.steps_of(stage, video, workflow) if stage else ()
         workflow = workflow.but(stage=stage or workflow.stage, todo=todo)
         if stage is Stage.ENCODE and isinstance(workflow, Output) and workflow.on_demand:
@@ -86,16 +95,11 @@ def _with_only_its_opening(output: Output) -> Output:
 
 def _checked(video: Video, output: Output, now: float) -> Video:
     """Publish an output's files. A remake takes its predecessor's place in the same commit."""
-    leftovers = video.leftovers
     if output.name in video.remakes:
-        old = video.outputs[output.name]
-        until = now + RETIRED_SECONDS + 2 * (old.seconds or 0)
-        retired = Retired(until=until, paths=tuple(file.path for file in old.files.values()))
-        leftovers = leftovers.but(retired=leftovers.retired | {old.key: retired})
+        video = lifecycle.retire(video, video.outputs[output.name], now)
     return video.but(
         outputs=video.outputs | {output.name: output},
         remakes={name: other for name, other in video.remakes.items() if name != output.name},
-        leftovers=leftovers,
     )
 
 
@@ -147,7 +151,9 @@ def _with_working_state(workflow: Workflow, slots: list[Slot]) -> Workflow:
 
 
 def is_awaited(workflow: Workflow) -> bool:
-    return not isinstance(workflow, Output) or workflow.is_awaited
+    return (
+        workflow.is_awaited if isinstance(workflow, Output) else not isinstance(workflow, Revision)
+    )
 
 
 def _state_of(video: Video) -> tuple[State, Error | None]:

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from reelq.base.errors import BadInput, Conflict, NotFound, Stale, no_such_video
 from reelq.planning.profile import Profile
-from reelq.workflow import lifecycle
-from reelq.workflow.output import File, Need, Output, RemoteJob, State, Workflow
+from reelq.workflow import lifecycle, revising
+from reelq.workflow.output import Need, Output, RemoteJob, State, Workflow
 from reelq.workflow.steps import Stage
-from reelq.workflow.video import Video
-
-ARRIVAL_SECONDS = 600  # How long a request may take to store a file that it has announced.
+from reelq.workflow.video import Priority, Source, Video
 
 
 def cancel(video: Video, profile: str | None = None) -> Video:
     """Stop one profile's work, or all of the video's."""
     state, chosen = _chosen(video, profile)
+    if video.running_revision and (profile is None or video.is_revised(profile)):
+        state = State.PENDING
     going = [workflow for workflow in chosen if not workflow.state.settled]
     if state is State.CANCELLED and not any(map(video.can_go_on, going)):
         return video
@@ -30,6 +30,8 @@ def retry(video: Video, profile: str | None = None) -> Video:
 
     Steps that wait for a later try get it now.
     """
+    if profile is None and video.revision and video.revision.state.stopped:
+        return revising.resume(_unless_expiring(video))
     state, chosen = _chosen(video, profile)
     stopped = [workflow for workflow in chosen if workflow.state.stopped]
     waiting = [slot for workflow in chosen for slot in video.slots_of(workflow) if slot.error]
@@ -51,14 +53,50 @@ def add_outputs(video: Video, profiles: Sequence[Profile]) -> Video:
     """One that was added earlier and came to nothing gives way to a new one of its name."""
     if video.state.stopped:
         raise Conflict("wrong_state", f"Profiles cannot be added to a {video.state} video.")
+    revision = video.running_revision
     for profile in profiles:
         old = video.outputs.get(profile.name)
-        if old and (old.is_decisive or old.checked or not old.state.stopped):
+        is_taken = old and (old.is_decisive or old.checked or not old.state.stopped)
+        if profile.name in revision.profiles if revision else is_taken:
             message = f"The video already has a profile named {profile.name!r}."
             raise Conflict("profile_exists", message)
     require_deliverable(video, profiles)
     added = {p.name: Output.of(p, Need.ADDED, video.new_key(p.name)) for p in profiles}
+    if revision:
+        return revising.with_outputs(video, added)
     return _reopened(video).but(outputs=video.outputs | added)
+
+
+def drop_output(video: Video, name: str) -> Video:
+    """Its files go when the video is next tidied. The others keep their names."""
+    _chosen(video, name)
+    others = {other: output for other, output in video.outputs.items() if other != name}
+    if not any(output.checked or output.is_decisive for output in others.values()):
+        message = "The video would have nothing to play. Add another profile first, or delete it."
+        raise Conflict("last_profile", message)
+    plain = video.plain_profile or next(iter(video.outputs))
+    video = lifecycle.stop(video, name, State.CANCELLED)
+    remakes = {other: output for other, output in video.remakes.items() if other != name}
+    retired = {k: old for k, old in video.leftovers.retired.items() if old.output.name != name}
+    video = video.but(
+        outputs=others,
+        remakes=remakes,
+        plain_profile=plain,
+        leftovers=video.leftovers.but(retired=retired),
+    )
+    return revising.without_output(video, name)
+
+
+def revise(
+    video: Video,
+    profiles: Sequence[Profile],
+    source: Source | None = None,
+    priority: Priority | None = None,
+) -> Video:
+    """With a source, the profiles are the video's present ones, whose files keep their names."""
+    require_deliverable(video, profiles)
+    video = _unless_expiring(video)
+    return revising.begin(video, profiles, source, priority, keeps_names=bool(source))
 
 
 def require_deliverable(video: Video, profiles: Sequence[Profile]) -> None:
@@ -71,6 +109,8 @@ def remake(video: Video, profile: Profile) -> Video:
     """Make a finished output again. The present one plays until the new one is checked."""
     _, [workflow] = _chosen(video, profile.name)
     old = video.outputs[profile.name]
+    if video.running_revision:
+        raise Conflict("wrong_state", "The video is being encoded again already.")
     if old.state is not State.FINISHED or not workflow.state.settled:
         raise _wrong_state(workflow.state, profile.name, "remade")
     return lifecycle.remake(_reopened(video), profile.name, remote=profile.remote)
@@ -88,20 +128,6 @@ def make_whole(video: Video, profile: str | None = None) -> Video:
             output.but(state=State.PENDING, stage=Stage.ENCODE, delivered=())
         )
     return video
-
-
-def expect_file(video: Video, file: File, now: float) -> Video:
-    """Announce a file before it is stored, so that clean-up leaves it until it is added."""
-    arriving = video.leftovers.arriving | {file.folder: now + ARRIVAL_SECONDS}
-    return video.but(leftovers=video.leftovers.but(arriving=arriving))
-
-
-def add_captions(video: Video, file: File) -> Video:
-    arriving = dict(video.leftovers.arriving)
-    if arriving.pop(file.folder, None) is None:  # Clean-up may have taken the file.
-        raise Stale
-    leftovers = video.leftovers.but(arriving=arriving)
-    return video.but(captions=video.captions | {file.name: file}, leftovers=leftovers)
 
 
 def release_leftovers(video: Video, now: float) -> Video:
@@ -143,7 +169,7 @@ def may_expire(video: Video) -> bool:
 def _chosen(video: Video, profile: str | None) -> tuple[State, list[Workflow]]:
     if profile is None:
         return video.state, video.workflows
-    if profile not in video.outputs:
+    if profile not in video.outputs | video.remakes:
         raise NotFound("not_found", "The video has no such profile.")
     return video.in_work(profile).state, [video.in_work(profile)]
 
@@ -154,9 +180,13 @@ def _wrong_state(state: State, profile: str | None, verb: str) -> Conflict:
     )
 
 
-def _reopened(video: Video) -> Video:
+def _unless_expiring(video: Video) -> Video:
     if video.expiring:
         raise no_such_video()
-    if video.source.expired:
+    return video
+
+
+def _reopened(video: Video) -> Video:
+    if _unless_expiring(video).source_of("").expired:
         raise Conflict("source_expired", "The video's source is no longer kept.")
     return video if video.has_work else video.but(started_at=None)

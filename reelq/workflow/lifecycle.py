@@ -12,9 +12,11 @@ from reelq.workflow.output import Check, Error, Output, State, Workflow
 from reelq.workflow.result import StepResult
 from reelq.workflow.retry import RetryPolicy
 from reelq.workflow.steps import CheckFailed, Kind, Stage
-from reelq.workflow.video import Destination, Slot, Video
+from reelq.workflow.video import Destination, Retired, Slot, Video
 
 MAX_WARNINGS = 20
+# A replaced output's files stay this long beyond twice its length, for viewers in mid-play.
+RETIRED_SECONDS = 3600
 
 
 def admit(video: Video) -> Video:
@@ -43,7 +45,7 @@ def complete(video: Video, name: str, token: str, result: StepResult, now: float
     if slot.step.kind is Kind.FETCH and slot.step.transfer:
         video = video.but(admitted=False)  # It had a place to download; now it needs one to encode.
     if result.source:
-        video = video.but(source=result.source)
+        video = video.with_source_of(slot.step.profile, result.source)
     if result.start_over:
         video = _without_remote_job(video, slot.step.profile)
     workflow = video.workflow(slot.step.profile)
@@ -150,6 +152,12 @@ def remake(video: Video, name: str, *, remote: bool = False) -> Video:
         outputs=video.outputs | {name: old.but(state=State.FINISHED, error=None)},
         remakes=video.remakes | {name: new},
     )
+
+
+def retire(video: Video, output: Output, now: float) -> Video:
+    retired = Retired(until=now + RETIRED_SECONDS + 2 * (output.seconds or 0), output=output)
+    held = video.leftovers
+    return video.but(leftovers=held.but(retired=held.retired | {output.key: retired}))
 
 
 def stop(video: Video, name: str, state: State, error: Error | None = None) -> Video:

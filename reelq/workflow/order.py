@@ -58,7 +58,7 @@ def step(kind: Kind, index: int, video: Video, workflow: Workflow) -> Step:
         kind=kind,
         profile=workflow.name,
         index=index,
-        timeout=_timeout(kind, video, outline),
+        timeout=_timeout(kind, video.source_of(workflow.name).size, outline),
         urgent=index < _urgent_count(kind, outline),
         transfer=kind in (Kind.SUBMIT, Kind.COLLECT, Kind.DELIVER)
         or (kind is Kind.FETCH and video.awaits_download),
@@ -89,7 +89,8 @@ def _outline(workflow: Workflow) -> Outline:
 def _count(kind: Kind, video: Video, workflow: Workflow) -> int:
     delivers = bool(video.destinations)
     if not isinstance(workflow, Output):
-        fetches = not (video.source.key or video.source.expired)
+        source = video.source_of("")
+        fetches = not (source.key or source.expired)
         return {Kind.FETCH: fetches, Kind.DELIVER: delivers}.get(kind, 0)
     outline = _outline(workflow)
     counts: dict[Kind, int]
@@ -128,17 +129,17 @@ def _urgent_count(kind: Kind, outline: Outline) -> int:
     return 0
 
 
-def _timeout(kind: Kind, video: Video, outline: Outline) -> int:
+def _timeout(kind: Kind, source_bytes: int, outline: Outline) -> int:
     def to_move(size: int) -> int:
         return 120 + size // _SLOWEST_BYTES_PER_SECOND
 
     match kind:
         case Kind.FETCH:
-            return to_move(video.source.size or _UNKNOWN_BYTES)
+            return to_move(source_bytes or _UNKNOWN_BYTES)
         case Kind.PREPARE | Kind.SUBMIT:
-            return to_move(video.source.size)
+            return to_move(source_bytes)
         case Kind.COLLECT:
-            return to_move(2 * video.source.size)
+            return to_move(2 * source_bytes)
         case Kind.DELIVER:
             return to_move(_UNKNOWN_BYTES)
         case Kind.CHUNK | Kind.GIF:

@@ -1,5 +1,6 @@
 """An output is what one profile makes of a video. It has its own steps, state and error."""
 
+import zlib
 from enum import StrEnum
 from typing import Literal
 
@@ -73,6 +74,11 @@ class File(Record):
     @property
     def folder(self) -> str:
         return self.path.partition("/")[0]
+
+    @property
+    def is_for_streaming(self) -> bool:
+        """Whether a player needs it. A link that is for streaming only gives no other file."""
+        return self.role in ("poster", "storyboard", "sheet", "captions", "chapters")
 
     @property
     def title(self) -> str:
@@ -154,6 +160,11 @@ class Output(Workflow):
     @property
     def plan_id(self) -> str | None:
         return self.outline.plan_id if self.outline else None
+
+    @property
+    def edition(self) -> str:
+        """Tells its files and playlists from those of an output that takes its place."""
+        return f"{zlib.crc32(self.key.encode()):08x}"
 
     @property
     def is_awaited(self) -> bool:

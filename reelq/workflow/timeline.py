@@ -4,10 +4,10 @@ from typing import Literal
 
 from reelq.base.record import Record
 from reelq.workflow.output import Error, State
-from reelq.workflow.video import Video, Webhook
+from reelq.workflow.video import Leftovers, Video, Webhook
 
 EventType = Literal["state", "step_done", "step_failed", "step_handed_back"]
-Announcement = Literal["playable", "finished", "failed", "cancelled", "updated"]
+Announcement = Literal["playable", "finished", "failed", "cancelled", "updated", "deleted"]
 
 
 class Event(Record):
@@ -53,15 +53,54 @@ def announcements(before: Video, after: Video) -> list[Announcement]:
     found: list[Announcement] = ["playable"] if after.playable and not before.playable else []
     if after.state is not before.state and after.state in _ENDINGS:
         found.append(_ENDINGS[after.state])
-    elif any(_ended_unawaited(before, after, name) for name in before.outputs):
+    elif _is_edited(before, after) or _ended_unawaited(before, after):
         found.append("updated")
     return found
 
 
-def _ended_unawaited(before: Video, after: Video, name: str) -> bool:
-    """The end of an optional output or a remake leaves the video's state as it is."""
-    was, now = before.in_work(name), after.in_work(name)
-    return not now.is_awaited and now.state.settled and not was.state.settled
+_EDITABLE = (
+    *("name", "external_id", "metadata", "priority", "private", "embed_sites", "webhooks"),
+    *("captions", "supplied", "hidden"),
+)
+
+
+def _is_edited(before: Video, after: Video) -> bool:
+    has_lost_an_output = bool(before.outputs.keys() - after.outputs.keys())
+    return has_lost_an_output or any(getattr(before, n) != getattr(after, n) for n in _EDITABLE)
+
+
+def _ended_unawaited(before: Video, after: Video) -> bool:
+    """The end of an optional output, a remake or a revision leaves the video's state as it is."""
+    if before.running_revision:
+        return not after.running_revision
+    ended = (after.in_work(name) for name in after.outputs.keys() & before.outputs.keys())
+    return any(
+        now.state.settled and not (now.is_awaited or before.in_work(now.name).state.settled)
+        for now in ended
+    )
+
+
+def _as_it_is(video: Video) -> Video:
+    """For a message, without what is large and never shown."""
+    return video.but(
+        slots={}, webhooks=(), source=video.source.but(blocks=()), leftovers=Leftovers()
+    )
+
+
+def farewell(video: Video, now: float) -> Message | None:
+    """The message for a video that is being deleted."""
+    for webhook in video.webhooks:
+        if webhook.style == "standard":
+            return Message(
+                id=f"msg_{video.id}_deleted",
+                number=video.tally.messages,
+                event="deleted",
+                webhook=webhook,
+                video=_as_it_is(video).but(lock_version=video.lock_version + 1),
+                time=now,
+                since=now,
+            )
+    return None
 
 
 def messages(before: Video, after: Video, now: float) -> list[Message]:
@@ -77,7 +116,7 @@ def messages(before: Video, after: Video, now: float) -> list[Message]:
             number=number,
             event=event,
             webhook=webhook,
-            video=after.but(slots={}, webhooks=(), source=after.source.but(blocks=())),
+            video=_as_it_is(after),
             time=now,
             since=now,
         )

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from reelq.base.record import Record
-from reelq.workflow.output import Check, Error, File, Need, Output, RemoteJob, State, Workflow
+from reelq.workflow.output import Check, Error, File, Need, Output, RemoteJob, Role, State, Workflow
 from reelq.workflow.steps import Stage, Step
 
 FORMAT_VERSION = 2
@@ -89,7 +89,21 @@ class Retired(Record):
     """An output that has been replaced. Viewers may still be playing it."""
 
     until: float
-    paths: tuple[str, ...]  # Of its files. Its segments are found by its key.
+    output: Output
+
+
+class Revision(Workflow):
+    """Other profiles, another source or both. Its outputs are remakes that take over together.
+
+    Its own only step fetches the source. `revising.py` has its life.
+    """
+
+    source: Source | None = None  # None keeps the video's.
+    profiles: tuple[str, ...]
+    plain_profile: str
+    priority: Priority | None = None  # None keeps the video's.
+    # Its outputs, until the source is there and while it is stopped. They then hinder nothing.
+    parked: dict[str, Output] = Field(default_factory=dict)
 
 
 class Leftovers(Record):
@@ -114,10 +128,15 @@ class Video(Record):
     name: str = ""
     priority: Priority = "normal"
     private: bool = False
+    # After `private` has changed: its files are being copied to their new place, or cleared from
+    # the old one.
+    move: Literal["copying", "clearing"] | None = None
+    embed_sites: tuple[str, ...] = ()  # If there are any, no other site may frame its player.
     external_id: str | None = None
     number: int | None = None  # A second id, for API clients that need an integer.
     once: Once | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
+    imported: dict[str, str] = Field(default_factory=dict)  # Digests of what an import last gave.
     base_url: str = ""
     webhooks: tuple[Webhook, ...] = ()
     destinations: tuple[Destination, ...] = ()
@@ -128,6 +147,10 @@ class Video(Record):
     outputs: dict[str, Output] = Field(default_factory=dict)
     remakes: dict[str, Output] = Field(default_factory=dict)  # Each will replace its namesake.
     captions: dict[str, File] = Field(default_factory=dict)  # Those that users have added.
+    supplied: dict[str, File] = Field(default_factory=dict)  # A user's poster and chapters.
+    hidden: tuple[str, ...] = ()  # The names of outputs' files that a user has removed.
+    plain_profile: str | None = None  # See `public_name`. None means the first.
+    revision: Revision | None = None
     own: Workflow = Workflow()  # Fetches the source, and delivers the required outputs.
 
     lock_version: int = 0
@@ -144,14 +167,41 @@ class Video(Record):
     error: Error | None = None
     settled_at: float | None = None
 
+    @property
+    def running_revision(self) -> Revision | None:
+        return self.revision if self.revision and not self.revision.state.settled else None
+
     def workflow(self, name: str) -> Workflow:
-        return self.in_work(name) if name else self.own
+        """While a revision runs, it stands in for the video's own workflow, which is over."""
+        return self.in_work(name) if name else self.running_revision or self.own
+
+    def is_revised(self, name: str) -> bool:
+        """Whether the steps of this name's workflow are for the running revision."""
+        revision = self.running_revision
+        return bool(revision and (not name or (name in revision.profiles and not revision.parked)))
+
+    def source_of(self, name: str) -> Source:
+        """The source that this name's workflow fetches or reads."""
+        new = self.revision.source if self.revision and self.is_revised(name) else None
+        return new or self.source
+
+    def with_source_of(self, name: str, source: Source) -> "Video":
+        if self.revision and self.revision.source and self.is_revised(name):
+            return self.but(revision=self.revision.but(source=source))
+        return self.but(source=source)
+
+    @property
+    def working_priority(self) -> Priority:
+        revision = self.running_revision
+        return (revision.priority if revision else None) or self.priority
 
     def in_work(self, name: str) -> Output:
         """The output that a step of this profile works on: the remake, if there is one."""
         return self.remakes.get(name) or self.outputs[name]
 
     def with_workflow(self, workflow: Workflow) -> "Video":
+        if isinstance(workflow, Revision):
+            return self.but(revision=workflow)
         if not isinstance(workflow, Output):
             return self.but(own=workflow)
         if workflow.name in self.remakes:
@@ -160,7 +210,18 @@ class Video(Record):
 
     @property
     def workflows(self) -> list[Workflow]:
-        return [self.own, *map(self.in_work, self.outputs)]
+        return [self.workflow(""), *(self.outputs | self.remakes).values()]
+
+    @property
+    def every_output(self) -> list[Output]:
+        """Those that are published, and those that are being made to replace them."""
+        parked = self.revision.parked if self.revision else {}
+        return [*self.outputs.values(), *self.remakes.values(), *parked.values()]
+
+    @property
+    def sources(self) -> list[Source]:
+        new = self.revision.source if self.revision else None
+        return [self.source, new] if new else [self.source]
 
     def slots_of(self, workflow: Workflow) -> list[Slot]:
         return [slot for slot in self.slots.values() if slot.step.profile == workflow.name]
@@ -172,12 +233,14 @@ class Video(Record):
         """Whether it is unfinished, and not waiting for another workflow."""
         if workflow.state.settled:
             return False
+        if isinstance(workflow, Revision):
+            return bool(workflow.parked)
         if not isinstance(workflow, Output):
             decisive = (output for output in self.outputs.values() if output.is_decisive)
             return workflow.stage is not Stage.DELIVER or all(o.checked for o in decisive)
         if workflow.stage is Stage.DELIVER:
             return self.own.state is State.FINISHED
-        return self.source.key is not None
+        return self.source_of(workflow.name).key is not None
 
     @property
     def has_work(self) -> bool:
@@ -200,13 +263,13 @@ class Video(Record):
 
     @property
     def awaits_download(self) -> bool:
-        return self.source.url is not None and not (self.source.key or self.source.expired)
+        source = self.source_of("")
+        return source.url is not None and not (source.key or source.expired)
 
     @property
     def output_keys(self) -> set[str]:
         """Of every output whose plan and segments must be kept."""
-        outputs = (*self.outputs.values(), *self.remakes.values())
-        return {*(output.key for output in outputs), *self.leftovers.retired}
+        return {*(output.key for output in self.every_output), *self.leftovers.retired}
 
     @property
     def main_output(self) -> Output:
@@ -230,15 +293,31 @@ class Video(Record):
         return self.main_output.seconds
 
     @property
+    def users_files(self) -> list[File]:
+        return [*self.captions.values(), *self.supplied.values()]
+
+    def files_with(self, *outputs: Output) -> list[File]:
+        """What these outputs publish, as users have added to it and taken from it."""
+        gone = {*self.hidden, *self.supplied}
+        made = (file for output in outputs for file in output.published if file.name not in gone)
+        return [*self.supplied.values(), *made, *self.captions.values()]
+
+    @property
     def published(self) -> list[File]:
-        made = (file for output in self.outputs.values() for file in output.published)
-        return [*made, *self.captions.values()]
+        return self.files_with(*self.outputs.values())
+
+    def first_file(self, role: Role) -> File | None:
+        """The main output's if it has one, since a GIF's or a clip's may be small or elsewhere."""
+        files = self.files_with(self.main_output, *self.outputs.values())
+        return next((file for file in files if file.role == role), None)
 
     @property
     def poster(self) -> File | None:
-        """The main output's if it has one, since a GIF's or a clip's may be small or elsewhere."""
-        files = (*self.main_output.files.values(), *self.published)
-        return next((file for file in files if file.role == "poster"), None)
+        return self.first_file("poster")
+
+    @property
+    def is_stored_privately(self) -> bool:
+        return self.private != (self.move == "copying")
 
     @property
     def shape(self) -> tuple[int, int] | None:
@@ -258,8 +337,8 @@ class Video(Record):
 
     @property
     def stored_bytes(self) -> int:
-        outputs = (*self.outputs.values(), *self.remakes.values())
-        return (self.source.size if self.source.key else 0) + sum(o.stored_bytes for o in outputs)
+        sources = sum(source.size for source in self.sources if source.key)
+        return sources + sum(output.stored_bytes for output in self.every_output)
 
     def new_key(self, name: str) -> str:
         """For an output that is made in this change, and may take another's place."""
@@ -267,4 +346,11 @@ class Video(Record):
 
     def public_name(self, profile: str, name: str) -> str:
         """The first profile's files have plain names; the others' start with their profile's."""
-        return name if profile in ("", next(iter(self.outputs))) else f"{profile}.{name}"
+        plain = self.plain_profile or next(iter(self.outputs))
+        return name if profile in ("", plain) else f"{profile}.{name}"
+
+    def name_in_work(self, profile: str, name: str) -> str:
+        """The public name of a file that a step makes now."""
+        if self.revision and self.is_revised(profile):
+            return name if profile == self.revision.plain_profile else f"{profile}.{name}"
+        return self.public_name(profile, name)

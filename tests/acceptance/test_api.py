@@ -1,6 +1,8 @@
 """The video routes, playback, and who may use them."""
 
+import json
 import re
+import shutil
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +12,7 @@ import pytest
 import requests
 
 from tests.harness import media
-from tests.harness.service import AUTH, BIN, TOKEN, Service, paused, until
+from tests.harness.service import AUTH, BIN, ROOT, TOKEN, Service, paused, until
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +68,7 @@ def test_playback_suits_browsers_and_cdns(video):
     for url, kind, caching in [
         (video["hls_url"], "application/vnd.apple.mpegurl", "public, max-age=60"),
         (media.listed(rung)[0], "video/iso.segment", "public, max-age=31536000, immutable"),
-        (video["mp4_url"], "video/mp4", "public, max-age=3600"),
+        (video["mp4_url"], "video/mp4", "public, max-age=60"),
     ]:
         headers = media.fetch(url).headers
         assert (headers["Content-Type"].split(";")[0], headers["Cache-Control"]) == (kind, caching)
@@ -329,3 +331,49 @@ def test_clients_that_linger_hold_nobody_up(service):
             lingering.enter_context(client).sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
         assert client.recv(100)
         assert requests.get(f"{service.url}/healthz", timeout=20).ok
+
+
+def test_the_description_explains_every_field_of_a_video_and_starts_with_uploads(service):
+    document = service.json("GET", "/api/openapi.json")
+    fields = document["components"]["schemas"]["VideoView"]["properties"]
+    assert [name for name, field in fields.items() if not field.get("description")] == []
+    assert (document["tags"][0]["name"], next(iter(document["paths"]))) == ("Upload", "/api/videos")
+    assert {"/api/uploads/{upload_id}", "/api/tickets/{ticket}"} < document["paths"].keys()
+
+
+@pytest.mark.parametrize("language", ["python", "typescript"])
+def test_a_generated_client_takes_a_video_through_its_life(service, clip, tmp_path, language):
+    def run(*command):
+        env = service.env | {"PATH": f"{BIN}:{tools}:{service.env['PATH']}"}
+        done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert (done.returncode, "Warning" in done.stdout + done.stderr) == (0, False), done
+        return done.stdout
+
+    clients = ROOT / "tests/clients"
+    tools = clients / "node_modules/.bin"
+    (tmp_path / "openapi.json").write_text(service.call("GET", "/api/openapi.json").text)
+    if language == "python":
+        run("openapi-python-client", "generate", "--path", "openapi.json", "--meta", "none")
+        life = ["python", shutil.copy(clients / "life.py", tmp_path)]
+    else:
+        (tmp_path / "node_modules").symlink_to(clients / "node_modules")
+        run("openapi-typescript", "openapi.json", "-o", "reelq.d.ts")
+        shutil.copy(clients / "life.mts", tmp_path)
+        run(
+            "tsc",
+            "--strict",
+            "--skipLibCheck",
+            "--module",
+            "nodenext",
+            "--types",
+            "node",
+            "life.mts",
+        )
+        life = ["node", "life.mjs"]
+    assert json.loads(run(*life, service.url, TOKEN, clip)) == [
+        "Renamed",
+        True,
+        ["small"],
+        True,
+        404,
+    ]

@@ -1,5 +1,6 @@
 """The command line, as installed in a checkout."""
 
+import csv
 import json
 import os
 import signal
@@ -10,7 +11,7 @@ import pytest
 
 from tests.harness import marked
 from tests.harness.rigged import RiggedFfmpeg
-from tests.harness.servers import serving
+from tests.harness.servers import http_server, serving
 from tests.harness.service import REELQ, Service, environment, is_alive, until
 
 
@@ -98,18 +99,29 @@ def test_nothing_outlives_a_killed_supervisor(tmp_path):
     until(lambda: not any(map(is_alive, everything)), 60)
 
 
+SRT = "1\n00:00:00,100 --> 00:00:00,900\nHello\n"
+
+
+def captions_of(video):
+    return [file["label"] for file in video["outputs"] if file["role"] == "captions"]
+
+
 def imported(service):
     return {video["external_id"]: video for video in service.json("GET", "/api/videos")["videos"]}
 
 
-def test_a_folder_is_imported_once(service, clip, tmp_path):
+def test_a_folder_is_imported_once_wherever_it_is(service, clip, tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("archive")
     (tmp_path / "2026").mkdir()
     for name in ("2026/a.mp4", "b", "b.srt", ".DS_Store"):
         (tmp_path / name).write_bytes(clip.read_bytes())
+    (tmp_path / "2026/a.en.sdh.srt").write_text(SRT)
     assert "2 to import" in service.cli("import", tmp_path, "--dry-run").stdout
     assert imported(service) == {}
     assert "2 imported, 0 already" in service.cli("import", tmp_path).stdout
+    tmp_path = tmp_path.rename(tmp_path.with_name("moved"))
     assert "0 imported, 2 already" in service.cli("import", tmp_path).stdout
+    assert captions_of(imported(service)["2026/a.mp4"]) == ["English SDH"]
     assert {name: video["priority"] for name, video in imported(service).items()} == {
         "2026/a.mp4": "low",
         "b": "low",
@@ -130,13 +142,60 @@ def test_a_bad_row_is_reported_by_line_and_the_rest_go_on(service, clip, tmp_pat
         ]
         (tmp_path / "list.csv").write_text("\r\n".join(rows), "utf-8-sig")
         done = service.cli("import", tmp_path / "list.csv", "--profile", "audio")
-        assert (done.returncode, done.stdout) == (1, "2 imported, 0 already there, 2 refused.\n")
+        assert (done.returncode, done.stdout.splitlines()[0]) == (
+            1,
+            "2 imported, 0 already there, 2 refused.",
+        )
         assert [line.split(":")[0] for line in done.stderr.splitlines() if line] == [
             "line 3",
             "line 6",
         ]
         for external_id in ("001", "003"):
             service.finished(imported(service)[external_id]["id"])
+
+
+def test_a_rerun_takes_up_what_was_corrected_and_writes_a_map(service, clip, tmp_path):
+    def run(url, *options):
+        rows = [
+            "id,url,profile,priority,metadata.course,captions.de",
+            f"=cmd,{url},audio,HIGH,007,a.srt",
+        ]
+        (tmp_path / "list.csv").write_text("\n".join(rows))
+        done = service.cli(
+            "import", tmp_path / "list.csv", "--wait", "--map", tmp_path / "map.csv", *options
+        )
+        return done.returncode, done.stdout.splitlines()[0], done.stdout.splitlines()[-1]
+
+    (tmp_path / "a.srt").write_text(SRT)
+    with http_server(
+        lambda e: e.reply(200 if e.path == "/right" else 404, clip.read_bytes())
+    ) as server:
+        assert run(f"{server.url}/wrong") == (
+            1,
+            "1 imported, 0 already there, 0 refused.",
+            "Encoding: 1 failed.",
+        )
+        assert "1 to retry" in run(f"{server.url}/wrong", "--dry-run")[2]
+        first = imported(service)["=cmd"]
+        service.json("PATCH", f"/api/videos/{first['id']}", json={"priority": "low"})
+        assert run(f"{server.url}/right") == (
+            0,
+            "0 imported, 1 changed, 0 already there, 0 refused.",
+            "Encoding: 1 finished.",
+        )
+    video = imported(service)["=cmd"]
+    assert (video["id"], video["profiles"], video["metadata"]) == (
+        first["id"],
+        ["audio"],
+        {"course": "007"},
+    )
+    assert (video["priority"], captions_of(video)) == ("low", ["German"])
+    [line] = csv.DictReader((tmp_path / "map.csv").read_text("utf-8-sig").splitlines())
+    assert (line["old_id"], line["id"], line["embed_url"]) == (
+        "'=cmd",
+        video["id"],
+        video["embed_url"],
+    )
 
 
 @pytest.mark.parametrize(

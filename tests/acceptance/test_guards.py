@@ -75,7 +75,7 @@ def test_an_import_keeps_private_videos_private(service, clip, tmp_path):
     def run(*lines, options=()):
         (tmp_path / "list.csv").write_text("\n".join(["id,path,private,owner", *lines]))
         done = service.cli("import", tmp_path / "list.csv", "--profile", "audio", *options)
-        return done.stdout, [line for line in done.stderr.splitlines() if line]
+        return done.stdout.splitlines()[0], [line for line in done.stderr.splitlines() if line]
 
     def privacy(name):
         found = service.json("GET", f"/api/videos?external_id={name}")["videos"]
@@ -83,13 +83,13 @@ def test_an_import_keeps_private_videos_private(service, clip, tmp_path):
 
     values = [("a", "TRUE"), ("b", "no"), ("c", "maybe"), ("d", ""), ("d", "x")]
     summary, said = run(*(f"{name},{clip},{value},ann" for name, value in values))
-    assert summary == "3 imported, 0 already there, 2 refused.\n"
+    assert summary == "3 imported, 0 already there, 2 refused."
     assert [line.split(":")[0] for line in said[1:]] == ["line 4", "line 5"]
     assert said[0] == "These columns are not used: owner."
     summary, said = run(*(f"{name},{clip},no" for name in "abe"), options=["--private"])
-    assert summary == "1 imported, 1 already there, 1 refused.\n"
-    assert said[1].startswith("line 3: it is already there as the public video")
-    assert [privacy(name) for name in "abcde"] == [[True], [False], [], [True], [True]]
+    assert summary == "1 imported, 1 changed, 1 already there, 0 refused."
+    run(*(f"{name},{clip},no" for name in "abe"))
+    assert [privacy(name) for name in "abcde"] == [[True], [True], [], [True], [True]]
 
 
 @pytest.mark.parametrize("by", ["form", "tus"])

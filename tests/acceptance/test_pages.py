@@ -92,33 +92,81 @@ def test_pages_are_accessible_and_hostile_text_stays_text(
         assert viewer.violations(page) == [], path
 
 
-def test_the_example_site_uploads_with_a_ticket_and_embeds_the_player(
-    browser, service, rigged, clip
+def test_a_video_is_managed_from_its_page(page, service, clip, tmp_path):
+    def submit(section, button):
+        page.get_by_role("button", name=button, exact=True).click()
+        expect(page.locator("details", has_text=section).locator("output").first).to_have_text(
+            "Done"
+        )
+
+    video_id = service.convert(clip, webhook_url="http://127.0.0.1:9/hook?key=kept")["id"]
+    (tmp_path / "a.srt").write_text("1\n00:00:00,100 --> 00:00:00,900\nHello\n")
+    page.goto(f"{service.url}/videos/{video_id}")
+    for summary in page.locator(".manage summary").all():
+        summary.click()
+    assert viewer.violations(page) == []
+    page.get_by_label("Name", exact=True).fill("Renamed")
+    page.get_by_label("Private").check()
+    submit("Details and privacy", "Save")
+    page.get_by_label("An SRT or WebVTT file").set_input_files(tmp_path / "a.srt")
+    page.get_by_label("Its language").fill("en")
+    submit("Captions", "Add captions")
+    page.get_by_label("A time and a title").fill("0:00 One\n0:00.5 - Two")
+    submit("Chapters", "Save chapters")
+    submit("Poster", "Use the player's picture")
+    expect(page.get_by_role("heading", name="Renamed")).to_be_visible()
+    media.ffmpeg(f"{media.pattern(seconds=2)} {media.X264}", tmp_path / "new.mp4")
+    page.get_by_label("A new file").set_input_files(tmp_path / "new.mp4")
+    until(lambda: page.locator("video").evaluate("video => Math.round(video.duration)") == 2)
+    video = service.get(video_id)
+    assert (
+        video["private"],
+        "key=kept" in service.redis.hget(f"reelq:video:{video_id}", "record"),
+    ) == (True, True)
+    assert {"captions-en.vtt", "chapters.vtt"} < {file["name"] for file in video["outputs"]}
+
+
+def test_the_api_docs_upload_form_works_as_it_is_shown(page, service, clip):
+    page.goto(f"{service.url}/api/docs")
+    page.get_by_text("Upload a file, or give a URL to fetch.").click()
+    page.get_by_role("button", name="Try it out").click()
+    page.locator("input[type=file]").set_input_files(clip)
+    with page.expect_response("**/api/videos") as answer:
+        page.get_by_role("button", name="Execute").click()
+    assert (answer.value.status, answer.value.json()["name"]) == (201, "clip.mp4")
+
+
+def test_the_example_site_has_private_lessons_that_resume_and_are_replaced(
+    browser, service, rigged, marked_clip, tmp_path
 ):
     rigged.reset()
-    port = free_port()
-    env = service.env | {
-        "REELQ_URL": service.url,
-        "REELQ_WEBHOOK_SECRET": service.cli("secret").stdout.strip(),
-    }
-    with (
-        running(
-            [BIN / "flask", "--app", ROOT / "examples/site/app.py", "run", "--port", port], env=env
-        ),
-        browser.new_page() as page,
-    ):
-        until(lambda: requests.get(f"http://127.0.0.1:{port}").ok)
+    site = f"http://127.0.0.1:{(port := free_port())}"
+    key = dict(line.split("=") for line in service.cli("key", "create").stdout.split())
+    secret = {"REELQ_WEBHOOK_SECRET": service.cli("secret").stdout.strip()}
+    env = service.env | key | secret | {"REELQ_URL": service.url}
+    command = [BIN / "flask", "--app", ROOT / "examples/site/app.py", "run", "--port", port]
+    with running(command, env=env), viewer.watched_page(browser) as page:
+        until(lambda: requests.get(site).ok)
         forged = {"webhook-id": "1", "webhook-timestamp": "1", "webhook-signature": "v1,AAAA"}
-        assert (
-            requests.post(f"http://127.0.0.1:{port}/webhook", json={}, headers=forged).status_code
-            == 400
-        )
-        sent = []
+        assert requests.post(f"{site}/webhook", json={}, headers=forged).status_code == 400
+        sent, player = [], page.frame_locator("iframe")
         page.on("request", lambda request: sent.append(f"{request.url} {request.headers}"))
-        page.goto(f"http://127.0.0.1:{port}")
-        page.set_input_files("input", clip)
-        expect(page.get_by_role("status")).to_have_text("Ready.")
-        plays_past(page.frame_locator("iframe"), 0.5)
+        page.goto(site)
+        page.set_input_files("input", marked_clip(seconds=9))
+        page.wait_for_url("**/lessons/*")
+        assert service.get(page.url.rpartition("/")[2])["private"]
+        with page.expect_response(
+            lambda r: "progress" in r.url and r.request.method == "PUT" and r.json()["seconds"] >= 5
+        ):
+            plays_past(player, 0.1)
+            viewer.jump(player, 5)
+        page.reload()
+        until(lambda: player.locator("video").evaluate("video => video.currentTime") >= 5)
+
+        (tmp_path / "bad").write_text("no video")
+        page.set_input_files("input", tmp_path / "bad")
+        expect(page.get_by_role("status")).to_contain_text("That failed. This is not a video")
+        plays_past(player, 5.2)
     assert not any(TOKEN in request for request in sent)
 
 
@@ -173,6 +221,7 @@ def test_a_folders_videos_go_on_uploading_from_page_to_page(page, service, tmp_p
     for name in (*videos[:4], f"inner/{videos[4]}", "trip.srt", "._trip.mp4"):
         (tmp_path / "folder" / name).write_text(name)
     held = []
+    page.get_by_label("Profile").select_option("audio")
     page.route("**/api/uploads", lambda route: held.append(route))
     drag = {"items": [], "files": [str(tmp_path / "folder")], "dragOperationsMask": 1}
     browser = page.context.new_cdp_session(page)
@@ -183,10 +232,15 @@ def test_a_folders_videos_go_on_uploading_from_page_to_page(page, service, tmp_p
     page.get_by_role("searchbox").fill("nothing like it")
     page.keyboard.press("Enter")
     expect(page.get_by_text("No video matches")).to_be_visible()
+    expect(page.get_by_label("Profile")).to_have_value("audio")
     page.get_by_role("link", name="Status").click()
     expect(page.get_by_role("heading", name="Workers")).to_be_visible()
     expect(page.locator("#uploads li", has_text="Waiting")).to_have_count(5)
     until(lambda: page.wait_for_timeout(50) or len(held) == 3)
+    other_tab = page.context.new_page()
+    other_tab.goto(service.url)
+    expect(other_tab.locator("#uploads li", has_text="in another tab")).to_have_count(5)
+    other_tab.close()
     page.route("**/api/uploads", lambda route: route.continue_())
     for route in held:
         route.continue_()

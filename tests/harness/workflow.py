@@ -43,7 +43,7 @@ def new_video(chosen, *, by_url=False, delivers=False):
 def result_of(video, step):
     """What the step's job would hand back."""
     if step.kind is Kind.FETCH:
-        return StepResult(source=video.source.but(key="source", size=1))
+        return StepResult(source=video.source_of("").but(key="source", size=1))
     if step.kind is Kind.PREPARE:
         plan = plans.plan(PROFILES[step.profile].but(remote=False), seconds=9, size=(320, 180))
         return StepResult(plan=plan, seconds=plan.seconds)
@@ -213,7 +213,7 @@ class Workflows(RuleBasedStateMachine):
         self.change(
             lambda v, now: lifecycle.fail_attempt(v, slot.step.name, slot.token, fault, POLICY, now)
         )
-        after = self.video.in_work(output.name)
+        [after] = [each for each in self.video.every_output if each.key == output.key]
         assert (after.state is State.FAILED) == was_redone, (
             "a check fails an output the second time"
         )
@@ -263,14 +263,35 @@ class Workflows(RuleBasedStateMachine):
         assert self.video.state is state
         self.admit()
 
+    @rule(
+        chosen=st.lists(names, min_size=1, max_size=2, unique=True),
+        by_url=st.none() | st.booleans(),
+    )
+    def revise(self, chosen, by_url):
+        if chosen == ["extra"]:
+            return
+        source = {None: None, True: Source(url="new"), False: Source(key="new", size=2)}[by_url]
+        was = self.video.state
+        self.change(lambda video, _: changes.revise(video, [PROFILES[n] for n in chosen], source))
+        assert was is not State.FINISHED or self.video.state is was
+        self.admit()
+
+    @rule(name=names)
+    def drop(self, name):
+        self.change(lambda video, _: changes.drop_output(video, name))
+        self.admit()
+
     def check_change(self):
         before, video = self.seen, self.video
         self.seen = video
         assert video.lock_version > before.lock_version
+        had_good_output = any(old.checked for old in before.outputs.values())
+        if had_good_output and before.source.size != video.source.size:
+            keys = {output.key for output in video.outputs.values()}
+            assert keys.isdisjoint(old.key for old in before.outputs.values()), "all change at once"
         for name, old in before.outputs.items():
-            new = video.outputs[name]
-            if old.checked:
-                assert new.checked, (
+            if old.checked and (new := video.outputs.get(name)):
+                assert new.checked or new.need is Need.OPTIONAL, (
                     "what has been published stays so, until a checked remake takes over"
                 )
                 assert new.files == old.files or (
@@ -288,10 +309,14 @@ class Workflows(RuleBasedStateMachine):
             assert output.checked or output.state is not State.FINISHED
             assert output.checked or not output.published
             assert bool(output.error) or output.state is not State.FAILED
-        required = [video.outputs[name] for name in self.created if name != "extra"]
+        required = [o for o in video.outputs.values() if o.need is Need.REQUIRED]
         if video.state is State.FINISHED:
             assert all(output.checked for output in required)
-            assert not video.destinations or (Kind.DELIVER, 0) in self.done[""]
+            assert (
+                not video.destinations
+                or (Kind.DELIVER, 0) in self.done.get("", ())
+                or not any(o.is_decisive for o in required)
+            )
         if video.state.stopped:
             assert any(each.state is video.state for each in (video.own, *required))
         assert bool(video.error) or video.state is not State.FAILED
@@ -302,8 +327,9 @@ class Workflows(RuleBasedStateMachine):
     def teardown(self):
         """From wherever it is, everything can still be finished."""
         if self.video:
-            self.retry(None)
-            self.work(80)
+            for _ in ("its revision", "the rest"):
+                self.retry(None)
+                self.work(120)
             self.holds()
             assert {w.state for w in (self.video, *self.video.workflows)} == {State.FINISHED}
-            assert not self.video.remakes
+            assert not (self.video.remakes or self.video.revision)

@@ -2,7 +2,8 @@ import pytest
 
 from reelq.base import text
 from reelq.base.errors import BadInput
-from reelq.cli.sheet import rows, unused_columns
+from reelq.cli.importing.id_map import as_text
+from reelq.cli.importing.sheet import rows, unused_columns
 
 CLEAN = 'id,path\n007,"café, été.mp4"\n8,b.mp4\n'
 
@@ -79,3 +80,10 @@ def test_columns_that_are_not_used_are_named():
 def test_a_file_that_is_one_huge_cell_is_refused():
     with pytest.raises(BadInput, match="heading row"):
         list(rows("a" * 10**6))
+
+
+@pytest.mark.parametrize(
+    "cell", ["=1+1", "+x", "-2+3", "@a", " =x", "\t1", "007", "1" * 16, "1e5", "3/4"]
+)
+def test_what_a_spreadsheet_would_run_or_reformat_is_marked_as_text(cell):
+    assert (as_text(cell), as_text("lesson-1"), as_text("42")) == (f"'{cell}", "lesson-1", "42")

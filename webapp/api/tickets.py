@@ -3,50 +3,70 @@
 import time
 from datetime import datetime
 
-from flask import Blueprint, jsonify, request
-from flask.typing import ResponseReturnValue
+from flask import Response, request
+from pydantic import Field
 
 from reelq import view
 from reelq.base.record import Record
-from reelq.service import intake, tickets
+from reelq.service import intake, replacing, tickets
 from reelq.settings import settings
 from webapp import incoming
-from webapp.access import base_url, public
+from webapp.access import base_url, for_uploaders, public, require
 from webapp.api import tus
-from webapp.api.spec import route
+from webapp.api.blueprint import UPLOAD, api, file_or
 from webapp.throttle import count
-
-blueprint = Blueprint("tickets", __name__)
 
 
 class Ticket(Record):
-    url: str
+    url: str = Field(description="For the browser. Its last part is the ticket.")
     max_bytes: int
     expires_at: datetime
 
 
-@route(blueprint, "POST /api/tickets", body=tickets.Terms, returns=Ticket, status=201)
-def create_ticket(body: tickets.Terms) -> Ticket:
+class OfTicket(Record):
+    ticket: str
+
+
+class Redeemed(Record):
+    id: str = Field(description="The video's.")
+
+
+@api.post("/tickets", tags=[UPLOAD], responses={201: Ticket})
+@for_uploaders
+def create_ticket(body: tickets.Terms) -> tuple[Ticket, int]:
     """Get a URL to which a browser may upload one video, without the token.
 
     The browser posts a multipart `file` to it, or gives it to a tus client as the endpoint.
     """
-    return Ticket(
+    if body.replaces:
+        require("manage")
+    ticket = Ticket(
         url=f"{base_url()}/api/tickets/{tickets.issue(body, base_url())}",
         max_bytes=body.max_bytes,
         expires_at=view.moment(time.time() + body.expires_in),
     )
+    return ticket, 201
 
 
-@blueprint.post("/api/tickets/<ticket>")
+@api.post(
+    "/tickets/<ticket>",
+    tags=[UPLOAD],
+    responses={201: Redeemed},
+    openapi_extensions=file_or(None) | {"security": []},
+)
 @public
-def redeem(ticket: str) -> ResponseReturnValue:
-    """The browser learns the video's id and nothing else."""
-    grant = tickets.look_up(ticket)
-    count(settings().sign_in_limit, "ticket", ticket)
+def redeem_ticket(path: OfTicket) -> Response | tuple[Redeemed, int]:
+    """Upload with a ticket. The browser learns the video's id and nothing else."""
+    grant = tickets.look_up(path.ticket)
+    count(settings().sign_in_limit, "ticket", path.ticket)
     if "Tus-Resumable" in request.headers:
         size, name, _ = tus.announced()
-        return tus.begin(*tickets.redeem(grant, name, size), ticket)
+        return tus.begin(*tickets.redeem(grant, name, size), path.ticket)
     file, name = incoming.form_file(grant.terms.max_bytes)
     video, profiles = tickets.redeem(grant, name, file.stat().st_size)
-    return jsonify(id=intake.accept(video, profiles, file).id), 201
+    if grant.terms.replaces:
+        replacing.with_file(video.id, file)
+        tickets.use_up(path.ticket)
+    else:
+        video = intake.accept(video, profiles, file)
+    return Redeemed(id=video.id), 201

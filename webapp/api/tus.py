@@ -15,8 +15,8 @@ from reelq.service.uploads import Upload
 from reelq.settings import settings
 from reelq.workflow.video import Source, Video
 from webapp import incoming
-from webapp.access import authenticate, base_url, public
-from webapp.api.videos import once
+from webapp.access import authenticate, base_url, for_uploaders, public, require
+from webapp.api.upload import once
 
 blueprint = Blueprint("tus", __name__)
 VERSION = "1.0.0"
@@ -81,9 +81,13 @@ def begin(video: Video, profiles: Sequence[Profile], ticket: str | None = None) 
 
 
 @blueprint.post("/api/uploads", strict_slashes=False)
+@for_uploaders
 def create() -> Response:
     """Metadata may hold the fields of POST /api/videos; clients add others of their own."""
     size, name, metadata = announced()
+    if video_id := metadata.get("replaces"):
+        require("manage")
+        return begin(uploads.draft_of_replacement(video_id, size), [])
     fields = {key: value for key, value in metadata.items() if key in Order.model_fields and value}
     order = Order.model_validate(fields)
     video, profiles = intake.draft(order, name=name, base_url=base_url())
@@ -97,7 +101,7 @@ def create() -> Response:
 def act(upload_id: str) -> Response:
     upload = uploads.load(upload_id)
     if not upload.by_ticket:
-        authenticate()
+        authenticate("upload")
     _require_version()
     match request.headers.get("X-HTTP-Method-Override", request.method):
         case "HEAD":

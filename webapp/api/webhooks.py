@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from flask import Blueprint
+from pydantic import Field
 
 from reelq import view
 from reelq.base import urls
@@ -12,9 +12,7 @@ from reelq.service import records
 from reelq.state import outbox, videos
 from reelq.state.connection import clock
 from reelq.workflow.timeline import Message, Try
-from webapp.api.spec import route
-
-blueprint = Blueprint("webhooks", __name__)
+from webapp.api.blueprint import WEBHOOKS, OfVideo, api
 
 
 class MessageView(Record):
@@ -41,16 +39,28 @@ class Messages(Record):
     deliveries: list[MessageView]
 
 
-@route(blueprint, "GET /api/videos/<video_id>/webhooks", returns=Messages)
-def get_deliveries(video_id: str) -> Messages:
-    """Get a video's webhook messages, with each try to send them."""
-    return Messages(deliveries=list(map(MessageView.of, videos.messages(records.find(video_id)))))
+class OfMessage(OfVideo):
+    delivery_id: str = Field(description="The message's `id`.")
 
 
-@route(blueprint, "POST /api/videos/<video_id>/webhooks/<delivery_id>/replay", status=202)
-def replay_delivery(video_id: str, delivery_id: str) -> None:
-    """Send a webhook again, with the same id."""
-    found = [each for each in videos.messages(records.find(video_id)) if each.id == delivery_id]
-    if not found:
+@api.get("/videos/<video_id>/webhooks", tags=[WEBHOOKS], responses={200: Messages})
+def get_deliveries(path: OfVideo) -> Messages:
+    """Get a video's latest 100 webhook messages, with each try to send them."""
+    found = videos.messages(records.find(path.video_id))
+    return Messages(deliveries=list(map(MessageView.of, found)))
+
+
+@api.post(
+    "/videos/<video_id>/webhooks/<delivery_id>/replay", tags=[WEBHOOKS], responses={202: None}
+)
+def replay_delivery(path: OfMessage) -> tuple[str, int]:
+    """Send a webhook again, with the same id, to the video's present `webhook_url`."""
+    video = records.find(path.video_id)
+    message = next((each for each in videos.messages(video) if each.id == path.delivery_id), None)
+    if not message:
         raise NotFound("not_found", "There is no such webhook message.")
-    outbox.save(found[0].but(state="pending", since=clock()), clock())
+    if message.webhook.style == "standard":
+        present = (webhook for webhook in video.webhooks if webhook.style == "standard")
+        message = message.but(webhook=next(present, message.webhook))
+    outbox.save(message.but(state="pending", since=clock()), clock())
+    return "", 202

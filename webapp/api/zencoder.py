@@ -16,7 +16,7 @@ from reelq.zencoder.jobs import IDS_PER_JOB, Job
 from reelq.zencoder.schema import JobRequest
 from reelq.zencoder.translate import translate
 from reelq.zencoder.views import Json
-from webapp.access import base_url
+from webapp.access import base_url, for_uploaders
 
 blueprint = Blueprint("zencoder", __name__, url_prefix="/api/v2")
 blueprint.before_request(recovery.require_restored)  # Job ids are found, and made, in an index.
@@ -39,6 +39,7 @@ def _output(number: int) -> tuple[Job, int]:
 
 
 @_route("POST /jobs")
+@for_uploaders
 def create_job() -> ResponseReturnValue:
     asked = JobRequest.model_validate_json(require_few_values(request.get_data()))
     job = jobs.create(*translate(asked, base_url()))

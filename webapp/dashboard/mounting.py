@@ -11,6 +11,8 @@ from reelq.state import queues, registries
 from reelq.state.connection import rq_redis
 from webapp.dashboard import jobs
 
+_GONE = "That job is no longer listed: it is old, or its video has been retried or deleted."
+
 
 def mount(app: Flask) -> None:
     # It would open a connection of its own on each request, and print the URL on every page.
@@ -26,8 +28,8 @@ def mount(app: Flask) -> None:
     app.register_blueprint(rq_dashboard.blueprint, url_prefix="/rq")
     for view in jobs.VIEWS:
         app.view_functions[f"rq_dashboard.{view.__name__}"] = view
-    app.before_request_funcs["rq_dashboard"] = [_keep_to_our_queues, _refuse_changes_by_get, _tidy]
-    app.register_error_handler(NoSuchJobError, lambda _: ("That job has expired.", 404))
+    app.before_request_funcs["rq_dashboard"] = [_tidy, _keep_to_our_queues, _refuse_changes_by_get]
+    app.register_error_handler(NoSuchJobError, lambda _: (_GONE, 404))
 
 
 def _keep_to_our_queues() -> None:
@@ -48,5 +50,5 @@ def _refuse_changes_by_get() -> None:
 
 
 def _tidy() -> None:
-    if request.endpoint in ("rq_dashboard.list_queues", "rq_dashboard.list_jobs"):
+    if request.path.endswith(".json"):
         registries.tidy()

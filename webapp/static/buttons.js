@@ -12,9 +12,9 @@ export function complain(message) {
 }
 
 // The button stays in place and dead for a moment, or a second click would land on its successor.
-async function act(button, request, body) {
+async function act(button, request, makeBody = () => undefined) {
   const [method, path] = request.split(" ");
-  const answer = call(method, path, body);
+  const answer = (async () => call(method, path, makeBody()))();
   button.disabled = true;
   complain("");
   holdDuring(Promise.allSettled([answer, pause(DOUBLE_CLICK_MS)])).then(() => (button.disabled = false));
@@ -43,15 +43,36 @@ document.addEventListener("click", async ({ target }) => {
   if ((await act(button, button.dataset.call)) && button.dataset.then) visit(button.dataset.then);
 });
 
+// For each `data-body` of a form, what it sends.
+export const bodies = {
+  json: (form) => Object.fromEntries(new FormData(form)),
+  form: (form) => new FormData(form),
+};
+
+async function submit(form, button) {
+  const output = form.querySelector("output") ?? {};
+  output.value = "";
+  if (!(await act(button, form.dataset.call, () => bodies[form.dataset.body ?? "json"](form)))) return;
+  output.value = "Done";
+  for (const field of form.elements) {
+    if ("clear" in field.dataset) field.value = "";
+    else if (field.name) takeAsSaved(field);
+  }
+}
+
+function takeAsSaved(field) {
+  if (field.options) [...field.options].forEach((option) => (option.defaultSelected = option.selected));
+  else if (field.type === "checkbox") field.defaultChecked = field.checked;
+  else field.defaultValue = field.value;
+}
+
 // It captures the event, to come before Turbo.
 document.addEventListener(
   "submit",
-  async (event) => {
-    const form = event.target;
-    if (!form.dataset.call) return;
+  (event) => {
+    if (!event.target.dataset.call) return;
     event.preventDefault();
-    const isDone = await act(event.submitter, form.dataset.call, Object.fromEntries(new FormData(form)));
-    if (isDone) form.querySelectorAll("[data-clear]").forEach((field) => (field.value = ""));
+    submit(event.target, event.submitter);
   },
   true,
 );

@@ -12,3 +12,9 @@ $(document).ajaxError((_, { status, responseJSON, responseText }, { type }) => {
   keptUntil = type === "GET" ? 0 : Date.now() + 8000;
 });
 $(document).ajaxSuccess(() => (trouble.hidden ||= Date.now() > keptUntil));
+
+// Every list is introduced as that of the queued jobs.
+const registry = document.querySelector("#select-registry")?.value;
+for (const node of registry ? document.querySelector(".intro").childNodes : []) {
+  if (node instanceof Text) node.data = node.data.replace("queued jobs", `${registry} jobs`);
+}

@@ -20,6 +20,7 @@ class Player extends HTMLElement {
   problem = null;
   stream;
   #captions;
+  #edition; // Of what the stream is playing.
 
   connectedCallback() {
     customElements.upgrade(this);
@@ -60,6 +61,7 @@ class Player extends HTMLElement {
   show(source) {
     if (source.error) return this.stream.isOpen || this.tell(source.error.code);
     const { video } = this;
+    const isNewEdition = this.stream.isOpen && source.edition !== this.#edition;
     this.source = source;
     this.dataset.kind = source.kind;
     this.style.setProperty("--shape", source.shape?.join("/") ?? null);
@@ -69,6 +71,7 @@ class Player extends HTMLElement {
       if (url && image.getAttribute("src") !== url) image.src = url;
     }
     if (source.kind === "download" || source.kind === "gif") {
+      video.pause();
       this.querySelector(".download a").href = `${source.file}?download`;
       return this.tell(null);
     }
@@ -80,10 +83,13 @@ class Player extends HTMLElement {
       this.tell(null);
       this.open();
       if (this.hasAttribute("autoplay")) this.#autoplay();
+    } else if (isNewEdition && video.paused) {
+      this.open(); // One who is watching goes on with the old edition.
     }
   }
 
   open() {
+    this.#edition = this.source.edition;
     this.stream.open(this.source);
     offerChoices(this, this.video, this.stream.hls);
   }

@@ -3,7 +3,7 @@
 import { ROOT } from "../api.js";
 import { refresh } from "../live.js";
 import "../vendor/tus.min.js";
-import { askOtherTabs, discard, hideRowOf, ownUploads } from "./earlier.js";
+import { askOtherTabs, discard, hideRowOf, noteAsWaiting, ownUploads } from "./earlier.js";
 import { Row } from "./tray.js";
 
 const RETRY_DELAYS = [500, 1000, 2000, ...Array(1200).fill(3000)]; // An hour in all.
@@ -26,16 +26,20 @@ export class Transfer {
   #row;
   #note = "";
   #end = () => {};
+  #endWaiting;
   isOver = false;
 
-  constructor(file, profile) {
+  // `order` has the `profile` for a new video, or the id of the one that it `replaces`.
+  constructor(file, order) {
     this.#file = file;
     this.#row = new Row(file.name, "Waiting", () => this.#cancel());
     this.#upload = new tus.Upload(file, {
       endpoint: `${ROOT}api/uploads`,
-      metadata: { filename: file.name, profile },
+      metadata: { filename: file.name, ...order },
+      fingerprint: async (...given) => `${await tus.defaultOptions.fingerprint(...given)}${order.replaces ?? ""}`,
       retryDelays: RETRY_DELAYS,
       removeFingerprintOnSuccess: true,
+      onUploadUrlAvailable: () => this.#endWaiting(),
       onShouldRetry: (error) => this.#waitsOut(error),
       onProgress: (sent, total) => {
         const share = sent / (total || 1);
@@ -48,10 +52,12 @@ export class Transfer {
         refresh();
       },
     });
+    this.#endWaiting = noteAsWaiting(file, this.#upload.options.metadata);
   }
 
-  isOf({ name, size, lastModified }) {
-    return name === this.#file.name && size === this.#file.size && lastModified === this.#file.lastModified;
+  isOf({ name, size, lastModified }, { replaces }) {
+    const isForTheSame = replaces === this.#upload.options.metadata.replaces;
+    return isForTheSame && name === this.#file.name && size === this.#file.size && lastModified === this.#file.lastModified;
   }
 
   // Resolves when it is over, however that comes about.
@@ -78,7 +84,7 @@ export class Transfer {
 
   #waitsOut(error) {
     const status = statusOf(error);
-    if (!WORTH_WAITING_FOR.includes(status)) return false;
+    if (!WORTH_WAITING_FOR.includes(status) || error.originalResponse?.getBody().includes("wrong_state")) return false;
     this.#row.say(`${reasonOf(error)} ${status === 401 ? "Sign in to go on." : "Trying again…"}`);
     // To a script, a file that cannot be read looks just like a network that is down.
     if (!status) this.#file.slice(0, 1).arrayBuffer().catch(() => this.#giveUpOnTheFile());
@@ -102,6 +108,7 @@ export class Transfer {
 
   #finish() {
     this.isOver = true;
+    this.#endWaiting();
     ownUploads.delete(this.#upload);
     this.#end();
   }

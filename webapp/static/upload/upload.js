@@ -11,11 +11,10 @@ let running = 0;
 
 const isUploading = () => [...unfinished].some(({ isOver }) => !isOver);
 
-function add(files) {
-  const profile = document.querySelector("#profile").value;
+function add(files, order = { profile: document.querySelector("#profile").value }) {
   const underWay = [...unfinished].filter(({ isOver }) => !isOver);
-  for (const file of files.filter((each) => !underWay.some((transfer) => transfer.isOf(each)))) {
-    const transfer = new Transfer(file, profile);
+  for (const file of files.filter((each) => !underWay.some((transfer) => transfer.isOf(each, order)))) {
+    const transfer = new Transfer(file, order);
     unfinished.add(transfer);
     waiting.push(transfer);
   }
@@ -35,14 +34,16 @@ function startMore() {
 }
 
 async function addDropped(dataTransfer, input) {
+  const order = { profile: document.querySelector("#profile").value }; // The user may leave meanwhile.
   const { files, emptyFolders } = await droppedFiles(dataTransfer, new RegExp(`${input.dataset.notVideo}$`, "i"));
   complain(emptyFolders.length ? `There is no video in ${emptyFolders.join(", ")}.` : "");
-  add(files);
+  add(files, order);
 }
 
 document.addEventListener("change", ({ target }) => {
-  if (target.id !== "files") return;
-  add([...target.files]);
+  const { replaces } = target.dataset;
+  if (target.id !== "files" && !replaces) return;
+  add([...target.files], replaces && { replaces });
   target.value = "";
 });
 
@@ -62,3 +63,13 @@ document.addEventListener("click", ({ target }) => {
   if (link) link.target = isUploading() ? "_blank" : "";
 });
 addEventListener("beforeunload", (event) => isUploading() && event.preventDefault());
+
+// Each search or return to the library brings a new form, which would forget the chosen profile.
+function restoreProfile() {
+  const option = [...(document.querySelector("#profile")?.options ?? [])].find(({ value }) => value === sessionStorage.profile);
+  if (option) option.selected = true;
+}
+
+document.addEventListener("change", ({ target }) => target.id === "profile" && (sessionStorage.profile = target.value));
+document.addEventListener("turbo:render", restoreProfile);
+restoreProfile();

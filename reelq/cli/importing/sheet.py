@@ -3,12 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from reelq.base.errors import BadInput
-from reelq.cli import privacy
+from reelq.cli.importing import privacy
 
 _HEADINGS = {
     "source": "path url source file filename filepath input videourl sourceurl",
@@ -17,7 +17,18 @@ _HEADINGS = {
     "private": "private isprivate privateyn privateyesno privat privé prive privado privato",
     "public": "public ispublic",
     "visibility": "visibility privacy privacystatus",
+    "profile": "profile profiles",
+    "priority": "priority",
+    "metadata": "metadata",
+    "webhook_url": "webhookurl webhook",
+    "embed_sites": "embedsites",
+    "destination": "destination",
+    "secondary_destination": "secondarydestination",
+    "captions": "captions subtitles",
 }
+_OWN_ROLES = ("source", "id", "name", *privacy.ROLES)  # The others become a row's `options`.
+# One column for one key of the metadata, or for the captions in one language.
+_WITH_A_KEY = re.compile(r"(metadata|captions)[ ._:]+(\S.*)", re.IGNORECASE)
 _ROLES = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split()}
 _MANGLED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+")
 
@@ -29,12 +40,20 @@ class Row(NamedTuple):
     name: str = ""
     private: bool = False
     problem: str = ""
+    options: Mapping[str, str] = {}  # The filled cells of the other columns, by role.
 
 
 def _roles(cells: list[str]) -> dict[int, str]:
     """The role of each column that has one, if these cells are read as headings."""
-    plain = (re.sub(r"[\W_]", "", cell).lower() for cell in cells)
-    return {column: _ROLES[heading] for column, heading in enumerate(plain) if heading in _ROLES}
+    return {column: role for column, cell in enumerate(cells) if (role := _role(cell.strip()))}
+
+
+def _role(heading: str) -> str | None:
+    if len(heading) > 80:  # Every cell of a sheet is asked, and most are long URLs.
+        return None
+    if keyed := _WITH_A_KEY.fullmatch(heading):
+        return f"{keyed[1].lower()}.{keyed[2]}"
+    return _ROLES.get(re.sub(r"[\W_]", "", heading).lower())
 
 
 def _read_headings(text: str) -> tuple[list[str], Any]:
@@ -116,4 +135,5 @@ def _row(where: str, cells: list[str], roles: dict[int, str], widths: range) -> 
             private = privacy.is_private(used)
         except BadInput as unclear:
             problem = unclear.message
-    return Row(where, source, video_id, name, private, problem)
+    options = {role: cell for role, cell in used if cell and role not in _OWN_ROLES}
+    return Row(where, source, video_id, name, private, problem, options)

@@ -1,0 +1,105 @@
+"""Queue many videos, and say what became of each."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from reelq.base import text
+from reelq.base.file_names import NOT_VIDEO
+from reelq.cli import following, service
+from reelq.cli.importing import id_map
+from reelq.cli.importing.importer import Importer
+from reelq.cli.importing.sheet import Row, rows, unused_columns
+from reelq.log import configure
+from reelq.service import intake
+from reelq.settings import settings
+
+_URLS_AT_ONCE = 1000  # A file takes so long to copy that each is taken alone.
+
+
+def run(
+    source: Path,
+    defaults: dict[str, Any],
+    *,
+    private: bool,
+    dry_run: bool,
+    wait: bool,
+    map_path: Path | None,
+) -> None:
+    settings().log_level = "warning"
+    configure()
+    intake.choose_profiles(defaults["profile"])
+    service.connect()
+    found = list(_folder(source) if source.is_dir() else _sheet(source))
+    found = _without_clashes([row._replace(private=private or row.private) for row in found])
+    importer = Importer(source, defaults, dry_run=dry_run)
+    map_path = map_path or settings().folder("imports") / f"{source.resolve().stem}-map.csv"
+    if map_path.resolve() == source.resolve():
+        raise click.UsageError("The map would overwrite the CSV. Give it another name.")
+    if not dry_run:
+        map_path.touch()  # A place that cannot be written to is found before the work.
+    with following.bar("Importing", len(found)) as advance:
+        for batch in _batches(found):
+            importer.take(batch)
+            for row in batch:
+                if (line := importer.lines[row.where]).outcome == "refused":
+                    click.echo(f"{row.where}: {line.problem}", err=True)
+            advance(len(importer.lines))
+    lines = [importer.lines[row.where] for row in found]
+    counts = Counter(line.outcome for line in lines)
+    click.echo(_summary(counts, dry_run=dry_run))
+    failed = 0
+    if not dry_run:
+        with map_path.open("w", encoding="utf-8", newline="") as file:
+            id_map.write(file, lines, as_json=map_path.suffix == ".json")
+        click.echo(f"The map of ids and URLs is in {map_path}.")
+        failed = following.report(list({line.id for line in lines if line.id}), wait=wait)
+    sys.exit(bool(counts["refused"] or (wait and failed)))
+
+
+def _batches(found: list[Row]) -> Iterator[list[Row]]:
+    batch: list[Row] = []
+    for row in found:
+        batch.append(row)
+        if len(batch) == _URLS_AT_ONCE or "://" not in row.source:
+            yield batch
+            batch = []
+    yield batch
+
+
+def _summary(counts: Counter[str], *, dry_run: bool) -> str:
+    foretold = {"imported": "to import", "changed": "to change", "retried": "to retry"}
+    outcomes = ("imported", "changed", "retried", "already there", "refused")
+    shown = (each for each in outcomes if counts[each] or each not in ("changed", "retried"))
+    return ", ".join(f"{counts[o]} {foretold.get(o, o) if dry_run else o}" for o in shown) + "."
+
+
+def _folder(root: Path) -> Iterator[Row]:
+    for path in sorted(root.rglob("*")):
+        inside = path.relative_to(root)
+        hidden = any(part.startswith(".") for part in inside.parts)
+        if path.is_file() and not hidden and not NOT_VIDEO.fullmatch(path.suffix):
+            name = click.format_filename(inside)
+            yield Row(where=name, source=str(path.resolve()), id=name[-255:])
+
+
+def _sheet(path: Path) -> Iterator[Row]:
+    content = text.decode(path.read_bytes())
+    if unused := unused_columns(content):
+        click.echo(f"These columns are not used: {', '.join(unused)}.", err=True)
+    return rows(content)
+
+
+def _without_clashes(entries: list[Row]) -> list[Row]:
+    """A video that is listed twice must not become public because that line comes first."""
+    private = {(row.id, row.source): row.where for row in entries if row.private}
+    checked = []
+    for row in entries:
+        if not (row.private or row.problem) and (where := private.get((row.id, row.source))):
+            row = row._replace(problem=f"{where} lists the same video as private")
+        checked.append(row)
+    return checked

@@ -1,0 +1,101 @@
+"""One video that a folder or a sheet asks for, checked and ready to be taken in."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from reelq.base import bounded_json, urls
+from reelq.base.errors import BadInput
+from reelq.cli.importing import caption_files
+from reelq.cli.importing.caption_files import CaptionFile
+from reelq.cli.importing.sheet import Row
+from reelq.service import intake
+from reelq.service.order import Order
+from reelq.settings import settings
+
+BY_PLACE = "import-source:"
+_SAMPLE_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class Entry:
+    row: Row
+    key: str  # A rerun knows a sheet's row by its id, if it has one, and all else by its place.
+    url: str | None
+    file: Path | None
+    order: Order
+    # Digests of the source, and of each option that the row itself gives. A rerun compares them
+    # with the last import's, so it leaves alone what has been changed in other ways since.
+    digests: dict[str, str]
+    captions: list[CaptionFile]
+    captions_beside: list[CaptionFile]
+
+    @classmethod
+    def of(cls, row: Row, listing: Path, defaults: dict[str, Any], *, is_sheet: bool) -> "Entry":
+        if row.problem:
+            raise BadInput("invalid_csv", row.problem)
+        url = (
+            urls.check(row.source, "url", settings().allow_buckets) if "://" in row.source else None
+        )
+        file = None if url else listing.parent / Path(row.source).expanduser()
+        if file and not file.is_file():
+            raise BadInput("not_found", f"there is no file {click.format_filename(file)}")
+        place = click.format_filename(file.resolve()) if file else intake.digest(url or "")
+        given = _options(row)
+        digests = {name: digest(repr(value)) for name, value in given.items()}
+        return cls(
+            row=row,
+            key=f"import:{row.id}" if row.id and is_sheet else BY_PLACE + place,
+            url=url,
+            file=file,
+            order=Order(external_id=row.id or None, private=row.private, **defaults | given),
+            digests=digests | ({"file": fingerprint(file)} if file else {"url": digest(url or "")}),
+            captions=list(caption_files.in_cells(row.options, listing.parent)),
+            captions_beside=caption_files.beside(file) if file else [],
+        )
+
+    @property
+    def source(self) -> str:
+        """As it may be shown."""
+        return click.format_filename(self.file) if self.file else urls.redacted(self.url or "")
+
+
+def digest(text: str) -> str:
+    return intake.digest(text)[:16]
+
+
+def fingerprint(file: Path) -> str:
+    """Its size, and a digest of its start, middle and end. Reading all would take hours."""
+    size, sampled = file.stat().st_size, hashlib.sha256()
+    with file.open("rb") as content:
+        for start in (0, size // 2, max(0, size - _SAMPLE_BYTES)):
+            content.seek(start)
+            sampled.update(content.read(_SAMPLE_BYTES))
+    return f"{size}-{sampled.hexdigest()[:20]}"
+
+
+def _options(row: Row) -> dict[str, Any]:
+    given: dict[str, Any] = {"name": row.name} if row.name else {}
+    keyed = {}
+    for role, cell in row.options.items():
+        column, _, key = role.partition(".")
+        if column == "metadata" and key:
+            keyed[key] = cell
+        elif column != "captions":
+            given[role] = cell.lower() if role == "priority" else cell
+    if not given.get("profile", "{").startswith(("{", "[")):
+        given["profile"] = re.findall(r"[^\s,;|]+", given["profile"])
+    if keyed:
+        given["metadata"] = _json_object(given.get("metadata", "{}")) | keyed
+    return given
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        return dict(**bounded_json.parse(text.encode()))
+    except (ValueError, TypeError):
+        raise BadInput("invalid_csv", "metadata: must be a JSON object") from None

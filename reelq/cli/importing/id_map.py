@@ -1,0 +1,61 @@
+"""The map from old ids to new ids and URLs."""
+
+import csv
+import json
+import re
+from collections.abc import Sequence
+from typing import NamedTuple, TextIO
+
+from reelq import links
+from reelq.workflow.video import Video
+
+# A spreadsheet would run the first kind as a formula, and round or reformat the others.
+_NOT_TAKEN_AS_TEXT = re.compile(
+    r"\s*[=+\-@].*|[\t\r].*|0\d+|\d{12,}|\d[\d.,:/eE+-]*[.,:/eE+-]\d+", re.S
+)
+
+
+class Line(NamedTuple):
+    old_id: str
+    source: str
+    outcome: str
+    id: str = ""
+    private: bool = False
+    embed_url: str = ""
+    hls_url: str = ""
+    mp4_url: str = ""
+    poster_url: str = ""
+    problem: str = ""
+
+    def of(self, video: Video) -> "Line":
+        """Its URLs are those that it will have. A private video's would expire, so it has none."""
+        problem = self.problem or (video.error.message if video.error else "")
+        line = self._replace(id=video.id, private=video.private, problem=problem)
+        if video.private:
+            return line
+        play, main = links.play_url(video), video.main_output
+
+        def url(name: str) -> str:
+            return f"{play}/{video.public_name(main.name, name)}"
+
+        return line._replace(
+            embed_url=links.embed_url(play),
+            hls_url=url("master.m3u8") if main.hls else "",
+            mp4_url=url("video.mp4") if main.format == "mp4" and not main.on_demand else "",
+            poster_url=url("poster.jpg") if main.format not in ("m4a", "mp3") else "",
+        )
+
+
+def as_text(cell: str) -> str:
+    return f"'{cell}" if _NOT_TAKEN_AS_TEXT.fullmatch(cell) else cell
+
+
+def write(file: TextIO, lines: Sequence[Line], *, as_json: bool) -> None:
+    if as_json:
+        json.dump([line._asdict() for line in lines], file, indent=1)
+        return
+    file.write("\ufeff")  # Without this mark, Excel does not read UTF-8.
+    # Every cell is quoted, or a spreadsheet that splits at semicolons could find a formula in one.
+    writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+    writer.writerow(Line._fields)
+    writer.writerows([as_text(str(cell)) for cell in line] for line in lines)

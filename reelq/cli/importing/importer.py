@@ -1,0 +1,165 @@
+"""Take rows in: add the videos that are new, and bring the others up to date."""
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import ValidationError
+
+from reelq.base import urls
+from reelq.base.errors import BadInput, Fault, name_the_fields
+from reelq.cli.importing import rerun
+from reelq.cli.importing.caption_files import CaptionFile
+from reelq.cli.importing.entry import Entry
+from reelq.cli.importing.id_map import Line
+from reelq.cli.importing.rerun import Outcome
+from reelq.cli.importing.sheet import Row
+from reelq.planning.profile import Profile
+from reelq.service import editing, intake, records
+from reelq.state import listing
+from reelq.storage.scratch import scratch
+from reelq.workflow.video import Once, Source, Video
+
+Captions = list[tuple[CaptionFile, bytes]]
+
+
+class Importer:
+    def __init__(self, source: Path, defaults: dict[str, Any], *, dry_run: bool) -> None:
+        self.source, self.is_sheet = source, not source.is_dir()
+        self.defaults, self.dry_run = defaults, dry_run
+        self.lines: dict[str, Line] = {}  # By where their rows are.
+        self._first_with_key: dict[str, Row] = {}
+        self._claimed: set[str] = set()
+        self._profiles: dict[str, list[Profile]] = {}
+
+    def take(self, rows: Sequence[Row]) -> None:
+        """New videos with a URL are accepted together, which is ten times as quick."""
+        entries = []
+        for row in rows:
+            with self._refusing(row):
+                entries.append(Entry.of(row, self.source, self.defaults, is_sheet=self.is_sheet))
+        ids = listing.ids_for_once([entry.key for entry in entries])
+        known = {video.id: video for video in records.find_many(list(filter(None, ids)))}
+        together, repeats = [], []
+        for entry, video_id in zip(entries, ids, strict=True):
+            with self._refusing(entry.row):
+                if self._is_a_repeat(entry):
+                    repeats.append(entry)
+                    continue
+                captions = self._captions(entry)
+                if video := known.get(video_id or "") or self._moved(entry):
+                    self._update(entry, video, captions)
+                elif entry.file or self.dry_run or video_id:
+                    self._add(entry, captions)
+                else:
+                    together.append((entry, self._draft(entry), captions))
+        made = intake.accept_many([draft for _, draft, _ in together]) if together else []
+        for (entry, _, captions), video in zip(together, made, strict=True):
+            with self._refusing(entry.row):
+                self._finish(entry, video, "imported", captions)
+        for entry in repeats:
+            first = self.lines[self._first_with_key[entry.key].where]
+            self.lines[entry.row.where] = (
+                first._replace(outcome="already there") if first.id or self.dry_run else first
+            )
+
+    @contextmanager
+    def _refusing(self, row: Row) -> Iterator[None]:
+        try:
+            yield
+        except (BadInput, ValidationError, PermissionError) as error:
+            reason = (
+                name_the_fields(error.errors())
+                if isinstance(error, ValidationError)
+                else str(error)
+            )
+            source = _without_credentials(row.source)
+            self.lines[row.where] = Line(
+                row.id, click.format_filename(source), "refused", problem=reason
+            )
+
+    def _is_a_repeat(self, entry: Entry) -> bool:
+        first = self._first_with_key.setdefault(entry.key, entry.row)
+        if first.source != entry.row.source:
+            raise BadInput("invalid_csv", f"{first.where} has the same id for another video")
+        return first is not entry.row
+
+    def _moved(self, entry: Entry) -> Video | None:
+        """A dry run notes nothing, so two copies of a file could both claim one video."""
+        video = rerun.moved_from(entry)
+        if not video or video.id in self._claimed:
+            return None
+        self._claimed.add(video.id)
+        return video
+
+    def _captions(self, entry: Entry) -> Captions:
+        """A fault in those that a row names refuses it. One in a file beside it is only told."""
+        found = [(file, _checked(file)) for file in entry.captions]
+        for file in entry.captions_beside:
+            try:
+                found.append((file, _checked(file)))
+            except BadInput as fault:
+                click.echo(f"{entry.row.where}: left out {fault.message}", err=True)
+        return found
+
+    def _draft(self, entry: Entry) -> tuple[Video, list[Profile]]:
+        order = entry.order
+        if not (profiles := self._profiles.get(choice := repr(order.profile))):
+            profiles = self._profiles[choice] = intake.choose_profiles(order.profile)
+        name = entry.file.name if entry.file else urls.file_name(entry.url or "")
+        video = intake.new_video(order, profiles, name, "")
+        source, once = Source(url=entry.url), Once(key=entry.key)
+        return video.but(once=once, source=source, imported=entry.digests), profiles
+
+    def _add(self, entry: Entry, captions: Captions) -> None:
+        video, profiles = self._draft(entry)
+        if self.dry_run:
+            self._foretell(entry, "imported")
+            return
+        if entry.file:
+            intake.require_room(entry.file.stat().st_size)
+        with scratch() as folder:
+            copy = entry.file and Path(shutil.copyfile(entry.file, folder / "source"))
+            video = intake.accept(video, profiles, copy)
+        self._finish(entry, video, "imported", captions)
+
+    def _update(self, entry: Entry, video: Video, captions: Captions) -> None:
+        outcome = rerun.outcome_for(entry, video)
+        if outcome == "already there" and any(rerun.is_new(video, *each) for each in captions):
+            outcome = "changed"
+        if self.dry_run:
+            self._foretell(entry, outcome)
+        else:
+            self._finish(entry, rerun.update(entry, video), outcome, captions)
+
+    def _foretell(self, entry: Entry, outcome: Outcome) -> None:
+        self.lines[entry.row.where] = Line(entry.row.id, entry.source, outcome)
+        if outcome != "already there":
+            notes = ["private"] if entry.order.private else []
+            notes += [] if outcome == "imported" else [outcome]
+            click.echo("\t".join([entry.row.id or "-", entry.source, *notes]))
+
+    def _finish(self, entry: Entry, video: Video, outcome: Outcome, captions: Captions) -> None:
+        for file, data in captions:
+            video = rerun.add_captions(video, file, data)
+        self.lines[entry.row.where] = Line(entry.row.id, entry.source, outcome).of(video)
+
+
+def _checked(file: CaptionFile) -> bytes:
+    try:
+        if not file.language:
+            raise BadInput("invalid_captions", "Its name needs a language, as in a.en.srt.")
+        editing.checked_captions(data := file.read(), file.language)
+    except (Fault, OSError) as error:
+        reason = error.message if isinstance(error, Fault) else error.strerror
+        raise BadInput("invalid_captions", f"{file.name}: {reason}") from None
+    return data
+
+
+def _without_credentials(source: str) -> str:
+    """It may be too malformed for `urls.redacted`."""
+    return re.sub(r"//[^/]*@", "//", source).partition("?")[0] if "://" in source else source

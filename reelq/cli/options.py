@@ -1,0 +1,37 @@
+"""The options that several commands share."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+
+def _setting(flag: str, variable: str, **more: Any) -> Callable[[Any], Any]:
+    """An option that is passed on, to this process and those it starts, as its variable."""
+
+    def export(_context: click.Context, _parameter: click.Parameter, value: object) -> None:
+        if value is not None:
+            os.environ[variable] = str(value)
+
+    return click.option(flag, callback=export, expose_value=False, **more)
+
+
+data = _setting(
+    "--data", "REELQ_DATA", type=click.Path(file_okay=False), help="[default: reelq-data]"
+)
+workers = click.option("--workers", type=click.IntRange(0), help="[default: one for each core]")
+profile = click.option(
+    "--profile", multiple=True, default=["web"], help="May be repeated. [default: web]"
+)
+priority = click.option(
+    "--priority", type=click.Choice(["high", "normal", "low"]), default="low", show_default=True
+)
+dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be done.")
+wait = click.option("--wait", is_flag=True, help="Stay, and show progress, until all is encoded.")
+
+
+def service_options(command: Any) -> Any:
+    host = _setting("--host", "REELQ_HOST", help="[default: 127.0.0.1]")
+    port = _setting("--port", "PORT", type=click.IntRange(1, 65535), help="[default: 8000]")
+    return host(port(workers(data(command))))

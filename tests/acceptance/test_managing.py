@@ -1,0 +1,325 @@
+"""Changing a video after its upload."""
+
+import io
+import json
+import re
+import signal
+import time
+
+import jwt
+import pytest
+import requests
+from PIL import Image
+from playwright.sync_api import expect
+from tusclient.client import TusClient
+
+from tests.harness import media, viewer
+from tests.harness.servers import http_server, serving
+from tests.harness.service import AUTH, Service, paused, send, until
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory, rigged):
+    settings = {"ffmpeg": rigged.path, "allow_hosts": "127.0.0.1", "backoff_seconds": 0.2}
+    with Service(tmp_path_factory.mktemp("service"), **settings) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def longer(tmp_path_factory):
+    """A second of red and one of blue."""
+    path = tmp_path_factory.mktemp("longer") / "longer.mp4"
+    colours = "color=red:s=320x180:d=1[a];color=blue:s=320x180:d=1[b];[a][b]concat"
+    media.ffmpeg(f"-f lavfi -i {colours} {media.X264}", path)
+    return path
+
+
+@pytest.fixture
+def hooks():
+    with http_server(lambda exchange: exchange.reply(server.status)) as server:
+        server.status = 200
+        server.types = lambda: [json.loads(each.body)["type"] for each in server.seen]
+        yield server
+
+
+def at(video, path=""):
+    return f"/api/videos/{video['id']}{path}"
+
+
+def revised(service, video):
+    """The video, once its revision has taken over or stopped."""
+    ended = (None, "failed", "cancelled")
+    return service.when(video["id"], lambda v: (v["revision"] or {}).get("state") in ended)
+
+
+def segment_of(hls_url):
+    return media.listed(media.listed(hls_url)[0])[0]
+
+
+def error_of(reply):
+    return reply.status_code, reply.json()["error"]["code"]
+
+
+def test_details_change_and_bad_input_changes_nothing(service, clip, hooks):
+    video = service.convert(clip, external_id="before", metadata='{"a": 1}')
+    changes = {"name": "Zebra crossing", "external_id": "after", "priority": "high"}
+    changed = service.json("PATCH", at(video), json=changes | {"webhook_url": hooks.url})
+    assert changed | changes == changed
+    assert changed["metadata"] == {"a": 1}
+    until(lambda: hooks.types() == ["video.updated"])
+    queries = ("search=ebra", "external_id=after", "external_id=before")
+    assert [service.json("GET", f"/api/videos?{q}")["total"] for q in queries] == [1, 1, 0]
+    for method, path, body in [
+        ("PATCH", "", {"name": "x", "webhook_url": "ftp://x"}),
+        ("PATCH", "", {"private": None}),
+        ("PATCH", "", {"profile": "mp4"}),
+        ("PATCH", "", {"embed_sites": ["a.com; script-src *"]}),
+        ("PUT", "/source", {"url": "file:///etc/passwd"}),
+        ("PUT", "/profiles", {"profile": []}),
+        ("PUT", "/poster", {"time": 99}),
+        ("PUT", "/chapters", {"chapters": [{"time": 0, "title": "a"}, {"time": 0, "title": "b"}]}),
+        ("PUT", "/chapters", {"chapters": [{"time": 99, "title": "a"}]}),
+        ("DELETE", "/profiles/web", None),
+        ("DELETE", "/captions/video.mp4", None),
+    ]:
+        assert service.call(method, at(video, path), json=body).status_code in (400, 404, 409), body
+    assert service.call("PUT", at(video, "/poster"), files={"file": b"no image"}).status_code == 400
+    assert service.get(video["id"]) == changed
+
+
+def test_once_private_no_public_url_works_even_before_the_files_have_moved(service, clip):
+    video = service.convert(clip)
+    rung = media.listed(video["hls_url"])[0]
+    public = [video[f"{name}_url"] for name in ("hls", "mp4", "poster", "embed")] + [
+        rung,
+        segment_of(video["hls_url"]),
+    ]
+    assert all(requests.get(url).ok for url in public)
+    key = video["hls_url"].split("/")[-2]
+    with paused(scheduler := service.processes("scheduler")):
+        private = service.json("PATCH", at(video), json={"private": True})
+        assert {requests.get(url).status_code for url in public} == {403}
+        assert requests.get(segment_of(private["hls_url"])).ok
+        send(scheduler, signal.SIGKILL)
+    service.roll_redis_back(None)
+    until(lambda: not (service.data / "storage/media" / key).exists())
+    assert not any(requests.get(url).ok for url in public)
+    assert until(lambda: requests.get(segment_of(private["hls_url"])).ok)
+
+    service.json("PATCH", at(video), json={"private": False})
+    assert all(requests.get(url).ok for url in public)
+    until(lambda: not (service.data / "storage/private" / key).exists())
+    assert service.cli("verify", video["id"], "--read").returncode == 0
+
+
+def test_a_replacement_takes_over_whole_and_cuts_no_viewer_off(
+    service, rigged, clip, longer, hooks
+):
+    video = service.convert(clip, profile='["web", "mp4"]', webhook_url=hooks.url)
+    service.add_captions(video["id"], "de")
+    old_rung, old_file = media.listed(video["hls_url"])[0], media.fetch(video["mp4_url"]).content
+    old_segments = media.listed(old_rung)
+    rigged.each_chunk("before='-readrate 0.05'")
+    assert (
+        service.call("PUT", at(video, "/source"), files={"file": longer.read_bytes()}).status_code
+        == 202
+    )
+    service.when(video["id"], lambda v: v["revision"]["state"] == "transcoding")
+    rigged.reset()
+    service.roll_redis_back(None)
+    assert service.call("GET", at(video, "/source")).content in (
+        clip.read_bytes(),
+        longer.read_bytes(),
+    )
+
+    new = revised(service, video)
+    assert (new["state"], new["revision"], new["duration"]) == ("finished", None, 2)
+    assert {f["url"] for f in new["outputs"]} > {f["url"] for f in video["outputs"]}
+    assert (new["hls_url"], new["embed_url"]) == (video["hls_url"], video["embed_url"])
+    assert media.fetch(new["mp4_url"]).content != old_file
+    part = service.call("GET", at(video, "/source"), headers={"Range": "bytes=4-99"})
+    assert (part.status_code, part.content) == (206, longer.read_bytes()[4:100])
+    service.wait_until_saved()
+    assert media.listed(old_rung) == old_segments
+    assert all(requests.get(url).ok for url in old_segments)
+    assert service.traces_of(f"videos/{video['id']}") == ["source"]
+    until(lambda: json.loads(hooks.seen[-1].body)["data"]["duration"] == 2)
+    assert hooks.types().count("video.finished") == 1
+
+
+def test_a_replacement_that_fails_leaves_the_video_and_can_be_retried(service, clip, longer):
+    video, status = service.convert(clip), [404]
+    with http_server(lambda exchange: exchange.reply(status[0], longer.read_bytes())) as server:
+        service.json("PUT", at(video, "/source"), json={"url": server.url})
+        failed = revised(service, video)
+        assert (failed["state"], failed["revision"]["error"]["code"]) == (
+            "finished",
+            "source_not_found",
+        )
+        assert (failed["duration"], requests.get(segment_of(video["hls_url"])).ok) == (1, True)
+        status[0] = 200
+        service.json("POST", at(video, "/retry"))
+        assert revised(service, video)["duration"] == 2
+
+
+@pytest.mark.parametrize("way", ["tus", "ticket"])
+def test_a_failed_video_gets_a_new_source(service, longer, tmp_path, way):
+    (tmp_path / "bad").write_text("no video")
+    video = service.settled(service.upload(tmp_path / "bad"))
+    if way == "tus":
+        client = TusClient(f"{service.url}/api/uploads", headers=AUTH)
+        with longer.open("rb") as file:
+            client.uploader(
+                file_stream=file, chunk_size=2000, metadata={"replaces": video["id"]}
+            ).upload()
+    else:
+        url = service.json("POST", "/api/tickets", json={"replaces": video["id"]})["url"]
+        answers = [requests.post(url, files={"file": longer.read_bytes()}) for _ in range(2)]
+        assert [answer.status_code for answer in answers] == [201, 404]
+    assert service.finished(video["id"])["duration"] == 2
+
+
+def test_profiles_are_changed_and_dropped_at_the_same_urls(service, clip):
+    video = service.convert(clip, external_id="chosen")
+    command = ["reencode", "--profile", "quality", "--profile", "audio", "--external-id", "chosen"]
+    assert "1 to encode" in service.cli(*command, "--dry-run").stdout
+    assert service.get(video["id"]) == video
+    done = service.cli(*command, "--wait")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Encoding: 1 finished.")
+    assert "0 queued, 0 under way, 1 done already" in service.cli(*command).stdout
+    new = service.get(video["id"])
+    assert (new["profiles"], new["hls_url"], new["mp4_url"]) == (
+        ["quality", "audio"],
+        video["hls_url"],
+        video["mp4_url"],
+    )
+    assert requests.get(segment_of(new["hls_url"])).ok
+
+    [sound] = [file["url"] for file in new["outputs"] if file["profile"] == "audio"]
+    dropped = service.json("DELETE", at(video, "/profiles/quality"))
+    assert ([file["url"] for file in dropped["outputs"]], requests.get(sound).ok) == ([sound], True)
+    assert requests.get(new["hls_url"]).status_code == 404
+    key = video["hls_url"].split("/")[-2]
+    until(lambda: not service.traces_of(f"{key}/quality-"))
+
+
+def test_poster_captions_and_chapters(service, longer):
+    video = service.convert(longer)
+
+    def poster():
+        return Image.open(io.BytesIO(media.fetch(video["poster_url"]).content))
+
+    for second, colour in ((0.96, (255, 0, 0)), (1, (0, 0, 255)), (2, (0, 0, 255))):
+        service.json("PUT", at(video, "/poster"), json={"time": second})
+        assert media.near(poster().getpixel((9, 9)), colour, 8)
+    photo, tags = io.BytesIO(), Image.Exif()
+    tags.update({0x0112: 6, 0x010F: "a camera"})  # It was held on its side.
+    Image.new("RGB", (40, 20)).save(photo, "JPEG", exif=tags)
+    service.json("PUT", at(video, "/poster"), files={"file": photo.getvalue()})
+    assert (poster().size, dict(poster().getexif())) == ((20, 40), {})
+
+    def add(text, **label):
+        srt = f"1\n00:00:00,100 --> 00:00:00,900\n{text}\n".encode()
+        shown = service.json(
+            "POST", at(video, "/captions"), files={"file": srt}, data={"language": "en"} | label
+        )
+        return {f["label"]: f for f in shown["outputs"] if f["role"] == "captions"}
+
+    add("first", label="Plain")
+    add("hard of hearing", label="English SDH")
+    tracks = add("second")
+    answers = {label: media.fetch(track["url"]) for label, track in tracks.items()}
+    assert {label: a.text.splitlines()[-1] for label, a in answers.items()} == {
+        "Plain": "second",
+        "English SDH": "hard of hearing",
+    }
+    assert answers["Plain"].headers["Cache-Control"] == "public, max-age=0"
+    service.json("DELETE", at(video, f"/captions/{tracks['Plain']['name']}"))
+    assert re.findall('SUBTITLES,.*NAME="(.*?)"', media.fetch(video["hls_url"]).text) == [
+        "English SDH"
+    ]
+
+    chapters = [{"time": 0, "title": "<b>One</b> --> & more"}, {"time": 1.5, "title": "Two"}]
+    service.json("PUT", at(video, "/chapters"), json={"chapters": chapters[::-1]})
+    assert service.json("GET", at(video, "/chapters")) == {"chapters": chapters}
+    assert (
+        service.json("PUT", at(video, "/chapters"), json={"chapters": []})["chapters_url"] is None
+    )
+
+
+def test_a_deletion_is_told_although_the_receiver_and_redis_fail(service, clip, hooks):
+    video = service.convert(clip)
+    service.json("PATCH", at(video), json={"webhook_url": hooks.url})
+    until(lambda: hooks.seen)
+    hooks.status = 500
+    service.call("DELETE", at(video))
+    until(lambda: hooks.types()[-1] == "video.deleted")
+    hooks.status = 200
+    service.roll_redis_back(None)
+    until(lambda: not service.traces_of("farewell"))
+    assert hooks.types().count("video.deleted") > 1
+    assert json.loads(hooks.seen[-1].body)["data"]["id"] == video["id"]
+
+
+def test_a_site_signs_its_own_links_with_keys_that_rotate(service, clip):
+    video = service.convert(clip, private="true")
+    old, new = (
+        [line.split("=")[1] for line in service.cli("key", "create").stdout.split()] for _ in "12"
+    )
+
+    def url(key, name="master.m3u8", algorithm="HS256", **claims):
+        claims = {"sub": video["id"], "exp": int(time.time()) + 600} | claims
+        return f"{service.url}/play/{jwt.encode(claims, key[1], algorithm, {'kid': key[0]})}/{name}"
+
+    segment = segment_of(url(old))
+    assert media.fetch(segment).headers["Cache-Control"].startswith("private")
+    assert requests.get(url(new, "video.mp4", download=True)).ok
+    streaming = service.json("GET", at(video, "?download=false"))
+    assert (streaming["mp4_url"], requests.get(segment_of(streaming["hls_url"])).ok) == (None, True)
+    as_file = streaming["hls_url"].replace("master.m3u8", "video.mp4")
+    refused = {
+        url(new, "video.mp4"): "streaming_only",
+        as_file: "streaming_only",
+        as_file.replace("s.", ".", 1): "bad_signature",
+        url(new, exp=1): "link_expired",
+        url(new, exp=1000 * time.time()): "bad_signature",
+        url([new[0], old[1]]): "bad_signature",
+        url([new[0], None], algorithm="none"): "bad_signature",
+    }
+    assert {each: error_of(requests.get(each)) for each in refused} == {
+        u: (403, c) for u, c in refused.items()
+    }
+    service.cli("key", "revoke", old[0])
+    until(lambda: requests.get(segment).status_code == 403)
+    assert requests.get(url(new)).ok
+
+
+def test_only_named_sites_may_embed_it(browser, service, clip):
+    video = service.convert(clip, embed_sites="example.com")
+    with viewer.site_with(video["embed_html"]) as site, browser.new_page() as page:
+        page.goto(site.url)
+        assert page.frame_locator("iframe").locator("video").count() == 0
+        service.json("PATCH", at(video), json={"embed_sites": ["example.com", site.url]})
+        page.reload()
+        expect(page.frame_locator("iframe").locator("video")).to_be_visible()
+
+
+def test_a_token_does_only_what_its_scopes_allow(service, clip):
+    video = service.convert(clip)
+    with serving(clip) as server:
+        asked = {
+            "read": ("GET", at(video), None),
+            "upload": ("POST", "/api/videos", {"url": server.url, "profile": "audio"}),
+            "change": ("PATCH", at(video), {"name": "x"}),
+            "replace": ("POST", "/api/tickets", {"replaces": video["id"]}),
+        }
+        allowed = {}
+        for scope in ("read", "upload", "manage"):
+            token = service.cli("token", "create", scope, "--scope", scope).stdout.strip()
+            headers = {"Authorization": f"Bearer {token}"}
+            allowed[scope] = [
+                n
+                for n, (m, p, b) in asked.items()
+                if service.call(m, p, json=b, headers=headers).status_code != 403
+            ]
+    assert allowed == {"read": ["read"], "upload": ["upload"], "manage": list(asked)}

@@ -1,0 +1,132 @@
+"""Change what is made of a video, and from what."""
+
+from flask import Response, request
+from pydantic import AliasChoices, ConfigDict, Field
+
+from reelq.base import urls
+from reelq.base.errors import BadInput, Conflict, Gone
+from reelq.base.record import Record
+from reelq.planning.profile import Options
+from reelq.schema import VideoView
+from reelq.service import actions, intake, records, replacing
+from reelq.service.order import Choices
+from reelq.settings import settings
+from reelq.workflow.video import Source
+from webapp import incoming, replies
+from webapp.api.blueprint import ENCODING, THE_VIDEO, OfVideo, api, file_or, has_a_form, shown
+
+_BYTES = {
+    "description": "The file, or a part of it",
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+}
+
+
+class OfProfile(OfVideo):
+    name: str = Field(description="One of the video's `profiles`.")
+
+
+class Profiles(Options):
+    model_config = ConfigDict(json_schema_extra={"example": {"profile": "webm"}})
+
+    profile: Choices = Field(validation_alias=AliasChoices("profile", "profiles"))
+
+
+class SourceUrl(Options):
+    url: str = Field(max_length=8000, description="http, https, or s3 in an allowed bucket.")
+
+
+class Retried(Record):
+    retried: int
+
+
+@api.get("/videos/<video_id>/source", tags=[ENCODING], responses={200: _BYTES, 206: _BYTES})
+def get_source(path: OfVideo) -> Response:
+    """Download the original. It takes `Range`, and from a bucket it is a redirect."""
+    video = records.find(path.video_id)
+    if video.source.expired:
+        raise Gone("source_expired", "The video's source is no longer kept.")
+    if not video.source.key:
+        raise Conflict("wrong_state", "The video's source has not arrived yet.")
+    name = "".join(filter(str.isprintable, video.name[-200:])).replace("/", "-") or video.id
+    return replies.respond(replies.stored(video.source.key, 0, replies.HOUR, name), name)
+
+
+@api.put(
+    "/videos/<video_id>/source",
+    tags=[ENCODING],
+    responses={202: THE_VIDEO},
+    openapi_extensions=file_or(SourceUrl),
+)
+def replace_source(path: OfVideo) -> tuple[VideoView, int]:
+    """Replace the video, by a file or a URL.
+
+    Its id and URLs stay. The old one plays until the new one is checked, and stays if that fails;
+    `revision` tells. For tus or a ticket, give them `replaces`.
+    """
+    replacing.require_replaceable(path.video_id)
+    if not has_a_form():
+        url = SourceUrl.model_validate_json(request.get_json()).url
+        source = Source(url=urls.check(url, "url", settings().allow_buckets))
+        return shown(replacing.with_source(path.video_id, source)), 202
+    file, _ = incoming.form_file(settings().max_bytes)
+    if fields := incoming.form_fields():
+        raise BadInput("invalid_request", f"{min(fields):.60}: is not supported")
+    return shown(replacing.with_file(path.video_id, file)), 202
+
+
+@api.put("/videos/<video_id>/profiles", tags=[ENCODING], responses={202: THE_VIDEO})
+def set_profiles(path: OfVideo, body: Profiles) -> tuple[VideoView, int]:
+    """Encode a video again under these profiles, at the same URLs.
+
+    The present outputs play until the new ones are checked; `revision` tells.
+    """
+    profiles = intake.choose_profiles(body.profile)
+    return shown(actions.set_profiles(path.video_id, profiles, None)), 202
+
+
+@api.post("/videos/<video_id>/profiles", tags=[ENCODING], responses={200: THE_VIDEO})
+def add_profiles(path: OfVideo, body: Profiles) -> VideoView:
+    """Make more outputs of a video. The present ones keep playing."""
+    return shown(actions.add_profiles(path.video_id, body.profile))
+
+
+@api.delete("/videos/<video_id>/profiles/<name>", tags=[ENCODING], responses={200: THE_VIDEO})
+def drop_profile(path: OfProfile) -> VideoView:
+    """Drop one profile's output, and free its bytes. The others keep their URLs."""
+    return shown(actions.drop_profile(path.video_id, path.name))
+
+
+@api.post("/videos/<video_id>/complete", tags=[ENCODING], responses={202: THE_VIDEO})
+def complete_video(path: OfVideo) -> tuple[VideoView, int]:
+    """Encode what nobody has watched of a video on demand, and make its download."""
+    return shown(actions.make_whole(path.video_id)), 202
+
+
+@api.post("/videos/<video_id>/cancel", tags=[ENCODING], responses={200: THE_VIDEO})
+def cancel_video(path: OfVideo) -> VideoView:
+    """Stop all work on a video. If it had been finished before, it stays so."""
+    return shown(actions.cancel(path.video_id))
+
+
+@api.post("/videos/<video_id>/retry", tags=[ENCODING], responses={200: THE_VIDEO})
+def retry_video(path: OfVideo) -> VideoView:
+    """Retry whatever of a video has failed, waits or was cancelled. Finished chunks are kept."""
+    return shown(actions.retry(path.video_id))
+
+
+@api.post("/videos/<video_id>/profiles/<name>/cancel", tags=[ENCODING], responses={200: THE_VIDEO})
+def cancel_profile(path: OfProfile) -> VideoView:
+    """Stop work on one profile. The others go on."""
+    return shown(actions.cancel(path.video_id, path.name))
+
+
+@api.post("/videos/<video_id>/profiles/<name>/retry", tags=[ENCODING], responses={200: THE_VIDEO})
+def retry_profile(path: OfProfile) -> VideoView:
+    """Retry one failed or cancelled profile."""
+    return shown(actions.retry(path.video_id, path.name))
+
+
+@api.post("/retry-failed", tags=[ENCODING], responses={200: Retried})
+def retry_failed() -> Retried:
+    """Retry every failed video."""
+    return Retried(retried=actions.retry_failed())

@@ -1,0 +1,81 @@
+"""Captions, the poster and chapters."""
+
+from flask import request
+from pydantic import Field
+
+from reelq.base.errors import BadInput
+from reelq.planning.profile import Options
+from reelq.schema import VideoView
+from reelq.service import editing, posters, records
+from reelq.service.editing import Chapter
+from webapp import incoming
+from webapp.api.blueprint import EXTRAS, THE_VIDEO, OfVideo, api, file_or, has_a_form, shown
+
+
+class OfCaptions(OfVideo):
+    name: str = Field(description="Its `name` among the video's `outputs`.")
+
+
+class Captions(Options):
+    language: str = Field(max_length=35, description="A tag such as en or pt-BR.")
+    label: str | None = Field(None, max_length=60, description="Defaults to the language's name.")
+
+
+class Moment(Options):
+    time: float = Field(ge=0, description="In seconds.")
+
+
+class Chapters(Options):
+    chapters: list[Chapter] = Field(max_length=1000, fail_fast=True)
+
+
+@api.post(
+    "/videos/<video_id>/captions",
+    tags=[EXTRAS],
+    responses={201: THE_VIDEO},
+    openapi_extensions=file_or(None, Captions, "SRT or WebVTT."),
+)
+def add_captions(path: OfVideo) -> tuple[VideoView, int]:
+    """Add captions, or replace them.
+
+    They replace the added track with the same language and label. Without a label, they replace
+    that language's first, and keep its label.
+    """
+    if (file := request.files.get("file")) is None:
+        raise BadInput("invalid_request", "file: send the captions as the form field `file`")
+    form = Captions.model_validate(incoming.form_fields())
+    return shown(editing.add_captions(path.video_id, file.read(), form.language, form.label)), 201
+
+
+@api.delete("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: THE_VIDEO})
+def delete_captions(path: OfCaptions) -> VideoView:
+    """Remove one track, whether it was added or came with the source."""
+    return shown(editing.remove_file(path.video_id, "captions", path.name))
+
+
+@api.put(
+    "/videos/<video_id>/poster",
+    tags=[EXTRAS],
+    responses={200: THE_VIDEO},
+    openapi_extensions=file_or(Moment, about="A JPEG, PNG, WebP or AVIF of up to 30 MB."),
+)
+def set_poster(path: OfVideo) -> VideoView:
+    """Make the poster from an image, or from a moment of the video."""
+    if not has_a_form():
+        moment = Moment.model_validate_json(request.get_json())
+        return shown(posters.set_from_time(path.video_id, moment.time))
+    records.find(path.video_id)
+    file, _ = incoming.form_file(posters.MOST_BYTES, "an image")
+    return shown(posters.set_from_image(path.video_id, file))
+
+
+@api.get("/videos/<video_id>/chapters", tags=[EXTRAS], responses={200: Chapters})
+def get_chapters(path: OfVideo) -> Chapters:
+    """Get the chapters."""
+    return Chapters.model_construct(chapters=editing.chapters_of(records.find(path.video_id)))
+
+
+@api.put("/videos/<video_id>/chapters", tags=[EXTRAS], responses={200: THE_VIDEO})
+def set_chapters(path: OfVideo, body: Chapters) -> VideoView:
+    """Set the chapters. Each lasts until the next, and an empty list removes them."""
+    return shown(editing.set_chapters(path.video_id, body.chapters))

@@ -1,0 +1,63 @@
+"""Add a video from a file or a URL."""
+
+import hashlib
+from pathlib import Path
+
+from flask import request
+from pydantic import ConfigDict, Field
+
+from reelq.base import urls
+from reelq.schema import VideoView
+from reelq.service import intake
+from reelq.service.order import Order
+from reelq.settings import settings
+from reelq.storage import offload
+from reelq.workflow.video import Once, Source
+from webapp import incoming
+from webapp.access import base_url, for_uploaders
+from webapp.api.blueprint import THE_VIDEO, UPLOAD, api, file_or, has_a_form, shown
+
+IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "Repeats of a request with this key give the same video.",
+    "schema": {"type": "string"},
+}
+
+
+class UrlOrder(Order):
+    model_config = ConfigDict(json_schema_extra={"example": {"url": "https://example.com/a.mp4"}})
+
+    url: str = Field(max_length=8000, description="http, https, or s3 in an allowed bucket.")
+
+
+def once(order: Order, content: Path | str) -> Once | None:
+    if not (key := request.headers.get("Idempotency-Key")):
+        return None
+    if isinstance(content, Path):
+        with content.open("rb") as file:
+            content = offload.call(hashlib.file_digest, file, "sha256").hexdigest()
+    return Once(
+        key=f"key:{intake.digest(key)}", request=intake.digest(f"{order.described()} {content}")
+    )
+
+
+@api.post(
+    "/videos",
+    tags=[UPLOAD],
+    responses={201: THE_VIDEO},
+    openapi_extensions=file_or(UrlOrder, Order) | {"parameters": [IDEMPOTENCY_KEY]},
+)
+@for_uploaders
+def create_video() -> tuple[VideoView, int]:
+    """Upload a file, or give a URL to fetch."""
+    if not has_a_form():
+        body = UrlOrder.model_validate_json(request.get_json())
+        url = urls.check(body.url, "url", settings().allow_buckets)
+        video, profiles = intake.draft(body, name=urls.file_name(url), base_url=base_url())
+        video = video.but(source=Source(url=url), once=once(body, url))
+        return shown(intake.accept(video, profiles)), 201
+    file, name = incoming.form_file(settings().max_bytes)
+    order = Order.model_validate(incoming.form_fields())
+    video, profiles = intake.draft(order, name=name, base_url=base_url())
+    return shown(intake.accept(video.but(once=once(order, file)), profiles, file)), 201
