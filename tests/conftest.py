@@ -22,6 +22,7 @@ hypothesis_settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
+    report_multiple_bugs=False,
     suppress_health_check=list(HealthCheck),
 )
 hypothesis_settings.load_profile("seeded")

@@ -107,10 +107,10 @@ def require_deliverable(video: Video, profiles: Sequence[Profile]) -> None:
 
 def remake(video: Video, profile: Profile) -> Video:
     """Make a finished output again. The present one plays until the new one is checked."""
-    _, [workflow] = _chosen(video, profile.name)
-    old = video.outputs[profile.name]
     if video.running_revision:
         raise Conflict("wrong_state", "The video is being encoded again already.")
+    _, [workflow] = _chosen(video, profile.name)
+    old = video.outputs[profile.name]
     if old.state is not State.FINISHED or not workflow.state.settled:
         raise _wrong_state(workflow.state, profile.name, "remade")
     return lifecycle.remake(_reopened(video), profile.name, remote=profile.remote)

@@ -26,7 +26,8 @@ def wanted_outputs(video: Video) -> list[Output]:
 
 def require_open(video: Video) -> None:
     """Work on a first source that nobody has seen fail is not thrown away for another."""
-    if not (video.state.settled or video.own.state.settled or video.awaits_download):
+    decisive = (video.own, *(output for output in video.outputs.values() if output.is_decisive))
+    if any(map(video.can_go_on, decisive)) and not video.awaits_download:
         message = "The video is still being encoded. Wait for it, or cancel it first."
         raise Conflict("wrong_state", message)
 
@@ -107,7 +108,17 @@ def with_outputs(video: Video, outputs: dict[str, Output]) -> Video:
     revision = video.revision.but(profiles=(*video.revision.profiles, *outputs))
     if revision.parked:
         return video.but(revision=revision.but(parked=revision.parked | outputs))
-    return video.but(revision=revision, remakes=video.remakes | outputs)
+    return _in_work(video.but(revision=revision), outputs)
+
+
+def _in_work(video: Video, outputs: dict[str, Output]) -> Video:
+    """Nothing more is made for old outputs of these names, whose steps have the same names."""
+    for name in outputs.keys() & video.outputs.keys():
+        old = video.in_work(name)
+        video = lifecycle.stop(
+            video, name, old.state if old.state.settled else State.CANCELLED, old.error
+        )
+    return video.but(remakes=video.remakes | outputs)
 
 
 def without_output(video: Video, name: str) -> Video:
@@ -125,15 +136,11 @@ def without_output(video: Video, name: str) -> Video:
 
 
 def unpark_when_due(video: Video) -> Video:
-    """Once it has its source and its turn. From then on, nothing more is made for the old outputs
-    of the same names, since their steps have the same names too."""
+    """Once it has its source and its turn."""
     revision = video.running_revision
     if not (revision and revision.parked and video.admitted and video.source_of("").key):
         return video
-    video = discard(video).but(revision=revision.but(parked={}))
-    for name in revision.parked.keys() & video.outputs.keys():
-        video = lifecycle.take_back_steps(video, video.outputs[name])
-    return video.but(remakes=revision.parked)
+    return _in_work(discard(video).but(revision=revision.but(parked={})), revision.parked)
 
 
 def conclude(video: Video, now: float) -> Video:

@@ -311,6 +311,8 @@ def test_the_api_keeps_to_its_description(tmp_path, clip):
             "fuzzing",
             "--exclude-method",
             "DELETE",
+            "--exclude-operation-id",
+            "append_to_upload",  # Schemathesis cannot write its media type.
         ]
         command = [BIN / "schemathesis", "run", f"{service.url}/api/openapi.json"]
         done = subprocess.run(
@@ -346,7 +348,11 @@ def test_a_generated_client_takes_a_video_through_its_life(service, clip, tmp_pa
     def run(*command):
         env = service.env | {"PATH": f"{BIN}:{tools}:{service.env['PATH']}"}
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-        assert (done.returncode, "Warning" in done.stdout + done.stderr) == (0, False), done
+        assert done.returncode == 0, done
+        # The Python generator does not know tus's media type.
+        assert set(re.findall(r"WARNING parsing (\w+ \S+)", done.stderr)) <= {
+            "PATCH /api/uploads/{upload_id}"
+        }
         return done.stdout
 
     clients = ROOT / "tests/clients"

@@ -129,9 +129,9 @@ class Workflows(RuleBasedStateMachine):
         return self.attempts[-1 - pick % len(self.attempts)]
 
     def finish(self, step, token):
-        key = step.profile and self.video.in_work(step.profile).key
         slot = self.video.slots.get(step.name)
         if slot and slot.token == token:
+            key = step.profile and self.video.in_work(step.profile).key
             done = self.done.setdefault(key, Counter())
             done[step.kind, step.index] += 1
             assert step.kind is not Kind.CHUNK or done[step.kind, step.index] == 1, (
@@ -140,9 +140,8 @@ class Workflows(RuleBasedStateMachine):
             assert step.kind is not Kind.VERIFY or self.is_encoded(step.profile), (
                 "checks come after the encode"
             )
-        is_done = self.change(
-            lambda v, now: lifecycle.complete(v, step.name, token, result_of(v, step), now)
-        )
+        result = result_of(self.video, step) if slot else StepResult()
+        is_done = self.change(lambda v, now: lifecycle.complete(v, step.name, token, result, now))
         assert is_done == bool(slot and slot.token == token), (
             "only the attempt that holds a step publishes"
         )
@@ -332,4 +331,4 @@ class Workflows(RuleBasedStateMachine):
                 self.work(120)
             self.holds()
             assert {w.state for w in (self.video, *self.video.workflows)} == {State.FINISHED}
-            assert not (self.video.remakes or self.video.revision)
+            assert (self.video.remakes, self.video.revision) == ({}, None)

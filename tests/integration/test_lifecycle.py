@@ -140,7 +140,7 @@ def test_a_deletion_that_was_cut_short_is_finished_and_never_undone():
     with pytest.raises(NotFound):
         records.find(ID)
     deletion.sweep(deletion.Remains.of(video))
-    assert list(storage().keys("")) == [f"records/{ID}/deleted"]
+    assert sorted(storage().keys("")) == [f"records/{ID}/deleted", f"records/{ID}/farewell"]
 
 
 def test_what_a_chunk_reads_of_redis_does_not_grow_with_the_video():
