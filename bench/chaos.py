@@ -4,6 +4,7 @@ Recovery is the time from a fault until every step that it broke is back in a qu
 """
 
 import json
+import os
 import random
 import signal
 import statistics
@@ -21,6 +22,7 @@ import redis
 import requests
 
 from bench import chaos_viewers, common
+from bench.chaos_verdicts import orphan_files, outcome, release_leftovers, unheard
 from tests.harness import marked
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import http_server, running
@@ -38,6 +40,8 @@ class Chaos:
         self.site, self.videos, self.seen, self.redis_copies = site, {}, set(), []
         # What the API has acknowledged, and must therefore hold at the end.
         self.deleted, self.captions, self.profiles = set(), defaultdict(set), defaultdict(set)
+        # The values that it may have: the last that was acknowledged, or one that was sent since.
+        self.sources, self.privacy = {}, defaultdict(lambda: [False])
         self.cancelled, self.seen_finished, self.missed = set(), set(), {}
         self.recoveries, self.threads, self.history = defaultdict(list), [], []
 
@@ -186,6 +190,19 @@ class Chaos:
         if self.service.call("POST", path, json={"profile": name}).ok:
             self.profiles[video_id].add(name)
 
+    def replace(self, video_id, clip):
+        possible = self.sources.setdefault(video_id, [self.videos[video_id]])
+        possible.append(clip)
+        self.seen_finished.discard(video_id)
+        path, files = f"/api/videos/{video_id}/source", {"file": clip.read_bytes()}
+        if self.service.call("PUT", path, files=files).ok:
+            possible[:] = [clip]
+
+    def set_private(self, video_id, private):
+        self.privacy[video_id].append(private)
+        if self.service.call("PATCH", f"/api/videos/{video_id}", json={"private": private}).ok:
+            self.privacy[video_id] = [private]
+
     def act_at_once(self):
         video_id = self.random.choice(
             [each for each in self.videos if each not in self.deleted][-12:]
@@ -197,6 +214,13 @@ class Chaos:
             *(partial(self.retry, video_id) for _ in range(2)),
         ]
         actions = self.random.sample(possible, 8)
+        clip = self.random.choice(list(self.videos.values()))
+        for action in (
+            partial(self.replace, video_id, clip),
+            partial(self.set_private, video_id, not self.privacy[video_id][-1]),
+        ):
+            if self.random.random() < 0.7:
+                actions.insert(self.random.randrange(8), action)
         if self.random.random() < 0.25:
             actions.insert(self.random.randrange(8), partial(self.delete, video_id))
         with ThreadPoolExecutor(len(actions)) as pool:
@@ -211,7 +235,8 @@ class Chaos:
                 if reply.ok and video_id in self.deleted:
                     self.miss(video_id, "came back after it was deleted")
                 elif reply.ok and reply.json()["state"] == "finished" and reply.json()["mp4_url"]:
-                    self.seen_finished.add(video_id)
+                    if video_id not in self.sources:  # On demand, a new source has no download.
+                        self.seen_finished.add(video_id)
                 elif video_id in self.seen_finished and reply.ok and not reply.json()["mp4_url"]:
                     self.miss(video_id, "lost its download")
                 if reply.status_code == 404 and video_id not in self.deleted:
@@ -262,7 +287,7 @@ class Chaos:
             "squeeze redis": (1, self.squeeze_redis),
             "cancel": (1, self.cancel_and_retry),
             "delete": (1, lambda: self.delete(self.unfinished())),
-            "actions at once": (5, self.act_at_once),
+            "actions at once": (10, self.act_at_once),
         }
 
     def top_up(self, clips):
@@ -312,59 +337,6 @@ class Chaos:
         return done
 
 
-def outcome(chaos, video_id):
-    service = chaos.service
-    reply = service.call("GET", f"/api/videos/{video_id}")
-    if video_id in chaos.deleted:
-        return "deleted" if reply.status_code == 404 and video_id not in chaos.missed else "revived"
-    if reply.status_code == 404 or video_id in chaos.missed:
-        return "lost"
-    if video_id in chaos.cancelled:
-        chaos.retry(video_id)
-    try:
-        if (video := service.settled(video_id))["state"] == "finished":
-            service.json("POST", f"/api/videos/{video_id}/complete")
-            video = service.when(video_id, lambda video: video["mp4_url"])
-    except AssertionError:
-        return "stuck"
-    if errors := [
-        each["error"] for each in (video, *video["profile_states"].values()) if each["error"]
-    ]:
-        print(errors, file=sys.stderr)
-        return "failed"
-    served = {output["name"] for output in video["outputs"] if requests.head(output["url"]).ok}
-    finished = {
-        name for name, each in video["profile_states"].items() if each["state"] == "finished"
-    }
-    wanted = {*chaos.captions[video_id], *(output["name"] for output in video["outputs"])}
-    if lacking := (wanted - served) | ({"web", *chaos.profiles[video_id]} - finished):
-        chaos.miss(video_id, f"lacks {lacking}")
-        return "lost"
-    faults = [
-        fault
-        for url in ("hls_url", "mp4_url")
-        for fault in marked.check(chaos.videos[video_id], video[url])
-    ]
-    return "wrong" if faults else "right"
-
-
-def unheard(site, video_ids):
-    """How many of these videos the site has not been told are finished."""
-    events = [json.loads(exchange.body) for exchange in site.seen if exchange.body.endswith(b"}")]
-    return len({*video_ids} - {e["data"]["id"] for e in events if e["type"] == "video.finished"})
-
-
-def orphan_files(service, video_ids, deleted):
-    """Files that no playlist, output, source, record or mark of deletion accounts for."""
-    expected = 2 + deleted  # The storage's format and deployment.
-    for video in map(service.get, video_ids):
-        folder = service.data / "storage/media" / video["hls_url"].split("/")[-2]
-        playlists = [video["hls_url"].replace("master", name) for name in ("180p", "sound0")]
-        segments = sum(requests.get(url).text.count("EXTINF") + 1 for url in playlists)
-        expected += segments + len(video["outputs"]) + len(list(folder.glob("*/storyboard-*"))) + 2
-    return len(service.files()) + len(service.files("scratch")) - expected
-
-
 if __name__ == "__main__":
     parser = common.parser(__doc__, footage=False)
     parser.add_argument("--seed", type=int, default=1)
@@ -392,10 +364,11 @@ if __name__ == "__main__":
                         strict=True,
                     )
                 )
-            # A request that was cut off has ten minutes to come back for the file it announced.
-            timers = "reelq:unsaved", "reelq:deleted", "reelq:unsent", "reelq:leftovers"
-            until(lambda: not service.redis.exists(*timers), 700)
             right = [video_id for video_id, result in outcomes.items() if result == "right"]
+            os.environ.update(service.env)
+            release_leftovers(right)
+            timers = ("unsaved", "deleted", "unsent", "moving", "farewells")
+            until(lambda: not service.redis.exists(*(f"reelq:{name}" for name in timers)), 300)
             files, untold = orphan_files(service, right, len(chaos.deleted)), unheard(site, right)
             doubled = service.redis.zcard("reelq:videos") - len(chaos.videos.keys() - chaos.deleted)
             chaos.seen.update(service.processes())

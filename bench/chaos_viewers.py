@@ -12,8 +12,9 @@ from reelq.packaging import fmp4
 from tests.harness import media
 
 VIEWERS = 3
-# A video may be deleted, cancelled or planned anew, and Redis or the encoder may be away.
-EXPECTED = {"served", "cut off", "nothing to watch", 404, 410, 503}
+# A video may be deleted, cancelled, made private or planned anew, and Redis or the encoder may be
+# away.
+EXPECTED = {"served", "cut off", "nothing to watch", 403, 404, 410, 503}
 
 
 def _watch_a_segment(service, video_id, chance):

@@ -177,6 +177,8 @@ def _taken_over(video: Video, revision: Revision, now: float) -> Video:
         remakes={},
         revision=None,
         plain_profile=revision.plain_profile,
+        # A source is kept for so many days from this time.
+        settled_at=now if revision.source else video.settled_at,
         hidden=() if revision.source else video.hidden,
         own=Workflow(state=State.FINISHED, stage=Stage.DELIVER),
     )

@@ -4,6 +4,8 @@ import io
 import json
 import re
 import signal
+import subprocess
+import sys
 import time
 
 import jwt
@@ -15,7 +17,7 @@ from tusclient.client import TusClient
 
 from tests.harness import media, viewer
 from tests.harness.servers import http_server, serving
-from tests.harness.service import AUTH, Service, paused, send, until
+from tests.harness.service import AUTH, ROOT, Service, paused, send, until
 
 
 @pytest.fixture(scope="module")
@@ -323,3 +325,21 @@ def test_a_token_does_only_what_its_scopes_allow(service, clip):
                 if service.call(m, p, json=b, headers=headers).status_code != 403
             ]
     assert allowed == {"read": ["read"], "upload": ["upload"], "manage": list(asked)}
+
+
+@pytest.mark.parametrize("language", ["python", "js"])
+def test_the_manuals_lines_sign_a_working_link(service, clip, language):
+    video = service.convert(clip, profile='{"extends": "audio", "hls": true}', private="true")
+    lines = re.search(rf"```{language}\n(.*?)```", (ROOT / "docs/playback.md").read_text(), re.S)[1]
+    program, show = {
+        "python": ([sys.executable, "-c"], "print"),
+        "js": (["node", "-e"], "console.log"),
+    }[language]
+    env = service.env | dict(
+        line.split("=") for line in service.cli("key", "create").stdout.split()
+    )
+    script = f"{lines}\n{show}(sign('{video['id']}'))"
+    token = subprocess.check_output(
+        [*program, script], env=env, cwd=ROOT / "tests/clients", text=True
+    )
+    assert requests.get(f"{service.url}/play/{token.strip()}/master.m3u8").ok

@@ -39,9 +39,9 @@ export class Stream {
   }
 
   // Opening it again keeps the place, and goes on playing if it was.
-  open({ hls, file }) {
+  open({ hls, file, duration }) {
     const video = this.#video;
-    const position = video.currentTime;
+    const position = video.currentTime < duration ? video.currentTime : 0; // It may have been replaced.
     this.hls?.destroy();
     this.hls = hls && Hls.isSupported() ? this.#withHlsJs(hls, position) : null;
     if (!this.hls) video.src = hls && video.canPlayType("application/vnd.apple.mpegurl") ? hls : (file ?? hls);
