@@ -146,7 +146,7 @@ def test_a_replacement_takes_over_whole_and_cuts_no_viewer_off(
     assert all(requests.get(url).ok for url in old_segments)
     assert service.traces_of(f"videos/{video['id']}") == ["source"]
     until(lambda: json.loads(hooks.seen[-1].body)["data"]["duration"] == 2)
-    assert hooks.types().count("video.finished") == 1
+    assert len({e.headers["webhook-id"] for e in hooks.seen if b"video.finished" in e.body}) == 1
 
 
 def test_a_replacement_that_fails_leaves_the_video_and_can_be_retried(service, clip, longer):

@@ -87,7 +87,8 @@ def file_or(
         described, models = parse_body(body)
         api.components_schemas |= models
         content |= described
-    return {"requestBody": {"required": True, "content": content}}
+    # openapi-python-client writes broken code for a required body of two kinds.
+    return {"requestBody": {"required": not body, "content": content}}
 
 
 def _as_text(field: Json) -> Json:

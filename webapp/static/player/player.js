@@ -27,6 +27,8 @@ class Player extends HTMLElement {
     const video = (this.video = this.querySelector("video"));
     this.stream = new Stream(video);
     this.#captions = new Captions(this, video, this.getAttribute("captions"));
+    // Media Chrome leaves this picture without the text that says that it is only decoration.
+    this.querySelector("media-time-range").shadowRoot.querySelector("media-preview-thumbnail").shadowRoot.querySelector("img").alt = "";
     closeAfterAChoice(this);
     keepCaptionsClear(this, video);
     video.currentTime = Number(this.getAttribute("start"));
