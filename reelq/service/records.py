@@ -1,19 +1,20 @@
 """Keep a video's hash and its copy in storage in step. Where they disagree, storage is right."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from reelq.base.errors import NotFound, Outage, StorageError, no_such_video
 from reelq.log import log
+from reelq.planning.profile import Profile
 from reelq.service import copies, deletion
 from reelq.service.copies import Shelf
-from reelq.state import fields, hashes, keys, lineage, listing, timers, trust, videos
+from reelq.state import fields, hashes, keys, lineage, listing, plans, timers, trust, videos
 from reelq.state.connection import clock
 from reelq.state.fields import Fields
 from reelq.state.lineage import FIRST_COPY, Lineage
 from reelq.storage import layout, storage
 from reelq.workflow import lifecycle
-from reelq.workflow.output import State
+from reelq.workflow.output import Output, State
 from reelq.workflow.video import Video
 
 # Versions that were handed out after the copy was made must not be handed out again.
@@ -30,6 +31,20 @@ def find(video_id: str) -> Video:
             return videos.load(video_id)
     confirm(video_id)
     return videos.load(video_id)
+
+
+def with_profiles(
+    video_id: str, chosen: Callable[[Video], Iterable[Output]]
+) -> tuple[Video, list[Profile]]:
+    """The video, and the profiles of some of its outputs, which may be replaced as it is read."""
+    video = find(video_id)
+    while True:
+        try:
+            return video, [plans.profile(video.id, output) for output in chosen(video)]
+        except NotFound:
+            seen, video = video, find(video_id)
+            if video == seen:
+                raise
 
 
 def find_for_good(video_id: str) -> Video:

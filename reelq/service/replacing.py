@@ -5,9 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from reelq.base.errors import Outage, Stale
+from reelq.planning.profile import Profile
 from reelq.service import actions, records
 from reelq.settings import settings
-from reelq.state import keys, plans, timers
+from reelq.state import keys, timers
 from reelq.state.connection import clock
 from reelq.storage import layout, storage
 from reelq.workflow import changes, edits, revising
@@ -49,19 +50,18 @@ def with_file(video_id: str, file: Path) -> Video:
 def with_source(video_id: str, source: Source, folder: str | None = None) -> Video:
     """`folder` is the one in which its file or blocks have arrived."""
     while True:
-        video = records.find(video_id)
+        video, profiles = records.with_profiles(video_id, revising.wanted_outputs)
         if source.upload and source.upload in [each.upload for each in video.sources]:
             return video
         if folder and folder not in video.leftovers.arriving:
             raise Outage("unavailable", "Redis lost data during this upload. Send it again.")
         with suppress(Stale):
-            return _revised(video, source, folder)
+            return _revised(video, profiles, source, folder)
 
 
-def _revised(seen: Video, source: Source, folder: str | None) -> Video:
+def _revised(seen: Video, profiles: list[Profile], source: Source, folder: str | None) -> Video:
     """It raises `Stale` if the video has other profiles than when it was seen."""
     outputs = revising.wanted_outputs(seen)
-    profiles = [plans.profile(seen.id, output) for output in outputs]
 
     def decide(video: Video) -> Video:
         if [o.key for o in revising.wanted_outputs(video)] != [o.key for o in outputs]:

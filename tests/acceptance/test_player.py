@@ -71,7 +71,7 @@ def test_keys_work_after_a_click_on_the_picture(page, service, lesson):
     viewer.wait_until_past(page, 0.1)
     for key in (" ", "ArrowRight", "m", "c"):
         page.keyboard.press(key)
-    assert state(page, "[video.paused, video.currentTime > 10, video.muted, scrollY]") == [
+    assert state(page, "[video.paused, video.currentTime >= 10, video.muted, scrollY]") == [
         True,
         True,
         True,

@@ -87,14 +87,21 @@ def old(tmp_path_factory, clip, marked_clip):
         yield written
 
 
+def as_known_to(old, new):
+    """Without the fields that have been added since."""
+    if isinstance(old, dict):
+        return {name: as_known_to(old[name], new[name]) for name in old}
+    if isinstance(old, list):
+        return [as_known_to(*pair) for pair in zip(old, new, strict=True)]
+    return new
+
+
 def comparable(video):
-    """A private video's signatures change with the time."""
-    video = {name: value for name, value in video.items() if name != "profile_states"}
-    video["outputs"] = [output | {"forced": False} for output in video["outputs"]]
-    video["outputs"].sort(key=lambda output: output["name"])
-    for name in ("checks", "renditions"):
-        video[name] = sorted(video[name], key=str)
-    return re.sub(r"\.\d{10}\.\w{32}", "", json.dumps(video, sort_keys=True))
+    """A private video's signatures change with the time. Captions are now named in words."""
+    for name in ("outputs", "checks", "renditions"):
+        video[name].sort(key=lambda each: [str(each.get(n)) for n in ("profile", "name", "width")])
+    text = json.dumps(video).replace('"label": "fr"', '"label": "French"')
+    return json.loads(re.sub(r"\.\d{10}\.\w{32}", "", text))
 
 
 @pytest.mark.parametrize("kept", ["redis and storage", "storage alone"])
@@ -109,11 +116,12 @@ def test_everything_opens_and_goes_on(old, tmp_path, clip, marked_clip, kept):
         send(service.processes("scheduler", "web", "redis"), signal.SIGKILL)  # In mid-upgrade.
         service.wait_until_healthy()
         for video_id, before in old.videos.items():
-            assert comparable(service.get(video_id)) == comparable(before)
+            now, before = comparable(service.get(video_id)), comparable(before)
+            assert as_known_to(before, now) == before
+        until(lambda: len(service.json("GET", "/api/videos?search=ilent")["videos"]) == 1)
         assert service.events(old.rich) == old.events
-        assert until(
-            lambda: service.call("GET", f"/api/v2/jobs/{old.job['job']['id']}").json() == old.job
-        )
+        job = until(lambda: service.call("GET", f"/api/v2/jobs/{old.job['job']['id']}")).json()
+        assert as_known_to(old.job, job) == old.job
         assert service.call("GET", "/status", headers={"Authorization": f"Bearer {old.token}"}).ok
         assert (
             service.post_file(clip, headers={"Idempotency-Key": "k"}, private="true").json()["id"]
@@ -145,6 +153,7 @@ def test_everything_opens_and_goes_on(old, tmp_path, clip, marked_clip, kept):
 
         until(lambda: not service.traces_of("video.json"))
         service.roll_redis_back(None)
-        assert {url: media.fetch(url).content for url in old.served} == old.served
+        for url, content in old.served.items():  # A master now names its playlists' edition.
+            assert re.sub(rb"(?<=[\n\"])[0-9a-f]{8}~", b"", media.fetch(url).content) == content
         assert service.cli("verify", "--read").returncode == 0
     assert (service.data / "storage/format").read_text() == "2\n"

@@ -11,8 +11,9 @@ from reelq.cli.importing.entry import BY_PLACE, Entry, digest
 from reelq.media.headers import language_tag
 from reelq.service import actions, editing, intake, records, replacing
 from reelq.service.order import Details
-from reelq.state import listing, plans
+from reelq.state import listing
 from reelq.storage.scratch import scratch
+from reelq.workflow import revising
 from reelq.workflow.output import State
 from reelq.workflow.video import Once, Source, Video
 
@@ -81,7 +82,7 @@ def update(entry: Entry, video: Video) -> Video:
     has_nothing = video.state is State.FAILED and not any(o.checked for o in video.outputs.values())
     if "profile" in changed or has_nothing:
         profiles = intake.choose_profiles(entry.order.profile)
-        if profiles != [plans.profile(video.id, output) for output in video.outputs.values()]:
+        if profiles != records.with_profiles(video.id, revising.wanted_outputs)[1]:
             actions.set_profiles(video.id, profiles, entry.order.priority)
     if _has_failed(records.find(video.id) if changed or is_new_source or has_nothing else video):
         video = actions.retry(video.id)
