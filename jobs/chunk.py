@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from jobs import verify
+from jobs.runtime import memory
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq import capacity
@@ -62,10 +63,9 @@ def _nothing_decodes(failure: WrongFrames | ProgramFailed) -> bool:
 
 def _chunk_of(job: Attempt, step: Step) -> Chunk:
     chunk = job.planned_chunk.part(step.first, step.end)
-    if not step.haste:
-        return chunk
     # An encoder's threads wait for each other, so one more than there are cores keeps all in use.
-    return chunk.but(threads=min(capacity.cores() + 1, MOST_THREADS))
+    wanted = min(capacity.cores() + 1, MOST_THREADS) if step.haste else chunk.threads
+    return chunk.but(threads=memory.threads_that_fit(job.plan, wanted))
 
 
 def _encode_without_combing(job: Attempt, location: str) -> Encoded:
@@ -99,7 +99,8 @@ def _encode(job: Attempt, plan: Plan, location: str | None) -> Encoded:
                 raise _Enough
 
     try:
-        ffmpeg.run(commands.command(plan, chunk, location, job.scratch), report)
+        with memory.reserved(memory.megabytes(plan, chunk.threads)):
+            ffmpeg.run(commands.command(plan, chunk, location, job.scratch), report)
     except _Enough:
         for raw in raws.values():
             segments.cut_off(raw, chunk.frames)

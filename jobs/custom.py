@@ -49,7 +49,7 @@ def run(job: Attempt) -> StepResult:
 
 
 def _on_disk(job: Attempt, key: str) -> Path:
-    if isinstance(place := storage().locate(key, 1), Path):
+    if isinstance(place := storage().locate(key), Path):
         return place
     copy = job.scratch / key.replace("/", "-")
     with copy.open("wb") as file:

@@ -31,10 +31,17 @@ def cores(cgroup: Path = CGROUP) -> int:
     return math.ceil(min(usable, quota))
 
 
-def workers(cgroup: Path = CGROUP) -> int:
-    memory = min(
-        psutil.virtual_memory().total,
-        _limit(cgroup / "memory.max"),
-        _limit(cgroup / "memory/memory.limit_in_bytes"),
+def memory(cgroup: Path = CGROUP) -> int:
+    """In bytes. Heroku's buildpack gives a dyno's size in megabytes."""
+    return int(
+        min(
+            psutil.virtual_memory().total,
+            _limit(cgroup / "memory.max"),
+            _limit(cgroup / "memory/memory.limit_in_bytes"),
+            float(os.environ.get("DYNO_RAM", "inf")) * 2**20,
+        )
     )
-    return max(1, min(cores(cgroup), int(memory // WORKER_BYTES)))
+
+
+def workers(cgroup: Path = CGROUP) -> int:
+    return max(1, min(cores(cgroup), memory(cgroup) // WORKER_BYTES))

@@ -6,10 +6,12 @@ import hashlib
 import hmac
 import ipaddress
 import os
+import re
 import secrets
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from pydantic import AliasChoices, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -46,11 +48,13 @@ class Settings(BaseSettings):
     secret: str | None = None
     redis_url: str | None = Field(None, validation_alias="REDIS_URL")
     redis_tls: Literal["verify", "self-signed"] = "verify"
+    redis_max_clients: int | None = Field(None, gt=0)
     storage: str | None = None
     host: str = "127.0.0.1"
     port: int = Field(8000, validation_alias=AliasChoices("PORT", "REELQ_PORT"))
     web_processes: int = Field(1, ge=1)
     public_url: str | None = None
+    s3_public_url: str | None = None
     cdn_url: str | None = None
     proxies: int = Field(0, ge=0)
     allow_hosts: str = ""
@@ -104,6 +108,13 @@ class Settings(BaseSettings):
             raise ValueError("is blank, so anyone could guess it. Give it a value, or unset it")
         return secret
 
+    @field_validator("public_url", "s3_public_url", "cdn_url")
+    @classmethod
+    def _base_of_urls(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"https?://[^/?#\s]+(/[\w.~/-]*)?", url, re.ASCII):
+            raise ValueError("must look like https://example.com or https://example.com/video")
+        return url and url.rstrip("/")
+
     @field_validator("allow_hosts")
     @classmethod
     def _networks_parse(cls, hosts: str) -> str:
@@ -148,6 +159,11 @@ class Settings(BaseSettings):
     def local_url(self) -> str:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    @cached_property
+    def path_prefix(self) -> str:
+        """The path under which a proxy offers the service, such as /video."""
+        return urlsplit(self.public_url or "").path
 
     @property
     def slow_seconds(self) -> float:

@@ -95,6 +95,7 @@ def configure(tmp_path):
         for cached in (
             settings,
             storage,
+            connection._pool,
             connection.redis,
             connection.rq_redis,
             queues.queue,

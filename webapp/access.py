@@ -72,7 +72,9 @@ def _zencoder_key() -> str | None:
     if key := request.headers.get("Zencoder-Api-Key") or request.args.get("api_key"):
         return key
     try:
-        body = bounded_json.parse(request.get_data()) if request.is_json else None
+        body = bounded_json.parse(
+            request.get_data()
+        )  # A browser's script may not say that it is JSON.
     except ValueError:
         return None
     key = body.get("api_key") if isinstance(body, dict) else None

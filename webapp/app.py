@@ -25,6 +25,7 @@ from webapp import (
     operations,
     pages,
     playback,
+    prefix,
     slow_clients,
 )
 
@@ -50,7 +51,7 @@ def _raise(error: ValidationError) -> NoReturn:
 
 def create() -> Flask:
     log.configure()
-    connection.share_connections()
+    connection.act_as(connection.WEB)
     _check_deployment()
     Record.build_all()
     abilities.preload("-encoders")
@@ -71,6 +72,7 @@ def create() -> Flask:
         MAX_FORM_MEMORY_SIZE=2 * 2**20,
         # Cookies ignore ports, so two services on one host need two names.
         SESSION_COOKIE_NAME=f"reelq_{chosen.key('cookie').hex()[:6]}",
+        SESSION_COOKIE_PATH=chosen.path_prefix or "/",
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_REFRESH_EACH_REQUEST=False,
     )
@@ -86,6 +88,8 @@ def create() -> Flask:
     app.register_api(api)
     mounting.mount(app)
     app.wsgi_app = slow_clients.limit(app.wsgi_app)  # type: ignore[method-assign, assignment]
+    if chosen.path_prefix:
+        app.wsgi_app = prefix.mounted(app.wsgi_app, chosen.path_prefix, app.url_map)  # type: ignore[method-assign, assignment]
     if hops := chosen.proxies:
         app.wsgi_app = ProxyFix(app.wsgi_app, x_for=hops, x_proto=1, x_host=1)  # type: ignore[method-assign]
     return app
@@ -97,3 +101,4 @@ def _check_deployment() -> None:
             deployment.require()
     except deployment.Refused as refusal:
         refusal.exit()
+    connection.hang_up()  # This process only forks those that serve.

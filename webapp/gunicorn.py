@@ -8,11 +8,14 @@ monkey.patch_all()
 import os  # noqa: E402
 import resource  # noqa: E402
 
+from reelq import capacity  # noqa: E402
 from reelq.settings import settings  # noqa: E402
 
 _MOST_OPEN_FILES = 60_000
 _SPARE_FILES = 200  # For Redis, S3 and work on the disk.
 _FILES_PER_CLIENT = 3  # An upload holds its socket, its scratch folder and its file.
+_BYTES_WHEN_IDLE = 250 * 2**20  # With full caches.
+_BYTES_PER_CLIENT = 250 * 2**10  # An upload takes the most.
 
 
 def _raise_open_file_limit() -> int:
@@ -27,10 +30,13 @@ _host = "0.0.0.0" if "DYNO" in os.environ else settings().host
 bind = f"{f'[{_host}]' if ':' in _host else _host}:{settings().port}"
 workers = settings().web_processes
 worker_class = "webapp.server.Worker"
-worker_connections = (_raise_open_file_limit() - _SPARE_FILES) // _FILES_PER_CLIENT
+worker_connections = min(
+    (_raise_open_file_limit() - _SPARE_FILES) // _FILES_PER_CLIENT,
+    max(100, (capacity.memory() // workers - _BYTES_WHEN_IDLE) // _BYTES_PER_CLIENT),
+)
 preload_app = True
 graceful_timeout = 5  # An upload that is cut off after this long can resume.
-keepalive = 75  # This is longer than the proxies in front keep an idle connection.
+keepalive = 95  # A proxy must be the one to close an idle connection. Heroku's waits 90 s.
 loglevel = "warning"
 control_socket_disable = True
 limit_request_field_size = 32_768  # tus carries an upload's metadata in a header.

@@ -10,7 +10,7 @@ from reelq.settings import settings
 from reelq.storage import storage
 
 # None of these routes acts on a cookie from another site, and none is told to send one.
-_CROSS_ORIGIN = ("/play/", "/oembed", "/api/uploads", "/api/tickets/")
+_CROSS_ORIGIN = ("/play/", "/oembed", "/api/uploads", "/api/tickets/", "/api/v2/")
 _EXPOSED = (
     "Location, Retry-After, Content-Range, Content-Length, Reelq-Video-Id, Upload-Offset, "
     "Upload-Length, Upload-Expires, Upload-Metadata, "
@@ -23,7 +23,7 @@ _DASHBOARD_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data:; fra
 @cache
 def _media_origins() -> str:
     """Playback may redirect to the bucket or a CDN."""
-    places = [settings().public_url, settings().cdn_url, storage().locate("media/", 1)]
+    places = [settings().public_url, settings().cdn_url, storage().locate("media/")]
     parts = [urlsplit(place) for place in places if isinstance(place, str)]
     return " ".join(["'self'", *(f"{part.scheme}://{part.netloc}" for part in parts)])
 
@@ -64,7 +64,7 @@ def add(response: Response) -> Response:
     if request.blueprint == "rq_dashboard":
         response.headers["Content-Security-Policy"] = _DASHBOARD_POLICY
     if request.method == "OPTIONS" and request.path.startswith(_CROSS_ORIGIN):
-        response.headers["Access-Control-Allow-Methods"] = "GET, HEAD, POST, PATCH, DELETE"
+        response.headers["Access-Control-Allow-Methods"] = "GET, HEAD, POST, PUT, PATCH, DELETE"
         response.headers["Access-Control-Allow-Headers"] = "*, Authorization"
         response.access_control_max_age = 86400
     return response

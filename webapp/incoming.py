@@ -28,7 +28,8 @@ class _Spool(io.BufferedRandom):
     and other uploads may be filling the disk at the same time."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(offload.File(path, "wb+"), offload.BUFFER_BYTES)
+        file = offload.File(path, "wb+")
+        super().__init__(file, file.claim_buffer())
         self.size = self._next_check = 0
         # Storage may be on another disk, which does not fill until the whole file is moved there.
         self._room_in_storage = storage().free_bytes() - settings().min_free_bytes

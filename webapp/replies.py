@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from wsgiref.handlers import format_date_time
 
-from flask import Response, request, send_file
+from flask import Response, has_request_context, request, send_file
 from werkzeug.exceptions import RequestedRangeNotSatisfiable
 from werkzeug.urls import iri_to_uri
 from werkzeug.utils import get_content_type
@@ -16,6 +16,7 @@ from reelq.base.errors import NotFound
 from reelq.base.mime import content_type
 from reelq.settings import settings
 from reelq.storage import layout, storage
+from reelq.storage.local import version_of
 
 YEAR, HOUR = 365 * 24 * 3600, 3600
 
@@ -52,16 +53,17 @@ def _type_of(extension: str) -> str:
 
 def on_cdn(key: str) -> str | None:
     cdn = settings().cdn_url
-    return f"{cdn.rstrip('/')}/{key}" if cdn and key.startswith(layout.PUBLIC) else None
+    return f"{cdn}/{key}" if cdn and key.startswith(layout.PUBLIC) else None
 
 
 def stored(key: str, seconds: int, left: int | None, download_as: str | None = None) -> Reply:
     """A file from storage, or a redirect to it."""
     if left is None and not download_as and (url := on_cdn(key)):
         return _redirect(url, caching(min(seconds, HOUR), left))
-    # A player keeps asking the same address for ranges of one file while it plays.
-    place = storage().locate(key, min(left or 6 * HOUR, 6 * HOUR), download_as)
+    place = storage().locate(key, left, download_as)
     if not isinstance(place, Path):
+        if has_request_context() and request.method == "HEAD":
+            return _described(key, seconds, left)
         return _redirect(place, caching(min(seconds, 60), left))
     try:
         file = place.open("rb", buffering=0)
@@ -72,10 +74,20 @@ def stored(key: str, seconds: int, left: int | None, download_as: str | None = N
         **typed(key),
         **caching(seconds, left),
         "Accept-Ranges": "bytes",
-        "ETag": f'"{facts.st_mtime_ns:x}-{facts.st_size:x}"',
+        "ETag": version_of(facts),
         "Last-Modified": format_date_time(facts.st_mtime),
     }
     return Reply(headers, file, facts.st_size)
+
+
+def _described(key: str, seconds: int, left: int | None) -> Reply:
+    """A bucket refuses HEAD at a URL that is signed for GET, so it is answered here."""
+    try:
+        size, version = storage().size_and_version(key)
+    except FileNotFoundError:
+        raise no_such_file() from None
+    headers = {**typed(key), **caching(seconds, left), "Accept-Ranges": "bytes", "ETag": version}
+    return Reply(headers, b"", size)
 
 
 def _redirect(url: str, headers: dict[str, str]) -> Reply:
@@ -87,6 +99,7 @@ def respond(reply: Reply, download_as: str | None = None) -> Response:
     """Flask's response, with the current request's range and conditions applied."""
     if isinstance(reply.body, bytes):
         response = Response(reply.body, reply.status, reply.headers)
+        response.content_length = reply.size
         if reply.status is HTTPStatus.OK:
             response.make_conditional(request)
         return response

@@ -13,6 +13,7 @@ from gunicorn import SERVER
 from werkzeug.http import http_date
 
 from reelq.base.errors import Fault
+from reelq.settings import settings
 from webapp import headers, playback
 from webapp.clients import Client
 from webapp.replies import Reply
@@ -38,7 +39,8 @@ def answer(request: Any, client: Client) -> bool:
 
 
 def _reply_to(request: Any) -> Reply | None:
-    if request.method != "GET" or not (path := _PATH.fullmatch(request.path)):
+    path = _PATH.fullmatch(request.path.removeprefix(settings().path_prefix))
+    if request.method != "GET" or not path:
         return None
     encodings = []
     for name, value in request.headers:
@@ -59,7 +61,7 @@ def _head(request: Any, reply: Reply) -> bytes:
         "Connection": "close" if request.should_close() else "keep-alive",
         "Content-Length": reply.size,
         **reply.headers,
-        **headers.for_path(request.path),
+        **headers.for_path("/play/"),
     }
     lines = "".join([f"{name}: {value}\r\n" for name, value in fields.items()])
     status = f"HTTP/1.{request.version[1]} {reply.status.value} {reply.status.phrase}"

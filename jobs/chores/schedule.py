@@ -13,7 +13,7 @@ from reelq import log as logs
 from reelq.base.errors import StorageError
 from reelq.log import log
 from reelq.service import deployment, moving, recovery
-from reelq.state import admission, queues, timers
+from reelq.state import admission, connection, queues, timers
 from reelq.state.connection import rq_redis
 from reelq.storage import scratch
 
@@ -82,6 +82,7 @@ def _repeat(chore: Callable[[], object], seconds: float) -> None:
 
 def main() -> None:
     logs.configure()
+    connection.act_as(connection.SCHEDULER)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit())
     is_failing = False

@@ -4,7 +4,7 @@ import os
 import select
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from rq import Queue
 from rq.executions import Execution
 from rq.job import Job
 
-from reelq.state import queues
+from reelq.state.queues import Lane
 
 _TIMEOUT_GRACE = 60  # Seconds. A job ends itself at its timeout, unless it is stuck in native code.
 
@@ -32,7 +32,8 @@ class Horse(NamedTuple):
 
 
 class Horses:
-    def __init__(self) -> None:
+    def __init__(self, lanes: Sequence[Lane] = ()) -> None:
+        self.lanes = lanes
         self.running: list[Horse] = []
 
     def start(self, job: Job, queue: Queue, execution: Execution, fork: Callable[[], int]) -> None:
@@ -46,7 +47,7 @@ class Horses:
     def queues_with_room(self) -> list[str]:
         return [
             name
-            for lane in queues.LANES
+            for lane in self.lanes
             if sum(horse.queue.name in lane.queues for horse in self.running) < lane.width
             for name in lane.queues
         ]

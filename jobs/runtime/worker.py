@@ -55,20 +55,21 @@ class Worker(queues.ListedWorker):
     def __init__(self, _queues: Any = (), name: str | None = None, **options: Any) -> None:
         """It always takes from all of our queues, and from no others."""
         log.configure()
-        connection.wait_out_outages()
+        connection.act_as(connection.WORKER, waits_out_outages=True)
         try:
             connection.once_writable(deployment.require)
         except deployment.Refused as refusal:
             refusal.exit()
         _preload()
         options |= {
-            "connection": connection.connect(decode=False, timeout=15),
+            "connection": connection.rq_redis(),
             "default_worker_ttl": None,
             "queue_class": queues.Queue,
         }
         name = name or f"{socket.gethostname()[:30]}-{os.getpid()}-{uuid.uuid4().hex[:4]}"
         super().__init__(queues.ALL, name=name, **options)
-        self._horses, self._last_beat, self._is_idle = Horses(), 0.0, False
+        self._horses = Horses(queues.lanes(connection.most_clients()))
+        self._last_beat, self._is_idle = 0.0, False
 
     @property
     def dequeue_timeout(self) -> int:
@@ -185,5 +186,5 @@ class Worker(queues.ListedWorker):
             horse.kill()
         os._exit(0)
 
-    def unsubscribe(self) -> None:
-        """The listening thread is a daemon, and waiting for it would only delay the exit."""
+    def subscribe(self) -> None:
+        """RQ would hold a connection for its commands. Videos are stopped through their records."""

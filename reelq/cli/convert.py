@@ -41,7 +41,7 @@ def convert(files: Sequence[Path], output: Path, profiles: list[Any], workers: i
     ):
         running.wait_for_redis()
         running.add(supervisor.pipeline(workers or capacity.workers()))
-        connection.wait_out_outages()
+        connection.act_as(connection.COMMAND, waits_out_outages=True)
         service.connect()
         jobs = {
             _submit(file, order).id: target
@@ -137,7 +137,7 @@ def _write(video: Video, target: Path) -> None:
             path.parent.mkdir(exist_ok=True)
             path.unlink(missing_ok=True)
             try:
-                path.hardlink_to(storage().locate(file.key, 1))
+                path.hardlink_to(storage().locate(file.key))
             except OSError:  # It is a manifest, or the file system has no hard links.
                 with path.open("wb") as copy:
                     copy.writelines(file.content())

@@ -1,13 +1,17 @@
 """`reelq doctor`: is everything that reelq needs there?"""
 
+import re
 import secrets
 import shutil
 import sys
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
 import click
+import requests
 from redis import RedisError
 
+from reelq import log
 from reelq.base.errors import Fault
 from reelq.base.urls import redacted
 from reelq.cli import pidfile
@@ -15,12 +19,13 @@ from reelq.media import abilities
 from reelq.planning import catalog
 from reelq.service import deployment
 from reelq.settings import settings
-from reelq.state import trust
+from reelq.state import connection, queues, trust
 from reelq.state.connection import outage_of, redis
-from reelq.storage import scratch, storage
+from reelq.storage import layout, scratch, storage
 
 OLDEST_REDIS = (6, 2)
 FULL_BYTES = 2**20  # Less than this is a full disk, however small a reserve has been set.
+_ADDRESSES = "Viewers are sent to REELQ_S3_PUBLIC_URL and REELQ_CDN_URL, if those are set"
 
 
 class Problem(Exception):
@@ -37,15 +42,58 @@ def _redis() -> str:
         raise Problem(f"version {info['redis_version']} is too old; 6.2 is needed")
     if problem := trust.eviction_problem():
         raise Problem(problem)
+    if problem := deployment.problem():
+        raise Problem(problem)
     try:
         redis().set("reelq:health", 1, ex=1)
     except RedisError as error:
         raise Problem(outage_of(error).message) from None
-    if problem := deployment.problem():
-        raise Problem(problem)
     append_only = "on" if info.get("aof_enabled") else "off"
     address = redacted(settings().redis_address)
     return f"{info['redis_version']} at {address}, append-only file {append_only}"
+
+
+def _connections() -> str:
+    """Only workers make themselves known, so it assumes one machine's web and one scheduler."""
+    allowed, workers = connection.most_clients(), max(1, len(queues.ListedWorker.all()))
+    for_worker = connection.WORKER.of(allowed) + sum(lane.width for lane in queues.lanes(allowed))
+    needed = settings().web_processes * connection.WEB.of(allowed)
+    needed += connection.SCHEDULER.of(allowed) + workers * for_worker
+    summary = (
+        f"the web, the scheduler and {workers} worker{'s' * (workers > 1)} "
+        f"need up to {needed}, and Redis allows {allowed}"
+    )
+    if needed > allowed:
+        raise Problem(f"{summary}. Raise its maxclients, or run fewer workers ({for_worker} each)")
+    return summary
+
+
+def _playback() -> str:
+    """Fetch a file as a viewer's browser does, from the bucket and from any CDN."""
+    key = f"{layout.PUBLIC}doctor-{secrets.token_hex(4)}"
+    storage().write(key, b"ok")
+    try:
+        places = storage().locate(key), settings().cdn_url and f"{settings().cdn_url}/{key}"
+        hosts = [_fetched(place) for place in places if isinstance(place, str)]
+    finally:
+        storage().delete(key)
+    return f"a browser can fetch from {' and '.join(hosts)}"
+
+
+def _fetched(url: str) -> str:
+    host, origin = urlsplit(url).netloc, "https://example.com"
+    try:
+        reply = requests.get(url, headers={"Origin": origin}, timeout=10)
+    except requests.RequestException as error:
+        raise Problem(f"{host} cannot be reached ({type(error).__name__}). {_ADDRESSES}") from None
+    if reply.content != b"ok":
+        code = "".join(re.findall(r"<Code>(\w+)</Code>", reply.text)[:1])
+        raise Problem(f"{host} answers a viewer with {reply.status_code} {code}. {_ADDRESSES}")
+    if reply.headers.get("Access-Control-Allow-Origin") not in ("*", origin):
+        raise Problem(
+            f"{host} sends no CORS header, so nothing will play. Allow GET from any origin"
+        )
+    return host
 
 
 def _require_room(free: float) -> None:
@@ -100,9 +148,13 @@ def _filters() -> str:
 
 
 def report() -> None:
+    log.configure()
+    is_elsewhere = (settings().storage or "").startswith("s3://") or settings().cdn_url
     checks: dict[str, Callable[[], str]] = {
         "Redis": _redis,
+        **({"connections": _connections} if settings().redis_url else {}),
         "storage": _storage,
+        **({"playback": _playback} if is_elsewhere else {}),
         "data folder": _data_folder,
         "ffmpeg": _ffmpeg,
         "encoders": _encoders,

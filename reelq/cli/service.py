@@ -17,6 +17,7 @@ from reelq.cli.supervisor import Child
 from reelq.media import abilities
 from reelq.service import deployment, recovery
 from reelq.settings import settings
+from reelq.state import connection
 
 
 def require_programs() -> None:
@@ -56,7 +57,7 @@ def is_healthy() -> bool:
 
 
 def greeting() -> str:
-    base = (settings().public_url or settings().local_url).rstrip("/")
+    base = settings().public_url or settings().local_url
     return f"reelq is running. Sign in at {base}/?token={quote(settings().api_token, safe='')}"
 
 
@@ -71,6 +72,7 @@ def up(workers: int | None) -> None:
             running.wait_for_redis()
             with suppress(RedisError):  # Each process checks for itself once Redis is there.
                 deployment.require()
+            connection.hang_up()
             running.add([Child("web", supervisor.WEB), *supervisor.pipeline(count)])
             greeted = False
             while not running.stopping:

@@ -102,6 +102,8 @@ class Supervisor:
             stdin=subprocess.DEVNULL,
             stdout=self.output,
             stderr=self.output,
+            # Otherwise macOS aborts a forked job that is the first to use certain of its libraries.
+            env=os.environ | {"OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES"},
             # Ctrl-C reaches only us, and we stop them in order. They share our session, since
             # Linux may share the CPU among sessions without regard to niceness.
             process_group=0,

@@ -62,7 +62,8 @@ class _Spool:
 
     def _begin_block(self) -> None:
         self.key = f"{self.prefix}block-{secrets.token_hex(6)}"
-        self.file = io.BufferedWriter(offload.File(self.path, "wb"), offload.BUFFER_BYTES)
+        file = offload.File(self.path, "wb")
+        self.file = io.BufferedWriter(file, file.claim_buffer())
         self.stored = 0
 
     def append(self, data: bytes) -> None:

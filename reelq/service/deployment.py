@@ -17,7 +17,7 @@ from redis import RedisError
 from reelq.base.errors import Fault
 from reelq.base.record import Record
 from reelq.log import log
-from reelq.state import keys, trust
+from reelq.state import connection, keys, trust
 from reelq.state.connection import redis
 from reelq.storage import layout, storage
 from reelq.workflow.video import FORMAT_VERSION
@@ -67,6 +67,9 @@ def check_format() -> None:
 def require() -> None:
     """Every process calls this before it uses Redis and storage together."""
     check_format()
+    if problem := _cluster_problem():
+        raise Refused(problem)
+    connection.take_share()
     if require_pair().owner.id != _me().id:
         _take_over()
     if problem := trust.eviction_problem():
@@ -90,7 +93,16 @@ def require_pair() -> Deed:
 
 def problem() -> str | None:
     """For `doctor`, which changes nothing."""
-    return _SHARED_REDIS if _redis_is_anothers(_read()) else None
+    return _cluster_problem() or (_SHARED_REDIS if _redis_is_anothers(_read()) else None)
+
+
+def _cluster_problem() -> str | None:
+    if not redis().info("cluster").get("cluster_enabled"):
+        return None
+    return (
+        "This Redis is in cluster mode, where one change cannot span several keys. "
+        "Use a single Redis, with or without replicas."
+    )
 
 
 def _redis_is_anothers(deed: Deed | None) -> bool:

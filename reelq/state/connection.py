@@ -2,71 +2,89 @@
 
 import time
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
 
-from redis import (
-    BlockingConnectionPool,
-    ConnectionPool,
-    OutOfMemoryError,
-    ReadOnlyError,
-    Redis,
-    RedisError,
-    ResponseError,
-)
+from redis import OutOfMemoryError, ReadOnlyError, Redis, RedisError, ResponseError
 from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
 from reelq.base.errors import DiskFull, Outage
 from reelq.settings import settings
+from reelq.state.pool import PoolView, SharedPool
 
 T = TypeVar("T")
-SHARED_CONNECTIONS = 20
+REPLY_SECONDS = 5
+FEW_CLIENTS = 200  # On a Redis that allows fewer, each process makes do with its least.
 _QUEUE_SECONDS = 10  # A request that waits this long for a connection is told that Redis is away.
-_retries = 1
-_make_pool: Callable[..., ConnectionPool] = ConnectionPool.from_url
 
 
-def wait_out_outages() -> None:
-    """Workers have nobody to answer to, so their commands wait until Redis is back."""
-    global _retries
-    _retries = -1
-    redis.cache_clear()
-    rq_redis.cache_clear()
+class Share(NamedTuple):
+    """How many connections a kind of process opens at most."""
+
+    least: int
+    usual: int
+
+    def of(self, most_clients: int) -> int:
+        return self.least if most_clients < FEW_CLIENTS else self.usual
 
 
-def share_connections() -> None:
-    """A web process has thousands of requests at once, so they queue for a few connections."""
-    global _make_pool
-    _make_pool = partial(
-        BlockingConnectionPool.from_url, max_connections=SHARED_CONNECTIONS, timeout=_QUEUE_SECONDS
-    )
-    redis.cache_clear()
-    rq_redis.cache_clear()
+# A web process keeps one connection for a subscription. Each of a worker's jobs has its own.
+WEB, SCHEDULER, WORKER, COMMAND = Share(4, 20), Share(2, 8), Share(1, 1), Share(1, 4)
+_share, _waits_out_outages = COMMAND, False
 
 
-def connect(*, decode: bool, timeout: float) -> Redis:
-    pool = _make_pool(
+def act_as(share: Share, *, waits_out_outages: bool = False) -> None:
+    """Workers have nobody to answer to, so their commands can wait until Redis is back."""
+    global _share, _waits_out_outages
+    _share, _waits_out_outages = share, waits_out_outages
+    hang_up()
+    for cached in (_pool, redis, rq_redis):
+        cached.cache_clear()
+
+
+@cache
+def _pool() -> SharedPool:
+    return SharedPool(
         settings().redis_address,
-        decode_responses=decode,
-        socket_timeout=timeout,
+        _share.least,
+        None if _waits_out_outages else _QUEUE_SECONDS,
+        socket_timeout=REPLY_SECONDS,
         socket_connect_timeout=2,
-        retry=Retry(ConstantBackoff(0.2), _retries),
+        retry=Retry(ConstantBackoff(0.2), -1 if _waits_out_outages else 1),
         protocol=2,
         driver_info=None,  # Looking the version up would cost each forked job milliseconds.
     )
-    return Redis.from_pool(pool)
+
+
+def _client(*, wants_bytes: bool) -> Redis:
+    view: Any = PoolView(_pool(), wants_bytes=wants_bytes)
+    return Redis(connection_pool=view)
 
 
 @cache
 def redis() -> Any:
     """It is untyped, because redis-py types every reply as possibly awaitable."""
-    return connect(decode=True, timeout=4)
+    return _client(wants_bytes=False)
 
 
 @cache
 def rq_redis() -> Redis:
-    return connect(decode=False, timeout=4)
+    return _client(wants_bytes=True)
+
+
+def most_clients() -> int:
+    return int(settings().redis_max_clients or redis().info("clients").get("maxclients", 10_000))
+
+
+def take_share() -> None:
+    """A process starts with its least, and takes more once Redis has said that there is room."""
+    _pool().widen(_share.of(most_clients()))
+
+
+def hang_up() -> None:
+    """For a process that will not use Redis for long. It connects again when it does."""
+    _pool().inner.disconnect(inuse_connections=False)
 
 
 def clock(reply: tuple[int, int] | None = None) -> float:

@@ -9,7 +9,8 @@ from functools import cache
 
 from redis import RedisError
 
-from reelq.state import connection, keys
+from reelq.state import keys
+from reelq.state.connection import redis
 
 _waiting: dict[str, set[threading.Event]] = defaultdict(set)
 _lock = threading.Lock()
@@ -37,9 +38,8 @@ def _start_listening() -> None:
 
 
 def _listen() -> None:
-    client = connection.connect(decode=True, timeout=4)
     while True:
-        with suppress(RedisError), client.pubsub(ignore_subscribe_messages=True) as channel:
+        with suppress(RedisError), redis().pubsub(ignore_subscribe_messages=True) as channel:
             channel.subscribe(keys.CHANGES)
             while True:
                 if message := channel.get_message(timeout=30):

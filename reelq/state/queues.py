@@ -8,7 +8,7 @@ import rq_scheduler
 from rq.worker import BaseWorker
 
 from reelq.state import keys
-from reelq.state.connection import redis, rq_redis
+from reelq.state.connection import FEW_CLIENTS, redis, rq_redis
 from reelq.workflow.video import PRIORITIES, Priority
 
 Sort = Literal["transfer", "urgent", "ordinary"]
@@ -37,13 +37,16 @@ class Lane(NamedTuple):
     width: int
 
 
-LANES = [
-    Lane([WAITED_FOR], 1),
-    Lane([SOUND], 2),
-    Lane([AHEAD], 1),
-    Lane(TRANSFERS, TRANSFERS_PER_WORKER),
-    Lane(WORK, 1),
-]
+def lanes(most_clients: int) -> list[Lane]:
+    """Each running job has a connection to Redis, so where those are few, lanes are narrow."""
+    is_narrow = most_clients < FEW_CLIENTS
+    return [
+        Lane([WAITED_FOR], 1),
+        Lane([SOUND], 1 if is_narrow else 2),
+        Lane([AHEAD], 1),
+        Lane(TRANSFERS, 1 if is_narrow else TRANSFERS_PER_WORKER),
+        Lane(WORK, 1),
+    ]
 
 
 class Queue(rq.Queue):

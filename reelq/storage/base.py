@@ -8,6 +8,7 @@ from typing import Protocol
 from reelq.base.errors import NoSuchKey
 
 READ_BYTES = 2**20
+FOR_EVER = "public, max-age=31536000, immutable"  # As a `Cache-Control` header.
 DRAFT_SUFFIX = ".part"  # Ends the key of a file that is being written, or whose writer was killed.
 
 
@@ -42,7 +43,8 @@ class Storage(Protocol):
 
     def stream(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]: ...
 
-    def size(self, key: str) -> int: ...
+    def size_and_version(self, key: str) -> tuple[int, str]:
+        """The version is an HTTP entity tag."""
 
     def keys(self, prefix: str) -> Iterator[str]:
         """Every key under the prefix, at any depth."""
@@ -59,10 +61,15 @@ class Storage(Protocol):
     def readable(self, key: str) -> AbstractContextManager[str]:
         """A path or loopback URL at which ffmpeg can read and seek in the file."""
 
-    def locate(self, key: str, seconds: int, download_as: str | None = None) -> Path | str:
-        """A path to send, or a URL that works for this long to redirect to."""
+    def locate(
+        self, key: str, left: int | None = None, download_as: str | None = None
+    ) -> Path | str:
+        """A path to send, or a URL to redirect a GET to that works for `left` seconds at most."""
 
     def free_bytes(self) -> float: ...
+
+    def size(self, key: str) -> int:
+        return self.size_and_version(key)[0]
 
     def read(self, key: str, start: int = 0, end: int | None = None) -> bytes:
         return b"".join(self.stream(key, start, end))

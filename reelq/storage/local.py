@@ -48,6 +48,10 @@ def _link(file: Path, link: Path) -> bool:
     return True
 
 
+def version_of(facts: os.stat_result) -> str:
+    return f'"{facts.st_mtime_ns:x}-{facts.st_size:x}"'
+
+
 class LocalStorage(Storage):
     block_bytes = 2**30
 
@@ -152,8 +156,9 @@ class LocalStorage(Storage):
                 yield data
 
     @_as_storage_error()
-    def size(self, key: str) -> int:
-        return self._path(key).stat().st_size
+    def size_and_version(self, key: str) -> tuple[int, str]:
+        facts = self._path(key).stat()
+        return facts.st_size, version_of(facts)
 
     def keys(self, prefix: str) -> Iterator[str]:
         return offload.in_batches(self._walk(prefix))
@@ -197,7 +202,7 @@ class LocalStorage(Storage):
         self.size(key)  # ffmpeg would report a missing file as a broken video.
         yield str(self._path(key))
 
-    def locate(self, key: str, seconds: int, download_as: str | None = None) -> Path:
+    def locate(self, key: str, left: int | None = None, download_as: str | None = None) -> Path:
         return self._path(key)
 
     @_as_storage_error()

@@ -7,12 +7,14 @@ import io
 import itertools
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ClassVar, ParamSpec, TypeVar
+from weakref import WeakSet
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Runner = Callable[[Callable[[], Any]], Any]
-BUFFER_BYTES = 2**19  # For a `File`, so that the cost of changing threads is spread thinly.
+# A large buffer spreads the cost of changing threads thinly, but thousands of them would add up.
+_LARGE_BUFFER, _SMALL_BUFFER, _MOST_LARGE_BUFFERS = 2**19, 2**14, 32
 _BATCH = 1000
 _runner: Runner | None = None
 
@@ -44,6 +46,15 @@ def in_batches(items: Iterator[T]) -> Iterator[T]:
 
 class File(io.FileIO):
     """The kernel makes a write wait when data arrives faster than the disk can take it."""
+
+    _all: ClassVar[WeakSet["File"]] = WeakSet()
+
+    def claim_buffer(self) -> int:
+        """The size for the buffer in front of it."""
+        if sum(not file.closed for file in self._all) >= _MOST_LARGE_BUFFERS:
+            return _SMALL_BUFFER
+        self._all.add(self)
+        return _LARGE_BUFFER
 
     def write(self, data: Any) -> int:
         return call(super().write, data)

@@ -3,63 +3,31 @@
 import errno
 import io
 import itertools
-import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from functools import cache
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-import boto3
-from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
-from urllib3.exceptions import HTTPError
+from s3transfer.utils import ReadFileChunk
 
 from reelq.base.errors import NoSuchKey, StorageError
 from reelq.base.mime import content_type
-from reelq.storage import loopback
-from reelq.storage.base import READ_BYTES, Storage
+from reelq.storage import layout, loopback, s3_client, s3_urls
+from reelq.storage.base import FOR_EVER, READ_BYTES, Storage
+from reelq.storage.s3_client import calling
 
-PART_BYTES = 16 * 2**20  # S3 refuses parts under 5 MiB.
+PART_BYTES = 8 * 2**20  # S3 refuses parts under 5 MiB.
 MOST_PARTS = 10_000
 MOST_DELETES = 1000
 MOST_SMALL_REQUESTS = 32  # At once.
-_SESSION = boto3.Session()  # Shared, so that a forked job need not load S3's description again.
-
-
-@cache
-def _client(_process: int) -> Any:
-    """One for each process: connections must not be shared across a fork."""
-    config = Config(
-        signature_version="s3v4",
-        connect_timeout=5,
-        read_timeout=30,
-        max_pool_connections=64,
-        retries={"max_attempts": 2, "mode": "standard"},
-        # Many stores that speak S3 reject the checksum trailers which are boto3's default.
-        request_checksum_calculation="when_required",
-        response_checksum_validation="when_required",
-    )
-    return _SESSION.client("s3", config=config)
-
-
-@contextmanager
-def _s3() -> Iterator[Any]:
-    try:
-        yield _client(os.getpid())
-    except ClientError as error:
-        code = error.response["Error"].get("Code")
-        if code in ("404", "NoSuchKey"):
-            raise NoSuchKey(errno.ENOENT, f"S3 said {code}") from None
-        raise StorageError(errno.EIO, f"S3 said {code}") from None
-    except (BotoCoreError, HTTPError) as error:
-        raise StorageError(errno.EIO, f"S3 cannot be reached ({type(error).__name__})") from None
+# However many uploads a web process has, only so many send a part at once.
+_sending = threading.BoundedSemaphore(MOST_SMALL_REQUESTS)
 
 
 def _side_by_side(work: Callable[[str], None], keys: Iterable[str], width: int = 8) -> None:
-    _client(os.getpid())  # Made here, because making a client is not safe across threads.
+    s3_client.client()
     with ThreadPoolExecutor(width) as pool:
         list(pool.map(work, keys))
 
@@ -68,14 +36,30 @@ def part_size(size: int) -> int:
     return max(PART_BYTES, -(-size // MOST_PARTS))
 
 
-def _regrouped(content: Iterable[bytes], size: int) -> Iterator[bytes]:
-    held = io.BytesIO()
+def equal_parts(content: Iterable[bytes], size: int) -> Iterator[io.BytesIO]:
+    """Only the last may be smaller, as Cloudflare R2 demands. It is empty if the content is."""
+    part = io.BytesIO()
     for data in content:
-        if held.write(data) and held.tell() >= size:
-            yield held.getvalue()
-            held = io.BytesIO()
-    if held.tell():
-        yield held.getvalue()
+        rest = memoryview(data)
+        while len(rest) > (room := size - part.tell()):
+            part.write(rest[:room])
+            yield part
+            part, rest = io.BytesIO(), rest[room:]
+        part.write(rest)
+    yield part
+
+
+def _parts_of(file: Path, size: int) -> Iterator[ReadFileChunk]:
+    """They are read from the disk as they are sent."""
+    for start in range(0, size or 1, part_size(size)):
+        with ReadFileChunk.from_filename(file, start, part_size(size)) as part:
+            yield part
+
+
+def _traits(key: str) -> dict[str, Any]:
+    """No file of a video is ever rewritten, so a CDN may keep a public one."""
+    caching = FOR_EVER if key.startswith(layout.PUBLIC) else "private"
+    return {"ContentType": content_type(key), "CacheControl": caching}
 
 
 class S3Storage(Storage):
@@ -94,30 +78,39 @@ class S3Storage(Storage):
     def _at(self, key: str) -> dict[str, str]:
         return {"Bucket": self.bucket, "Key": self.prefix + key}
 
-    def upload(self, key: str, content: Iterable[bytes], size: int) -> None:
-        """Holds one part in memory at a time, and nothing on disk."""
-        at, kind = self._at(key), content_type(key)
-        with _s3() as s3:
+    def upload(
+        self, key: str, content: Iterable[bytes], size: int, traits: Mapping[str, Any] | None = None
+    ) -> None:
+        """Holds one part in memory at a time. `traits` are parameters of S3's PutObject."""
+        self._send(key, equal_parts(content, part_size(size)), size, traits or _traits(key))
+
+    def _send(self, key: str, parts: Iterator[Any], size: int, traits: Mapping[str, Any]) -> None:
+        def send(call: Callable[..., Any], part: Any, **options: Any) -> str:
+            part.seek(0)
+            with _sending:
+                return str(call(**at, **options, Body=part)["ETag"])
+
+        at = self._at(key)
+        with calling() as s3:
             if size <= PART_BYTES:
-                s3.put_object(**at, Body=b"".join(content), ContentType=kind)
+                for whole in parts:
+                    send(s3.put_object, whole, **traits)
                 return
-            at["UploadId"] = s3.create_multipart_upload(**at, ContentType=kind)["UploadId"]
+            at["UploadId"] = s3.create_multipart_upload(**at, **traits)["UploadId"]
             try:
-                parts = [
-                    {"PartNumber": n, "ETag": s3.upload_part(**at, PartNumber=n, Body=data)["ETag"]}
-                    for n, data in enumerate(_regrouped(content, part_size(size)), start=1)
+                sent = [
+                    {"PartNumber": number, "ETag": send(s3.upload_part, part, PartNumber=number)}
+                    for number, part in enumerate(parts, start=1)
                 ]
-                s3.complete_multipart_upload(**at, MultipartUpload={"Parts": parts})
+                s3.complete_multipart_upload(**at, MultipartUpload={"Parts": sent})
             except BaseException:
                 s3.abort_multipart_upload(**at)
                 raise
 
     def put(self, files: Mapping[str, Path]) -> None:
         def send(key: str) -> None:
-            with files[key].open("rb") as file:
-                self.upload(
-                    key, iter(lambda: file.read(READ_BYTES), b""), files[key].stat().st_size
-                )
+            size = files[key].stat().st_size
+            self._send(key, _parts_of(files[key], size), size, _traits(key))
 
         if len(files) == 1:  # It stays on this thread, where a signal can end a long upload.
             send(*files)
@@ -133,12 +126,12 @@ class S3Storage(Storage):
     def copy(self, keys: Mapping[str, str]) -> None:
         def copy_one(key: str) -> None:
             target = self._at(keys[key])
-            with suppress(NoSuchKey), _s3() as s3:
+            traits = _traits(keys[key]) | {"MetadataDirective": "REPLACE"}
+            with suppress(NoSuchKey), calling() as s3:
                 if key.endswith(".m4s"):  # It is surely below the 5 GB that one request can copy.
-                    s3.copy_object(**target, CopySource=self._at(key))
+                    s3.copy_object(**target, **traits, CopySource=self._at(key))
                 else:
-                    kind = {"ContentType": content_type(key), "MetadataDirective": "REPLACE"}
-                    s3.copy(self._at(key), target["Bucket"], target["Key"], kind)
+                    s3.copy(self._at(key), target["Bucket"], target["Key"], traits)
 
         _side_by_side(copy_one, keys, MOST_SMALL_REQUESTS)
 
@@ -154,19 +147,16 @@ class S3Storage(Storage):
         wanted = (
             {"Range": f"bytes={start}-{'' if end is None else end - 1}"} if start or end else {}
         )
-        with _s3() as s3, closing(s3.get_object(**self._at(key), **wanted)["Body"]) as body:
+        with calling() as s3, closing(s3.get_object(**self._at(key), **wanted)["Body"]) as body:
             yield from body.iter_chunks(READ_BYTES)
 
-    def size(self, key: str) -> int:
-        return self.size_and_version(key)[0]
-
     def size_and_version(self, key: str) -> tuple[int, str]:
-        with _s3() as s3:
+        with calling() as s3:
             head = s3.head_object(**self._at(key))
         return head["ContentLength"], head["ETag"]
 
     def _pages(self, prefix: str, **options: str) -> Iterator[Any]:
-        with _s3() as s3:
+        with calling() as s3:
             listing = s3.get_paginator("list_objects_v2")
             yield from listing.paginate(Bucket=self.bucket, Prefix=self.prefix + prefix, **options)
 
@@ -192,7 +182,7 @@ class S3Storage(Storage):
         while batch := [
             {"Key": self.prefix + key} for key in itertools.islice(doomed, MOST_DELETES)
         ]:
-            with _s3() as s3:
+            with calling() as s3:
                 reply = s3.delete_objects(
                     Bucket=self.bucket, Delete={"Objects": batch, "Quiet": True}
                 )
@@ -202,14 +192,8 @@ class S3Storage(Storage):
     def readable(self, key: str) -> AbstractContextManager[str]:
         return loopback.serve(self.size(key), lambda start, end: self.read(key, start, end))
 
-    def locate(self, key: str, seconds: int, download_as: str | None = None) -> str:
-        options = self._at(key)
-        if download_as:
-            options["ResponseContentDisposition"] = (
-                f"attachment; filename*=UTF-8''{quote(download_as)}"
-            )
-        with _s3() as s3:
-            return str(s3.generate_presigned_url("get_object", options, ExpiresIn=seconds))
+    def locate(self, key: str, left: int | None = None, download_as: str | None = None) -> str:
+        return s3_urls.presigned(self.bucket, self.prefix + key, left, download_as)
 
     def free_bytes(self) -> float:
         return float("inf")

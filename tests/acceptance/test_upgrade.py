@@ -104,6 +104,12 @@ def comparable(video):
     return json.loads(re.sub(r"\.\d{10}\.\w{32}", "", text))
 
 
+def as_in_format_1(content):
+    """A master playlist now names its playlists' edition, and its languages in words."""
+    content = re.sub(rb'(?<=[\n"])[0-9a-f]{8}~', b"", content)
+    return re.sub(rb'NAME="[^"]+",LANGUAGE=("\w+")', rb"NAME=\1,LANGUAGE=\1", content)
+
+
 @pytest.mark.parametrize("kept", ["redis and storage", "storage alone"])
 def test_everything_opens_and_goes_on(old, tmp_path, clip, marked_clip, kept):
     service = Service(tmp_path, port=old.service.port, **old.settings)
@@ -153,7 +159,7 @@ def test_everything_opens_and_goes_on(old, tmp_path, clip, marked_clip, kept):
 
         until(lambda: not service.traces_of("video.json"))
         service.roll_redis_back(None)
-        for url, content in old.served.items():  # A master now names its playlists' edition.
-            assert re.sub(rb"(?<=[\n\"])[0-9a-f]{8}~", b"", media.fetch(url).content) == content
+        for url, content in old.served.items():
+            assert as_in_format_1(media.fetch(url).content) == content
         assert service.cli("verify", "--read").returncode == 0
     assert (service.data / "storage/format").read_text() == "2\n"

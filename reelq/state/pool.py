@@ -1,0 +1,81 @@
+"""A few connections to Redis, which all of a process's threads and clients take turns on.
+
+redis-py's own pools give text or bytes but not both, and RQ needs bytes. Two pools would double the
+connections, and small hosted plans allow only twenty.
+"""
+
+import os
+import threading
+from typing import Any
+
+from redis import ConnectionError, ConnectionPool
+
+
+class _EitherReply:
+    """Mixed into redis-py's class of connection."""
+
+    holder: int  # The thread that has it.
+    wants_bytes: tuple[bool, ...] = ()  # For each client that has it out, the latest one last.
+
+    def read_response(self, disable_decoding: bool = False, **options: Any) -> Any:
+        is_raw = disable_decoding or any(self.wants_bytes[-1:])
+        return super().read_response(is_raw, **options)  # type: ignore[misc]
+
+
+class SharedPool:
+    def __init__(self, url: str, width: int, patience: float | None, **options: Any) -> None:
+        """A thread waits up to `patience` seconds for its turn."""
+        self.inner: Any = ConnectionPool.from_url(url, decode_responses=True, **options)
+        kind = self.inner.connection_class
+        self.inner.connection_class = type(kind.__name__, (_EitherReply, kind), {})
+        self._width, self._patience = width, patience
+        self._start()
+
+    def _start(self) -> None:
+        self._turns, self._process = threading.Semaphore(self._width), os.getpid()
+        self._held: dict[int, _EitherReply] = {}
+
+    def widen(self, width: int) -> None:
+        if width > self._width:
+            self._turns.release(width - self._width)
+            self._width = width
+
+    def take(self, *, wants_bytes: bool) -> Any:
+        """A thread that has one already, as within a WATCH, gets it again and so cannot hang."""
+        if self._process != os.getpid():
+            self._start()
+        thread = threading.get_ident()
+        if not (connection := self._held.get(thread)):
+            if not self._turns.acquire(timeout=self._patience):
+                raise ConnectionError("No connection to Redis became free.")
+            try:
+                connection = self._held[thread] = self.inner.get_connection()
+            except BaseException:
+                self._turns.release()
+                raise
+        connection.holder = thread
+        connection.wants_bytes += (wants_bytes,)
+        return connection
+
+    def release(self, connection: _EitherReply) -> None:
+        connection.wants_bytes = connection.wants_bytes[:-1]
+        if not connection.wants_bytes and self._held.get(connection.holder) is connection:
+            del self._held[connection.holder]
+            self.inner.release(connection)
+            self._turns.release()
+
+
+class PoolView:
+    """What one client takes for its connection pool."""
+
+    def __init__(self, pool: SharedPool, *, wants_bytes: bool) -> None:
+        self._pool, self._wants_bytes, self.release = pool, wants_bytes, pool.release
+        self.connection_kwargs = pool.inner.connection_kwargs | {
+            "decode_responses": not wants_bytes
+        }
+
+    def get_connection(self) -> Any:
+        return self._pool.take(wants_bytes=self._wants_bytes)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pool.inner, name)

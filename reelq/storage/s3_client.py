@@ -1,0 +1,100 @@
+"""boto3's clients, set up for Amazon and for the other stores that speak its protocol."""
+
+import base64
+import errno
+import hashlib
+import os
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+from urllib.parse import urlsplit
+
+import boto3
+from botocore import UNSIGNED
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+from cachetools.func import ttl_cache
+from urllib3.exceptions import HTTPError
+
+from reelq.base.errors import NoSuchKey, StorageError
+
+SESSION = boto3.Session()  # Shared, so that a forked job need not load S3's description again.
+_REMEMBER_SECONDS = 600
+
+# With no proxy variable at all, Python asks macOS for its settings, which aborts a forked process.
+if not urllib.request.getproxies_environment():
+    os.environ["no_proxy"] = "*"
+
+
+def _with_content_md5(params: dict[str, Any], **_: Any) -> None:
+    """boto3 sends a CRC32 in its place, which older stores refuse. Every store takes this."""
+    digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
+    params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
+    params["context"].pop("checksum", None)
+
+
+@cache
+def _client(_process: int) -> Any:
+    """One for each process: connections must not be shared across a fork."""
+    config = Config(
+        signature_version="s3v4",
+        connect_timeout=5,
+        read_timeout=30,
+        max_pool_connections=64,
+        retries={"max_attempts": 2, "mode": "standard"},
+        # Many stores that speak S3 reject the checksum trailers which are boto3's default.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
+    made = SESSION.client("s3", config=config)
+    made.meta.events.register("before-call.s3.DeleteObjects", _with_content_md5)
+    return made
+
+
+def client() -> Any:
+    """Call it once before starting threads, since making a client is not safe across them."""
+    return _client(os.getpid())
+
+
+@contextmanager
+def calling() -> Iterator[Any]:
+    """The client. What goes wrong within the block is raised as a `StorageError`."""
+    try:
+        yield client()
+    except ClientError as error:
+        code = error.response["Error"].get("Code")
+        if code in ("404", "NoSuchKey"):
+            raise NoSuchKey(errno.ENOENT, f"S3 said {code}") from None
+        raise StorageError(errno.EIO, f"S3 said {code}") from None
+    except (BotoCoreError, HTTPError) as error:
+        raise StorageError(errno.EIO, f"S3 cannot be reached ({type(error).__name__})") from None
+
+
+def _is_amazon() -> bool:
+    return ".amazonaws.com" in urlsplit(client().meta.endpoint_url).netloc
+
+
+@ttl_cache(ttl=_REMEMBER_SECONDS)
+def region_of(bucket: str) -> str:
+    """boto3 follows Amazon's redirects from a wrong region, but a viewer with a URL cannot."""
+    reply: Any = {}
+    if _is_amazon():
+        try:
+            reply = client().head_bucket(Bucket=bucket)
+        except ClientError as refusal:  # It names the region all the same.
+            reply = refusal.response
+        except BotoCoreError:
+            pass
+    headers = reply.get("ResponseMetadata", {}).get("HTTPHeaders", {})
+    return str(headers.get("x-amz-bucket-region") or client().meta.region_name)
+
+
+@cache
+def bucket_url(bucket: str, region: str, endpoint: str | None) -> str:
+    """It ends in a slash. By default boto3 gives Amazon's global host, which newer regions lack."""
+    style = {"addressing_style": "virtual"} if _is_amazon() and not endpoint else None
+    config = Config(signature_version=UNSIGNED, s3=style)
+    unsigned = SESSION.client("s3", region, endpoint_url=endpoint, config=config)
+    return str(unsigned.generate_presigned_url("get_object", {"Bucket": bucket, "Key": "-"})[:-1])

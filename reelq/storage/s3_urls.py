@@ -1,0 +1,54 @@
+"""The URLs at which viewers fetch from a bucket. They stay the same for hours, to be cached."""
+
+import time
+from typing import Any
+from urllib.parse import quote, urlencode
+from wsgiref.handlers import format_date_time
+
+from botocore.auth import SIGV4_TIMESTAMP, S3SigV4QueryAuth
+from botocore.awsrequest import AWSRequest
+
+from reelq.settings import settings
+from reelq.storage import s3_client
+from reelq.storage.base import FOR_EVER
+
+# A URL is given out for this long, and works for as long again: a player keeps asking the same
+# address for ranges of one file while it plays.
+WINDOW_SECONDS = 6 * 3600
+
+
+class _SignedAt(S3SigV4QueryAuth):  # type: ignore[misc]
+    """botocore's own signs with the present second, so that no two URLs are alike."""
+
+    moment: int
+
+    def _modify_request_before_signing(self, request: Any) -> None:
+        request.context["timestamp"] = time.strftime(SIGV4_TIMESTAMP, time.gmtime(self.moment))
+        super()._modify_request_before_signing(request)
+
+
+def plain(bucket: str, key: str) -> str:
+    """It works if the object is public."""
+    region = s3_client.region_of(bucket)
+    return s3_client.bucket_url(bucket, region, settings().s3_public_url) + quote(key, "/~")
+
+
+def presigned(bucket: str, key: str, left: int | None, download_as: str | None) -> str:
+    """`left` is how long the viewer's own link still works. Neither URL nor cache outlasts that."""
+    now = int(time.time())
+    start = now - now % WINDOW_SECONDS
+    end = start + 2 * WINDOW_SECONDS
+    reply = {"response-cache-control": FOR_EVER}
+    if left is not None:
+        end = min(end, now + left)
+        reply = {"response-cache-control": "private", "response-expires": format_date_time(end)}
+    if download_as:
+        reply["response-content-disposition"] = f"attachment; filename*=UTF-8''{quote(download_as)}"
+    with s3_client.calling():
+        request = AWSRequest("GET", f"{plain(bucket, key)}?{urlencode(reply, quote_via=quote)}")
+        keys = s3_client.SESSION.get_credentials()
+        frozen = keys and keys.get_frozen_credentials()
+        signer = _SignedAt(frozen, "s3", s3_client.region_of(bucket), end - start)
+        signer.moment = start
+        signer.add_auth(request)
+    return str(request.url)
