@@ -5,7 +5,7 @@ from typing import Any
 from jobs.pictures import poster
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
-from jobs.submit import local_fallback, wait_for_a_read
+from jobs.submit import local_fallback, secondary_url, wait_for_a_read
 from reelq.base import urls
 from reelq.base.errors import BadInput, Crash, Fault, Later, RemoteOutage
 from reelq.media import probe, stills, survey
@@ -38,7 +38,9 @@ def run(job: Attempt) -> StepResult:
         )
     if details["state"] != "finished":
         raise Later(settings().remote_poll_seconds)
-    _bring_back(job, output["url"])
+    # The remote gives an HTTP URL for a file in a bucket, which works only if that is public.
+    ours = secondary_url(job) if output.get("backup_server_used") else None
+    _bring_back(job, ours if ours and ours.startswith("s3:") else output["url"])
     checks, renditions, seconds = _check(job)
     files = [job.file(MP4, "media")]
     if renditions:

@@ -1,25 +1,30 @@
 """Copy the outputs to each destination, or to its fallback."""
 
+import hashlib
+import time
+from contextlib import closing
 from functools import partial
 from typing import Literal
 
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
-from reelq.base.errors import Fault, Outage, StorageError
-from reelq.base.urls import redacted
-from reelq.outbound.upload import folder_of, under, upload
+from reelq.base import urls
+from reelq.base.errors import Fault, NotFound, Outage, StorageError
+from reelq.outbound.upload import Parcel, upload_all
 from reelq.service import export
 from reelq.workflow import lifecycle
 from reelq.workflow.result import StepResult
-from reelq.workflow.video import Destination, Video
+from reelq.workflow.video import Destination
+
+NOTE_EVERY = 2  # Seconds of sending that a killed worker may cost.
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    files, name = export.files(job.video), job.step.profile
+    name = job.step.profile
     for number, place in enumerate(job.video.destinations):
         if number not in job.video.workflow(name).delivered:
-            reached, warnings = _deliver(job.video, place, files)
+            reached, warnings = _deliver(job, place)
             job.note(
                 partial(
                     lifecycle.delivered, name=name, number=number, place=reached, warnings=warnings
@@ -28,33 +33,49 @@ def run(job: Attempt) -> StepResult:
     return StepResult()
 
 
-def _deliver(
-    video: Video, place: Destination, files: list[export.Exported]
-) -> tuple[Destination, list[str]]:
-    urls: dict[Literal["primary", "secondary"], str] = {"primary": place.url}
+def _deliver(job: Attempt, place: Destination) -> tuple[Destination, list[str]]:
+    choices: dict[Literal["primary", "secondary"], str] = {"primary": place.url}
     if place.secondary_url:
-        urls["secondary"] = place.secondary_url
+        choices["secondary"] = place.secondary_url
     problems: list[str] = []
-    for which, url in urls.items():
+    for which, url in choices.items():
         try:
-            for file in files:
-                if target := _target(video, place, url, file):
-                    upload(target, file.content(), file.size())
+            _send(job, place, url)
         except (Fault, StorageError) as error:
+            if isinstance(error, NotFound):  # It is the video that has gone.
+                raise
             reason = error.message if isinstance(error, Fault) else f"{error.strerror}."
-            problems.append(f"The destination {redacted(url)} failed: {reason}")
+            problems.append(f"The destination {urls.redacted(url)} failed: {reason}")
         else:
             warnings = [f"{problem} The secondary one was used." for problem in problems]
             return place.but(delivered_to=which), warnings
     raise Outage("delivery_failed", " ".join(problems))
 
 
-def _target(video: Video, place: Destination, url: str, file: export.Exported) -> str | None:
-    if place.part == "all":
-        return under(url, file.name)
-    if (file.profile, file.role) != (place.profile, place.part):
-        return None
-    if place.part == "still":
-        return under(url, file.key.rpartition("/")[2])
-    is_named = place.part != "hls" or file.name == video.public_name(place.profile, "master.m3u8")
-    return url if is_named else under(folder_of(url), file.name)
+def _send(job: Attempt, place: Destination, url: str) -> None:
+    """It goes on from where an earlier attempt with the very same files stopped."""
+    is_folder = place.part in ("all", "still")
+    folder, name = (url, "") if is_folder else urls.folder_and_name(url)
+    files = export.files_for(job.video, place, name)
+    shipment = hashlib.sha256(repr((url, files)).encode()).hexdigest()[:16]
+    count = noted = job.video.workflow(job.step.profile).sent.get(shipment, 0)
+    parcels = [
+        Parcel(url if f.name == name else urls.under(folder, f.name), f.content, f.size, f.rank)
+        for f in files[count:]
+    ]
+
+    def note() -> None:
+        job.note(partial(lifecycle.sent, name=job.step.profile, shipment=shipment, count=count))
+
+    noted_at = time.monotonic()
+    try:
+        with closing(upload_all(parcels, place.headers)) as arrivals:
+            for _ in arrivals:
+                count += 1
+                if time.monotonic() - noted_at > NOTE_EVERY:
+                    note()
+                    noted, noted_at = count, time.monotonic()
+    except (Fault, StorageError):
+        if count > noted:
+            note()
+        raise

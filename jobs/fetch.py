@@ -1,5 +1,6 @@
 """Download a source from its URL, or take the blocks of a resumable upload, and make one file."""
 
+import hashlib
 from collections.abc import Iterator
 
 from requests import RequestException
@@ -22,7 +23,16 @@ def run(job: Attempt) -> StepResult:
         _download(job, job.source.url)
     source, key = job.source, job.private_key("source")
     storage().join({block.key: block.size for block in source.blocks}, key)
+    if job.video.number is not None:  # Zencoder's API shows a checksum.
+        source = source.but(facts={"md5_checksum": _md5(key)})
     return StepResult(source=source.but(key=key, size=_received(job), blocks=()))
+
+
+def _md5(key: str) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    for data in storage().stream(key):
+        digest.update(data)
+    return digest.hexdigest()
 
 
 def _received(job: Attempt) -> int:

@@ -76,11 +76,10 @@ def _storyboard(job: Attempt, frames: dict[int, Image.Image]) -> list[File]:
 
 def _stills(job: Attempt) -> Iterator[File]:
     plan = job.presentation.plan
-    if asked := plan.profile.stills:
-        for number, moment in enumerate(asked.moments(plan.seconds)):
-            image = _full_size(job, min(round(moment * plan.rate), plan.frames - 1))
-            image.thumbnail((asked.max_width, asked.max_height))
-            name = f"{asked.prefix}_{number:04}.{asked.format}"
+    for asked in plan.profile.still_groups:
+        for number, moment in enumerate(asked.moments(plan.seconds, float(plan.rate))):
+            frame = _full_size(job, min(round(moment * plan.rate), plan.frames - 1))
+            image, name = stills.fitted(frame, asked), f"{asked.prefix}_{number:04}.{asked.format}"
             image.save(job.out / name, quality=85)
             yield job.file(name, "still", label=f"{image.width}x{image.height}")
 

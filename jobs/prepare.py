@@ -2,6 +2,7 @@
 
 import html
 
+from jobs.runtime import watermarks
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.examination import examine
 from jobs.runtime.runner import step
@@ -18,9 +19,13 @@ from reelq.workflow.result import StepResult
 def run(job: Attempt) -> StepResult:
     profile = job.profile
     key, source = examine(job)
+    known = job.source.but(facts=job.source.facts | source.facts)
+    if profile.only_if and (unmet := profile.only_if.first_unmet(source.facts)):
+        warning = f"The profile {profile.name} was skipped, as the source does not meet {unmet}."
+        return StepResult(source=known, skipped=True, warnings=[warning])
     plan = make_plan(
         source,
-        profile.but(remote=False, local_after=None),
+        watermarks.with_image(profile).but(remote=False, local_after=None),
         id=job.slot.folder,
         input=key,
         may_copy=job.step.name not in job.output.redone,
@@ -36,13 +41,13 @@ def run(job: Attempt) -> StepResult:
                 width=rung.width,
                 height=rung.height,
                 fps=round(float(plan.rate), 3),
-                codec="gif" if profile.format == "gif" else profile.video_codec,
+                codec="gif" if profile.format == "gif" else profile.file_video_codec,
                 copied=rung.copied,
             )
             for rung in plan.rungs
         ],
         warnings=[*source.warnings, *plan.warnings],
-        source=job.source.but(facts=source.facts),
+        source=known,
     )
 
 

@@ -8,7 +8,7 @@ from jobs.runtime.examination import examine
 from jobs.runtime.runner import step
 from reelq import links
 from reelq.base.errors import Later, Stale
-from reelq.outbound.upload import under
+from reelq.base.urls import under
 from reelq.planning.profile import Profile
 from reelq.service import records
 from reelq.settings import settings
@@ -23,8 +23,8 @@ from reelq.zencoder import client
 def run(job: Attempt) -> StepResult:
     if fallback := local_fallback(job):
         return fallback
-    if not job.source.facts:
-        facts = examine(job)[1].facts
+    if "format" not in job.source.facts:
+        facts = job.source.facts | examine(job)[1].facts
         job.note_source(lambda source: source.but(facts=facts))
     if asked := job.output.remote_job:  # An earlier request may have got through.
         wait_for_a_read()
@@ -51,10 +51,15 @@ def _request(job: Attempt, profile: Profile, asked: RemoteJob) -> dict[str, Any]
     output: dict[str, Any] = {"label": "mp4", "format": "mp4", "quality": profile.quality}
     box = {"width": profile.max_width, "height": profile.max_height}
     output |= {side: size for side, size in box.items() if size}
-    if secondary := settings().remote_secondary_url:
-        output["secondary_url"] = under(secondary, f"{job.video.id}-{profile.name}.mp4")
+    if secondary := secondary_url(job):
+        output["secondary_url"] = secondary
     source = links.source_url(job.video)
     return {"input": source, "pass_through": asked.pass_through, "outputs": [output]}
+
+
+def secondary_url(job: Attempt) -> str | None:
+    folder = settings().remote_secondary_url
+    return folder and under(folder, f"{job.video.id}-{job.step.profile}.mp4")
 
 
 def wait_for_a_read() -> None:

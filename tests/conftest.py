@@ -11,7 +11,7 @@ from hypothesis import settings as hypothesis_settings
 from reelq.service import deployment
 from reelq.settings import settings
 from reelq.state import connection, queues
-from reelq.storage import storage
+from reelq.storage import s3_client, storage
 from tests.harness import marked, media, viewer
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import redis_server
@@ -100,6 +100,9 @@ def configure(tmp_path):
             connection.rq_redis,
             queues.queue,
             deployment.require,
+            s3_client._client,
+            s3_client.region_of,
+            s3_client.bucket_url,
         ):
             cached.cache_clear()
 

@@ -65,6 +65,8 @@ def add(response: Response) -> Response:
         response.headers["Content-Security-Policy"] = _DASHBOARD_POLICY
     if request.method == "OPTIONS" and request.path.startswith(_CROSS_ORIGIN):
         response.headers["Access-Control-Allow-Methods"] = "GET, HEAD, POST, PUT, PATCH, DELETE"
-        response.headers["Access-Control-Allow-Headers"] = "*, Authorization"
+        response.headers["Access-Control-Allow-Headers"] = (
+            "*, Authorization, Content-Type, Zencoder-Api-Key"
+        )
         response.access_control_max_age = 86400
     return response

@@ -59,7 +59,7 @@ def _send(video: Video, file: File, given: Pass, accept_encoding: str) -> Respon
     if "download" in request.args:
         download_as = _download_name(video, file.name)
         return respond(replies.stored(key, seconds, given.left, download_as), download_as)
-    if file.name.endswith(".vtt"):  # A redirect would break its relative links.
+    if file.name.endswith((".vtt", ".m3u8")):  # A redirect would break its relative links.
         text = playlists.Text.of(file.name, storage().read(key))
         return respond(text.reply(accept_encoding, seconds, given.left))
     return respond(replies.stored(key, seconds, given.left))

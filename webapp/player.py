@@ -49,7 +49,7 @@ def source(video: Video, access: str, *, download: bool = True) -> dict[str, obj
         """A file that has been replaced keeps its name, which a browser may have in its cache."""
         return url(file.name, v=file.folder.rpartition("-")[2]) if file else None
 
-    media = next((file for file in main.published if file.role == "media" and download), None)
+    media = main.download if download else None
     captions = [file for file in video.files_with(main) if file.role == "captions"]
     return Source(
         edition=main.edition,
@@ -83,6 +83,6 @@ def _kind(video: Video) -> Kind:
     main = video.main_output
     if main.format == "gif":
         return "gif"
-    if main.format == "flv":  # No browser plays it.
+    if not main.plays_in_browsers:
         return "download"
     return "video" if main.renditions else "sound"

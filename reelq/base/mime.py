@@ -10,6 +10,14 @@ _TYPES = {
     ".m4a": "audio/mp4",
     ".flv": "video/x-flv",
     ".webm": "video/webm",
+    ".ts": "video/mp2t",
+    ".ogg": "video/ogg",
+    ".ogv": "video/ogg",
+    ".oga": "audio/ogg",
+    ".m4v": "video/mp4",
+    ".3gp": "video/3gpp",
+    ".mkv": "video/x-matroska",
+    ".wmv": "video/x-ms-wmv",
     ".vtt": "text/vtt",
 }
 

@@ -18,3 +18,9 @@ class Record(BaseModel):
     def but(self, **changes: Any) -> Self:
         """A copy with these fields changed. scripts/mypy_records.py lets mypy check them."""
         return self.model_copy(update=changes)
+
+
+class Options(Record):
+    """What a user gives. A name that is not known is an error."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)

@@ -1,13 +1,20 @@
 """Which addresses outbound requests may reach, and how a URL is shown."""
 
 import ipaddress
+import re
 from ipaddress import IPv4Address, IPv6Address
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from reelq.base.errors import BadInput
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
+# Amazon has the bucket in the host or in the path, and a region after a dot or a dash, or none.
+_AMAZON = re.compile(
+    r"(?P<scheme>https?|s3)://(?:(?P<bucket>[\w.-]+)\.)?s3(?:[.-][a-z0-9.-]+)?\.amazonaws\.com"
+    r"(?:/(?P<path>[^?]*))?",
+    re.IGNORECASE,
+)
 
 
 def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
@@ -61,3 +68,38 @@ def check(url: str, field: str, buckets: str | None = None) -> str:
 
 def file_name(url: str) -> str:
     return unquote(urlsplit(url).path.rpartition("/")[2])
+
+
+def as_s3(url: str) -> str:
+    """Any way to write an object of Amazon's S3 gives s3://bucket/key. Other URLs are unchanged.
+
+    So is one with a query, which is its own permission.
+    """
+    url = re.sub(r"^s3\+[a-z0-9-]+://", "s3://", url.strip())
+    if not (parts := _AMAZON.fullmatch(url)):
+        return url
+    path = parts["path"] or ""
+    key = path if parts["scheme"] == "s3" else unquote(path)
+    return f"s3://{parts['bucket']}/{key}" if parts["bucket"] else f"s3://{key}"
+
+
+def check_destination(url: str, field: str, buckets: str) -> str:
+    """Amazon takes no upload without a signature, so its URLs count as those of buckets."""
+    return check(as_s3(url), field, buckets)
+
+
+def under(folder_url: str, name: str) -> str:
+    """The URL of a file in a folder. The query is kept, as it may be the permission to write."""
+    if folder_url.startswith("s3:"):
+        return f"{folder_url.rstrip('/')}/{name}"
+    parts = urlsplit(folder_url)
+    return parts._replace(path=f"{parts.path.rstrip('/')}/{quote(name)}").geturl()
+
+
+def folder_and_name(url: str) -> tuple[str, str]:
+    """The reverse of `under`."""
+    if url.startswith("s3:"):
+        folder, _, name = url.rpartition("/")
+        return folder, name
+    parts = urlsplit(url)
+    return parts._replace(path=parts.path.rpartition("/")[0]).geturl(), file_name(url)

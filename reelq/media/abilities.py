@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from functools import cache
 
+from reelq.base import urls
 from reelq.base.errors import BadInput, Fault
 from reelq.media import encoders, process, watermark
 from reelq.planning.profile import Profile
@@ -57,7 +58,9 @@ def require(profile: Profile) -> None:
     if name := " and ".join(missing_encoders(profile)):
         message = f"The profile {profile.name!r} needs the encoder {name}, which this ffmpeg lacks."
         raise BadInput("encoder_missing", message)
-    if profile.watermark:
+    if profile.watermark and profile.watermark.url:
+        urls.check(profile.watermark.url, "profile.watermark.url", settings().allow_buckets)
+    elif profile.watermark:
         watermark.load(profile.watermark)
     if profile.remote and not settings().remote_url:
         raise BadInput("invalid_profile", "profile.remote: REELQ_REMOTE_URL is not set")

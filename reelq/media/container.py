@@ -3,29 +3,51 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import langcodes
 
-from reelq.media import ffmpeg, headers
+from reelq.media import encoders, ffmpeg, headers
+from reelq.planning.chunks import SEGMENT_SECONDS
+from reelq.planning.formats import Format
 from reelq.planning.plan import LEAD_SECONDS, Plan
 
 # The flags put each format's index at the front, so a player can seek before it has the whole file.
-_MUXERS = {
+_MUXERS: dict[Format, str] = {
     "mp4": "-f mp4 -movflags +faststart",
+    "mov": "-f mov -movflags +faststart",
+    "3gp": "-f 3gp -movflags +faststart",
     "m4a": "-f ipod -movflags +faststart",
     "webm": "-f webm -cues_to_front 1",
+    "mkv": "-f matroska -cues_to_front 1",
     "flv": "-f flv -flvflags add_keyframe_index",
+    "ogg": "-f ogg",
+    "wmv": "-f asf",
     "mp3": "-f mp3",
+    "aac": "-f adts",
 }
 
 
+class Contents(NamedTuple):
+    """Of the tracks that are not empty."""
+
+    frames: int
+    seconds: float
+    sounds: int
+    # Of the first track of each kind, where the format states it.
+    video_kbps: int | None
+    audio_kbps: int | None
+
+
 def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
-    """Put the top rung and the sounds into one file, without encoding them again."""
+    """Put the top rung and the sounds into one file. Only old codecs are encoded again."""
     inputs: ffmpeg.Arguments = ["-copyts"]
     options = []
+    # Segments put the video's start at LEAD_SECONDS, and a file must have it at 0. A transport
+    # stream keeps it, so that a player can change between two without a jump.
+    offset = 0 if plan.profile.format == "ts" else -LEAD_SECONDS
     for number, track in enumerate(tracks):
-        # Segments put the video's start at LEAD_SECONDS, and the file must have it at 0.
-        inputs += ["-itsoffset", str(-LEAD_SECONDS), "-f", "mp4", "-i", track]
+        inputs += ["-itsoffset", str(offset), "-f", "mp4", "-i", track]
         options += ["-map", f"{number}:0"]
     for number, sound in enumerate(plan.sounds):
         language = langcodes.Language.get(sound.source.language).to_alpha3()
@@ -38,8 +60,30 @@ def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
         # Our own tracks have no tags, and leaving all out would leave out the chapters' titles.
         tags |= {"map_chapters": len(tracks), "map_metadata": len(tracks)}
     # Without `unofficial`, an MP4 file would not keep its 360° projection.
-    muxer = ["-strict", "unofficial", *_MUXERS[plan.profile.format].split()]
-    ffmpeg.run([*inputs, *options, "-c", "copy", *ffmpeg.flags(tags), *muxer, target])
+    options += ffmpeg.flags({**_codecs(plan), **tags, "strict": "unofficial"})
+    ffmpeg.run([*inputs, *options, *_muxer(plan, target)])
+
+
+def _codecs(plan: Plan) -> ffmpeg.Options:
+    options: dict[str, str | int] = {"c:v": "copy", "c:a": "copy"}
+    if plan.rungs and plan.profile.recodes_picture:
+        options |= encoders.old_video(plan)
+    if plan.sounds and plan.profile.recodes_sound:
+        options |= encoders.old_audio(plan.profile, plan.sounds[0].channels)
+        options["af"] = "atrim=start=0"  # What comes before is the first encoder's delay.
+    return options
+
+
+def _muxer(plan: Plan, target: Path) -> ffmpeg.Arguments:
+    """A transport stream comes with a playlist of byte ranges, each of which plays alone."""
+    if plan.profile.format != "ts":
+        return [*_MUXERS[plan.profile.format].split(), target]
+    longest = plan.profile.keyframe_seconds or SEGMENT_SECONDS
+    # A range ends at the first keyframe after this time. In sound, every packet is one.
+    seconds = min(0.9 * longest, 2) if plan.rungs else longest
+    hls = {"hls_time": f"{seconds:.3f}", "hls_playlist_type": "vod", "hls_flags": "single_file"}
+    playlist = target.with_suffix(".m3u8")
+    return ["-f", "hls", *ffmpeg.flags(hls), "-hls_segment_filename", target, playlist]
 
 
 def _chapters(plan: Plan) -> str:
@@ -52,10 +96,20 @@ def _chapters(plan: Plan) -> str:
     return "\n".join([*lines, ""])
 
 
-def contents(file: Path) -> tuple[int, int]:
-    """How many frames a file has, and how many sound tracks that are not empty."""
+def contents(file: Path) -> Contents:
     # `-skip_frame` keeps ffprobe from decoding any frame, as counting packets is enough.
-    tracks = headers.describe(file, "-count_packets", "-skip_frame", "all")["streams"]
-    filled = [track for track in tracks if int(track.get("nb_read_packets", 0))]
-    frames = sum(int(t["nb_read_packets"]) for t in filled if t["codec_type"] == "video")
-    return frames, sum(track["codec_type"] == "audio" for track in filled)
+    found = headers.describe(file, "-count_packets", "-skip_frame", "all")
+    filled = [track for track in found["streams"] if int(track.get("nb_read_packets", 0))]
+    pictures, sounds = ([t for t in filled if t["codec_type"] == k] for k in ("video", "audio"))
+    return Contents(
+        frames=sum(int(track["nb_read_packets"]) for track in pictures),
+        seconds=float(found["format"].get("duration", 0)),
+        sounds=len(sounds),
+        video_kbps=_kbps(pictures),
+        audio_kbps=_kbps(sounds),
+    )
+
+
+def _kbps(tracks: list[headers.Json]) -> int | None:
+    stated = int(tracks[0].get("bit_rate", 0)) if tracks else 0
+    return round(stated / 1000) or None

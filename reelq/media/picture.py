@@ -5,20 +5,13 @@ from pathlib import Path
 from reelq.media import colour, ffmpeg, graph, hdr, watermark
 from reelq.media.graph import Filter, Stream, step
 from reelq.planning.chunks import Chunk
+from reelq.planning.extras import Watermark
+from reelq.planning.ladder import picture_in
 from reelq.planning.plan import ROUNDING_BIAS, Plan
-from reelq.planning.profile import Watermark
+from reelq.planning.rung import Size
 from reelq.planning.source import ANAMORPHIC_SIZES, Picture
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # ffmpeg's own decoders drop the alpha
-_MARGIN = 0.03  # around a watermark, as a share of the picture's short side
-# The watermark's x and y. W and H are the picture's size, and w and h the watermark's.
-_POSITIONS = {
-    "top-left": ("{margin}", "{margin}"),
-    "top-right": ("W-w-{margin}", "{margin}"),
-    "bottom-left": ("{margin}", "H-h-{margin}"),
-    "bottom-right": ("W-w-{margin}", "H-h-{margin}"),
-    "center": ("(W-w)/2", "(H-h)/2"),
-}
 
 
 def source(plan: Plan, chunk: Chunk, location: str) -> Stream:
@@ -95,15 +88,19 @@ def blank(plan: Plan, chunk: Chunk) -> Stream:
 
 
 def _watermarked(frames: Stream, plan: Plan, mark: Watermark, image: Path) -> Stream:
+    """It is placed on the picture itself, not on any padding around that."""
+    assert plan.picture
     top = plan.rungs[0]
-    watermark.render(mark, top).save(image)
+    whole = picture_in(top, plan.picture.display_size, plan.profile.fit)
+    shown = Size(width=min(whole.width, top.width), height=min(whole.height, top.height))
+    (rendered := watermark.render(mark, shown)).save(image)
     # Unlike the default demuxer for images, `png_pipe` reads no `%` in the path as a pattern.
     logo = graph.track(["-f", "png_pipe", "-i", image], "v").through(
         step("scale", out_color_matrix=colour.output_matrix(plan)),
         step("format", pix_fmts="yuva420p"),
     )
-    margin = round(min(top.width, top.height) * _MARGIN)
-    x, y = (place.format(margin=margin) for place in _POSITIONS[mark.position])
+    x, y = watermark.corner(mark, rendered, shown)
+    x, y = x + (top.width - shown.width) // 2, y + (top.height - shown.height) // 2
     return frames.joined(logo, by=step("overlay", x=x, y=y)).through(colour.tags(plan))
 
 
@@ -142,21 +139,23 @@ def _frames(plan: Plan, chunk: Chunk) -> list[Filter]:
 def _fit_and_colour(plan: Plan, picture: Picture) -> list[Filter]:
     """A frame of another shape, as when a phone is turned midway, is fitted inside and padded."""
     top, (across, down) = plan.rungs[0], picture.display_size
-    shape = across / down
-    # Variable 0 is the shape of the frame at hand. Within 2% of the usual one, it fills the rung.
+    shape, usual = across / down, picture_in(top, (across, down), plan.profile.fit)
+    # Variable 0 is the shape of the frame at hand. Within 2% of the usual one, it counts as that.
     sizes = ((picture.width, picture.height), *ANAMORPHIC_SIZES)
     fills = "+".join(f"eq(iw,{width})*eq(ih,{height})" for width, height in sizes)
     own = f"st(0,if({fills},{shape:.6f},iw/ih))"
-    narrowed = f"max(2,2*trunc({top.width}*ld(0)/{shape:.6f}/2))"
-    flattened = f"max(2,2*trunc({top.height}*{shape:.6f}/ld(0)/2))"
+    narrowed = f"max(2,2*trunc({usual.width}*ld(0)/{shape:.6f}/2))"
+    flattened = f"max(2,2*trunc({usual.height}*{shape:.6f}/ld(0)/2))"
     fit = {
-        "w": f"if(lt({own},{shape * 0.98:.6f}),{narrowed},{top.width})",
-        "h": f"if(gt({own},{shape * 1.02:.6f}),{flattened},{top.height})",
+        "w": f"if(lt({own},{shape * 0.98:.6f}),{narrowed},{usual.width})",
+        "h": f"if(gt({own},{shape * 1.02:.6f}),{flattened},{usual.height})",
         "eval": "frame",  # work the size out for every frame, not only the first
     }
-    return [
+    width, height = max(top.width, usual.width), max(top.height, usual.height)
+    filters = [
         *colour.conversion(plan, picture, fit),
-        step("pad", w=top.width, h=top.height, x=-1, y=-1, eval="frame"),  # -1 means centred
-        step("setsar", sar=1),
-        colour.tags(plan),
+        step("pad", w=width, h=height, x=-1, y=-1, eval="frame"),  # -1 means centred
     ]
+    if plan.profile.fit == "crop":
+        filters.append(step("crop", w=top.width, h=top.height))
+    return [*filters, step("setsar", sar=1), colour.tags(plan)]

@@ -13,7 +13,6 @@ from reelq.packaging import fmp4, h264
 from reelq.packaging.step_media import Segment, SegmentRun
 from reelq.planning.chunks import Chunk
 from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
-from reelq.planning.profile import AUDIO_CODECS
 from reelq.planning.rung import Rung
 from reelq.planning.sound_grid import SoundGrid
 
@@ -42,7 +41,10 @@ def _write(groups: Iterable[Sequence[fmp4.Sample]], name: str, folder: Path) -> 
         data = fmp4.segment(group)
         (folder / f"{name}-{number}.m4s").write_bytes(data)
         ticks = sum(sample.duration for sample in group)
-        written.append(Segment(size=len(data), crc=zlib.crc32(data), ticks=ticks))
+        key_size = len(data) - sum(len(sample.data) for sample in group[1:])
+        written.append(
+            Segment(size=len(data), crc=zlib.crc32(data), ticks=ticks, key_size=key_size)
+        )
     return tuple(written)
 
 
@@ -91,7 +93,7 @@ def cut_rung(raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> S
 
 def cut_sound(raw: Path, plan: Plan, sound: SoundPlan, folder: Path) -> SegmentRun | None:
     """Write the segments of one part of a sound. Return None if it is not as long as planned."""
-    grid, codec = SoundGrid(plan, sound), AUDIO_CODECS[plan.profile.format]
+    grid, codec = SoundGrid(plan, sound), plan.profile.sound_codec
     own = grid.own_packets
 
     def groups(data: fmp4.Data) -> Iterator[list[fmp4.Sample]]:

@@ -129,7 +129,9 @@ def _stretch(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> Stream:
     if others:
         mix = mix.joined(*others, by=step("amix", inputs=len(members), normalize=0))
     # Any other track may turn to surround sound midway, so it too is held to full scale.
-    is_summed = members[0].channels > 2 or any(member.side is None for member in members[1:])
+    is_summed = members[0].channels > sound.channels or any(
+        member.side is None for member in members[1:]
+    )
     return mix.through(
         step("apad"),
         _limiter(_PEAK if is_summed else 1),

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from reelq.media import colour, ffmpeg, graph, picture, thumbnails
 from reelq.media.graph import Stream, step
 from reelq.planning.chunks import Chunk
+from reelq.planning.extras import Stills
 from reelq.planning.plan import Plan
 
 
@@ -54,6 +55,19 @@ def snapshot(location: str | Path, seconds: float, folder: Path, track: str = "v
     with Image.open(target) as image:
         # A new image from the bare pixels carries none of the file's tags.
         return Image.frombytes("RGB", image.size, image.convert("RGB").tobytes())
+
+
+def fitted(image: Image.Image, asked: Stills) -> Image.Image:
+    box = asked.max_width, asked.max_height
+    match asked.fit:
+        case "pad":
+            return ImageOps.pad(image, box, color="black")
+        case "crop":
+            return ImageOps.fit(image, box)
+        case "stretch":
+            return image.resize(box)
+    image.thumbnail(box)
+    return image
 
 
 def _own(track: Path) -> Stream:

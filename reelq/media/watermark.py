@@ -6,10 +6,12 @@ import io
 from PIL import Image, ImageOps
 
 from reelq.base.errors import BadInput
-from reelq.planning.profile import Watermark
+from reelq.planning.extras import Area, Watermark
 from reelq.planning.rung import Size
 
 MOST_PIXELS = 4096 * 4096
+MOST_BYTES = 2**20
+_MARGIN = 0.03  # As a share of the picture's short side.
 
 
 def load(mark: Watermark) -> Image.Image:
@@ -20,15 +22,46 @@ def load(mark: Watermark) -> Image.Image:
             return ImageOps.exif_transpose(image).convert("RGBA")
     except (ValueError, OSError, SyntaxError, Image.DecompressionBombError):
         pass
-    message = "profile.watermark.image: must be a PNG or JPEG of up to 16 megapixels, in base64"
+    field, form = ("url", "") if mark.url else ("image", ", in base64")
+    message = f"profile.watermark.{field}: must be a PNG or JPEG of up to 16 megapixels{form}"
     raise BadInput("invalid_profile", message)
 
 
-def render(mark: Watermark, top: Size) -> Image.Image:
+def render(mark: Watermark, picture: Size) -> Image.Image:
     """The image at its final opacity and size. Its sides are even, as 4:2:0 needs."""
     image = load(mark)
-    factor = min(top.width * mark.width / image.width, top.height / image.height)
-    width, height = (max(2, 2 * round(side * factor / 2)) for side in image.size)
+    if mark.area:
+        size = _size_in(mark.area, image, picture)
+    else:
+        factor = min(picture.width * mark.width / image.width, picture.height / image.height)
+        size = image.width * factor, image.height * factor
+    width, height = (min(max(2, 2 * round(side / 2)), 8192) for side in size)
     image = image.resize((width, height), Image.Resampling.LANCZOS)
     image.putalpha(image.getchannel("A").point(lambda level: round(level * mark.opacity)))
     return image
+
+
+def corner(mark: Watermark, image: Image.Image, picture: Size) -> tuple[int, int]:
+    """Where in the picture the rendered image's top left corner goes."""
+    across, down = picture.width - image.width, picture.height - image.height
+    if area := mark.area:
+        x, y = _pixels(area.x, picture.width), _pixels(area.y, picture.height)
+        return round(x + across if "-" in area.x else x), round(y + down if "-" in area.y else y)
+    if mark.position == "center":
+        return across // 2, down // 2
+    margin = round(min(picture.width, picture.height) * _MARGIN)
+    return (
+        margin if "left" in mark.position else across - margin,
+        margin if "top" in mark.position else down - margin,
+    )
+
+
+def _pixels(length: str, whole: int) -> float:
+    return float(length[:-1]) * whole / 100 if length.endswith("%") else float(length)
+
+
+def _size_in(area: Area, image: Image.Image, picture: Size) -> tuple[float, float]:
+    """A side that is not given keeps the image's shape, and with neither it keeps its size."""
+    across = _pixels(area.width, picture.width) / image.width if area.width else None
+    down = _pixels(area.height, picture.height) / image.height if area.height else None
+    return image.width * (across or down or 1), image.height * (down or across or 1)

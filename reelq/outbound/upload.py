@@ -1,14 +1,23 @@
-"""Send one file to an s3 URL, or by HTTP PUT."""
+"""Send files to s3 URLs, or by HTTP PUT."""
 
-from collections.abc import Iterator
+import itertools
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import quote, urlsplit
+from functools import partial
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
-from reelq.base.errors import Outage
+from reelq.base.errors import Outage, StorageError
 from reelq.base.mime import content_type
+from reelq.base.s3_headers import as_parameters
 from reelq.outbound import http
 from reelq.outbound.limits import MinimumRate
 
+AT_ONCE = 16
+_PAUSES = (0.2, 1)  # Seconds before each further try of one file.
 # The rate is measured after each piece, so a piece must be small enough for a slow link.
 PIECE_BYTES = 2**15
 
@@ -27,25 +36,48 @@ class _Body:
         return self.size
 
 
-def under(folder_url: str, name: str) -> str:
-    """The URL of a file in a folder. The query is kept, as it may be the permission to write."""
-    if folder_url.startswith("s3:"):
-        return f"{folder_url.rstrip('/')}/{name}"
-    parts = urlsplit(folder_url)
-    return parts._replace(path=f"{parts.path.rstrip('/')}/{quote(name)}").geturl()
+class Parcel(NamedTuple):
+    url: str
+    content: Callable[[], Iterator[bytes]]
+    size: int
+    rank: int  # None is sent before all of a lower rank have arrived.
 
 
-def folder_of(url: str) -> str:
-    parts = urlsplit(url)
-    return parts._replace(path=parts.path.rpartition("/")[0]).geturl()
+def upload_all(
+    parcels: Sequence[Parcel], s3_headers: Mapping[str, str]
+) -> Generator[None, None, None]:
+    """It yields for each one, in their order, once that has arrived.
+
+    The first goes alone, so that a server which is away or refuses gets one request.
+    """
+    for first in parcels[:1]:
+        _upload(first, s3_headers)
+        yield
+    pool = ThreadPoolExecutor(AT_ONCE)
+    try:
+        for _, equals in itertools.groupby(parcels[1:], key=lambda parcel: parcel.rank):
+            yield from pool.map(partial(_upload_patiently, s3_headers=s3_headers), equals)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # A worker that is stopping cannot wait.
 
 
-def upload(url: str, content: Iterator[bytes], size: int) -> None:
+def _upload_patiently(parcel: Parcel, s3_headers: Mapping[str, str]) -> None:
+    """Among thousands of requests, some fail for no lasting reason."""
+    for pause in _PAUSES:
+        with suppress(Outage, StorageError):
+            return _upload(parcel, s3_headers)
+        time.sleep(pause)
+    return _upload(parcel, s3_headers)
+
+
+def _upload(parcel: Parcel, s3_headers: Mapping[str, str]) -> None:
+    url, content, size = parcel.url, parcel.content(), parcel.size
     if url.startswith("s3:"):
         from reelq.storage.s3 import S3Storage  # noqa: PLC0415 - boto3 takes 0.2 s to import
 
         bucket, key = S3Storage.holding(url)
-        bucket.upload(key, content, size)
+        traits = as_parameters({"content-type": content_type(key), **s3_headers})
+        bucket.upload(key, content, size, traits)
         return
     headers = {"Content-Type": content_type(urlsplit(url).path)}
     limit = MinimumRate()

@@ -1,12 +1,14 @@
 """A DASH manifest over the same segments as the HLS."""
 
+from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from reelq.packaging.hls import TextTrack, distinct
 from reelq.packaging.listing import ListedTrack, Listing
 from reelq.planning.plan import LEAD_SECONDS
 
 
-def manifest(listed: Listing) -> str:
+def manifest(listed: Listing, captions: Sequence[TextTrack] = ()) -> str:
     plan = listed.plan
     root = Element(
         "MPD",
@@ -26,7 +28,19 @@ def manifest(listed: Listing) -> str:
         language = sound.source.language
         group = SubElement(period, "AdaptationSet", mimeType="audio/mp4", lang=language)
         _representation(group, track, {"audioSamplingRate": str(sound.sample_rate)})
+    for text, label in zip(captions, distinct([text.label for text in captions]), strict=True):
+        _captions(period, text._replace(label=label))
     return tostring(root, encoding="unicode", xml_declaration=True)
+
+
+def _captions(period: Element, text: TextTrack) -> None:
+    group = SubElement(period, "AdaptationSet", mimeType="text/vtt", lang=text.language)
+    # XML cannot hold control characters in any form.
+    SubElement(group, "Label").text = "".join(c if c.isprintable() else " " for c in text.label)
+    role = "forced-subtitle" if text.forced else "subtitle"
+    SubElement(group, "Role", schemeIdUri="urn:mpeg:dash:role:2011", value=role)
+    file = SubElement(group, "Representation", id=text.name, bandwidth="256")
+    SubElement(file, "BaseURL").text = text.name
 
 
 def _representation(group: Element, track: ListedTrack, traits: dict[str, str]) -> None:

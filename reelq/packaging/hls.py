@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from reelq.base import languages
@@ -31,9 +31,13 @@ def distinct(labels: list[str]) -> list[str]:
     return [f"{label} {n + 1}" if label in labels[:n] else label for n, label in enumerate(labels)]
 
 
-def master(listings: Sequence[tuple[Listing, Namer]], captions: Sequence[TextTrack] = ()) -> str:
-    variants = (line for listing, named in listings for line in _variants(listing, captions, named))
+def master(variants: Iterable[str]) -> str:
     return _text("#EXT-X-INDEPENDENT-SEGMENTS", *variants)
+
+
+def transport_variant(url: str, bitrate: int, codecs: str, size: str | None) -> str:
+    resolution = f",RESOLUTION={size}" if size else ""
+    return f'#EXT-X-STREAM-INF:BANDWIDTH={bitrate},CODECS="{codecs}"{resolution}\n{url}'
 
 
 def _bandwidth(picture: ListedTrack | None, sounds: Sequence[ListedTrack]) -> str:
@@ -48,7 +52,8 @@ def _bandwidth(picture: ListedTrack | None, sounds: Sequence[ListedTrack]) -> st
     return f"BANDWIDTH={peak},AVERAGE-BANDWIDTH={mean}"
 
 
-def _variants(listing: Listing, captions: Sequence[TextTrack], named: Namer) -> list[str]:
+def variants(listing: Listing, captions: Sequence[TextTrack], named: Namer) -> list[str]:
+    """One output's lines of a master playlist."""
     plan, sounds, group = listing.plan, listing.sounds, f'"{listing.plan.profile.name}-sound"'
     lines, names = [], distinct([languages.name(each.source.language) for each in plan.sounds])
     for number, (sound, track) in enumerate(zip(plan.sounds, sounds, strict=True)):
@@ -75,6 +80,13 @@ def _variants(listing: Listing, captions: Sequence[TextTrack], named: Namer) -> 
             f"RESOLUTION={rung.width}x{rung.height},FRAME-RATE={float(plan.rate):.3f}{groups}",
             f"{named(track.name)}.m3u8",
         ]
+    lines += [
+        f"#EXT-X-I-FRAME-STREAM-INF:BANDWIDTH={_keyframe_bitrate(track)},"
+        f'CODECS="{track.first.codec}",RESOLUTION={rung.width}x{rung.height},'
+        f'URI="{named(keyframes_name(track))}"'
+        for rung, track in zip(plan.rungs, listing.rungs, strict=True)
+        if track.has_key_sizes
+    ]
     if not plan.rungs:
         alternatives = f",AUDIO={group}" if len(sounds) > 1 else ""
         lines = lines if alternatives else []
@@ -86,16 +98,37 @@ def _variants(listing: Listing, captions: Sequence[TextTrack], named: Namer) -> 
     return lines
 
 
+def keyframes_name(track: ListedTrack) -> str:
+    return f"{track.name}-iframes.m3u8"
+
+
+def _keyframe_bitrate(track: ListedTrack) -> int:
+    lengths = (ticks / track.first.timescale for _, ticks in track.segments)
+    return 1 + int(max(8 * size / s for size, s in zip(track.key_sizes, lengths, strict=True)))
+
+
 def media(listing: Listing, track: ListedTrack) -> str:
-    plan, timescale = listing.plan, track.first.timescale
+    return _playlist(listing, track, [url for url, _ in track.segments])
+
+
+def keyframes(listing: Listing, track: ListedTrack) -> str:
+    """Each segment's first frame, for a player that winds or scrubs."""
+    ranges = zip(track.key_sizes, track.segments, strict=True)
+    places = [f"#EXT-X-BYTERANGE:{size}@0\n{url}" for size, (url, _) in ranges]
+    return _playlist(listing, track, places, "#EXT-X-I-FRAMES-ONLY")
+
+
+def _playlist(listing: Listing, track: ListedTrack, places: Sequence[str], *tags: str) -> str:
+    plan, lengths = listing.plan, (ticks / track.first.timescale for _, ticks in track.segments)
     frames = (end - start for chunk in plan.chunks for start, end in chunk.segments)
     # Every track must state the same. A sound's last segment may have a second added to it.
     target = max(round(plan.time_of(max(frames, default=0))), SEGMENT_SECONDS + 1)
     return _text(
         f"#EXT-X-TARGETDURATION:{target}",
         "#EXT-X-PLAYLIST-TYPE:VOD",
+        *tags,
         f'#EXT-X-MAP:URI="{track.init_url}"',
-        *(f"#EXTINF:{ticks / timescale:.6f},\n{url}" for url, ticks in track.segments),
+        *(f"#EXTINF:{s:.6f},\n{place}" for s, place in zip(lengths, places, strict=True)),
         "#EXT-X-ENDLIST",
     )
 

@@ -45,6 +45,11 @@ class ListedTrack(NamedTuple):
     segments: list[tuple[str, int]]  # Each one's URL and ticks.
     peak_bitrate: int
     mean_bitrate: int | None  # Unknown until every segment exists.
+    key_sizes: tuple[int, ...] = ()  # Likewise. See `Segment.key_size`.
+
+    @property
+    def has_key_sizes(self) -> bool:
+        return bool(self.key_sizes) and all(self.key_sizes)
 
 
 class Listing(NamedTuple):
@@ -62,6 +67,7 @@ def stored(presentation: Presentation, files_at: str = "") -> Listing:
             [(files_at + ref.path, ref.segment.ticks) for ref in track.segments],
             track.peak_bitrate,
             track.mean_bitrate,
+            tuple(ref.segment.key_size for ref in track.segments),
         )
 
     rungs, sounds = presentation.rungs, presentation.sounds

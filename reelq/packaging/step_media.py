@@ -7,6 +7,7 @@ class Segment(Record):
     size: int
     crc: int
     ticks: int
+    key_size: int = 0  # The bytes up to the end of its first frame. Format 1 did not record it.
 
 
 class SegmentRun(Record):

@@ -4,12 +4,16 @@ import itertools
 from collections.abc import Sequence
 
 from reelq.planning.plan import IGNORED_LEAD, LEAD_SECONDS, Plan
-from reelq.planning.profile import AUDIO_CODECS, Profile
+from reelq.planning.profile import Profile
 from reelq.planning.rung import Size
 from reelq.planning.source import Frames, Picture, Sound
 
 LEAN_BITS_PER_PIXEL = 0.17  # 10.6 Mb/s at 1080p30
 LONGEST_GOP = 10.5  # seconds
+_NEED_AN_ENCODE = {
+    *("effort", "quality", "max_kbps", "buffer_kbits", "watermark", "clip_start", "clip_seconds"),
+    *("fit", "keyframe_frames", "keyframe_seconds", "h264_profile", "h264_level", "b_frames"),
+}
 
 
 def suits_picture(
@@ -26,12 +30,8 @@ def suits_picture(
 
 def _takes_copy(profile: Profile) -> bool:
     """Whether the profile leaves the picture as it is, and asks for no special quality."""
-    return (
-        profile.format in ("mp4", "flv")
-        and profile.video_codec == "h264"
-        and (profile.effort, profile.quality, profile.max_kbps) == ("fast", 3, None)
-        and (profile.watermark, profile.clip_start, profile.clip_seconds) == (None, 0, None)
-    )
+    asked = profile.model_dump(include=_NEED_AN_ENCODE, exclude_defaults=True)
+    return profile.picture_codec == "h264" and not (asked or profile.recodes_picture)
 
 
 def _is_web_ready(picture: Picture, top: Size) -> bool:
@@ -64,11 +64,13 @@ def suits_sound(plan: Plan, sound: Sound) -> bool:
     """Whether this is ordinary AAC that needs no change, and starts and ends with the video."""
     profile = plan.profile
     return (
-        AUDIO_CODECS[profile.format] == "aac"
+        profile.sound_codec == "aac"
         and sound.gapless_from is not None
         and not sound.mixed
         and sound.channels <= 2
         and sound.sample_rate in (44100, 48000)
+        and profile.channels in (None, sound.channels)
+        and profile.sample_rate in (None, sound.sample_rate)
         and sound.kbps <= 2.1 * profile.audio_kbps
         and (profile.audio_kbps, profile.loudness) == (128, None)
         and (profile.clip_start, profile.clip_seconds) == (0, None)

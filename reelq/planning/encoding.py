@@ -5,10 +5,12 @@ from fractions import Fraction
 from typing import Any
 
 from reelq.planning import x264
+from reelq.planning.levels import LEVELS
 from reelq.planning.profile import Profile
 from reelq.planning.rung import Encoding, Rung, Size, UntunedRung
 
-_USUAL_QUALITY = 3  # the middle of a profile's scale, which the settings are tuned for
+USUAL_QUALITY = 3  # the middle of a profile's scale, which the settings are tuned for
+_NO_CAP = 100_000  # kb/s
 
 
 def tuned(
@@ -39,19 +41,15 @@ def _encoding(profile: Profile, rate: Fraction, rung: UntunedRung, top: UntunedR
     codec = profile.picture_codec
     if rung.copied or codec == "gif":
         return Encoding(codec=codec)
-    cap = _peak_kbps(profile, rate, rung, top)
-    extra_quality, is_thorough = profile.quality - _USUAL_QUALITY, profile.effort == "thorough"
+    if profile.recodes_picture:
+        return _h264(Profile(), rate, rung, x264.TO_ENCODE_AGAIN, _NO_CAP)
+    cap = peak_kbps(profile, rate, rung, top)
+    extra_quality, is_thorough = profile.quality - USUAL_QUALITY, profile.effort == "thorough"
     match codec:
         case "h264":
             tuning = x264.tuning(rung, top, is_thorough=is_thorough)
-            return Encoding(
-                codec="h264",
-                preset=tuning.preset,
-                crf=round(tuning.crf - 3 * extra_quality, 1),
-                max_kbps=cap,
-                # A cap that the user asked for is held more tightly than our own.
-                buffer_kbits=cap if profile.max_kbps else 2 * cap,
-                parameters=x264.parameters(tuning, may_reorder=rung.reorder > 0),
+            return _h264(
+                profile, rate, rung, tuning._replace(crf=tuning.crf - 3 * extra_quality), cap
             )
         case "vp9":
             return Encoding(
@@ -71,7 +69,34 @@ def _encoding(profile: Profile, rate: Fraction, rung: UntunedRung, top: UntunedR
             )
 
 
-def _peak_kbps(profile: Profile, rate: Fraction, rung: Size, top: Size) -> int:
+def _h264(
+    profile: Profile, rate: Fraction, rung: UntunedRung, tuning: x264.Tuning, cap: int
+) -> Encoding:
+    # A cap that the user asked for is held more tightly than our own.
+    buffer = profile.buffer_kbits or (cap if profile.max_kbps else 2 * cap)
+    b_frames = min(tuning.b_frames, profile.b_frames or tuning.b_frames) if rung.reorder else 0
+    parameters = x264.parameters(tuning._replace(b_frames=b_frames), profile.h264_profile)
+    if profile.h264_level and keeps_level(profile, rate, rung):
+        level = LEVELS[profile.h264_level]
+        cap, buffer = min(cap, level.kbps), min(buffer, level.buffer_kbits)
+        parameters += (f"level={profile.h264_level:.1f}",)
+    return Encoding(
+        codec="h264",
+        preset=tuning.preset,
+        crf=round(tuning.crf, 1),
+        max_kbps=cap,
+        buffer_kbits=buffer,
+        parameters=parameters,
+    )
+
+
+def keeps_level(profile: Profile, rate: Fraction, size: Size) -> bool:
+    """A picture that is too much for its level must not claim it, or a decoder would fail on it."""
+    level = LEVELS.get(profile.h264_level or 0)
+    return not level or level.holds(size.width, size.height, float(rate))
+
+
+def peak_kbps(profile: Profile, rate: Fraction, rung: Size, top: Size) -> int:
     """The bitrate cap. The exponents are below 1 as small pictures need more bits a pixel."""
     if profile.max_kbps:
         return max(20, int(profile.max_kbps * (rung.pixels / top.pixels) ** 0.8))
@@ -79,4 +104,4 @@ def _peak_kbps(profile: Profile, rate: Fraction, rung: Size, top: Size) -> int:
     # other, so they add less.
     pace = max(float(rate), 24) / 30
     usual = 6200 * (rung.pixels / (1920 * 1080)) ** 0.83 * min(pace, pace**0.6)
-    return max(200, int(usual * 1.4 ** (profile.quality - _USUAL_QUALITY)))
+    return max(200, int(usual * 1.4 ** (profile.quality - USUAL_QUALITY)))

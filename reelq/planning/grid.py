@@ -35,7 +35,8 @@ def choose(source: SourceFacts, sounds: Sequence[Sound], profile: Profile) -> Gr
     """Use the source's own rate, unless filling its pauses would pass its allowance."""
     frames, allowed = source.frames, allowance(source)
     assert frames
-    rate = timing.capped_rate(timing.natural_rate(frames), profile.max_fps)
+    wanted = timing.stated_rate(profile.fps) if profile.fps else timing.natural_rate(frames)
+    rate = timing.capped_rate(wanted, profile.max_fps)
     grid = _lay_out(frames, sounds, profile, rate)
     if _seconds_to_fill(frames, grid) * rate <= allowed:
         return grid

@@ -1,5 +1,8 @@
 """The sizes that a picture is encoded at."""
 
+import math
+
+from reelq.planning.extras import Fit
 from reelq.planning.profile import Profile
 from reelq.planning.rung import Size
 
@@ -12,9 +15,30 @@ def scaled(size: tuple[float, float], factor: float) -> Size:
     return Size(width=width, height=height)
 
 
+def _canvas(size: tuple[float, float], profile: Profile) -> tuple[float, float]:
+    """The source's size once it has been padded, cropped, stretched or enlarged."""
+    width, height = size
+    across, down = ((side or math.inf) for side in (profile.max_width, profile.max_height))
+    if profile.fit != "inside":
+        share = (max if profile.fit == "pad" else min)(width / across, height / down)
+        width, height = share * across, share * down
+    growth = max(1, min(across / width, down / height)) if profile.upscale else 1
+    # A side that falls a hair short of a whole number would lose two pixels.
+    return round(width * growth, 6), round(height * growth, 6)
+
+
+def picture_in(top: Size, size: tuple[float, float], fit: Fit) -> Size:
+    """The source's size within the top rung: smaller if it is padded, and larger if cropped."""
+    if fit in ("inside", "stretch"):
+        return top
+    factor = (min if fit == "pad" else max)(top.width / size[0], top.height / size[1])
+    width, height = (max(2, 2 * round(side * factor / 2)) for side in size)
+    return Size(width=width, height=height)
+
+
 def ladder(size: tuple[float, float], profile: Profile) -> tuple[Size, ...]:
     """The sizes of the rungs, largest first. A source smaller than the top rung keeps its size."""
-    width, height = size
+    width, height = size = _canvas(size, profile)
     top = min(
         1,
         max(profile.rungs) / min(size),

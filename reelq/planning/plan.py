@@ -89,6 +89,13 @@ class Plan(Record):
         return int(self.timescale / self.rate)
 
     @property
+    def keyframe_stride(self) -> int | None:
+        """The frames from each keyframe to the next, if the profile fixes that."""
+        seconds = self.profile.keyframe_seconds
+        by_time = max(1, round(seconds * self.rate)) if seconds else None
+        return min(filter(None, (by_time, self.profile.keyframe_frames)), default=None)
+
+    @property
     def thumbnail(self) -> Size:
         top = self.rungs[0]
         return scaled((top.width, top.height), THUMBNAIL_SIDE / max(top.width, top.height))
@@ -108,11 +115,7 @@ class Plan(Record):
 
     @property
     def file_name(self) -> str:
-        if self.profile.format == "gif":
-            return "preview.gif"
-        if self.rungs:
-            return f"video.{self.profile.format}"
-        return f"audio.{'m4a' if self.profile.format == 'mp4' else self.profile.format}"
+        return self.profile.file_name(has_picture=bool(self.rungs))
 
 
 class WholePlan(Plan):

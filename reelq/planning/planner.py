@@ -10,17 +10,16 @@ from reelq.base.errors import BadInput
 from reelq.planning import chunks, copying, grid, sound_grid, timing
 from reelq.planning.allowance import allowance, too_sparse
 from reelq.planning.chunks import SEGMENT_SECONDS, Chunk, Sizing
-from reelq.planning.encoding import for_short_segments, tuned
+from reelq.planning.encoding import for_short_segments, keeps_level, tuned
 from reelq.planning.ladder import ladder
 from reelq.planning.plan import ROUNDING_BIAS, Plan, SoundPlan, WholePlan
-from reelq.planning.profile import AUDIO_CODECS, Profile
+from reelq.planning.profile import Profile
 from reelq.planning.rung import UntunedRung
 from reelq.planning.source import Chapter, Frames, Picture, Sound, SourceFacts
 
 OPENING_SOUND_SEGMENTS = 8
 SHORTEST_SOUND_PART = 32  # in segments
 MOST_SOUND_PARTS = 16  # roughly; every step reads the list of them
-_MOST_SOUND_TRACKS = {"gif": 0, "flv": 1, "mp3": 1}  # other formats hold any number
 
 
 def make_plan(
@@ -37,7 +36,7 @@ def make_plan(
     Behind a queue, the least total work matters more than an early start.
     """
     may_copy = may_copy and not source.damaged
-    sounds = source.sounds[: _MOST_SOUND_TRACKS.get(profile.format)]
+    sounds = source.sounds[: profile.most_sounds]
     plan = WholePlan(
         id=id, profile=profile, input=input, container=source.container, origin=0, seconds=0
     )
@@ -88,11 +87,14 @@ def _require_known_colours(picture: Picture) -> None:
 def _unwanted(source: SourceFacts, plan: Plan) -> dict[int, str]:
     """This follows from the profile alone, so that a track that was forgotten has no reason."""
     profile = plan.profile
-    most = _MOST_SOUND_TRACKS.get(profile.format, len(source.sounds))
+    most = len(source.sounds) if profile.most_sounds is None else profile.most_sounds
     indexes = [index for sound in source.sounds[most:] for index in sound.indexes]
     if source.picture and not profile.wants_picture:
         indexes.append(source.picture.index)
-    return dict.fromkeys(indexes, f"has no place in {profile.format}")
+    why = (
+        f"has no place in {profile.format}" if profile.video and profile.audio else "is not wanted"
+    )
+    return dict.fromkeys(indexes, why)
 
 
 def _chapters(source: SourceFacts, plan: Plan) -> Iterator[Chapter]:
@@ -113,8 +115,7 @@ def _with_chunks(
     # The source's keyframes, as numbers of output frames.
     places = ((time - plan.origin) * rate + ROUNDING_BIAS for time in frames.keyframes)
     keyframes = array("q", (math.floor(place + 0.5) for place in places))
-    # Below 10 fps, reordering would delay the first picture by a visible time.
-    reorder = 2 if plan.profile.video_codec == "h264" and rate >= 10 else 0
+    reorder, stride = _reorder(plan), plan.keyframe_stride
     rungs = [
         UntunedRung(width=size.width, height=size.height, reorder=reorder)
         for size in ladder(picture.display_size, plan.profile)
@@ -150,6 +151,9 @@ def _with_chunks(
             inside = tuple(keyframes[gops(start, end)])
             cuts = chunks.cuts_among(inside, end, rate)
             sizes = [sum(frames.gop_bytes[gops(*s)]) for s in itertools.pairwise((*cuts, end))]
+        elif stride:
+            inside = tuple(range(start, end, stride))
+            cuts = chunks.cuts_among(inside, end, rate)
         else:
             inside = cuts = chunks.even_cuts(start, end, sizing)
         seek, lead = entry(start)
@@ -170,21 +174,36 @@ def _with_chunks(
 
     is_whole = plan.profile.format == "gif"  # a GIF's palette comes from all its frames
     marks = [0, total] if is_whole else chunks.boundaries(total, keyframes, sizing)
+    if stride:
+        marks = sorted({*(mark - mark % stride for mark in marks[:-1]), total})
     made = map(chunk, marks, marks[1:], chunks.threads(marks, sizing.workers))
     ready = tuned(plan.profile, plan.rate, rungs)
     if sizing.segment_seconds < SEGMENT_SECONDS and plan.profile.effort == "fast" and not copied:
         ready = tuple(map(for_short_segments, ready))
+    if plan.profile.file_video_codec == "h264" and not keeps_level(
+        plan.profile, plan.rate, ready[0]
+    ):
+        warning = f"The picture needs a higher H.264 level than {plan.profile.h264_level:g}."
+        plan = plan.but(warnings=(*plan.warnings, warning))
     return plan.but(rungs=ready, chunks=tuple(made))
 
 
+def _reorder(plan: Plan) -> int:
+    """Below 10 fps, reordering would delay the first picture by a visible time."""
+    profile = plan.profile
+    is_allowed = profile.h264_profile != "baseline" and profile.b_frames != 0
+    return 2 if profile.file_video_codec == "h264" and is_allowed and plan.rate >= 10 else 0
+
+
 def _sound(number: int, sound: Sound, plan: Plan, may_copy: bool) -> SoundPlan:
-    keeps_rate = sound.sample_rate == 44100 and AUDIO_CODECS[plan.profile.format] != "opus"
+    keeps_rate = sound.sample_rate == 44100 and plan.profile.sound_codec != "opus"
+    is_stereo = any(each.channels > 1 or each.side for each in sound.members)
     return SoundPlan(
         name=f"sound{number}",
         source=sound,
         copied=may_copy and copying.suits_sound(plan, sound),
-        channels=2 if any(each.channels > 1 or each.side for each in sound.members) else 1,
-        sample_rate=44100 if keeps_rate else 48000,
+        channels=plan.profile.channels or (2 if is_stereo else 1),
+        sample_rate=plan.profile.sample_rate or (44100 if keeps_rate else 48000),
     )
 
 

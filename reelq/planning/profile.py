@@ -1,135 +1,23 @@
 """A profile says what to make of a video. It is data, checked when it is submitted."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
-from reelq.base.record import Record
+from reelq.base.record import Options
+from reelq.planning.extras import Conditions, Fit, Stills, Watermark
+from reelq.planning.formats import FORMATS, AudioCodec, Format, RungCodec, SoundCodec, VideoCodec
+from reelq.planning.levels import LEVELS
 
-Format = Literal["mp4", "webm", "flv", "m4a", "mp3", "gif"]
-VideoCodec = Literal["h264", "vp9", "av1"]
-RungCodec = VideoCodec | Literal["gif"]
-AudioCodec = Literal["aac", "opus", "mp3"]
-
-# The first video codec is the format's default.
-VIDEO_CODECS: dict[Format, tuple[VideoCodec, ...]] = {
-    "mp4": ("h264", "av1"),
-    "webm": ("vp9", "av1"),
-    "flv": ("h264",),
-}
-AUDIO_CODECS: dict[Format, AudioCodec] = {
-    "mp4": "aac",
-    "webm": "opus",
-    "flv": "aac",
-    "m4a": "aac",
-    "mp3": "mp3",
-}
-MOST_STILLS = 200
 NAME = r"^[a-z0-9][a-z0-9_-]{0,39}$"
-
-
-class Options(Record):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class Watermark(Options):
-    image: str = Field(max_length=1_400_000, description="A PNG or JPEG of up to 1 MB, in base64.")
-    position: Literal["top-left", "top-right", "bottom-left", "bottom-right", "center"] = (
-        "bottom-right"
-    )
-    width: float = Field(0.15, gt=0, le=1, description="As a share of the picture's width.")
-    opacity: float = Field(1, gt=0, le=1)
-
-
-class Stills(Options):
-    """Frames saved as images: at `times`, every `interval` seconds, or `count` in all."""
-
-    count: int = Field(1, ge=1, le=MOST_STILLS)
-    interval: float | None = Field(None, ge=0.1)
-    times: tuple[Annotated[float, Field(ge=0)], ...] = Field((), max_length=MOST_STILLS)
-    max_width: int = Field(8192, ge=2, le=8192)
-    max_height: int = Field(8192, ge=2, le=8192)
-    format: Literal["jpg", "png"] = "jpg"
-    prefix: str = Field("frame", pattern=r"^[A-Za-z0-9_-]{1,60}$")
-
-    def moments(self, seconds: float) -> list[float]:
-        if self.interval:
-            return [n * self.interval for n in range(MOST_STILLS) if n * self.interval < seconds]
-        return list(self.times) or [seconds * (n + 1) / (self.count + 1) for n in range(self.count)]
-
-
-class Profile(Options):
-    name: str = Field("custom", pattern=NAME)
-    format: Format = "mp4"
-    codec: VideoCodec | None = None
-    hls: bool = False
-    dash: bool = False
-    on_demand: bool = Field(False, description="Encode all but the opening when first watched.")
-    rungs: tuple[Annotated[int, Field(ge=64, le=2160)], ...] = Field(
-        (1080,), min_length=1, max_length=8, description="Sizes of the short side."
-    )
-    max_width: int | None = Field(None, ge=16, le=8192)
-    max_height: int | None = Field(None, ge=16, le=8192)
-    effort: Literal["fast", "thorough"] = "fast"
-    quality: int = Field(3, ge=1, le=5)
-    max_kbps: int | None = Field(None, ge=50, le=200_000, description="Of the top rung.")
-    max_fps: float = Field(60, ge=1, le=60)
-    audio_kbps: int = Field(128, ge=32, le=320)
-    loudness: float | None = Field(None, ge=-40, le=-5, description="Target in LUFS.")
-    clip_start: float = Field(0, ge=0, le=1e6)
-    clip_seconds: float | None = Field(None, gt=0, le=1e6)
-    watermark: Watermark | None = None
-    stills: Stills | None = None
-    steps: tuple[Annotated[str, Field(pattern=r"^[\w.]+:\w+$")], ...] = ()
-    optional: bool = Field(False, description="The video does not wait for it, or fail with it.")
-    remote: bool = False
-    local_after: float | None = Field(None, ge=0, le=1e7)
-
-    @property
-    def video_codec(self) -> VideoCodec:
-        return self.codec or VIDEO_CODECS.get(self.format, ("h264",))[0]
-
-    @property
-    def picture_codec(self) -> RungCodec:
-        """The codec of this profile's rungs. Unlike `video_codec`, it is right for a GIF too."""
-        return "gif" if self.format == "gif" else self.video_codec
-
-    @property
-    def wants_picture(self) -> bool:
-        return self.format not in ("m4a", "mp3")
-
-    @model_validator(mode="after")
-    def _options_agree(self) -> Self:
-        streamable = self.format in ("mp4", "m4a") and self.video_codec == "h264"
-        if self.codec and self.codec not in VIDEO_CODECS.get(self.format, ()):
-            raise ValueError(f"codec: {self.format} cannot hold {self.codec}")
-        if self.hls and not streamable:
-            raise ValueError("hls: needs H.264 in mp4, or m4a; set it to false")
-        if self.on_demand and not self.hls:
-            raise ValueError("on_demand: needs hls")
-        if self.on_demand and (self.steps or self.stills):
-            raise ValueError(
-                "on_demand: own steps and stills need the whole video; set it to false"
-            )
-        if self.dash and not self.hls:
-            raise ValueError("dash: shares the segments of hls, which is off")
-        if len(self.rungs) > 1 and not self.hls:
-            raise ValueError("rungs: a single file has one rung; more need hls")
-        if self.watermark and not self.wants_picture:
-            raise ValueError(f"watermark: {self.format} has no picture")
-        if self.stills and self.format in ("m4a", "mp3", "gif"):
-            raise ValueError(f"stills: cannot be taken from {self.format}")
-        if self.format == "gif" and (self.clip_seconds or 31) > 30:
-            raise ValueError("clip_seconds: a gif lasts 30 seconds at most")
-        if self.local_after is not None and not self.remote:
-            raise ValueError("local_after: only applies to a remote profile")
-        if self.remote and (
-            more := self.model_dump(exclude_defaults=True).keys() - _REMOTE_OPTIONS
-        ):
-            raise ValueError(f"{min(more)}: a remote encoder cannot be asked for this")
-        return self
-
-
+SAMPLE_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
+_FEWER_RATES: dict[tuple[Format, AudioCodec], tuple[int, ...]] = {
+    ("webm", "opus"): (48000,),
+    ("mkv", "opus"): (48000,),
+    ("flv", "mp3"): (11025, 22050, 44100, 48000),
+    ("mp4", "mp3"): SAMPLE_RATES[3:],
+}
 _REMOTE_OPTIONS = {
     "name",
     "optional",
@@ -139,3 +27,163 @@ _REMOTE_OPTIONS = {
     "max_width",
     "max_height",
 }
+
+
+def _one_or_several(value: Any) -> str:
+    return "groups" if isinstance(value, list | tuple) else "group"
+
+
+_StillGroups = Annotated[
+    Annotated[Stills, Tag("group")]
+    | Annotated[tuple[Stills, ...], Field(min_length=1, max_length=10), Tag("groups")],
+    Discriminator(_one_or_several),
+]
+
+
+class Profile(Options):
+    name: str = Field("custom", pattern=NAME)
+    format: Format = "mp4"
+    codec: VideoCodec | None = None
+    audio_codec: AudioCodec | None = None
+    video: bool = Field(True, description="False leaves the picture out.")
+    audio: bool = Field(True, description="False leaves the sound out.")
+    hls: bool = False
+    dash: bool = False
+    on_demand: bool = Field(False, description="Encode all but the opening when first watched.")
+    rungs: tuple[Annotated[int, Field(ge=64, le=2160)], ...] = Field(
+        (1080,), min_length=1, max_length=8, description="Sizes of the short side."
+    )
+    max_width: int | None = Field(None, ge=16, le=8192)
+    max_height: int | None = Field(None, ge=16, le=8192)
+    fit: Fit = Field("inside", description="How a picture of another shape fills that box.")
+    upscale: bool = Field(False, description="Enlarge a smaller picture to that box.")
+    effort: Literal["fast", "thorough"] = "fast"
+    quality: int = Field(3, ge=1, le=5)
+    max_kbps: int | None = Field(None, ge=20, le=200_000, description="Of the top rung.")
+    buffer_kbits: int | None = Field(None, ge=20, le=1_000_000, description="Of H.264's decoder.")
+    fps: float | None = Field(None, ge=1, le=60)
+    max_fps: float = Field(60, ge=1, le=60)
+    keyframe_frames: int | None = Field(None, ge=1, le=1000)
+    keyframe_seconds: float | None = Field(None, gt=0, le=60)
+    h264_profile: Literal["baseline", "main", "high"] = "high"
+    h264_level: float | None = None
+    b_frames: int | None = Field(None, ge=0, le=16, description="The most in a row, in H.264.")
+    audio_kbps: int = Field(128, ge=16, le=320)
+    sample_rate: int | None = None
+    channels: int | None = Field(None, ge=1, le=2)
+    loudness: float | None = Field(None, ge=-40, le=-5, description="Target in LUFS.")
+    clip_start: float = Field(0, ge=0, le=1e6)
+    clip_seconds: float | None = Field(None, gt=0, le=1e6)
+    watermark: Watermark | None = None
+    stills: _StillGroups | None = None
+    only_if: Conditions | None = Field(None, description="It is skipped for any other source.")
+    steps: tuple[Annotated[str, Field(pattern=r"^[\w.]+:\w+$")], ...] = ()
+    optional: bool = Field(False, description="The video does not wait for it, or fail with it.")
+    remote: bool = False
+    local_after: float | None = Field(None, ge=0, le=1e7)
+
+    @property
+    def file_video_codec(self) -> VideoCodec:
+        return self.codec or next(iter(FORMATS[self.format].video), "h264")
+
+    @property
+    def file_audio_codec(self) -> AudioCodec:
+        return self.audio_codec or next(iter(FORMATS[self.format].audio), "aac")
+
+    @property
+    def picture_codec(self) -> RungCodec:
+        """The codec of its rungs, from which its file is made."""
+        if self.format == "gif":
+            return "gif"
+        match codec := self.file_video_codec:
+            case "vp9" | "av1":
+                return codec
+        return "h264"
+
+    @property
+    def sound_codec(self) -> SoundCodec:
+        """The codec of its sound's segments. Below 32 kHz, MP3 has packets of another length."""
+        match self.file_audio_codec:
+            case "opus":
+                return "opus"
+            case "mp3" if (self.sample_rate or 48000) >= 32000:
+                return "mp3"
+        return "aac"
+
+    @property
+    def recodes_picture(self) -> bool:
+        return self.picture_codec not in ("gif", self.file_video_codec)
+
+    @property
+    def recodes_sound(self) -> bool:
+        return self.sound_codec != self.file_audio_codec
+
+    @property
+    def wants_picture(self) -> bool:
+        return self.video and bool(FORMATS[self.format].video or self.format == "gif")
+
+    @property
+    def most_sounds(self) -> int | None:
+        return FORMATS[self.format].most_sounds if self.audio else 0
+
+    @property
+    def still_groups(self) -> tuple[Stills, ...]:
+        return (self.stills,) if isinstance(self.stills, Stills) else self.stills or ()
+
+    def file_name(self, *, has_picture: bool) -> str:
+        if self.format == "gif":
+            return "preview.gif"
+        if has_picture:
+            return f"video.{self.format}"
+        is_m4a = (self.format, self.file_audio_codec) == ("mp4", "aac")
+        return f"audio.{'m4a' if is_m4a else self.format}"
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        for problem in (*self._codec_problems(), *self._other_problems()):
+            raise ValueError(problem)
+        return self
+
+    def _codec_problems(self) -> Iterator[str]:
+        holds = FORMATS[self.format]
+        if self.codec and self.codec not in holds.video:
+            yield f"codec: {self.format} cannot hold {self.codec}"
+        if self.audio_codec and self.audio_codec not in holds.audio:
+            yield f"audio_codec: {self.format} cannot hold {self.audio_codec}"
+        if not self.wants_picture and self.most_sounds == 0:
+            yield f"{'video' if self.audio else 'audio'}: it would have neither picture nor sound"
+        is_usual = (self.file_video_codec, self.file_audio_codec) == ("h264", "aac")
+        if self.hls and not (self.format in ("mp4", "m4a") and is_usual):
+            yield "hls: needs H.264 and AAC in mp4, or m4a; set it to false"
+        if self.h264_level not in (None, *LEVELS):
+            yield "h264_level: must be one of H.264's, from 1 to 5.2"
+        allowed = _FEWER_RATES.get((self.format, self.file_audio_codec), SAMPLE_RATES)
+        if self.sample_rate not in (None, *allowed):
+            yield f"sample_rate: must be {' or '.join(map(str, allowed))}"
+
+    def _other_problems(self) -> Iterator[str]:
+        if self.on_demand and not self.hls:
+            yield "on_demand: needs hls"
+        if self.on_demand and (self.steps or self.stills):
+            yield "on_demand: own steps and stills need the whole video; set it to false"
+        if self.dash and not self.hls:
+            yield "dash: shares the segments of hls, which is off"
+        if len(self.rungs) > 1 and not self.hls:
+            yield "rungs: a single file has one rung; more need hls"
+        if self.fit != "inside" and not (self.max_width and self.max_height):
+            yield f"fit: {self.fit} needs max_width and max_height"
+        if self.upscale and not (self.max_width or self.max_height):
+            yield "upscale: needs max_width or max_height"
+        if self.watermark and not self.wants_picture:
+            yield "watermark: the output has no picture"
+        if self.stills and (self.format == "gif" or not self.wants_picture):
+            yield "stills: cannot be taken from a gif, or from sound"
+        if len({group.prefix for group in self.still_groups}) < len(self.still_groups):
+            yield "stills: each group needs a prefix of its own"
+        if self.format == "gif" and (self.clip_seconds or 31) > 30:
+            yield "clip_seconds: a gif lasts 30 seconds at most"
+        if self.local_after is not None and not self.remote:
+            yield "local_after: only applies to a remote profile"
+        asked = self.model_dump(exclude_defaults=True).keys() if self.remote else set()
+        for name in sorted(asked - _REMOTE_OPTIONS):
+            yield f"{name}: a remote encoder cannot be asked for this"

@@ -1,7 +1,7 @@
 """A rung is one size of the picture, with the codec and encoder settings that make it."""
 
 from reelq.base.record import Record
-from reelq.planning.profile import RungCodec
+from reelq.planning.formats import RungCodec
 
 
 class Size(Record):

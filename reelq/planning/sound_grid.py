@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from reelq.planning.chunks import SEGMENT_SECONDS
 from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
-from reelq.planning.profile import AUDIO_CODECS
 
 SPARE_PACKETS = 12  # By then the encoder has settled, and its last packets are not its ending.
 _PACKET_SAMPLES = {"aac": 1024, "opus": 960, "mp3": 1152}
@@ -35,7 +34,7 @@ class SoundGrid(NamedTuple):
 
     @property
     def packet_samples(self) -> int:
-        return _PACKET_SAMPLES[AUDIO_CODECS[self.plan.profile.format]]
+        return _PACKET_SAMPLES[self.plan.profile.sound_codec]
 
     @property
     def segment_packets(self) -> int:
@@ -48,7 +47,7 @@ class SoundGrid(NamedTuple):
             assert self.sound.source.gapless_from is not None
             early = self.plan.origin - self.sound.source.gapless_from
             return round((LEAD_SECONDS - early) * self.rate)
-        return LEAD_SECONDS * self.rate - _PRIMING[AUDIO_CODECS[self.plan.profile.format]]
+        return LEAD_SECONDS * self.rate - _PRIMING[self.plan.profile.sound_codec]
 
     @property
     def track_packets(self) -> int:

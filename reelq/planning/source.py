@@ -156,13 +156,20 @@ class SourceFacts:
     def facts(self) -> dict[str, Any]:
         """The summary of the source that users see."""
         picture, sound = self.picture, next(iter(self.sounds), None)
+        frame_rate = picture_kbps = None
+        if self.frames and (seconds := self.frames.end - self.frames.times[0]) > 0:
+            frame_rate = round(len(self.frames.times) / seconds, 2)
+            picture_kbps = round(sum(self.frames.gop_bytes) / 125 / seconds) or None
         return {
             "format": self.container,
             "duration_in_ms": round(self.seconds * 1000),
             "video_codec": picture and picture.codec,
             "width": picture and picture.width,
             "height": picture and picture.height,
+            "frame_rate": frame_rate,
+            "video_bitrate_in_kbps": picture_kbps,
             "audio_codec": sound and sound.codec,
+            "audio_bitrate_in_kbps": (sound and round(sound.kbps)) or None,
             "channels": sound and str(sound.channels),
             "audio_sample_rate": sound and sound.sample_rate,
         }

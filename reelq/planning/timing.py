@@ -64,6 +64,12 @@ def natural_rate(frames: Frames) -> Fraction:
     )
 
 
+def stated_rate(fps: float) -> Fraction:
+    """People write 29.97 for 30000/1001."""
+    near = (rate for rate in _NTSC if abs(rate - fps) < 0.005)
+    return next(near, Fraction(fps).limit_denominator(1001))
+
+
 def capped_rate(natural: Fraction, cap: float) -> Fraction:
     """Lower a rate to the cap. Keeping every n-th frame is preferred, as motion stays even."""
     if natural <= cap:

@@ -30,6 +30,12 @@ _FAST_BASE = ("mbtree=1", "weightb=0", "partitions=i8x8")
 _FAST = (*_FAST_BASE, "rc-lookahead=10", "subme=1", "deblock=1,1")
 # Grain shows most on a large top rung, so a higher `qcomp` gives busy passages more of the bits.
 _FAST_LARGE_TOP = (*_FAST_BASE, "rc-lookahead=14", "subme=0", "qcomp=0.7")
+# x264 labels a stream with the lowest of H.264's profiles that has all the tools it uses.
+_WITHIN = {
+    "high": (),
+    "main": ("8x8dct=0", "partitions=i4x4"),
+    "baseline": ("8x8dct=0", "partitions=i4x4", "cabac=0"),
+}
 
 
 class Tuning(NamedTuple):
@@ -41,6 +47,8 @@ class Tuning(NamedTuple):
 
 _Place = Literal["top", "lower", "below a copy"]
 
+# For a picture that is only a step on the way to another codec. It loses next to nothing.
+TO_ENCODE_AGAIN = Tuning("superfast", 14, 0, _FAST)
 _THOROUGH_TOP = Tuning("veryfast", 23.3, 3, _THOROUGH)
 _THOROUGH_LOWER = Tuning("veryfast", 23.9, 3, _THOROUGH)
 # Large rungs take most of the time, and gain least from B-frames and sub-pixel search.
@@ -68,5 +76,6 @@ def _place(rung: UntunedRung, top: UntunedRung) -> _Place:
     return "below a copy" if top.copied else "lower"
 
 
-def parameters(chosen: Tuning, *, may_reorder: bool) -> tuple[str, ...]:
-    return (*_ALWAYS, f"bframes={chosen.b_frames if may_reorder else 0}", *chosen.parameters)
+def parameters(chosen: Tuning, h264_profile: str) -> tuple[str, ...]:
+    """Of two with one name, the later one counts."""
+    return (*_ALWAYS, f"bframes={chosen.b_frames}", *chosen.parameters, *_WITHIN[h264_profile])

@@ -9,9 +9,9 @@ from pydantic import AliasChoices, Field, StringConstraints
 
 from reelq.base import text, urls
 from reelq.base.errors import BadInput, Conflict, Outage, Stale
+from reelq.base.record import Options
 from reelq.media.headers import language_tag
 from reelq.packaging import captions
-from reelq.planning.profile import Options
 from reelq.service import actions, records
 from reelq.service.order import Details
 from reelq.state import videos

@@ -1,41 +1,134 @@
-"""A finished video's files under their public names, to be copied elsewhere."""
+"""A finished video's files, named and ordered to be copied elsewhere."""
 
+import posixpath
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
+from urllib.parse import quote
 
+from reelq.packaging import transport_playlist
+from reelq.packaging.presentation import Presentation
 from reelq.service import manifests
 from reelq.state import plans
 from reelq.storage import layout, storage
-from reelq.workflow.video import Video
+from reelq.workflow.output import File, Output
+from reelq.workflow.video import Destination, Video
+
+# Each is copied only after all of a lower rank, so that a copy never plays half-made.
+STORED, PLAYLIST, MASTER = range(3)
 
 
 class Exported(NamedTuple):
     name: str
-    profile: str
-    role: str  # A file's role, "hls" or "playlist".
     key: str = ""
+    size: int = 0
+    start: int | None = None  # If it is only a part of the stored file.
     text: bytes = b""
-
-    def size(self) -> int:
-        return storage().size(self.key) if self.key else len(self.text)
+    rank: int = STORED
 
     def content(self) -> Iterator[bytes]:
-        return storage().stream(self.key) if self.key else iter([self.text])
+        if not self.key:
+            return iter([self.text])
+        if self.start is None:
+            return storage().stream(self.key)
+        return storage().stream(self.key, self.start, self.start + self.size)
 
 
 def files(video: Video) -> list[Exported]:
-    """Manifests come last, each after what it names, so a copy never plays half-made."""
-    prefix = layout.media(video)
+    """Everything, under its public name."""
     checked = [output for output in video.outputs.values() if output.whole]
-    stored = video.files_with(*checked)
-    found = [Exported(file.name, file.profile, file.role, prefix + file.path) for file in stored]
+    found = [_stored(video, file, file.name) for file in video.files_with(*checked)]
     for output in (output for output in checked if output.hls):
         presentation = plans.presentation(video.id, output)
-        found += [Exported(path, output.name, "hls", prefix + path) for path in presentation.paths]
-        for name, write in reversed(manifests.of_output(video, output, presentation).items()):
-            public = video.public_name(output.name, name)
-            found.append(Exported(public, output.name, "hls", text=write().encode()))
-    for name, folders in video.playlists.items():
-        text = manifests.combined(video, folders)
-        found.append(Exported(name, name, "playlist", text=text.encode()))
-    return found
+        found += _segments(video, presentation, "")
+        for name, write in manifests.of_output(video, output, presentation).items():
+            rank = MASTER if name == "master.m3u8" else PLAYLIST
+            found.append(_text(video.public_name(output.name, name), write(), rank))
+    found += [_text(name, manifests.combined(video, name), MASTER) for name in video.playlists]
+    return sorted(found, key=lambda file: file.rank)
+
+
+def files_for(video: Video, place: Destination, name: str) -> list[Exported]:
+    """What goes to a destination. `name` is that of its main file, if it is not a folder."""
+    output = video.outputs.get(place.profile)
+    match place.part:
+        case "all":
+            return files(video)
+        case "playlist":
+            return [
+                _text(name, manifests.combined(video, place.profile, is_delivered=True), MASTER)
+            ]
+        case "source" if video.source.key:
+            return [Exported(name, video.source.key, video.source.size)]
+        case "still" if output and output.whole:
+            named = ((file, still_name(place, file)) for file in output.published)
+            return [_stored(video, file, name) for file, name in named if name]
+        case "media" if output and output.download:
+            return [_stored(video, output.download, name)]
+        case "hls" if output and output.hls and output.whole:
+            return _stream(video, output, name)
+        case "hls" if output and output.download:
+            return _transport_stream(video, output, name)
+    return []
+
+
+def still_name(place: Destination, file: File) -> str | None:
+    """None unless it is a still that goes there."""
+    if file.role != "still" or place.stills not in ("", file.prefix):
+        return None
+    own_name, (width, height) = posixpath.basename(file.path), file.label.split("x")
+    number, extension = own_name.rpartition("_")[2].split(".")
+    values = {"number": str(int(number)), "padded-number": number, "size": file.label}
+    values |= {"width": width, "height": height}
+    name = re.sub(r"{{([\w-]+)}}", lambda m: values.get(m[1], m[0]), place.still_name or own_name)
+    return f"{name.removesuffix(f'.{extension}')}.{extension}"
+
+
+def _stored(video: Video, file: File, name: str) -> Exported:
+    rank = PLAYLIST if file.name.endswith(".m3u8") else STORED
+    return Exported(name, layout.media(video) + file.path, file.size, rank=rank)
+
+
+def _text(name: str, text: str, rank: int) -> Exported:
+    return Exported(name, size=len(text.encode()), text=text.encode(), rank=rank)
+
+
+def _segments(video: Video, presentation: Presentation, folder: str) -> Iterator[Exported]:
+    prefix = layout.media(video)
+    for track in (*presentation.rungs, *presentation.sounds):
+        init = prefix + track.init_path
+        yield Exported(folder + track.init_path, init, storage().size(init))
+        yield from (
+            Exported(folder + r.path, prefix + r.path, r.segment.size) for r in track.segments
+        )
+
+
+def _stream(video: Video, output: Output, name: str) -> list[Exported]:
+    folder, presentation = (
+        manifests.delivered_folder(video, output),
+        plans.presentation(video.id, output),
+    )
+    captions = (file for file in video.files_with(output) if file.role == "captions")
+    writers = manifests.of_output(video, output, presentation, prefix=folder)
+    master = writers.pop("master.m3u8")
+    return [
+        *_segments(video, presentation, folder),
+        *(_stored(video, file, folder + file.name) for file in captions),
+        *(_text(folder + own_name, write(), PLAYLIST) for own_name, write in writers.items()),
+        _text(name, master(), MASTER),
+    ]
+
+
+def _transport_stream(video: Video, output: Output, name: str) -> list[Exported]:
+    """Each part becomes a file, named after the playlist as Zencoder names them."""
+    stream, playlist = (layout.media(video) + f.path for f in output.published if f.role == "media")
+    parts, stem = (
+        transport_playlist.read(storage().read(playlist).decode()),
+        posixpath.splitext(name)[0],
+    )
+    found = [
+        Exported(f"{stem}-{number:05}.ts", stream, part.size, part.start)
+        for number, part in enumerate(parts, start=1)
+    ]
+    text = transport_playlist.of_files(parts, [quote(file.name) for file in found])
+    return [*found, _text(name, text, PLAYLIST)]

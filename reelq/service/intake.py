@@ -60,10 +60,11 @@ def new_video(order: Order, profiles: Sequence[Profile], name: str, base_url: st
     if order.webhook_url:
         webhooks.append(Webhook(url=urls.check(order.webhook_url, "webhook_url")))
     if order.destination:
-        second = order.secondary_destination
+        second = order.secondary_destination or None
         place = Destination(
-            url=urls.check(order.destination, "destination", buckets),
-            secondary_url=urls.check(second, "secondary_destination", buckets) if second else None,
+            url=urls.check_destination(order.destination, "destination", buckets),
+            secondary_url=second
+            and urls.check_destination(second, "secondary_destination", buckets),
         )
         destinations.append(place)
     elif order.secondary_destination:

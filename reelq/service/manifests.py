@@ -1,8 +1,11 @@
 """Which manifests a video has, by their names in a playback URL."""
 
+import operator
+import posixpath
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from functools import partial
+from urllib.parse import quote
 
 from reelq.base.errors import Gone
 from reelq.packaging import dash, hls, listing
@@ -26,13 +29,16 @@ def of_output(
     captions = _captions(video, output) if listed.rungs else []
     named = partial(video.public_name, output.name)
     in_master = (lambda name: prefix + name) if prefix else named
-    found: Writers = {"master.m3u8": partial(hls.master, [(listed, in_master)], captions)}
+    found: Writers = {"master.m3u8": lambda: hls.master(hls.variants(listed, captions, in_master))}
     for track in (*listed.rungs, *listed.sounds):
         found[f"{track.name}.m3u8"] = partial(hls.media, listed, track)
+    for track in listed.rungs:
+        if track.has_key_sizes:
+            found[hls.keyframes_name(track)] = partial(hls.keyframes, listed, track)
     for text in captions:
         found[f"{text.name}.m3u8"] = partial(hls.subtitles, listed, text)
     if output.dash:
-        found["manifest.mpd"] = partial(dash.manifest, listed)
+        found["manifest.mpd"] = partial(dash.manifest, listed, captions)
     return found
 
 
@@ -71,21 +77,39 @@ def edition(video: Video) -> Hashable:
     return *map(of, video.outputs.values()), *video.leftovers.retired
 
 
-def combined(video: Video, folders: Mapping[str, str]) -> str:
-    """One master playlist over several outputs, each in its folder."""
+def combined(video: Video, name: str, *, is_delivered: bool = False) -> str:
+    """One master playlist over several outputs."""
+    lines: list[str] = []
+    for profile, path in video.playlists[name].items():
+        if not (output := video.outputs.get(profile)):  # It has been dropped.
+            continue
+        named = partial(video.public_name, profile)
+        if output.hls:
+            there = quote(posixpath.join(posixpath.dirname(path), delivered_folder(video, output)))
+            listed = listing.stored(plans.presentation(video.id, output))
+            lines += hls.variants(
+                listed, [], partial(operator.add, there) if is_delivered else named
+            )
+        elif (stream := output.download) and stream.makeup:  # One that was skipped has none.
+            url = quote(path) if is_delivered else f"{stream.name.removesuffix('.ts')}.m3u8"
+            size = next((f"{rung.width}x{rung.height}" for rung in output.renditions), None)
+            makeup = stream.makeup
+            lines.append(hls.transport_variant(url, makeup.peak_bitrate, makeup.codecs, size))
+    return hls.master(lines)
 
-    def named(profile: str, name: str) -> str:
-        return folders[profile] + video.public_name(profile, name)
 
-    listings = {n: listing.stored(plans.presentation(video.id, video.outputs[n])) for n in folders}
-    return hls.master([(listed, partial(named, name)) for name, listed in listings.items()])
+def delivered_folder(video: Video, output: Output) -> str:
+    """For all that its master playlist names, since other videos may be sent to the same place."""
+    return f"{video.id}-{output.name}/"
 
 
 def write(video: Video, name: str, files_at: str = "") -> str | None:
     """The manifest of this name, if the video has one yet."""
     if name in video.playlists:
-        is_ready = all(video.outputs[profile].whole for profile in video.playlists[name])
-        return combined(video, dict.fromkeys(video.playlists[name], "")) if is_ready else None
+        parts = [
+            output for output in video.outputs.values() if output.name in video.playlists[name]
+        ]
+        return combined(video, name) if parts and all(part.whole for part in parts) else None
     output, own_name = edition_in(video, name)
     if not output:
         output, own_name = _named_in(video, name)

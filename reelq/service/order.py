@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationInfo, field_validator
 
 from reelq.base import bounded_json
-from reelq.planning.profile import Options
+from reelq.base.record import Options
 from reelq.workflow.video import Priority
 
 MAX_METADATA_BYTES = 16_384

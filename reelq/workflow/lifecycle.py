@@ -59,6 +59,8 @@ def complete(video: Video, name: str, token: str, result: StepResult, now: float
 def _with_result(output: Output, step_name: str, result: StepResult) -> Output:
     if result.start_over:
         return output.but(stage=None, remote=result.start_over == "remote")
+    if result.skipped:
+        return output.but(skipped=True, hls=False, dash=False, on_demand=False)
     if result.plan:
         outline = Outline.of(result.plan)
         needed = order.needed_to_play(output.name, outline)
@@ -76,13 +78,19 @@ def _with_result(output: Output, step_name: str, result: StepResult) -> Output:
     )
 
 
+def sent(video: Video, name: str, shipment: str, count: int) -> Video:
+    """The first so many files of a list have arrived, so a later attempt can start after them."""
+    workflow = video.workflow(name)
+    return video.with_workflow(workflow.but(sent=workflow.sent | {shipment: count}))
+
+
 def delivered(
     video: Video, name: str, number: int, place: Destination, warnings: Iterable[str]
 ) -> Video:
     """A workflow's delivery has reached one destination, which a later attempt can leave out."""
     workflow, places = video.workflow(name), list(video.destinations)
     places[number] = place
-    workflow = _warned(workflow.but(delivered=(*workflow.delivered, number)), warnings)
+    workflow = _warned(workflow.but(delivered=(*workflow.delivered, number), sent={}), warnings)
     return video.but(destinations=tuple(places)).with_workflow(workflow)
 
 

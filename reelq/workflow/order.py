@@ -92,6 +92,8 @@ def _count(kind: Kind, video: Video, workflow: Workflow) -> int:
         source = video.source_of("")
         fetches = not (source.key or source.expired)
         return {Kind.FETCH: fetches, Kind.DELIVER: delivers}.get(kind, 0)
+    if workflow.skipped:
+        return 0
     outline = _outline(workflow)
     counts: dict[Kind, int]
     if workflow.remote:
@@ -124,6 +126,8 @@ def _urgent_count(kind: Kind, outline: Outline) -> int:
             return outline.sounds
         case Kind.SUBTITLES:
             return outline.subtitles
+        case Kind.ASSEMBLE if outline.recoded_pixels:  # It takes as long as a whole encode.
+            return 0
         case Kind.GIF | Kind.VERIFY | Kind.COMPARE | Kind.ASSEMBLE | Kind.PICTURES:
             return 1
     return 0
@@ -144,6 +148,8 @@ def _timeout(kind: Kind, source_bytes: int, outline: Outline) -> int:
             return to_move(_UNKNOWN_BYTES)
         case Kind.CHUNK | Kind.GIF:
             return 60 + outline.chunk_pixels // _SLOWEST_PIXELS_PER_SECOND
+        case Kind.ASSEMBLE if outline.recoded_pixels:
+            return 120 + outline.recoded_pixels // _SLOWEST_PIXELS_PER_SECOND
         case Kind.CUSTOM:
             return 3600 + 30 * int(outline.seconds)
     return 120 + int(outline.source_seconds)  # The rest pass over the video faster than it plays.

@@ -13,6 +13,7 @@ class Outline(Record):
     chunks: int = 0
     opening_chunks: int = 0
     chunk_pixels: int = 0  # Decoded and encoded by the largest chunk.
+    recoded_pixels: int = 0  # Encoded again when its file is assembled.
     sounds: int = 0
     sound_parts: int = 0
     subtitles: int = 0
@@ -21,11 +22,13 @@ class Outline(Record):
 
     @classmethod
     def of(cls, plan: WholePlan) -> "Outline":
-        chunk_pixels = 0
+        chunk_pixels = recoded_pixels = 0
         if plan.picture:
             frames = max(chunk.frames + chunk.lead for chunk in plan.chunks)
             frame_pixels = plan.picture.width * plan.picture.height + plan.rungs[0].pixels
             chunk_pixels = frames * frame_pixels
+            if plan.profile.recodes_picture:
+                recoded_pixels = plan.frames * plan.rungs[0].pixels
         return cls(
             plan_id=plan.id,
             seconds=plan.seconds,
@@ -33,6 +36,7 @@ class Outline(Record):
             chunks=len(plan.chunks),
             opening_chunks=sum(plan.time_of(c.start) < OPENING_SECONDS for c in plan.chunks),
             chunk_pixels=chunk_pixels,
+            recoded_pixels=recoded_pixels,
             sounds=len(plan.sounds),
             sound_parts=len(plan.sound_parts),
             subtitles=len(plan.subtitles),

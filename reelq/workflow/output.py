@@ -9,7 +9,8 @@ from pydantic import Field
 from reelq.base import languages
 from reelq.base.errors import Fault
 from reelq.base.record import Record
-from reelq.planning.profile import Format, Profile
+from reelq.planning.formats import FORMATS, Format
+from reelq.planning.profile import Profile
 from reelq.workflow.outline import Outline
 from reelq.workflow.steps import Stage, Step
 
@@ -59,6 +60,20 @@ class Rendition(Record):
     copied: bool
 
 
+class Makeup(Record):
+    """What a download holds. Of several sounds, it describes the first."""
+
+    video_kbps: int | None = None
+    audio_codec: str | None = None
+    channels: int | None = None
+    sample_rate: int | None = None
+    audio_kbps: int | None = None
+    md5: str | None = None  # Only Zencoder's API shows one, so only its jobs pay for it.
+    # What a master playlist must say of a transport stream.
+    codecs: str = ""
+    peak_bitrate: int = 0
+
+
 class File(Record):
     """A stored file that viewers fetch by name, as opposed to a segment."""
 
@@ -70,10 +85,16 @@ class File(Record):
     language: str = ""
     label: str = ""
     forced: bool = False  # Of captions that translate only what the sound's language does not say.
+    makeup: Makeup | None = None
 
     @property
     def folder(self) -> str:
         return self.path.partition("/")[0]
+
+    @property
+    def prefix(self) -> str:
+        """Of a still's own name. It tells which of its profile's groups it is in."""
+        return self.path.rpartition("/")[2].rpartition("_")[0]
 
     @property
     def is_for_streaming(self) -> bool:
@@ -107,6 +128,7 @@ class Workflow(Record):
     todo: tuple[Step, ...] = ()  # The steps of this stage that have not been handed out.
     redone: tuple[str, ...] = ()  # The steps that a failed check has already had run again.
     delivered: tuple[int, ...] = ()  # The destinations that its delivery has reached.
+    sent: dict[str, int] = Field(default_factory=dict)  # How many files of an unfinished one.
     warnings: tuple[str, ...] = ()
     started_at: float | None = None
 
@@ -132,6 +154,7 @@ class Output(Workflow):
     deferred: tuple[Step, ...] = ()  # The steps that are left so.
     wanted: tuple[Step, ...] = ()  # The steps that viewers have asked for, not yet handed out.
 
+    skipped: bool = False  # It is finished with nothing, as its profile is not for this source.
     outline: Outline | None = None  # Set once it is planned.
     remote_job: RemoteJob | None = None
     seconds: float | None = None
@@ -179,6 +202,15 @@ class Output(Workflow):
         """Whether its HLS can be played now."""
         is_open = self.hls and self.outline is not None and not self.needed_to_play
         return is_open and (self.checked or not self.state.stopped)
+
+    @property
+    def plays_in_browsers(self) -> bool:
+        is_old = any(rung.codec == "mpeg4" for rung in self.renditions)
+        return FORMATS[self.format].plays_in_browsers and not is_old
+
+    @property
+    def download(self) -> File | None:
+        return next((file for file in self.published if file.role == "media"), None)
 
     @property
     def work_total(self) -> float:

@@ -23,6 +23,7 @@ class StepResult:
     seconds: float | None = None
     remote_job: RemoteJob | None = None
     work: float = 0  # In seconds of picture.
+    skipped: bool = False  # The source does not meet the profile's conditions.
     start_over: Literal["remote", "local"] | None = None  # Where to make the output instead.
 
     def up_to(self, end: int | None) -> "StepResult":

@@ -10,6 +10,7 @@ from reelq.workflow.steps import Stage, Step
 
 FORMAT_VERSION = 2
 Priority = Literal["high", "normal", "low"]
+Part = Literal["all", "media", "hls", "playlist", "still", "source"]
 PRIORITIES: tuple[Priority, ...] = ("high", "normal", "low")
 
 
@@ -64,7 +65,10 @@ class Destination(Record):
     url: str
     secondary_url: str | None = None
     profile: str = ""
-    part: Literal["all", "media", "hls", "playlist", "still"] = "all"
+    part: Part = "all"
+    headers: dict[str, str] = Field(default_factory=dict)  # For S3, such as `x-amz-acl`.
+    stills: str = ""  # The prefix of the group that goes here, if not every group does.
+    still_name: str = ""  # What to call each there, with Zencoder's {{placeholders}}.
     delivered_to: Literal["primary", "secondary"] | None = None
 
 
@@ -140,7 +144,7 @@ class Video(Record):
     base_url: str = ""
     webhooks: tuple[Webhook, ...] = ()
     destinations: tuple[Destination, ...] = ()
-    # Master playlists over several outputs. Each gives its outputs' folders at the destination.
+    # Master playlists over several outputs. Each gives its outputs' paths at the destination.
     playlists: dict[str, dict[str, str]] = Field(default_factory=dict)
 
     source: Source = Source()
@@ -277,16 +281,18 @@ class Video(Record):
         return min(
             self.outputs.values(),
             key=lambda output: (
+                output.skipped,
                 output.need is not Need.REQUIRED,
                 not output.hls,
                 output.format == "gif",
-                output.format == "flv",
+                not output.plays_in_browsers,
             ),
         )
 
     @property
     def playable(self) -> bool:
-        return self.main_output.streams or self.main_output.checked
+        main = self.main_output
+        return main.streams or (main.checked and not main.skipped)
 
     @property
     def duration(self) -> float | None:

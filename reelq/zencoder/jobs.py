@@ -18,16 +18,20 @@ _FIELD = "zencoder"
 
 
 class AskedOutput(Record):
-    profile: str  # For a playlist, its name.
+    profile: str  # For a playlist or a transfer, its name.
     name: str  # In the video's playback URL.
     label: str | None
     format: str
-    thumbnails_label: str | None
+    group_labels: dict[str, str | None] = {}  # Of its thumbnails, by their stored prefix.
+    thumbnails_label: str | None = None  # Format 1 had one group.
 
 
 class Asked(Record):
     pass_through: str | None
     outputs: tuple[AskedOutput, ...]
+    grouping: str | None = None
+    test: bool = False
+    private: bool = False
 
 
 class Job(NamedTuple):

@@ -1,101 +1,195 @@
-"""The fields of a job that can be honoured. Any other is refused by name."""
+"""The fields of a job that are honoured, or mean nothing here. Any other is refused by name."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field
 
-from reelq.planning.profile import MOST_STILLS, Options
+from reelq.planning.extras import MOST_STILLS
+from reelq.planning.formats import AudioCodec, VideoCodec
+from reelq.zencoder.values import Fields, Grade, Headers, Off, Positive, Seconds, Size, Text, listed
 
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-def _seconds(value: Any) -> Any:
-    """A number, or a time code such as 00:01:30.5."""
-    if isinstance(value, str):
-        parts = reversed(value.split(":", maxsplit=2))
-        return sum(float(part) * 60**place for place, part in enumerate(parts))
-    return value
+Permission = Literal["READ", "READ_ACP", "WRITE_ACP", "FULL_CONTROL"]
 
 
 def _targets(value: Any) -> Any:
-    return [{"url": entry} if isinstance(entry, str) else entry for entry in _listed(value)]
+    return [{"url": entry} if isinstance(entry, str) else entry for entry in listed(value) if entry]
 
 
-Seconds = Annotated[float, BeforeValidator(_seconds)]
-Text = Annotated[str, Field(max_length=2000, coerce_numbers_to_str=True)]
-HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$", max_length=200)]
-Header = Annotated[str, Field(pattern=r"^[!-~][ -~]*$", max_length=2000)]
-
-
-class Notification(Options):
+class Notification(Fields):
     url: Text
     format: Literal["json"] = "json"
-    headers: dict[HeaderName, Header] = Field(default_factory=dict, max_length=100)
+    headers: Headers = {}
 
 
 Notifications = Annotated[list[Notification], BeforeValidator(_targets), Field(max_length=5)]
 
 
-class Sized(Options):
-    size: str | None = Field(None, pattern=r"^\d{1,4}x\d{1,4}$")
+class Grant(Fields):
+    grantee: str = Field(pattern=r"^[\w@:/.+-]{1,200}$")
+    permission: Annotated[list[Permission], BeforeValidator(listed)] = Field(
+        max_length=4, validation_alias=AliasChoices("permission", "permissions")
+    )
+
+
+class Transfer(Fields):
+    """These tune Zencoder's own transfers, or name credentials that it keeps."""
+
+    credentials: Text | None = None
+    parallel_upload_limit: int | None = None
+    transfer_minimum_rate: float | None = None
+    transfer_maximum_rate: float | None = None
+
+
+class Placed(Transfer):
+    base_url: Text | None = None
+    filename: Text | None = None
+    public: bool = False
+    rrs: bool = False
+    access_control: Annotated[list[Grant], BeforeValidator(listed), Field(max_length=100)] = []
+    headers: Headers = {}
+
+
+class Sized(Fields):
+    size: Size | None = None
     width: int | None = None
     height: int | None = None
-
-    @property
-    def box(self) -> dict[str, int | None]:
-        width, height = map(int, self.size.split("x")) if self.size else (self.width, self.height)
-        return {"max_width": width, "max_height": height}
+    aspect_mode: Literal["preserve", "pad", "crop", "stretch"] = "preserve"
 
 
-class Thumbnails(Sized):
+class Thumbnails(Sized, Placed):
     label: Text | None = None
     number: int | None = None
+    start_at_first_frame: bool = False
     interval: float | None = None
-    times: list[float] | None = Field(None, max_length=MOST_STILLS)
+    interval_in_frames: int | None = None
+    times: Annotated[list[Seconds], BeforeValidator(listed), Field(max_length=MOST_STILLS)] = []
     format: Literal["png", "jpg"] = "png"
-    prefix: str | None = None
-    base_url: Text | None = None
+    prefix: Text = "frame"
 
 
-class Stream(Options):
+class Watermark(Fields):
+    url: Text
+    x: Text | None = None
+    y: Text | None = None
+    width: Text | None = None
+    height: Text | None = None
+    origin: Literal["content", "frame"] = "content"
+    opacity: float = 1
+    credentials: Text | None = None
+
+
+class Skip(Fields):
+    min_size: Size | None = None
+    max_size: Size | None = None
+    min_duration: Seconds | None = None
+    max_duration: Seconds | None = None
+    min_video_bitrate: float | None = None
+    max_video_bitrate: float | None = None
+    min_audio_bitrate: float | None = None
+    max_audio_bitrate: float | None = None
+    require_video: bool = False
+    require_audio: bool = False
+
+
+class Stream(Fields):
     path: Text
+    source: Text | None = None
     # Every client sends these, so they are accepted. The playlist states measured values instead.
-    bandwidth: int | None = None
+    bandwidth: float | None = None
     resolution: str | None = None
     codecs: str | None = None
 
 
-class OutputRequest(Sized):
-    label: Text | None = None
-    type: Literal["standard", "segmented", "playlist"] = "standard"
-    url: Text | None = None
-    base_url: Text | None = None
-    filename: Text | None = None
-    secondary_url: Text | None = None
-    format: str | None = Field(None, max_length=40)
-    video_codec: Literal["h264", "vp9", "av1"] | None = None
-    audio_codec: Literal["aac", "opus", "mp3"] | None = None
+class Picture(Sized):
+    video_codec: VideoCodec | None = None
     skip_video: bool = False
-    quality: int | None = None
-    video_bitrate: int | None = None
-    max_video_bitrate: int | None = None
-    audio_bitrate: int | None = None
-    max_frame_rate: float | None = None
+    upscale: bool = False
+    quality: Grade | None = None
+    speed: Grade = 3
+    video_bitrate: Positive | None = None
+    max_video_bitrate: Positive | None = None
+    bitrate_cap: Positive | None = None
+    decoder_bitrate_cap: Positive | None = None
+    buffer_size: Positive | None = None
+    decoder_buffer_size: Positive | None = None
+    frame_rate: Positive | None = None
+    max_frame_rate: Positive | None = None
+    keyframe_interval: Positive | None = None
+    forced_keyframe_interval: Positive | None = None
+    keyframe_rate: Positive | None = None
+    forced_keyframe_rate: Positive | None = None
+    h264_profile: Literal["baseline", "main", "high"] | None = None
+    h264_level: float | None = None
+    h264_bframes: int | None = None
+    watermarks: Annotated[list[Watermark], BeforeValidator(listed), Field(max_length=1)] = Field(
+        [], validation_alias=AliasChoices("watermarks", "watermark")
+    )
+    # What these ask for is done anyway.
+    fixed_keyframe_interval: bool = False
+    h264_reference_frames: int | Literal["auto"] | None = None
+    one_pass: bool = False
+    deinterlace: Literal["detect", "on"] = "detect"
+    tuning: Literal["film", "animation", "grain", "psnr", "ssim"] | None = None
+    autolevel: Off = False
+    constant_bitrate: Off = False
+    deblock: Off = False
+    sharpen: Off = False
+    hint: Off = False
+
+
+class Sound(Fields):
+    audio_codec: AudioCodec | None = None
+    skip_audio: bool = False
+    audio_bitrate: Positive | None = None
+    audio_quality: Grade | None = None
+    audio_sample_rate: int | None = None
+    audio_channels: int | None = None
+    audio_normalize: bool = False
+    audio_loudness_level: float | None = None
+    # What these ask for is done anyway.
+    max_aac_profile: Literal["aac-lc", "he-aac", "he-aac-v2"] | None = None
+    force_aac_profile: Literal["aac-lc"] | None = None
+
+
+class Clip(Fields):
     start_clip: Seconds | None = None
     clip_length: Seconds | None = None
-    thumbnails: Annotated[list[Thumbnails], BeforeValidator(_listed), Field(max_length=1)] = []
+
+
+class OutputRequest(Picture, Sound, Clip, Placed):
+    label: Text | None = None
+    type: Literal["standard", "segmented", "playlist", "transfer-only"] = "standard"
+    url: Text | None = None
+    secondary_url: Text | None = None
+    format: str | None = Field(None, max_length=40)
+    source: Text | None = None
+    segment_seconds: Positive | None = None
+    skip: Skip | None = None
+    thumbnails: Annotated[list[Thumbnails], BeforeValidator(listed), Field(max_length=10)] = []
     streams: list[Stream] = Field(default_factory=list, max_length=100)
     notifications: Notifications = []
+    # What these ask for is done anyway.
+    copy_video: bool = False
+    copy_audio: bool = False
+    generate_md5_checksum: bool = False
+    prepare_for_segmenting: Annotated[list[Text], BeforeValidator(listed), Field(max_length=5)] = []
+    streaming_delivery_format: Literal["hls"] = "hls"
+    hls_optimized_ts: bool = True
+    strict: bool = False
 
 
-class JobRequest(Options):
+class JobRequest(Transfer):
     input: str = Field(max_length=8000)
-    outputs: Annotated[list[OutputRequest], BeforeValidator(_listed)] = Field(
+    outputs: Annotated[list[OutputRequest], BeforeValidator(listed)] = Field(
         [], max_length=16, validation_alias=AliasChoices("outputs", "output")
     )
     notifications: Notifications = []
     pass_through: Text | None = None
+    grouping: Text | None = None
     api_key: str | None = None
-    test: Literal[False] | None = None
+    test: bool = False
+    mock: bool = False
+    # These mean nothing on a server of one's own.
+    private: bool = False
+    region: Text | None = None
+    download_connections: int | None = None

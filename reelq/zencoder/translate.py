@@ -1,191 +1,141 @@
 """Turn a job into a video with profiles, destinations and webhooks."""
 
-import posixpath
-from typing import Any
-from urllib.parse import urlsplit
+from collections.abc import Iterator, Mapping
 
 from reelq.base import urls
-from reelq.base.errors import BadInput
-from reelq.outbound.upload import under
-from reelq.planning.profile import AUDIO_CODECS, Profile
+from reelq.planning.profile import Profile
 from reelq.service import intake
 from reelq.service.order import Order
-from reelq.settings import settings
-from reelq.workflow.video import Destination, Source, Webhook
+from reelq.workflow.video import Destination, Part, Source, Video, Webhook
+from reelq.zencoder import places
 from reelq.zencoder.jobs import Asked, AskedOutput, Job
-from reelq.zencoder.schema import JobRequest, Notification, OutputRequest
+from reelq.zencoder.profiles import profile_of, with_settings_of
+from reelq.zencoder.schema import JobRequest, Notification, OutputRequest, Placed
+from reelq.zencoder.values import is_email, refusal
 
-FORMATS = ("mp4", "webm", "flv", "m4a", "mp3")
-
-
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _refuse(field: str, why: str) -> BadInput:
-    return BadInput("invalid_request", f"{field}: {why}")
-
-
-def _file_name(output: OutputRequest) -> str:
-    return output.filename or urls.file_name(output.url or "")
+_NOT_ENCODED = ("playlist", "transfer-only")
+_FOR_ANY_OUTPUT = {
+    *Placed.model_fields,
+    *("label", "type", "url", "secondary_url", "notifications", "streams"),
+    *("streaming_delivery_format", "generate_md5_checksum", "strict"),
+}
 
 
-def _format(output: OutputRequest, field: str) -> str:
-    if output.type == "segmented":
-        if output.format not in (None, "mp4"):
-            raise _refuse(f"{field}.format", "segments are fragmented MP4; leave it out")
-        return "m4a" if output.skip_video else "mp4"
-    by_name = posixpath.splitext(_file_name(output))[1].lstrip(".").lower()
-    by_codec = (
-        "webm" if output.video_codec == "vp9" else "mp3" if output.audio_codec == "mp3" else "mp4"
+def translate(job: JobRequest, base_url: str) -> tuple[Job, list[Profile]]:
+    source = places.readable(job.input, "input")
+    outputs = list(_with_sources_resolved(job.outputs or [OutputRequest()]))
+    profiles = {
+        n: profile_of(output, f"output{n + 1}", f"outputs.{n}", is_test=job.test)
+        for n, output in enumerate(outputs)
+        if output.type not in _NOT_ENCODED
+    }
+    if not profiles:
+        raise refusal("outputs", "needs one that is encoded")
+    video = intake.new_video(Order(), list(profiles.values()), urls.file_name(source), base_url)
+    reported = [_reported(video, n, output, profiles.get(n)) for n, output in enumerate(outputs)]
+    webhooks = _webhooks(job.notifications, "", "notifications")
+    destinations: list[Destination] = []
+    for n, (output, asked) in enumerate(zip(outputs, reported, strict=True)):
+        destinations += _destinations(video, output, asked, f"outputs.{n}")
+        webhooks += _webhooks(output.notifications, asked.profile, f"outputs.{n}.notifications")
+    segmented = {
+        r.profile: o for r, o in zip(reported, outputs, strict=True) if o.type == "segmented"
+    }
+    targets = [*job.notifications, *(each for output in outputs for each in output.notifications)]
+    has_email = any(is_email(target.url) for target in targets)
+    video = video.but(
+        source=Source(url=source),
+        webhooks=tuple(webhooks),
+        # A playlist goes last, after all that it names.
+        destinations=tuple(sorted(destinations, key=lambda place: place.part == "playlist")),
+        playlists={
+            reported[n].profile: _paths(output, segmented, f"outputs.{n}.streams")
+            for n, output in enumerate(outputs)
+            if output.type == "playlist"
+        },
+        own=video.own.but(warnings=("No e-mail is sent when the job ends.",) if has_email else ()),
     )
-    chosen = (output.format or by_name or by_codec).replace("m4v", "mp4")
-    if chosen not in FORMATS:
-        raise _refuse(
-            f"{field}.format", f"{chosen} is not supported; use one of {', '.join(FORMATS)}"
-        )
-    if output.skip_video and chosen in ("webm", "flv"):
-        raise _refuse(f"{field}.skip_video", "needs the format m4a or mp3")
-    return "m4a" if output.skip_video and chosen == "mp4" else chosen
+    traits = job.model_dump(include={"pass_through", "grouping", "test", "private"})
+    return Job(video, Asked(outputs=tuple(reported), **traits)), list(profiles.values())
 
 
-def _profile(output: OutputRequest, name: str, field: str) -> Profile:
-    if output.streams:
-        raise _refuse(f"{field}.streams", "only a playlist has them")
-    caps = [cap for cap in (output.video_bitrate, output.max_video_bitrate) if cap]
-    options: dict[str, Any] = {
-        "extends": "mp4",
-        "name": name,
-        "format": _format(output, field),
-        "codec": output.video_codec,
-        "hls": output.type == "segmented",
-        "rungs": [2160],
-        "quality": output.quality,
-        "max_kbps": min(caps, default=None),
-        "audio_kbps": output.audio_bitrate,
-        "max_fps": output.max_frame_rate,
-        "clip_start": output.start_clip,
-        "clip_seconds": output.clip_length,
-        **output.box,
-    }
-    for asked in output.thumbnails:
-        stills = {
-            "count": asked.number,
-            **asked.model_dump(include={"interval", "times", "format", "prefix"}),
-        }
-        options["stills"] = _given(stills | asked.box)
-    try:
-        [profile] = intake.choose_profiles(_given(options))
-    except BadInput as refusal:
-        raise _refuse(field, refusal.message.removeprefix("profile").lstrip(".: ")) from None
-    if output.audio_codec not in (None, AUDIO_CODECS[profile.format]):
-        raise _refuse(
-            f"{field}.audio_codec", f"{profile.format} has {AUDIO_CODECS[profile.format]}"
-        )
-    return profile
+def _with_sources_resolved(outputs: list[OutputRequest]) -> Iterator[OutputRequest]:
+    originals = {output.label: output for output in outputs if not output.source}
+    for n, output in enumerate(outputs):
+        if output.type in _NOT_ENCODED and (extra := output.model_fields_set - _FOR_ANY_OUTPUT):
+            raise refusal(f"outputs.{n}.{min(extra)}", f"does not apply to the type {output.type}")
+        if output.source and output.source not in originals:
+            raise refusal(f"outputs.{n}.source", "must be the label of an output that has none")
+        yield with_settings_of(originals[output.source], output) if output.source else output
 
 
-def _playlist(output: OutputRequest, segmented: dict[str, str], field: str) -> dict[str, str]:
-    """The profile of each stream, and its folder relative to the playlist."""
-    allowed = {
-        "label",
-        "type",
-        "url",
-        "base_url",
-        "filename",
-        "secondary_url",
-        "streams",
-        "notifications",
-    }
-    if name := min(output.model_fields_set - allowed, default=None):
-        raise _refuse(f"{field}.{name}", "does not apply to a playlist")
-    folders = {}
-    for stream in output.streams:
+def _reported(video: Video, n: int, output: OutputRequest, profile: Profile | None) -> AskedOutput:
+    if not profile:
+        format = "m3u8" if output.type == "playlist" else "source"
+        name = f"output{n + 1}.{format}"
+        return AskedOutput(profile=name, name=name, label=output.label, format=format)
+    file = profile.file_name(has_picture=profile.wants_picture)
+    if output.type == "segmented":
+        file = "master.m3u8" if profile.hls else file.replace(".ts", ".m3u8")
+    groups = zip(profile.still_groups, output.thumbnails, strict=True)
+    return AskedOutput(
+        profile=profile.name,
+        name=video.public_name(profile.name, file),
+        label=output.label,
+        format=profile.format,
+        group_labels={stills.prefix: asked.label for stills, asked in groups},
+    )
+
+
+def _destinations(
+    video: Video, output: OutputRequest, asked: AskedOutput, field: str
+) -> list[Destination]:
+    parts: dict[str, Part] = {"segmented": "hls", "playlist": "playlist", "transfer-only": "source"}
+    part = parts.get(output.type, "media")
+    usual_name = f"{video.id}-{video.name if part == 'source' else asked.name}"
+    name = places.file_name(output) or usual_name
+    found = [places.of_output(output, asked.profile, part, name, field)]
+    if part == "source" and not found[0]:
+        raise refusal(f"{field}.url", "a transfer needs it, or base_url")
+    for n, (prefix, stills) in enumerate(zip(asked.group_labels, output.thumbnails, strict=True)):
+        found.append(places.of_stills(stills, asked.profile, prefix, f"{field}.thumbnails.{n}"))
+    return list(filter(None, found))
+
+
+def _paths(
+    playlist: OutputRequest, segmented: Mapping[str, OutputRequest], field: str
+) -> dict[str, str]:
+    """The profile of each stream, and its path from the playlist."""
+
+    def place_of(output: OutputRequest) -> str:
+        folder = urls.redacted(output.base_url or "").rstrip("/")
+        return urls.redacted(output.url) if output.url else f"{folder}/{output.filename}"
+
+    paths = {}
+    for stream in playlist.streams:
+        ending = "/" + stream.path.removeprefix("./").rpartition("../")[2]
         fitting = [
-            name for name, place in segmented.items() if f"/{place}".endswith(f"/{stream.path}")
+            name
+            for name, output in segmented.items()
+            if (
+                output.label == stream.source
+                if stream.source
+                else place_of(output).endswith(ending)
+            )
         ]
         if len(fitting) != 1:
-            raise _refuse(
-                f"{field}.streams", f"{stream.path} must name one segmented output of this job"
-            )
-        folders[fitting[0]] = posixpath.join(posixpath.dirname(stream.path), "")
-    if not folders:
-        raise _refuse(f"{field}.streams", "a playlist needs at least one")
-    return folders
-
-
-def _checked(url: str | None, name: str, field: str) -> str | None:
-    """A URL that ends in a slash is a folder for the file."""
-    if not url:
-        return None
-    url = urls.check(url, field, settings().allow_buckets)
-    return under(url, name) if name and urlsplit(url).path[-1:] in ("/", "") else url
-
-
-def _url(output: OutputRequest, name: str, field: str) -> str | None:
-    if output.base_url and not output.url:
-        return under(_checked(output.base_url, "", f"{field}.base_url") or "", name)
-    return _checked(output.url, name, f"{field}.url")
+            raise refusal(field, f"{stream.path} must name one segmented output of this job")
+        paths[fitting[0]] = stream.path
+    if not paths:
+        raise refusal(field, "a playlist needs at least one")
+    return paths
 
 
 def _webhooks(notifications: list[Notification], profile: str, field: str) -> list[Webhook]:
     return [
         Webhook(
-            url=urls.check(entry.url, field),
-            style="zencoder",
-            profile=profile,
-            headers=entry.headers,
+            url=urls.check(each.url, field), style="zencoder", profile=profile, headers=each.headers
         )
-        for entry in notifications
+        for each in notifications
+        if not is_email(each.url)
     ]
-
-
-def translate(job: JobRequest, base_url: str) -> tuple[Job, list[Profile]]:
-    source = urls.check(job.input, "input", settings().allow_buckets)
-    outputs = dict(enumerate(job.outputs or [OutputRequest()]))
-    profiles = {
-        n: _profile(output, f"output{n + 1}", f"outputs.{n}")
-        for n, output in outputs.items()
-        if output.type != "playlist"
-    }
-    if not profiles:
-        raise _refuse("outputs", "needs one that is not a playlist")
-    video = intake.new_video(Order(), list(profiles.values()), urls.file_name(source), base_url)
-    webhooks = _webhooks(job.notifications, "", "notifications")
-    places, reported, playlists = [], {}, {}
-    segmented: dict[str, str] = {}
-    for n, output in sorted(outputs.items(), key=lambda entry: entry[0] not in profiles):
-        field, profile = f"outputs.{n}", profiles.get(n)
-        if not profile:
-            key = name = f"output{n + 1}.m3u8"
-            playlists[name], part = _playlist(output, segmented, field), "playlist"
-        else:
-            key, part = profile.name, "hls" if profile.hls else "media"
-            file = f"{'video' if profile.wants_picture else 'audio'}.{profile.format}"
-            name = video.public_name(key, "master.m3u8" if profile.hls else file)
-        file_name = _file_name(output) or f"{video.id}-{name}"
-        url = _url(output, file_name, field)
-        secondary = _checked(output.secondary_url, file_name, f"{field}.secondary_url")
-        if part == "hls":
-            segmented[key] = urls.redacted(url) if url else file_name
-        if url:
-            places.append(Destination(url=url, secondary_url=secondary, profile=key, part=part))
-        for asked in output.thumbnails:
-            if folder := _checked(asked.base_url, "", f"{field}.thumbnails.base_url"):
-                places.append(Destination(url=folder, profile=key, part="still"))
-        webhooks += _webhooks(output.notifications, key, f"{field}.notifications")
-        reported[n] = AskedOutput(
-            profile=key,
-            name=name,
-            label=output.label,
-            format=profile.format if profile else "m3u8",
-            thumbnails_label=next((asked.label for asked in output.thumbnails), None),
-        )
-    video = video.but(
-        source=Source(url=source),
-        webhooks=tuple(webhooks),
-        destinations=tuple(places),
-        playlists=playlists,
-    )
-    job_asked = Asked(pass_through=job.pass_through, outputs=tuple(reported[n] for n in outputs))
-    return Job(video, job_asked), list(profiles.values())

@@ -1,16 +1,32 @@
 """A job as Zencoder's API v2 shows it."""
 
+import itertools
 from typing import Any
 
 from reelq import links, view
-from reelq.base.urls import redacted
-from reelq.planning.profile import AUDIO_CODECS
-from reelq.workflow.output import State
+from reelq.base import urls
+from reelq.planning.formats import FORMATS
+from reelq.service import export
+from reelq.workflow.output import File, Makeup, Output, State
 from reelq.workflow.video import Destination, Video
 from reelq.zencoder.jobs import Job
 
 Json = dict[str, Any]
-_AUDIO_CODECS = {str(format): codec for format, codec in AUDIO_CODECS.items()}
+_STILLS_PER_OUTPUT = 10_000  # More than it can have, so that each gets an id of its own.
+# Zencoder's names, for ours and for ffprobe's.
+_FORMAT_NAMES = {
+    **dict.fromkeys(("mp4", "m4a", "mov", "3gp"), "mpeg4"),
+    **dict.fromkeys(("ts", "mpegts"), "mpeg-ts"),
+    **dict.fromkeys(("wmv", "asf"), "windows media"),
+    "flv": "flash video",
+    "mkv": "matroska",
+    "mpeg": "mpeg-ps",
+}
+_MEDIA_FIELDS = (
+    *("format", "duration_in_ms", "width", "height", "frame_rate", "video_codec", "audio_codec"),
+    *("video_bitrate_in_kbps", "audio_bitrate_in_kbps", "audio_sample_rate", "channels"),
+    "md5_checksum",
+)
 
 
 def state(video: Video, unstarted: str = "waiting") -> str:
@@ -31,6 +47,10 @@ def _times(video: Video) -> Json:
     }
 
 
+def _common(job: Job) -> Json:
+    return {"test": job.asked.test, "privacy": job.asked.private, **_times(job.video)}
+
+
 def _error(video: Video) -> Json:
     error = video.error if video.state is State.FAILED else None
     return {
@@ -39,114 +59,163 @@ def _error(video: Video) -> Json:
     }
 
 
-def input_file(video: Video) -> Json:
-    return {
-        "id": video.number,
-        "job_id": video.number,
-        "state": "finished" if video.duration else state(video),
-        "url": redacted(video.source.url or ""),
-        "file_size_bytes": video.source.size or None,
-        **video.source.facts,
-        **_times(video),
-        **(_error(video) if not video.duration else dict.fromkeys(_error(video))),
+def _media(facts: Json, size: int | None) -> Json:
+    """Every field is there, and null until it is known."""
+    shown = {name: facts.get(name) for name in _MEDIA_FIELDS}
+    milliseconds = facts.get("duration_in_ms")
+    total = round(8 * size / milliseconds) if size and milliseconds else None
+    sound = shown["audio_bitrate_in_kbps"] or 0
+    if total and shown["video_codec"] and not shown["video_bitrate_in_kbps"]:
+        shown["video_bitrate_in_kbps"] = max(total - sound, 1)
+    return shown | {
+        "format": _FORMAT_NAMES.get(facts.get("format", ""), facts.get("format")),
+        "total_bitrate_in_kbps": total,
+        "file_size_bytes": size,
+        "file_size_in_bytes": size,
     }
 
 
-def _place(video: Video, profile: str, *parts: str) -> Destination | None:
-    return next((d for d in video.destinations if d.profile == profile and d.part in parts), None)
+def input_file(job: Job) -> Json:
+    video = job.video
+    is_read = "format" in video.source.facts
+    return {
+        "id": video.number,
+        "job_id": video.number,
+        "state": "finished" if is_read else state(video),
+        "url": urls.redacted(video.source.url or ""),
+        **_media(video.source.facts, video.source.size or None),
+        **_common(job),
+        **(dict.fromkeys(_error(video)) if is_read else _error(video)),
+    }
 
 
-def _url(place: Destination | None, otherwise: str) -> str:
-    if not place:
-        return otherwise
-    return redacted(place.secondary_url or "" if place.delivered_to == "secondary" else place.url)
+def _http(url: str) -> str:
+    """Sites store this as their player's source."""
+    if not url.startswith("s3:"):
+        return urls.redacted(url)
+    from reelq.storage import s3_urls  # noqa: PLC0415 - boto3 takes 0.2 s to import
+
+    bucket, _, key = url.removeprefix("s3://").partition("/")
+    return s3_urls.plain(bucket, key)
+
+
+def _reached(place: Destination) -> str:
+    return place.secondary_url or "" if place.delivered_to == "secondary" else place.url
+
+
+def _facts(video: Video, output: Output) -> Json:
+    facts: Json = {"duration_in_ms": output.seconds and round(output.seconds * 1000)}
+    for rung in output.renditions[:1]:
+        facts |= {"width": rung.width, "height": rung.height, "video_codec": rung.codec}
+        facts["frame_rate"] = rung.fps
+    if output.download and (makeup := output.download.makeup):
+        return facts | _file_facts(makeup)
+    if output.download and video.source.facts.get("audio_codec"):  # Format 1 kept no makeup.
+        facts["audio_codec"] = FORMATS[output.format].audio[0]
+    return facts
+
+
+def _file_facts(makeup: Makeup) -> Json:
+    return {
+        "video_bitrate_in_kbps": makeup.video_kbps,
+        "audio_codec": makeup.audio_codec,
+        "audio_bitrate_in_kbps": makeup.audio_kbps,
+        "audio_sample_rate": makeup.sample_rate,
+        "channels": makeup.channels and str(makeup.channels),
+        "md5_checksum": makeup.md5,
+    }
 
 
 def output_file(job: Job, index: int) -> Json:
-    video = job.video
-    asked, play = job.asked.outputs[index], links.play_url(video)
-    profile, place = asked.profile, _place(video, asked.profile, "media", "hls", "playlist")
-    output = video.outputs.get(profile)  # A playlist has none of its own.
-    rung = next(iter(output.renditions), None) if output else None
-    file = next((o for o in video.published if (o.profile, o.role) == (profile, "media")), None)
-    seconds = output.seconds if output else None
+    video, asked = job.video, job.asked.outputs[index]
+    own = (place for place in video.destinations if place.profile == asked.profile)
+    place = next((place for place in own if place.part != "still"), None)
+    output, name = video.outputs.get(asked.profile), asked.name
+    media = _media({"format": asked.format}, None)
+    if asked.format == "source":
+        media = _media(video.source.facts, video.source.size or None)
+    elif output:
+        file = output.download
+        media = _media(
+            {"format": asked.format, **_facts(video, output)}, file.size if file else None
+        )
+        if file and not name.endswith(".m3u8"):  # A source without a picture gives another name.
+            name = file.name
     return {
         "id": (video.number or 0) + 1 + index,
         "job_id": video.number,
         "label": asked.label,
-        "state": state(video, "queued"),
-        "url": _url(place, f"{play}/{asked.name}"),
-        "format": {"mp4": "mpeg4", "m4a": "mpeg4", "flv": "flash video"}.get(
-            asked.format, asked.format
-        ),
-        "width": rung and rung.width,
-        "height": rung and rung.height,
-        "frame_rate": rung and rung.fps,
-        "video_codec": rung and rung.codec,
-        "audio_codec": _AUDIO_CODECS.get(asked.format)
-        if video.source.facts.get("audio_codec")
-        else None,
-        "duration_in_ms": seconds and round(seconds * 1000),
-        "file_size_bytes": file and file.size,
-        "file_size_in_bytes": file and file.size,
-        "total_bitrate_in_kbps": round(file.size / 125 / seconds) if file and seconds else None,
+        "state": "skipped" if output and output.skipped else state(video, "queued"),
+        "url": _http(_reached(place)) if place else f"{links.play_url(video)}/{name}",
+        **media,
         **({"backup_server_used": True} if place and place.delivered_to == "secondary" else {}),
-        **_times(video),
+        **_common(job),
         **_error(video),
     }
 
 
-def _thumbnails(job: Job, index: int) -> list[Json]:
-    video = job.video
-    asked = job.asked.outputs[index]
-    place = _place(video, asked.profile, "still")
-    return [
-        {
-            "url": _url(place, links.play_url(video)).rstrip("/")
-            + "/"
-            + (still.path.rpartition("/")[2] if place else still.name),
-            "group_label": asked.thumbnails_label,
-            "format": still.name.rpartition(".")[2],
-            "dimensions": still.label,
-            "width": int(still.label.partition("x")[0]),
-            "height": int(still.label.partition("x")[2]),
-            "file_size_bytes": still.size,
-        }
-        for still in video.published
-        if (still.profile, still.role) == (asked.profile, "still")
-    ]
+def _still_url(video: Video, still: File) -> str:
+    for place in video.destinations:
+        is_for_it = (place.profile, place.part) == (still.profile, "still")
+        if is_for_it and (name := export.still_name(place, still)):
+            return _http(urls.under(place.url, name))
+    return f"{links.play_url(video)}/{still.name}"
 
 
-def _summary(job: Job) -> Json:
-    video = job.video
+def _thumbnail_groups(job: Job, index: int) -> list[Json]:
+    video, asked = job.video, job.asked.outputs[index]
+    stills = (f for f in video.published if (f.profile, f.role) == (asked.profile, "still"))
+    ids = itertools.count(((video.number or 0) + 1 + index) * _STILLS_PER_OUTPUT)
+    groups = []
+    for prefix, members in itertools.groupby(stills, lambda still: still.prefix):
+        label = asked.group_labels.get(prefix, asked.thumbnails_label)
+        images = [{"id": next(ids), "group_label": label, **_still(video, s)} for s in members]
+        groups.append({"label": label, "images": images})
+    return groups
+
+
+def _still(video: Video, still: File) -> Json:
+    width, height = map(int, still.label.split("x"))
     return {
-        "id": video.number,
-        "state": state(video),
-        "pass_through": job.asked.pass_through,
-        "test": False,
-        "privacy": False,
-        "submitted_at": _time(video.created_at),
+        "url": _still_url(video, still),
+        "format": still.name.rpartition(".")[2],
+        "dimensions": still.label,
+        "width": width,
+        "height": height,
+        "file_size_bytes": still.size,
+        "file_size_in_bytes": still.size,
         **_times(video),
     }
 
 
+def _summary(job: Job) -> Json:
+    return {
+        "id": job.video.number,
+        "state": state(job.video),
+        "pass_through": job.asked.pass_through,
+        "grouping": job.asked.grouping,
+        "submitted_at": _time(job.video.created_at),
+        **_common(job),
+    }
+
+
 def details(job: Job) -> Json:
-    video = job.video
     indexes = range(len(job.asked.outputs))
+    groups = (group for index in indexes for group in _thumbnail_groups(job, index))
     return _summary(job) | {
-        "input_media_file": input_file(video),
+        "input_media_file": input_file(job),
         "output_media_files": [output_file(job, index) for index in indexes],
-        "thumbnails": [still for index in indexes for still in _thumbnails(job, index)],
+        "thumbnails": [still for group in groups for still in group["images"]],
     }
 
 
 def notification(job: Job, profile: str) -> Json:
     """For the whole job or, given its profile, for one output."""
-    video = job.video
     outputs = {}
     for index, asked in enumerate(job.asked.outputs):
-        images = _thumbnails(job, index)
-        groups = {"thumbnails": [{"label": asked.thumbnails_label, "images": images}]}
-        outputs[asked.profile] = output_file(job, index) | (groups if images else {})
+        groups = _thumbnail_groups(job, index)
+        outputs[asked.profile] = output_file(job, index) | (
+            {"thumbnails": groups} if groups else {}
+        )
     about = {"output": outputs[profile]} if profile else {"outputs": list(outputs.values())}
-    return {"job": _summary(job), "input": input_file(video), **about}
+    return {"job": _summary(job), "input": input_file(job), **about}

@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -12,10 +13,10 @@ import requests
 
 from reelq.cli.supervisor import WEB
 from tests.harness import marked, media
-from tests.harness.hosts import Host, tls_redis
+from tests.harness.hosts import Host, heroku_redis, redis_info
 from tests.harness.rigged import RiggedFfmpeg
-from tests.harness.servers import http_server, s3_server
-from tests.harness.service import ROOT, Client, Service, environment, free_port, until
+from tests.harness.servers import http_server, redis_server, s3_server
+from tests.harness.service import REELQ, ROOT, Client, Service, environment, free_port, until
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +28,7 @@ def s3():
 def test_a_video_outlives_the_host_that_took_it_and_a_deploy(s3, tmp_path, marked_clip):
     rigged, client, source = RiggedFfmpeg(tmp_path), Client(free_port()), marked_clip()
     rigged.hold_later_chunks()
-    with tls_redis(tmp_path) as redis_url, ExitStack() as hosts:
+    with heroku_redis(tmp_path) as redis_url, ExitStack() as hosts:
         env = environment(
             REDIS_URL=redis_url,
             PORT=client.port,
@@ -55,20 +56,42 @@ def test_a_video_outlives_the_host_that_took_it_and_a_deploy(s3, tmp_path, marke
         video = client.finished(video_id)
         assert (video["attempts"], len(rigged.starts)) == (1, 5)
         assert marked.check(source, video["hls_url"]) == []
-        assert (
-            "Signature="
-            in requests.get(video["mp4_url"], allow_redirects=False).headers["Location"]
+        with ThreadPoolExecutor(40) as viewers:
+            list(viewers.map(media.fetch, [video["embed_url"], video["hls_url"]] * 40))
+        assert redis_info(redis_url)["rejected_connections"] == 0
+        got, head = (
+            requests.request(m, video["mp4_url"], allow_redirects=False) for m in ("GET", "HEAD")
+        )
+        assert "Signature=" in got.headers["Location"]
+        assert (head.status_code, int(head.headers["Content-Length"])) == (
+            200,
+            video["outputs"][0]["bytes"],
         )
         until(lambda: not [path for host in workers for path in host.folder.glob("*/scratch/*")])
 
-        verifying = subprocess.run(
-            [*WEB[:3], "reelq", "doctor"],
-            env=env | {"REELQ_REDIS_TLS": "verify"},
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
+        said = doctor(env | {"REELQ_WEB_PROCESSES": "2"}, tmp_path)
+        assert "2 workers need up to 22, and Redis allows 20" in said["PROBLEM  connections"]
+        assert "no CORS header" in said["PROBLEM  playback"]
+
+
+def doctor(env, folder):
+    done = subprocess.run([*REELQ, "doctor"], env=env, cwd=folder, capture_output=True, text=True)
+    assert done.stderr == ""
+    return dict(line.split(": ", 1) for line in done.stdout.splitlines())
+
+
+def test_an_unknown_certificate_and_a_cluster_are_refused(tmp_path):
+    with heroku_redis(tmp_path) as url:
+        assert (
+            "certificate verify failed"
+            in doctor(environment(REDIS_URL=url), tmp_path)["PROBLEM  Redis"]
         )
-        assert "certificate verify failed" in verifying.stdout
+    with redis_server(tmp_path, "--cluster-enabled", "yes", "--cluster-port", free_port()) as url:
+        env = environment(REDIS_URL=url, PORT=free_port())
+        started = subprocess.run(
+            [*REELQ, "up"], env=env, cwd=tmp_path, capture_output=True, text=True, timeout=60
+        )
+    assert (started.returncode, "cluster mode" in started.stderr) == (1, True)
 
 
 def test_the_procfile_runs_what_reelq_up_runs():
@@ -178,3 +201,27 @@ def test_sources_and_destinations_in_allowed_buckets(service, s3, marked_clip):
         return [key.split("/")[-1] for key in stored if video["id"] in key or "one/media/" in key]
 
     until(lambda: left() == ["deleted", "remains"], 10)
+
+
+def test_a_zencoder_job_gives_a_url_that_plays_only_if_it_is_public(service, s3, clip):
+    s3.put_object(Bucket="site", Key="in/clip.mp4", Body=clip.read_bytes())
+    outputs = [
+        {
+            "url": "http://s3.amazonaws.com/site/out/a%20b.mp4",
+            "public": 1,
+            "headers": {"Cache-Control": "max-age=9"},
+        },
+        {"base_url": "s3+eu-west-1://site/out", "filename": "kept.m4a"},
+    ]
+    created = service.json(
+        "POST", "/api/v2/jobs", json={"input": "s3://site/in/clip.mp4", "outputs": outputs}
+    )
+    until(
+        lambda: service.json("GET", f"/api/v2/jobs/{created['id']}/progress")["state"] == "finished"
+    )
+    public, kept = (requests.get(output["url"]) for output in created["outputs"])
+    assert (public.headers["Content-Type"], public.headers["Cache-Control"]) == (
+        "video/mp4",
+        "max-age=9",
+    )
+    assert (public.content[4:8], kept.status_code) == (b"ftyp", 403)

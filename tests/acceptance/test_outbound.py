@@ -193,15 +193,12 @@ def test_a_webhook_does_not_reach_a_private_address(service, clip):
     assert ("private address" in tries[0]["error"], receiver.seen) == (True, [])
 
 
-def test_delivery_falls_back_and_is_retried_without_encoding_again(service, marked_clip, tmp_path):
+def test_delivery_falls_back_and_goes_on_from_where_it_stopped(service, marked_clip, tmp_path):
     accepting = threading.Event()
 
     def store(exchange):
-        if not (
-            accepting.is_set()
-            and exchange.path.startswith("/second/")
-            and exchange.path.endswith("?sig=1")
-        ):
+        is_allowed = exchange.path.startswith("/second/") and exchange.path.endswith("?sig=1")
+        if not is_allowed or (".m3u8" in exchange.path and not accepting.is_set()):
             return exchange.reply(500)
         file = tmp_path / exchange.path.removesuffix("?sig=1").lstrip("/")
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -220,6 +217,8 @@ def test_delivery_falls_back_and_is_retried_without_encoding_again(service, mark
         assert media.fetch(waiting["mp4_url"])
         accepting.set()
         video = service.finished(video_id)
+    sent = [e.path for e in server.seen if e.path.startswith("/second/") and ".m3u8" not in e.path]
+    assert len(sent) == len(set(sent)) > 5
     assert video["destinations"][0]["delivered_to"] == "secondary"
     assert "The secondary one was used" in video["warnings"][0]
     assert [event["step"] for event in service.events(video_id)].count("web-chunk-0") == 1

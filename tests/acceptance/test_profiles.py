@@ -5,8 +5,10 @@ import io
 import json
 import re
 import shutil
+from urllib.parse import urljoin
 
 import pytest
+import requests
 from PIL import Image
 
 from tests.harness import marked, media
@@ -260,3 +262,28 @@ def test_a_missing_encoder_is_named_at_submission_and_by_the_doctor(tmp_path, cl
     assert (error["code"], "libsvtav1" in error["message"]) == ("encoder_missing", True)
     assert doctor.returncode == 1
     assert re.findall(r"PROBLEM +\w+: missing: (\w+)", doctor.stdout) == ["libsvtav1", "yadif"]
+
+
+def test_each_range_of_an_i_frame_playlist_is_its_segments_first_frame(
+    service, marked_clip, tmp_path
+):
+    master = service.convert(marked_clip(seconds=7))["hls_url"]
+    [(bandwidth, name)] = re.findall(
+        r'I-FRAME-STREAM-INF:BANDWIDTH=(\d+).*URI="(.+)"', media.fetch(master).text
+    )
+    text = media.fetch(urljoin(master, name)).text
+    assert "#EXT-X-I-FRAMES-ONLY" in text
+    init = media.fetch(urljoin(master, re.search(r'MAP:URI="(.+)"', text)[1])).content
+    entries, start = re.findall(r"EXTINF:(.+),\n#EXT-X-BYTERANGE:(\d+)@0\n(.+)", text), 0
+    for seconds, size, path in entries:
+        part = requests.get(urljoin(master, path), headers={"Range": f"bytes=0-{int(size) - 1}"})
+        (tmp_path / "one.mp4").write_bytes(init + part.content)
+        [packet] = media.probe(tmp_path / "one.mp4", "-show_packets")["packets"]
+        assert (packet["flags"][:2], int(packet["pos"]) + int(packet["size"])) == (
+            "K_",
+            len(init) + int(size),
+        )
+        assert float(packet["pts_time"]) == pytest.approx(4 + start, abs=0.001)
+        assert 8 * int(size) / float(seconds) <= int(bandwidth)
+        start += float(seconds)
+    assert (len(entries), round(start)) == (2, 7)

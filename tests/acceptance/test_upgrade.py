@@ -127,6 +127,8 @@ def test_everything_opens_and_goes_on(old, tmp_path, clip, marked_clip, kept):
         until(lambda: len(service.json("GET", "/api/videos?search=ilent")["videos"]) == 1)
         assert service.events(old.rich) == old.events
         job = until(lambda: service.call("GET", f"/api/v2/jobs/{old.job['job']['id']}")).json()
+        assert job["job"]["input_media_file"]["format"] == "mpeg4"
+        job["job"]["input_media_file"]["format"] = "mov"  # It was ffprobe's name for it.
         assert as_known_to(old.job, job) == old.job
         assert service.call("GET", "/status", headers={"Authorization": f"Bearer {old.token}"}).ok
         assert (

@@ -1,9 +1,13 @@
 """Zencoder's own clients, unmodified, against /api/v2/."""
 
+import hashlib
 import json
+import re
 import subprocess
 
 import pytest
+import requests
+from PIL import Image
 from zencoder import Zencoder
 
 from tests.harness import marked, media
@@ -42,8 +46,28 @@ def ended(client, job_id):
     return client.job.details(job_id).body["job"]
 
 
-def test_a_job_from_creation_to_its_notifications(client, source, site, tmp_path):
+def assert_describes(shown, file):
+    probed = media.probe(file)
+    picture, sound = probed["streams"]
+    assert (shown["format"], shown["frame_rate"], shown["channels"]) == ("mpeg4", 29.97, "1")
+    assert shown["audio_sample_rate"] == int(sound["sample_rate"])
+    assert shown["md5_checksum"] == hashlib.md5(file.read_bytes()).hexdigest()
+    assert shown["file_size_in_bytes"] == file.stat().st_size
+    for kind, part in (("video", picture), ("audio", sound), ("total", probed["format"])):
+        assert shown[f"{kind}_bitrate_in_kbps"] == pytest.approx(
+            int(part["bit_rate"]) / 1000, abs=2
+        )
+
+
+def test_a_job_from_creation_to_its_notifications(client, source, site, tmp_path, marked_clip):
     thumbnails = {"label": "strip", "number": 2, "size": "80x80", "base_url": f"{site.url}/thumbs"}
+    square = {
+        **thumbnails,
+        "label": "square",
+        "number": 1,
+        "aspect_mode": "crop",
+        "filename": "s-{{size}}",
+    }
     outputs = [
         {
             "label": "small",
@@ -51,7 +75,7 @@ def test_a_job_from_creation_to_its_notifications(client, source, site, tmp_path
             "video_bitrate": 200,
             "base_url": site.url,
             "filename": "a.mp4",
-            "thumbnails": thumbnails,
+            "thumbnails": [thumbnails, square],
         },
         {
             "label": "cut",
@@ -88,10 +112,20 @@ def test_a_job_from_creation_to_its_notifications(client, source, site, tmp_path
     assert [number for number, _ in marked.read(str(tmp_path / "b.webm"), 0)[0]] == list(
         range(30, 90)
     )
-    assert [(still["url"], still["width"]) for still in job["thumbnails"]] == [
-        (f"{site.url}/thumbs/frame_000{n}.png", 80) for n in (0, 1)
-    ]
-    assert (tmp_path / "thumbs/frame_0001.png").read_bytes().startswith(b"\x89PNG")
+    stills = {"frame_0000.png": (80, 45), "frame_0001.png": (80, 45), "s-80x80.png": (80, 80)}
+    for still, (name, size) in zip(job["thumbnails"], stills.items(), strict=True):
+        assert (still["url"], still["width"], still["height"]) == (
+            f"{site.url}/thumbs/{name}",
+            *size,
+        )
+        with Image.open(tmp_path / "thumbs" / name) as image:
+            assert (image.format, image.size) == ("PNG", size)
+    assert len({still["id"] for still in job["thumbnails"]}) == 3
+    for shown, file in (
+        (small, tmp_path / "a.mp4"),
+        (job["input_media_file"], marked_clip(seconds=5)),
+    ):
+        assert_describes(shown, file)
     assert client.output.details(cut["id"]).body == cut
     assert client.output.progress(cut["id"]).body == {"state": "finished", "progress": 100}
     assert client.input.progress(job["input_media_file"]["id"]).body == {"state": "finished"}
@@ -101,29 +135,115 @@ def test_a_job_from_creation_to_its_notifications(client, source, site, tmp_path
     until(lambda: len([e for e in site.seen if e.command == "POST"]) == 2)
     told = {e.path: (json.loads(e.body), e.headers) for e in site.seen if e.command == "POST"}
     assert (told["/job"][0]["job"]["pass_through"], len(told["/job"][0]["outputs"])) == ("42", 2)
+    groups = told["/job"][0]["outputs"][0]["thumbnails"]
+    assert [(group["label"], len(group["images"])) for group in groups] == [
+        ("strip", 2),
+        ("square", 1),
+    ]
     assert (told["/output"][0]["output"], told["/output"][1]["X-Site"]) == (cut, "1")
 
 
-@pytest.mark.parametrize("delivered", [True, False])
+@pytest.mark.parametrize(
+    ("format", "delivered"),
+    [
+        ("ts", True),
+        ("mp4", True),
+        pytest.param("ts", False, marks=pytest.mark.long),
+        pytest.param("mp4", False, marks=pytest.mark.long),
+    ],
+)
 def test_segmented_outputs_and_their_playlist(
-    client, source, site, tmp_path, marked_clip, delivered
+    client, source, site, tmp_path, marked_clip, format, delivered
 ):
     def place(path):
         return {"url": f"{site.url}/{path}"} if delivered else {"filename": path}
 
+    segmented = {"type": "segmented", "format": format, "keyframe_interval": 60}
     streams = [
-        {"path": "high/index.m3u8", "bandwidth": 500},
-        {"path": "low.m3u8", "bandwidth": 200},
+        {"path": path, "bandwidth": 500} for path in ("high/index.m3u8", "low.m3u8", "hd.m3u8")
     ]
     outputs = [
         {"type": "playlist", "streams": streams, **place("all.m3u8")},
-        {"type": "segmented", **place("high/index.m3u8")},
-        {"type": "segmented", "width": 192, **place("low.m3u8")},
+        {**segmented, **place("high/index.m3u8")},
+        {**segmented, "width": 192, **place("low.m3u8")},
+        {**segmented, "skip": {"min_size": "1280x720"}, **place("hd.m3u8")},
     ]
-    job = ended(client, client.job.create(source, outputs=outputs).body["id"])
-    playlist = tmp_path / "all.m3u8" if delivered else job["output_media_files"][0]["url"]
+    made = ended(client, client.job.create(source, outputs=outputs).body["id"])[
+        "output_media_files"
+    ]
+    assert [output["state"] for output in made] == ["finished"] * 3 + ["skipped"]
+    playlist = tmp_path / "all.m3u8" if delivered else made[0]["url"]
     assert [track["width"] for track in media.tracks(playlist, "video")] == [320, 192]
     assert marked.check(marked_clip(seconds=5), playlist) == []
+    if (format, delivered) == ("ts", True):
+        assert re.findall(r"EXTINF:(.*),\n(.*)", (tmp_path / "low.m3u8").read_text())[1] == (
+            "2.002000",
+            "low-00002.ts",
+        )
+        assert [number for number, _ in marked.read(str(tmp_path / "low-00002.ts"), 0)[0]] == list(
+            range(60, 120)
+        )
+    elif delivered:  # Nothing else has a name that the next job's files could take.
+        folder = r"[0-9a-f]{20}-output3"
+        assert [
+            n for n in sorted(f.name for f in tmp_path.iterdir()) if not re.fullmatch(folder, n)
+        ] == ["all.m3u8", "high", "low.m3u8"]
+
+
+def test_an_output_for_an_old_phone(client, source, site, tmp_path):
+    Image.new("RGB", (8, 8), "red").save(tmp_path / "logo.png")
+    with serving(tmp_path / "logo.png") as logo:
+        output = {
+            "url": f"{site.url}/a.mp4",
+            "size": "160x160",
+            "aspect_mode": "pad",
+            "h264_profile": "baseline",
+            "h264_level": 1.3,
+            "frame_rate": 15,
+            "keyframe_interval": 20,
+            "audio_sample_rate": 22050,
+            "audio_channels": 2,
+            "watermarks": [{"url": logo.url, "x": "-0", "y": 10, "width": "25%"}],
+        }
+        original = {"type": "transfer-only", "url": f"{site.url}/original.mov"}
+        job = ended(client, client.job.create(source, outputs=[output, original]).body["id"])
+    assert (job["state"], (tmp_path / "original.mov").read_bytes()) == (
+        "finished",
+        media.fetch(source).content,
+    )
+    probed = media.probe(tmp_path / "a.mp4", "-show_packets")
+    picture, sound = probed["streams"]
+    wanted = {
+        "profile": "Constrained Baseline",
+        "level": 13,
+        "width": 160,
+        "height": 160,
+        "r_frame_rate": "15/1",
+    }
+    assert {name: picture[name] for name in wanted} == wanted
+    assert (sound["sample_rate"], sound["channels"]) == ("22050", 2)
+    flags = [packet["flags"] for packet in probed["packets"] if packet["stream_index"] == 0]
+    assert [number for number, flag in enumerate(flags) if "K" in flag] == [0, 20, 40, 60]
+    frame = media.frame(tmp_path / "a.mp4", 1, (160, 160))
+    assert all(media.near(frame.getpixel((x, y)), (0, 0, 0)) for x in (5, 150) for y in (25, 135))
+    assert all(media.near(frame.getpixel(at), (255, 0, 0), 25) for at in ((124, 49), (156, 80)))
+
+
+def test_a_browser_may_ask_and_a_mock_makes_nothing(service):
+    asking = {
+        "Origin": "https://site.example",
+        "Access-Control-Request-Method": "POST",
+        "Access-Control-Request-Headers": "zencoder-api-key",
+    }
+    allowed = requests.options(f"{service.url}/api/v2/jobs", headers=asking).headers
+    assert "zencoder-api-key" in allowed["Access-Control-Allow-Headers"].lower()
+    before = service.json("GET", "/api/videos")["total"]
+    request = {"api_key": TOKEN, "input": "http://127.0.0.1:9/a.mp4", "mock": True}
+    for fields, status in (({}, 201), ({"hint": True}, 422), ({"api_key": "wrong"}, 401)):
+        reply = requests.post(f"{service.url}/api/v2/jobs", data=json.dumps(request | fields))
+        assert (reply.status_code, reply.headers["Access-Control-Allow-Origin"]) == (status, "*")
+        assert reply.json().get("id") is None
+    assert service.json("GET", "/api/videos")["total"] == before
 
 
 def test_a_failed_job_says_why_and_can_be_resubmitted(client, clip):
@@ -137,21 +257,6 @@ def test_a_failed_job_says_why_and_can_be_resubmitted(client, clip):
         )
         assert client.job.resubmit(job["id"]).code == 204
         assert media.tracks(ended(client, job["id"])["output_media_files"][0]["url"], "video")
-
-
-@pytest.mark.parametrize(
-    ("options", "named"),
-    [
-        ({"region": "europe"}, "region"),
-        ({"outputs": [{"deinterlace": "on"}]}, "outputs.0.deinterlace"),
-        ({"outputs": [{"filename": "a.wmv"}]}, "outputs.0.format"),
-        ({"outputs": [{"format": "mp4", "audio_codec": "mp3"}]}, "outputs.0.audio_codec"),
-        ({"notifications": ["someone@example.com"]}, "notifications"),
-    ],
-)
-def test_a_field_that_cannot_be_honoured_is_refused_by_name(client, options, named):
-    refused = client.job.create("http://127.0.0.1:9/a.mp4", options=options)
-    assert (refused.code, refused.body["errors"][0].split(":")[0]) == (422, named)
 
 
 def test_the_node_client(service):

@@ -44,36 +44,48 @@ class Host:
         self.destroy(signal.SIGKILL)
 
 
+def self_signed(folder):
+    """A key and its certificate."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    command = [*request.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    return key, certificate
+
+
 @contextmanager
-def tls_redis(folder):
-    """With a self-signed certificate and a password."""
-    key, certificate, port = folder / "key.pem", folder / "certificate.pem", free_port()
-    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=redis"]
-    subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    tls = [
-        "--tls-port",
-        port,
-        "--tls-cert-file",
-        certificate,
-        "--tls-key-file",
-        key,
-        "--tls-auth-clients",
-        "no",
-    ]
-    with running(
-        [
-            "redis-server",
-            "--port",
-            0,
-            "--bind",
-            "127.0.0.1",
-            "--save",
-            "",
-            "--requirepass",
-            "secret",
-            *tls,
-        ]
-    ):
+def heroku_redis(folder):
+    """As on the smallest plan: a self-signed certificate, a password and 20 connections."""
+    (key, certificate), port = self_signed(folder), free_port()
+    options = {
+        "port": 0,
+        "bind": "127.0.0.1",
+        "save": "",
+        "requirepass": "secret",
+        "maxclients": 20,
+        "tls-port": port,
+        "tls-cert-file": certificate,
+        "tls-key-file": key,
+        "tls-auth-clients": "no",
+    }
+    with running(["redis-server", *(w for name, v in options.items() for w in (f"--{name}", v))]):
         url = f"rediss://:secret@127.0.0.1:{port}"
-        until(lambda: redis.Redis.from_url(url, ssl_cert_reqs="none").ping())
+        until(lambda: redis_info(url))
         yield url
+
+
+def redis_info(url):
+    with redis.Redis.from_url(url, ssl_cert_reqs="none") as client:
+        return client.info()
+
+
+@contextmanager
+def nginx(folder, server_block):
+    temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    paths = "".join(f"{kind}_temp_path {folder};" for kind in temporary)
+    whole = f"pid {folder}/nginx.pid; events {{}} http {{ access_log off; {paths} {server_block} }}"
+    (folder / "nginx.conf").write_text(whole)
+    program = shutil.which("nginx") or "/usr/sbin/nginx"
+    alone = "daemon off; master_process off;"
+    with running([program, "-e", folder / "nginx.log", "-c", folder / "nginx.conf", "-g", alone]):
+        yield

@@ -39,10 +39,14 @@ class Exchange(BaseHTTPRequestHandler):
         pass
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128  # With the usual 5, connections that come at once wait a second.
+
+
 @contextmanager
 def http_server(answer, host="127.0.0.1"):
     """`answer` gets each exchange; `.seen` lists them."""
-    with ThreadingHTTPServer((host, 0), Exchange) as server:
+    with _Server((host, 0), Exchange) as server:
         server.answer, server.seen, server.url = answer, [], f"http://{host}:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:

@@ -6,7 +6,7 @@ import secrets
 
 import pytest
 
-from reelq.storage import s3, s3_client, storage
+from reelq.storage import s3, storage
 from reelq.storage.scratch import scratch, sweep
 from tests.harness import media
 from tests.harness.servers import s3_server
@@ -23,7 +23,6 @@ def store(request, configure):
     if request.param == "s3":
         endpoint = request.getfixturevalue("bucket").meta.endpoint_url
         configure(storage=f"s3://videos/{secrets.token_hex(4)}", AWS_ENDPOINT_URL=endpoint)
-        s3_client._client.cache_clear()
     return storage()
 
 

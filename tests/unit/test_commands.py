@@ -179,7 +179,7 @@ def test_a_watermark_is_laid_on_once_and_reaches_every_rung(tmp_path):
     command = chunk_command(made, folder=tmp_path)
     assert command.inputs == ["in.mp4", str(tmp_path / "watermark.png")]
     for output in command.outputs.keys() - {"combing.gray"}:
-        assert command.filters(output).count("overlay=x=W-w-32:y=H-h-32") == 1
+        assert command.filters(output).count("overlay=x=1600:y=904") == 1
     with Image.open(tmp_path / "watermark.png") as image:
         assert image.size == (288, 144)
 

@@ -16,7 +16,7 @@ MPD = {"": "urn:mpeg:dash:schema:mpd:2011"}
 
 
 def master(listed=WHOLE, captions=()):
-    return hls.master([(listed, str)], captions)
+    return hls.master(hls.variants(listed, captions, str))
 
 
 def test_the_master_states_each_rung_with_its_sound():
@@ -93,3 +93,22 @@ def test_dash_lists_the_same_segments_without_a_gap():
             assert int(entry.get("t")) == time
             time += int(entry.get("d"))
         assert time == 18 * int(segments.get("timescale"))
+
+
+def test_i_frames_are_not_offered_where_their_sizes_are_not_known():
+    """They are not before all is encoded, nor for what format 1 stored."""
+    assert "I-FRAME" not in master(WHOLE) + master(PLANNED)
+
+
+def test_dash_has_each_captions_track_and_its_label_stays_text():
+    captions = [TextTrack("a.vtt", "de", "<b>\x00"), TextTrack("b.vtt", "fr", "Signs", forced=True)]
+    root = ElementTree.fromstring(dash.manifest(WHOLE, captions))
+    assert [
+        (
+            group.get("lang"),
+            group.findtext("Label", namespaces=MPD),
+            group.find("Role", MPD).get("value"),
+            group.findtext("*/BaseURL", namespaces=MPD),
+        )
+        for group in root.findall("*/AdaptationSet[@mimeType='text/vtt']", MPD)
+    ] == [("de", "<b> ", "subtitle", "a.vtt"), ("fr", "Signs", "forced-subtitle", "b.vtt")]

@@ -13,7 +13,7 @@ from reelq.base.errors import BadInput, Outage
 from reelq.outbound import http
 from reelq.outbound.download import download
 from reelq.outbound.limits import Deadline
-from reelq.outbound.upload import upload
+from reelq.outbound.upload import Parcel, upload_all
 from reelq.zencoder import client
 from tests.harness.servers import http_server
 from tests.harness.slow import trickle
@@ -38,6 +38,10 @@ def raw_server(talk):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
         yield f"127.0.0.1:{listener.getsockname()[1]}"
+
+
+def upload(url, content, size):
+    list(upload_all([Parcel(url, lambda: content, size, rank=0)], {}))
 
 
 def fetch(url):

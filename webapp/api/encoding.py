@@ -5,8 +5,7 @@ from pydantic import AliasChoices, ConfigDict, Field
 
 from reelq.base import urls
 from reelq.base.errors import BadInput, Conflict, Gone
-from reelq.base.record import Record
-from reelq.planning.profile import Options
+from reelq.base.record import Options, Record
 from reelq.schema import VideoView
 from reelq.service import actions, intake, records, replacing
 from reelq.service.order import Choices

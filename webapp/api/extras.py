@@ -4,7 +4,7 @@ from flask import request
 from pydantic import Field
 
 from reelq.base.errors import BadInput
-from reelq.planning.profile import Options
+from reelq.base.record import Options
 from reelq.schema import VideoView
 from reelq.service import editing, posters, records
 from reelq.service.editing import Chapter

@@ -42,12 +42,14 @@ def _output(number: int) -> tuple[Job, int]:
 @for_uploaders
 def create_job() -> ResponseReturnValue:
     asked = JobRequest.model_validate_json(require_few_values(request.get_data()))
-    job = jobs.create(*translate(asked, base_url()))
-    outputs = views.details(job)["output_media_files"]
-    return {
-        "id": job.video.number,
-        "outputs": [{k: o[k] for k in ("id", "label", "url")} for o in outputs],
-    }, 201
+    job, profiles = translate(asked, base_url())
+    if not asked.mock:
+        job = jobs.create(job, profiles)
+    outputs = [
+        {"id": None if asked.mock else output["id"], "label": output["label"], "url": output["url"]}
+        for output in views.details(job)["output_media_files"]
+    ]
+    return {"id": job.video.number, "test": asked.test, "outputs": outputs}, 201
 
 
 @_route("GET /jobs")
@@ -97,14 +99,14 @@ def resubmit_job(number: int) -> ResponseReturnValue:
 
 @_route("GET /inputs/<int:number>")
 def input_details(number: int) -> Json:
-    return views.input_file(jobs.find(number).video)
+    return views.input_file(jobs.find(number))
 
 
 @_route("GET /inputs/<int:number>/progress")
 def input_progress(number: int) -> Json:
-    video = jobs.find(number).video
-    state = views.input_file(video)["state"]
-    event = {"current_event": "Inspecting" if video.source.key else "Downloading"}
+    job = jobs.find(number)
+    state = views.input_file(job)["state"]
+    event = {"current_event": "Inspecting" if job.video.source.key else "Downloading"}
     return {"state": state, **(event if state == "processing" else {})}
 
 
@@ -115,8 +117,9 @@ def output_details(number: int) -> Json:
 
 @_route("GET /outputs/<int:number>/progress")
 def output_progress(number: int) -> Json:
-    video = _output(number)[0].video
-    state, percent = views.state(video, "queued"), 100 * status.live(video).progress
+    job, index = _output(number)
+    video = job.video
+    state, percent = views.output_file(job, index)["state"], 100 * status.live(video).progress
     is_made = all(output.checked for output in video.outputs.values())
     event = {
         "current_event": "Uploading" if is_made else "Transcoding",

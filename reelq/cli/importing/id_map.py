@@ -42,7 +42,7 @@ class Line(NamedTuple):
             embed_url=links.embed_url(play),
             hls_url=url("master.m3u8") if main.hls else "",
             mp4_url=url("video.mp4") if main.format == "mp4" and not main.on_demand else "",
-            poster_url=url("poster.jpg") if main.format not in ("m4a", "mp3") else "",
+            poster_url=url("poster.jpg") if main.format not in ("m4a", "mp3", "aac") else "",
         )
 
 

@@ -1,0 +1,213 @@
+"""Turn what an output asks of its picture and sound into a profile."""
+
+import math
+import posixpath
+import re
+from typing import Any
+
+from reelq.base.errors import BadInput
+from reelq.planning.formats import FORMATS
+from reelq.planning.profile import Profile
+from reelq.service import intake
+from reelq.zencoder import places, schema
+from reelq.zencoder.schema import OutputRequest, Sized, Skip, Thumbnails
+from reelq.zencoder.values import refusal
+
+Options = dict[str, Any]
+TEST_SECONDS = 5
+_SPELLINGS = {
+    **dict.fromkeys(("m4v", "f4v"), "mp4"),
+    **dict.fromkeys(("m4b", "m4r", "f4a", "f4b"), "m4a"),
+    **dict.fromkeys(("ogv", "oga", "ogx"), "ogg"),
+    **dict.fromkeys(("3g2", "3gpp", "3gp2", "3gpp2"), "3gp"),
+    "wma": "wmv",
+}
+_FORMAT_OF_CODEC = {"vp8": "webm", "vp9": "webm", "theora": "ogg", "wmv": "wmv"}
+_FORMAT_OF_SOUND = {"mp3": "mp3", "vorbis": "ogg", "wma": "wmv"}
+_AUDIO_KBPS = {1: 48, 2: 80, 3: 128, 4: 160, 5: 192}  # For each `audio_quality`.
+_NORMAL_LUFS = -16
+
+
+def _given(options: Options) -> Options:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _least(*limits: float | None) -> float | None:
+    return min(filter(None, limits), default=None)
+
+
+def _whole(number: float | None) -> int | None:
+    return None if number is None else round(number)
+
+
+def with_settings_of(source: OutputRequest, output: OutputRequest) -> OutputRequest:
+    """An output that is made from another is encoded from the input, with that one's settings."""
+    shared = {*schema.Picture.model_fields, *schema.Sound.model_fields, *schema.Clip.model_fields}
+    inherited = ({*shared, "skip"} & source.model_fields_set) - output.model_fields_set
+    return output.model_copy(update={name: getattr(source, name) for name in inherited})
+
+
+def profile_of(output: OutputRequest, name: str, field: str, *, is_test: bool) -> Profile:
+    if output.streams:
+        raise refusal(f"{field}.streams", "only a playlist has them")
+    options = {
+        "extends": "mp4",
+        "name": name,
+        "clip_start": output.start_clip,
+        "clip_seconds": _least(output.clip_length, TEST_SECONDS if is_test else None),
+        "only_if": output.skip and _conditions(output.skip),
+        **_container(output, field),
+    }
+    options |= _sound(output, options["format"])
+    if options["video"] and FORMATS[options["format"]].video:
+        options |= _picture(output, field)
+    options["stills"] = _stills(output.thumbnails) or None
+    try:
+        [profile] = intake.choose_profiles(_given(options))
+    except BadInput as error:
+        raise refusal(field, error.message.removeprefix("profile").lstrip(".: ")) from None
+    return profile
+
+
+def _container(output: OutputRequest, field: str) -> Options:
+    by_name = posixpath.splitext(places.file_name(output))[1].lstrip(".")
+    spelled = (output.format or by_name).lower()
+    has_picture = not output.skip_video and spelled not in ("oga", "wma")
+    if output.type == "segmented":
+        return _segmented(output, field)
+    if output.segment_seconds:
+        raise refusal(f"{field}.segment_seconds", "only a segmented output has segments")
+    by_codec = _FORMAT_OF_CODEC.get(output.video_codec or "") or (
+        "mp4" if output.video_codec else _FORMAT_OF_SOUND.get(output.audio_codec or "", "mp4")
+    )
+    chosen = _SPELLINGS.get(spelled, spelled) or by_codec
+    if chosen not in FORMATS or chosen == "gif":
+        known = ", ".join(each for each in FORMATS if each != "gif")
+        raise refusal(f"{field}.format", f"{chosen} is not supported; use one of {known}")
+    holds = FORMATS[chosen]
+    if output.audio_codec not in (None, *holds.audio):
+        raise refusal(f"{field}.audio_codec", f"{chosen} has {' or '.join(holds.audio)}")
+    if holds.video and output.video_codec not in (None, *holds.video):
+        raise refusal(f"{field}.video_codec", f"{chosen} has {' or '.join(holds.video)}")
+    return {"format": chosen, "video": has_picture}
+
+
+def _segmented(output: OutputRequest, field: str) -> Options:
+    """The segments are fragmented MP4, unless something that only MPEG-TS gives is asked for."""
+    chosen = output.format or ("ts" if output.segment_seconds else "mp4")
+    if chosen == "mp4" and output.segment_seconds:
+        raise refusal(f"{field}.segment_seconds", "needs the format ts")
+    if chosen == "mp4":
+        return {"format": "mp4", "hls": True, "video": not output.skip_video}
+    if chosen not in ("ts", "aac", "mp3"):
+        raise refusal(f"{field}.format", "segments are ts or mp4")
+    return {
+        "format": "ts",
+        "video": chosen == "ts" and not output.skip_video,
+        "audio_codec": "mp3" if chosen == "mp3" else None,
+        "keyframe_seconds": output.segment_seconds,
+    }
+
+
+def _box(sized: Sized) -> Options:
+    """Without both sides there is no shape to pad, crop or stretch to."""
+    width, height = map(int, sized.size.lower().split("x")) if sized.size else (None, None)
+    width, height = sized.width or width, sized.height or height
+    has_shape = width and height and sized.aspect_mode != "preserve"
+    return {
+        "max_width": width,
+        "max_height": height,
+        "fit": sized.aspect_mode if has_shape else None,
+    }
+
+
+def _picture(output: OutputRequest, field: str) -> Options:
+    box = _box(output)
+    caps = (
+        output.video_bitrate,
+        output.max_video_bitrate,
+        output.bitrate_cap,
+        output.decoder_bitrate_cap,
+    )
+    rates = filter(None, (output.keyframe_rate, output.forced_keyframe_rate))
+    frames = _least(output.keyframe_interval, output.forced_keyframe_interval)
+    options = {
+        **box,
+        "rungs": [2160],
+        "upscale": output.upscale and bool(box["max_width"] or box["max_height"]),
+        "codec": output.video_codec,
+        "quality": output.quality,
+        "effort": "thorough" if output.speed < 3 else "fast",
+        "max_kbps": _whole(_least(*caps)),
+        "buffer_kbits": _whole(output.decoder_buffer_size or output.buffer_size),
+        "fps": output.frame_rate,
+        "max_fps": _least(output.max_frame_rate, 60),
+        "keyframe_frames": _whole(frames and min(frames, 1000)),
+        "keyframe_seconds": _least(output.segment_seconds, *(1 / rate for rate in rates)),
+        "h264_profile": output.h264_profile,
+        "h264_level": output.h264_level,
+        "b_frames": output.h264_bframes,
+    }
+    for mark in output.watermarks:
+        if (mark.origin, box["fit"]) == ("frame", "pad"):
+            raise refusal(f"{field}.watermarks.0.origin", "with padding, it must be content")
+        options["watermark"] = {
+            "url": places.readable(mark.url, f"{field}.watermarks.0.url"),
+            "area": _given(mark.model_dump(include={"x", "y", "width", "height"})),
+            "opacity": mark.opacity,
+        }
+    return options
+
+
+def _sound(output: OutputRequest, format: str) -> Options:
+    """Opus has one sample rate, and a player that needs VP8 may not know it."""
+    needs_vorbis = output.video_codec == "vp8" or output.audio_sample_rate not in (None, 48000)
+    kbps = output.audio_bitrate or _AUDIO_KBPS[output.audio_quality or 3]
+    normal = _NORMAL_LUFS if output.audio_normalize else None
+    return _given(
+        {
+            "audio": not output.skip_audio,
+            "audio_codec": output.audio_codec
+            or ("vorbis" if format == "webm" and needs_vorbis else None),
+            "audio_kbps": round(min(kbps, 320)),
+            "sample_rate": output.audio_sample_rate,
+            "channels": output.audio_channels,
+            "loudness": output.audio_loudness_level or normal,
+        }
+    )
+
+
+def _stills(groups: list[Thumbnails]) -> list[Options]:
+    """The stored names must differ, whatever the names at their destinations are."""
+    found: list[Options] = []
+    for number, asked in enumerate(groups):
+        prefix = re.sub(r"[^A-Za-z0-9_-]", "_", asked.prefix)[:50]
+        is_taken = any(earlier["prefix"] == prefix for earlier in found)
+        options = {
+            "prefix": f"{prefix}-group{number + 1}" if is_taken else prefix,
+            "count": asked.number,
+            "from_start": asked.start_at_first_frame,
+            "interval_frames": asked.interval_in_frames,
+            **asked.model_dump(include={"interval", "times", "format"}),
+            **_box(asked),
+        }
+        found.append(_given(options))
+    return found
+
+
+def _conditions(skip: Skip) -> Options:
+    def pixels(size: str | None) -> int | None:
+        return math.prod(map(int, size.lower().split("x"))) if size else None
+
+    return {
+        "min_pixels": pixels(skip.min_size),
+        "max_pixels": pixels(skip.max_size),
+        "min_seconds": skip.min_duration,
+        "max_seconds": skip.max_duration,
+        "min_video_kbps": skip.min_video_bitrate,
+        "max_video_kbps": skip.max_video_bitrate,
+        "min_audio_kbps": skip.min_audio_bitrate,
+        "max_audio_kbps": skip.max_audio_bitrate,
+        "has_video": skip.require_video,
+        "has_audio": skip.require_audio,
+    }

@@ -1,0 +1,62 @@
+"""The forms in which clients write values."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from reelq.base.errors import BadInput
+from reelq.base.record import Options
+
+
+class Fields(Options):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """Many clients send every field that they know, with null or "" for those not set."""
+        if not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if value not in (None, "")}
+
+
+def listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _seconds(value: Any) -> Any:
+    """A number, or a time code such as 00:01:30.5."""
+    if isinstance(value, str):
+        parts = reversed(value.split(":", maxsplit=2))
+        return sum(float(part) * 60**place for place, part in enumerate(parts))
+    return value
+
+
+def _only_off(is_on: bool) -> bool:
+    if is_on:
+        raise ValueError("is not supported, so it may only be false")
+    return is_on
+
+
+def is_email(target: str) -> bool:
+    return bool(re.fullmatch(r"(mailto:)?[^\s/:@]+@[^\s/:@]+", target.strip()))
+
+
+def refusal(field: str, why: str) -> BadInput:
+    return BadInput("invalid_request", f"{field}: {why}")
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds)]
+Off = Annotated[bool, AfterValidator(_only_off)]
+Text = Annotated[str, Field(max_length=2000, coerce_numbers_to_str=True)]
+Size = Annotated[str, Field(pattern=r"^\d{1,4}[xX]\d{1,4}$")]
+Grade = Annotated[int, Field(ge=1, le=5)]
+Positive = Annotated[float, Field(gt=0, le=10**9)]
+Headers = Annotated[
+    dict[
+        Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$", max_length=200)],
+        Annotated[
+            str, Field(pattern=r"^[!-~][ -~]*$", max_length=2000, coerce_numbers_to_str=True)
+        ],
+    ],
+    Field(max_length=100),
+]
