@@ -10,6 +10,7 @@ import threading
 import time
 
 import rq
+from redis import Redis
 from rq.timeouts import TimerDeathPenalty
 
 from bench import common
@@ -113,14 +114,9 @@ if __name__ == "__main__":
     with common.workspace() as folder, redis_server(folder, "--appendonly", "yes") as url:
         os.environ.update(environment(REDIS_URL=url, data=folder, log_level="error"))
         log.configure()
-        for client in (connection.redis(), connection.rq_redis()):
-            client.connection_pool.max_connections = 1000
+        connection.act_as(connection.Share(1000, 1000))
         for _ in range(args.workers):
-            worker = Worker(
-                queues.WORK,
-                connection=connection.connect(decode=False, timeout=500),
-                job_class=Job,
-            )
+            worker = Worker(queues.WORK, connection=Redis.from_url(url), job_class=Job)
             threading.Thread(
                 target=worker.work, kwargs={"logging_level": "CRITICAL"}, daemon=True
             ).start()

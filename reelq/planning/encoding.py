@@ -48,9 +48,8 @@ def _encoding(profile: Profile, rate: Fraction, rung: UntunedRung, top: UntunedR
     match codec:
         case "h264":
             tuning = x264.tuning(rung, top, is_thorough=is_thorough)
-            return _h264(
-                profile, rate, rung, tuning._replace(crf=tuning.crf - 3 * extra_quality), cap
-            )
+            crf = profile.crf or tuning.crf - 3 * extra_quality
+            return _h264(profile, rate, rung, tuning._replace(crf=crf), cap)
         case "vp9":
             return Encoding(
                 codec="vp9",

@@ -8,10 +8,10 @@ Format = Literal[
 # Segments are fragmented MP4. A file in any other codec is encoded once more, from its segments.
 SegmentCodec = Literal["h264", "vp9", "av1"]
 OldCodec = Literal["vp8", "theora", "mpeg4", "wmv"]
-VideoCodec = SegmentCodec | OldCodec
-RungCodec = SegmentCodec | Literal["gif"]
+VideoCodec = Literal[SegmentCodec, OldCodec]
+RungCodec = Literal[SegmentCodec, "gif"]
 SoundCodec = Literal["aac", "opus", "mp3"]
-AudioCodec = SoundCodec | Literal["vorbis", "wma"]
+AudioCodec = Literal[SoundCodec, "vorbis", "wma"]
 
 
 class Holds(NamedTuple):

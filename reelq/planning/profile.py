@@ -59,6 +59,7 @@ class Profile(Options):
     upscale: bool = Field(False, description="Enlarge a smaller picture to that box.")
     effort: Literal["fast", "thorough"] = "fast"
     quality: int = Field(3, ge=1, le=5)
+    crf: float | None = Field(None, ge=1, le=51, description="For H.264, in place of `quality`.")
     max_kbps: int | None = Field(None, ge=20, le=200_000, description="Of the top rung.")
     buffer_kbits: int | None = Field(None, ge=20, le=1_000_000, description="Of H.264's decoder.")
     fps: float | None = Field(None, ge=1, le=60)
@@ -155,6 +156,8 @@ class Profile(Options):
         is_usual = (self.file_video_codec, self.file_audio_codec) == ("h264", "aac")
         if self.hls and not (self.format in ("mp4", "m4a") and is_usual):
             yield "hls: needs H.264 and AAC in mp4, or m4a; set it to false"
+        if self.crf and self.file_video_codec != "h264":
+            yield "crf: is for H.264; use quality"
         if self.h264_level not in (None, *LEVELS):
             yield "h264_level: must be one of H.264's, from 1 to 5.2"
         allowed = _FEWER_RATES.get((self.format, self.file_audio_codec), SAMPLE_RATES)

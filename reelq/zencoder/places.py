@@ -81,7 +81,7 @@ def _headers(asked: Placed, field: str) -> dict[str, str]:
     # S3 takes either a named ACL or grants.
     for grant in [*asked.access_control, _EVERYONE] if asked.public else asked.access_control:
         kind = "uri" if "://" in grant.grantee else "emailAddress" if "@" in grant.grantee else "id"
-        for permission in grant.permission:
+        for permission in sorted(set(grant.permission) - {"WRITE"}):  # Objects have no such right.
             name = f"x-amz-grant-{permission.lower().replace('_', '-')}"
             headers[name] = ", ".join(
                 filter(None, (headers.get(name), f'{kind}="{grant.grantee}"'))

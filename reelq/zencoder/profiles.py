@@ -7,7 +7,7 @@ from typing import Any
 
 from reelq.base.errors import BadInput
 from reelq.planning.formats import FORMATS
-from reelq.planning.profile import Profile
+from reelq.planning.profile import SAMPLE_RATES, Profile
 from reelq.service import intake
 from reelq.zencoder import places, schema
 from reelq.zencoder.schema import OutputRequest, Sized, Skip, Thumbnails
@@ -137,6 +137,7 @@ def _picture(output: OutputRequest, field: str) -> Options:
         "upscale": output.upscale and bool(box["max_width"] or box["max_height"]),
         "codec": output.video_codec,
         "quality": output.quality,
+        "crf": output.crf,
         "effort": "thorough" if output.speed < 3 else "fast",
         "max_kbps": _whole(_least(*caps)),
         "buffer_kbits": _whole(output.decoder_buffer_size or output.buffer_size),
@@ -160,8 +161,11 @@ def _picture(output: OutputRequest, field: str) -> Options:
 
 
 def _sound(output: OutputRequest, format: str) -> Options:
-    """Opus has one sample rate, and a player that needs VP8 may not know it."""
-    needs_vorbis = output.video_codec == "vp8" or output.audio_sample_rate not in (None, 48000)
+    rate = output.audio_sample_rate
+    # Zencoder takes a rate with a slip in it, such as 22054, for the one that was meant.
+    rate = next((usual for usual in SAMPLE_RATES if rate and abs(rate / usual - 1) < 0.01), rate)
+    # Opus has one sample rate, and a player that needs VP8 may not know it.
+    needs_vorbis = output.video_codec == "vp8" or rate not in (None, 48000)
     kbps = output.audio_bitrate or _AUDIO_KBPS[output.audio_quality or 3]
     normal = _NORMAL_LUFS if output.audio_normalize else None
     return _given(
@@ -170,7 +174,7 @@ def _sound(output: OutputRequest, format: str) -> Options:
             "audio_codec": output.audio_codec
             or ("vorbis" if format == "webm" and needs_vorbis else None),
             "audio_kbps": round(min(kbps, 320)),
-            "sample_rate": output.audio_sample_rate,
+            "sample_rate": rate,
             "channels": output.audio_channels,
             "loudness": output.audio_loudness_level or normal,
         }

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BeforeValidator, Field
+from pydantic import AliasChoices, BeforeValidator, Field, model_validator
 
 from reelq.planning.extras import MOST_STILLS
 from reelq.planning.formats import AudioCodec, VideoCodec
 from reelq.zencoder.values import Fields, Grade, Headers, Off, Positive, Seconds, Size, Text, listed
 
-Permission = Literal["READ", "READ_ACP", "WRITE_ACP", "FULL_CONTROL"]
+Permission = Literal["READ", "WRITE", "READ_ACP", "WRITE_ACP", "FULL_CONTROL"]
 
 
 def _targets(value: Any) -> Any:
@@ -27,7 +27,7 @@ Notifications = Annotated[list[Notification], BeforeValidator(_targets), Field(m
 class Grant(Fields):
     grantee: str = Field(pattern=r"^[\w@:/.+-]{1,200}$")
     permission: Annotated[list[Permission], BeforeValidator(listed)] = Field(
-        max_length=4, validation_alias=AliasChoices("permission", "permissions")
+        max_length=5, validation_alias=AliasChoices("permission", "permissions")
     )
 
 
@@ -105,6 +105,7 @@ class Picture(Sized):
     skip_video: bool = False
     upscale: bool = False
     quality: Grade | None = None
+    crf: float | None = None
     speed: Grade = 3
     video_bitrate: Positive | None = None
     max_video_bitrate: Positive | None = None
@@ -147,6 +148,7 @@ class Sound(Fields):
     audio_normalize: bool = False
     audio_loudness_level: float | None = None
     # What these ask for is done anyway.
+    audio_constant_bitrate: bool = False
     max_aac_profile: Literal["aac-lc", "he-aac", "he-aac-v2"] | None = None
     force_aac_profile: Literal["aac-lc"] | None = None
 
@@ -193,3 +195,14 @@ class JobRequest(Transfer):
     private: bool = False
     region: Text | None = None
     download_connections: int | None = None
+    misplaced: list[str] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_outputs_fields(cls, given: Any) -> Any:
+        """Some sites put these on the job. Zencoder ignores them there, so they never noticed."""
+        if not isinstance(given, dict):
+            return given
+        misplaced = given.keys() & OutputRequest.model_fields.keys() - cls.model_fields.keys()
+        kept = {name: value for name, value in given.items() if name not in misplaced}
+        return kept | {"misplaced": sorted(misplaced)}

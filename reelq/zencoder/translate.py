@@ -41,8 +41,6 @@ def translate(job: JobRequest, base_url: str) -> tuple[Job, list[Profile]]:
     segmented = {
         r.profile: o for r, o in zip(reported, outputs, strict=True) if o.type == "segmented"
     }
-    targets = [*job.notifications, *(each for output in outputs for each in output.notifications)]
-    has_email = any(is_email(target.url) for target in targets)
     video = video.but(
         source=Source(url=source),
         webhooks=tuple(webhooks),
@@ -53,10 +51,18 @@ def translate(job: JobRequest, base_url: str) -> tuple[Job, list[Profile]]:
             for n, output in enumerate(outputs)
             if output.type == "playlist"
         },
-        own=video.own.but(warnings=("No e-mail is sent when the job ends.",) if has_email else ()),
+        own=video.own.but(warnings=tuple(_warnings(job))),
     )
     traits = job.model_dump(include={"pass_through", "grouping", "test", "private"})
     return Job(video, Asked(outputs=tuple(reported), **traits)), list(profiles.values())
+
+
+def _warnings(job: JobRequest) -> Iterator[str]:
+    targets = [*job.notifications, *(each for out in job.outputs for each in out.notifications)]
+    if any(is_email(target.url) for target in targets):
+        yield "No e-mail is sent when the job ends."
+    if job.misplaced:
+        yield f"These belong in an output, and were ignored: {', '.join(job.misplaced)}."
 
 
 def _with_sources_resolved(outputs: list[OutputRequest]) -> Iterator[OutputRequest]:

@@ -28,7 +28,8 @@ def translated(*outputs, **job):
             {"h264_profile": "baseline", "h264_level": "3.0"},
             {"h264_profile": "baseline", "h264_level": 3},
         ),
-        ({"speed": 2}, {"effort": "thorough"}),
+        ({"speed": 2, "crf": 30}, {"effort": "thorough", "crf": 30}),
+        ({"audio_sample_rate": 22054}, {"sample_rate": 22050}),
         ({"speed": "5", "quality": "", "label": None, "sharpen": 0}, {}),
         (
             {"audio_sample_rate": "22050", "audio_channels": 1},
@@ -75,13 +76,16 @@ def test_an_output_takes_the_settings_of_its_source():
     assert segmented == low.but(name="output2", format="ts")
 
 
-def test_fields_without_a_meaning_here_change_nothing_and_an_email_gives_a_warning():
-    idle = {"private": True, "region": "europe", "download_connections": 5, "grouping": "a"}
+def test_fields_without_a_meaning_here_change_nothing():
+    idle = {"private": True, "region": "europe", "download_connections": 5, "size": "9x9"}
     targets = ["ops@example.com", "https://example.com/hook"]
     video, _, profiles = translated({"credentials": "s3"}, notifications=targets, **idle)
     assert profiles == translated({})[2]
     assert [hook.url for hook in video.webhooks] == ["https://example.com/hook"]
-    assert video.warnings == ["No e-mail is sent when the job ends."]
+    assert video.warnings == [
+        "No e-mail is sent when the job ends.",
+        "These belong in an output, and were ignored: size.",
+    ]
 
 
 @pytest.mark.parametrize(
