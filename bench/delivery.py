@@ -1,4 +1,4 @@
-"""Deliver an hour of HLS to a server that takes 50 ms a request, against one file at a time."""
+"""Deliver 20 minutes of HLS to a server that takes 50 ms a request, against one by one."""
 
 import time
 
@@ -31,7 +31,7 @@ if __name__ == "__main__":
         media.ffmpeg(
             f"{media.pattern(rate=5, seconds=4)} {media.X264} -crf 45", folder / "clip.mp4"
         )
-        source = common.repeated(folder / "clip.mp4", 900, folder / "hour.mp4")
+        source = common.repeated(folder / "clip.mp4", 300, folder / "long.mp4")
         for _ in range(100):
             requests.put(server.url, bytes(20_000))
         one_by_one = files_per_second(server.seen)

@@ -143,7 +143,8 @@ class Settings(BaseSettings):
     @property
     def redis_socket(self) -> Path:
         path = self.data / "redis.sock"
-        if len(bytes(path)) <= LONGEST_SOCKET_PATH and not set("?#%") & set(str(path)):
+        # The path goes into a URL, and into Redis's list of clients, which is split at spaces.
+        if len(bytes(path)) <= LONGEST_SOCKET_PATH and not re.search(r"[?#%=\s]", str(path)):
             return path
         digest = hashlib.sha256(self.key("socket") + bytes(path)).hexdigest()[:20]
         return Path("/tmp", f"reelq-{digest}.sock")

@@ -15,6 +15,7 @@ import boto3
 from botocore import UNSIGNED
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from botocore.utils import determine_content_length
 from cachetools.func import ttl_cache
 from urllib3.exceptions import HTTPError
 
@@ -22,6 +23,7 @@ from reelq.base.errors import NoSuchKey, StorageError
 
 SESSION = boto3.Session()  # Shared, so that a forked job need not load S3's description again.
 _REMEMBER_SECONDS = 600
+_SMALL_BYTES = 4 * 2**20
 
 # With no proxy variable at all, Python asks macOS for its settings, which aborts a forked process.
 if not urllib.request.getproxies_environment():
@@ -33,6 +35,12 @@ def _with_content_md5(params: dict[str, Any], **_: Any) -> None:
     digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
     params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
     params["context"].pop("checksum", None)
+
+
+def _without_waiting_for_leave(request: Any, **_: Any) -> None:
+    """boto3 asks before it sends any body. For a small file that doubles the time."""
+    if (determine_content_length(request.data) or 0) < _SMALL_BYTES:
+        del request.headers["Expect"]
 
 
 @cache
@@ -50,6 +58,7 @@ def _client(_process: int) -> Any:
     )
     made = SESSION.client("s3", config=config)
     made.meta.events.register("before-call.s3.DeleteObjects", _with_content_md5)
+    made.meta.events.register("request-created.s3.PutObject", _without_waiting_for_leave)
     return made
 
 

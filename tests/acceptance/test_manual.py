@@ -15,7 +15,8 @@ from tests.harness.service import BIN, ROOT, Service
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 
-def test_the_readmes_commands_work(tmp_path, clip):
+def test_the_readmes_commands_work_in_a_folder_with_a_space(tmp_path_factory, clip):
+    tmp_path = tmp_path_factory.mktemp("My videos")
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     runnable = [block for block in blocks if "scripts/" not in block]
     assert len(runnable) == 3

@@ -33,6 +33,7 @@ def test_deletes_have_a_content_md5_and_only_public_files_may_be_kept_by_a_cdn(c
         storage().write("private/a", b"")
     delete, public, private = server.seen
     assert base64.b64decode(delete.headers["Content-MD5"]) == hashlib.md5(delete.body).digest()
+    assert "Expect" not in public.headers
     assert not [name for name in delete.headers if "checksum" in name.lower()]
     assert ("immutable" in public.headers["Cache-Control"], private.headers["Cache-Control"]) == (
         True,
