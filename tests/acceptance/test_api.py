@@ -142,6 +142,7 @@ def test_pages_follow_each_other_without_gaps(idle, clip):
     assert idle.json("GET", "/api/videos?external_id=paged&state=failed")["videos"] == []
 
 
+@pytest.mark.long
 def test_higher_priority_goes_first_and_oldest_first_within_each(tmp_path, clip):
     with Service(tmp_path, workers=0) as service:
         ids = [

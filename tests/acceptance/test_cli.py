@@ -60,6 +60,7 @@ def test_convert_refuses_to_write_two_files_to_one_folder(tmp_path):
     assert (done.returncode, "would both be written" in done.stderr) == (2, True)
 
 
+@pytest.mark.long
 def test_start_status_and_stop(tmp_path):
     deep = tmp_path / ("a folder too deep for a socket's path " * 3)
     service = Service(deep, token="")

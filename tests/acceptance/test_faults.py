@@ -10,6 +10,7 @@ import requests
 
 from reelq.packaging import fmp4
 from tests.harness import marked, media
+from tests.harness.cases import long
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.service import Service, is_alive, send, until
 
@@ -55,7 +56,12 @@ def comes_out_right(service, video_id, source):
 
 @pytest.mark.parametrize(
     "roles",
-    [["ffmpeg"], ["horse"], ["worker"], ["ffmpeg", "horse", "worker", "web", "scheduler", "redis"]],
+    [
+        ["ffmpeg"],
+        long(["horse"]),
+        ["worker"],
+        ["ffmpeg", "horse", "worker", "web", "scheduler", "redis"],
+    ],
     ids=lambda roles: roles[-1],
 )
 def test_after_a_kill_only_chunks_in_flight_are_redone(
@@ -143,6 +149,7 @@ def test_while_redis_stands_still_uploads_are_refused_and_work_is_kept(
     assert service.json("GET", "/api/videos?external_id=refused")["videos"] == []
 
 
+@pytest.mark.long
 def test_an_empty_redis_is_filled_from_storage(service, rigged, clip, marked_clip, request):
     done, deleted, cancelled = (
         service.convert(clip),
@@ -262,7 +269,7 @@ SPOILERS = {
 }
 
 
-@pytest.mark.parametrize("check", SPOILERS)
+@pytest.mark.parametrize("check", ["frames", long("sound"), "picture"])
 def test_a_spoiled_output_fails_its_check_and_is_made_again(service, encoding, marked_clip, check):
     pattern, spoil = SPOILERS[check]
     play_key = service.get(encoding)["hls_url"].split("/")[-2]
@@ -274,6 +281,7 @@ def test_a_spoiled_output_fails_its_check_and_is_made_again(service, encoding, m
     assert all(check["ok"] for check in video["checks"])
 
 
+@pytest.mark.long
 def test_a_whole_segment_at_the_wrong_time_fails_the_length_check(service, encoding, marked_clip):
     where = f"reelq:video:{encoding}", "web/made/chunk-0"
     play_key = service.get(encoding)["hls_url"].split("/")[-2]

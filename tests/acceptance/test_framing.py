@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.harness import faulty, marked, media
+from tests.harness.cases import long
 from tests.harness.faulty import box
 from tests.harness.media import X264, near, pattern
 
@@ -40,7 +41,7 @@ def test_a_picture_has_the_size_that_most_of_it_has(service, tmp_path):
 
 @pytest.mark.parametrize(
     ("sizes", "wanted"),
-    [(["720x576", "1280x720", "1280x720"], 1280), (["640x360", "720x576", "720x576"], 1024)],
+    [(["720x576", "1280x720", "1280x720"], 1280), long(["640x360", "720x576", "720x576"], 1024)],
     ids=["to-hd", "to-sd"],
 )
 def test_a_broadcast_that_changes_its_standard_fills_the_screen(service, tmp_path, sizes, wanted):
@@ -88,7 +89,7 @@ def clean_aperture(path):
 @pytest.mark.parametrize(
     ("name", "crop", "size", "red_corner"),
     [
-        ("in.mov", clean_aperture, (96, 64), 0),
+        long("in.mov", clean_aperture, (96, 64), 0),
         ("in.mov", lambda p: faulty.with_matrix(clean_aperture(p), 0, 1, -1, 0), (64, 96), 1),
         ("in.mkv", lambda path: faulty.crop_matroska(path, 16, 24, 48, 8), (96, 64), 0),
     ],
@@ -105,7 +106,7 @@ def test_a_crop_in_the_container_hides_the_border(service, tmp_path, name, crop,
         assert near(image.getpixel(corner), RED if number == red_corner else GREEN, 20)
 
 
-@pytest.mark.parametrize(("codec", "name"), [("h264", "in.mp4"), ("mpeg2video", "in.ts")])
+@pytest.mark.parametrize(("codec", "name"), [("h264", "in.mp4"), long("mpeg2video", "in.ts")])
 def test_closed_captions_become_webvtt(service, tmp_path, codec, name):
     video = service.convert(faulty.with_closed_captions(tmp_path / name, codec, "GOOD EVENING"))
     start, end = re.search(

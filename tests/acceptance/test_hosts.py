@@ -145,6 +145,7 @@ def heavy(tmp_path_factory, marked_clip):
     return path
 
 
+@pytest.mark.long
 def test_a_source_is_read_less_than_twice(service, counted, heavy):
     counted.source_bytes = 0
     video = service.convert(heavy, private="true")

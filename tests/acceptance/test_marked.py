@@ -11,15 +11,13 @@ from urllib.parse import urljoin
 import pytest
 
 from tests.harness import marked, media
+from tests.harness.cases import long
 
-# The test after this one always takes every kind.
+# Each kind is in one of the next two tests, and in the other's long run.
 USUAL_KINDS = ("web-ready", "ntsc", "uneven", "broadcast", "recorder")
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [pytest.param(k, marks=() if k in USUAL_KINDS else pytest.mark.long) for k in marked.KINDS],
-)
+@pytest.mark.parametrize("kind", [k if k in USUAL_KINDS else long(k) for k in marked.KINDS])
 def test_each_kind_is_exact_as_hls_and_as_mp4(service_of_each_ffmpeg, marked_clip, kind):
     source = marked_clip(kind)
     video = service_of_each_ffmpeg.convert(source)
@@ -30,7 +28,7 @@ def test_each_kind_is_exact_as_hls_and_as_mp4(service_of_each_ffmpeg, marked_cli
     assert (video["attempts"], video["warnings"]) == (1, [])
 
 
-@pytest.mark.parametrize("kind", marked.KINDS)
+@pytest.mark.parametrize("kind", [long(k) if k in USUAL_KINDS[1:] else k for k in marked.KINDS])
 def test_each_kind_is_exact_when_its_segments_are_first_asked_for_in_random_order(
     service, marked_clip, kind
 ):
@@ -104,7 +102,7 @@ def test_bandwidth_and_codecs_describe_the_segments(ladder):
 
     master = media.fetch(ladder["hls_url"]).text
     sound = peak(ladder["hls_url"].replace("master", "sound0"))
-    stated = re.findall(r':BANDWIDTH=(\d+).*CODECS="(.+?)"', master)
+    stated = re.findall(r'X-STREAM-INF:BANDWIDTH=(\d+).*CODECS="(.+?)"', master)
     for playlist, (bandwidth, codecs) in zip(media.listed(ladder["hls_url"]), stated, strict=True):
         assert int(bandwidth) == pytest.approx(peak(playlist) + sound, rel=0.001)
         assert codecs == f"avc1.6400{media.tracks(playlist, 'video')[0]['level']:02x},mp4a.40.2"

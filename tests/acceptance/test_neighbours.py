@@ -10,6 +10,7 @@ import rq
 from rq_scheduler import Scheduler
 
 from tests.harness import media
+from tests.harness.cases import long
 from tests.harness.servers import redis_server, running
 from tests.harness.service import BIN, Service, until
 
@@ -31,7 +32,7 @@ def first(tmp_path_factory, shared):
     ("sharing", "reason"),
     [
         ("storage", "with a Redis of its own, is running"),
-        ("REDIS_URL", "belongs to a deployment with other storage"),
+        long("REDIS_URL", "belongs to a deployment with other storage"),
     ],
 )
 def test_a_second_deployment_is_refused_with_the_reason(

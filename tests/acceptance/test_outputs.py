@@ -103,6 +103,7 @@ def test_an_optional_profile_is_made_after_the_video_is_finished_and_delivered(
     }
 
 
+@pytest.mark.long
 def test_lost_files_are_found_and_made_again_while_the_rest_plays(service, marked_clip):
     source = marked_clip(seconds=9)
     video = service.convert(source, profile='["web", "audio"]')

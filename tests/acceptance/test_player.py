@@ -10,6 +10,7 @@ import requests
 from playwright.sync_api import expect
 
 from tests.harness import media, viewer
+from tests.harness.cases import long
 from tests.harness.servers import running, s3_server
 from tests.harness.service import TOKEN, Service, until
 from tests.harness.viewer import CLIENTS, plays_past
@@ -283,7 +284,7 @@ SYNC = """async (video) => {
 }"""
 
 
-@pytest.mark.parametrize("kind", ["web-ready", "late-picture"])
+@pytest.mark.parametrize("kind", [long("web-ready"), "late-picture"])
 def test_picture_and_sound_agree_in_the_browser(page, service, marked_clip, kind):
     page.goto(service.convert(marked_clip(kind, 9))["embed_url"])
     lateness, seconds = page.locator("video").evaluate(SYNC)

@@ -12,6 +12,7 @@ import requests
 from PIL import Image
 
 from tests.harness import marked, media
+from tests.harness.cases import long
 from tests.harness.media import X264, near, pattern, tone
 from tests.harness.service import ROOT, Service, is_alive, until
 
@@ -82,8 +83,8 @@ def codecs(url):
 @pytest.mark.parametrize(
     ("profile", "name", "wanted"),
     [
-        ("quality", "video.mp4", ["aac", "h264"]),
-        ("mp4", "video.mp4", ["aac", "h264"]),
+        long("quality", "video.mp4", ["aac", "h264"]),
+        long("mp4", "video.mp4", ["aac", "h264"]),
         ("flv", "video.flv", ["aac", "h264"]),
         ("webm", "video.webm", ["opus", "vp9"]),
         ("av1", "video.mp4", ["aac", "av1"]),

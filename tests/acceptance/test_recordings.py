@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.harness import faulty, marked, media
+from tests.harness.cases import long
 from tests.harness.media import X264, pattern
 
 LATER = "gte(DTS*TB,3)*3600"
@@ -30,7 +31,7 @@ def is_all_there(good, video):
     assert video["attempts"] <= 2, "only a copy may be given up"
 
 
-@pytest.mark.parametrize("container", ["flv", "mkv", "mp4"])
+@pytest.mark.parametrize("container", ["flv", long("mkv"), "mp4"])
 def test_a_clock_that_resets(service, good, tmp_path, container):
     source = faulty.joined(good, tmp_path / f"in.{container}", "", "", "", seconds=2)
     is_all_there(good, service.convert(source))
@@ -38,7 +39,7 @@ def test_a_clock_that_resets(service, good, tmp_path, container):
 
 @pytest.mark.parametrize(
     ("container", "picture", "sound"),
-    [("flv", LATER, LATER), ("mp4", LATER, LATER), ("mkv", "0", LATER)],
+    [long("flv", LATER, LATER), ("mp4", LATER, LATER), ("mkv", "0", LATER)],
     ids=["flv", "mp4", "sound-alone"],
 )
 def test_a_clock_that_jumps(service, good, tmp_path, container, picture, sound):
@@ -46,7 +47,7 @@ def test_a_clock_that_jumps(service, good, tmp_path, container, picture, sound):
     is_all_there(good, service.convert(source))
 
 
-@pytest.mark.parametrize("container", ["mp4", "mkv", "ts"])
+@pytest.mark.parametrize("container", [long("mp4"), "mkv", "ts"])
 def test_one_stray_timestamp(service, good, tmp_path, container):
     source = faulty.retimed(good, tmp_path / f"in.{container}", "eq(N,70)*40", decoded_too=False)
     is_all_there(good, service.convert(source))
@@ -62,7 +63,7 @@ def test_a_pause_of_the_picture_stays(service, tmp_path):
 @pytest.mark.parametrize(
     "later",
     [
-        "-output_ts_offset 3.07 -streamid 0:0x100 -streamid 1:0x333",
+        long("-output_ts_offset 3.07 -streamid 0:0x100 -streamid 1:0x333"),
         "-mpegts_start_pid 0x300 -mpegts_pmt_start_pid 0x1100 -mpegts_service_id 9",
     ],
     ids=["sound", "programme-and-clock"],

@@ -11,6 +11,7 @@ import pytest
 import requests
 
 from tests.harness import media
+from tests.harness.cases import long
 from tests.harness.servers import http_server, redis_server
 from tests.harness.service import Service, paused, until
 
@@ -32,7 +33,7 @@ def is_whole(service, video):
     return has_source and all(requests.get(output["url"]).ok for output in video["outputs"])
 
 
-@pytest.mark.parametrize("how", ["restarted", "replaced in place"])
+@pytest.mark.parametrize("how", ["restarted", long("replaced in place")])
 def test_an_older_redis_gives_way_to_storage(service, clip, how):
     doomed, captioned = service.convert(clip), service.convert(clip)
     token = service.cli("token", "create", how).stdout.strip()

@@ -113,6 +113,7 @@ def test_cancel_is_passed_on(setup, clip):
     setup.local.finished(video_id)
 
 
+@pytest.mark.long
 def test_local_workers_take_over_after_the_set_wait(setup, clip):
     setup.mishap = lambda exchange: "503"
     video = setup.local.convert(clip, profile='{"extends": "remote", "local_after": 2}')

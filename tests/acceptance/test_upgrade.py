@@ -10,6 +10,7 @@ import pytest
 import requests
 
 from tests.harness import marked, media
+from tests.harness.cases import long
 from tests.harness.release import unpack_first_release
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import http_server, serving
@@ -105,12 +106,13 @@ def comparable(video):
 
 
 def as_in_format_1(content):
-    """A master playlist now names its playlists' edition, and its languages in words."""
+    """A master playlist now names editions, and languages in words. DASH now has captions."""
+    content = re.sub(rb'<AdaptationSet mimeType="text/vtt".*?</AdaptationSet>', b"", content)
     content = re.sub(rb'(?<=[\n"])[0-9a-f]{8}~', b"", content)
     return re.sub(rb'NAME="[^"]+",LANGUAGE=("\w+")', rb"NAME=\1,LANGUAGE=\1", content)
 
 
-@pytest.mark.parametrize("kept", ["redis and storage", "storage alone"])
+@pytest.mark.parametrize("kept", ["redis and storage", long("storage alone")])
 def test_everything_opens_and_goes_on(old, tmp_path, clip, marked_clip, kept):
     service = Service(tmp_path, port=old.service.port, **old.settings)
     shutil.copytree(old.service.data, service.data)

@@ -63,6 +63,7 @@ def test_a_viewer_goes_ahead_of_workers_that_are_all_busy(service, rigged, sourc
     assert service.get(video["id"])["state"] == "transcoding"
 
 
+@pytest.mark.long
 def test_a_black_opening_does_not_lower_the_stated_bandwidth(service, tmp_path):
     busy = f"{media.pattern('320x180', seconds=12)} -vf noise=alls=30:allf=t,fade=in:150:1"
     media.ffmpeg(f"{busy} -c:v mpeg4 -q:v 3 -g 25", tmp_path / "black.mkv")
@@ -97,6 +98,7 @@ def test_on_demand_keeps_the_source_and_encodes_nothing_until_asked(
     until(lambda: "source" not in service.traces_of(video["id"]))
 
 
+@pytest.mark.long
 def test_a_crawler_gets_bounded_work_and_starves_nobody(tmp_path, source, clip):
     def as_crawler(url):
         return requests.get(url, headers={"User-Agent": "crawler"})

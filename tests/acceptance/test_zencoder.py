@@ -11,6 +11,7 @@ from PIL import Image
 from zencoder import Zencoder
 
 from tests.harness import marked, media
+from tests.harness.cases import long
 from tests.harness.servers import http_server, serving
 from tests.harness.service import ROOT, SETTLED, TOKEN, until
 
@@ -147,9 +148,9 @@ def test_a_job_from_creation_to_its_notifications(client, source, site, tmp_path
     ("format", "delivered"),
     [
         ("ts", True),
-        ("mp4", True),
-        pytest.param("ts", False, marks=pytest.mark.long),
-        pytest.param("mp4", False, marks=pytest.mark.long),
+        long("mp4", True),
+        long("ts", False),
+        long("mp4", False),
     ],
 )
 def test_segmented_outputs_and_their_playlist(
@@ -239,7 +240,11 @@ def test_a_browser_may_ask_and_a_mock_makes_nothing(service):
     assert "zencoder-api-key" in allowed["Access-Control-Allow-Headers"].lower()
     before = service.json("GET", "/api/videos")["total"]
     request = {"api_key": TOKEN, "input": "http://127.0.0.1:9/a.mp4", "mock": True}
-    for fields, status in (({}, 201), ({"hint": True}, 422), ({"api_key": "wrong"}, 401)):
+    for fields, status in (
+        ({}, 201),
+        ({"outputs": {"hint": True}}, 422),
+        ({"api_key": "wrong"}, 401),
+    ):
         reply = requests.post(f"{service.url}/api/v2/jobs", data=json.dumps(request | fields))
         assert (reply.status_code, reply.headers["Access-Control-Allow-Origin"]) == (status, "*")
         assert reply.json().get("id") is None
