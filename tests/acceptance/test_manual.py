@@ -69,7 +69,7 @@ def test_the_profiles_page_has_every_profile_and_option():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!http)([^)# ]*)#?([^) ]*)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or re.search(

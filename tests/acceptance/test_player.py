@@ -216,6 +216,9 @@ def test_what_is_not_a_video_is_not_a_black_box(page, service, clip):
     )
     viewer.press_play(page)
     viewer.wait_until_past(page, 0.2)
+    page.goto(f"{service.url}/?token={TOKEN}")
+    page.goto(f"{service.url}/videos/{sound}")
+    expect(page.locator("media-control-bar media-play-button")).to_be_in_viewport(ratio=1)
 
 
 def test_from_a_bucket_it_names_missing_cors_and_takes_up_fresh_urls_and_captions(
