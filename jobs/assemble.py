@@ -6,7 +6,7 @@ from pathlib import Path
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import Crash
-from reelq.media import container, encoders
+from reelq.media import container
 from reelq.media.container import Contents
 from reelq.packaging import projection, transport_playlist
 from reelq.packaging.presentation import Track
@@ -23,9 +23,13 @@ def run(job: Attempt) -> StepResult:
     detail = f"{target.name} has {found.frames} frames and {found.sounds} sound track(s)"
     if not _is_whole(job, found):
         raise Crash("check_failed", f"The output failed its file check: {detail}.")
-    file = job.file(target.name, "media").but(makeup=_makeup(job, found, target))
+    files = [job.file(target.name, "media")]
+    if plan.profile.format == "ts":
+        files.append(_playlist(job, files[0]))
+    if job.video.is_zencoder_job:
+        files[0] = files[0].but(makeup=_makeup(job, found, target))
     return StepResult(
-        files=_with_playlist(job, file) if plan.profile.format == "ts" else [file],
+        files=files,
         checks=[Check(profile=plan.profile.name, name="file", ok=True, detail=detail)],
     )
 
@@ -51,31 +55,30 @@ def _is_whole(job: Attempt, found: Contents) -> bool:
     return found.frames == plan.frames
 
 
-def _makeup(job: Attempt, found: Contents, file: Path) -> Makeup:
-    makeup = Makeup(video_kbps=found.video_kbps)
-    if job.video.number is not None:
-        with file.open("rb") as content:
-            makeup = makeup.but(md5=hashlib.file_digest(content, "md5").hexdigest())
-    if not found.sounds:
-        return makeup
-    profile, sound = job.plan.profile, job.plan.sounds[0]
-    return makeup.but(
-        audio_codec=profile.file_audio_codec,
-        channels=sound.channels,
-        sample_rate=sound.sample_rate,
-        audio_kbps=found.audio_kbps or encoders.audio_kbps(profile, sound.channels),
-    )
-
-
-def _with_playlist(job: Attempt, stream: File) -> list[File]:
+def _playlist(job: Attempt, stream: File) -> File:
     """ffmpeg has written one beside the transport stream, but not with its public name."""
-    assert stream.makeup
     path = (job.out / job.plan.file_name).with_suffix(".m3u8")
     parts = transport_playlist.read(path.read_text())
     path.write_text(transport_playlist.of_ranges(parts, stream.name))
+    return job.file(path.name, "media")
+
+
+def _makeup(job: Attempt, found: Contents, file: Path) -> Makeup:
+    with file.open("rb") as content:
+        digest = hashlib.file_digest(content, lambda: hashlib.md5(usedforsecurity=False))
+    makeup = Makeup(video_kbps=found.video_kbps, md5=digest.hexdigest())
+    for sound in job.plan.sounds[:1]:
+        makeup = makeup.but(
+            audio_codec=job.plan.profile.file_audio_codec,
+            channels=sound.channels,
+            sample_rate=sound.sample_rate,
+            audio_kbps=round(container.sound_bytes(file, job.scratch) / 125 / job.plan.seconds),
+        )
+    if job.plan.profile.format != "ts":
+        return makeup
     tracks = (*job.presentation.rungs[:1], *job.presentation.sounds[:1])
-    makeup = stream.makeup.but(
+    parts = transport_playlist.read(file.with_suffix(".m3u8").read_text())
+    return makeup.but(
         codecs=",".join(track.first.codec for track in tracks).replace("mp3", "mp4a.40.34"),
         peak_bitrate=transport_playlist.peak_bitrate(parts),
     )
-    return [stream.but(makeup=makeup), job.file(path.name, "media")]

@@ -8,7 +8,7 @@ from typing import Literal
 
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
-from reelq.base import urls
+from reelq.base import s3_headers, urls
 from reelq.base.errors import Fault, NotFound, Outage, StorageError
 from reelq.outbound.upload import Parcel, upload_all
 from reelq.service import export
@@ -40,7 +40,7 @@ def _deliver(job: Attempt, place: Destination) -> tuple[Destination, list[str]]:
     problems: list[str] = []
     for which, url in choices.items():
         try:
-            _send(job, place, url)
+            count = _send(job, place, url)
         except (Fault, StorageError) as error:
             if isinstance(error, NotFound):  # It is the video that has gone.
                 raise
@@ -48,12 +48,12 @@ def _deliver(job: Attempt, place: Destination) -> tuple[Destination, list[str]]:
             problems.append(f"The destination {urls.redacted(url)} failed: {reason}")
         else:
             warnings = [f"{problem} The secondary one was used." for problem in problems]
-            return place.but(delivered_to=which), warnings
+            return place.but(delivered_to=which if count else None), warnings
     raise Outage("delivery_failed", " ".join(problems))
 
 
-def _send(job: Attempt, place: Destination, url: str) -> None:
-    """It goes on from where an earlier attempt with the very same files stopped."""
+def _send(job: Attempt, place: Destination, url: str) -> int:
+    """Gives the number of files. It goes on from an earlier attempt with the very same ones."""
     is_folder = place.part in ("all", "still")
     folder, name = (url, "") if is_folder else urls.folder_and_name(url)
     files = export.files_for(job.video, place, name)
@@ -67,9 +67,10 @@ def _send(job: Attempt, place: Destination, url: str) -> None:
     def note() -> None:
         job.note(partial(lifecycle.sent, name=job.step.profile, shipment=shipment, count=count))
 
+    headers = s3_headers.without_grants(place.headers) if job.video.private else place.headers
     noted_at = time.monotonic()
     try:
-        with closing(upload_all(parcels, place.headers)) as arrivals:
+        with closing(upload_all(parcels, headers)) as arrivals:
             for _ in arrivals:
                 count += 1
                 if time.monotonic() - noted_at > NOTE_EVERY:
@@ -79,3 +80,4 @@ def _send(job: Attempt, place: Destination, url: str) -> None:
         if count > noted:
             note()
         raise
+    return count

@@ -23,7 +23,7 @@ def run(job: Attempt) -> StepResult:
         _download(job, job.source.url)
     source, key = job.source, job.private_key("source")
     storage().join({block.key: block.size for block in source.blocks}, key)
-    if job.video.number is not None:  # Zencoder's API shows a checksum.
+    if job.video.is_zencoder_job:  # Zencoder's API shows a checksum.
         source = source.but(facts={"md5_checksum": _md5(key)})
     return StepResult(source=source.but(key=key, size=_received(job), blocks=()))
 

@@ -76,7 +76,7 @@ def _storyboard(job: Attempt, frames: dict[int, Image.Image]) -> list[File]:
 
 def _stills(job: Attempt) -> Iterator[File]:
     plan = job.presentation.plan
-    for asked in plan.profile.still_groups:
+    for asked in plan.profile.stills:
         for number, moment in enumerate(asked.moments(plan.seconds, float(plan.rate))):
             frame = _full_size(job, min(round(moment * plan.rate), plan.frames - 1))
             image, name = stills.fitted(frame, asked), f"{asked.prefix}_{number:04}.{asked.format}"

@@ -67,6 +67,7 @@ def video(video_id: str) -> str:
         video=status.live(record, base_url()),
         source=_source(record),
         has_work=record.has_work,
+        fixed_profiles=list(filter(record.is_fixed, record.outputs)),
         has_source=bool(record.source.key),
         profiles=_profile_names(),
         webhook_url=next((redacted(w.url) for w in record.webhooks if w.style == "standard"), ""),

@@ -37,6 +37,8 @@ class Source(Record):
 def source(video: Video, access: str, *, download: bool = True) -> dict[str, object]:
     """Its URLs are on the page's own host. A video that cannot be played gives an `error`."""
     main = video.main_output
+    if main.skipped:
+        return problem("video_skipped")
     if not video.playable:
         return problem(f"video_{main.state}" if main.state.stopped else "not_ready")
     if not (download or main.streams):
@@ -50,13 +52,16 @@ def source(video: Video, access: str, *, download: bool = True) -> dict[str, obj
         return url(file.name, v=file.folder.rpartition("-")[2]) if file else None
 
     media = main.download if download else None
+    playlist = video.public_name(main.name, "master.m3u8") if main.streams else None
+    if media and main.format == "ts":  # Browsers play it only through its playlist.
+        playlist, media = media.name.removesuffix(".ts") + ".m3u8", None
     captions = [file for file in video.files_with(main) if file.role == "captions"]
     return Source(
         edition=main.edition,
         kind=_kind(video),
         shape=video.shape,
         duration=video.duration,
-        hls=url(video.public_name(main.name, "master.m3u8")) if main.streams else None,
+        hls=url(playlist) if playlist else None,
         file=url(in_edition(main, media.name)) if media else None,
         poster=latest(video.poster),
         storyboard=latest(video.first_file("storyboard")),
@@ -83,6 +88,6 @@ def _kind(video: Video) -> Kind:
     main = video.main_output
     if main.format == "gif":
         return "gif"
-    if not main.plays_in_browsers:
+    if not (main.plays_in_browsers or main.format == "ts"):
         return "download"
     return "video" if main.renditions else "sound"

@@ -15,7 +15,7 @@ def with_image(profile: Profile) -> Profile:
     try:
         image = base64.b64encode(_fetch(profile.watermark.url)).decode()
     except Fault as fault:
-        raise type(fault)(fault.code, f"Fetching the watermark: {fault.message}") from None
+        raise type(fault)("watermark_failed", f"Fetching the watermark: {fault.message}") from None
     watermark.load(profile.watermark.but(image=image))
     return profile.but(watermark=profile.watermark.but(image=image, url=None))
 

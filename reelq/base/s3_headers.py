@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _METADATA = "x-amz-meta-"
+_ACCESS = ("x-amz-acl", "x-amz-grant-")
 _PARAMETERS = {
     "cache-control": "CacheControl",
     "content-disposition": "ContentDisposition",
@@ -29,3 +30,7 @@ def is_known(name: str) -> bool:
 def as_parameters(headers: Mapping[str, str]) -> dict[str, Any]:
     own = {n.removeprefix(_METADATA): v for n, v in headers.items() if n.startswith(_METADATA)}
     return {"Metadata": own, **{_PARAMETERS[n]: v for n, v in headers.items() if n in _PARAMETERS}}
+
+
+def without_grants(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: v for name, v in headers.items() if not name.startswith(_ACCESS)}

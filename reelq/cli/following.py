@@ -10,9 +10,12 @@ import click
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from reelq.service import records
 from reelq.state import listing, stats
+from reelq.workflow.output import State
 
 _LOOK_SECONDS = 1
+_READ_AT_ONCE = 500
 
 
 @contextmanager
@@ -26,8 +29,8 @@ def bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
         yield lambda done: progress.update(task, completed=done)
 
 
-def report(video_ids: Sequence[str], *, wait: bool) -> int:
-    """Gives how many have failed."""
+def report(video_ids: Sequence[str], *, wait: bool) -> dict[str, str]:
+    """If it waits, it says why each failure has failed, and gives the same by the video's id."""
     counts = listing.count_by_outcome(video_ids)
     if wait and counts["to do"]:
         click.echo(_described(counts))
@@ -38,7 +41,17 @@ def report(video_ids: Sequence[str], *, wait: bool) -> int:
                 counts = listing.count_by_outcome(video_ids)
     if video_ids:
         click.echo(_described(counts))
-    return counts["failed"]
+    return dict(_failures(video_ids)) if wait and counts["failed"] else {}
+
+
+def _failures(video_ids: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for start in range(0, len(video_ids), _READ_AT_ONCE):
+        for video in records.find_many(list(video_ids[start : start + _READ_AT_ONCE])):
+            work = video.revision or video
+            if work.state is State.FAILED and work.error:
+                name = video.external_id or video.name
+                click.echo(f"{video.id} ({name!r}): {work.error.message}", err=True)
+                yield video.id, work.error.message
 
 
 def _described(counts: Counter[str]) -> str:

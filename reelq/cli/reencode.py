@@ -35,7 +35,7 @@ class Filters:
             search=self.search,
             external_id=self.external_id,
         )
-        return [video.id for video in found if self._fits(video)]
+        return [video.id for video in found if self._fits(video) and not video.is_zencoder_job]
 
     def _fits(self, video: Video) -> bool:
         is_early_enough = not self.before or video.created_at < self.before.timestamp()
@@ -69,8 +69,8 @@ def run(
                 counts["refused"] += 1
             advance(number)
     click.echo(", ".join(f"{count} {what}" for what, count in counts.items()) + ".")
-    failed = 0 if dry_run else following.report(followed, wait=wait)
-    sys.exit(bool(counts["refused"] or (wait and failed)))
+    failed = {} if dry_run else following.report(followed, wait=wait)
+    sys.exit(bool(counts["refused"] or failed))
 
 
 def _reencode(video: Video, profiles: list[Profile], priority: Priority, *, dry_run: bool) -> str:

@@ -34,9 +34,7 @@ class Contents(NamedTuple):
     frames: int
     seconds: float
     sounds: int
-    # Of the first track of each kind, where the format states it.
-    video_kbps: int | None
-    audio_kbps: int | None
+    video_kbps: int | None  # Where the format states it.
 
 
 def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
@@ -100,16 +98,17 @@ def contents(file: Path) -> Contents:
     # `-skip_frame` keeps ffprobe from decoding any frame, as counting packets is enough.
     found = headers.describe(file, "-count_packets", "-skip_frame", "all")
     filled = [track for track in found["streams"] if int(track.get("nb_read_packets", 0))]
-    pictures, sounds = ([t for t in filled if t["codec_type"] == k] for k in ("video", "audio"))
+    pictures = [track for track in filled if track["codec_type"] == "video"]
     return Contents(
         frames=sum(int(track["nb_read_packets"]) for track in pictures),
         seconds=float(found["format"].get("duration", 0)),
-        sounds=len(sounds),
-        video_kbps=_kbps(pictures),
-        audio_kbps=_kbps(sounds),
+        sounds=sum(track["codec_type"] == "audio" for track in filled),
+        video_kbps=round(sum(int(track.get("bit_rate", 0)) for track in pictures) / 1000) or None,
     )
 
 
-def _kbps(tracks: list[headers.Json]) -> int | None:
-    stated = int(tracks[0].get("bit_rate", 0)) if tracks else 0
-    return round(stated / 1000) or None
+def sound_bytes(file: Path, folder: Path) -> int:
+    """Of its first sound. A header's bitrate may be only what the encoder aimed at."""
+    packets = folder / "packets"
+    ffmpeg.run([*ffmpeg.untrusted(file), "-map", "0:a:0", "-c", "copy", "-f", "data", packets])
+    return packets.stat().st_size

@@ -110,18 +110,18 @@ def old_video(plan: Plan) -> Options:
     return {"c:v": encoder, "r": str(plan.rate), "g": stride, **options}
 
 
-def audio_kbps(profile: Profile, channels: int) -> int:
+def _audio_kbps(profile: Profile, channels: int) -> int:
     return profile.audio_kbps if channels > 1 else min(profile.audio_kbps, _MOST_MONO_KBPS)
 
 
 def audio(profile: Profile, channels: int) -> Options:
-    kbps = _KBPS_TO_ENCODE_AGAIN if profile.recodes_sound else audio_kbps(profile, channels)
+    kbps = _KBPS_TO_ENCODE_AGAIN if profile.recodes_sound else _audio_kbps(profile, channels)
     # AAC keeps its default coder. The `fast` one saves a third, but makes loud bass flutter.
     return {"c:a": AUDIO_ENCODERS[profile.sound_codec], "b:a": f"{kbps}k"}
 
 
 def old_audio(profile: Profile, channels: int) -> Options:
-    encoder, kbps = AUDIO_ENCODERS[profile.file_audio_codec], audio_kbps(profile, channels)
+    encoder, kbps = AUDIO_ENCODERS[profile.file_audio_codec], _audio_kbps(profile, channels)
     if profile.file_audio_codec == "vorbis":
         # It refuses many bitrates. In stereo its quality 0 gives 64 kb/s, and each step 16 more.
         return {"c:a": encoder, "q:a": min(max(round(2 * kbps / channels / 16) - 4, 0), 9)}

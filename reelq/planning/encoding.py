@@ -74,7 +74,7 @@ def _h264(
     # A cap that the user asked for is held more tightly than our own.
     buffer = profile.buffer_kbits or (cap if profile.max_kbps else 2 * cap)
     b_frames = min(tuning.b_frames, profile.b_frames or tuning.b_frames) if rung.reorder else 0
-    parameters = x264.parameters(tuning._replace(b_frames=b_frames), profile.h264_profile)
+    parameters = x264.parameters(tuning._replace(b_frames=b_frames), profile.h264_profile or "high")
     if profile.h264_level and keeps_level(profile, rate, rung):
         level = LEVELS[profile.h264_level]
         cap, buffer = min(cap, level.kbps), min(buffer, level.buffer_kbits)

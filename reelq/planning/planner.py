@@ -60,7 +60,8 @@ def make_plan(
         seconds = min(max(s.end for s in sounds) - origin, profile.clip_seconds or math.inf)
         if seconds <= 0:
             raise grid.clip_past_end()
-        plan = plan.but(origin=origin, seconds=seconds, cover=source.cover)
+        lacks = ("The file has no picture to take stills from.",) if profile.stills else ()
+        plan = plan.but(origin=origin, seconds=seconds, cover=source.cover, warnings=lacks)
     else:
         lacking = "picture" if profile.wants_picture else "sound"
         raise BadInput(f"no_{lacking}", f"The file has no {lacking} to make {profile.format} from.")

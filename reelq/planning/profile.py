@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from reelq.base.record import Options
 from reelq.planning.extras import Conditions, Fit, Stills, Watermark
@@ -29,14 +29,14 @@ _REMOTE_OPTIONS = {
 }
 
 
-def _one_or_several(value: Any) -> str:
-    return "groups" if isinstance(value, list | tuple) else "group"
+def _as_groups(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [] if given is None else [given]
 
 
 _StillGroups = Annotated[
-    Annotated[Stills, Tag("group")]
-    | Annotated[tuple[Stills, ...], Field(min_length=1, max_length=10), Tag("groups")],
-    Discriminator(_one_or_several),
+    tuple[Stills, ...],
+    Field(max_length=10),
+    BeforeValidator(_as_groups, json_schema_input_type=Stills | list[Stills] | None),
 ]
 
 
@@ -66,7 +66,7 @@ class Profile(Options):
     max_fps: float = Field(60, ge=1, le=60)
     keyframe_frames: int | None = Field(None, ge=1, le=1000)
     keyframe_seconds: float | None = Field(None, gt=0, le=60)
-    h264_profile: Literal["baseline", "main", "high"] = "high"
+    h264_profile: Literal["baseline", "main", "high"] | None = None
     h264_level: float | None = None
     b_frames: int | None = Field(None, ge=0, le=16, description="The most in a row, in H.264.")
     audio_kbps: int = Field(128, ge=16, le=320)
@@ -76,7 +76,7 @@ class Profile(Options):
     clip_start: float = Field(0, ge=0, le=1e6)
     clip_seconds: float | None = Field(None, gt=0, le=1e6)
     watermark: Watermark | None = None
-    stills: _StillGroups | None = None
+    stills: _StillGroups = ()
     only_if: Conditions | None = Field(None, description="It is skipped for any other source.")
     steps: tuple[Annotated[str, Field(pattern=r"^[\w.]+:\w+$")], ...] = ()
     optional: bool = Field(False, description="The video does not wait for it, or fail with it.")
@@ -126,10 +126,6 @@ class Profile(Options):
     @property
     def most_sounds(self) -> int | None:
         return FORMATS[self.format].most_sounds if self.audio else 0
-
-    @property
-    def still_groups(self) -> tuple[Stills, ...]:
-        return (self.stills,) if isinstance(self.stills, Stills) else self.stills or ()
 
     def file_name(self, *, has_picture: bool) -> str:
         if self.format == "gif":
@@ -181,7 +177,7 @@ class Profile(Options):
             yield "watermark: the output has no picture"
         if self.stills and (self.format == "gif" or not self.wants_picture):
             yield "stills: cannot be taken from a gif, or from sound"
-        if len({group.prefix for group in self.still_groups}) < len(self.still_groups):
+        if len({group.prefix for group in self.stills}) < len(self.stills):
             yield "stills: each group needs a prefix of its own"
         if self.format == "gif" and (self.clip_seconds or 31) > 30:
             yield "clip_seconds: a gif lasts 30 seconds at most"

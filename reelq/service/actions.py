@@ -3,7 +3,7 @@
 `editing.py`, `replacing.py` and `deletion.py` have the rest.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from reelq.base.errors import Conflict, NotFound
@@ -60,7 +60,11 @@ def remake(video: Video, name: str) -> Video:
 
 
 def drop_profile(video_id: str, name: str) -> Video:
-    return change(video_id, lambda video: changes.drop_output(_ours(video), name))
+    def drop(video: Video) -> Video:
+        _require_not_fixed(video, [name])
+        return changes.drop_output(video, name)
+
+    return change(video_id, drop)
 
 
 def set_profiles(video_id: str, profiles: Sequence[Profile], priority: Priority | None) -> Video:
@@ -69,11 +73,11 @@ def set_profiles(video_id: str, profiles: Sequence[Profile], priority: Priority 
 
 
 def with_profiles(video: Video, profiles: Sequence[Profile], priority: Priority | None) -> Video:
-    return changes.revise(_ours(video), profiles, priority=priority)
+    _require_not_fixed(video, video.outputs)
+    return changes.revise(video, profiles, priority=priority)
 
 
-def _ours(video: Video) -> Video:
-    if video.number:
+def _require_not_fixed(video: Video, names: Iterable[str]) -> None:
+    if any(map(video.is_fixed, names)):
         message = "A job that came through Zencoder's API keeps the outputs that it asked for."
         raise Conflict("wrong_state", message)
-    return video

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import quote
 
+from reelq.base import urls
 from reelq.packaging import transport_playlist
 from reelq.packaging.presentation import Presentation
 from reelq.service import manifests
@@ -61,8 +62,9 @@ def files_for(video: Video, place: Destination, name: str) -> list[Exported]:
         case "source" if video.source.key:
             return [Exported(name, video.source.key, video.source.size)]
         case "still" if output and output.whole:
-            named = ((file, still_name(place, file)) for file in output.published)
-            return [_stored(video, file, name) for file, name in named if name]
+            return [
+                _stored(video, s.file, s.name) for s in stills(video).values() if s.place == place
+            ]
         case "media" if output and output.download:
             return [_stored(video, output.download, name)]
         case "hls" if output and output.hls and output.whole:
@@ -72,7 +74,24 @@ def files_for(video: Video, place: Destination, name: str) -> list[Exported]:
     return []
 
 
-def still_name(place: Destination, file: File) -> str | None:
+class PlacedStill(NamedTuple):
+    file: File
+    place: Destination
+    name: str
+
+
+def stills(video: Video) -> dict[str, PlacedStill]:
+    """Those that are delivered, by their URLs. Of several that have one URL, only the first is."""
+    found: dict[str, PlacedStill] = {}
+    for place in video.destinations:
+        output = video.outputs.get(place.profile) if place.part == "still" else None
+        for file in output.published if output else ():
+            if name := _still_name(place, file):
+                found.setdefault(urls.under(place.url, name), PlacedStill(file, place, name))
+    return found
+
+
+def _still_name(place: Destination, file: File) -> str | None:
     """None unless it is a still that goes there."""
     if file.role != "still" or place.stills not in ("", file.prefix):
         return None

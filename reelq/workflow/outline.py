@@ -41,5 +41,5 @@ class Outline(Record):
             sound_parts=len(plan.sound_parts),
             subtitles=len(plan.subtitles),
             own_steps=len(plan.profile.steps),
-            has_stills=plan.profile.stills is not None,
+            has_stills=bool(plan.profile.stills),
         )

@@ -61,14 +61,14 @@ class Rendition(Record):
 
 
 class Makeup(Record):
-    """What a download holds. Of several sounds, it describes the first."""
+    """What Zencoder's API shows of a download. Of several sounds, it describes the first."""
 
     video_kbps: int | None = None
     audio_codec: str | None = None
     channels: int | None = None
     sample_rate: int | None = None
     audio_kbps: int | None = None
-    md5: str | None = None  # Only Zencoder's API shows one, so only its jobs pay for it.
+    md5: str | None = None
     # What a master playlist must say of a transport stream.
     codecs: str = ""
     peak_bitrate: int = 0

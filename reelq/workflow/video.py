@@ -1,5 +1,6 @@
 """The record of one video: a source, and a set of outputs made from it."""
 
+import re
 from typing import Any, Literal
 
 from pydantic import Field
@@ -174,6 +175,14 @@ class Video(Record):
     @property
     def running_revision(self) -> Revision | None:
         return self.revision if self.revision and not self.revision.state.settled else None
+
+    @property
+    def is_zencoder_job(self) -> bool:
+        return self.number is not None
+
+    def is_fixed(self, profile: str) -> bool:
+        """Whether a Zencoder job asked for it. The job's replies and destinations name it."""
+        return self.is_zencoder_job and bool(re.fullmatch(r"output\d+", profile))
 
     def workflow(self, name: str) -> Workflow:
         """While a revision runs, it stands in for the video's own workflow, which is over."""

@@ -26,6 +26,29 @@ _FORMAT_OF_CODEC = {"vp8": "webm", "vp9": "webm", "theora": "ogg", "wmv": "wmv"}
 _FORMAT_OF_SOUND = {"mp3": "mp3", "vorbis": "ogg", "wma": "wmv"}
 _AUDIO_KBPS = {1: 48, 2: 80, 3: 128, 4: 160, 5: 192}  # For each `audio_quality`.
 _NORMAL_LUFS = -16
+# A refusal of the profile must name the field that the client sent.
+_THEIR_NAMES = {
+    "max_width": "width",
+    "max_height": "height",
+    "fit": "aspect_mode",
+    "max_kbps": "video_bitrate",
+    "buffer_kbits": "decoder_buffer_size",
+    "fps": "frame_rate",
+    "max_fps": "max_frame_rate",
+    "keyframe_frames": "keyframe_interval",
+    "keyframe_seconds": "keyframe_rate or segment_seconds",
+    "b_frames": "h264_bframes",
+    "audio_kbps": "audio_bitrate",
+    "sample_rate": "audio_sample_rate",
+    "channels": "audio_channels",
+    "loudness": "audio_loudness_level",
+    "clip_start": "start_clip",
+    "clip_seconds": "clip_length",
+    "watermark": "watermarks",
+    "stills": "thumbnails",
+    "count": "number",
+    "interval_frames": "interval_in_frames",
+}
 
 
 def _given(options: Options) -> Options:
@@ -61,11 +84,14 @@ def profile_of(output: OutputRequest, name: str, field: str, *, is_test: bool) -
     options |= _sound(output, options["format"])
     if options["video"] and FORMATS[options["format"]].video:
         options |= _picture(output, field)
-    options["stills"] = _stills(output.thumbnails) or None
+    options["stills"] = _stills(output.thumbnails)
     try:
         [profile] = intake.choose_profiles(_given(options))
     except BadInput as error:
-        raise refusal(field, error.message.removeprefix("profile").lstrip(".: ")) from None
+        message = re.sub(r"\bprofile[.:] ?", "", error.message)
+        raise refusal(
+            field, re.sub(r"\w+", lambda m: _THEIR_NAMES.get(m[0], m[0]), message)
+        ) from None
     return profile
 
 

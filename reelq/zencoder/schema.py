@@ -6,7 +6,18 @@ from pydantic import AliasChoices, BeforeValidator, Field, model_validator
 
 from reelq.planning.extras import MOST_STILLS
 from reelq.planning.formats import AudioCodec, VideoCodec
-from reelq.zencoder.values import Fields, Grade, Headers, Off, Positive, Seconds, Size, Text, listed
+from reelq.zencoder.values import (
+    Fields,
+    Grade,
+    Headers,
+    Off,
+    Positive,
+    Seconds,
+    Size,
+    Text,
+    Url,
+    listed,
+)
 
 Permission = Literal["READ", "WRITE", "READ_ACP", "WRITE_ACP", "FULL_CONTROL"]
 
@@ -41,7 +52,7 @@ class Transfer(Fields):
 
 
 class Placed(Transfer):
-    base_url: Text | None = None
+    base_url: Url | None = None
     filename: Text | None = None
     public: bool = False
     rrs: bool = False
@@ -161,8 +172,8 @@ class Clip(Fields):
 class OutputRequest(Picture, Sound, Clip, Placed):
     label: Text | None = None
     type: Literal["standard", "segmented", "playlist", "transfer-only"] = "standard"
-    url: Text | None = None
-    secondary_url: Text | None = None
+    url: Url | None = None
+    secondary_url: Url | None = None
     format: str | None = Field(None, max_length=40)
     source: Text | None = None
     segment_seconds: Positive | None = None

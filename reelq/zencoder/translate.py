@@ -36,7 +36,10 @@ def translate(job: JobRequest, base_url: str) -> tuple[Job, list[Profile]]:
     webhooks = _webhooks(job.notifications, "", "notifications")
     destinations: list[Destination] = []
     for n, (output, asked) in enumerate(zip(outputs, reported, strict=True)):
-        destinations += _destinations(video, output, asked, f"outputs.{n}")
+        for place in _destinations(video, output, asked, f"outputs.{n}"):
+            if place.part != "still" and any(place.url == other.url for other in destinations):
+                raise refusal(f"outputs.{n}.url", "an earlier output goes to the same place")
+            destinations.append(place)
         webhooks += _webhooks(output.notifications, asked.profile, f"outputs.{n}.notifications")
     segmented = {
         r.profile: o for r, o in zip(reported, outputs, strict=True) if o.type == "segmented"
@@ -83,7 +86,7 @@ def _reported(video: Video, n: int, output: OutputRequest, profile: Profile | No
     file = profile.file_name(has_picture=profile.wants_picture)
     if output.type == "segmented":
         file = "master.m3u8" if profile.hls else file.replace(".ts", ".m3u8")
-    groups = zip(profile.still_groups, output.thumbnails, strict=True)
+    groups = zip(profile.stills, output.thumbnails, strict=True)
     return AskedOutput(
         profile=profile.name,
         name=video.public_name(profile.name, file),

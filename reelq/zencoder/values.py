@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -26,6 +27,8 @@ def listed(value: Any) -> Any:
 def _seconds(value: Any) -> Any:
     """A number, or a time code such as 00:01:30.5."""
     if isinstance(value, str):
+        if not re.fullmatch(r"(\d+:){0,2}\d*\.?\d+", value.strip()):
+            raise ValueError("must be seconds, or a time such as 00:01:30.5")
         parts = reversed(value.split(":", maxsplit=2))
         return sum(float(part) * 60**place for place, part in enumerate(parts))
     return value
@@ -35,6 +38,11 @@ def _only_off(is_on: bool) -> bool:
     if is_on:
         raise ValueError("is not supported, so it may only be false")
     return is_on
+
+
+def _splits(url: str) -> str:
+    urlsplit(url)  # It raises a ValueError that says what is wrong.
+    return url
 
 
 def is_email(target: str) -> bool:
@@ -48,6 +56,7 @@ def refusal(field: str, why: str) -> BadInput:
 Seconds = Annotated[float, BeforeValidator(_seconds)]
 Off = Annotated[bool, AfterValidator(_only_off)]
 Text = Annotated[str, Field(max_length=2000, coerce_numbers_to_str=True)]
+Url = Annotated[Text, AfterValidator(_splits)]
 Size = Annotated[str, Field(pattern=r"^\d{1,4}[xX]\d{1,4}$")]
 Grade = Annotated[int, Field(ge=1, le=5)]
 Positive = Annotated[float, Field(gt=0, le=10**9)]

@@ -154,30 +154,26 @@ def output_file(job: Job, index: int) -> Json:
     }
 
 
-def _still_url(video: Video, still: File) -> str:
-    for place in video.destinations:
-        is_for_it = (place.profile, place.part) == (still.profile, "still")
-        if is_for_it and (name := export.still_name(place, still)):
-            return _http(urls.under(place.url, name))
-    return f"{links.play_url(video)}/{still.name}"
-
-
 def _thumbnail_groups(job: Job, index: int) -> list[Json]:
     video, asked = job.video, job.asked.outputs[index]
     stills = (f for f in video.published if (f.profile, f.role) == (asked.profile, "still"))
     ids = itertools.count(((video.number or 0) + 1 + index) * _STILLS_PER_OUTPUT)
+    delivered = {still.file.name: url for url, still in export.stills(video).items()}
     groups = []
     for prefix, members in itertools.groupby(stills, lambda still: still.prefix):
         label = asked.group_labels.get(prefix, asked.thumbnails_label)
-        images = [{"id": next(ids), "group_label": label, **_still(video, s)} for s in members]
+        images = [
+            {"id": next(ids), "group_label": label, **_still(video, s, delivered.get(s.name))}
+            for s in members
+        ]
         groups.append({"label": label, "images": images})
     return groups
 
 
-def _still(video: Video, still: File) -> Json:
+def _still(video: Video, still: File, delivered_to: str | None) -> Json:
     width, height = map(int, still.label.split("x"))
     return {
-        "url": _still_url(video, still),
+        "url": _http(delivered_to) if delivered_to else f"{links.play_url(video)}/{still.name}",
         "format": still.name.rpartition(".")[2],
         "dimensions": still.label,
         "width": width,

@@ -154,6 +154,13 @@ def test_a_bad_row_is_reported_by_line_and_the_rest_go_on(service, clip, tmp_pat
         for external_id in ("001", "003"):
             service.finished(imported(service)[external_id]["id"])
 
+    (tmp_path / "list.csv").write_text("id,path,private\n001,~moved.mp4,yes")
+    done = service.cli("import", tmp_path / "list.csv", "--map", tmp_path / "map.json")
+    [line] = json.loads((tmp_path / "map.json").read_text())
+    video = imported(service)["001"]
+    assert (line["outcome"], line["id"], video["private"]) == ("refused", video["id"], True)
+    assert "Its video is only made private" in done.stderr
+
 
 def test_a_rerun_takes_up_what_was_corrected_and_writes_a_map(service, clip, tmp_path):
     def run(url, *options):
@@ -176,6 +183,7 @@ def test_a_rerun_takes_up_what_was_corrected_and_writes_a_map(service, clip, tmp
             "1 imported, 0 already there, 0 refused.",
             "Encoding: 1 failed.",
         )
+        assert "answered 404" in (tmp_path / "map.csv").read_text()
         assert "1 to retry" in run(f"{server.url}/wrong", "--dry-run")[2]
         first = imported(service)["=cmd"]
         service.json("PATCH", f"/api/videos/{first['id']}", json={"priority": "low"})

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.harness import marked, media
+from tests.harness import marked, media, viewer
 
 pytestmark = pytest.mark.long
 
@@ -95,3 +95,11 @@ def test_a_picture_fills_a_box_of_another_shape(service_of_each_ffmpeg, tmp_path
     )
     for seen, name in zip((top, left, bottom, middle, right), colours, strict=True):
         assert media.near(seen, names[name], 20)
+
+
+def test_a_transport_stream_plays_in_the_embed(page, service_of_each_ffmpeg, marked_clip):
+    video = service_of_each_ffmpeg.convert(
+        marked_clip(), profile='{"extends": "mp4", "format": "ts"}'
+    )
+    page.goto(video["embed_url"] + "?t=9")
+    viewer.plays_past(page, 10)

@@ -204,7 +204,7 @@ def test_sources_and_destinations_in_allowed_buckets(service, s3, marked_clip):
     until(lambda: left() == ["deleted", "remains"], 10)
 
 
-def test_a_zencoder_job_gives_a_url_that_plays_only_if_it_is_public(service, s3, clip):
+def test_a_zencoder_job_gives_a_url_that_plays_only_while_it_is_public(service, s3, clip):
     s3.put_object(Bucket="site", Key="in/clip.mp4", Body=clip.read_bytes())
     outputs = [
         {
@@ -226,3 +226,9 @@ def test_a_zencoder_job_gives_a_url_that_plays_only_if_it_is_public(service, s3,
         "max-age=9",
     )
     assert (public.content[4:8], kept.status_code) == (b"ftyp", 403)
+
+    path = f"/api/videos/{service.json('GET', '/api/videos')['videos'][0]['id']}"
+    assert service.call("DELETE", f"{path}/profiles/output2").status_code == 409
+    service.json("PATCH", path, json={"private": True})
+    service.json("PUT", f"{path}/source", files={"file": clip.read_bytes()})
+    until(lambda: requests.get(created["outputs"][0]["url"]).status_code == 403)

@@ -6,6 +6,10 @@ import pytest
 from pydantic import ValidationError
 
 from reelq.base.errors import BadInput, name_the_fields
+from reelq.service import export
+from reelq.workflow.output import File
+from reelq.zencoder import views
+from reelq.zencoder.jobs import Job
 from reelq.zencoder.schema import JobRequest
 from reelq.zencoder.translate import translate
 
@@ -140,7 +144,10 @@ def test_only_what_is_said_to_be_public_is():
         ({"filename": "a.mxf"}, "outputs.0.format"),
         ({"format": "webm", "audio_codec": "aac"}, "outputs.0.audio_codec"),
         ({"format": "ogg", "video_codec": "h264"}, "outputs.0.video_codec"),
-        ({"audio_sample_rate": 1234}, "outputs.0: sample_rate"),
+        ({"audio_sample_rate": 1234}, "outputs.0: audio_sample_rate"),
+        ({"thumbnails": {"number": 0}}, "outputs.0: thumbnails.0.number"),
+        ({"url": "http://[bad"}, "outputs.0.url"),
+        ({"start_clip": "1:xx"}, "outputs.0.start_clip: must be seconds"),
         ({"url": "http://s3.amazonaws.com/other/a.mp4"}, "outputs.0.url: the bucket"),
         ({"url": "ftp://example.com/a.mp4"}, "outputs.0.url"),
         ({"base_url": "s3://shared/ours", "filename": "../a.mp4"}, "outputs.0.base_url"),
@@ -160,3 +167,27 @@ def test_what_cannot_be_honoured_is_refused_by_name(output, named):
     error = refusal.value
     message = error.message if isinstance(error, BadInput) else name_the_fields(error.errors())
     assert message.startswith(named)
+
+
+def test_two_outputs_cannot_go_to_one_place():
+    with pytest.raises(BadInput, match="same place"):
+        translated({"url": "s3://media/a.mp4"}, {"base_url": "s3://media", "filename": "a.mp4"})
+
+
+def test_of_thumbnails_with_one_url_only_the_first_is_delivered_and_reported_there():
+    asked_for = {"thumbnails": {"base_url": "https://example.com/t"}}
+    video, asked, _ = translated(asked_for, asked_for)
+    for name, output in video.outputs.items():
+        still = File(
+            name=video.public_name(name, "frame_0000.png"),
+            path=f"{name}/frame_0000.png",
+            size=1,
+            role="still",
+            profile=name,
+            label="2x2",
+        )
+        video = video.with_workflow(output.but(files={still.name: still}, whole=True))
+    assert [len(export.files_for(video, place, "")) for place in video.destinations] == [1, 0]
+    first, second = (still["url"] for still in views.details(Job(video, asked))["thumbnails"])
+    assert first == "https://example.com/t/frame_0000.png"
+    assert second.endswith(f"{video.play_key}/output2.frame_0000.png")

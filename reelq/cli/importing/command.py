@@ -40,6 +40,8 @@ def run(
     map_path = map_path or settings().folder("imports") / f"{source.resolve().stem}-map.csv"
     if map_path.resolve() == source.resolve():
         raise click.UsageError("The map would overwrite the CSV. Give it another name.")
+    if not map_path.parent.is_dir():
+        raise click.UsageError(f"There is no folder {map_path.parent} for the map.")
     if not dry_run:
         map_path.touch()  # A place that cannot be written to is found before the work.
     with following.bar("Importing", len(found)) as advance:
@@ -52,13 +54,16 @@ def run(
     lines = [importer.lines[row.where] for row in found]
     counts = Counter(line.outcome for line in lines)
     click.echo(_summary(counts, dry_run=dry_run))
-    failed = 0
+    failed = {}
     if not dry_run:
-        with map_path.open("w", encoding="utf-8", newline="") as file:
-            id_map.write(file, lines, as_json=map_path.suffix == ".json")
+        id_map.write(map_path, lines)
         click.echo(f"The map of ids and URLs is in {map_path}.")
         failed = following.report(list({line.id for line in lines if line.id}), wait=wait)
-    sys.exit(bool(counts["refused"] or (wait and failed)))
+    if failed:
+        id_map.write(
+            map_path, [n._replace(problem=n.problem or failed.get(n.id, "")) for n in lines]
+        )
+    sys.exit(bool(counts["refused"] or failed))
 
 
 def _batches(found: list[Row]) -> Iterator[list[Row]]:

@@ -1,6 +1,7 @@
 """One video that a folder or a sheet asks for, checked and ready to be taken in."""
 
 import hashlib
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,15 +42,14 @@ class Entry:
         url = (
             urls.check(row.source, "url", settings().allow_buckets) if "://" in row.source else None
         )
-        file = None if url else listing.parent / Path(row.source).expanduser()
+        file = None if url else _path(row, listing)
         if file and not file.is_file():
             raise BadInput("not_found", f"there is no file {click.format_filename(file)}")
-        place = click.format_filename(file.resolve()) if file else intake.digest(url or "")
         given = _options(row)
         digests = {name: digest(repr(value)) for name, value in given.items()}
         return cls(
             row=row,
-            key=f"import:{row.id}" if row.id and is_sheet else BY_PLACE + place,
+            key=key_of(row, listing, is_sheet=is_sheet),
             url=url,
             file=file,
             order=Order(external_id=row.id or None, private=row.private, **defaults | given),
@@ -62,6 +62,18 @@ class Entry:
     def source(self) -> str:
         """As it may be shown."""
         return click.format_filename(self.file) if self.file else urls.redacted(self.url or "")
+
+
+def _path(row: Row, listing: Path) -> Path:
+    return listing.parent / os.path.expanduser(row.source)  # noqa: PTH111 - pathlib's fails on ~name
+
+
+def key_of(row: Row, listing: Path, *, is_sheet: bool) -> str:
+    if row.id and is_sheet:
+        return f"import:{row.id}"
+    if "://" in row.source:
+        return BY_PLACE + intake.digest(row.source.strip())
+    return BY_PLACE + click.format_filename(_path(row, listing).resolve())
 
 
 def digest(text: str) -> str:

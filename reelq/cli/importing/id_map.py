@@ -4,7 +4,8 @@ import csv
 import json
 import re
 from collections.abc import Sequence
-from typing import NamedTuple, TextIO
+from pathlib import Path
+from typing import NamedTuple
 
 from reelq import links
 from reelq.workflow.video import Video
@@ -50,12 +51,12 @@ def as_text(cell: str) -> str:
     return f"'{cell}" if _NOT_TAKEN_AS_TEXT.fullmatch(cell) else cell
 
 
-def write(file: TextIO, lines: Sequence[Line], *, as_json: bool) -> None:
-    if as_json:
-        json.dump([line._asdict() for line in lines], file, indent=1)
+def write(path: Path, lines: Sequence[Line]) -> None:
+    if path.suffix == ".json":
+        path.write_text(json.dumps([line._asdict() for line in lines], indent=1))
         return
-    file.write("\ufeff")  # Without this mark, Excel does not read UTF-8.
-    # Every cell is quoted, or a spreadsheet that splits at semicolons could find a formula in one.
-    writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-    writer.writerow(Line._fields)
-    writer.writerows([as_text(str(cell)) for cell in line] for line in lines)
+    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark.
+        # Every cell is quoted, or a spreadsheet that splits at semicolons could find a formula.
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(Line._fields)
+        writer.writerows([as_text(str(cell)) for cell in line] for line in lines)

@@ -14,12 +14,13 @@ from reelq.base import urls
 from reelq.base.errors import BadInput, Fault, name_the_fields
 from reelq.cli.importing import rerun
 from reelq.cli.importing.caption_files import CaptionFile
-from reelq.cli.importing.entry import Entry
+from reelq.cli.importing.entry import Entry, key_of
 from reelq.cli.importing.id_map import Line
 from reelq.cli.importing.rerun import Outcome
 from reelq.cli.importing.sheet import Row
 from reelq.planning.profile import Profile
 from reelq.service import editing, intake, records
+from reelq.service.order import Details
 from reelq.state import listing
 from reelq.storage.scratch import scratch
 from reelq.workflow.video import Once, Source, Video
@@ -66,6 +67,24 @@ class Importer:
             self.lines[entry.row.where] = (
                 first._replace(outcome="already there") if first.id or self.dry_run else first
             )
+        for row in rows:
+            if self.lines[row.where].outcome == "refused" and row.source.isprintable():
+                self._with_earlier_video(row)
+
+    def _with_earlier_video(self, row: Row) -> None:
+        """A fault elsewhere in its row must not leave a video public, or drop it from the map."""
+        key = key_of(row, self.source, is_sheet=self.is_sheet)
+        if self._first_with_key.get(key, row).source != row.source:
+            return
+        for video in records.find_many(list(filter(None, listing.ids_for_once([key])))):
+            line = self.lines[row.where]
+            fate = "stays as it was"
+            if row.private and not video.private:
+                fate = "is only made private"
+                if not self.dry_run:
+                    video = editing.set_details(video.id, Details(private=True))
+            problem = f"{line.problem.rstrip('.')}. Its video {fate}."
+            self.lines[row.where] = line._replace(problem=problem).of(video)
 
     @contextmanager
     def _refusing(self, row: Row) -> Iterator[None]:

@@ -10,6 +10,7 @@ const WORDS = {
   not_found: "This video has been deleted, or its address is wrong.",
   not_ready: "This video is not ready yet. It will play here once it is.",
   video_cancelled: "This video cannot be played: its encoding was cancelled.",
+  video_skipped: "There is nothing to play: none of its profiles is for this kind of file.",
   video_failed: "This video cannot be played: its encoding failed.",
   offline: "You are offline. The video will go on when you are back.",
   unreachable: "The video cannot be reached. Trying again…",
