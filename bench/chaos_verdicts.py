@@ -9,7 +9,7 @@ import requests
 from reelq.state import videos
 from reelq.workflow import changes
 from tests.harness import marked
-from tests.harness.service import until
+from tests.harness.service import SETTLED, until
 
 
 def outcome(chaos, video_id):
@@ -26,7 +26,7 @@ def outcome(chaos, video_id):
                 return "lost"
             service.json("PATCH", f"/api/videos/{video_id}", json={"private": False})
             service.json("POST", f"/api/videos/{video_id}/complete")
-            video = service.when(video_id, lambda video: video["mp4_url"])
+            video = service.when(video_id, _is_all_made)
     except AssertionError:
         return "stuck"
     parts = (video, video["revision"] or video, *video["profile_states"].values())
@@ -38,8 +38,11 @@ def outcome(chaos, video_id):
         name for name, each in video["profile_states"].items() if each["state"] == "finished"
     }
     wanted = {*chaos.captions[video_id], *(output["name"] for output in video["outputs"])}
-    if lacking := (wanted - served) | ({"web", *chaos.profiles[video_id]} - finished):
-        chaos.miss(video_id, f"lacks {lacking}")
+    added = chaos.profiles[video_id]
+    if video_id in chaos.cancelled and video_id in chaos.sources:
+        added = added & {*video["profiles"]}  # A new source leaves out one that was cancelled.
+    if lacking := (wanted - served) | ({"web", *added} - finished):
+        chaos.miss(video_id, f"lacks {lacking}, and has {video['profile_states']}")
         return "lost"
     source = service.call("GET", f"/api/videos/{video_id}/source").content
     possible = chaos.sources.get(video_id, [chaos.videos[video_id]])
@@ -48,6 +51,11 @@ def outcome(chaos, video_id):
         return "lost"
     faults = [fault for url in ("hls_url", "mp4_url") for fault in marked.check(clip, video[url])]
     return "wrong" if faults else "right"
+
+
+def _is_all_made(video):
+    """A finished video's profiles may still be at work, and `mp4_url` may be that of its sound."""
+    return all(each["state"] in SETTLED for each in video["profile_states"].values())
 
 
 def _at_rest(chaos, video_id):
