@@ -12,7 +12,7 @@ from contextlib import ExitStack
 
 from bench import common
 from tests.harness import marked
-from tests.harness.hosts import Host, tls_redis
+from tests.harness.hosts import Host, heroku_redis
 from tests.harness.servers import s3_server
 from tests.harness.service import ROOT, Client, Service, environment, free_port
 
@@ -69,7 +69,7 @@ if __name__ == "__main__":
             installed(folder / "plain-env", "-r", ROOT / "requirements.txt"),
             Client(free_port()),
         )
-        with tls_redis(folder) as url, s3_server("videos") as s3, ExitStack() as hosts:
+        with heroku_redis(folder) as url, s3_server("videos") as s3, ExitStack() as hosts:
             shared = {
                 "storage": "s3://videos",
                 "redis_tls": "self-signed",

@@ -12,7 +12,7 @@ from reelq.packaging.listing import WATCH
 from reelq.service import manifests, records, viewing
 from reelq.settings import settings
 from reelq.storage import layout, storage
-from reelq.workflow.output import File
+from reelq.workflow.output import File, Output
 from reelq.workflow.video import Video
 from webapp import playlists, replies
 from webapp.access import Forbidden, public
@@ -47,11 +47,13 @@ def play(access: str, name: str) -> ResponseReturnValue:
     output, public_name = manifests.edition_in(video, name)
     offered = video.files_with(output) if output else video.published
     if file := next((file for file in offered if file.name == public_name), None):
-        return _send(video, file, given, accept_encoding)
+        return _send(video, file, given, accept_encoding, output)
     return respond(playlists.reply(video, name, given.left, accept_encoding))
 
 
-def _send(video: Video, file: File, given: Pass, accept_encoding: str) -> Response:
+def _send(
+    video: Video, file: File, given: Pass, accept_encoding: str, edition: Output | None
+) -> Response:
     """Another file may take its name, so caches must ask again: at once, or soon if it is large."""
     if not (given.download or file.is_for_streaming):
         raise Forbidden("streaming_only", "This link is for streaming only.")
@@ -60,7 +62,12 @@ def _send(video: Video, file: File, given: Pass, accept_encoding: str) -> Respon
         download_as = _download_name(video, file.name)
         return respond(replies.stored(key, seconds, given.left, download_as), download_as)
     if file.name.endswith((".vtt", ".m3u8")):  # A redirect would break its relative links.
-        text = playlists.Text.of(file.name, storage().read(key))
+        content = storage().read(key)
+        if file.role == "media":  # Its byte ranges would be wrong for a stream that replaces it.
+            stream = file.name.removesuffix(".m3u8") + ".ts"
+            lasting = manifests.in_edition(edition or video.outputs[file.profile], stream)
+            content = content.replace(stream.encode(), lasting.encode())
+        text = playlists.Text.of(file.name, content)
         return respond(text.reply(accept_encoding, seconds, given.left))
     return respond(replies.stored(key, seconds, given.left))
 

@@ -13,11 +13,13 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from reelq import capacity
+from reelq.base.errors import Later
 from reelq.planning.plan import Plan
 from reelq.settings import settings
 
 _UNIT_MEGABYTES = 16
 _KEPT_MEGABYTES = 250  # For the worker, its jobs' own processes and the sound's encoders.
+_PATIENCE_SECONDS = 20  # Then the step goes back, or the wait would use up its time limit.
 _TURNSTILE = 0  # The byte held by the encoder that is next, so that small ones cannot pass it.
 
 
@@ -46,8 +48,11 @@ def reserved(needed_megabytes: int) -> Iterator[None]:
     units = min(math.ceil(needed_megabytes / _UNIT_MEGABYTES), total)
     # Containers that share the data folder each have memory of their own.
     with (settings().folder("locks") / f"memory-{socket.gethostname()}").open("wb") as file:
-        fcntl.lockf(file, fcntl.LOCK_EX, 1, _TURNSTILE)
-        while not any(_takes(file, start, units) for start in range(1, 2 + total - units)):
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        starts = range(1, 2 + total - units)
+        while not (_takes(file, _TURNSTILE, 1) and any(_takes(file, at, units) for at in starts)):
+            if time.monotonic() > deadline:
+                raise Later(1)
             time.sleep(0.05)
         fcntl.lockf(file, fcntl.LOCK_UN, 1, _TURNSTILE)
         yield

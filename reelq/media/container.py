@@ -76,10 +76,13 @@ def _muxer(plan: Plan, target: Path) -> ffmpeg.Arguments:
     """A transport stream comes with a playlist of byte ranges, each of which plays alone."""
     if plan.profile.format != "ts":
         return [*_MUXERS[plan.profile.format].split(), target]
-    longest = plan.profile.keyframe_seconds or SEGMENT_SECONDS
-    # A range ends at the first keyframe after this time. In sound, every packet is one.
-    seconds = min(0.9 * longest, 2) if plan.rungs else longest
-    hls = {"hls_time": f"{seconds:.3f}", "hls_playlist_type": "vod", "hls_flags": "single_file"}
+    # A range ends at the first keyframe from this time on. In sound, every packet is one.
+    seconds = plan.profile.segment_seconds or SEGMENT_SECONDS
+    if plan.rungs and (stride := plan.keyframe_stride):
+        seconds = plan.time_of(max(1, round(seconds * plan.rate) // stride) * stride) - 1e-6
+    elif plan.rungs:
+        seconds /= 2
+    hls = {"hls_time": f"{seconds:.6f}", "hls_playlist_type": "vod", "hls_flags": "single_file"}
     playlist = target.with_suffix(".m3u8")
     return ["-f", "hls", *ffmpeg.flags(hls), "-hls_segment_filename", target, playlist]
 

@@ -35,7 +35,8 @@ def render(mark: Watermark, picture: Size) -> Image.Image:
     else:
         factor = min(picture.width * mark.width / image.width, picture.height / image.height)
         size = image.width * factor, image.height * factor
-    width, height = (min(max(2, 2 * round(side / 2)), 8192) for side in size)
+    excess = max(1, size[0] / picture.width, size[1] / picture.height)
+    width, height = (max(2, 2 * round(side / excess / 2)) for side in size)
     image = image.resize((width, height), Image.Resampling.LANCZOS)
     image.putalpha(image.getchannel("A").point(lambda level: round(level * mark.opacity)))
     return image

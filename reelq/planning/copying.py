@@ -12,7 +12,7 @@ LEAN_BITS_PER_PIXEL = 0.17  # 10.6 Mb/s at 1080p30
 LONGEST_GOP = 10.5  # seconds
 _NEED_AN_ENCODE = {
     *("effort", "quality", "max_kbps", "buffer_kbits", "watermark", "clip_start", "clip_seconds"),
-    "crf",
+    *("crf", "segment_seconds"),
     *("fit", "keyframe_frames", "keyframe_seconds", "h264_profile", "h264_level", "b_frames"),
 }
 

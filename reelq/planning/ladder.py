@@ -2,11 +2,13 @@
 
 import math
 
+from reelq.base.errors import BadInput
 from reelq.planning.extras import Fit
 from reelq.planning.profile import Profile
 from reelq.planning.rung import Size
 
 LONGEST_SIDE = 8192
+_MOST_ENLARGED_PIXELS = 4096 * 4096
 
 
 def scaled(size: tuple[float, float], factor: float) -> Size:
@@ -33,6 +35,9 @@ def picture_in(top: Size, size: tuple[float, float], fit: Fit) -> Size:
         return top
     factor = (min if fit == "pad" else max)(top.width / size[0], top.height / size[1])
     width, height = (max(2, 2 * round(side * factor / 2)) for side in size)
+    if fit == "crop" and factor > 1 and width * height > _MOST_ENLARGED_PIXELS:
+        message = "Cropping to that shape would enlarge the picture too far. Choose a smaller box."
+        raise BadInput("too_many_pixels", message)
     return Size(width=width, height=height)
 
 

@@ -91,9 +91,9 @@ class Plan(Record):
     @property
     def keyframe_stride(self) -> int | None:
         """The frames from each keyframe to the next, if the profile fixes that."""
-        seconds = self.profile.keyframe_seconds
-        by_time = max(1, round(seconds * self.rate)) if seconds else None
-        return min(filter(None, (by_time, self.profile.keyframe_frames)), default=None)
+        times = filter(None, (self.profile.keyframe_seconds, self.profile.segment_seconds))
+        strides = (max(1, round(seconds * self.rate)) for seconds in times)
+        return min(filter(None, (*strides, self.profile.keyframe_frames)), default=None)
 
     @property
     def thumbnail(self) -> Size:

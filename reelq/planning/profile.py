@@ -66,6 +66,7 @@ class Profile(Options):
     max_fps: float = Field(60, ge=1, le=60)
     keyframe_frames: int | None = Field(None, ge=1, le=1000)
     keyframe_seconds: float | None = Field(None, gt=0, le=60)
+    segment_seconds: float | None = Field(None, ge=1, le=60, description="The longest, in ts.")
     h264_profile: Literal["baseline", "main", "high"] | None = None
     h264_level: float | None = None
     b_frames: int | None = Field(None, ge=0, le=16, description="The most in a row, in H.264.")
@@ -152,6 +153,8 @@ class Profile(Options):
         is_usual = (self.file_video_codec, self.file_audio_codec) == ("h264", "aac")
         if self.hls and not (self.format in ("mp4", "m4a") and is_usual):
             yield "hls: needs H.264 and AAC in mp4, or m4a; set it to false"
+        if self.segment_seconds and self.format != "ts":
+            yield "segment_seconds: needs the format ts"
         if self.crf and self.file_video_codec != "h264":
             yield "crf: is for H.264; use quality"
         if self.h264_level not in (None, *LEVELS):

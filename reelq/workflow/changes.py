@@ -71,7 +71,7 @@ def drop_output(video: Video, name: str) -> Video:
     """Its files go when the video is next tidied. The others keep their names."""
     _chosen(video, name)
     others = {other: output for other, output in video.outputs.items() if other != name}
-    if not any(output.checked or output.is_decisive for output in others.values()):
+    if not any((o.checked or o.is_decisive) and not o.skipped for o in others.values()):
         message = "The video would have nothing to play. Add another profile first, or delete it."
         raise Conflict("last_profile", message)
     plain = video.plain_profile or next(iter(video.outputs))
@@ -162,7 +162,7 @@ def may_lose_source(video: Video) -> bool:
 
 
 def may_expire(video: Video) -> bool:
-    has_good_output = any(output.checked for output in video.outputs.values())
+    has_good_output = any(output.is_good for output in video.outputs.values())
     return video.state is State.FAILED and not has_good_output and not video.has_work
 
 

@@ -150,6 +150,8 @@ def _timeout(kind: Kind, source_bytes: int, outline: Outline) -> int:
             return 60 + outline.chunk_pixels // _SLOWEST_PIXELS_PER_SECOND
         case Kind.ASSEMBLE if outline.recoded_pixels:
             return 120 + outline.recoded_pixels // _SLOWEST_PIXELS_PER_SECOND
+        case Kind.PICTURES:
+            return 120 + int(outline.source_seconds) + 30 * outline.stills
         case Kind.CUSTOM:
             return 3600 + 30 * int(outline.seconds)
     return 120 + int(outline.source_seconds)  # The rest pass over the video faster than it plays.

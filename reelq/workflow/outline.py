@@ -19,6 +19,7 @@ class Outline(Record):
     subtitles: int = 0
     own_steps: int = 0
     has_stills: bool = False
+    stills: int = 0  # Format 1 did not count them.
 
     @classmethod
     def of(cls, plan: WholePlan) -> "Outline":
@@ -41,5 +42,6 @@ class Outline(Record):
             sound_parts=len(plan.sound_parts),
             subtitles=len(plan.subtitles),
             own_steps=len(plan.profile.steps),
+            stills=sum(len(g.moments(plan.seconds, float(plan.rate))) for g in plan.profile.stills),
             has_stills=bool(plan.profile.stills),
         )

@@ -190,6 +190,11 @@ class Output(Workflow):
         return f"{zlib.crc32(self.key.encode()):08x}"
 
     @property
+    def is_good(self) -> bool:
+        """Whether it has something to play."""
+        return self.checked and not self.skipped
+
+    @property
     def is_awaited(self) -> bool:
         return self.need is not Need.OPTIONAL and not self.in_background
 

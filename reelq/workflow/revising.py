@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from reelq.base.errors import Conflict
 from reelq.planning.profile import Profile
 from reelq.workflow import lifecycle
-from reelq.workflow.output import Need, Output, State, Workflow
+from reelq.workflow.output import Error, Need, Output, State, Workflow
 from reelq.workflow.steps import Stage
 from reelq.workflow.video import Priority, Revision, Source, Video
 
@@ -53,7 +53,7 @@ def begin(
         raise Conflict("source_expired", "The video's source is no longer kept.")
     video = discard(video)
     outputs = {p.name: Output.of(p, Need.REQUIRED, video.new_key(p.name)) for p in profiles}
-    if not any(output.checked for output in video.outputs.values()):
+    if not any(output.is_good for output in video.outputs.values()):
         return _started_over(video, outputs, source or video.source).but(plain_profile=plain)
     revision = Revision(
         source=source,
@@ -151,6 +151,10 @@ def conclude(video: Video, now: float) -> Video:
     needed = [output for output in outputs if output.need is not Need.OPTIONAL]
     if cause := next((each for each in (revision, *needed) if each.state.stopped), None):
         return _parked(video, revision.but(state=cause.state, error=cause.error))
+    if all(output.skipped for output in needed):
+        message = "The source meets none of the profiles' conditions, so nothing would be left."
+        error = Error(code="all_skipped", message=message)
+        return _parked(video, revision.but(state=State.FAILED, error=error))
     return _taken_over(video, revision, now) if all(o.checked for o in needed) else video
 
 

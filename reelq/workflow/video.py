@@ -301,7 +301,7 @@ class Video(Record):
     @property
     def playable(self) -> bool:
         main = self.main_output
-        return main.streams or (main.checked and not main.skipped)
+        return main.streams or main.is_good
 
     @property
     def duration(self) -> float | None:

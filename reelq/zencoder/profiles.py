@@ -36,7 +36,7 @@ _THEIR_NAMES = {
     "fps": "frame_rate",
     "max_fps": "max_frame_rate",
     "keyframe_frames": "keyframe_interval",
-    "keyframe_seconds": "keyframe_rate or segment_seconds",
+    "keyframe_seconds": "keyframe_rate",
     "b_frames": "h264_bframes",
     "audio_kbps": "audio_bitrate",
     "sample_rate": "audio_sample_rate",
@@ -131,7 +131,7 @@ def _segmented(output: OutputRequest, field: str) -> Options:
         "format": "ts",
         "video": chosen == "ts" and not output.skip_video,
         "audio_codec": "mp3" if chosen == "mp3" else None,
-        "keyframe_seconds": output.segment_seconds,
+        "segment_seconds": output.segment_seconds,
     }
 
 
@@ -170,7 +170,7 @@ def _picture(output: OutputRequest, field: str) -> Options:
         "fps": output.frame_rate,
         "max_fps": _least(output.max_frame_rate, 60),
         "keyframe_frames": _whole(frames and min(frames, 1000)),
-        "keyframe_seconds": _least(output.segment_seconds, *(1 / rate for rate in rates)),
+        "keyframe_seconds": _least(*(1 / rate for rate in rates)),
         "h264_profile": output.h264_profile,
         "h264_level": output.h264_level,
         "b_frames": output.h264_bframes,

@@ -117,8 +117,9 @@ def _paths(
     """The profile of each stream, and its path from the playlist."""
 
     def place_of(output: OutputRequest) -> str:
-        folder = urls.redacted(output.base_url or "").rstrip("/")
-        return urls.redacted(output.url) if output.url else f"{folder}/{output.filename}"
+        url = urls.redacted(output.url or output.base_url or "")
+        is_file = output.url and urls.file_name(url)
+        return url if is_file else f"{url.rstrip('/')}/{output.filename}"
 
     paths = {}
     for stream in playlist.streams:

@@ -343,3 +343,22 @@ def test_the_manuals_lines_sign_a_working_link(service, clip, language):
         [*program, script], env=env, cwd=ROOT / "tests/clients", text=True
     )
     assert requests.get(f"{service.url}/play/{token.strip()}/master.m3u8").ok
+
+
+def test_a_skipped_profile_never_takes_the_place_of_one_that_plays(service, clip):
+    hd = {"name": "hd", "only_if": {"min_pixels": 1280 * 720}}
+    video = service.convert(clip, profile=json.dumps([hd, "mp4"]))
+    path = f"/api/videos/{video['id']}"
+    assert (video["playable"], video["hls_url"], "hd was skipped" in video["warnings"][0]) == (
+        True,
+        None,
+        True,
+    )
+    assert service.call("DELETE", f"{path}/profiles/mp4").json()["error"]["code"] == "last_profile"
+    service.json("PUT", f"{path}/profiles", json={"profile": hd})
+    after = service.when(video["id"], lambda video: video["revision"]["state"] == "failed")
+    assert (after["revision"]["error"]["code"], after["mp4_url"]) == (
+        "all_skipped",
+        video["mp4_url"],
+    )
+    assert media.tracks(after["mp4_url"], "video")

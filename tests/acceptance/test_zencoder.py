@@ -159,7 +159,8 @@ def test_segmented_outputs_and_their_playlist(
     def place(path):
         return {"url": f"{site.url}/{path}"} if delivered else {"filename": path}
 
-    segmented = {"type": "segmented", "format": format, "keyframe_interval": 60}
+    segmented = {"type": "segmented", "format": format, "keyframe_interval": 20}
+    segmented |= {"segment_seconds": 2.5} if format == "ts" else {}
     streams = [
         {"path": path, "bandwidth": 500} for path in ("high/index.m3u8", "low.m3u8", "hd.m3u8")
     ]

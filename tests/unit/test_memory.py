@@ -3,7 +3,10 @@
 import subprocess
 import sys
 
+import pytest
+
 from jobs.runtime import memory
+from reelq.base.errors import Later
 from tests.harness import plans
 
 HOLD = "from jobs.runtime import memory\nwith memory.reserved({}):\n print(flush=True); input()"
@@ -27,3 +30,11 @@ def test_an_encoder_waits_for_room_and_gets_it_when_another_is_killed(configure,
             assert other.poll() is None
         with memory.reserved(500):
             assert other.wait() == -9
+
+
+def test_a_step_that_has_waited_long_goes_back_to_the_queue(configure, monkeypatch):
+    configure(DYNO_RAM=1024)
+    monkeypatch.setattr(memory, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(memory, "_takes", lambda *_: False)
+    with pytest.raises(Later), memory.reserved(100):
+        pass

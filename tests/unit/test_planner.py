@@ -5,11 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reelq.base.errors import BadInput
 from reelq.planning import timing
 from reelq.planning.catalog import BUILT_IN, choose
-from reelq.planning.ladder import ladder
+from reelq.planning.ladder import ladder, picture_in
 from reelq.planning.planner import make_plan
+from reelq.planning.rung import Size
 from reelq.planning.source import Frames, Picture, SourceFacts
+from tests.harness import plans
 
 [WEB] = choose("web", BUILT_IN)
 RATES = [Fraction(1), Fraction(24000, 1001), Fraction(25), Fraction(30000, 1001), Fraction(120)]
@@ -143,3 +146,31 @@ def test_only_a_chunk_that_would_run_alone_gets_more_threads():
         (250, 1),
         (250, 2),
     ]
+
+
+@pytest.mark.parametrize(
+    ("options", "size"),
+    [
+        ({"fit": "pad"}, (400, 400)),
+        ({"fit": "crop"}, (400, 400)),
+        ({"fit": "crop", "max_width": 1000, "max_height": 1000}, (480, 480)),
+        ({"fit": "pad", "max_width": 1000, "max_height": 1000}, (854, 854)),
+        ({"upscale": True, "max_width": 1281, "max_height": None}, (1280, 720)),
+    ],
+)
+def test_a_box_gives_its_shape_and_only_with_upscale_a_larger_size(options, size):
+    [rung] = plans.plan(
+        plans.profile("mp4", **{"max_width": 400, "max_height": 400, **options})
+    ).rungs
+    assert (rung.width, rung.height) == size
+
+
+def test_a_fixed_keyframe_interval_holds_across_chunks():
+    made = plans.plan(plans.profile("web", keyframe_frames=70), seconds=60)
+    assert len(made.chunks) > 2
+    assert [frame for chunk in made.chunks for frame in chunk.keyframes] == list(range(0, 1500, 70))
+
+
+def test_a_crop_that_would_enlarge_without_bound_is_refused():
+    with pytest.raises(BadInput, match="too far"):
+        picture_in(Size(width=16, height=8192), (1920, 1080), "crop")

@@ -55,7 +55,7 @@ def translated(*outputs, **job):
             {"format": "webm", "audio_codec": "vorbis", "sample_rate": 44100},
         ),
         ({"type": "segmented"}, {"hls": True}),
-        ({"type": "segmented", "segment_seconds": 6}, {"format": "ts", "keyframe_seconds": 6}),
+        ({"type": "segmented", "segment_seconds": 6}, {"format": "ts", "segment_seconds": 6}),
         ({"type": "segmented", "format": "aac"}, {"format": "ts", "video": False}),
         (
             {"forced_keyframe_rate": 0.5, "keyframe_interval": 90},
@@ -191,3 +191,10 @@ def test_of_thumbnails_with_one_url_only_the_first_is_delivered_and_reported_the
     first, second = (still["url"] for still in views.details(Job(video, asked))["thumbnails"])
     assert first == "https://example.com/t/frame_0000.png"
     assert second.endswith(f"{video.play_key}/output2.frame_0000.png")
+
+
+@pytest.mark.parametrize("place", [{"url": "s3://media/a/"}, {"base_url": "s3://media/a"}, {}])
+def test_a_stream_is_found_by_the_name_that_its_output_ends_up_with(place):
+    playlist = {"type": "playlist", "streams": [{"path": "hi.m3u8"}]}
+    video = translated({"type": "segmented", "filename": "hi.m3u8", **place}, playlist)[0]
+    assert video.playlists == {"output2.m3u8": {"output1": "hi.m3u8"}}
