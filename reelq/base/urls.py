@@ -54,6 +54,8 @@ def check(url: str, field: str, buckets: str | None = None) -> str:
     except ValueError:
         valid = False
     if valid and parts.scheme == "s3" and buckets is not None:
+        if parts.password is not None:
+            raise BadInput("invalid_url", f"{field}: leave the keys out, as reelq uses its own")
         place = url.partition("://")[2]
         allowed = [entry.strip().removeprefix("s3://").strip("/") for entry in buckets.split(",")]
         if ".." not in place.split("/") and any(

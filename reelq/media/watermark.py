@@ -46,8 +46,7 @@ def corner(mark: Watermark, image: Image.Image, picture: Size) -> tuple[int, int
     """Where in the picture the rendered image's top left corner goes."""
     across, down = picture.width - image.width, picture.height - image.height
     if area := mark.area:
-        x, y = _pixels(area.x, picture.width), _pixels(area.y, picture.height)
-        return round(x + across if "-" in area.x else x), round(y + down if "-" in area.y else y)
+        return _offset(area.x, picture.width, across), _offset(area.y, picture.height, down)
     if mark.position == "center":
         return across // 2, down // 2
     margin = round(min(picture.width, picture.height) * _MARGIN)
@@ -55,6 +54,12 @@ def corner(mark: Watermark, image: Image.Image, picture: Size) -> tuple[int, int
         margin if "left" in mark.position else across - margin,
         margin if "top" in mark.position else down - margin,
     )
+
+
+def _offset(place: str, whole: int, room: int) -> int:
+    if place == "centered":
+        return room // 2
+    return round(_pixels(place, whole) + (room if place.startswith("-") else 0))
 
 
 def _pixels(length: str, whole: int) -> float:

@@ -10,7 +10,9 @@ from reelq.base.record import Options
 MOST_STILLS = 200
 Fit = Literal["inside", "pad", "crop", "stretch"]
 _Length = Annotated[str, Field(pattern=r"^\d{1,4}(\.\d{1,6})?%?$", coerce_numbers_to_str=True)]
-_Offset = Annotated[str, Field(pattern=r"^-?\d{1,4}(\.\d{1,6})?%?$", coerce_numbers_to_str=True)]
+_Offset = Annotated[
+    str, Field(pattern=r"^(-?\d{1,4}(\.\d{1,6})?%?|centered)$", coerce_numbers_to_str=True)
+]
 
 
 class Area(Options):

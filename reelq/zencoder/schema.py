@@ -46,6 +46,7 @@ class Transfer(Fields):
     """These tune Zencoder's own transfers, or name credentials that it keeps."""
 
     credentials: Text | None = None
+    skip_ssl_verify: Off = False
     parallel_upload_limit: int | None = None
     transfer_minimum_rate: float | None = None
     transfer_maximum_rate: float | None = None

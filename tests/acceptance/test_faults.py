@@ -99,6 +99,7 @@ def test_a_thawed_worker_changes_nothing(service, encoding, marked_clip):
     assert comes_out_right(service, encoding, marked_clip()) == before
 
 
+@pytest.mark.long
 def test_a_step_far_longer_than_its_lease_is_left_alone(service, rigged, marked_clip):
     rigged.slow(speed=2 / (2 * LEASE))
     assert service.convert(marked_clip(seconds=2))["attempts"] == 1
@@ -113,6 +114,7 @@ def test_a_hung_ffmpeg_is_killed_and_retried(service, rigged, clip):
     assert "-filter_complex" in failure["command"]
 
 
+@pytest.mark.long
 def test_ffmpeg_is_killed_at_the_job_timeout(tmp_path, clip):
     rigged = RiggedFfmpeg(tmp_path)
     rigged.once("exec sleep 600")
@@ -269,7 +271,7 @@ SPOILERS = {
 }
 
 
-@pytest.mark.parametrize("check", ["frames", long("sound"), "picture"])
+@pytest.mark.parametrize("check", ["frames", long("sound"), long("picture")])
 def test_a_spoiled_output_fails_its_check_and_is_made_again(service, encoding, marked_clip, check):
     pattern, spoil = SPOILERS[check]
     play_key = service.get(encoding)["hls_url"].split("/")[-2]

@@ -32,6 +32,7 @@ def text_of(video, name):
     return media.fetch(media.output_url(video, name)).text
 
 
+@pytest.mark.long
 def test_a_picture_has_the_size_that_most_of_it_has(service, tmp_path):
     media.ffmpeg(pattern("640x360", 30, 4), large := tmp_path / "large.nut")
     sizes = ("-s 80x46", "-s 320x180", "-s 320x180", "-s 640x360")

@@ -25,6 +25,7 @@ def fill(disk):
             filler.write(os.urandom(4096))
 
 
+@pytest.mark.long
 def test_a_full_disk_is_named_and_deleting_frees_it(disk, marked_clip, clip):
     with Service(disk, 1, min_free_bytes=0) as service:
         by_api, by_command, offline = (

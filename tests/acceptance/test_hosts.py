@@ -170,6 +170,7 @@ def test_on_demand_segments_come_from_the_bucket_and_once_whole_from_the_cdn(ser
         service.call("DELETE", f"/api/videos/{each['id']}")
 
 
+@pytest.mark.long
 def test_a_broken_read_is_retried_and_not_taken_for_the_end_of_the_file(service, counted, heavy):
     video_id = service.upload(heavy, private="true")
     service.when(video_id, lambda video: video["state"] == "transcoding")

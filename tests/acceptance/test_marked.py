@@ -114,7 +114,7 @@ def test_the_mp4_has_its_index_first(ladder):
     assert data.index(b"moov") < data.index(b"mdat")
 
 
-@pytest.mark.parametrize("coding", ["pcm_s16le", "aac"], ids=["encoded", "copied"])
+@pytest.mark.parametrize("coding", ["pcm_s16le", long("aac")], ids=["encoded", "copied"])
 def test_the_parts_of_a_long_sound_join_as_one_encode_would(service, tmp_path, coding):
     sweep = "-f lavfi -i aevalsrc='sin(t*t*40)/2':s=48000:d=100"
     media.ffmpeg(f"{sweep} -c:a {coding} -aac_coder fast", tmp_path / "long.mov")

@@ -80,6 +80,7 @@ def test_a_remote_that_is_away_holds_up_nothing_else(service, clip):
     service.call("DELETE", f"/api/videos/{video_id}")
 
 
+@pytest.mark.long
 def test_a_gif_does_not_set_the_length(service, marked_clip):
     assert service.convert(marked_clip(seconds=9), profile='["gif", "web"]')[
         "duration"

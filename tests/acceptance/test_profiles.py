@@ -109,6 +109,7 @@ def test_several_outputs_come_from_one_upload(service, clip):
     assert (gif.format, gif.size, gif.n_frames) == ("GIF", (160, 90), 12)
 
 
+@pytest.mark.long
 def test_rungs_box_and_frame_rate(service, tmp_path):
     media.ffmpeg(f"{pattern('3840x2160', 50, 0.08)} {X264}", tmp_path / "4k.mp4")
     asked = [
@@ -127,6 +128,7 @@ def test_rungs_box_and_frame_rate(service, tmp_path):
     ]
 
 
+@pytest.mark.long
 def test_quality_and_bitrate_options_steer_the_size(service, tmp_path):
     media.ffmpeg(
         f"{pattern('320x180', seconds=4)} -vf noise=alls=12:allf=t {X264}", tmp_path / "in.mp4"

@@ -31,7 +31,7 @@ def is_all_there(good, video):
     assert video["attempts"] <= 2, "only a copy may be given up"
 
 
-@pytest.mark.parametrize("container", ["flv", long("mkv"), "mp4"])
+@pytest.mark.parametrize("container", ["flv", long("mkv"), long("mp4")])
 def test_a_clock_that_resets(service, good, tmp_path, container):
     source = faulty.joined(good, tmp_path / f"in.{container}", "", "", "", seconds=2)
     is_all_there(good, service.convert(source))

@@ -99,6 +99,7 @@ def test_a_wrong_result_is_not_accepted(setup, marked_clip):
     setup.local.call("DELETE", f"/api/videos/{video_id}")
 
 
+@pytest.mark.long
 def test_cancel_is_passed_on(setup, clip):
     workers = setup.remote.processes("worker")
     send(workers, signal.SIGSTOP)

@@ -121,6 +121,7 @@ def test_a_crawler_gets_bounded_work_and_starves_nobody(tmp_path, source, clip):
         assert not any(service.get(video["id"])["mp4_url"] for video in videos)
 
 
+@pytest.mark.long
 def test_chromium_never_goes_backwards_behind_a_slow_encoder(page, service, rigged, source):
     rigged.each_chunk("[ $first_frame = 0 ] || before='-readrate 2'")
     page.goto(service.convert(source, profile="on_demand")["embed_url"])

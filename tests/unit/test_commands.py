@@ -277,3 +277,20 @@ def test_a_graph_escapes_values_once_and_keeps_an_inputs_options_in_order():
         "[s0]",
         "out",
     ]
+
+
+@pytest.mark.parametrize(
+    ("area", "place", "size"),
+    [
+        ({}, "x=1890:y=1060", (20, 10)),
+        ({"x": "centered", "y": "10%", "width": "50%"}, "x=480:y=108", (960, 480)),
+        ({"x": "-0", "y": 0, "width": "9999%"}, "x=0:y=0", (1920, 960)),
+    ],
+)
+def test_a_watermark_keeps_to_its_area_and_to_the_picture(tmp_path, area, place, size):
+    png = io.BytesIO()
+    Image.new("RGB", (20, 10)).save(png, "PNG")
+    made = plan({"watermark": {"image": base64.b64encode(png.getvalue()).decode(), "area": area}})
+    assert f"overlay={place}" in chunk_command(made, folder=tmp_path).filters("thumbnails.rgb")
+    with Image.open(tmp_path / "watermark.png") as image:
+        assert image.size == size

@@ -149,6 +149,7 @@ def test_only_what_is_said_to_be_public_is():
         ({"url": "http://[bad"}, "outputs.0.url"),
         ({"start_clip": "1:xx"}, "outputs.0.start_clip: must be seconds"),
         ({"url": "http://s3.amazonaws.com/other/a.mp4"}, "outputs.0.url: the bucket"),
+        ({"url": "s3://key:secret@media/a.mp4"}, "outputs.0.url: leave the keys out"),
         ({"url": "ftp://example.com/a.mp4"}, "outputs.0.url"),
         ({"base_url": "s3://shared/ours", "filename": "../a.mp4"}, "outputs.0.base_url"),
         (
