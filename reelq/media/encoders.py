@@ -1,5 +1,6 @@
 """Turn the settings of a rung or a sound track into its encoder's options."""
 
+from reelq.media import colour
 from reelq.media.ffmpeg import Options
 from reelq.planning.encoding import USUAL_QUALITY, peak_kbps
 from reelq.planning.formats import AudioCodec, RungCodec, VideoCodec
@@ -102,9 +103,13 @@ def old_video(plan: Plan) -> Options:
         options = bitrate
     else:  # Theora's scale rises with the quality, and the others' falls.
         options = {"q:v": 7 + extra_quality if is_theora else 4 - extra_quality}
+    # These codecs know only BT.601's colours.
+    filters = f"scale=in_color_matrix={colour.output_matrix(plan)}:out_color_matrix=bt601"
+    filters += ",format=yuv420p,setparams=colorspace=smpte170m"
     if is_theora:
         # It writes nothing for a repeated frame, so a picture that ends still would end early.
-        options = {**options, "vf": f"lutyuv=y=val+4:enable='eq(n,{plan.frames - 1})'"}
+        filters += f",lutyuv=y=val+4:enable='eq(n,{plan.frames - 1})'"
+    options = {**options, "vf": filters, "colorspace": "smpte170m"}
     stride = plan.keyframe_stride or round(4 * plan.rate)
     encoder = VIDEO_ENCODERS[profile.file_video_codec]
     return {"c:v": encoder, "r": str(plan.rate), "g": stride, **options}

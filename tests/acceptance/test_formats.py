@@ -103,3 +103,20 @@ def test_a_transport_stream_plays_in_the_embed(page, service_of_each_ffmpeg, mar
     )
     page.goto(video["embed_url"] + "?t=9")
     viewer.plays_past(page, 10)
+
+
+@pytest.mark.parametrize(
+    "options", [{"format": "ogg"}, {"format": "wmv"}, {"format": "webm", "codec": "vp8"}], ids=str
+)
+def test_old_codecs_keep_the_colours_of_a_bt709_source(service_of_each_ffmpeg, tmp_path, options):
+    coding = "-vf scale=out_color_matrix=bt709,format=yuv420p -colorspace bt709"
+    media.ffmpeg(
+        f"-f lavfi -i color=0x28c850:s=160x90:d=1,format=rgb24 {coding} {media.X264}",
+        tmp_path / "in.mp4",
+    )
+    video = service_of_each_ffmpeg.convert(
+        tmp_path / "in.mp4", profile=json.dumps({"extends": "mp4", **options})
+    )
+    assert media.near(
+        media.frame(video["outputs"][0]["url"]).getpixel((80, 45)), (0x28, 0xC8, 0x50), 6
+    )
