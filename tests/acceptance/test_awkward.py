@@ -313,6 +313,7 @@ def test_a_damaged_stretch_is_named(service, make):
         ("in.mpg", ""),
     ],
 )
+@pytest.mark.long
 def test_older_containers_keep_every_frame(service, make, name, options):
     source = make(f"{pattern()} {options}", name)
     video = service.convert(source)

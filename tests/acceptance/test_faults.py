@@ -310,8 +310,9 @@ def test_a_download_that_lacks_frames_is_never_published(service, rigged, clip):
 
 
 def test_a_check_that_fails_twice_fails_the_video(service, rigged, clip):
+    """The segments are mirrored but the thumbnails are right, so that only one check objects."""
     rigged.each_chunk(
-        'ffmpeg "$@" && tr "\\000-\\377" "\\200" <"$last" >"$out/grey" && mv "$out/grey" "$last"; exit'
+        'ffmpeg "$@" && mv "$last" "$out/right" && ffmpeg -display_hflip "$@" && mv "$out/right" "$last"; exit'
     )
     video = service.settled(service.upload(clip))
     assert (video["state"], video["error"]["code"], video["mp4_url"]) == (

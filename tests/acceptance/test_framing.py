@@ -71,6 +71,7 @@ def test_interlacing_without_a_flag_is_found_where_it_starts(service, tmp_path):
     assert combed(service.convert(tmp_path / "in.mp4")["mp4_url"]) <= 3, "it takes three frames"
 
 
+@pytest.mark.long
 def test_soft_telecine_gives_each_film_frame_once(service, marked_clip, tmp_path):
     """An edit has broken the cadence after 50 frames, as on a real DVD."""
     film = marked_clip("film", 6, 160)

@@ -111,6 +111,7 @@ def test_an_uploader_cannot_choose_the_host_in_webhooks(service, clip, by):
     assert json.loads(event.body)["data"]["mp4_url"].startswith("https://videos.example/play/")
 
 
+@pytest.mark.long
 def test_a_source_that_trickles_is_given_up_on_and_resumed(service, clip):
     data = clip.read_bytes()
 

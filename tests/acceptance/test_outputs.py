@@ -6,6 +6,7 @@ import pytest
 import requests
 
 from tests.harness import marked, media
+from tests.harness.cases import long
 from tests.harness.servers import http_server
 from tests.harness.service import Service, until
 
@@ -57,7 +58,7 @@ def test_an_added_profile_fails_alone(service, silent):
     assert media.fetch(media.output_url(service.finished(video["id"]), "audio.preview.gif"))
 
 
-@pytest.mark.parametrize("scope", ["", "/profiles/mp4"])
+@pytest.mark.parametrize("scope", [long(""), "/profiles/mp4"])
 def test_an_added_profile_is_cancelled_and_retried_alone(service, rigged, clip, scope):
     video = service.convert(clip)
     rigged.slow(0.01)

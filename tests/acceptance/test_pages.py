@@ -8,6 +8,7 @@ import requests
 from playwright.sync_api import expect
 
 from tests.harness import media, viewer
+from tests.harness.cases import long
 from tests.harness.servers import running, serving
 from tests.harness.service import BIN, ROOT, TOKEN, Service, free_port, paused, until
 from tests.harness.viewer import plays_past
@@ -62,7 +63,7 @@ def test_a_dropped_clip_plays_across_a_seam_while_it_is_encoded(page, service, r
     assert media.tracks(download.value.path(), "video")[0]["nb_frames"] == "420"
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (320, "dark")])
+@pytest.mark.parametrize(("width", "scheme"), [long(1280, "light"), (320, "dark")])
 def test_pages_are_accessible_and_hostile_text_stays_text(
     page, service, clip, tmp_path, width, scheme
 ):

@@ -85,7 +85,7 @@ def codecs(url):
     [
         long("quality", "video.mp4", ["aac", "h264"]),
         long("mp4", "video.mp4", ["aac", "h264"]),
-        ("flv", "video.flv", ["aac", "h264"]),
+        long("flv", "video.flv", ["aac", "h264"]),
         ("webm", "video.webm", ["opus", "vp9"]),
         ("av1", "video.mp4", ["aac", "av1"]),
     ],
@@ -236,6 +236,7 @@ def test_the_example_step_finds_the_scenes(service, fade_in):
     assert "00:00:02.000 --> 00:00:03.000\nScene 2" in chapters
 
 
+@pytest.mark.long
 def test_an_own_step_is_retried_and_may_block_past_its_lease(service, clip):
     video = service.convert(clip, profile="blocking", metadata='{"seconds": 6}')
     errors = [

@@ -47,7 +47,7 @@ def test_a_clock_that_jumps(service, good, tmp_path, container, picture, sound):
     is_all_there(good, service.convert(source))
 
 
-@pytest.mark.parametrize("container", [long("mp4"), "mkv", "ts"])
+@pytest.mark.parametrize("container", ["mp4", long("mkv"), long("ts")])
 def test_one_stray_timestamp(service, good, tmp_path, container):
     source = faulty.retimed(good, tmp_path / f"in.{container}", "eq(N,70)*40", decoded_too=False)
     is_all_there(good, service.convert(source))

@@ -192,6 +192,7 @@ def losing_replies(port, marker):
             each.close()
 
 
+@pytest.mark.long
 def test_a_video_whose_creation_got_no_reply_keeps_its_source(tmp_path, clip):
     marker, key = [], {"Idempotency-Key": "k"}
     with (

@@ -57,6 +57,7 @@ def test_every_mishap_means_pending_and_the_job_is_made_once(setup, marked_clip)
     assert output["secondary_url"] == f"http://127.0.0.1:9/spare/{video['id']}-remote.mp4"
 
 
+@pytest.mark.long
 def test_a_crash_while_submitting_is_rescued_without_a_second_job(setup, clip):
     def crash(exchange):
         if exchange.command == "POST":
