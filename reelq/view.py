@@ -133,7 +133,7 @@ def _profile(video: Video, output: Output, running: Work) -> ProfileView:
 def _revision(video: Video, running: Work) -> RevisionView | None:
     if not (revision := video.revision):
         return None
-    outputs = [revision.parked.get(name) or video.remakes[name] for name in revision.profiles]
+    outputs = video.revised_outputs
     needed = [output for output in outputs if output.need is not Need.OPTIONAL]
     state, error = revision.state, revision.error
     if not revision.parked:

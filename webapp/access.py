@@ -72,9 +72,8 @@ def _zencoder_key() -> str | None:
     if key := request.headers.get("Zencoder-Api-Key") or request.args.get("api_key"):
         return key
     try:
-        body = bounded_json.parse(
-            request.get_data()
-        )  # A browser's script may not say that it is JSON.
+        # A browser's script may not say that it is JSON.
+        body = bounded_json.parse(request.get_data())
     except ValueError:
         return None
     key = body.get("api_key") if isinstance(body, dict) else None

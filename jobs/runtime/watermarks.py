@@ -4,7 +4,7 @@ import base64
 
 from reelq.base.errors import BadInput, Fault
 from reelq.media import watermark
-from reelq.outbound.download import download
+from reelq.outbound.download import small_file
 from reelq.planning.profile import Profile
 
 
@@ -21,9 +21,7 @@ def with_image(profile: Profile) -> Profile:
 
 
 def _fetch(url: str) -> bytes:
-    content = b""
-    with download(url) as remote:
-        for data in remote.content:
-            if len(content := content + data) > watermark.MOST_BYTES:
-                raise BadInput("too_large", "It is over 1 MB.")
+    content = small_file(url, watermark.MOST_BYTES)
+    if len(content) > watermark.MOST_BYTES:
+        raise BadInput("too_large", "It is over 1 MB.")
     return content

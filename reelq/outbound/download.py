@@ -55,6 +55,17 @@ def download(
         yield Download(offset, size, version, response.content)
 
 
+def small_file(url: str, most_bytes: int) -> bytes:
+    """It stops reading once it has more than `most_bytes`, which the caller then refuses."""
+    content = bytearray()
+    with download(url) as remote:
+        for part in remote.content:
+            content += part
+            if len(content) > most_bytes:
+                break
+    return bytes(content)
+
+
 def _from_s3(url: str, start: int, version: str | None) -> Download:
     from reelq.storage.s3 import S3Storage  # noqa: PLC0415 - boto3 takes 0.2 s to import
 

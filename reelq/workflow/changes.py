@@ -74,7 +74,7 @@ def drop_output(video: Video, name: str) -> Video:
     if not any((o.checked or o.is_decisive) and not o.skipped for o in others.values()):
         message = "The video would have nothing to play. Add another profile first, or delete it."
         raise Conflict("last_profile", message)
-    plain = video.plain_profile or next(iter(video.outputs))
+    plain = video.plainly_named
     video = lifecycle.stop(video, name, State.CANCELLED)
     remakes = {other: output for other, output in video.remakes.items() if other != name}
     retired = {k: old for k, old in video.leftovers.retired.items() if old.output.name != name}
@@ -162,8 +162,7 @@ def may_lose_source(video: Video) -> bool:
 
 
 def may_expire(video: Video) -> bool:
-    has_good_output = any(output.is_good for output in video.outputs.values())
-    return video.state is State.FAILED and not has_good_output and not video.has_work
+    return video.state is State.FAILED and not video.has_good_output and not video.has_work
 
 
 def _chosen(video: Video, profile: str | None) -> tuple[State, list[Workflow]]:

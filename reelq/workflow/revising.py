@@ -18,8 +18,8 @@ from reelq.workflow.video import Priority, Revision, Source, Video
 
 def wanted_outputs(video: Video) -> list[Output]:
     """Those that a new source is to have. One that was added and came to nothing is left out."""
-    if revision := video.running_revision:
-        return [revision.parked.get(name) or video.remakes[name] for name in revision.profiles]
+    if video.running_revision:
+        return video.revised_outputs
     outputs = video.outputs.values()
     return [o for o in outputs if o.checked or o.need is Need.REQUIRED or not o.state.stopped]
 
@@ -45,15 +45,13 @@ def begin(
     earlier = video.running_revision
     plain = profiles[0].name
     if keeps_names:
-        plain = (
-            earlier.plain_profile if earlier else video.plain_profile or next(iter(video.outputs))
-        )
+        plain = earlier.plain_profile if earlier else video.plainly_named
     source = source or (earlier.source if earlier else None)
     if not source and video.source.expired:
         raise Conflict("source_expired", "The video's source is no longer kept.")
     video = discard(video)
     outputs = {p.name: Output.of(p, Need.REQUIRED, video.new_key(p.name)) for p in profiles}
-    if not any(output.is_good for output in video.outputs.values()):
+    if not video.has_good_output:
         return _started_over(video, outputs, source or video.source).but(plain_profile=plain)
     revision = Revision(
         source=source,
@@ -128,8 +126,7 @@ def without_output(video: Video, name: str) -> Video:
     parked = {other: output for other, output in revision.parked.items() if other != name}
     profiles = tuple(other for other in revision.profiles if other != name)
     video = video.but(revision=revision.but(profiles=profiles, parked=parked))
-    left = (parked.get(other) or video.remakes[other] for other in profiles)
-    if all(output.need is Need.OPTIONAL for output in left):
+    if all(output.need is Need.OPTIONAL for output in video.revised_outputs):
         message = "The video's revision needs this profile. Cancel that, or give it other profiles."
         raise Conflict("wrong_state", message)
     return video

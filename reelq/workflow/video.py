@@ -232,6 +232,17 @@ class Video(Record):
         return [*self.outputs.values(), *self.remakes.values(), *parked.values()]
 
     @property
+    def revised_outputs(self) -> list[Output]:
+        """What the revision makes, whether it is parked or at work."""
+        if not (revision := self.revision):
+            return []
+        return [revision.parked.get(name) or self.remakes[name] for name in revision.profiles]
+
+    @property
+    def has_good_output(self) -> bool:
+        return any(output.is_good for output in self.outputs.values())
+
+    @property
     def sources(self) -> list[Source]:
         new = self.revision.source if self.revision else None
         return [self.source, new] if new else [self.source]
@@ -359,10 +370,14 @@ class Video(Record):
         """For an output that is made in this change, and may take another's place."""
         return f"{name}.{self.lock_version}"
 
+    @property
+    def plainly_named(self) -> str:
+        """The profile whose files have plain names."""
+        return self.plain_profile or next(iter(self.outputs))
+
     def public_name(self, profile: str, name: str) -> str:
         """The first profile's files have plain names; the others' start with their profile's."""
-        plain = self.plain_profile or next(iter(self.outputs))
-        return name if profile in ("", plain) else f"{profile}.{name}"
+        return name if profile in ("", self.plainly_named) else f"{profile}.{name}"
 
     def name_in_work(self, profile: str, name: str) -> str:
         """The public name of a file that a step makes now."""

@@ -11,7 +11,7 @@ from reelq.base import languages, urls
 from reelq.base.errors import BadInput, TooLarge
 from reelq.base.file_names import NOT_VIDEO
 from reelq.media.headers import language_tag
-from reelq.outbound.download import download
+from reelq.outbound.download import small_file
 from reelq.settings import settings
 
 MOST_BYTES = 4 * 2**20
@@ -33,19 +33,11 @@ class CaptionFile(NamedTuple):
             with self.place.open("rb") as file:
                 data = file.read(MOST_BYTES + 1)
         else:
-            data = _fetch(self.place)
+            url = urls.check(self.place, "captions", settings().allow_buckets)
+            data = small_file(url, MOST_BYTES)
         if len(data) > MOST_BYTES:
             raise TooLarge("too_large", "it is over 4 MB")
         return data
-
-
-def _fetch(url: str) -> bytes:
-    data = bytearray()
-    with download(urls.check(url, "captions", settings().allow_buckets)) as remote:
-        for part in remote.content:
-            if len(data := data + part) > MOST_BYTES:
-                break
-    return bytes(data)
 
 
 def _described(name: str) -> tuple[str, str, str]:

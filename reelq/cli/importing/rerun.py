@@ -79,7 +79,7 @@ def update(entry: Entry, video: Video) -> Video:
         editing.set_details(video.id, Details(**entry.order.model_dump(include=details)))
     if is_new_source:
         _replace_source(entry, video)
-    has_nothing = video.state is State.FAILED and not any(o.is_good for o in video.outputs.values())
+    has_nothing = video.state is State.FAILED and not video.has_good_output
     if "profile" in changed or has_nothing:
         profiles = intake.choose_profiles(entry.order.profile)
         if profiles != records.with_profiles(video.id, revising.wanted_outputs)[1]:
