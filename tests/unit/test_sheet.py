@@ -2,6 +2,7 @@ import pytest
 
 from reelq.base import text
 from reelq.base.errors import BadInput
+from reelq.cli.importing import caption_files
 from reelq.cli.importing.id_map import as_text
 from reelq.cli.importing.sheet import rows, unused_columns
 
@@ -87,3 +88,12 @@ def test_a_file_that_is_one_huge_cell_is_refused():
 )
 def test_what_a_spreadsheet_would_run_or_reformat_is_marked_as_text(cell):
     assert (as_text(cell), as_text("lesson-1"), as_text("42")) == (f"'{cell}", "lesson-1", "42")
+
+
+def test_a_tilde_in_a_captions_cell_means_home_only_where_it_can(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    found = caption_files.in_cells({"captions": "~draft.en.srt; ~/a.de.srt"}, tmp_path)
+    assert [file.place for file in found] == [
+        tmp_path / "~draft.en.srt",
+        tmp_path / "home/a.de.srt",
+    ]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from reelq.base import languages, urls
 from reelq.base.errors import BadInput, TooLarge
 from reelq.base.file_names import NOT_VIDEO
+from reelq.cli.importing.sheet import path_in
 from reelq.media.headers import language_tag
 from reelq.outbound.download import small_file
 from reelq.settings import settings
@@ -61,7 +62,7 @@ def in_cells(options: Mapping[str, str], folder: Path) -> Iterator[CaptionFile]:
     for role, cell in options.items():
         column, _, language = role.partition(".")
         for text in re.split(r"\s*[;|\n]\s*", cell) if column == "captions" else ():
-            file = CaptionFile(text if "://" in text else folder / Path(text).expanduser(), "")
+            file = CaptionFile(text if "://" in text else path_in(text, folder), "")
             _, named_language, label = _described(file.name)
             if not (language or named_language):
                 message = f"{file.name}: name it like a.en.srt, or its column like captions.en"

@@ -1,7 +1,6 @@
 """One video that a folder or a sheet asks for, checked and ready to be taken in."""
 
 import hashlib
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from reelq.base import bounded_json, urls
 from reelq.base.errors import BadInput
 from reelq.cli.importing import caption_files
 from reelq.cli.importing.caption_files import CaptionFile
-from reelq.cli.importing.sheet import Row
+from reelq.cli.importing.sheet import Row, path_in
 from reelq.service import intake
 from reelq.service.order import Order
 from reelq.settings import settings
@@ -42,7 +41,7 @@ class Entry:
         url = (
             urls.check(row.source, "url", settings().allow_buckets) if "://" in row.source else None
         )
-        file = None if url else _path(row, listing)
+        file = None if url else path_in(row.source, listing.parent)
         if file and not file.is_file():
             raise BadInput("not_found", f"there is no file {click.format_filename(file)}")
         given = _options(row)
@@ -64,16 +63,12 @@ class Entry:
         return click.format_filename(self.file) if self.file else urls.redacted(self.url or "")
 
 
-def _path(row: Row, listing: Path) -> Path:
-    return listing.parent / os.path.expanduser(row.source)  # noqa: PTH111 - pathlib's fails on ~name
-
-
 def key_of(row: Row, listing: Path, *, is_sheet: bool) -> str:
     if row.id and is_sheet:
         return f"import:{row.id}"
     if "://" in row.source:
         return BY_PLACE + intake.digest(row.source.strip())
-    return BY_PLACE + click.format_filename(_path(row, listing).resolve())
+    return BY_PLACE + click.format_filename(path_in(row.source, listing.parent).resolve())
 
 
 def digest(text: str) -> str:

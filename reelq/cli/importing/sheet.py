@@ -2,9 +2,11 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from reelq.base.errors import BadInput
@@ -137,3 +139,8 @@ def _row(where: str, cells: list[str], roles: dict[int, str], widths: range) -> 
             problem = unclear.message
     options = {role: cell for role, cell in used if cell and role not in _OWN_ROLES}
     return Row(where, source, video_id, name, private, problem, options)
+
+
+def path_in(cell: str, folder: Path) -> Path:
+    """A name may start with a tilde without meaning someone's home, and pathlib fails on that."""
+    return folder / os.path.expanduser(cell)  # noqa: PTH111
