@@ -1,6 +1,9 @@
 """Join the top rung and the sound into the file that people download."""
 
 import hashlib
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from jobs.runtime.attempt import Attempt
@@ -8,9 +11,10 @@ from jobs.runtime.runner import step
 from reelq.base.errors import Crash
 from reelq.media import container
 from reelq.media.container import Contents
-from reelq.packaging import projection, transport_playlist
+from reelq.packaging import projection, stitching, transport_playlist
 from reelq.packaging.presentation import Track
-from reelq.workflow.output import Check, File, Makeup
+from reelq.packaging.stitching import JoinedTrack, Mp4
+from reelq.workflow.output import STITCHES_SUFFIX, Check, File, Makeup, Stitches
 from reelq.workflow.result import StepResult
 
 
@@ -18,7 +22,8 @@ from reelq.workflow.result import StepResult
 def run(job: Attempt) -> StepResult:
     plan, presentation = job.presentation.plan, job.presentation
     target, tracks = job.out / plan.file_name, (*presentation.rungs[:1], *presentation.sounds)
-    container.join(plan, [_gather(job, track) for track in tracks], target)
+    joined = [_gather(job, track) for track in tracks]
+    container.join(plan, joined, target)
     found = container.contents(target)
     detail = f"{target.name} has {found.frames} frames and {found.sounds} sound track(s)"
     if not _is_whole(job, found):
@@ -28,6 +33,8 @@ def run(job: Attempt) -> StepResult:
         files.append(_playlist(job, files[0]))
     if job.video.is_zencoder_job:
         files[0] = files[0].but(makeup=_makeup(job, found, target))
+    if plan.profile.hls and not plan.profile.store_download:
+        files[0] = _without_samples(files[0], target, dict(zip(joined, tracks, strict=True)))
     return StepResult(
         files=files,
         checks=[Check(profile=plan.profile.name, name="file", ok=True, detail=detail)],
@@ -43,6 +50,26 @@ def _gather(job: Attempt, track: Track) -> Path:
         file.write(init)
         file.writelines(job.read(ref.path) for ref in track.segments)
     return joined
+
+
+def _without_samples(file: File, whole: Path, tracks: Mapping[Path, Track]) -> File:
+    """Replace the download with the little of it that the segments do not hold."""
+    with ExitStack() as opened:
+
+        def mp4(path: Path) -> Mp4:
+            handle = opened.enter_context(path.open("rb")).fileno()
+            return Mp4(lambda start, end: os.pread(handle, end - start, start), path.stat().st_size)
+
+        joined = [
+            JoinedTrack(mp4(path), [(ref.path, ref.segment.size) for ref in track.segments])
+            for path, track in tracks.items()
+        ]
+        stored = opened.enter_context(whole.with_name(whole.name + STITCHES_SUFFIX).open("wb"))
+        head, pattern = stitching.take_apart(mp4(whole), joined, stored)
+        pattern_at = stored.tell()
+        size = pattern_at + stored.write(pattern)
+    whole.unlink()
+    return file.but(stitches=Stitches(size=size, head=head, pattern_at=pattern_at))
 
 
 def _is_whole(job: Attempt, found: Contents) -> bool:

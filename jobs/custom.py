@@ -3,14 +3,17 @@
 import json
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import BadInput, Crash
 from reelq.media import process
+from reelq.service import stitches
 from reelq.settings import settings
 from reelq.storage import layout, storage
+from reelq.workflow.output import File
 from reelq.workflow.result import StepResult
 
 
@@ -20,7 +23,7 @@ def run(job: Attempt) -> StepResult:
     function = plan.profile.steps[job.step.index]
     assert job.source.key
     outputs = {
-        file.path.partition("/")[2]: str(_on_disk(job, layout.media(video) + file.path))
+        file.path.partition("/")[2]: str(_output_on_disk(job, file))
         for file in job.output.files.values()
     }
     call = {
@@ -48,10 +51,20 @@ def run(job: Attempt) -> StepResult:
     return StepResult(files=[job.file(name, "extra") for name in job.written()], work=plan.seconds)
 
 
+def _output_on_disk(job: Attempt, file: File) -> Path:
+    media = layout.media(job.video)
+    if file.stitches:
+        return _copy(job, file.path, stitches.read(media, file))
+    return _on_disk(job, media + file.path)
+
+
 def _on_disk(job: Attempt, key: str) -> Path:
-    if isinstance(place := storage().locate(key), Path):
-        return place
+    place = storage().locate(key)
+    return place if isinstance(place, Path) else _copy(job, key, storage().stream(key))
+
+
+def _copy(job: Attempt, key: str, content: Iterable[bytes]) -> Path:
     copy = job.scratch / key.replace("/", "-")
     with copy.open("wb") as file:
-        file.writelines(storage().stream(key))
+        file.writelines(content)
     return copy

@@ -29,6 +29,8 @@ class ProfileView(RemakeView):
     """Whether the video waits for it, and whether it fails with it."""
     whole: bool
     """False until all of it is encoded and checked."""
+    stored_bytes: int
+    """What its segments and files take in storage."""
     remake: RemakeView | None
     """Set while it is being made again."""
 
@@ -113,6 +115,8 @@ class VideoView(Described):
     """Where the source was fetched, without credentials or query."""
     source_bytes: int
     """The size of the source."""
+    stored_bytes: int
+    """What it takes in storage: its source, and all that its profiles have made."""
     duration: float | None
     """In seconds, of what plays."""
     created_at: datetime

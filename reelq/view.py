@@ -91,6 +91,7 @@ def show(
         revision=_revision(video, running),
         source_url=redacted(video.source.url) if video.source.url else None,
         source_bytes=video.source.size,
+        stored_bytes=video.stored_bytes,
         duration=video.duration,
         created_at=moment(video.created_at),
         finished_at=moment(video.settled_at) if video.settled_at else None,
@@ -126,6 +127,7 @@ def _profile(video: Video, output: Output, running: Work) -> ProfileView:
         **dict(of(output)),
         need=output.need,
         whole=output.whole,
+        stored_bytes=output.stored_bytes,
         remake=of(remake) if remake else None,
     )
 

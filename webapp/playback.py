@@ -14,7 +14,7 @@ from reelq.settings import settings
 from reelq.storage import layout, storage
 from reelq.workflow.output import File, Output
 from reelq.workflow.video import Video
-from webapp import playlists, replies
+from webapp import playlists, replies, stitched
 from webapp.access import Forbidden, public
 from webapp.clients import client_has_gone
 from webapp.passes import Pass, find_video, granted, media_prefix
@@ -58,8 +58,11 @@ def _send(
     if not (given.download or file.is_for_streaming):
         raise Forbidden("streaming_only", "This link is for streaming only.")
     key, seconds = layout.media(video) + file.path, 0 if file.is_for_streaming else 60
-    if "download" in request.args:
-        download_as = _download_name(video, file.name)
+    download_as = _download_name(video, file.name) if "download" in request.args else None
+    if file.stitches:
+        caching = replies.caching(seconds, given.left)
+        return stitched.respond(layout.media(video), file, caching, download_as)
+    if download_as:
         return respond(replies.stored(key, seconds, given.left, download_as), download_as)
     if file.name.endswith((".vtt", ".m3u8")):  # A redirect would break its relative links.
         content = storage().read(key)

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -133,14 +134,7 @@ def _write(video: Video, target: Path) -> None:
     if video.state is State.FINISHED:
         _remove_earlier_segments(target)
         for file in export.files(video):
-            path = target / file.name
-            path.parent.mkdir(exist_ok=True)
-            path.unlink(missing_ok=True)
-            try:
-                path.hardlink_to(storage().locate(file.key))
-            except OSError:  # It is a manifest, or the file system has no hard links.
-                with path.open("wb") as copy:
-                    copy.writelines(file.content())
+            _save(file, target / file.name)
     shown = view.show(video).but(embed_url=None).model_dump_json()
     document = json.loads(shown.replace(f"{links.play_url(video)}/", ""))
     (target / "video.json").write_text(json.dumps(document, indent=2) + "\n")
@@ -150,6 +144,17 @@ def _write(video: Video, target: Path) -> None:
         click.echo(f"{video.name}: {video.error.message} ({video.error.code})", err=True)
     else:
         click.echo(f"{video.name} -> {click.format_filename(target)}")
+
+
+def _save(file: export.Exported, path: Path) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.unlink(missing_ok=True)
+    if file.is_stored_as_it_is:
+        with suppress(OSError):  # The file system may have no hard links.
+            path.hardlink_to(storage().locate(file.key))
+            return
+    with path.open("wb") as copy:
+        copy.writelines(file.content())
 
 
 def _remove_earlier_segments(target: Path) -> None:

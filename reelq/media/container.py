@@ -13,11 +13,13 @@ from reelq.planning.formats import Format
 from reelq.planning.plan import LEAD_SECONDS, Plan
 
 # The flags put each format's index at the front, so a player can seek before it has the whole file.
+# MP4's tracks take turns every half second, not every frame, so that it has few pieces to stitch.
+_LIKE_MP4 = "-movflags +faststart -chunk_duration 500000"
 _MUXERS: dict[Format, str] = {
-    "mp4": "-f mp4 -movflags +faststart",
-    "mov": "-f mov -movflags +faststart",
-    "3gp": "-f 3gp -movflags +faststart",
-    "m4a": "-f ipod -movflags +faststart",
+    "mp4": f"-f mp4 {_LIKE_MP4}",
+    "mov": f"-f mov {_LIKE_MP4}",
+    "3gp": f"-f 3gp {_LIKE_MP4}",
+    "m4a": f"-f ipod {_LIKE_MP4}",
     "webm": "-f webm -cues_to_front 1",
     "mkv": "-f matroska -cues_to_front 1",
     "flv": "-f flv -flvflags add_keyframe_index",

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
+from reelq.packaging import boxes
+from reelq.packaging.boxes import Read
 from reelq.packaging.fmp4 import PICTURE_FIELDS
 from reelq.planning.source import Margins
 
-Read = Callable[[int, int], bytes]  # The bytes from one place up to another.
 _Part = tuple[bytes, int, int]  # Its type, and where its content starts and ends.
 _Lister = Callable[[Read, int, int], Iterator[_Part]]
 
@@ -41,13 +42,7 @@ def _inside(parts: _Lister, read: Read, span: tuple[int, int], *path: bytes) -> 
 
 
 def _boxes(read: Read, at: int, end: int) -> Iterator[_Part]:
-    for _ in range(_MOST_PARTS):
-        if at + 8 > end:
-            return
-        length, kind, long_length = struct.unpack(">I4sQ", read(at, at + 16).ljust(16, b"\0"))
-        start = at + (16 if length == 1 else 8)
-        at += max(8, {0: end - at, 1: long_length}.get(length, length))
-        yield kind, start, at
+    return islice(boxes.between(read, at, end), _MOST_PARTS)
 
 
 def _clean_aperture(read: Read, size: int, index: int, picture: tuple[int, int]) -> Margins:

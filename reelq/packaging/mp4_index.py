@@ -1,10 +1,10 @@
 """Choose which bytes of a remote MP4 file to read."""
 
 import itertools
-import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from reelq.packaging import boxes
 from reelq.planning.arrays import ascending
 
 Range = tuple[int, int]  # the first byte, and the one after the last
@@ -37,7 +37,7 @@ class Ranges:
         return (after[0] - before[1] for before, after in itertools.pairwise(self))
 
 
-def index_ranges(size: int, read: Callable[[int, int], bytes]) -> list[Range] | None:
+def index_ranges(size: int, read: boxes.Read) -> list[Range] | None:
     """The ranges that hold everything but the packets, which are the content of `mdat`.
 
     Return None if the file is fragmented, as its index is then spread all through it, or if its
@@ -45,14 +45,11 @@ def index_ranges(size: int, read: Callable[[int, int], bytes]) -> list[Range] | 
     """
     ranges: list[Range] = []
     at = 0
-    while at + 16 <= size:
-        length, kind, long_length = struct.unpack(">I4sQ", read(at, at + 16))
-        # A length of 0 means "to the end of the file", and 1 means that a 64-bit length follows.
-        length = {0: size - at, 1: long_length}.get(length, length)
-        if length < 8 or kind == b"moof" or len(ranges) == MOST_BOXES:
+    for kind, start, end in boxes.between(read, 0, size):
+        if end < start or kind == b"moof" or len(ranges) == MOST_BOXES:
             return None
-        ranges.append((at, at + 16 if kind == b"mdat" else min(at + length, size)))
-        at += length
+        ranges.append((at, min(at + 16 if kind == b"mdat" else end, size)))
+        at = end
     return ranges
 
 

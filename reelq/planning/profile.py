@@ -49,6 +49,9 @@ class Profile(Options):
     audio: bool = Field(True, description="False leaves the sound out.")
     hls: bool = False
     dash: bool = False
+    store_download: bool = Field(
+        False, description="With `hls`: store the MP4 whole, so that a CDN or bucket can serve it."
+    )
     on_demand: bool = Field(False, description="Encode all but the opening when first watched.")
     rungs: tuple[Annotated[int, Field(ge=64, le=2160)], ...] = Field(
         (1080,), min_length=1, max_length=8, description="Sizes of the short side."

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from reelq.base import urls
 from reelq.packaging import transport_playlist
 from reelq.packaging.presentation import Presentation
-from reelq.service import manifests
+from reelq.service import manifests, stitches
 from reelq.state import plans
 from reelq.storage import layout, storage
 from reelq.workflow.output import File, Output
@@ -26,8 +26,15 @@ class Exported(NamedTuple):
     start: int | None = None  # If it is only a part of the stored file.
     text: bytes = b""
     rank: int = STORED
+    stitched: File | None = None  # If so, `key` is the video's folder of media.
+
+    @property
+    def is_stored_as_it_is(self) -> bool:
+        return bool(self.key) and self.start is None and not self.stitched
 
     def content(self) -> Iterator[bytes]:
+        if self.stitched:
+            return stitches.read(self.key, self.stitched)
         if not self.key:
             return iter([self.text])
         if self.start is None:
@@ -104,6 +111,8 @@ def _still_name(place: Destination, file: File) -> str | None:
 
 
 def _stored(video: Video, file: File, name: str) -> Exported:
+    if file.stitches:
+        return Exported(name, layout.media(video), file.size, stitched=file)
     rank = PLAYLIST if file.name.endswith(".m3u8") else STORED
     return Exported(name, layout.media(video) + file.path, file.size, rank=rank)
 

@@ -51,7 +51,7 @@ def inspect(video: Video, *, read: bool = False) -> Damage:
 
 
 def _expected(video: Video, output: Output) -> Iterator[Expected]:
-    yield from (Expected(file.path, file.size) for file in output.files.values())
+    yield from (Expected(file.stored_path, file.stored_size) for file in output.files.values())
     if output.hls:
         presentation = plans.presentation(video.id, output)
         for track in (*presentation.rungs, *presentation.sounds):

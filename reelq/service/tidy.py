@@ -59,7 +59,7 @@ def unused(stored: list[str], content: Fields) -> list[str]:
     paths = [file.path for file in video.users_files]
     whole_folders = set(video.leftovers.arriving)
     for output in video.every_output:
-        paths += [file.path for file in output.files.values()]
+        paths += [file.stored_path for file in output.files.values()]
         presentation = fields.read_presentation(output.key, fields.reader(content))
         if presentation and not output.whole:  # A retry, or a viewer, goes on from these.
             kept.add(presentation.plan.input)
@@ -68,7 +68,7 @@ def unused(stored: list[str], content: Fields) -> list[str]:
             paths += presentation.paths
     for key, retired in video.leftovers.retired.items():
         presentation = fields.read_presentation(key, fields.reader(content))
-        paths += [file.path for file in retired.output.files.values()]
+        paths += [file.stored_path for file in retired.output.files.values()]
         if presentation and not retired.output.whole:
             whole_folders |= {each.folder for each in presentation.media}
         elif presentation and retired.output.hls:

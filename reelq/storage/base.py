@@ -41,7 +41,9 @@ class Storage(Protocol):
     def join(self, parts: Mapping[str, int], key: str) -> None:
         """Store so many bytes from the start of each part, one after another, as a new file."""
 
-    def stream(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]: ...
+    def stream(
+        self, key: str, start: int = 0, end: int | None = None, *, at_once: int = READ_BYTES
+    ) -> Iterator[bytes]: ...
 
     def size_and_version(self, key: str) -> tuple[int, str]:
         """The version is an HTTP entity tag."""

@@ -147,12 +147,12 @@ class LocalStorage(Storage):
                 for part, size in parts.items():
                     joined.writelines(self.stream(part, 0, size))
 
-    def stream(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    def stream(
+        self, key: str, start: int = 0, end: int | None = None, *, at_once: int = READ_BYTES
+    ) -> Iterator[bytes]:
         with _as_storage_error(), self._path(key).open("rb") as file:
             file.seek(start)
-            while data := file.read(
-                READ_BYTES if end is None else min(READ_BYTES, end - file.tell())
-            ):
+            while data := file.read(at_once if end is None else min(at_once, end - file.tell())):
                 yield data
 
     @_as_storage_error()

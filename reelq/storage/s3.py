@@ -143,12 +143,14 @@ class S3Storage(Storage):
         streams = (self.stream(part, 0, size) for part, size in parts.items() if size)
         self.upload(key, itertools.chain.from_iterable(streams), sum(parts.values()))
 
-    def stream(self, key: str, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+    def stream(
+        self, key: str, start: int = 0, end: int | None = None, *, at_once: int = READ_BYTES
+    ) -> Iterator[bytes]:
         wanted = (
             {"Range": f"bytes={start}-{'' if end is None else end - 1}"} if start or end else {}
         )
         with calling() as s3, closing(s3.get_object(**self._at(key), **wanted)["Body"]) as body:
-            yield from body.iter_chunks(READ_BYTES)
+            yield from body.iter_chunks(at_once)
 
     def size_and_version(self, key: str) -> tuple[int, str]:
         with calling() as s3:

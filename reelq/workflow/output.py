@@ -15,6 +15,7 @@ from reelq.workflow.outline import Outline
 from reelq.workflow.steps import Stage, Step
 
 Role = Literal["media", "poster", "storyboard", "sheet", "still", "captions", "chapters", "extra"]
+STITCHES_SUFFIX = ".stitches"
 
 
 class State(StrEnum):
@@ -74,6 +75,14 @@ class Makeup(Record):
     peak_bitrate: int = 0
 
 
+class Stitches(Record):
+    """What is stored of a download that `packaging/stitching.py` has taken apart."""
+
+    size: int
+    head: int  # So many of its first bytes are also the download's.
+    pattern_at: int
+
+
 class File(Record):
     """A stored file that viewers fetch by name, as opposed to a segment."""
 
@@ -86,6 +95,17 @@ class File(Record):
     label: str = ""
     forced: bool = False  # Of captions that translate only what the sound's language does not say.
     makeup: Makeup | None = None
+    stitches: Stitches | None = (
+        None  # If so, nothing is at `path`, and `service/stitches.py` reads it.
+    )
+
+    @property
+    def stored_path(self) -> str:
+        return self.path + STITCHES_SUFFIX if self.stitches else self.path
+
+    @property
+    def stored_size(self) -> int:
+        return (self.stitches or self).size
 
     @property
     def folder(self) -> str:
@@ -225,7 +245,7 @@ class Output(Workflow):
 
     @property
     def stored_bytes(self) -> int:
-        return self.segment_bytes + sum(file.size for file in self.files.values())
+        return self.segment_bytes + sum(file.stored_size for file in self.files.values())
 
     @property
     def published(self) -> list[File]:

@@ -60,12 +60,12 @@ def test_a_video_outlives_the_host_that_took_it_and_a_deploy(s3, tmp_path, marke
             list(viewers.map(media.fetch, [video["embed_url"], video["hls_url"]] * 40))
         assert redis_info(redis_url)["rejected_connections"] == 0
         got, head = (
-            requests.request(m, video["mp4_url"], allow_redirects=False) for m in ("GET", "HEAD")
+            requests.request(m, video["poster_url"], allow_redirects=False) for m in ("GET", "HEAD")
         )
         assert "Signature=" in got.headers["Location"]
         assert (head.status_code, int(head.headers["Content-Length"])) == (
             200,
-            video["outputs"][0]["bytes"],
+            video["outputs"][1]["bytes"],
         )
         until(lambda: not [path for host in workers for path in host.folder.glob("*/scratch/*")])
 
@@ -183,6 +183,7 @@ def test_a_broken_read_is_retried_and_not_taken_for_the_end_of_the_file(service,
 def test_sources_and_destinations_in_allowed_buckets(service, s3, marked_clip):
     s3.put_object(Bucket="site", Key="in/a b.ts", Body=marked_clip("broadcast", 5).read_bytes())
     order = {"url": "s3://site/in/a b.ts", "destination": "s3://site/out/7"}
+    order["profile"] = [{"store_download": True}, {"name": "once"}]
     assert (
         service.call(
             "POST", "/api/videos", json=order | {"url": "s3://site/inner/a.mp4"}
@@ -194,6 +195,11 @@ def test_sources_and_destinations_in_allowed_buckets(service, s3, marked_clip):
         s3.head_object(Bucket="site", Key="out/7/master.m3u8")["ContentType"]
         == "application/vnd.apple.mpegurl"
     )
+    stored, stitched = (
+        s3.get_object(Bucket="site", Key=f"out/7/{name}")["Body"].read()
+        for name in ("video.mp4", "once.video.mp4")
+    )
+    assert stored == stitched == media.fetch(media.output_url(video, "once.video.mp4")).content
     location = requests.get(video["mp4_url"], allow_redirects=False).headers["Location"]
     assert re.fullmatch(r"https://cdn.example/media/\w+/web-assemble-0-\w+/video.mp4", location)
     service.call("DELETE", f"/api/videos/{video['id']}")

@@ -9,6 +9,7 @@ from itertools import pairwise
 from urllib.parse import urljoin
 
 import pytest
+import requests
 
 from tests.harness import marked, media
 from tests.harness.cases import long
@@ -109,9 +110,30 @@ def test_bandwidth_and_codecs_describe_the_segments(ladder):
     assert all(int(a[0]) > int(b[0]) for a, b in pairwise(stated[1:]))
 
 
-def test_the_mp4_has_its_index_first(ladder):
-    data = media.fetch(ladder["mp4_url"]).content
+def test_the_mp4_is_stored_once_and_is_served_as_a_file(service, ladder):
+    url = ladder["mp4_url"]
+    whole = media.fetch(url)
+    data, tag = whole.content, whole.headers["ETag"]
     assert data.index(b"moov") < data.index(b"mdat")
+    assert len(data) == ladder["outputs"][0]["bytes"] == int(whole.headers["Content-Length"])
+    folder = service.data / "storage/media" / url.split("/")[-2]
+    [own] = folder.glob("web-assemble-*/*")
+    assert own.stat().st_size < 1.2 * data.index(b"mdat") + 500
+    pictures = sum(path.stat().st_size for path in folder.glob("web-pictures-*/*"))
+    segments = sum(path.stat().st_size for path in folder.glob("*/*.m4s"))
+    made = own.stat().st_size + pictures + segments
+    assert ladder["stored_bytes"] == made + ladder["source_bytes"]
+
+    def ask(method="GET", **headers):
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        reply = requests.request(method, url, headers=named)
+        return reply.status_code, reply.content
+
+    assert ask(Range="bytes=9000-70000", If_Range=tag) == (206, data[9000:70001])
+    assert ask(Range="bytes=-99") == (206, data[-99:])
+    assert ask(Range="bytes=9-", If_Range='"another"') == (200, data)
+    assert (ask(If_None_Match=tag), ask("HEAD")) == ((304, b""), (200, b""))
+    assert ask(Range=f"bytes={len(data)}-")[0] == 416
 
 
 @pytest.mark.parametrize("coding", ["pcm_s16le", long("aac")], ids=["encoded", "copied"])

@@ -116,7 +116,7 @@ def test_lost_files_are_found_and_made_again_while_the_rest_plays(service, marke
     [segment] = folder.glob("web-chunk-1-*/*-0.m4s")
     segment.write_bytes(segment.read_bytes()[::-1])
     assert [service.cli("verify", *flag).returncode for flag in ([], ["--read"])] == [0, 1]
-    next(folder.glob("web-assemble-*/video.mp4")).unlink()
+    next(folder.glob("web-assemble-*/*")).unlink()
     found = service.cli("verify", video["id"])
     assert (found.returncode, "video.mp4" in found.stdout, "audio" in found.stdout) == (
         1,

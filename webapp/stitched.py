@@ -1,0 +1,48 @@
+"""Send a download that is stitched together from segments, as if it were a stored file."""
+
+import hashlib
+import io
+import itertools
+import time
+from collections.abc import Iterator
+from http import HTTPStatus
+
+from flask import Response, request, send_file
+
+from reelq.base.errors import NoSuchKey
+from reelq.service import stitches
+from reelq.workflow.output import File
+from webapp import replies
+
+
+def respond(prefix: str, file: File, caching: dict[str, str], download_as: str | None) -> Response:
+    response = send_file(
+        io.BytesIO(),
+        replies.typed(file.name)["Content-Type"],
+        as_attachment=bool(download_as),
+        download_name=download_as,
+        conditional=False,
+    )
+    response.headers.update({**caching, "Accept-Ranges": "bytes"})
+    response.content_length = file.size
+    # Only one attempt ever writes to a path, so the path stands for the content.
+    response.set_etag(hashlib.sha256(file.path.encode()).hexdigest()[:32])
+    response.make_conditional(request, accept_ranges=True, complete_length=file.size)
+    if response.status_code not in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT):
+        return response
+    blocks = stitches.read(
+        prefix, file, response.content_range.start or 0, response.content_range.stop
+    )
+    try:
+        first = next(blocks)  # Once the reply has begun, it is too late to say what is wrong.
+    except NoSuchKey:
+        raise replies.no_such_file() from None
+    response.response = _taking_turns(itertools.chain([first], blocks))
+    return response
+
+
+def _taking_turns(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Neither a local disk nor a fast client ever makes this greenlet wait for the others."""
+    for block in blocks:
+        yield block
+        time.sleep(0)
