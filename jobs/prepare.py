@@ -9,7 +9,7 @@ from jobs.runtime.runner import step
 from reelq.packaging import captions
 from reelq.packaging.captions import Cue
 from reelq.planning.plan import Plan
-from reelq.planning.planner import make_plan
+from reelq.planning.planner import make_plan, suits_av1_ladder
 from reelq.state import admission
 from reelq.workflow.output import File, Rendition
 from reelq.workflow.result import StepResult
@@ -23,6 +23,8 @@ def run(job: Attempt) -> StepResult:
     if profile.only_if and (unmet := profile.only_if.first_unmet(source.facts)):
         warning = f"The profile {profile.name} was skipped, as the source does not meet {unmet}."
         return StepResult(source=known, skipped=True, warnings=[warning])
+    if profile.joins and not suits_av1_ladder(source, profile):
+        return StepResult(skipped=True)
     plan = make_plan(
         source,
         watermarks.with_image(profile).but(remote=False, local_after=None),

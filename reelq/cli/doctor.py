@@ -26,10 +26,18 @@ from reelq.storage import layout, scratch, storage
 OLDEST_REDIS = (6, 2)
 FULL_BYTES = 2**20  # Less than this is a full disk, however small a reserve has been set.
 _ADDRESSES = "Viewers are sent to REELQ_S3_PUBLIC_URL and REELQ_CDN_URL, if those are set"
+_NEWER_FFMPEG = (
+    "For the profiles efficient and av1, take an ffmpeg with SVT-AV1 2.3 or later: that of "
+    "Debian 13, Homebrew or the Dockerfile, or a static build that REELQ_FFMPEG names"
+)
 
 
 class Problem(Exception):
     pass
+
+
+class Advice(Exception):
+    """About something that only some sites use, so it does not fail the command."""
 
 
 def _redis() -> str:
@@ -131,12 +139,23 @@ def _ffmpeg() -> str:
 
 def _encoders() -> str:
     known = settings().catalog
-    lacking = {name: abilities.missing_encoders(catalog.choose(name, known)[0]) for name in known}
+    profiles = (profile for name in known for profile in catalog.choose(name, known))
     if missing := [
-        f"{encoder} (for {name})" for name, names in lacking.items() for encoder in names
+        f"{encoder} (for {profile.name})"
+        for profile in profiles
+        for encoder in abilities.missing_encoders(profile)
     ]:
         raise Problem(f"missing: {', '.join(missing)}")
     return "all that the profiles need"
+
+
+def _av1() -> str:
+    if not (found := abilities.svt_av1_version()):
+        raise Advice(f"this ffmpeg has no working SVT-AV1. {_NEWER_FFMPEG}")
+    name = f"SVT-AV1 {'.'.join(map(str, found))}"
+    if found < abilities.OLDEST_QUICK_SVT_AV1:
+        raise Advice(f"{name} works, but on Arm at a tenth of real time. {_NEWER_FFMPEG}")
+    return name
 
 
 def _filters() -> str:
@@ -158,12 +177,15 @@ def report() -> None:
         "data folder": _data_folder,
         "ffmpeg": _ffmpeg,
         "encoders": _encoders,
+        "AV1": _av1,
         "filters": _filters,
     }
     healthy = True
     for name, check in checks.items():
         try:
             click.echo(f"ok       {name}: {check()}")
+        except Advice as advice:
+            click.echo(f"note     {name}: {advice}")
         except (Problem, Fault, RedisError, OSError) as problem:
             click.echo(f"PROBLEM  {name}: {problem}")
             healthy = False

@@ -6,11 +6,12 @@ from functools import cache
 
 from reelq.base import urls
 from reelq.base.errors import BadInput, Fault
-from reelq.media import encoders, process, watermark
+from reelq.media import encoders, ffmpeg, process, watermark
 from reelq.planning.profile import Profile
 from reelq.settings import settings
 
 OLDEST_VERSION = (5, 1)
+OLDEST_QUICK_SVT_AV1 = (2, 3)
 FILTERS = {  # the filters that some builds lack, and what needs each
     "yadif": "interlaced sources",
     "ebur128": "loudness",
@@ -39,6 +40,17 @@ def is_too_old() -> bool:
     """A build from a development branch has no version number, and counts as new enough."""
     numbers = re.match(r"n?(\d+)\.(\d+)", version())
     return bool(numbers and tuple(map(int, numbers.groups())) < OLDEST_VERSION)
+
+
+def svt_av1_version() -> tuple[int, ...] | None:
+    """The encoder tells it only when it starts."""
+    one_frame = ["-f", "lavfi", "-i", "color=s=64x64", "-frames:v", "1"]
+    try:
+        log = ffmpeg.run([*one_frame, "-c:v", encoders.VIDEO_ENCODERS["av1"], "-f", "null", "-"])
+    except process.ProgramFailed:
+        return None
+    numbers = re.search(r"Encoder Lib v?(\d+)\.(\d+)", log)
+    return tuple(map(int, numbers.groups())) if numbers else None
 
 
 def _lacks(option: str, name: str) -> bool:

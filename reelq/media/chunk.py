@@ -75,14 +75,21 @@ def _scale(size: Size) -> list[graph.Filter]:
 
 
 def _encode_options(plan: Plan, chunk: Chunk, rung: Rung) -> ffmpeg.Options:
-    # Each time is a little early, so that rounding cannot push a keyframe to the next frame.
-    times = (max(0, plan.time_of(frame - chunk.start - 0.4)) for frame in chunk.keyframes)
     return {
         **ffmpeg.EVERY_FRAME,
         **encoders.video(rung.encoding, chunk.threads),
         **colour.options(plan),
-        "force_key_frames": ",".join(f"{time:.6f}" for time in times),
+        **_keyframes(plan, chunk, rung),
     }
+
+
+def _keyframes(plan: Plan, chunk: Chunk, rung: Rung) -> ffmpeg.Options:
+    if rung.codec == "av1" and len(chunk.keyframes) > 1:
+        # ffmpeg 5.1 cannot force a keyframe in SVT-AV1, so the plan spaces them evenly.
+        return {"g": chunk.keyframes[1] - chunk.keyframes[0]}
+    # Each time is a little early, so that rounding cannot push a keyframe to the next frame.
+    times = (max(0, plan.time_of(frame - chunk.start - 0.4)) for frame in chunk.keyframes)
+    return {"force_key_frames": ",".join(f"{time:.6f}" for time in times)}
 
 
 def _copy_options(plan: Plan, chunk: Chunk) -> ffmpeg.Options:

@@ -9,12 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from reelq.base.errors import Crash
-from reelq.packaging import fmp4, h264
+from reelq.packaging import av1, fmp4, h264
 from reelq.packaging.step_media import Segment, SegmentRun
 from reelq.planning.chunks import Chunk
 from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
 from reelq.planning.rung import Rung
 from reelq.planning.sound_grid import SoundGrid
+
+_CODEC_STRINGS = {"h264": h264.codec_string, "av1": av1.codec_string}
 
 
 class WrongFrames(Crash):
@@ -57,6 +59,10 @@ def _own_packets(copied: list[fmp4.Sample], chunk: Chunk) -> list[fmp4.Sample]:
     return next((run for run in runs if sum(len(f.data) for f in run) == chunk.source_bytes), [])
 
 
+def _stands_alone(frames: Sequence[fmp4.Sample], rung: Rung, setup: bytes) -> bool:
+    return h264.stands_alone(frames, setup) if rung.codec == "h264" else frames[0].key
+
+
 def cut_rung(raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> SegmentRun:
     """Write one rung's segments of a chunk. The first chunk also writes the init segment."""
     start = LEAD_SECONDS * plan.timescale + chunk.start * plan.frame_ticks
@@ -75,15 +81,12 @@ def cut_rung(raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> S
     if any(frame.delay < 0 for frame in frames):
         raise WrongFrames(rung, "reorders its frames further than planned")
     groups = [frames[first - chunk.start : end - chunk.start] for first, end in chunk.segments]
-    codec: str = rung.codec
-    if codec == "h264":
-        if not all(h264.stands_alone(group, setup) for group in groups):
-            raise WrongFrames(rung, "has a segment that cannot be decoded alone")
-        codec = h264.codec_string(setup)
+    if not all(_stands_alone(group, rung, setup) for group in groups):
+        raise WrongFrames(rung, "has a segment that cannot be decoded alone")
     if chunk.start == 0:
         (folder / f"{rung.name}.mp4").write_bytes(init)
     return SegmentRun(
-        codec=codec,
+        codec=_CODEC_STRINGS[rung.codec](setup) if setup else rung.codec,
         setup=zlib.crc32(setup),
         timescale=plan.timescale,
         start=start,

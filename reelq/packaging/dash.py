@@ -8,7 +8,9 @@ from reelq.packaging.listing import ListedTrack, Listing
 from reelq.planning.plan import LEAD_SECONDS
 
 
-def manifest(listed: Listing, captions: Sequence[TextTrack] = ()) -> str:
+def manifest(
+    listed: Listing, captions: Sequence[TextTrack] = (), av1: Listing | None = None
+) -> str:
     plan = listed.plan
     root = Element(
         "MPD",
@@ -20,10 +22,9 @@ def manifest(listed: Listing, captions: Sequence[TextTrack] = ()) -> str:
     )
     period = SubElement(root, "Period", id="0", start="PT0S")
     if plan.rungs:
-        group = SubElement(period, "AdaptationSet", mimeType="video/mp4", segmentAlignment="true")
-        for rung, track in zip(plan.rungs, listed.rungs, strict=True):
-            size = {"width": str(rung.width), "height": str(rung.height)}
-            _representation(group, track, size | {"frameRate": str(plan.rate)})
+        _ladder(period, listed)
+    if av1:  # The default priority is 1, and a player takes the highest that it can decode.
+        _ladder(period, av1, "-av1").set("selectionPriority", "2")
     for sound, track in zip(plan.sounds, listed.sounds, strict=True):
         language = sound.source.language
         group = SubElement(period, "AdaptationSet", mimeType="audio/mp4", lang=language)
@@ -31,6 +32,16 @@ def manifest(listed: Listing, captions: Sequence[TextTrack] = ()) -> str:
     for text, label in zip(captions, distinct([text.label for text in captions]), strict=True):
         _captions(period, text._replace(label=label))
     return tostring(root, encoding="unicode", xml_declaration=True)
+
+
+def _ladder(period: Element, listed: Listing, ending: str = "") -> Element:
+    """`ending` keeps the ids of two ladders' rungs apart."""
+    group = SubElement(period, "AdaptationSet", mimeType="video/mp4", segmentAlignment="true")
+    for rung, track in zip(listed.plan.rungs, listed.rungs, strict=True):
+        size = {"width": str(rung.width), "height": str(rung.height)}
+        traits = {"id": track.name + ending, **size, "frameRate": str(listed.plan.rate)}
+        _representation(group, track, traits)
+    return group
 
 
 def _captions(period: Element, text: TextTrack) -> None:

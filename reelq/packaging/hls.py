@@ -19,6 +19,11 @@ class TextTrack(NamedTuple):
     forced: bool = False
 
 
+class Ladder(NamedTuple):
+    listing: Listing
+    named: Namer
+
+
 def _text(*lines: str) -> str:
     return "\n".join(["#EXTM3U", "#EXT-X-VERSION:7", *lines, ""])
 
@@ -52,8 +57,10 @@ def _bandwidth(picture: ListedTrack | None, sounds: Sequence[ListedTrack]) -> st
     return f"BANDWIDTH={peak},AVERAGE-BANDWIDTH={mean}"
 
 
-def variants(listing: Listing, captions: Sequence[TextTrack], named: Namer) -> list[str]:
-    """One output's lines of a master playlist."""
+def variants(
+    listing: Listing, captions: Sequence[TextTrack], named: Namer, av1: Ladder | None = None
+) -> list[str]:
+    """One output's lines of a master playlist. Its AV1 ladder shares its sound and captions."""
     plan, sounds, group = listing.plan, listing.sounds, f'"{listing.plan.profile.name}-sound"'
     lines, names = [], distinct([languages.name(each.source.language) for each in plan.sounds])
     for number, (sound, track) in enumerate(zip(plan.sounds, sounds, strict=True)):
@@ -73,20 +80,26 @@ def variants(listing: Listing, captions: Sequence[TextTrack], named: Namer) -> l
     if captions:
         groups += ',SUBTITLES="text"'
     sound_codecs = [track.first.codec for track in sounds[:1]]
-    for rung, track in zip(plan.rungs, listing.rungs, strict=True):
+    ladders = [Ladder(listing, named), *([av1] if av1 else [])]
+    for ladder in ladders:
+        rungs = list(zip(ladder.listing.plan.rungs, ladder.listing.rungs, strict=True))
+        for number, (rung, track) in enumerate(rungs):
+            size = f"RESOLUTION={rung.width}x{rung.height}"
+            # Without a score, a player takes more bytes for a better picture, and so prefers H.264.
+            score = f",SCORE={2 * (len(rungs) - number) + (ladder is av1)}" if av1 else ""
+            lines += [
+                f"#EXT-X-STREAM-INF:{_bandwidth(track, sounds)},"
+                f'CODECS="{",".join([track.first.codec, *sound_codecs])}",'
+                f"{size},FRAME-RATE={float(plan.rate):.3f}{score}{groups}",
+                f"{ladder.named(track.name)}.m3u8",
+            ]
         lines += [
-            f"#EXT-X-STREAM-INF:{_bandwidth(track, sounds)},"
-            f'CODECS="{",".join([track.first.codec, *sound_codecs])}",'
-            f"RESOLUTION={rung.width}x{rung.height},FRAME-RATE={float(plan.rate):.3f}{groups}",
-            f"{named(track.name)}.m3u8",
+            f"#EXT-X-I-FRAME-STREAM-INF:BANDWIDTH={_keyframe_bitrate(track)},"
+            f'CODECS="{track.first.codec}",RESOLUTION={rung.width}x{rung.height},'
+            f'URI="{ladder.named(keyframes_name(track))}"'
+            for rung, track in rungs
+            if track.has_key_sizes
         ]
-    lines += [
-        f"#EXT-X-I-FRAME-STREAM-INF:BANDWIDTH={_keyframe_bitrate(track)},"
-        f'CODECS="{track.first.codec}",RESOLUTION={rung.width}x{rung.height},'
-        f'URI="{named(keyframes_name(track))}"'
-        for rung, track in zip(plan.rungs, listing.rungs, strict=True)
-        if track.has_key_sizes
-    ]
     if not plan.rungs:
         alternatives = f",AUDIO={group}" if len(sounds) > 1 else ""
         lines = lines if alternatives else []
@@ -119,10 +132,9 @@ def keyframes(listing: Listing, track: ListedTrack) -> str:
 
 
 def _playlist(listing: Listing, track: ListedTrack, places: Sequence[str], *tags: str) -> str:
-    plan, lengths = listing.plan, (ticks / track.first.timescale for _, ticks in track.segments)
-    frames = (end - start for chunk in plan.chunks for start, end in chunk.segments)
-    # Every track must state the same. A sound's last segment may have a second added to it.
-    target = max(round(plan.time_of(max(frames, default=0))), SEGMENT_SECONDS + 1)
+    lengths = (ticks / track.first.timescale for _, ticks in track.segments)
+    # A sound's last segment may have a second added to it.
+    target = max(round(listing.longest_segment), SEGMENT_SECONDS + 1)
     return _text(
         f"#EXT-X-TARGETDURATION:{target}",
         "#EXT-X-PLAYLIST-TYPE:VOD",

@@ -56,6 +56,8 @@ class Listing(NamedTuple):
     plan: WholePlan
     rungs: list[ListedTrack]
     sounds: list[ListedTrack]
+    # In seconds, among all the playlists of its master, each of which must state the same.
+    longest_segment: float
 
 
 def stored(presentation: Presentation, files_at: str = "") -> Listing:
@@ -70,8 +72,8 @@ def stored(presentation: Presentation, files_at: str = "") -> Listing:
             tuple(ref.segment.key_size for ref in track.segments),
         )
 
-    rungs, sounds = presentation.rungs, presentation.sounds
-    return Listing(presentation.plan, list(map(listed, rungs)), list(map(listed, sounds)))
+    plan, rungs, sounds = presentation.plan, presentation.rungs, presentation.sounds
+    return Listing(plan, list(map(listed, rungs)), list(map(listed, sounds)), plan.longest_segment)
 
 
 def planned(presentation: Presentation) -> Listing:
@@ -104,7 +106,7 @@ def planned(presentation: Presentation) -> Listing:
         }
         kbps = sound.source.kbps if sound.copied else plan.profile.audio_kbps
         sounds.append(listed(track, samples, 1000 * kbps * _SOUND_PEAK))
-    return Listing(plan, rungs, sounds)
+    return Listing(plan, rungs, sounds, plan.longest_segment)
 
 
 def _peak_of(rung: Rung, plan: WholePlan) -> float:

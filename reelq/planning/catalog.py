@@ -17,6 +17,7 @@ BUILT_IN: Catalog = {
     "web": _LADDER,
     "on_demand": {**_LADDER, "on_demand": True},
     "quality": {**_LADDER, "effort": "thorough"},
+    "efficient": {**_LADDER, "dash": True, "av1": True},
     "mp4": {},
     "flv": {"format": "flv"},
     "webm": {"format": "webm"},
@@ -35,6 +36,8 @@ def define(options: Mapping[str, Any], catalog: Catalog, field: str) -> Profile:
         known = ", ".join(catalog)
         message = f"{field}: no profile is named {base!r:.60}. Try: {known}."
         raise BadInput("invalid_profile", message)
+    if "joins" in own:
+        raise BadInput("invalid_profile", f"{field}.joins: is no option; use av1")
     try:
         return Profile.model_validate({**catalog[base], "name": base, **own})
     except ValidationError as error:
@@ -52,7 +55,8 @@ def choose(request: Choice | Sequence[Choice], catalog: Catalog) -> list[Profile
         if "steps" in options:
             raise BadInput("invalid_profile", "profile.steps: only the operator's file may set it")
         profile = define(options, catalog, "profile")
-        if profile.name in profiles:
-            raise BadInput("invalid_profile", f"profile.name: {profile.name!r} is used twice")
-        profiles[profile.name] = profile
+        for each in (profile, profile.av1_ladder) if profile.av1 else (profile,):
+            if each.name in profiles:
+                raise BadInput("invalid_profile", f"profile.name: {each.name!r} is used twice")
+            profiles[each.name] = each
     return list(profiles.values())

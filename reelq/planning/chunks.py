@@ -3,6 +3,7 @@
 import bisect
 import heapq
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ SEGMENT_SECONDS = 4
 # 1080p, segments are shorter.
 SHORT_SEGMENT_SECONDS = 3
 HEAVY_SEGMENT_WORK = 450_000_000
+# Keyframes take a large share of AV1's bytes, so its segments are as long as the target duration
+# of the playlists allows.
+LONGEST_AV1_SEGMENT_SECONDS = 5.4
 # Work is counted in pixels decoded and encoded. One core does about 150 million a second.
 SHORTEST_CHUNK_WORK = 150_000_000
 LONGEST_CHUNK_WORK = 1_400_000_000
@@ -165,6 +169,12 @@ def even_cuts(start: int, end: int, sizing: Sizing) -> tuple[int, ...]:
     """Divide an encoded chunk into equal segments, and return the first frame of each."""
     count = _within(round((end - start) / sizing.rate / sizing.segment_seconds), 1, end - start)
     return tuple(start + (end - start) * part // count for part in range(count))
+
+
+def av1_stride(frames: int, rate: float) -> int:
+    """The frames between a chunk's keyframes. SVT-AV1 cannot always be told where to put each."""
+    segments = math.ceil(frames / max(1, int(LONGEST_AV1_SEGMENT_SECONDS * rate)))
+    return math.ceil(frames / segments)
 
 
 def cuts_among(keyframes: Sequence[int], end: int, rate: float) -> tuple[int, ...]:

@@ -60,11 +60,17 @@ def _encoding(profile: Profile, rate: Fraction, rung: UntunedRung, top: UntunedR
                 parameters=(f"cpu-used={3 if is_thorough else 7}", "row-mt=1"),
             )
         case "av1":
+            # These are tuned with bench/ladder.py. In a lower rung, scaling has already taken the
+            # fine detail that a lower CRF would keep.
+            crf = 36 if rung == top else 42 if rung.pixels > x264.LARGE_PIXELS else 43
             return Encoding(
                 codec="av1",
-                preset="7" if is_thorough else "10",
-                crf=32 - 5 * extra_quality,
+                preset="6" if is_thorough else "9",
+                crf=crf - 5 * extra_quality,
                 max_kbps=cap if profile.max_kbps else None,
+                # Quantisation matrices spend less on detail that the eye misses. Weak temporal
+                # filtering keeps texture that the default smears.
+                parameters=("enable-qm=1", "qm-min=4", "tf-strength=1"),
             )
 
 

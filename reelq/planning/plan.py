@@ -120,3 +120,9 @@ class Plan(Record):
 
 class WholePlan(Plan):
     chunks: tuple[Chunk, ...] = ()
+
+    @property
+    def longest_segment(self) -> float:
+        """Of the picture, in seconds."""
+        frames = (end - start for chunk in self.chunks for start, end in chunk.segments)
+        return self.time_of(max(frames, default=0))

@@ -17,6 +17,7 @@ from reelq.planning.profile import Profile
 from reelq.planning.rung import UntunedRung
 from reelq.planning.source import Chapter, Frames, Picture, Sound, SourceFacts
 
+SMALLEST_AV1_SIDE = 64  # SVT-AV1 took no less before version 3
 OPENING_SOUND_SEGMENTS = 8
 SHORTEST_SOUND_PART = 32  # in segments
 MOST_SOUND_PARTS = 16  # roughly; every step reads the list of them
@@ -65,6 +66,10 @@ def make_plan(
     else:
         lacking = "picture" if profile.wants_picture else "sound"
         raise BadInput(f"no_{lacking}", f"The file has no {lacking} to make {profile.format} from.")
+    if profile.joins:  # The sounds have shaped its grid, so that it matches the other output's.
+        heard = (index for sound in source.sounds for index in sound.indexes)
+        unwanted = dict.fromkeys(heard, f"is left to {profile.joins}")
+        return plan.but(subtitles=(), inventory=source.inventory, unwanted=unwanted)
     # Every track is padded with silence to the whole length.
     if len(sounds) * plan.seconds > allowance(source):
         raise too_sparse(source, plan.seconds)
@@ -74,6 +79,14 @@ def make_plan(
         warning = f"Only the first language was kept, as {profile.format} holds one sound track."
         plan = plan.but(warnings=(*plan.warnings, warning))
     return plan.but(chapters=tuple(_chapters(source, plan)), unwanted=_unwanted(source, plan))
+
+
+def suits_av1_ladder(source: SourceFacts, profile: Profile) -> bool:
+    """Sound alone, or a picture of a few pixels, is left to the output that the ladder joins."""
+    if not (source.picture and source.frames):
+        return False
+    smallest = ladder(source.picture.display_size, profile)[-1]
+    return min(smallest.width, smallest.height) >= SMALLEST_AV1_SIDE
 
 
 def _require_known_colours(picture: Picture) -> None:
@@ -125,13 +138,14 @@ def _with_chunks(
     if copied:
         rungs[0] = rungs[0].but(copied=True, reorder=frames.reorder)
 
+    streams = plan.profile.hls and not plan.profile.joins
     sizing = Sizing(
         rate=rate,
         frame_work=picture.width * picture.height + sum(r.pixels for r in rungs if not r.copied),
         workers=workers or 1,
-        plays_early=plan.profile.hls and workers is not None and not plan.profile.on_demand,
+        plays_early=streams and workers is not None and not plan.profile.on_demand,
         on_keyframes=copied,
-        streams=plan.profile.hls,
+        streams=streams,
         opens_alone=plan.profile.on_demand,
     )
 
@@ -155,6 +169,8 @@ def _with_chunks(
         elif stride:
             inside = tuple(range(start, end, stride))
             cuts = chunks.cuts_among(inside, end, rate)
+        elif plan.profile.picture_codec == "av1":
+            inside = cuts = tuple(range(start, end, chunks.av1_stride(end - start, rate)))
         else:
             inside = cuts = chunks.even_cuts(start, end, sizing)
         seek, lead = entry(start)

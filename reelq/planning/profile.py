@@ -1,9 +1,11 @@
 """A profile says what to make of a video. It is data, checked when it is submitted."""
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from reelq.base.record import Options
 from reelq.planning.extras import Conditions, Fit, Stills, Watermark
@@ -11,6 +13,7 @@ from reelq.planning.formats import FORMATS, AudioCodec, Format, RungCodec, Sound
 from reelq.planning.levels import LEVELS
 
 NAME = r"^[a-z0-9][a-z0-9_-]{0,39}$"
+_AV1_ENDING = "-av1"
 SAMPLE_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 _FEWER_RATES: dict[tuple[Format, AudioCodec], tuple[int, ...]] = {
     ("webm", "opus"): (48000,),
@@ -49,6 +52,9 @@ class Profile(Options):
     audio: bool = Field(True, description="False leaves the sound out.")
     hls: bool = False
     dash: bool = False
+    av1: bool = Field(False, description="With `hls`: add an AV1 ladder, after the H.264 one.")
+    # The profile in whose manifests this one's rungs are listed. Only `av1_ladder` sets it.
+    joins: SkipJsonSchema[str | None] = None
     store_download: bool = Field(
         False, description="With `hls`: store the MP4 whole, so that a CDN or bucket can serve it."
     )
@@ -131,6 +137,12 @@ class Profile(Options):
     def most_sounds(self) -> int | None:
         return FORMATS[self.format].most_sounds if self.audio else 0
 
+    @property
+    def av1_ladder(self) -> "Profile":
+        """What the option `av1` stands for. It is an output of its own, with only a picture."""
+        own = self.but(name=self.name + _AV1_ENDING, joins=self.name, codec="av1", av1=False)
+        return own.but(crf=None, dash=False, steps=(), stills=())
+
     def file_name(self, *, has_picture: bool) -> str:
         if self.format == "gif":
             return "preview.gif"
@@ -154,7 +166,7 @@ class Profile(Options):
         if not self.wants_picture and self.most_sounds == 0:
             yield f"{'video' if self.audio else 'audio'}: it would have neither picture nor sound"
         is_usual = (self.file_video_codec, self.file_audio_codec) == ("h264", "aac")
-        if self.hls and not (self.format in ("mp4", "m4a") and is_usual):
+        if self.hls and not (self.joins or (self.format in ("mp4", "m4a") and is_usual)):
             yield "hls: needs H.264 and AAC in mp4, or m4a; set it to false"
         if self.segment_seconds and self.format != "ts":
             yield "segment_seconds: needs the format ts"
@@ -171,6 +183,12 @@ class Profile(Options):
             yield "on_demand: needs hls"
         if self.on_demand and (self.steps or self.stills):
             yield "on_demand: own steps and stills need the whole video; set it to false"
+        if self.av1 and not (self.hls and self.wants_picture):
+            yield "av1: is a second ladder, and needs hls and a picture; for a file, set codec"
+        if self.av1 and self.on_demand:
+            yield "on_demand: an AV1 ladder needs the whole video; set one of them to false"
+        if self.av1 and not re.fullmatch(NAME, self.av1_ladder.name):
+            yield f"name: must leave room for the ending {_AV1_ENDING}"
         if self.dash and not self.hls:
             yield "dash: shares the segments of hls, which is off"
         if len(self.rungs) > 1 and not self.hls:

@@ -137,7 +137,7 @@ def _stream(video: Video, output: Output, name: str) -> list[Exported]:
         plans.presentation(video.id, output),
     )
     captions = (file for file in video.files_with(output) if file.role == "captions")
-    writers = manifests.of_output(video, output, presentation, prefix=folder)
+    writers = manifests.of_output(video, output, presentation, namer=lambda _, own: folder + own)
     master = writers.pop("master.m3u8")
     return [
         *_segments(video, presentation, folder),

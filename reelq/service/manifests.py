@@ -20,26 +20,54 @@ Writers = dict[str, Callable[[], str]]
 
 
 def of_output(
-    video: Video, output: Output, presentation: Presentation, files_at: str = "", prefix: str = ""
+    video: Video,
+    output: Output,
+    presentation: Presentation,
+    files_at: str = "",
+    namer: Callable[[Output, str], str] | None = None,
 ) -> Writers:
-    """`files_at` goes before the paths of stored files, and `prefix` before those of playlists."""
+    """`files_at` goes before the paths of stored files. `namer` names an output's playlists."""
     listed = (
         listing.stored(presentation, files_at) if output.whole else listing.planned(presentation)
     )
-    captions = _captions(video, output) if listed.rungs else []
-    named = partial(video.public_name, output.name)
-    in_master = (lambda name: prefix + name) if prefix else named
-    found: Writers = {"master.m3u8": lambda: hls.master(hls.variants(listed, captions, in_master))}
+    if (host := video.outputs.get(output.joins or "")) and host.outline:
+        longest = max(listed.longest_segment, host.outline.longest_segment)
+        listed = listed._replace(longest_segment=longest)
+    found: Writers = {}
     for track in (*listed.rungs, *listed.sounds):
         found[f"{track.name}.m3u8"] = partial(hls.media, listed, track)
     for track in listed.rungs:
         if track.has_key_sizes:
             found[hls.keyframes_name(track)] = partial(hls.keyframes, listed, track)
+    if output.joins:
+        return found
+    captions = _captions(video, output) if listed.rungs else []
     for text in captions:
         found[f"{text.name}.m3u8"] = partial(hls.subtitles, listed, text)
-    if output.dash:
-        found["manifest.mpd"] = partial(dash.manifest, listed, captions)
-    return found
+
+    def named(of: Output) -> hls.Namer:
+        return partial(namer, of) if namer else partial(video.public_name, of.name)
+
+    def av1() -> hls.Ladder | None:
+        if not (ladder := _av1_ladder(video, output)):
+            return None
+        made = listing.stored(plans.presentation(video.id, ladder), files_at)
+        return hls.Ladder(made, named(ladder))
+
+    def manifest() -> str:
+        ladder = av1()
+        return dash.manifest(listed, captions, ladder.listing if ladder else None)
+
+    found["master.m3u8"] = lambda: hls.master(hls.variants(listed, captions, named(output), av1()))
+    return found | ({"manifest.mpd": manifest} if output.dash else {})
+
+
+def _av1_ladder(video: Video, output: Output) -> Output | None:
+    """It is listed once all of it is checked, and never with an output that has been replaced."""
+    if video.outputs.get(output.name) != output:
+        return None
+    ladders = (each for each in video.outputs.values() if each.joins == output.name)
+    return next((ladder for ladder in ladders if ladder.whole and not ladder.skipped), None)
 
 
 def _captions(video: Video, output: Output) -> list[TextTrack]:
@@ -81,8 +109,7 @@ def combined(video: Video, name: str, *, is_delivered: bool = False) -> str:
     """One master playlist over several outputs."""
     lines: list[str] = []
     for profile, path in video.playlists[name].items():
-        if not (output := video.outputs.get(profile)):  # It has been dropped.
-            continue
+        output = video.outputs[profile]
         named = partial(video.public_name, profile)
         if output.hls:
             there = quote(posixpath.join(posixpath.dirname(path), delivered_folder(video, output)))
@@ -115,10 +142,10 @@ def write(video: Video, name: str, files_at: str = "") -> str | None:
         output, own_name = _named_in(video, name)
     if output and output.hls:
         require_not_stopped(output)
-    if not (output and output.streams):
+    if not (output and (output.streams or (output.hls and output.whole))):
         return None
     presentation = plans.presentation(video.id, output)
-    writers = of_output(video, output, presentation, files_at, in_edition(output, ""))
+    writers = of_output(video, output, presentation, files_at, in_edition)
     return writers[own_name]() if own_name in writers else None
 
 

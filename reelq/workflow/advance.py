@@ -19,7 +19,7 @@ def step_limit(workers: int, busy_videos: int) -> int:
 
 
 def advance(video: Video, limit: int, now: float) -> Video:
-    video = _open_all_stages(revising.unpark_when_due(video), now)
+    video = _open_all_stages(_without_stranded_ladders(revising.unpark_when_due(video)), now)
     if (concluded := revising.conclude(video, now)) is not video:
         video = _open_all_stages(concluded, now)
     for name in video.outputs:
@@ -38,8 +38,19 @@ def advance(video: Video, limit: int, now: float) -> Video:
     return video.but(state=state, error=error, settled_at=settled_at if state.settled else None)
 
 
+def _without_stranded_ladders(video: Video) -> Video:
+    """An AV1 ladder would wait for ever for an output that has stopped."""
+    for ladder in (video.outputs | video.remakes).values():
+        host = video.host_of(ladder) if ladder.joins and not ladder.state.settled else None
+        if host and host.state.stopped and not host.checked:
+            video = lifecycle.stop(video, ladder.name, State.CANCELLED)
+    return video
+
+
 def _open_all_stages(video: Video, now: float) -> Video:
-    for name in (*(video.outputs | video.remakes), ""):
+    """Each workflow comes after those that it may be waiting for."""
+    outputs = video.outputs | video.remakes
+    for name in (*sorted(outputs, key=lambda name: bool(outputs[name].joins)), ""):
         video = _open_stages(video, name, now)
         video = _open_stages(_completed_if_all_watched(video, name), name, now)
     return video

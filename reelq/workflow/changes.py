@@ -64,14 +64,22 @@ def add_outputs(video: Video, profiles: Sequence[Profile]) -> Video:
     added = {p.name: Output.of(p, Need.ADDED, video.new_key(p.name)) for p in profiles}
     if revision:
         return revising.with_outputs(video, added)
-    return _reopened(video).but(outputs=video.outputs | added)
+    kept = {name: output for name, output in video.outputs.items() if output.joins not in added}
+    return _reopened(video).but(outputs=kept | added)
 
 
 def drop_output(video: Video, name: str) -> Video:
     """Its files go when the video is next tidied. The others keep their names."""
-    _chosen(video, name)
+    _, chosen = _chosen(video, name)
+    for workflow in reversed(chosen):
+        video = _without_output(video, workflow.name)
+    return video
+
+
+def _without_output(video: Video, name: str) -> Video:
     others = {other: output for other, output in video.outputs.items() if other != name}
-    if not any((o.checked or o.is_decisive) and not o.skipped for o in others.values()):
+    playing = (output for output in others.values() if not (output.skipped or output.joins))
+    if not any(output.checked or output.is_decisive for output in playing):
         message = "The video would have nothing to play. Add another profile first, or delete it."
         raise Conflict("last_profile", message)
     plain = video.plainly_named
@@ -109,7 +117,7 @@ def remake(video: Video, profile: Profile) -> Video:
     """Make a finished output again. The present one plays until the new one is checked."""
     if video.running_revision:
         raise Conflict("wrong_state", "The video is being encoded again already.")
-    _, [workflow] = _chosen(video, profile.name)
+    _, [workflow, *_] = _chosen(video, profile.name)
     old = video.outputs[profile.name]
     if old.state is not State.FINISHED or not workflow.state.settled:
         raise _wrong_state(workflow.state, profile.name, "remade")
@@ -170,7 +178,7 @@ def _chosen(video: Video, profile: str | None) -> tuple[State, list[Workflow]]:
         return video.state, video.workflows
     if profile not in video.outputs | video.remakes:
         raise NotFound("not_found", "The video has no such profile.")
-    return video.in_work(profile).state, [video.in_work(profile)]
+    return video.in_work(profile).state, list(map(video.in_work, video.with_its_ladder(profile)))
 
 
 def _wrong_state(state: State, profile: str | None, verb: str) -> Conflict:

@@ -108,8 +108,8 @@ def _count(kind: Kind, video: Video, workflow: Workflow) -> int:
             Kind.CHUNK: outline.chunks,
             Kind.VERIFY: 1,
             Kind.COMPARE: 1,
-            Kind.ASSEMBLE: not workflow.on_demand,
-            Kind.PICTURES: 1,
+            Kind.ASSEMBLE: not (workflow.on_demand or workflow.joins),
+            Kind.PICTURES: not workflow.joins,
         }
     counts[Kind.CUSTOM] = outline.own_steps
     # The outputs that decide the video's state are delivered together, by its own workflow.

@@ -12,6 +12,7 @@ class Outline(Record):
     source_seconds: float = 0  # How far into the source a step may have to read.
     chunks: int = 0
     opening_chunks: int = 0
+    longest_segment: float = 0  # In seconds.
     chunk_pixels: int = 0  # Decoded and encoded by the largest chunk.
     recoded_pixels: int = 0  # Encoded again when its file is assembled.
     sounds: int = 0
@@ -30,12 +31,14 @@ class Outline(Record):
             chunk_pixels = frames * frame_pixels
             if plan.profile.recodes_picture:
                 recoded_pixels = plan.frames * plan.rungs[0].pixels
+        opening = sum(plan.time_of(chunk.start) < OPENING_SECONDS for chunk in plan.chunks)
         return cls(
             plan_id=plan.id,
             seconds=plan.seconds,
             source_seconds=plan.profile.clip_start + plan.seconds,
             chunks=len(plan.chunks),
-            opening_chunks=sum(plan.time_of(c.start) < OPENING_SECONDS for c in plan.chunks),
+            opening_chunks=0 if plan.profile.joins else opening,  # No viewer waits for AV1.
+            longest_segment=plan.longest_segment,
             chunk_pixels=chunk_pixels,
             recoded_pixels=recoded_pixels,
             sounds=len(plan.sounds),

@@ -168,6 +168,7 @@ class Output(Workflow):
     hls: bool = False
     dash: bool = False
     remote: bool = False
+    joins: str | None = None  # Of an AV1 ladder: the output that it waits for, and is listed with.
     # It replaces or completes a finished output, so the video does not wait for it.
     in_background: bool = False
     on_demand: bool = False  # All but its opening is left until it is watched.
@@ -197,6 +198,7 @@ class Output(Workflow):
             hls=profile.hls,
             dash=profile.dash,
             remote=profile.remote,
+            joins=profile.joins,
             on_demand=profile.on_demand,
         )
 
@@ -212,7 +214,7 @@ class Output(Workflow):
     @property
     def is_good(self) -> bool:
         """Whether it has something to play."""
-        return self.checked and not self.skipped
+        return self.checked and not (self.skipped or self.joins)
 
     @property
     def is_awaited(self) -> bool:
@@ -226,7 +228,7 @@ class Output(Workflow):
     def streams(self) -> bool:
         """Whether its HLS can be played now."""
         is_open = self.hls and self.outline is not None and not self.needed_to_play
-        return is_open and (self.checked or not self.state.stopped)
+        return is_open and not self.joins and (self.checked or not self.state.stopped)
 
     @property
     def plays_in_browsers(self) -> bool:
@@ -262,6 +264,7 @@ class Output(Workflow):
             "hls",
             "dash",
             "remote",
+            "joins",
             "in_background",
             "on_demand",
         }

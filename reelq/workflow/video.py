@@ -264,7 +264,19 @@ class Video(Record):
             return workflow.stage is not Stage.DELIVER or all(o.checked for o in decisive)
         if workflow.stage is Stage.DELIVER:
             return self.own.state is State.FINISHED
+        if workflow.joins and not self.host_of(workflow).checked:
+            return False
         return self.source_of(workflow.name).key is not None
+
+    def host_of(self, ladder: Output) -> Output:
+        """The output that an AV1 ladder joins."""
+        assert ladder.joins
+        return (self.remakes if self.is_revised(ladder.name) else self.outputs)[ladder.joins]
+
+    def with_its_ladder(self, name: str) -> list[str]:
+        """The name of a profile, and that of its AV1 ladder if it has one."""
+        known = self.outputs | self.remakes
+        return [name, *(other for other, output in known.items() if output.joins == name)]
 
     @property
     def has_work(self) -> bool:
@@ -301,6 +313,7 @@ class Video(Record):
         return min(
             self.outputs.values(),
             key=lambda output: (
+                output.joins is not None,
                 output.skipped,
                 output.need is not Need.REQUIRED,
                 not output.hls,

@@ -20,7 +20,9 @@ export function offerChoices(player, video, hls) {
 }
 
 function offerQuality(player, video, hls) {
-  const rungs = hls.levels.filter((level) => level.height).reverse();
+  // With two ladders, the menu offers the one that hls.js has chosen for this browser.
+  const codec = hls.levels[hls.firstAutoLevel].codecSet;
+  const rungs = hls.levels.filter((level) => level.height && level.codecSet === codec).reverse();
   const labels = rungs.length > 1 ? ["Auto", ...rungs.map((rung) => `${Math.min(rung.width, rung.height)}p`)] : [];
   const levelOf = (chosen) => hls.levels.indexOf(rungs[chosen - 1]);
   const remembered = Math.max(labels.indexOf(recall("quality")), 0);
