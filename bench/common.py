@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
+import psutil
+
 from reelq.workflow.video import Video
 from tests.harness import media
 from tests.harness.service import AUTH
@@ -75,9 +77,19 @@ def wait(redis, video_id, pause=0.1):
         time.sleep(pause)
 
 
+def wait_until(redis, video_id, condition, pause=0.02):
+    while not condition(Video.model_validate_json(redis.hget(f"reelq:video:{video_id}", "record"))):
+        time.sleep(pause)
+
+
 def wait_until_playable(redis, video_id):
-    while not Video.model_validate_json(redis.hget(f"reelq:video:{video_id}", "record")).playable:
-        time.sleep(0.02)
+    wait_until(redis, video_id, lambda video: video.playable)
+
+
+def cpu_seconds(service):
+    """So far, with that of the jobs that have ended."""
+    processes = [psutil.Process(service.process.pid), *service.processes()]
+    return sum(sum(process.cpu_times()[:4]) for process in processes)
 
 
 def timed_conversion(service, file, **fields):

@@ -7,7 +7,6 @@ import subprocess
 from functools import cache, partial
 
 from bench import common
-from reelq.media.chunk import SCALER
 from tests.harness import media
 from tests.harness.service import Service
 
@@ -34,9 +33,10 @@ def plain_command(service, video, source, folder):
         re.sub(r"-threads \d |(?<=lp=)\d", lambda m: "0" * m[0].isdigit(), ours),
     )
     colours = USUAL_TONE_MAP if "lut3d" in ours else ""
+    kernels = re.findall(r"flags=bic\w+", ours)
     graph, outputs = "[0:v]null", []
     for n, (rung, encoder) in enumerate(zip(video["renditions"], encoders, strict=True)):
-        tail = f":flags={SCALER}" if n else colours
+        tail = f":{kernels[0]}:param1=1" if n else colours
         graph += f",scale={rung['width']}:{rung['height']}{tail}"
         graph += f",format=yuv420p,split[r{n}][s{n}];[s{n}]null"
         outputs += [

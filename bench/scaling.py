@@ -9,16 +9,9 @@ from functools import partial
 import psutil
 
 from bench import common, peers
-from bench.common import say, source, timed_conversion, upload, wait
+from bench.common import cpu_seconds, say, source, timed_conversion, upload, wait
 from tests.harness import media
 from tests.harness.service import REELQ, Service
-
-
-def cpu_seconds(service):
-    return sum(
-        sum(process.cpu_times()[:4])
-        for process in [psutil.Process(service.process.pid), *service.processes()]
-    )
 
 
 def overhead(folder, footage):

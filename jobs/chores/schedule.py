@@ -13,9 +13,12 @@ from reelq import log as logs
 from reelq.base.errors import StorageError
 from reelq.log import log
 from reelq.service import deployment, moving, recovery
-from reelq.state import admission, connection, queues, timers
+from reelq.state import admission, connection, keys, queues, timers
 from reelq.state.connection import rq_redis
 from reelq.storage import scratch
+
+Chore = Callable[[], object]
+LOOK_SECONDS = 0.2
 
 
 def _requeue_due() -> None:
@@ -30,26 +33,16 @@ def _forget_dead_workers() -> None:
     queues.ListedWorker.all()
 
 
-def chores() -> dict[Callable[[], object], float]:
+def periodic_chores() -> dict[Chore, float]:
     """Each with the seconds between its runs."""
     return {
-        _requeue_due: 0.25,
-        leases.Reaper(): 0.25,
-        lost_jobs.Resender(): 0.5,
+        _requeue_due: 0.5,
+        leases.Reaper(): 0.5,
         admission.admit_waiting: 0.5,
-        webhooks.Sender(): 0.2,
-        farewells.send_due: 0.5,
-        moving.move_due: 0.25,
-        remote_cancels.pass_on: 1,
-        saves.changed_videos: 0.25,
-        saves.format_1_videos: 0.5,
         recovery.restore_if_needed: 0.5,
         audit.Pulse(): 0.25,
         audit.Audit(): 2,
         deployment.Defender(): deployment.DEFEND_SECONDS,
-        sweeps.deleted_videos: 2,
-        sweeps.abandoned_uploads: 2,
-        sweeps.leftovers: 2,
         sweeps.expired_sources: 2,
         sweeps.expired_failures: 2,
         scratch.sweep: 2,
@@ -57,7 +50,23 @@ def chores() -> dict[Callable[[], object], float]:
     }
 
 
-def _succeeds(chore: Callable[[], object], *, has_been_failing: bool) -> bool:
+def chores_by_timer() -> dict[str, tuple[Chore, float]]:
+    """Each runs only while its timer has something due, and rests so long after each run."""
+    return {
+        keys.DUE: (lost_jobs.Resender(), 0.5),
+        keys.OUTBOX: (webhooks.Sender(), 0.1),
+        keys.FAREWELLS: (farewells.send_due, 0.5),
+        keys.MOVING: (moving.move_due, 0.1),
+        keys.REMOTE_CANCELS: (remote_cancels.pass_on, 1),
+        keys.UNSAVED: (saves.changed_videos, 0.1),
+        keys.UPGRADING: (saves.format_1_videos, 0.5),
+        keys.DELETED: (sweeps.deleted_videos, 2),
+        keys.UNCLAIMED: (sweeps.abandoned_uploads, 2),
+        keys.LEFTOVERS: (sweeps.leftovers, 2),
+    }
+
+
+def _succeeds(chore: Chore, *, has_been_failing: bool) -> bool:
     name = getattr(chore, "__name__", type(chore).__name__)
     try:
         chore()
@@ -73,11 +82,28 @@ def _succeeds(chore: Callable[[], object], *, has_been_failing: bool) -> bool:
     return True
 
 
-def _repeat(chore: Callable[[], object], seconds: float) -> None:
+def _repeat(chore: Chore, seconds: float, alarm: threading.Event | None = None) -> None:
     is_failing = False
     while True:
+        if alarm:
+            alarm.wait()
+            alarm.clear()
         is_failing = not _succeeds(chore, has_been_failing=is_failing)
         time.sleep(seconds)
+
+
+def _start_all() -> None:
+    """One look serves all timers. A look for each would take CPU that encodes could use."""
+    by_timer = chores_by_timer()
+    alarms = {timer: threading.Event() for timer in by_timer}
+
+    def ring_alarms() -> None:
+        for timer in timers.with_any_due(alarms):
+            alarms[timer].set()
+
+    timed = [(*chore, alarms[timer]) for timer, chore in by_timer.items()]
+    for arguments in (*periodic_chores().items(), *timed, (ring_alarms, LOOK_SECONDS)):
+        threading.Thread(target=_repeat, args=arguments, daemon=True).start()
 
 
 def main() -> None:
@@ -89,7 +115,6 @@ def main() -> None:
     while not _succeeds(deployment.require, has_been_failing=is_failing):
         is_failing = True
         time.sleep(0.2)
-    for chore, seconds in chores().items():
-        threading.Thread(target=_repeat, args=[chore, seconds], daemon=True).start()
+    _start_all()
     while True:
         signal.pause()

@@ -26,8 +26,7 @@ _TURNSTILE = 0  # The byte held by the encoder that is next, so that small ones 
 def megabytes(plan: Plan, threads: int) -> int:
     """A little above the peaks that were measured from 360p to 4K, in 8 and 10 bits."""
     assert plan.picture
-    is_light = plan.profile.picture_codec == "h264" and plan.profile.effort == "fast"
-    encoding = 62 if is_light else 400 if plan.profile.picture_codec == "av1" else 130
+    encoding = 62 if plan.profile.is_light else 400 if plan.profile.picture_codec == "av1" else 130
     decoded = plan.picture.width * plan.picture.height * (16 + 6 * threads)
     encoded = sum(r.pixels for r in plan.rungs if not r.copied) * (encoding + 12 * (threads - 1))
     return 60 + (decoded + encoded) // 10**6

@@ -35,7 +35,8 @@ from reelq.workflow.steps import Kind
 PRESENCE_SECONDS = 10  # A worker that is silent this long no longer counts.
 STOP_SECONDS = 7
 HEARTBEAT_SECONDS = 3
-POLL_SECONDS = 0.05  # Between looks at the queues while jobs are running.
+# Between looks at the queues while jobs are running. Each look costs CPU that an encode would use.
+POLL_SECONDS, POLL_SECONDS_WHILE_BUSY = 0.05, 0.2
 
 
 def _preload() -> None:
@@ -126,7 +127,8 @@ class Worker(queues.ListedWorker):
         if open_queues and self.connection.exists(*(queue.key for queue in open_queues)):
             # With one queue alone, RQ would move the job through a second list.
             return self.queue_class.dequeue_any(2 * open_queues, None, self.connection)
-        for horse, status in self._horses.ended(wait=POLL_SECONDS):
+        pause = POLL_SECONDS if queues.WORK[0] in with_room else POLL_SECONDS_WHILE_BUSY
+        for horse, status in self._horses.ended(wait=pause):
             self.executions.pop(horse.execution.id, None)
             if status:
                 self._bury(horse, status)

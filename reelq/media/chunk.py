@@ -11,9 +11,9 @@ from reelq.planning.rung import Rung, Size
 
 THUMBNAILS = "thumbnails.rgb"
 _UNBUFFERED = {"flush_packets": 1}
-# This kernel is sharper than the default one, because a player that scales up again softens it.
-_KERNEL, _SHARPNESS = "bicubic", 1
-SCALER = f"{_KERNEL}:param1={_SHARPNESS}"  # the same as text, for benchmarks to scale alike
+_SHARPNESS = 1  # above the default, because a player that scales up again softens the picture
+# Frames are alike if no block of 8 by 8 differs by more than one level on average.
+_ALIKE = 64
 
 
 def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffmpeg.Arguments:
@@ -31,7 +31,7 @@ def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffm
             frames, spare = frames.split(2)
             outputs.append(combing.samples(spare, plan.picture, folder))
         top = picture.styled(frames, plan, folder)
-    scaled, smallest = _ladder(top, plan.rungs)
+    scaled, smallest = _ladder(top, plan, chunk)
     container = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED, "video_track_timescale": plan.timescale}
     # Each segment reaches the disk as soon as it ends, so that a chunk can be stopped early.
     container |= {"movflags": f"{container['movflags']}+frag_keyframe", **_UNBUFFERED}
@@ -45,20 +45,25 @@ def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffm
     return graph.command(*outputs, _thumbnails(smallest, plan, chunk, folder))
 
 
-def _ladder(top: Stream, rungs: Sequence[Rung]) -> tuple[dict[Rung, Stream], Stream]:
-    """Return the picture for each rung that is encoded, and a spare copy of the smallest."""
-    unscaled, scaled = {rungs[0]: top}, {}
+def _ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], Stream]:
+    """Return the picture for each rung, and a spare copy of the smallest."""
+    rungs = plan.rungs
+    # A frame that repeats the one before is not scaled again. Each rung repeats its own instead.
+    thinning = (
+        [step("mpdecimate", hi=_ALIKE, lo=_ALIKE, max=round(plan.rate))] if plan.still else []
+    )
+    refilling = picture.filled(plan, chunk) if plan.still else []
+    # A copy that is never used is left out of the command.
+    own, smallest, below = top.split(3)
+    unscaled, scaled = {rungs[0]: below.through(*thinning)}, {rungs[0]: own}
     for rung in rungs:
-        stream = unscaled[rung]
-        if rung != rungs[0]:
-            stream = stream.through(*_scale(rung))
         children = [child for child in rungs[1:] if _parent(child, rungs) == rung]
-        # A copy that is never used is left out of the command. Only the last `spare` is used.
-        own, spare, *copies = stream.split(2 + len(children))
+        stream = unscaled[rung] if rung == rungs[0] else unscaled[rung].through(*_scale(plan, rung))
+        own, *copies = stream.split(1 + len(children))
         unscaled.update(zip(children, copies, strict=True))
-        if not rung.copied:
-            scaled[rung] = own
-    return scaled, spare
+        if rung != rungs[0]:
+            scaled[rung], smallest = own.through(*refilling).split(2)
+    return scaled, smallest
 
 
 def _parent(rung: Rung, rungs: Sequence[Rung]) -> Rung:
@@ -67,9 +72,12 @@ def _parent(rung: Rung, rungs: Sequence[Rung]) -> Rung:
     return much_larger[-1] if much_larger else rungs[0]
 
 
-def _scale(size: Size) -> list[graph.Filter]:
+def _scale(plan: Plan, size: Size) -> list[graph.Filter]:
+    # `bicublin` takes a cheaper kernel for colour, in which a camera's picture has little detail.
+    is_light = plan.profile.is_light and not plan.rungs[0].copied
+    kernel = "bicublin" if is_light else "bicubic"
     return [
-        step("scale", w=size.width, h=size.height, flags=_KERNEL, param1=_SHARPNESS),
+        step("scale", w=size.width, h=size.height, flags=kernel, param1=_SHARPNESS),
         step("setsar", sar=1),  # `scale` would record the rounding of the sides as a pixel shape
     ]
 

@@ -123,13 +123,19 @@ def _frames(plan: Plan, chunk: Chunk) -> list[Filter]:
     if plan.pulldown:
         # Halfway back to the frame before, plus half a film frame, the times are evenly spaced.
         clock = "if(lt(PTS-PREV_INPTS,60000),(PTS+PREV_INPTS)/2+20854,PTS)"
-    lead_in = f"{-plan.time_of(chunk.lead):.6f}"
     return [
         # Count in microseconds from the chunk's start, as the source's own ticks may be too coarse.
         step("settb", expr="AVTB"),
         step("setpts", expr=f"{clock}-({round(start * 1e6)})"),
+        *filled(plan, chunk, since=-plan.time_of(chunk.lead)),
+    ]
+
+
+def filled(plan: Plan, chunk: Chunk, since: float = 0) -> list[Filter]:
+    """Give one frame for each of the chunk's moments, from frames that are timed from its start."""
+    return [
         # Repeat or drop frames to fit the plan's rate. `eof_action` keeps the source's last frame.
-        step("fps", fps=plan.rate, start_time=lead_in, eof_action="pass"),
+        step("fps", fps=plan.rate, start_time=f"{since:.6f}", eof_action="pass"),
         # If the source ends early, its last frame repeats until `trim` has enough.
         step("tpad", stop=-1, stop_mode="clone"),
         step("trim", start_pts=0, end_pts=chunk.frames),

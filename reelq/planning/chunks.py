@@ -113,6 +113,8 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
         LONGEST_CHUNK_WORK // sizing.frame_work, 2 * second, LONGEST_CHUNK_SECONDS * second
     )
     longest = max(longest, total // MOST_CHUNKS)
+    if total <= 2 * shortest and not sizing.opens_alone:  # More threads cost less than a process.
+        return [0, total]
     # `loads` is a heap of the frames that each worker has so far. The least busy one goes next.
     share, loads = total / sizing.workers, [0] * sizing.workers
     is_short, is_long = share <= 2 * longest, total > 10 * longest
@@ -146,9 +148,12 @@ def threads(marks: Sequence[int], workers: int) -> list[int]:
     other workers have run out of work.
     """
     counts, loads = [], [0] * workers
+    many = min(
+        workers + 1, MOST_THREADS
+    )  # Threads wait for each other, so one more fills the gaps.
     for start, end in itertools.pairwise(marks):
         alone = loads[0] + end - start - marks[-1] / workers
-        counts.append(min(workers, MOST_THREADS) if alone > 0.08 * (end - start) else 1)
+        counts.append(many if alone > 0.08 * (end - start) else 1)
         heapq.heapreplace(loads, loads[0] + end - start)
     return counts
 

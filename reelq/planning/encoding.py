@@ -14,7 +14,11 @@ _NO_CAP = 100_000  # kb/s
 
 
 def tuned(
-    profile: Profile, rate: Fraction, rungs: Iterable[UntunedRung | Mapping[str, Any]]
+    profile: Profile,
+    rate: Fraction,
+    rungs: Iterable[UntunedRung | Mapping[str, Any]],
+    *,
+    is_still: bool = False,
 ) -> tuple[Rung, ...]:
     """Give each rung of a ladder, largest first, its encoder settings."""
     ladder = [UntunedRung.model_validate(rung, from_attributes=True) for rung in rungs]
@@ -24,7 +28,7 @@ def tuned(
             height=rung.height,
             copied=rung.copied,
             reorder=rung.reorder,
-            encoding=_encoding(profile, rate, rung, top=ladder[0]),
+            encoding=_encoding(profile, rate, rung, top=ladder[0], is_still=is_still),
         )
         for rung in ladder
     )
@@ -37,7 +41,9 @@ def for_short_segments(rung: Rung) -> Rung:
     return rung.but(encoding=rung.encoding.but(crf=round(rung.encoding.crf + 0.2, 1)))
 
 
-def _encoding(profile: Profile, rate: Fraction, rung: UntunedRung, top: UntunedRung) -> Encoding:
+def _encoding(
+    profile: Profile, rate: Fraction, rung: UntunedRung, top: UntunedRung, *, is_still: bool
+) -> Encoding:
     codec = profile.picture_codec
     if rung.copied or codec == "gif":
         return Encoding(codec=codec)
@@ -47,7 +53,7 @@ def _encoding(profile: Profile, rate: Fraction, rung: UntunedRung, top: UntunedR
     extra_quality, is_thorough = profile.quality - USUAL_QUALITY, profile.effort == "thorough"
     match codec:
         case "h264":
-            tuning = x264.tuning(rung, top, is_thorough=is_thorough)
+            tuning = x264.tuning(rung, top, is_thorough=is_thorough, is_still=is_still)
             crf = profile.crf or tuning.crf - 3 * extra_quality
             return _h264(profile, rate, rung, tuning._replace(crf=crf), cap)
         case "vp9":

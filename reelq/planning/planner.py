@@ -16,6 +16,7 @@ from reelq.planning.plan import ROUNDING_BIAS, Plan, SoundPlan, WholePlan
 from reelq.planning.profile import Profile
 from reelq.planning.rung import UntunedRung
 from reelq.planning.source import Chapter, Frames, Picture, Sound, SourceFacts
+from reelq.planning.stillness import is_mostly_still
 
 SMALLEST_AV1_SIDE = 64  # SVT-AV1 took no less before version 3
 OPENING_SOUND_SEGMENTS = 8
@@ -53,6 +54,7 @@ def make_plan(
             frames=laid.frames,
             subtitles=source.subtitles if profile.format != "gif" else (),
             pulldown=timing.pulldown_rate(source.frames) is not None,
+            still=is_mostly_still(source.picture, source.frames, float(laid.rate)),
             warnings=laid.warnings,
         )
         plan = _with_chunks(plan, source.frames, may_copy=may_copy, workers=workers)
@@ -194,7 +196,7 @@ def _with_chunks(
     if stride:
         marks = sorted({*(mark - mark % stride for mark in marks[:-1]), total})
     made = map(chunk, marks, marks[1:], chunks.threads(marks, sizing.workers))
-    ready = tuned(plan.profile, plan.rate, rungs)
+    ready = tuned(plan.profile, plan.rate, rungs, is_still=plan.still)
     if sizing.segment_seconds < SEGMENT_SECONDS and plan.profile.effort == "fast" and not copied:
         ready = tuple(map(for_short_segments, ready))
     if plan.profile.file_video_codec == "h264" and not keeps_level(

@@ -122,6 +122,11 @@ class Profile(Options):
         return "aac"
 
     @property
+    def is_light(self) -> bool:
+        """Whether its picture is encoded in the quickest way."""
+        return (self.picture_codec, self.effort) == ("h264", "fast")
+
+    @property
     def recodes_picture(self) -> bool:
         return self.picture_codec not in ("gif", self.file_video_codec)
 

@@ -28,6 +28,8 @@ _ALWAYS = (
 _THOROUGH = ("rc-lookahead=30", "subme=4", "trellis=1", "deblock=1,1")
 _FAST_BASE = ("mbtree=1", "weightb=0", "partitions=i8x8")
 _FAST = (*_FAST_BASE, "rc-lookahead=10", "subme=1", "deblock=1,1")
+# Scaling has smoothed a lower rung, so whole blocks predict it nearly as well as divided ones.
+_FAST_LOWER = (*_FAST, "partitions=none")
 # Grain shows most on a large top rung, so a higher `qcomp` gives busy passages more of the bits.
 _FAST_LARGE_TOP = (*_FAST_BASE, "rc-lookahead=14", "subme=0", "qcomp=0.7")
 # x264 labels a stream with the lowest of H.264's profiles that has all the tools it uses.
@@ -57,17 +59,20 @@ _THOROUGH_LOWER = Tuning("veryfast", 23.9, 3, _THOROUGH)
 _FAST_TUNINGS: dict[tuple[_Place, Literal["large", "small"]], Tuning] = {
     ("top", "large"): Tuning("superfast", 23.7, 1, _FAST_LARGE_TOP),
     ("top", "small"): Tuning("superfast", 23, 3, _FAST),
-    ("lower", "large"): Tuning("superfast", 25.3, 1, _FAST),
-    ("lower", "small"): Tuning("superfast", 24.7, 3, _FAST),
+    ("lower", "large"): Tuning("superfast", 25.3, 1, _FAST_LOWER),
+    ("lower", "small"): Tuning("superfast", 24.7, 3, _FAST_LOWER),
     ("below a copy", "large"): Tuning("superfast", 23.9, 1, _FAST),
     ("below a copy", "small"): Tuning("superfast", 24.4, 3, _FAST),
 }
 
 
-def tuning(rung: UntunedRung, top: UntunedRung, *, is_thorough: bool) -> Tuning:
+def tuning(rung: UntunedRung, top: UntunedRung, *, is_thorough: bool, is_still: bool) -> Tuning:
     if is_thorough:
         return _THOROUGH_TOP if rung == top else _THOROUGH_LOWER
-    return _FAST_TUNINGS[_place(rung, top), "large" if rung.pixels > LARGE_PIXELS else "small"]
+    usual = _FAST_TUNINGS[_place(rung, top), "large" if rung.pixels > LARGE_PIXELS else "small"]
+    if is_still:  # Where nothing moves, B-frames and a finer search only take time.
+        return usual._replace(b_frames=0, parameters=(*usual.parameters, "subme=0"))
+    return usual
 
 
 def _place(rung: UntunedRung, top: UntunedRung) -> _Place:

@@ -1,14 +1,24 @@
 """Sorted sets whose scores say when each member needs attention."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from reelq.state import keys
 from reelq.state.connection import clock, redis
 
 _TAKE = """
-local due = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', ARGV[1], 'LIMIT', 0, ARGV[3])
-for _, member in ipairs(due) do redis.call('ZADD', KEYS[1], ARGV[2], member) end
+local time = redis.call('TIME')
+local now = time[1] + time[2] / 1e6
+local due = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now, 'LIMIT', 0, ARGV[2])
+for _, member in ipairs(due) do redis.call('ZADD', KEYS[1], now + ARGV[1], member) end
 return due
+"""
+_WITH_ANY_DUE = """
+local time, found = redis.call('TIME'), {}
+for _, key in ipairs(KEYS) do
+  local first = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
+  if first and tonumber(first) <= time[1] + time[2] / 1e6 then table.insert(found, key) end
+end
+return found
 """
 _CLEAR_AT = """
 if tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1])) == tonumber(ARGV[2]) then
@@ -41,8 +51,11 @@ def clear_unless_moved(key: str, member: str, time: float | None) -> None:
 
 def take(key: str, *, again_in: float, limit: int = 200) -> list[str]:
     """What is due. It comes due again, for any scheduler, unless it is dealt with."""
-    now = clock()
-    return list(redis().eval(_TAKE, 1, key, now, now + again_in, limit))
+    return list(redis().eval(_TAKE, 1, key, again_in, limit))
+
+
+def with_any_due(timers: Collection[str]) -> list[str]:
+    return list(redis().eval(_WITH_ANY_DUE, len(timers), *timers))
 
 
 def older_than(key: str, seconds: float) -> list[str]:

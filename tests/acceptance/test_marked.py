@@ -53,6 +53,17 @@ def test_each_kind_is_exact_when_its_segments_are_first_asked_for_in_random_orde
             assert watched[address].content == media.fetch(stored).content
 
 
+def test_slides_change_at_the_same_frames_in_every_rung(service, marked_clip, tmp_path):
+    slides = tmp_path / "slides.mov"
+    changes = "select='not(mod(n\\,67))+between(n\\,200\\,204)+gte(n\\,418)',fps=30000/1001"
+    media.ffmpeg(f"-i {marked_clip()} -vf {changes} -qp 20 -preset superfast -c:a copy", slides)
+    video = service.convert(slides, profile='{"rungs": [180, 120]}')
+    assert "mpdecimate" in str(service.events(video["id"]))
+    wanted = [number for number, _ in marked.read(slides, 0)[0]]
+    for rung in (0, 1):
+        assert [number for number, _ in marked.read(video["hls_url"], rung)[0]] == wanted
+
+
 def test_the_check_notices_a_lost_frame(marked_clip, tmp_path):
     spoiled = tmp_path / "spoiled.mp4"
     media.ffmpeg(f"-i {marked_clip()} -vf select='not(eq(n\\,50))' {media.X264}", spoiled)

@@ -18,6 +18,8 @@ from tests.harness import plans
 POLICY = RetryPolicy(max_attempts=2, max_outage_attempts=3)
 PROFILES = {
     "web": plans.profile("web"),
+    "both": plans.profile("efficient", name="both"),
+    "both-av1": plans.profile("efficient", name="both").av1_ladder,
     "audio": plans.profile("audio"),
     "gif": plans.profile("gif"),
     "remote": plans.profile("remote"),
@@ -26,6 +28,12 @@ PROFILES = {
 }
 picks = st.integers(0, 5)
 names = st.sampled_from(list(PROFILES))
+choices = names.filter(lambda name: not PROFILES[name].joins)
+
+
+def profiles_for(chosen):
+    asked = (PROFILES[name] for name in chosen)
+    return [each for one in asked for each in ((one, one.av1_ladder) if one.av1 else (one,))]
 
 
 def new_video(chosen, *, by_url=False, delivers=False):
@@ -34,7 +42,7 @@ def new_video(chosen, *, by_url=False, delivers=False):
         play_key="k",
         created_at=0,
         source=Source(url="u") if by_url else Source(key="source", size=1),
-        outputs={name: Output.of(PROFILES[name], Need.REQUIRED) for name in chosen},
+        outputs={p.name: Output.of(p, Need.REQUIRED) for p in profiles_for(chosen)},
         webhooks=(Webhook(url="u"),),
         destinations=(Destination(url="u"),) if delivers else (),
     )
@@ -65,6 +73,9 @@ def steps_needed(output):
         return {(Kind.SUBMIT, 0), (Kind.COLLECT, 0)}
     if output.format == "gif":
         return {(Kind.PREPARE, 0), (Kind.GIF, 0)}
+    if output.joins:
+        chunks = {(Kind.CHUNK, n) for n in range(output.outline.chunks)}
+        return {(Kind.PREPARE, 0), *chunks, (Kind.VERIFY, 0)}
     counts = {
         Kind.CHUNK: output.outline.chunks,
         Kind.SOUND: 1,
@@ -82,8 +93,8 @@ class Workflows(RuleBasedStateMachine):
     video = None
 
     @initialize(
-        first=st.sampled_from(["web", "audio", "gif", "remote"]),
-        others=st.sets(names, max_size=2),
+        first=st.sampled_from(["web", "both", "audio", "gif", "remote"]),
+        others=st.sets(choices, max_size=2),
         by_url=st.booleans(),
         delivers=st.booleans(),
     )
@@ -180,7 +191,9 @@ class Workflows(RuleBasedStateMachine):
     def fail(self, pick, fault):
         step, token = self.some_attempt(pick)
         others = {
-            name: output for name, output in self.video.outputs.items() if name != step.profile
+            name: output
+            for name, output in self.video.outputs.items()
+            if step.profile not in (name, output.joins)
         }
         self.change(
             lambda v, now: lifecycle.fail_attempt(
@@ -200,6 +213,7 @@ class Workflows(RuleBasedStateMachine):
         slot = next(s for s in self.video.slots.values() if s.token and s.step.kind is Kind.VERIFY)
         output = self.video.in_work(slot.step.profile)
         kind = Kind.SOUND if kind is Kind.CHUNK and not output.outline.chunks else kind
+        kind = Kind.CHUNK if kind is Kind.SOUND and output.joins else kind
         was_redone, fault = (
             f"{output.name}-{kind}-0" in output.redone,
             CheckFailed("X.", "frames", [Span(kind)]),
@@ -250,9 +264,9 @@ class Workflows(RuleBasedStateMachine):
         self.change(lambda video, _: changes.retry(video, name))
         self.admit()
 
-    @rule(name=names)
+    @rule(name=choices)
     def add(self, name):
-        self.change(lambda video, _: changes.add_outputs(video, [PROFILES[name]]))
+        self.change(lambda video, _: changes.add_outputs(video, profiles_for([name])))
         self.admit()
 
     @rule(name=names)
@@ -263,7 +277,7 @@ class Workflows(RuleBasedStateMachine):
         self.admit()
 
     @rule(
-        chosen=st.lists(names, min_size=1, max_size=2, unique=True),
+        chosen=st.lists(choices, min_size=1, max_size=2, unique=True),
         by_url=st.none() | st.booleans(),
     )
     def revise(self, chosen, by_url):
@@ -271,7 +285,7 @@ class Workflows(RuleBasedStateMachine):
             return
         source = {None: None, True: Source(url="new"), False: Source(key="new", size=2)}[by_url]
         was = self.video.state
-        self.change(lambda video, _: changes.revise(video, [PROFILES[n] for n in chosen], source))
+        self.change(lambda video, _: changes.revise(video, profiles_for(chosen), source))
         assert was is not State.FINISHED or self.video.state is was
         self.admit()
 
@@ -307,6 +321,8 @@ class Workflows(RuleBasedStateMachine):
                 assert steps_needed(output) <= self.done[output.key].keys()
             assert output.checked or output.state is not State.FINISHED
             assert output.checked or not output.published
+            if output.joins and (output.checked or video.slots_of(output)):
+                assert video.host_of(output).checked, "H.264 comes first"
             assert bool(output.error) or output.state is not State.FAILED
         required = [o for o in video.outputs.values() if o.need is Need.REQUIRED]
         if video.state is State.FINISHED:

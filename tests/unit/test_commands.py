@@ -17,17 +17,20 @@ from reelq.planning.planner import make_plan
 from reelq.planning.source import Frames, Picture, Sound, SourceFacts
 
 OUT = Path("/out")
+SVT_AV1 = "lp=2:enable-qm=1:qm-min=4:tf-strength=1"
 HEAVY, LEAN = 10**7, 10**5  # bytes a second
 
 
-def plan(choice="web", seconds=20, weight=HEAVY, sound_from=None, **traits):
+def plan(choice="web", seconds=20, weight=HEAVY, sound_from=None, moving=1, **traits):
     """A 1080p source at 25 fps that starts at 10 s, with a keyframe every second."""
     times = [10 + n / 25 for n in range(25 * seconds)]
+    changes = round(moving * len(times))
     frames = Frames(
         times=times,
         keyframes=times[::25],
         end=10 + seconds,
         gop_bytes=[weight] * seconds,
+        by_size=[0] * 5 + [len(times) - changes] + [0] * 10 + [changes],
         self_contained=True,
     )
     picture = Picture(**{"index": 1, "codec": "h264", "width": 1920, "height": 1080, **traits})
@@ -207,8 +210,8 @@ def test_a_gif_is_painted_with_a_palette_from_its_own_frames():
         ("quality", {"preset": "veryfast", "crf": "23.3"}),
         ({"quality": 5, "max_kbps": 900}, {"crf": "17.9", "maxrate": "900k", "bufsize": "900k"}),
         ("webm", {"c:v": "libvpx-vp9", "deadline": "realtime", "cpu-used": "7", "b:v": "5166k"}),
-        ("av1", {"c:v": "libsvtav1", "preset": "10", "crf": "32", "svtav1-params": "lp=2"}),
-        ({"extends": "av1", "max_kbps": 900}, {"svtav1-params": "lp=2:mbr=900"}),
+        ("av1", {"c:v": "libsvtav1", "preset": "9", "crf": "36", "svtav1-params": SVT_AV1}),
+        ({"extends": "av1", "max_kbps": 900}, {"svtav1-params": f"{SVT_AV1}:mbr=900"}),
     ],
 )
 def test_a_profile_gives_its_top_rung_these_encoder_options(choice, wanted):
@@ -232,6 +235,13 @@ def test_a_ladder_stored_without_settings_is_tuned_as_the_planner_tunes_it(weigh
 def test_a_rung_that_may_not_reorder_has_no_b_frames():
     [rung] = tuned(plan().profile, Fraction(5), [{"width": 640, "height": 360, "reorder": 0}])
     assert "bframes=0" in rung.encoding.parameters
+
+
+@pytest.mark.parametrize(("moving", "is_still"), [(0.1, True), (0.3, False)])
+def test_only_a_picture_that_mostly_repeats_is_thinned_before_it_is_scaled(moving, is_still):
+    command = chunk_command(plan(moving=moving))
+    assert ("mpdecimate" in command.names("720p.raw")) == is_still
+    assert "mpdecimate" not in command.names("1080p.raw")
 
 
 SOURCE_SOUND = sound.track(["-i", "in.mp4"], 2)

@@ -1,5 +1,6 @@
 """HLS and DASH, from plans and segments that are only described."""
 
+import itertools
 import re
 from xml.etree import ElementTree
 
@@ -112,3 +113,14 @@ def test_dash_has_each_captions_track_and_its_label_stays_text():
         )
         for group in root.findall("*/AdaptationSet[@mimeType='text/vtt']", MPD)
     ] == [("de", "<b> ", "subtitle", "a.vtt"), ("fr", "Signs", "forced-subtitle", "b.vtt")]
+
+
+def test_an_av1_ladder_has_the_same_frames_and_evenly_spaced_keyframes():
+    host = plans.profile("efficient", clip_start=1.3, max_fps=12)
+    first, second = (plans.plan(each, seconds=100) for each in (host, host.av1_ladder))
+    shared = {"origin", "rate", "frames", "seconds"}
+    assert first.model_dump(include=shared) == second.model_dump(include=shared)
+    assert [(rung.name, rung.codec) for rung in second.rungs] == [("480p", "av1"), ("360p", "av1")]
+    assert (second.sound_parts, round(second.longest_segment) <= 5) == ((), True)
+    for chunk in second.chunks:
+        assert len({b - a for a, b in itertools.pairwise(chunk.keyframes)}) <= 1

@@ -144,7 +144,7 @@ def test_only_a_chunk_that_would_run_alone_gets_more_threads():
     assert [(chunk.frames, chunk.threads) for chunk in copied.chunks] == [
         (250, 1),
         (250, 1),
-        (250, 2),
+        (250, 3),
     ]
 
 

@@ -1,0 +1,117 @@
+"""The profile `efficient`: an AV1 ladder that follows the H.264 one into its manifests."""
+
+import re
+
+import pytest
+import requests
+
+from tests.harness import marked, media, viewer
+from tests.harness.cases import long
+from tests.harness.service import Service, until
+from tests.harness.viewer import CLIENTS
+
+PROFILE = '{"extends": "efficient", "rungs": [180, 90], "crf": 14}'
+WITHOUT_AV1 = """{
+  const supports = MediaSource.isTypeSupported;
+  MediaSource.isTypeSupported = (type) => !type.includes("av01") && supports(type);
+}"""
+
+
+def codecs(video):
+    return re.findall(r'X-STREAM-INF.*CODECS="(\w+)', media.fetch(video["hls_url"]).text)
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory, rigged):
+    with Service(tmp_path_factory.mktemp("service"), ffmpeg=rigged.path) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def video(service, rigged, marked_clip):
+    """On the way it shows that H.264 plays, and can be downloaded, before any AV1 is made."""
+    gate = rigged.folder / "gate"
+    rigged.each_chunk(f'case "$*" in *libsvtav1*) until [ -e {gate} ]; do sleep 0.1; done ;; esac')
+    video_id = service.upload(marked_clip(), profile=PROFILE)
+    early = service.when(video_id, lambda video: video["mp4_url"])
+    assert (early["state"] != "finished", codecs(early)) == (True, ["avc1", "avc1"])
+    gate.touch()
+    return service.finished(video_id)
+
+
+def test_both_ladders_are_exact_checked_and_share_one_sound(video, marked_clip):
+    assert codecs(video) == ["avc1", "avc1", "av01", "av01"]
+    assert marked.check(marked_clip(), video["hls_url"]) == []
+    assert len(re.findall("TYPE=AUDIO", media.fetch(video["hls_url"]).text)) == 1
+    assert list(video["streams"]) == ["efficient"]
+    checks = {check["name"] for check in video["checks"] if check["profile"] == "efficient-av1"}
+    assert checks == {"frames", "length", "picture", "source"}
+    texts = [media.fetch(url).text for url in media.playlists(video["hls_url"])]
+    assert len({re.search("TARGETDURATION.*", text)[0] for text in texts}) == 1
+
+
+def folders_fetched(page):
+    """It collects the profile of each picture segment that the page loads."""
+    found = set()
+    page.on("request", lambda sent: found.update(re.findall(r"/([\w-]+)-chunk-", sent.url)))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("script", "taken"), [("", "efficient-av1"), (WITHOUT_AV1, "efficient")], ids=["av1", "h264"]
+)
+def test_a_browser_takes_av1_if_it_can(page, video, script, taken):
+    fetched = folders_fetched(page)
+    page.add_init_script(script)
+    page.goto(video["embed_url"])
+    viewer.plays_past(page, 0.2)
+    viewer.choose(page, "Quality", "90p")
+    viewer.jump(page, 12)
+    viewer.plays_past(page, 12.2)
+    assert (page.locator("video").evaluate("video => video.videoHeight"), fetched) == (90, {taken})
+
+
+@pytest.mark.long
+def test_a_dash_player_takes_av1(page, video):
+    fetched = folders_fetched(page)
+    with viewer.site_with("<video></video>") as site:
+        page.goto(site.url)
+        page.add_script_tag(path=CLIENTS / "shaka-player/dist/shaka-player.compiled.js")
+        load = """async (url) => {
+          const player = new shaka.Player();
+          await player.attach(document.querySelector("video"));
+          await player.load(url, 11);
+        }"""
+        page.evaluate(load, video["dash_url"])
+        viewer.plays_past(page, 11.5)
+    assert fetched == {"efficient-av1"}
+
+
+@pytest.mark.long
+def test_a_viewer_of_av1_outlasts_a_replacement_and_the_ladder_can_be_dropped(service, clip):
+    old = service.convert(clip, profile="efficient")
+    path, playlist = f"/api/videos/{old['id']}", media.listed(old["hls_url"])[-1]
+    segments = media.listed(playlist)
+    service.json("PUT", f"{path}/source", files={"file": clip.read_bytes()})
+    new = service.when(old["id"], lambda video: not video["revision"])
+    assert (codecs(new), media.listed(playlist)) == (["avc1", "av01"], segments)
+    assert media.listed(media.listed(new["hls_url"])[-1]) != segments
+    assert service.call("DELETE", f"{path}/profiles/efficient").status_code == 409
+    assert codecs(service.json("DELETE", f"{path}/profiles/efficient-av1")) == ["avc1"]
+    until(lambda: requests.get(segments[0]).status_code == 404)
+
+
+@pytest.mark.parametrize("inputs", [long(media.tone()), long(media.pattern("32x32"))])
+def test_a_source_with_no_use_for_av1_finishes_without_it(service, tmp_path, inputs):
+    media.ffmpeg(inputs, tmp_path / "in.mp4")
+    video = service.convert(tmp_path / "in.mp4", profile="efficient")
+    assert (len(codecs(video)), video["warnings"]) == (1, [])
+
+
+@pytest.mark.long
+def test_each_av1_segment_starts_a_picture_on_the_systems_ffmpeg(
+    tmp_path, system_ffmpeg, marked_clip
+):
+    with Service(tmp_path, 1, ffmpeg=system_ffmpeg) as service:
+        video = service.convert(marked_clip(), profile="efficient")
+        assert marked.check(marked_clip(), video["hls_url"]) == []
