@@ -34,14 +34,14 @@ def needs_new_colours(picture: Picture) -> bool:
 
 
 def output_matrix(plan: Plan) -> str:
-    """A small BT.601 picture keeps its matrix, as converting would cost time and precision."""
+    """A BT.601 picture keeps its matrix, as converting would cost time and precision."""
     assert plan.picture
     top = plan.rungs[0]
     keeps = (
         input_matrix(plan.picture) == "bt601"
         and _is_yuv(plan.picture)
         and not needs_new_colours(plan.picture)
-        and (top.copied or min(top.width, top.height) <= 576)
+        and (top.copied or min(top.width, top.height) <= 576 or not plan.converts_large_bt601)
     )
     return "bt601" if keeps else "bt709"
 

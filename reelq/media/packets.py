@@ -19,7 +19,7 @@ _USUAL_STEP = 1 / 25  # seconds a frame, where a file gives no hint
 
 
 class Packets:
-    """The packets are in decoding order. One of sound takes 9 bytes, and one of picture 9 to 33."""
+    """The packets are in decoding order. One of sound takes 9 bytes, and one of picture 10 to 34."""
 
     def __init__(self, *, is_sound: bool, first_place: int = 0) -> None:
         self.is_sound = is_sound
@@ -31,7 +31,7 @@ class Packets:
         self.keys = array("q")  # the numbers of the picture's keyframes
         self.key_offsets = array("q")  # how many of the track's bytes come before each keyframe
         self.size = 0
-        self.by_size = [0] * 32  # how many packets have a size of so many binary digits
+        self.size_digits = bytearray()  # of the picture's: how many binary digits each size has
         self.duration = 0.0  # of the packet that is shown last
         self._latest = -math.inf
         # In most tracks the two kinds of time are equal, so they share an array until they differ.
@@ -49,8 +49,9 @@ class Packets:
         shown, is_visible = math.nan if time == _UNKNOWN else float(time), b"D" not in flags
         self.times.append(shown)
         self.visible.append(is_visible)
-        self.size += (length := int(size))
-        self.by_size[length.bit_length()] += 1
+        self.size += int(size)
+        if not self.is_sound:
+            self.size_digits.append(int(size).bit_length())
         if is_visible and not shown < self._latest:  # unlike `>=`, this also holds for NaN
             self._latest = shown
             self.duration = 0 if duration == _UNKNOWN else float(duration)
@@ -115,7 +116,7 @@ class Packets:
             keyframes=array("d", (time for time, _repeats in keyframes)),
             end=shown[-1] + self._last_duration(shown),
             gop_bytes=array("q", (after - before for before, after in offsets)),
-            by_size=self.by_size,
+            size_digits=bytes(self.size_digits),
             self_contained=len(shown) == len(times) and self._has_closed_gops(),
             reorder=max(n - bisect.bisect_left(shown, time) for n, time in enumerate(times)),
         )

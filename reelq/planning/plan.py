@@ -59,7 +59,8 @@ class Plan(Record):
     subtitles: tuple[Subtitle, ...] = ()
     chapters: tuple[Chapter, ...] = ()  # on the output's clock
     pulldown: bool = False  # whether the source's frames last for two and three fields in turn
-    still: bool = False  # whether most frames only repeat the one before
+    still: bool = False  # whether most frames repeat the one before
+    converts_large_bt601: bool = False  # as format 1 did, whose segments may still be read
     inventory: Inventory | None = None
     unwanted: dict[int, str] = {}  # why the profile leaves out each of these tracks
     cover: int | None = None  # the index of the track that holds cover art

@@ -165,8 +165,8 @@ def _with_chunks(
     def chunk(start: int, end: int, threads: int) -> Chunk:
         sizes = []
         if copied:
-            inside = tuple(keyframes[gops(start, end)])
-            cuts = chunks.cuts_among(inside, end, rate)
+            # The rungs below need a keyframe only where a segment starts, which saves bytes.
+            inside = cuts = chunks.cuts_among(keyframes[gops(start, end)], end, rate)
             sizes = [sum(frames.gop_bytes[gops(*s)]) for s in itertools.pairwise((*cuts, end))]
         elif stride:
             inside = tuple(range(start, end, stride))

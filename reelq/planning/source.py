@@ -122,7 +122,7 @@ class Frames:
     keyframes: Sequence[float]  # the times at which decoding can start, in ascending order
     end: float  # when the last frame stops being shown
     gop_bytes: Sequence[int] = ()  # the size of each keyframe with the frames up to the next
-    by_size: Sequence[int] = ()  # how many packets have a size of 0, 1, 2... binary digits
+    size_digits: bytes = b""  # for each packet, how many binary digits its size has
     self_contained: bool = False  # whether all GOPs are closed and no frame is hidden
     reorder: int = 0  # how many frames decoding runs ahead of display
     hidden: int = 0  # how many more frames the file holds, but never shows

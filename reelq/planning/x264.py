@@ -61,7 +61,7 @@ _FAST_TUNINGS: dict[tuple[_Place, Literal["large", "small"]], Tuning] = {
     ("top", "small"): Tuning("superfast", 23, 3, _FAST),
     ("lower", "large"): Tuning("superfast", 25.3, 1, _FAST_LOWER),
     ("lower", "small"): Tuning("superfast", 24.7, 3, _FAST_LOWER),
-    ("below a copy", "large"): Tuning("superfast", 23.9, 1, _FAST),
+    ("below a copy", "large"): Tuning("superfast", 23.7, 1, _FAST),
     ("below a copy", "small"): Tuning("superfast", 24.4, 3, _FAST),
 }
 

@@ -64,7 +64,9 @@ def _plan(old: Json) -> WholePlan:
     profile = Profile.model_validate(old["profile"])
     rungs = tuned(profile, Fraction(old["rate"]), old["rungs"])
     frames = old["chunks"][-1]["end"] if old["chunks"] else 0
-    return WholePlan.model_validate(old | {"rungs": rungs, "frames": frames})
+    return WholePlan.model_validate(
+        old | {"rungs": rungs, "frames": frames, "converts_large_bt601": True}
+    )
 
 
 def _streamed_bytes(piece: Json, plan: WholePlan) -> int:
@@ -137,6 +139,8 @@ def _output(
         output = output.but(remote_job=None)  # The remote had lost it.
     if stage is Stage.PLAN or (name not in old["lengths"] and not left):
         return output
+    if stage in (Stage.ENCODE, Stage.CHECK) and profile.picture_codec == "av1":
+        return output  # It starts again, as today's chunks of AV1 would not join those it has.
     if stage is Stage.ENCODE and output.remote and State(old["state"]).stopped:
         return output.but(remote_job=None)  # The job was cancelled, so a retry makes a new one.
     outline = Outline.of(plan) if plan else None

@@ -86,7 +86,7 @@ def test_a_lean_source_is_copied_and_every_rung_is_exact(ladder, marked_clip):
     assert digests[0] == digests[1]
 
 
-def test_rungs_share_their_keyframes_and_each_segment_decodes_alone(ladder, tmp_path):
+def test_rungs_share_their_cuts_and_each_segment_decodes_alone(ladder, tmp_path):
     layouts = set()
     for playlist in media.listed(ladder["hls_url"]):
         text = media.fetch(playlist).text
@@ -101,9 +101,9 @@ def test_rungs_share_their_keyframes_and_each_segment_decodes_alone(ladder, tmp_
             ).stderr
             frames.append(b"".join(re.findall(rb"iskey:(\d)", log)))
         assert all(keys.startswith(b"1") for keys in frames)
-        layouts.add(tuple(frames))
+        layouts.add(tuple(map(len, frames)))
     [layout] = layouts
-    assert sum(map(len, layout)) == 270
+    assert sum(layout) == 270
 
 
 def test_bandwidth_and_codecs_describe_the_segments(ladder):

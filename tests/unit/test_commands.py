@@ -21,16 +21,15 @@ SVT_AV1 = "lp=2:enable-qm=1:qm-min=4:tf-strength=1"
 HEAVY, LEAN = 10**7, 10**5  # bytes a second
 
 
-def plan(choice="web", seconds=20, weight=HEAVY, sound_from=None, moving=1, **traits):
+def plan(choice="web", seconds=20, weight=HEAVY, sound_from=None, every=1, **traits):
     """A 1080p source at 25 fps that starts at 10 s, with a keyframe every second."""
     times = [10 + n / 25 for n in range(25 * seconds)]
-    changes = round(moving * len(times))
     frames = Frames(
         times=times,
         keyframes=times[::25],
         end=10 + seconds,
         gop_bytes=[weight] * seconds,
-        by_size=[0] * 5 + [len(times) - changes] + [0] * 10 + [changes],
+        size_digits=bytes(5 if n % every else 16 for n in range(len(times))),
         self_contained=True,
     )
     picture = Picture(**{"index": 1, "codec": "h264", "width": 1920, "height": 1080, **traits})
@@ -166,13 +165,20 @@ def test_costly_filters_run_only_on_sources_that_need_them(traits, extra, tmp_pa
     ("traits", "tag"),
     [
         ({}, "unknown"),
-        ({"matrix": "smpte170m"}, "bt709"),
+        ({"matrix": "smpte170m"}, "smpte170m"),
+        ({"matrix": "smpte240m"}, "bt709"),
         ({"width": 640, "height": 480}, "smpte170m"),
     ],
 )
-def test_the_matrix_tag_follows_the_source_and_its_size(traits, tag):
+def test_the_matrix_tag_follows_the_source(traits, tag):
     _, top, *_ = chunk_command(plan(**traits)).outputs.values()
     assert top["colorspace"] == tag
+
+
+def test_a_plan_of_format_1_goes_on_in_the_matrix_that_it_began_with():
+    begun = plan(matrix="smpte170m").but(converts_large_bt601=True)
+    _, top, *_ = chunk_command(begun).outputs.values()
+    assert top["colorspace"] == "bt709"
 
 
 def test_a_watermark_is_laid_on_once_and_reaches_every_rung(tmp_path):
@@ -237,9 +243,10 @@ def test_a_rung_that_may_not_reorder_has_no_b_frames():
     assert "bframes=0" in rung.encoding.parameters
 
 
-@pytest.mark.parametrize(("moving", "is_still"), [(0.1, True), (0.3, False)])
-def test_only_a_picture_that_mostly_repeats_is_thinned_before_it_is_scaled(moving, is_still):
-    command = chunk_command(plan(moving=moving))
+@pytest.mark.parametrize(("every", "is_still"), [(25, True), (4, False)])
+def test_only_a_picture_that_mostly_repeats_is_thinned_before_it_is_scaled(every, is_still):
+    """Between its large packets are tiny ones, as B-frames can be in footage that moves."""
+    command = chunk_command(plan(every=every))
     assert ("mpdecimate" in command.names("720p.raw")) == is_still
     assert "mpdecimate" not in command.names("1080p.raw")
 
