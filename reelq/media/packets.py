@@ -19,7 +19,7 @@ _USUAL_STEP = 1 / 25  # seconds a frame, where a file gives no hint
 
 
 class Packets:
-    """The packets are in decoding order. One of sound takes 9 bytes, and one of picture 10 to 34."""
+    """The packets are in decoding order. One of sound takes 9 bytes, one of picture 10 to 34."""
 
     def __init__(self, *, is_sound: bool, first_place: int = 0) -> None:
         self.is_sound = is_sound
