@@ -4,9 +4,9 @@ import numpy as np
 
 from reelq.planning.source import Frames, Picture
 
-_MOST_MOVING = 0.4  # The share of its time in which a still picture may change.
+_MOST_MOVING = 0.5  # The share of its time in which a still picture may change.
 _PIXELS_PER_BYTE = 2000  # A packet that changes next to nothing is smaller than this allows.
-_OVERHEAD_BYTES = 16
+_OVERHEAD_BYTES = 48
 # In moving footage B-frames can be tiny too, but among so many packets there is a larger one.
 _GROUP = 5
 
