@@ -4,7 +4,8 @@ COPY package.json package-lock.json ./
 COPY scripts/vendor.js scripts/
 RUN npm ci --ignore-scripts && npm run build
 
-FROM python:3.11-slim-bookworm
+# Debian 13 has an SVT-AV1 that is quick on Arm too.
+FROM python:3.11-slim-trixie
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ffmpeg \
     && rm -rf /var/lib/apt/lists/* \

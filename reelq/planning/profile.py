@@ -1,6 +1,5 @@
 """A profile says what to make of a video. It is data, checked when it is submitted."""
 
-import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
@@ -12,8 +11,8 @@ from reelq.planning.extras import Conditions, Fit, Stills, Watermark
 from reelq.planning.formats import FORMATS, AudioCodec, Format, RungCodec, SoundCodec, VideoCodec
 from reelq.planning.levels import LEVELS
 
-NAME = r"^[a-z0-9][a-z0-9_-]{0,39}$"
-_AV1_ENDING = "-av1"
+_LONGEST_NAME = 40
+NAME = rf"^[a-z0-9][a-z0-9_-]{{0,{_LONGEST_NAME - 1}}}$"
 SAMPLE_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000)
 _FEWER_RATES: dict[tuple[Format, AudioCodec], tuple[int, ...]] = {
     ("webm", "opus"): (48000,),
@@ -145,8 +144,11 @@ class Profile(Options):
     @property
     def av1_ladder(self) -> "Profile":
         """What the option `av1` stands for. It is an output of its own, with only a picture."""
-        own = self.but(name=self.name + _AV1_ENDING, joins=self.name, codec="av1", av1=False)
+        own = self.but(name=self._name_ending_in("-av1"), joins=self.name, codec="av1", av1=False)
         return own.but(crf=None, dash=False, steps=(), stills=())
+
+    def _name_ending_in(self, ending: str) -> str:
+        return self.name[: _LONGEST_NAME - len(ending)] + ending
 
     def file_name(self, *, has_picture: bool) -> str:
         if self.format == "gif":
@@ -192,8 +194,6 @@ class Profile(Options):
             yield "av1: is a second ladder, and needs hls and a picture; for a file, set codec"
         if self.av1 and self.on_demand:
             yield "on_demand: an AV1 ladder needs the whole video; set one of them to false"
-        if self.av1 and not re.fullmatch(NAME, self.av1_ladder.name):
-            yield f"name: must leave room for the ending {_AV1_ENDING}"
         if self.dash and not self.hls:
             yield "dash: shares the segments of hls, which is off"
         if len(self.rungs) > 1 and not self.hls:

@@ -62,7 +62,7 @@ def test_the_profiles_page_has_every_profile_and_option():
     )
     assert set(re.findall(r"\w+", " ".join(first_cells))) == {
         *BUILT_IN,
-        *Profile.model_fields,
+        *Profile.model_json_schema()["properties"],
         "extends",
     }
 
