@@ -12,8 +12,8 @@ RUN apt-get update \
     && useradd --create-home reelq \
     && install -d -o reelq /data
 WORKDIR /app
-COPY requirements.txt .
-RUN pip install --no-cache-dir -r requirements.txt
+COPY requirements.txt requirements-captions.txt ./
+RUN pip install --no-cache-dir -r requirements.txt -r requirements-captions.txt
 COPY worker.py scheduler.py ./
 COPY reelq reelq
 COPY jobs jobs

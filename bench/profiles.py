@@ -15,6 +15,9 @@ HDR = (
     "-c:v libx265 -preset ultrafast -b:v 10M -x265-params log-level=error:keyint=25 "
     "-color_trc arib-std-b67 -color_primaries bt2020 -colorspace bt2020nc"
 )
+ENCODER_OPTIONS = (
+    r"-(?:c:v|preset|crf|maxrate|bufsize|b:v|deadline|cpu-used|row-mt|g|\w+-params) \S+"
+)
 USUAL_TONE_MAP = (
     ",zscale=t=linear:npl=203:p=bt709:m=gbr:r=pc,format=gbrpf32le"
     ",tonemap=mobius:param=0.4:peak=4.93:desat=0,zscale=t=bt709:m=bt709:r=tv:d=ordered"
@@ -28,10 +31,10 @@ def plain_command(service, video, source, folder):
         for event in service.events(video["id"])
         if "chunk" in (event["step"] or "")
     ]
-    encoders = re.findall(
-        r"(-c:v lib.*?) -color_range",
-        re.sub(r"-threads \d |(?<=lp=)\d", lambda m: "0" * m[0].isdigit(), ours),
-    )
+    # Each rung's options stand between its `-map` and its file.
+    of_rungs = re.findall(r"-map \S+ ((?:(?!-map ).)*?-c:v lib.*?) \S+\.raw", ours)
+    encoders = [" ".join(re.findall(ENCODER_OPTIONS, each)) for each in of_rungs]
+    encoders = [re.sub(r"(?<=lp=)\d", "0", each) for each in encoders]
     colours = USUAL_TONE_MAP if "lut3d" in ours else ""
     kernels = re.findall(r"flags=bic\w+", ours)
     graph, outputs = "[0:v]null", []

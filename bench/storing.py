@@ -16,7 +16,7 @@ STORED = json.dumps({"store_download": True})
 def sizes(service, folder, footage):
     """A minute of each kind. The ladder is its segments, and pictures are left out."""
     kinds = {
-        "camera 1080p": (common.CAMERA, "1920:1080", "efficient"),
+        "camera 1080p": (common.CAMERA, "1920:1080", "web"),
         "web-ready 1080p": (common.WEB_READY, "1920:1080", "web"),
         "web-ready 360p": (f"{common.WEB_READY} -b:v 700k", "640:360", "web"),
     }

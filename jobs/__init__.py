@@ -4,5 +4,7 @@ fetch -> prepare -> chunk, sound, subtitles -> verify, assemble, pictures -> cus
                 \\-> gif
       \\-> submit -> collect
 
+Captions from speech follow an output: fetch_model -> listen -> transcribe -> caption
+
 `runtime` is the machinery that runs them, and `chores` is what the scheduler runs.
 """

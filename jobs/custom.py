@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,11 +11,13 @@ from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import BadInput, Crash
 from reelq.media import process
-from reelq.service import stitches
+from reelq.service import editing, stitches
 from reelq.settings import settings
 from reelq.storage import layout, storage
 from reelq.workflow.output import File
 from reelq.workflow.result import StepResult
+
+_CAPTIONS = re.compile(r"automatic-captions\.([\w-]+)\.vtt")
 
 
 @step
@@ -48,7 +51,18 @@ def run(job: Attempt) -> StepResult:
         raise Crash("own_step_failed", f"{function} failed: {last_line}") from None
     if name := min(outputs.keys() & job.written(), default=None):
         raise BadInput("own_step_failed", f"{function} wrote {name}, which the video already has.")
-    return StepResult(files=[job.file(name, "extra") for name in job.written()], work=plan.seconds)
+    return StepResult(files=[_published(job, name) for name in job.written()], work=plan.seconds)
+
+
+def _published(job: Attempt, name: str) -> File:
+    if not (named := _CAPTIONS.fullmatch(name)):
+        return job.file(name, "extra")
+    try:
+        tag, content = editing.checked_captions((job.out / name).read_bytes(), named[1])
+    except BadInput as problem:
+        raise BadInput("own_step_failed", f"{name} cannot be used. {problem.message}") from None
+    (job.out / name).write_bytes(content)
+    return job.file(name, "captions", language=tag, label=tag).but(automatic=True)
 
 
 def _output_on_disk(job: Attempt, file: File) -> Path:

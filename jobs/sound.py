@@ -29,7 +29,7 @@ def run(job: Attempt) -> StepResult:
         seek = None if even_out else sound.seek_time(plan, part)
         since = None if seek is None else seek - 1
         until = plan.origin + grid.to_seconds + 10 if part.end_segment else None
-        with sources.tracks(job, part.source.indexes, since, until) as inputs:
+        with sources.tracks(job, plan, part.source.indexes, since, until) as inputs:
             try:
                 log = sound.encode(plan, part, inputs, raw, report, even_out=even_out)
             except ProgramFailed:

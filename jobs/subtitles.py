@@ -42,5 +42,5 @@ def _inputs(job: Attempt, track: Subtitle) -> Iterator[ffmpeg.Arguments]:
         with storage().readable(job.plan.input) as location:
             yield ffmpeg.untrusted(location)
     else:
-        with sources.tracks(job, [track.index]) as inputs:
+        with sources.tracks(job, job.plan, [track.index]) as inputs:
             yield inputs

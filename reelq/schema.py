@@ -9,6 +9,8 @@ from reelq.base.record import Record
 from reelq.workflow.output import Check, Error, Need, Rendition, Role, State
 from reelq.workflow.video import Priority
 
+TRANSCRIPT = "transcript.txt"
+
 
 class Described(Record):
     """The text below each field is its description in the API's documentation."""
@@ -57,8 +59,17 @@ class OutputView(Described):
     """What a player calls captions, or the size of a picture."""
     forced: bool
     """Whether captions translate only what the sound does not say."""
+    automatic: bool
+    """Whether a program has written these captions, and no person has corrected them."""
     bytes: int
     url: str
+
+
+class SaidView(Described):
+    time: float
+    """In seconds. It is `t` for the embed."""
+    text: str
+    """The caption there."""
 
 
 class DestinationView(Described):
@@ -137,6 +148,10 @@ class VideoView(Described):
     """WebVTT that names a small picture for each moment."""
     chapters_url: str | None
     """Its chapters, as WebVTT."""
+    transcript_url: str | None
+    """The plain text of its captions."""
+    said: SaidView | None = None
+    """In a search, where its words are said, if that is why the video was found."""
     embed_url: str | None
     """The player's own page, for an iframe."""
     embed_html: str | None

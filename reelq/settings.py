@@ -60,6 +60,8 @@ class Settings(BaseSettings):
     allow_hosts: str = ""
     allow_buckets: str = ""
     profiles: Path | None = None
+    speech_model: str = "openai/whisper-small"
+    models: Path | None = None
     remote_url: str | None = None
     remote_key: str = ""
     remote_secondary_url: str | None = None
@@ -180,6 +182,10 @@ class Settings(BaseSettings):
             max_backoff_seconds=self.max_backoff_seconds,
             remote_seconds=self.remote_retry_seconds,
         )
+
+    @property
+    def models_folder(self) -> Path:
+        return (self.models or self.data / "models").expanduser().resolve()
 
     @property
     def profiles_file(self) -> Path:

@@ -9,6 +9,7 @@ from reelq import links
 from reelq.base import embedding
 from reelq.base.urls import redacted
 from reelq.schema import (
+    TRANSCRIPT,
     DestinationView,
     OutputView,
     ProfileView,
@@ -102,6 +103,7 @@ def show(
         poster_url=f"{play}/{video.poster.name}" if video.poster else None,
         storyboard_url=first("storyboard"),
         chapters_url=first("chapters"),
+        transcript_url=f"{play}/{TRANSCRIPT}" if video.spoken_track else None,
         embed_url=embed_url,
         embed_html=embedding.code(embed_url, video.shape) if embed_url else None,
         streams={output.name: url(output, "master.m3u8") for output in streams},
@@ -164,6 +166,7 @@ def _file(file: File, play: str) -> OutputView:
         language=file.language or None,
         label=file.title or None,
         forced=file.forced,
+        automatic=file.automatic,
         bytes=file.size,
         url=f"{play}/{file.name}",
     )

@@ -16,8 +16,9 @@ from reelq.workflow.steps import Kind
 from reelq.workflow.video import Video
 from webapp import player
 from webapp.access import base_url
-from webapp.api.videos import Filter, find_page, total_of
+from webapp.api.videos import Filter, as_found, find_page, total_of
 from webapp.api.webhooks import MessageView
+from webapp.embed import seconds_in
 
 blueprint = Blueprint("pages", __name__)
 CARDS = 24
@@ -38,7 +39,7 @@ def home() -> str:
     found, cursor = find_page(query)
     return render_template(
         "home.html",
-        videos=[status.live(video, base_url()) for video in found],
+        videos=[as_found(video, query) for video in found],
         previews={video.id for video in found if previews.exists(video)},
         next_cursor=cursor,
         total=total_of(query),
@@ -66,6 +67,8 @@ def video(video_id: str) -> str:
         "video.html",
         video=status.live(record, base_url()),
         source=_source(record),
+        start=seconds_in(request.args.get("t", "")),
+        transcription=record.transcription and record.transcription.name,
         has_work=record.has_work,
         fixed_profiles=list(filter(record.is_fixed, record.outputs)),
         has_source=bool(record.source.key),

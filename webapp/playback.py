@@ -9,7 +9,8 @@ from flask.typing import ResponseReturnValue
 from reelq.base import file_names
 from reelq.base.errors import no_such_video
 from reelq.packaging.listing import WATCH
-from reelq.service import manifests, records, viewing
+from reelq.schema import TRANSCRIPT
+from reelq.service import manifests, records, spoken, viewing
 from reelq.settings import settings
 from reelq.storage import layout, storage
 from reelq.workflow.output import File, Output
@@ -48,6 +49,9 @@ def play(access: str, name: str) -> ResponseReturnValue:
     offered = video.files_with(output) if output else video.published
     if file := next((file for file in offered if file.name == public_name), None):
         return _send(video, file, given, accept_encoding, output)
+    if name == TRANSCRIPT and (transcript := spoken.transcript(video)):
+        text = playlists.Text.of(name, transcript.encode())
+        return respond(text.reply(accept_encoding, 0, given.left))
     return respond(playlists.reply(video, name, given.left, accept_encoding))
 
 

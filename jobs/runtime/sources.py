@@ -11,6 +11,7 @@ from pathlib import Path
 from jobs.runtime.attempt import Attempt
 from reelq.media import ffmpeg, scan
 from reelq.packaging.mp4_index import Ranges, index_ranges, reads
+from reelq.planning.plan import Plan
 from reelq.storage import storage
 
 
@@ -30,12 +31,16 @@ def index_of(job: Attempt, key: str) -> Path | None:
 
 @contextmanager
 def tracks(
-    job: Attempt, indexes: Collection[int], since: float | None = None, until: float | None = None
+    job: Attempt,
+    plan: Plan,
+    indexes: Collection[int],
+    since: float | None = None,
+    until: float | None = None,
 ) -> Iterator[ffmpeg.Arguments]:
     """The input options for reading sound or subtitle tracks, without fetching all the picture."""
-    key = job.plan.input
+    key = plan.input
     with storage().readable(key) as location:
-        hollow = job.plan.container == "mov" and ffmpeg.is_remote(location) and index_of(job, key)
+        hollow = plan.container == "mov" and ffmpeg.is_remote(location) and index_of(job, key)
         if not hollow:
             yield ffmpeg.untrusted(location)
             return

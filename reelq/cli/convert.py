@@ -78,7 +78,8 @@ def _targets(files: Sequence[Path], output: Path) -> dict[Path, Path]:
 
 
 def _use_work_folder(output: Path) -> Path:
-    """Whatever service the environment describes is left alone, but for its profiles."""
+    """Any service that the environment describes is left alone, but for its profiles and models."""
+    os.environ["REELQ_MODELS"] = str(Settings().models_folder)
     if (profiles := Settings().profiles_file).exists():
         os.environ["REELQ_PROFILES"] = str(profiles)
     for name in ("REDIS_URL", "REELQ_STORAGE", "REELQ_PUBLIC_URL", "DYNO"):
@@ -118,7 +119,7 @@ def _follow(jobs: dict[str, Path], running: supervisor.Supervisor) -> int:
         while jobs and not running.stopping:
             under_way = 0.0
             for video in videos.load_many(list(jobs)[:50]):
-                if video.state.settled:
+                if video.state.settled and not video.has_work:
                     _write(video, jobs.pop(video.id))
                     failures += video.state is not State.FINISHED
                 elif video.started_at:
@@ -140,6 +141,9 @@ def _write(video: Video, target: Path) -> None:
     (target / "video.json").write_text(json.dumps(document, indent=2) + "\n")
     for warning in video.warnings:
         click.echo(f"{video.name}: warning: {warning}", err=True)
+    for output in video.outputs.values():
+        if output.error and output.error != video.error:
+            click.echo(f"{video.name}: {output.name}: {output.error.message}", err=True)
     if video.error:
         click.echo(f"{video.name}: {video.error.message} ({video.error.code})", err=True)
     else:

@@ -19,6 +19,7 @@ from reelq.media import abilities
 from reelq.planning import catalog
 from reelq.service import deployment
 from reelq.settings import settings
+from reelq.speech import calls, model
 from reelq.state import connection, queues, trust
 from reelq.state.connection import outage_of, redis
 from reelq.storage import layout, scratch, storage
@@ -158,6 +159,19 @@ def _av1() -> str:
     return name
 
 
+def _captions() -> str:
+    """It is a problem only for a site whose own profiles ask for them."""
+    name = settings().speech_model
+    try:
+        calls.require_model()
+    except Fault as fault:
+        is_needed = any(options.get("captions") for options in settings().catalog.values())
+        raise (Problem if is_needed else Advice)(fault.message) from None
+    if model.is_ready():
+        return f"{name} is in {model.folder()}"
+    return f"{name} will be fetched at its first use, or now by `reelq speech-model`"
+
+
 def _filters() -> str:
     if missing := [
         f"{name} (for {abilities.FILTERS[name]})" for name in abilities.missing_filters()
@@ -179,6 +193,7 @@ def report() -> None:
         "encoders": _encoders,
         "AV1": _av1,
         "filters": _filters,
+        "captions": _captions,
     }
     healthy = True
     for name, check in checks.items():

@@ -7,7 +7,16 @@ import click
 
 from reelq.base.errors import Fault
 from reelq.cli import credentials
-from reelq.cli.options import data, dry_run, priority, profile, service_options, wait, workers
+from reelq.cli.options import (
+    data,
+    dry_run,
+    priority,
+    profile,
+    service_options,
+    wait,
+    which_videos,
+    workers,
+)
 
 
 class Commands(click.Group):
@@ -115,13 +124,8 @@ def import_(source: Path, priority: str, profile: tuple[str, ...], **options: An
 
 
 @main.command()
-@click.argument("video_ids", metavar="[ID]...", nargs=-1)
 @click.option("--profile", multiple=True, required=True, help="May be repeated.")
-@click.option("--has-profile", metavar="NAME", help="Only videos that have this one now.")
-@click.option("--search", metavar="WORDS", help="Only those that this search finds.")
-@click.option("--external-id", metavar="ID", help="Only those with this external id.")
-@click.option("--before", type=click.DateTime(), help="Only those added before this time.")
-@click.option("--since", type=click.DateTime(), help="Only those added since this time.")
+@which_videos
 @dry_run
 @wait
 @priority
@@ -138,12 +142,44 @@ def reencode(
 
     Run it again to resume, and to see how far it is.
     """
-    from reelq.cli import reencode
+    from reelq.cli import choosing, reencode
 
-    if video_ids and any(filters.values()):
-        raise click.UsageError("Give ids or filters, not both.")
-    chosen = reencode.Filters(**filters)
+    chosen = choosing.filters_beside(video_ids, filters)
     reencode.run(list(profile), video_ids, chosen, priority, dry_run=dry_run, wait=wait)
+
+
+@main.command()
+@click.option("--language", default="auto", help="What is spoken, such as en. [default: detected]")
+@click.option("--again", is_flag=True, help="Also for videos that have captions.")
+@which_videos
+@dry_run
+@wait
+@data
+def captions(
+    video_ids: tuple[str, ...],
+    language: str,
+    again: bool,
+    dry_run: bool,
+    wait: bool,
+    **filters: Any,
+) -> None:
+    """Make captions from the speech of these videos, or of all finished ones, if they have none.
+
+    Run it again to retry what has failed.
+    """
+    from reelq.cli import captions, choosing
+
+    chosen = choosing.filters_beside(video_ids, filters)
+    captions.run(video_ids, chosen, language, again=again, dry_run=dry_run, wait=wait)
+
+
+@main.command("speech-model")
+@data
+def speech_model() -> None:
+    """Fetch the speech model now, not at its first use, and print its folder."""
+    from reelq.cli import captions
+
+    captions.fetch_model()
 
 
 @main.command()
@@ -189,7 +225,7 @@ def verify(video_ids: tuple[str, ...], repair: bool, read: bool) -> None:
 @main.command()
 @data
 def doctor() -> None:
-    """Check Redis, storage and ffmpeg."""
+    """Check Redis, storage, ffmpeg and the speech model."""
     from reelq.cli import doctor
 
     doctor.report()

@@ -28,10 +28,24 @@ priority = click.option(
     "--priority", type=click.Choice(["high", "normal", "low"]), default="low", show_default=True
 )
 dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be done.")
-wait = click.option("--wait", is_flag=True, help="Stay, and show progress, until all is encoded.")
+wait = click.option("--wait", is_flag=True, help="Stay, and show progress, until all is done.")
 
 
 def service_options(command: Any) -> Any:
     host = _setting("--host", "REELQ_HOST", help="[default: 127.0.0.1]")
     port = _setting("--port", "PORT", type=click.IntRange(1, 65535), help="[default: 8000]")
     return host(port(workers(data(command))))
+
+
+def which_videos(command: Any) -> Any:
+    """Ids, or the fields of `choosing.Filters`."""
+    for add in (
+        click.option("--since", type=click.DateTime(), help="Only those added since this time."),
+        click.option("--before", type=click.DateTime(), help="Only those added before this time."),
+        click.option("--external-id", metavar="ID", help="Only those with this external id."),
+        click.option("--search", metavar="WORDS", help="Only those that this search finds."),
+        click.option("--has-profile", metavar="NAME", help="Only videos that have this one now."),
+        click.argument("video_ids", metavar="[ID]...", nargs=-1),
+    ):
+        command = add(command)
+    return command

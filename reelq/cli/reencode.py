@@ -3,44 +3,20 @@
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
 
 import click
 
 from reelq import log
 from reelq.base.errors import BadInput
 from reelq.cli import following, service
+from reelq.cli.choosing import Filters
 from reelq.planning.profile import Profile
 from reelq.service import actions, intake, records
 from reelq.settings import settings
-from reelq.state import listing, plans
+from reelq.state import plans
 from reelq.workflow import revising
-from reelq.workflow.output import Output, State
+from reelq.workflow.output import Output
 from reelq.workflow.video import Priority, Video
-
-
-@dataclass(frozen=True)
-class Filters:
-    search: str | None
-    external_id: str | None
-    has_profile: str | None
-    before: datetime | None
-    since: datetime | None
-
-    def videos(self) -> list[str]:
-        found = listing.every(
-            records.find_many,
-            state=State.FINISHED,
-            search=self.search,
-            external_id=self.external_id,
-        )
-        return [video.id for video in found if self._fits(video) and not video.is_zencoder_job]
-
-    def _fits(self, video: Video) -> bool:
-        is_early_enough = not self.before or video.created_at < self.before.timestamp()
-        is_late_enough = not self.since or video.created_at >= self.since.timestamp()
-        return is_early_enough and is_late_enough and self.has_profile in (None, *video.outputs)
 
 
 def run(
@@ -57,7 +33,8 @@ def run(
     profiles = intake.choose_profiles(list(names))
     intake.require_one_awaited(profiles)
     service.connect()
-    chosen, followed = list(video_ids) or filters.videos(), []
+    chosen = list(video_ids) or [each.id for each in filters.videos() if not each.is_zencoder_job]
+    followed = []
     counts = Counter({"to encode" if dry_run else "queued": 0, "under way": 0, "done already": 0})
     with following.bar("Queueing", len(chosen)) as advance:
         for number, video_id in enumerate(chosen, 1):
@@ -77,7 +54,9 @@ def _reencode(video: Video, profiles: list[Profile], priority: Priority, *, dry_
     """A video that has these very profiles, or is getting them, is left alone. So it resumes."""
 
     def are_these(outputs: list[Output]) -> bool:
-        return [plans.profile(video.id, output) for output in outputs] == profiles
+        """Captions that were asked for later are no reason to encode again."""
+        held = [plans.profile(video.id, output) for output in outputs if not output.transcribes]
+        return held == [profile for profile in profiles if not profile.transcribes]
 
     if video.running_revision and are_these(revising.wanted_outputs(video)):
         return "under way"

@@ -11,6 +11,7 @@ from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
 from reelq.planning.sound_grid import SoundGrid
 from reelq.planning.source import Sound
 
+RAW: ffmpeg.Options = {"f": "s16le"}
 _PEAK = 0.84  # -1.5 dB, which leaves the encoder room under R128's limit of -1 dBTP
 _DECODER_RUN_IN = 1  # seconds; a decoder's first output after a seek is not right yet
 _SILENT_LUFS = -70  # what the meter reports when it hears nothing
@@ -29,11 +30,12 @@ def encode(
     sound: SoundPlan,
     inputs: ffmpeg.Arguments,
     target: Path,
-    progress: ffmpeg.Progress,
+    progress: ffmpeg.Progress | None = None,
     *,
     even_out: bool,
+    coding: ffmpeg.Options | None = None,
 ) -> str:
-    """Write fragmented MP4, and return ffmpeg's log.
+    """Write fragmented MP4, unless `coding` says otherwise, and return ffmpeg's log.
 
     Where the channels or the sample rate change midway, as in broadcasts, ffmpeg rebuilds its
     filters and they lose their place. `even_out` adds a first pass that makes the format constant.
@@ -55,7 +57,7 @@ def encode(
     if plan.profile.loudness is not None:
         report = ffmpeg.run(meter_command(plan, sound, sources), level="info")
         gain = gain_filters(report, plan.profile.loudness)
-    return log + ffmpeg.run(encode_command(plan, sound, sources, gain, target), progress)
+    return log + ffmpeg.run(encode_command(plan, sound, sources, gain, target, coding), progress)
 
 
 def track(inputs: ffmpeg.Arguments, index: int) -> Stream:
@@ -109,9 +111,14 @@ def _limiter(peak: float) -> Filter:
 
 
 def encode_command(
-    plan: Plan, sound: SoundPlan, sources: Sequence[Stream], gain: Sequence[Filter], target: Path
+    plan: Plan,
+    sound: SoundPlan,
+    sources: Sequence[Stream],
+    gain: Sequence[Filter],
+    target: Path,
+    coding: ffmpeg.Options | None = None,
 ) -> ffmpeg.Arguments:
-    options = {**encoders.audio(plan.profile, sound.channels), **_CONTAINER}
+    options = coding or {**encoders.audio(plan.profile, sound.channels), **_CONTAINER}
     return graph.command(_stretch(plan, sound, sources).through(*gain).output(target, options))
 
 

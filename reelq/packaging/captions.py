@@ -29,13 +29,17 @@ def _seconds(hours: str | None, minutes: str, seconds: str, part: str | None) ->
     return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{part or 0}")
 
 
-def _cue_text(lines: list[str]) -> str:
+def cue_text(lines: list[str]) -> str:
     """Italic, bold, underline and speakers' names stay markup; everything else is text."""
     unstyled = _OVERLONG_REFERENCE.sub("&amp;", _STYLING.sub("", "\n".join(lines)))
     plain = html.escape(html.unescape(unstyled), quote=False)
     marked = re.sub(r"&lt;(/?[ibu]|/v)&gt;", lambda tag: f"<{tag[1].lower()}>", plain, flags=re.I)
     marked = _SPEAKER.sub(r"<v \1>", marked)
     return "\n".join(line.strip() for line in marked.splitlines() if line.strip())
+
+
+def cue_settings(text: str) -> str:
+    return " ".join(_SETTING.findall(text))
 
 
 def _without_next_number(lines: list[str]) -> list[str]:
@@ -62,8 +66,8 @@ def parse(text: str) -> list[Cue]:
         elif following <= len(lines):
             body = _without_next_number(body)
         times = timing.groups()
-        settings = " ".join(_SETTING.findall(times[8]))
-        cues.append(Cue(_seconds(*times[:4]), _seconds(*times[4:8]), _cue_text(body), settings))
+        settings = cue_settings(times[8])
+        cues.append(Cue(_seconds(*times[:4]), _seconds(*times[4:8]), cue_text(body), settings))
     return sorted(cue for cue in cues if cue.text and cue.end > cue.start)
 
 

@@ -10,6 +10,7 @@ from reelq.packaging.listing import ListedTrack, Listing
 from reelq.planning.chunks import SEGMENT_SECONDS
 
 Namer = Callable[[str], str]  # Turns an output's name for a file into its name in URLs.
+_MACHINE_MADE = 'CHARACTERISTICS="public.machine-generated",'
 
 
 class TextTrack(NamedTuple):
@@ -17,6 +18,7 @@ class TextTrack(NamedTuple):
     language: str
     label: str
     forced: bool = False
+    automatic: bool = False
 
 
 class Ladder(NamedTuple):
@@ -73,6 +75,7 @@ def variants(
     lines += [
         f'#EXT-X-MEDIA:TYPE=SUBTITLES,GROUP-ID="text",NAME={_quoted(label)},'
         f'LANGUAGE="{text.language}",DEFAULT=NO,AUTOSELECT=YES,'
+        f"{_MACHINE_MADE if text.automatic else ''}"
         f'{"FORCED=YES," if text.forced else ""}URI="{named(text.name)}.m3u8"'
         for text, label in zip(captions, distinct([text.label for text in captions]), strict=True)
     ]

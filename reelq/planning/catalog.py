@@ -37,7 +37,7 @@ def define(options: Mapping[str, Any], catalog: Catalog, field: str) -> Profile:
         message = f"{field}: no profile is named {base!r:.60}. Try: {known}."
         raise BadInput("invalid_profile", message)
     if "joins" in own:
-        raise BadInput("invalid_profile", f"{field}.joins: is no option; use av1")
+        raise BadInput("invalid_profile", f"{field}.joins: is not supported")
     try:
         return Profile.model_validate({**catalog[base], "name": base, **own})
     except ValidationError as error:
@@ -55,7 +55,9 @@ def choose(request: Choice | Sequence[Choice], catalog: Catalog) -> list[Profile
         if "steps" in options:
             raise BadInput("invalid_profile", "profile.steps: only the operator's file may set it")
         profile = define(options, catalog, "profile")
-        for each in (profile, profile.av1_ladder) if profile.av1 else (profile,):
+        for each in (profile, *profile.companions):
+            if each.transcribes and any(other.transcribes for other in profiles.values()):
+                continue  # All profiles share one set of captions.
             if each.name in profiles:
                 raise BadInput("invalid_profile", f"profile.name: {each.name!r} is used twice")
             profiles[each.name] = each

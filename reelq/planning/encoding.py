@@ -11,6 +11,13 @@ from reelq.planning.rung import Encoding, Rung, Size, UntunedRung
 
 USUAL_QUALITY = 3  # the middle of a profile's scale, which the settings are tuned for
 _NO_CAP = 100_000  # kb/s
+_SVT_AV1 = (
+    # Flat and dark areas get more bits, because they smear otherwise.
+    "enable-variance-boost=1",
+    "variance-boost-strength=2",
+    "luminance-qp-bias=15",
+    "tf-strength=1",  # Stronger filtering between frames would smooth texture away.
+)
 
 
 def tuned(
@@ -67,16 +74,14 @@ def _encoding(
             )
         case "av1":
             # These are tuned with bench/ladder.py. In a lower rung, scaling has already taken the
-            # fine detail that a lower CRF would keep.
-            crf = 36 if rung == top else 42 if rung.pixels > x264.LARGE_PIXELS else 43
+            # fine detail that a slower preset or a lower CRF would keep.
+            preset, crf = (9, 39) if rung == top else (10, 45)
             return Encoding(
                 codec="av1",
-                preset="6" if is_thorough else "9",
+                preset=str(preset - 3 * is_thorough),
                 crf=crf - 5 * extra_quality,
                 max_kbps=cap if profile.max_kbps else None,
-                # Quantisation matrices spend less on detail that the eye misses. Weak temporal
-                # filtering keeps texture that the default smears.
-                parameters=("enable-qm=1", "qm-min=4", "tf-strength=1"),
+                parameters=_SVT_AV1,
             )
 
 

@@ -68,7 +68,8 @@ def make_plan(
     else:
         lacking = "picture" if profile.wants_picture else "sound"
         raise BadInput(f"no_{lacking}", f"The file has no {lacking} to make {profile.format} from.")
-    if profile.joins:  # The sounds have shaped its grid, so that it matches the other output's.
+    if profile.joins and not profile.transcribes:
+        # An AV1 ladder has no sound. The sounds have only shaped its grid, to match its host's.
         heard = (index for sound in source.sounds for index in sound.indexes)
         unwanted = dict.fromkeys(heard, f"is left to {profile.joins}")
         return plan.but(subtitles=(), inventory=source.inventory, unwanted=unwanted)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+import langcodes
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from reelq.base.record import Options
@@ -23,6 +24,7 @@ _FEWER_RATES: dict[tuple[Format, AudioCodec], tuple[int, ...]] = {
 _REMOTE_OPTIONS = {
     "name",
     "optional",
+    "captions",
     "remote",
     "local_after",
     "quality",
@@ -42,6 +44,17 @@ _StillGroups = Annotated[
 ]
 
 
+def spoken_language(given: str) -> str:
+    if given == "auto":
+        return given
+    if not langcodes.tag_is_valid(given) or (tag := langcodes.standardize_tag(given)) == "und":
+        raise ValueError("must be auto, or a tag such as en or pt-BR")
+    return tag
+
+
+SpokenLanguage = Annotated[str, Field(max_length=35), AfterValidator(spoken_language)]
+
+
 class Profile(Options):
     name: str = Field("custom", pattern=NAME)
     format: Format = "mp4"
@@ -52,7 +65,8 @@ class Profile(Options):
     hls: bool = False
     dash: bool = False
     av1: bool = Field(False, description="With `hls`: add an AV1 ladder, after the H.264 one.")
-    # The profile in whose manifests this one's rungs are listed. Only `av1_ladder` sets it.
+    captions: SpokenLanguage | None = Field(None, description="Make captions from the speech.")
+    # Of a companion: the profile whose option it stands for. Users cannot set it.
     joins: SkipJsonSchema[str | None] = None
     store_download: bool = Field(
         False, description="With `hls`: store the MP4 whole, so that a CDN or bucket can serve it."
@@ -142,13 +156,29 @@ class Profile(Options):
         return FORMATS[self.format].most_sounds if self.audio else 0
 
     @property
-    def av1_ladder(self) -> "Profile":
-        """What the option `av1` stands for. It is an output of its own, with only a picture."""
-        own = self.but(name=self._name_ending_in("-av1"), joins=self.name, codec="av1", av1=False)
-        return own.but(crf=None, dash=False, steps=(), stills=())
+    def transcribes(self) -> bool:
+        return bool(self.joins and self.captions)
 
-    def _name_ending_in(self, ending: str) -> str:
-        return self.name[: _LONGEST_NAME - len(ending)] + ending
+    @property
+    def companions(self) -> list["Profile"]:
+        """The options `av1` and `captions` each stand for an output that follows this one."""
+        ladders = [self.av1_ladder] if self.av1 else []
+        return [*ladders, self.transcription(self.captions)] if self.captions else ladders
+
+    @property
+    def av1_ladder(self) -> "Profile":
+        return self._companion("-av1").but(codec="av1", crf=None)
+
+    def transcription(self, language: str) -> "Profile":
+        """It keeps the options that decide where this profile's output starts and ends."""
+        return self._companion("-captions").but(
+            captions=language, optional=True, hls=False, rungs=self.rungs[:1], loudness=None
+        )
+
+    def _companion(self, ending: str) -> "Profile":
+        own = self.but(name=self.name[: _LONGEST_NAME - len(ending)] + ending, joins=self.name)
+        plain = own.but(av1=False, captions=None, dash=False, on_demand=False, steps=(), stills=())
+        return plain.but(remote=False, local_after=None)
 
     def file_name(self, *, has_picture: bool) -> str:
         if self.format == "gif":
@@ -194,6 +224,8 @@ class Profile(Options):
             yield "av1: is a second ladder, and needs hls and a picture; for a file, set codec"
         if self.av1 and self.on_demand:
             yield "on_demand: an AV1 ladder needs the whole video; set one of them to false"
+        if self.captions and self.most_sounds == 0 and not self.joins:
+            yield "captions: the output has no sound"
         if self.dash and not self.hls:
             yield "dash: shares the segments of hls, which is off"
         if len(self.rungs) > 1 and not self.hls:

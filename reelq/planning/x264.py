@@ -62,7 +62,7 @@ _FAST_TUNINGS: dict[tuple[_Place, Literal["large", "small"]], Tuning] = {
     ("lower", "large"): Tuning("superfast", 25.3, 1, _FAST_LOWER),
     ("lower", "small"): Tuning("superfast", 24.7, 3, _FAST_LOWER),
     ("below a copy", "large"): Tuning("superfast", 23.7, 1, _FAST),
-    ("below a copy", "small"): Tuning("superfast", 24.4, 3, _FAST),
+    ("below a copy", "small"): Tuning("superfast", 24.1, 3, _FAST),
 }
 
 

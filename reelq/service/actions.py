@@ -10,9 +10,10 @@ from reelq.base.errors import Conflict, NotFound
 from reelq.planning.profile import Profile
 from reelq.service import intake, records
 from reelq.service.order import Choices
+from reelq.speech import calls
 from reelq.state import admission, fields, listing, plans
 from reelq.workflow import changes
-from reelq.workflow.output import State
+from reelq.workflow.output import Output, State
 from reelq.workflow.video import Priority, Video
 
 
@@ -48,6 +49,20 @@ def retry_failed() -> int:
 def add_profiles(video_id: str, choices: Choices) -> Video:
     profiles = intake.choose_profiles(choices)
     return change(video_id, lambda video: changes.add_outputs(video, profiles), profiles)
+
+
+def transcribe(video_id: str, language: str) -> Video:
+    """Asked again for the same language, it leaves work that is under way, or goes on with it."""
+    video, profiles = records.with_profiles(video_id, _main_and_transcription)
+    calls.require_model()
+    wanted = profiles[0].transcription(language)
+    if (old := video.transcription) and wanted in profiles and not old.checked:
+        return retry(video_id, old.name) if old.state.stopped or old.error else video
+    return change(video_id, lambda video: changes.transcribe(video, wanted), [wanted])
+
+
+def _main_and_transcription(video: Video) -> list[Output]:
+    return list(filter(None, (video.main_output, video.transcription)))
 
 
 def make_whole(video_id: str, profile: str | None = None) -> Video:

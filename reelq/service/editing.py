@@ -12,11 +12,11 @@ from reelq.base.errors import BadInput, Conflict, Outage, Stale
 from reelq.base.record import Options
 from reelq.media.headers import language_tag
 from reelq.packaging import captions
-from reelq.service import actions, records
+from reelq.service import actions, records, spoken
 from reelq.service.order import Details
 from reelq.state import videos
 from reelq.storage import layout, storage
-from reelq.workflow import edits
+from reelq.workflow import captioning, edits
 from reelq.workflow.output import File, Role
 from reelq.workflow.video import Video
 
@@ -28,6 +28,13 @@ class Chapter(Options):
         ge=0, validation_alias=AliasChoices("time", "start"), description="Its start, in seconds."
     )
     title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+
+
+class Caption(Options):
+    start: float = Field(ge=0, lt=3.6e6, description="In seconds.")
+    end: float = Field(ge=0, lt=3.6e6)
+    text: str = Field(max_length=2000, description="One or more lines. If empty, the cue goes.")
+    settings: str = Field("", max_length=200, description="WebVTT's, for its place on the screen.")
 
 
 def with_details(video: Video, details: Details) -> Video:
@@ -51,7 +58,7 @@ def add_captions(video_id: str, data: bytes, language: str, label: str | None) -
     tag, content = checked_captions(data, language)
 
     def add(video: Video, file: File) -> Video:
-        video = edits.add_captions(video, file.but(language=tag, label=(label or "").strip()))
+        video = captioning.add(video, file.but(language=tag, label=(label or "").strip()))
         if len(video.captions) > MOST_CAPTIONS:
             raise Conflict("too_many_captions", f"A video may have {MOST_CAPTIONS} added tracks.")
         return video
@@ -68,6 +75,30 @@ def checked_captions(data: bytes, language: str) -> tuple[str, bytes]:
     return tag, captions.webvtt(cues).encode()
 
 
+def captions_of(video: Video, name: str) -> list[Caption]:
+    cues = spoken.cues(video, captioning.track(video, name))
+    plain = (cue._replace(text=html.unescape(cue.text)) for cue in cues)
+    return [Caption.model_construct(**cue._asdict()) for cue in plain]
+
+
+def correct_captions(video_id: str, name: str, given: Sequence[Caption]) -> Video:
+    cues = []
+    for number, each in enumerate(given):
+        if round(each.end, 3) <= round(each.start, 3):
+            raise BadInput("invalid_request", f"cues.{number}.end: must come after its start")
+        if words := captions.cue_text(each.text.splitlines()):
+            settings = captions.cue_settings(each.settings)
+            cues.append(captions.Cue(each.start, each.end, words, settings))
+    if not cues:
+        raise BadInput("invalid_captions", "cues: none has any text. Delete the track instead.")
+
+    def correct(video: Video, file: File) -> Video:
+        return captioning.correct(video, name, file)
+
+    content = captions.webvtt(sorted(cues)).encode()
+    return _add_file(video_id, "captions", "captions.vtt", content, correct)
+
+
 def set_poster(video_id: str, jpeg: bytes, size: tuple[int, int]) -> Video:
     def add(video: Video, file: File) -> Video:
         return edits.supply(video, file.but(label="{}x{}".format(*size)))
@@ -77,7 +108,7 @@ def set_poster(video_id: str, jpeg: bytes, size: tuple[int, int]) -> Video:
 
 def chapters_of(video: Video) -> list[Chapter]:
     file = video.first_file("chapters")
-    cues = captions.parse(storage().read(layout.media(video) + file.path).decode()) if file else []
+    cues = spoken.cues(video, file) if file else []
     return [Chapter.model_construct(time=cue.start, title=html.unescape(cue.text)) for cue in cues]
 
 

@@ -9,7 +9,8 @@ from urllib.parse import quote
 from reelq.base import urls
 from reelq.packaging import transport_playlist
 from reelq.packaging.presentation import Presentation
-from reelq.service import manifests, stitches
+from reelq.schema import TRANSCRIPT
+from reelq.service import manifests, spoken, stitches
 from reelq.state import plans
 from reelq.storage import layout, storage
 from reelq.workflow.output import File, Output
@@ -46,6 +47,8 @@ def files(video: Video) -> list[Exported]:
     """Everything, under its public name."""
     checked = [output for output in video.outputs.values() if output.whole]
     found = [_stored(video, file, file.name) for file in video.files_with(*checked)]
+    if transcript := spoken.transcript(video):
+        found.append(_text(TRANSCRIPT, transcript, STORED))
     for output in (output for output in checked if output.hls):
         presentation = plans.presentation(video.id, output)
         found += _segments(video, presentation, "")

@@ -5,6 +5,7 @@ import itertools
 import secrets
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from redis import RedisError
@@ -15,6 +16,7 @@ from reelq.base.errors import (
     Conflict,
     DiskFull,
     NotFound,
+    Outage,
     StorageError,
     TooLarge,
     no_such_video,
@@ -26,6 +28,7 @@ from reelq.planning.profile import Profile
 from reelq.service import copies, records, recovery
 from reelq.service.order import Choices, Order
 from reelq.settings import settings
+from reelq.speech import calls
 from reelq.state import admission, fields, hashes, keys, listing, timers, videos
 from reelq.state.fields import Fields
 from reelq.state.lineage import FIRST_COPY
@@ -39,6 +42,9 @@ def choose_profiles(choices: Choices) -> list[Profile]:
     profiles = catalog.choose(choices, settings().catalog)
     for profile in profiles:
         abilities.require(profile)
+        if profile.transcribes:
+            with suppress(Outage):  # A video is not refused because the hub is away for now.
+                calls.require_model()
     return profiles
 
 

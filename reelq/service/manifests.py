@@ -67,12 +67,12 @@ def _av1_ladder(video: Video, output: Output) -> Output | None:
     if video.outputs.get(output.name) != output:
         return None
     ladders = (each for each in video.outputs.values() if each.joins == output.name)
-    return next((ladder for ladder in ladders if ladder.whole and not ladder.skipped), None)
+    return next((ladder for ladder in ladders if ladder.whole and ladder.hls), None)
 
 
 def _captions(video: Video, output: Output) -> list[TextTrack]:
-    files = video.files_with(output)
-    return [TextTrack(f.name, f.language, f.title, f.forced) for f in files if f.role == "captions"]
+    files = (file for file in video.files_with(output) if file.role == "captions")
+    return [TextTrack(f.name, f.language, f.title, f.forced, f.automatic) for f in files]
 
 
 def in_edition(output: Output, name: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from reelq.base.errors import NotFound
-from reelq.service import records
+from reelq.service import records, spoken
 from reelq.state import fields, keys, timers, videos
 from reelq.state.connection import redis
 from reelq.state.fields import Fields
@@ -30,7 +30,8 @@ def _save_and_tidy(video_id: str) -> str | None:
     can never come into use. It is removed only if storage has that very state too, because the
     hash may come from a Redis that has gone back in time.
     """
-    video, commit = videos.load_with_commit(records.find(video_id).id)
+    spoken.index(records.find(video_id).id)
+    video, commit = videos.load_with_commit(video_id)
     if not records.is_quiet(video):
         # If it is at rest, no further change may come to ask for the tidying that is put off.
         return commit if records.save(video_id) == commit and not video.is_at_rest else None
@@ -57,8 +58,10 @@ def unused(stored: list[str], content: Fields) -> list[str]:
     kept = {source.key or "" for source in video.sources}
     kept |= {block.key for source in video.sources for block in source.blocks}
     paths = [file.path for file in video.users_files]
-    whole_folders = set(video.leftovers.arriving)
+    whole_folders, at_home = set(video.leftovers.arriving), set(video.leftovers.arriving)
     for output in video.every_output:
+        if output.speech and not output.checked:  # A retry goes on from these.
+            at_home |= {output.speech.folder, *output.speech.heard.values()}
         paths += [file.stored_path for file in output.files.values()]
         presentation = fields.read_presentation(output.key, fields.reader(content))
         if presentation and not output.whole:  # A retry, or a viewer, goes on from these.
@@ -76,7 +79,7 @@ def unused(stored: list[str], content: Fields) -> list[str]:
     kept |= {media + path for path in paths}
     kept |= {_top_folder(key) for key in kept}
     spared = {f"{media}{folder}/" for folder in whole_folders}
-    spared |= {f"{layout.home(video.id)}{folder}/" for folder in video.leftovers.arriving}
+    spared |= {f"{layout.home(video.id)}{folder}/" for folder in at_home}
     return [key for key in stored if key not in kept and _top_folder(key) not in spared]
 
 

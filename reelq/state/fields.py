@@ -10,6 +10,7 @@ running:<step>:end                      the segment at which it has been told to
 <key>/profile, <key>/plan               of the output with that key
 <key>/chunk/<n>                         one chunk of its plan
 <key>/made/<kind>-<n>[_<segment>]       what one of its chunk or sound steps has stored
+spoken                                  the words of its captions; see `service/spoken.py`
 zencoder                                the job, if the video came through that API
 """
 
@@ -30,6 +31,7 @@ Fields = dict[str, str]
 Reader = Callable[[Sequence[str]], Iterable[str | None]]  # Gives the values of these fields.
 
 MAX_EVENTS = MAX_MESSAGES = 100
+SPOKEN = "spoken"
 OF_THE_RECORD = ("format", "state", "lock_version", "record")
 
 
@@ -94,7 +96,8 @@ def of_new_video(video: Video, profiles: Iterable[Profile]) -> Fields:
 def of_profiles(video: Video, profiles: Iterable[Profile]) -> Fields:
     parked = video.running_revision.parked if video.running_revision else {}
     newest = video.outputs | video.remakes | parked
-    return {profile(newest[each.name].key): each.model_dump_json() for each in profiles}
+    taken = (each for each in profiles if each.name in newest)
+    return {profile(newest[each.name].key): each.model_dump_json() for each in taken}
 
 
 def of_plan(key: str, whole: WholePlan) -> Fields:

@@ -14,6 +14,7 @@ QUEUEING_GRACE = 1.0  # Seconds that a handed-out step gets to reach its queue.
 # The sorted sets in which a video's id can be found without knowing its record.
 _LISTS_OF_IDS = [
     keys.ALL,
+    keys.CAPTIONED,
     keys.DUE,
     keys.RETRYING,
     keys.MOVING,
@@ -52,6 +53,8 @@ def _scores(video: Video, now: float) -> dict[Entry, float]:
         scores[keys.REVISING] = 0
     elif video.revision and video.revision.state is State.FAILED:
         scores[keys.REVISION_FAILED] = 0
+    if video.tracks:
+        scores[keys.CAPTIONED] = 0
     if video.move:
         scores[keys.MOVING] = 0
     if next_try := video.next_try:

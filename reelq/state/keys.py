@@ -17,6 +17,7 @@ def video(video_id: str) -> str:
 
 # Sorted by id, which is by age
 ALL = "reelq:videos"
+CAPTIONED = "reelq:captioned"
 REVISING, REVISION_FAILED = "reelq:revising", "reelq:revision-failed"
 
 

@@ -58,7 +58,7 @@ def page(
 
     def fits(video: Video) -> bool:
         is_chosen = state in (None, video.state) and external_id in (None, video.external_id)
-        return is_chosen and (not wanted or wanted.fits(video))
+        return is_chosen and (not wanted or wanted.fits(video) or wanted.is_said_in(video.id))
 
     found = list(itertools.islice(filter(fits, _loaded(load, ids, limit + 1)), limit + 1))
     return found[:limit], found[limit - 1].id if len(found) > limit else None

@@ -19,7 +19,7 @@ def step_limit(workers: int, busy_videos: int) -> int:
 
 
 def advance(video: Video, limit: int, now: float) -> Video:
-    video = _open_all_stages(_without_stranded_ladders(revising.unpark_when_due(video)), now)
+    video = _open_all_stages(_without_stranded_companions(revising.unpark_when_due(video)), now)
     if (concluded := revising.conclude(video, now)) is not video:
         video = _open_all_stages(concluded, now)
     for name in video.outputs:
@@ -38,12 +38,12 @@ def advance(video: Video, limit: int, now: float) -> Video:
     return video.but(state=state, error=error, settled_at=settled_at if state.settled else None)
 
 
-def _without_stranded_ladders(video: Video) -> Video:
-    """An AV1 ladder would wait for ever for an output that has stopped."""
-    for ladder in (video.outputs | video.remakes).values():
-        host = video.host_of(ladder) if ladder.joins and not ladder.state.settled else None
+def _without_stranded_companions(video: Video) -> Video:
+    """A companion would wait for ever for a host that has stopped."""
+    for output in (video.outputs | video.remakes).values():
+        host = video.host_of(output) if output.joins and not output.state.settled else None
         if host and host.state.stopped and not host.checked:
-            video = lifecycle.stop(video, ladder.name, State.CANCELLED)
+            video = lifecycle.stop(video, output.name, State.CANCELLED)
     return video
 
 

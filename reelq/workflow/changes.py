@@ -62,10 +62,28 @@ def add_outputs(video: Video, profiles: Sequence[Profile]) -> Video:
             raise Conflict("profile_exists", message)
     require_deliverable(video, profiles)
     added = {p.name: Output.of(p, Need.ADDED, video.new_key(p.name)) for p in profiles}
+    present = video.revised_outputs if revision else video.outputs.values()
+    if any(output.transcribes and output.joins not in added for output in present):
+        added = {name: output for name, output in added.items() if not output.transcribes}
     if revision:
         return revising.with_outputs(video, added)
     kept = {name: output for name, output in video.outputs.items() if output.joins not in added}
     return _reopened(video).but(outputs=kept | added)
+
+
+def transcribe(video: Video, profile: Profile) -> Video:
+    """Make captions anew. Earlier automatic ones show until these are ready."""
+    if video.running_revision:
+        raise Conflict("wrong_state", "The video is being encoded again. Ask once that is done.")
+    host = video.outputs.get(profile.joins or "")
+    if not host or (host.state.stopped and not host.checked):
+        raise _wrong_state(video.state, None, "captioned")
+    if old := video.transcription:
+        video = _without_output(video, old.name)
+    if profile.name in video.outputs:
+        raise Conflict("profile_exists", f"The video already has a profile named {profile.name!r}.")
+    output = Output.of(profile, Need.OPTIONAL, video.new_key(profile.name))
+    return _reopened(video).but(outputs=video.outputs | {output.name: output})
 
 
 def drop_output(video: Video, name: str) -> Video:
@@ -178,7 +196,9 @@ def _chosen(video: Video, profile: str | None) -> tuple[State, list[Workflow]]:
         return video.state, video.workflows
     if profile not in video.outputs | video.remakes:
         raise NotFound("not_found", "The video has no such profile.")
-    return video.in_work(profile).state, list(map(video.in_work, video.with_its_ladder(profile)))
+    return video.in_work(profile).state, list(
+        map(video.in_work, video.with_its_companions(profile))
+    )
 
 
 def _wrong_state(state: State, profile: str | None, verb: str) -> Conflict:

@@ -1,8 +1,5 @@
 """The changes to what a video is called, who may see it, and the files that users add to it."""
 
-from collections.abc import Collection
-from itertools import count
-
 from reelq.base.errors import NotFound, Stale
 from reelq.workflow import lifecycle
 from reelq.workflow.output import File, Role
@@ -46,23 +43,6 @@ def arrived(video: Video, folder: str) -> Video:
     if arriving.pop(folder, None) is None:  # Clean-up may have taken its files.
         raise Stale
     return video.but(leftovers=video.leftovers.but(arriving=arriving))
-
-
-def add_captions(video: Video, file: File) -> Video:
-    """It replaces the added track with its language and label or, if it has none, the first."""
-    alike = [old for old in video.captions.values() if old.language == file.language]
-    if old := next((old for old in alike if file.label in ("", old.title)), None):
-        file = file.but(name=old.name, label=old.label)
-    else:
-        file = file.but(
-            name=_free_name(file.language, video.captions), label=file.label or file.language
-        )
-    return video.but(captions=video.captions | {file.name: file})
-
-
-def _free_name(language: str, taken: Collection[str]) -> str:
-    names = (f"captions-{language}{f'_{n}' if n > 1 else ''}.vtt" for n in count(1))
-    return next(name for name in names if name not in taken)
 
 
 def supply(video: Video, file: File) -> Video:

@@ -6,7 +6,7 @@
 from collections.abc import Iterable, Sequence
 
 from reelq.base.errors import Fault, Stale
-from reelq.workflow import order, watching
+from reelq.workflow import captioning, order, watching
 from reelq.workflow.outline import Outline
 from reelq.workflow.output import Check, Error, Output, State, Workflow
 from reelq.workflow.result import StepResult
@@ -48,6 +48,8 @@ def complete(video: Video, name: str, token: str, result: StepResult, now: float
         video = video.with_source_of(slot.step.profile, result.source)
     if result.start_over:
         video = _without_remote_job(video, slot.step.profile)
+    if result.captions is not None:
+        video = captioning.with_automatic(video, result.captions)
     workflow = video.workflow(slot.step.profile)
     if isinstance(workflow, Output):
         workflow = _with_result(workflow, name, result)
@@ -61,6 +63,9 @@ def _with_result(output: Output, step_name: str, result: StepResult) -> Output:
         return output.but(stage=None, remote=result.start_over == "remote")
     if result.skipped:
         return output.but(skipped=True, hls=False, dash=False, on_demand=False)
+    if speech := result.speech:
+        speech = speech.but(heard=(output.speech or speech).heard | speech.heard)
+        return output.but(speech=speech, work_done=speech.share_done)
     if result.plan:
         outline = Outline.of(result.plan)
         needed = order.needed_to_play(output.name, outline)

@@ -11,10 +11,10 @@ from reelq.workflow.video import Video
 # A stage opens when the one before it is done. Its steps run side by side, except own steps,
 # which run one after another. `_count` says how many of each kind a workflow has; often none.
 ORDER: dict[Stage, tuple[Kind, ...]] = {
-    Stage.FETCH: (Kind.FETCH,),
-    Stage.PLAN: (Kind.PREPARE, Kind.SUBMIT),
-    Stage.ENCODE: (Kind.SOUND, Kind.SUBTITLES, Kind.CHUNK, Kind.GIF, Kind.COLLECT),
-    Stage.CHECK: (Kind.VERIFY, Kind.COMPARE, Kind.ASSEMBLE, Kind.PICTURES),
+    Stage.FETCH: (Kind.FETCH, Kind.FETCH_MODEL),
+    Stage.PLAN: (Kind.PREPARE, Kind.SUBMIT, Kind.LISTEN),
+    Stage.ENCODE: (Kind.SOUND, Kind.SUBTITLES, Kind.CHUNK, Kind.GIF, Kind.COLLECT, Kind.TRANSCRIBE),
+    Stage.CHECK: (Kind.VERIFY, Kind.COMPARE, Kind.ASSEMBLE, Kind.PICTURES, Kind.CAPTION),
     Stage.OWN_STEPS: (Kind.CUSTOM,),
     Stage.DELIVER: (Kind.DELIVER,),
 }
@@ -23,6 +23,7 @@ ORDER: dict[Stage, tuple[Kind, ...]] = {
 _SLOWEST_PIXELS_PER_SECOND = 1_000_000  # A sixtieth of one modest core.
 _SLOWEST_BYTES_PER_SECOND = 500_000
 _UNKNOWN_BYTES = 100 * 10**9
+_LARGEST_MODEL_BYTES = 3 * 10**9
 
 
 def stage_of(kind: Kind) -> Stage:
@@ -60,7 +61,7 @@ def step(kind: Kind, index: int, video: Video, workflow: Workflow) -> Step:
         index=index,
         timeout=_timeout(kind, video.source_of(workflow.name).size, outline),
         urgent=index < _urgent_count(kind, outline),
-        transfer=kind in (Kind.SUBMIT, Kind.COLLECT, Kind.DELIVER)
+        transfer=kind in (Kind.SUBMIT, Kind.COLLECT, Kind.DELIVER, Kind.FETCH_MODEL)
         or (kind is Kind.FETCH and video.awaits_download),
         # Every video gets a poster unasked, whereas stills were ordered.
         optional=kind is Kind.PICTURES and not outline.has_stills,
@@ -96,7 +97,10 @@ def _count(kind: Kind, video: Video, workflow: Workflow) -> int:
         return 0
     outline = _outline(workflow)
     counts: dict[Kind, int]
-    if workflow.remote:
+    if workflow.transcribes:
+        parts = workflow.speech.parts if workflow.speech else 0
+        counts = {Kind.FETCH_MODEL: 1, Kind.LISTEN: 1, Kind.TRANSCRIBE: parts, Kind.CAPTION: 1}
+    elif workflow.remote:
         counts = {Kind.SUBMIT: 1, Kind.COLLECT: 1}
     elif workflow.format == "gif":
         counts = {Kind.PREPARE: 1, Kind.GIF: 1}
@@ -152,6 +156,12 @@ def _timeout(kind: Kind, source_bytes: int, outline: Outline) -> int:
             return 120 + outline.recoded_pixels // _SLOWEST_PIXELS_PER_SECOND
         case Kind.PICTURES:
             return 120 + int(outline.source_seconds) + 30 * outline.stills
+        case Kind.FETCH_MODEL | Kind.TRANSCRIBE:  # On each machine, the first fetches the model.
+            return to_move(_LARGEST_MODEL_BYTES)
+        case Kind.LISTEN:
+            return to_move(_LARGEST_MODEL_BYTES + 2 * source_bytes)
+        case Kind.CAPTION:
+            return 1200
         case Kind.CUSTOM:
             return 3600 + 30 * int(outline.seconds)
     return 120 + int(outline.source_seconds)  # The rest pass over the video faster than it plays.

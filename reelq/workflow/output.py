@@ -16,6 +16,7 @@ from reelq.workflow.steps import Stage, Step
 
 Role = Literal["media", "poster", "storyboard", "sheet", "still", "captions", "chapters", "extra"]
 STITCHES_SUFFIX = ".stitches"
+MODEL_SHARE = 0.1  # Of a transcription's progress, for fetching the model.
 
 
 class State(StrEnum):
@@ -94,6 +95,7 @@ class File(Record):
     language: str = ""
     label: str = ""
     forced: bool = False  # Of captions that translate only what the sound's language does not say.
+    automatic: bool = False  # Of captions that a program has written, and no person has corrected.
     makeup: Makeup | None = None
     stitches: Stitches | None = (
         None  # If so, nothing is at `path`, and `service/stitches.py` reads it.
@@ -124,9 +126,24 @@ class File(Record):
     @property
     def title(self) -> str:
         """Its label. Captions that were given none are stored with their language's tag."""
+        if self.automatic:
+            return f"{languages.name(self.language)} (automatic)"
         if self.language and self.label in (self.language, f"{self.language} (forced)"):
             return self.label.replace(self.language, languages.name(self.language), 1)
         return self.label
+
+
+class Speech(Record):
+    """What a transcription has found. Its folders are beside the source, out of viewers' reach."""
+
+    language: str | None  # None if nobody speaks.
+    folder: str  # It has the sound of each part.
+    parts: int
+    heard: dict[int, str] = Field(default_factory=dict)  # The folder that has each part's words.
+
+    @property
+    def share_done(self) -> float:
+        return MODEL_SHARE + (1 - MODEL_SHARE) * len(self.heard) / max(self.parts, 1)
 
 
 class RemoteJob(Record):
@@ -168,7 +185,8 @@ class Output(Workflow):
     hls: bool = False
     dash: bool = False
     remote: bool = False
-    joins: str | None = None  # Of an AV1 ladder: the output that it waits for, and is listed with.
+    joins: str | None = None  # Of a companion: its host, which it waits for.
+    transcribes: bool = False  # It makes captions, which then belong to the video.
     # It replaces or completes a finished output, so the video does not wait for it.
     in_background: bool = False
     on_demand: bool = False  # All but its opening is left until it is watched.
@@ -178,10 +196,11 @@ class Output(Workflow):
     skipped: bool = False  # It is finished with nothing, as its profile is not for this source.
     outline: Outline | None = None  # Set once it is planned.
     remote_job: RemoteJob | None = None
+    speech: Speech | None = None
     seconds: float | None = None
     renditions: tuple[Rendition, ...] = ()
     needed_to_play: tuple[str, ...] = ()  # The steps still to run before its HLS can start.
-    work_done: float = 0  # In seconds of picture.
+    work_done: float = 0  # In seconds of picture, or for a transcription from 0 to 1.
     segment_bytes: int = 0
     files: dict[str, File] = Field(default_factory=dict)
     checks: tuple[Check, ...] = ()
@@ -199,6 +218,7 @@ class Output(Workflow):
             dash=profile.dash,
             remote=profile.remote,
             joins=profile.joins,
+            transcribes=profile.transcribes,
             on_demand=profile.on_demand,
         )
 
@@ -242,7 +262,7 @@ class Output(Workflow):
     @property
     def work_total(self) -> float:
         if not self.outline:
-            return 0
+            return float(self.transcribes)
         return self.outline.seconds * (1 + self.outline.own_steps)
 
     @property
@@ -265,6 +285,7 @@ class Output(Workflow):
             "dash",
             "remote",
             "joins",
+            "transcribes",
             "in_background",
             "on_demand",
         }

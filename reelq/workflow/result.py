@@ -5,7 +5,7 @@ from typing import Literal
 
 from reelq.packaging.step_media import StepMedia
 from reelq.planning.plan import WholePlan
-from reelq.workflow.output import Check, File, RemoteJob, Rendition
+from reelq.workflow.output import Check, File, RemoteJob, Rendition, Speech
 from reelq.workflow.video import Source
 
 
@@ -22,6 +22,8 @@ class StepResult:
     renditions: list[Rendition] = field(default_factory=list)
     seconds: float | None = None
     remote_job: RemoteJob | None = None
+    speech: Speech | None = None  # Of a transcription, only what this step has added.
+    captions: list[File] | None = None  # They take the place of the video's automatic ones.
     work: float = 0  # In seconds of picture.
     skipped: bool = False  # The source does not meet the profile's conditions.
     start_over: Literal["remote", "local"] | None = None  # Where to make the output instead.

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from reelq.base.errors import Conflict
 from reelq.planning.profile import Profile
-from reelq.workflow import lifecycle
+from reelq.workflow import captioning, lifecycle
 from reelq.workflow.output import Error, Need, Output, State, Workflow
 from reelq.workflow.steps import Stage
 from reelq.workflow.video import Priority, Revision, Source, Video
@@ -172,6 +172,8 @@ def _taken_over(video: Video, revision: Revision, now: float) -> Video:
         video = lifecycle.retire(video, old, now)
     # Those that were ready have waited before their last stage, which delivers them.
     ready = {name: o.but(state=State.PENDING) for name, o in new.items() if o.checked}
+    if revision.source:
+        video = captioning.with_automatic(video, [])
     return video.but(
         source=revision.source or video.source,
         outputs=new | ready,

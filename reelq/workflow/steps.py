@@ -23,6 +23,10 @@ class Kind(StrEnum):
     COMPARE = "compare"
     ASSEMBLE = "assemble"
     PICTURES = "pictures"
+    FETCH_MODEL = "fetch_model"
+    LISTEN = "listen"
+    TRANSCRIBE = "transcribe"
+    CAPTION = "caption"
     CUSTOM = "custom"
     DELIVER = "deliver"
 

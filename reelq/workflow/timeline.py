@@ -7,7 +7,9 @@ from reelq.workflow.output import Error, State
 from reelq.workflow.video import Leftovers, Video, Webhook
 
 EventType = Literal["state", "step_done", "step_failed", "step_handed_back"]
-Announcement = Literal["playable", "finished", "failed", "cancelled", "updated", "deleted"]
+Announcement = Literal[
+    "playable", "finished", "failed", "cancelled", "updated", "captioned", "deleted"
+]
 
 
 class Event(Record):
@@ -55,6 +57,9 @@ def announcements(before: Video, after: Video) -> list[Announcement]:
         found.append(_ENDINGS[after.state])
     elif _is_edited(before, after) or _ended_unawaited(before, after):
         found.append("updated")
+    old_paths = {file.path for file in before.captions.values()}
+    if any(file.automatic and file.path not in old_paths for file in after.captions.values()):
+        found.append("captioned")
     return found
 
 

@@ -151,7 +151,7 @@ class Video(Record):
     source: Source = Source()
     outputs: dict[str, Output] = Field(default_factory=dict)
     remakes: dict[str, Output] = Field(default_factory=dict)  # Each will replace its namesake.
-    captions: dict[str, File] = Field(default_factory=dict)  # Those that users have added.
+    captions: dict[str, File] = Field(default_factory=dict)  # Added, or made from its speech.
     supplied: dict[str, File] = Field(default_factory=dict)  # A user's poster and chapters.
     hidden: tuple[str, ...] = ()  # The names of outputs' files that a user has removed.
     plain_profile: str | None = None  # See `public_name`. None means the first.
@@ -205,8 +205,17 @@ class Video(Record):
 
     @property
     def working_priority(self) -> Priority:
-        revision = self.running_revision
-        return (revision.priority if revision else None) or self.priority
+        """Captions alone come after all encoding, so that no other video's playback waits."""
+        if revision := self.running_revision:
+            return revision.priority or self.priority
+        if (speech := self.transcription) and not speech.state.settled:
+            others = (each for each in self.workflows if each is not speech)
+            return self.priority if any(map(self.can_go_on, others)) else "low"
+        return self.priority
+
+    @property
+    def transcription(self) -> Output | None:
+        return next((output for output in self.outputs.values() if output.transcribes), None)
 
     def in_work(self, name: str) -> Output:
         """The output that a step of this profile works on: the remake, if there is one."""
@@ -266,15 +275,15 @@ class Video(Record):
             return self.own.state is State.FINISHED
         if workflow.joins and not self.host_of(workflow).checked:
             return False
+        if workflow.transcribes and self.is_revised(workflow.name):
+            return False  # Its captions would show on the video that is being replaced.
         return self.source_of(workflow.name).key is not None
 
-    def host_of(self, ladder: Output) -> Output:
-        """The output that an AV1 ladder joins."""
-        assert ladder.joins
-        return (self.remakes if self.is_revised(ladder.name) else self.outputs)[ladder.joins]
+    def host_of(self, companion: Output) -> Output:
+        assert companion.joins
+        return (self.remakes if self.is_revised(companion.name) else self.outputs)[companion.joins]
 
-    def with_its_ladder(self, name: str) -> list[str]:
-        """The name of a profile, and that of its AV1 ladder if it has one."""
+    def with_its_companions(self, name: str) -> list[str]:
         known = self.outputs | self.remakes
         return [name, *(other for other, output in known.items() if output.joins == name)]
 
@@ -337,13 +346,27 @@ class Video(Record):
 
     def files_with(self, *outputs: Output) -> list[File]:
         """What these outputs publish, as users have added to it and taken from it."""
-        gone = {*self.hidden, *self.supplied}
+        gone = {*self.hidden, *self.supplied, *self.captions}
         made = (file for output in outputs for file in output.published if file.name not in gone)
-        return [*self.supplied.values(), *made, *self.captions.values()]
+        files = [*self.supplied.values(), *made, *self.captions.values()]
+        return sorted(files, key=lambda file: file.automatic)  # A player takes a language's first.
 
     @property
     def published(self) -> list[File]:
         return self.files_with(*self.outputs.values())
+
+    @property
+    def tracks(self) -> list[File]:
+        """Its captions, from every origin."""
+        return [file for file in self.published if file.role == "captions"]
+
+    @property
+    def spoken_track(self) -> File | None:
+        """The captions that make its transcript: the best in the language that is spoken."""
+        speech = self.transcription and self.transcription.speech
+        language = speech.language if speech else None
+        whole = (file for file in self.tracks if not file.forced)
+        return min(whole, key=lambda file: file.language != language, default=None)
 
     def first_file(self, role: Role) -> File | None:
         """The main output's if it has one, since a GIF's or a clip's may be small or elsewhere."""

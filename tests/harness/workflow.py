@@ -8,7 +8,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from reelq.base.errors import BadInput, Conflict, Crash, NotFound, Outage, Stale
 from reelq.workflow import changes, lifecycle
 from reelq.workflow.advance import advance
-from reelq.workflow.output import File, Need, Output, RemoteJob, State
+from reelq.workflow.output import File, Need, Output, RemoteJob, Speech, State
 from reelq.workflow.result import StepResult
 from reelq.workflow.retry import RetryPolicy
 from reelq.workflow.steps import CheckFailed, Kind, Span
@@ -20,6 +20,8 @@ PROFILES = {
     "web": plans.profile("web"),
     "both": plans.profile("efficient", name="both"),
     "both-av1": plans.profile("efficient", name="both").av1_ladder,
+    "spoken": plans.profile("audio", name="spoken", captions="auto"),
+    "spoken-captions": plans.profile("audio", name="spoken").transcription("auto"),
     "audio": plans.profile("audio"),
     "gif": plans.profile("gif"),
     "remote": plans.profile("remote"),
@@ -33,7 +35,7 @@ choices = names.filter(lambda name: not PROFILES[name].joins)
 
 def profiles_for(chosen):
     asked = (PROFILES[name] for name in chosen)
-    return [each for one in asked for each in ((one, one.av1_ladder) if one.av1 else (one,))]
+    return [each for one in asked for each in (one, *one.companions)]
 
 
 def new_video(chosen, *, by_url=False, delivers=False):
@@ -55,6 +57,14 @@ def result_of(video, step):
     if step.kind is Kind.PREPARE:
         plan = plans.plan(PROFILES[step.profile].but(remote=False), seconds=9, size=(320, 180))
         return StepResult(plan=plan, seconds=plan.seconds)
+    if step.kind in (Kind.LISTEN, Kind.TRANSCRIBE):
+        heard = {step.index: "folder"} if step.kind is Kind.TRANSCRIBE else {}
+        return StepResult(speech=Speech(language="en", folder="parts", parts=2, heard=heard))
+    if step.kind is Kind.CAPTION:
+        assert len(video.in_work(step.profile).speech.heard) == 2
+        assert step.profile not in video.remakes, (
+            "it is never shown on a video that is being replaced"
+        )
     if step.kind is Kind.SUBMIT:
         return StepResult(
             remote_job=RemoteJob(pass_through=str(video.lock_version), asked_at=0, id=1)
@@ -73,6 +83,8 @@ def steps_needed(output):
         return {(Kind.SUBMIT, 0), (Kind.COLLECT, 0)}
     if output.format == "gif":
         return {(Kind.PREPARE, 0), (Kind.GIF, 0)}
+    if output.transcribes:
+        return {(Kind.LISTEN, 0), (Kind.TRANSCRIBE, 0), (Kind.TRANSCRIBE, 1), (Kind.CAPTION, 0)}
     if output.joins:
         chunks = {(Kind.CHUNK, n) for n in range(output.outline.chunks)}
         return {(Kind.PREPARE, 0), *chunks, (Kind.VERIFY, 0)}
@@ -93,7 +105,7 @@ class Workflows(RuleBasedStateMachine):
     video = None
 
     @initialize(
-        first=st.sampled_from(["web", "both", "audio", "gif", "remote"]),
+        first=st.sampled_from(["web", "both", "spoken", "audio", "gif", "remote"]),
         others=st.sets(choices, max_size=2),
         by_url=st.booleans(),
         delivers=st.booleans(),
@@ -271,6 +283,8 @@ class Workflows(RuleBasedStateMachine):
 
     @rule(name=names)
     def remake(self, name):
+        if PROFILES[name].transcribes:  # It has no file that could need a repair.
+            return
         state = self.video.state
         self.change(lambda video, _: changes.remake(video, PROFILES[name]))
         assert self.video.state is state
@@ -322,7 +336,7 @@ class Workflows(RuleBasedStateMachine):
             assert output.checked or output.state is not State.FINISHED
             assert output.checked or not output.published
             if output.joins and (output.checked or video.slots_of(output)):
-                assert video.host_of(output).checked, "H.264 comes first"
+                assert video.host_of(output).checked, "its host comes first"
             assert bool(output.error) or output.state is not State.FAILED
         required = [o for o in video.outputs.values() if o.need is Need.REQUIRED]
         if video.state is State.FINISHED:

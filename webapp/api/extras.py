@@ -1,13 +1,16 @@
 """Captions, the poster and chapters."""
 
+from typing import Literal
+
 from flask import request
 from pydantic import Field
 
 from reelq.base.errors import BadInput
 from reelq.base.record import Options
+from reelq.planning.profile import SpokenLanguage
 from reelq.schema import VideoView
-from reelq.service import editing, posters, records
-from reelq.service.editing import Chapter
+from reelq.service import actions, editing, posters, records
+from reelq.service.editing import Caption, Chapter
 from webapp import incoming
 from webapp.api.blueprint import EXTRAS, THE_VIDEO, OfVideo, api, file_or, has_a_form, shown
 
@@ -21,6 +24,15 @@ class Captions(Options):
     label: str | None = Field(None, max_length=60, description="Defaults to the language's name.")
 
 
+class Generate(Options):
+    generate: Literal[True]
+    language: SpokenLanguage = Field("auto", description="What is spoken, as a tag such as en.")
+
+
+class Cues(Options):
+    cues: list[Caption] = Field(fail_fast=True)
+
+
 class Moment(Options):
     time: float = Field(ge=0, description="In seconds.")
 
@@ -32,19 +44,34 @@ class Chapters(Options):
 @api.post(
     "/videos/<video_id>/captions",
     tags=[EXTRAS],
-    responses={201: THE_VIDEO},
-    openapi_extensions=file_or(None, Captions, "SRT or WebVTT."),
+    responses={201: THE_VIDEO, 202: THE_VIDEO},
+    openapi_extensions=file_or(Generate, Captions, "SRT or WebVTT."),
 )
 def add_captions(path: OfVideo) -> tuple[VideoView, int]:
-    """Add captions, or replace them.
+    """Add captions from a file, or have them made from the speech.
 
-    They replace the added track with the same language and label. Without a label, they replace
-    that language's first, and keep its label.
+    A file replaces the added track with the same language and label. Without a label, it replaces
+    that language's first, and keeps its label. `video.captioned` follows automatic ones.
     """
+    if request.is_json:
+        asked = Generate.model_validate_json(request.get_json())
+        return shown(actions.transcribe(path.video_id, asked.language)), 202
     if (file := request.files.get("file")) is None:
         raise BadInput("invalid_request", "file: send the captions as the form field `file`")
     form = Captions.model_validate(incoming.form_fields())
     return shown(editing.add_captions(path.video_id, file.read(), form.language, form.label)), 201
+
+
+@api.get("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: Cues})
+def get_captions(path: OfCaptions) -> Cues:
+    """Get one track's cues."""
+    return Cues.model_construct(cues=editing.captions_of(records.find(path.video_id), path.name))
+
+
+@api.put("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: THE_VIDEO})
+def correct_captions(path: OfCaptions, body: Cues) -> VideoView:
+    """Set one track's cues. It then counts as a person's, and is never made anew."""
+    return shown(editing.correct_captions(path.video_id, path.name, body.cues))
 
 
 @api.delete("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: THE_VIDEO})

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from reelq.base.record import Record
 from reelq.schema import VideoView
-from reelq.service import deletion, editing, records, recovery, status
+from reelq.service import deletion, editing, records, recovery, spoken, status
 from reelq.service.order import Details
 from reelq.state import listing, videos
 from reelq.workflow.output import State
@@ -31,7 +31,9 @@ class Filter(Query):
     state: State | None = None
     external_id: str | None = None
     search: str | None = Field(
-        None, max_length=200, description="Parts of the name or external id, or a video's id."
+        None,
+        max_length=200,
+        description="Parts of the name or external id, words that are said, or an id.",
     )
     cursor: str | None = Field(
         None, pattern=r"^[0-9a-f]{20}$", description="An earlier page's `next`."
@@ -55,6 +57,10 @@ class Changes(Details):
     model_config = ConfigDict(json_schema_extra={"example": {"name": "Lesson 1"}})
 
 
+def as_found(video: Video, query: Filter) -> VideoView:
+    return shown(video).but(said=spoken.moment(video, query.search))
+
+
 def find_page(query: Filter) -> tuple[list[Video], str | None]:
     recovery.require_restored()
     return listing.page(records.find_many, **dict(query))
@@ -68,7 +74,9 @@ def total_of(query: Filter) -> int | None:
 def list_videos(query: Filter) -> Page:
     """List videos, newest first."""
     found, cursor = find_page(query)
-    return Page(videos=list(map(shown, found)), next=cursor, total=total_of(query))
+    return Page(
+        videos=[as_found(video, query) for video in found], next=cursor, total=total_of(query)
+    )
 
 
 @api.get("/videos/<video_id>", tags=[VIDEOS], responses={200: THE_VIDEO})

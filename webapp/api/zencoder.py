@@ -120,7 +120,7 @@ def output_progress(number: int) -> Json:
     job, index = _output(number)
     video = job.video
     state, percent = views.output_file(job, index)["state"], 100 * status.live(video).progress
-    is_made = all(output.checked for output in video.outputs.values())
+    is_made = all(output.checked or output.transcribes for output in video.outputs.values())
     event = {
         "current_event": "Uploading" if is_made else "Transcoding",
         "current_event_progress": percent,

@@ -18,6 +18,7 @@ bodies.changes = (form) => {
 };
 
 bodies.moment = () => ({ time: Math.min(player().video.currentTime, player().source.duration ?? 0) });
+bodies.speech = (form) => ({ generate: true, language: form.language.value.trim() || "auto" });
 bodies.profiles = (form) => ({ profile: new FormData(form).getAll("profile") });
 bodies.chapters = (form) => ({ chapters: form.chapters.value.split("\n").filter((line) => line.trim()).map(chapterIn) });
 

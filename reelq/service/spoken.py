@@ -1,0 +1,87 @@
+"""What is said in a video, as its captions have it: for its transcript, and for search."""
+
+import hashlib
+from contextlib import suppress
+from functools import lru_cache
+
+from reelq.base import words
+from reelq.base.errors import NoSuchKey, StorageError
+from reelq.packaging import captions, phrasing
+from reelq.packaging.captions import Cue
+from reelq.schema import TRANSCRIPT, SaidView
+from reelq.state import commits, fields, videos
+from reelq.state.search import Search
+from reelq.storage import layout, storage
+from reelq.workflow.output import File
+from reelq.workflow.video import Video
+
+MOST_WORDS = 50_000  # Different ones, over all of a video's tracks. A day of speech has fewer.
+
+
+def cues(video: Video, track: File) -> list[Cue]:
+    return _cues_at(layout.media(video) + track.path)
+
+
+def _cues_at(key: str) -> list[Cue]:
+    return captions.parse(storage().read(key).decode())
+
+
+def transcript(video: Video) -> str | None:
+    """None without captions, or if an own step has written a file of its name."""
+    if not video.spoken_track or any(file.name == TRANSCRIPT for file in video.published):
+        return None
+    return phrasing.transcript(cues(video, video.spoken_track))
+
+
+def index(video_id: str) -> None:
+    """Bring the words that search finds it by up to date. They follow a digest of their tracks."""
+    video, commit = videos.load_with_commit(video_id)
+    paths = " ".join(track.path for track in video.tracks)
+    digest = hashlib.sha256(paths.encode()).hexdigest()[:16] if paths else ""
+    [held] = videos.reader(video_id)([fields.SPOKEN])
+    if (held or "").partition(" ")[0] == digest:
+        return
+    found: dict[str, None] = {}
+    for track in video.tracks:
+        with suppress(NoSuchKey):  # `reelq verify` tells of it.
+            found |= dict.fromkeys(words.of(phrasing.transcript(cues(video, track))))
+    written = {fields.SPOKEN: " ".join([digest, *list(found)[:MOST_WORDS]])}
+    # If the video has changed meanwhile, it is indexed again after that change.
+    commands = list(commits.writes(video_id, written))
+    commits.commit(video_id, {"commit": commit}, commands, unsaved=written)
+
+
+def moment(video: Video, search: str | None) -> SaidView | None:
+    """Where the search's words are said. None if they are not, or the video's name has them."""
+    if not (search and video.tracks):
+        return None
+    wanted = Search(search)
+    if wanted.fits(video) or not wanted.is_said_in(video.id):
+        return None
+    best: tuple[int, SaidView | None] = 0, None
+    with suppress(StorageError):  # The video is listed all the same.
+        for track in video.tracks:
+            found = _best_in(layout.media(video) + track.path, tuple(wanted.spoken_parts))
+            best = max(best, found, key=lambda each: each[0])
+            if best[0] >= len(wanted.spoken_parts):
+                break
+    return best[1]
+
+
+@lru_cache(1000)
+def _best_in(key: str, parts: tuple[str, ...]) -> tuple[int, SaidView | None]:
+    """The first cue that, with the next one, has the most of the words. A phrase counts more."""
+    every = _cues_at(key)
+    texts = [" ".join(["", *words.of(phrasing.plain(cue))]) for cue in every]
+
+    def score(number: int) -> int:
+        if not any(part in texts[number] for part in parts):
+            return 0
+        pair = "".join(texts[number : number + 2])
+        is_phrase = len(parts) > 1 and 0 <= pair.find("".join(parts)) < len(texts[number])
+        return sum(part in pair for part in parts) + is_phrase
+
+    number = max(range(len(every)), key=score, default=None)
+    if number is None or not score(number):
+        return 0, None
+    return score(number), SaidView(time=every[number].start, text=phrasing.plain(every[number]))

@@ -1,0 +1,88 @@
+"""Bring the speech model to this machine, in the runtime's form. That happens once."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+from huggingface_hub import errors
+from tqdm import tqdm
+
+from reelq.base.errors import Outage
+from reelq.settings import settings
+from reelq.speech import model
+
+_DESCRIPTIONS = {
+    *("config.json", "generation_config.json", "preprocessor_config.json"),
+    *("tokenizer.json", "vocabulary.json", "vocabulary.txt"),
+}
+
+
+@contextmanager
+def _asking_the_hub() -> Iterator[None]:
+    try:
+        yield
+    except (errors.RepositoryNotFoundError, errors.HFValidationError):
+        raise model.unusable("is not at the hub, or is not open to this server") from None
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno and error.filename:  # It is the disk.
+            raise
+        if getattr(getattr(error, "response", None), "status_code", None) in (401, 403, 404):
+            raise model.unusable("is not at the hub, or is not open to this server") from None
+        raise Outage(
+            "speech_model_unavailable",
+            f"The speech model {settings().speech_model} cannot be fetched from Hugging Face "
+            f"({type(error).__name__}). On a server without internet, set REELQ_SPEECH_MODEL to "
+            "a folder that `reelq speech-model` has made elsewhere.",
+        ) from None
+
+
+def files_at_the_hub() -> list[str]:
+    """Those that are needed, with the weights last."""
+    with _asking_the_hub():
+        found = huggingface_hub.model_info(settings().speech_model, timeout=10)
+    names = {file.rfilename for file in found.siblings or ()}
+    model.require_files(names)
+    weights = min(names & {model.CONVERTED_WEIGHTS, model.PUBLISHED_WEIGHTS})
+    return [*sorted(names & _DESCRIPTIONS), weights]
+
+
+def ensure(progress: Callable[[float], None]) -> None:
+    """Other processes wait meanwhile. A download that was broken off is taken up again."""
+    if model.is_ready():
+        return
+    (target := model.folder()).parent.mkdir(parents=True, exist_ok=True)
+    download, draft = (target.with_name(f"{target.name}.{end}") for end in ("download", "draft"))
+    with target.with_name(f"{target.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if model.is_ready():
+            return
+        source = model.given_folder() or _downloaded(download, progress)
+        shutil.rmtree(draft, ignore_errors=True)
+        if (source / model.CONVERTED_WEIGHTS).exists():
+            draft = download
+        else:
+            from reelq.speech import conversion  # noqa: PLC0415
+
+            conversion.convert(source, draft)
+        shutil.rmtree(target, ignore_errors=True)
+        os.sync()  # After a power cut, a model that is in place must be whole.
+        draft.rename(target)
+        shutil.rmtree(download, ignore_errors=True)
+
+
+def _downloaded(folder: Path, progress: Callable[[float], None]) -> Path:
+    class Reporting(tqdm):  # type: ignore[misc]
+        def display(self, *_: Any, **__: Any) -> None:
+            progress(self.n / self.total if self.total and self.total > 10**7 else 0)
+
+    for name in files_at_the_hub():
+        with _asking_the_hub():
+            huggingface_hub.hf_hub_download(
+                settings().speech_model, name, local_dir=folder, tqdm_class=Reporting
+            )
+    return folder

@@ -1,0 +1,73 @@
+"""Where the speech model is, and whether this machine can have it."""
+
+import hashlib
+import importlib.util
+import re
+from pathlib import Path
+
+from reelq.base.errors import BadInput
+from reelq.settings import settings
+
+CONVERTED_WEIGHTS, PUBLISHED_WEIGHTS = "model.bin", "model.safetensors"
+INSTALL = 'Install it with `pip install ".[captions]"` in reelq\'s folder, or run scripts/setup'
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+
+def given_folder() -> Path | None:
+    """None if the setting is a name at the hub."""
+    name = settings().speech_model
+    path = Path(name).expanduser()
+    return path.resolve() if path.is_dir() or not _HUB_NAME.fullmatch(name) else None
+
+
+def folder() -> Path:
+    """Where it is in the runtime's form, or will be."""
+    given, name = given_folder(), settings().speech_model.replace("/", "--")
+    if given and (given / CONVERTED_WEIGHTS).exists():
+        return given
+    if given:
+        name = f"{given.name}-{hashlib.sha256(bytes(given)).hexdigest()[:8]}"
+    return settings().models_folder / name
+
+
+def is_ready() -> bool:
+    return (folder() / CONVERTED_WEIGHTS).exists()
+
+
+def megabytes() -> int:
+    """A little above the peaks that were measured while it transcribes."""
+    weights = folder() / CONVERTED_WEIGHTS
+    return 250 + 2 * weights.stat().st_size // 10**6 if is_ready() else 1000
+
+
+def has_runtime() -> bool:
+    return importlib.util.find_spec("faster_whisper") is not None
+
+
+def unusable(why: str) -> BadInput:
+    name = settings().speech_model
+    return BadInput(
+        "speech_model_missing",
+        f"The speech model {name} {why}. Set REELQ_SPEECH_MODEL to a Whisper model's name at "
+        "Hugging Face, such as openai/whisper-small, or to its folder.",
+    )
+
+
+def require_installed() -> None:
+    """All that can be told without asking the hub."""
+    if not has_runtime():
+        message = f"Captions from speech need the extra reelq[captions]. {INSTALL}."
+        raise BadInput("captions_not_installed", message)
+    if given := given_folder():
+        names = {file.name for file in given.glob("*")}
+        if not given.is_dir():
+            raise unusable("is no folder")
+        require_files(names)
+
+
+def require_files(names: set[str]) -> None:
+    if not names & {CONVERTED_WEIGHTS, PUBLISHED_WEIGHTS}:
+        raise unusable(f"has no {PUBLISHED_WEIGHTS} or {CONVERTED_WEIGHTS}")
+    described = set() if CONVERTED_WEIGHTS in names else {"generation_config.json"}
+    if lacking := {"config.json", "tokenizer.json", *described} - names:
+        raise unusable(f"has no {min(lacking)}")

@@ -1,0 +1,43 @@
+"""Find where somebody speaks. Whisper is given nothing else, as it invents words for the rest."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from faster_whisper.vad import VadOptions, get_speech_timestamps
+
+from reelq.planning.speech import SAMPLE_RATE, WINDOW_SECONDS, Stretch
+
+_BLOCK_SECONDS = 120  # So much of the sound is in memory at once.
+_OPTIONS = VadOptions(
+    min_speech_duration_ms=150,
+    max_speech_duration_s=WINDOW_SECONDS - 0.5,
+    min_silence_duration_ms=250,
+    speech_pad_ms=200,
+)
+_MOST_GAIN = 30
+
+
+def read(file: Path, stretch: Stretch) -> np.ndarray:
+    """The file has 16-bit samples, and nothing else."""
+    first, end = (round(time * SAMPLE_RATE) for time in stretch)
+    return np.fromfile(file, "<i2", end - first, offset=2 * first)
+
+
+def audible(samples: np.ndarray) -> np.ndarray:
+    """As the models take it, and louder if it was recorded too quietly for them."""
+    sound = samples.astype(np.float32) / 2**15
+    peak = float(np.abs(sound).max(initial=1e-9))
+    return sound * min(max(0.5 / peak, 1), _MOST_GAIN)
+
+
+def stretches(file: Path) -> Iterator[Stretch]:
+    at, length = 0.0, file.stat().st_size / 2 / SAMPLE_RATE
+    while length - at > 0.01:
+        end = min(at + _BLOCK_SECONDS, length)
+        heard = get_speech_timestamps(audible(read(file, Stretch(at, end))), _OPTIONS)
+        found = [Stretch(*(at + s[side] / SAMPLE_RATE for side in ("start", "end"))) for s in heard]
+        if found and end < length and found[-1].end > end - 1:
+            end = found.pop().start  # The block may have ended within a word.
+        yield from found
+        at = end

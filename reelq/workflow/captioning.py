@@ -1,0 +1,46 @@
+"""The changes to the captions that belong to a video itself, and so outlast its outputs."""
+
+from collections.abc import Collection, Sequence
+from itertools import count
+
+from reelq.base.errors import NotFound
+from reelq.workflow.output import File
+from reelq.workflow.video import Video
+
+
+def add(video: Video, file: File) -> Video:
+    """It replaces a person's track with its language and label or, if it has none, the first."""
+    alike = (f for f in video.captions.values() if f.language == file.language and not f.automatic)
+    if old := next((old for old in alike if file.label in ("", old.title)), None):
+        file = file.but(name=old.name, label=old.label)
+    else:
+        file = file.but(
+            name=_free_name(file.language, video.captions), label=file.label or file.language
+        )
+    return video.but(captions=video.captions | {file.name: file})
+
+
+def with_automatic(video: Video, files: Sequence[File]) -> Video:
+    """What a person has added or corrected stays."""
+    kept = {name: file for name, file in video.captions.items() if not file.automatic}
+    for file in files:
+        name = _free_name(f"{file.language}-auto", kept)
+        kept[name] = file.but(name=name, profile="")
+    return video.but(captions=kept)
+
+
+def correct(video: Video, name: str, file: File) -> Video:
+    """The track keeps its name, and is a person's from now on."""
+    corrected = track(video, name).but(path=file.path, size=file.size, profile="", automatic=False)
+    return video.but(captions=video.captions | {name: corrected})
+
+
+def track(video: Video, name: str) -> File:
+    if found := next((file for file in video.tracks if file.name == name), None):
+        return found
+    raise NotFound("not_found", "The video has no such captions.")
+
+
+def _free_name(stem: str, taken: Collection[str]) -> str:
+    names = (f"captions-{stem}{f'_{n}' if n > 1 else ''}.vtt" for n in count(1))
+    return next(name for name in names if name not in taken)

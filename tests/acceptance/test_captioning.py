@@ -1,0 +1,171 @@
+"""Captions from real speech, by a real model."""
+
+import json
+import signal
+from contextlib import suppress
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from reelq.packaging import captions, phrasing
+from tests.harness import media, speech, viewer
+from tests.harness.servers import http_server
+from tests.harness.service import BIN, TOKEN, Service, send, until
+
+pytestmark = pytest.mark.skipif(not speech.READINGS.exists(), reason="needs pocketsphinx-testdata")
+MODEL = {"speech_model": "openai/whisper-tiny", "models": BIN.parent / "models"}
+CHORDS = "aevalsrc=(sin(2*PI*t*110*(3+floor(2*sin(2*t))))+sin(2*PI*t*330))*exp(4*(floor(t)-t))/4:s=16000"
+SHOWN = "v => [...v.textTracks].find(t => t.mode === 'showing')?.activeCues?.[0]?.text"
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("service"), allow_hosts="127.0.0.1", **MODEL) as running:
+        yield running
+
+
+def lecture(folder, times):
+    """Ten seconds of music, and then the readings so many times. Gives the file and their places."""
+    placed = speech.write(folder / "speech.wav", [*speech.readings()] * times, pause=2.5)
+    inputs = f"-f lavfi -i {CHORDS}:d=10 -i {folder}/speech.wav {media.pattern(rate=2, seconds=10)}"
+    media.ffmpeg(
+        f"{inputs} -filter_complex [0][1]concat=v=0:a=1 {media.X264} -c:a flac", folder / "in.mkv"
+    )
+    return folder / "in.mkv", [
+        each._replace(start=each.start + 10, end=each.end + 10) for each in placed
+    ]
+
+
+def transcribers(service):
+    found = []
+    for process in service.processes():
+        with suppress(psutil.Error):
+            found += [process] if "transcribe" in process.cmdline() else []
+    return found
+
+
+def captioned(service, video_id):
+    def has_ended(video):
+        return video["profile_states"]["web-captions"]["state"] in ("finished", "failed")
+
+    video = service.when(video_id, has_ended, 300)
+    assert video["profile_states"]["web-captions"]["error"] is None
+    return video
+
+
+def tracks(video):
+    return [file for file in video["outputs"] if file["role"] == "captions"]
+
+
+@pytest.fixture(scope="module")
+def made(service, tmp_path_factory):
+    """One of its two parts is frozen until the other is done, and then dies with its worker."""
+
+    def parts_done():
+        record = json.loads(service.redis.hget(f"reelq:video:{video_id}", "record"))
+        return record["outputs"]["web-captions"]["speech"]["heard"]
+
+    source, readings = lecture(tmp_path_factory.mktemp("lecture"), 2)
+    with http_server(lambda exchange: exchange.reply(200)) as site:
+        profile = '{"captions": "auto", "dash": true, "clip_start": 1}'
+        video_id = service.upload(source, profile=profile, webhook_url=site.url)
+        frozen = until(lambda: transcribers(service), 300)[0]
+        send([frozen], signal.SIGSTOP)
+        meanwhile, before = service.get(video_id), until(parts_done)
+        send([frozen.parent().parent(), frozen], signal.SIGKILL)
+        video = captioned(service, video_id)
+        until(lambda: any(b"video.captioned" in exchange.body for exchange in site.seen))
+    return SimpleNamespace(
+        video=video, readings=readings, meanwhile=meanwhile, before=before, after=parts_done()
+    )
+
+
+def test_the_video_does_not_wait_and_a_kill_loses_one_part(made):
+    assert (made.meanwhile["state"], tracks(made.meanwhile)) == ("finished", [])
+    assert (len(made.before), len(made.after)) == (1, 2)
+    assert made.before.items() < made.after.items()
+
+
+def test_the_words_and_their_times_are_right_and_music_gives_none(made):
+    [track] = tracks(made.video)
+    assert (track["language"], track["label"], track["automatic"]) == (
+        "en",
+        "English (automatic)",
+        True,
+    )
+    cues, counted = captions.parse(media.fetch(track["url"]).text), 0
+    for start, end, text in made.readings:  # The clip starts a second into the source.
+        own = [cue for cue in cues if start - 2 < cue.start < end - 1]
+        assert (own[0].start, own[-1].end) == pytest.approx((start - 1, end - 1), abs=0.5)
+        assert speech.error_rate(text, " ".join(map(phrasing.plain, own))) < 0.5
+        counted += len(own)
+    assert counted == len(cues)
+    transcript = media.fetch(made.video["transcript_url"]).text
+    assert speech.error_rate(" ".join(each.text for each in made.readings), transcript) < 0.25
+    for manifest in ("hls_url", "dash_url"):
+        assert "English (automatic)" in media.fetch(made.video[manifest]).text
+
+
+def test_search_leads_to_the_moment_where_the_caption_shows_and_is_corrected(page, service, made):
+    def found(words):
+        return service.json("GET", "/api/videos", params={"search": words})["videos"]
+
+    [video] = until(lambda: found("Rather SELFISH"))
+    assert made.readings[2].start - 1.5 < video["said"]["time"] < made.readings[2].end - 1
+    assert found("elfish") == []
+    page.goto(f"{service.url}/?token={TOKEN}")
+    page.get_by_role("searchbox").fill("young man")
+    page.keyboard.press("Enter")
+    expect(page.locator(".card q")).to_contain_text("young man")
+    page.locator(".card a").click()
+    assert "young man" in until(lambda: page.locator("video").evaluate(SHOWN))
+
+    page.locator(".manage summary", has_text="Captions").click()
+    page.get_by_role("button", name="Correct English").click()
+    number = until(
+        lambda: page.locator(".cues textarea").evaluate_all(
+            "all => all.findIndex(f => f.value.includes('young man')) + 1"
+        )
+    )
+    page.locator(".cues textarea").nth(number - 1).fill("<script>A zebra & its kin")
+    assert viewer.violations(page) == []
+    page.get_by_role("button", name="Save corrections").click()
+    until(lambda: page.locator("video").evaluate(SHOWN) == "&lt;script&gt;A zebra &amp; its kin")
+    [video] = until(lambda: found("zebra"))
+    assert [(each["label"], each["automatic"]) for each in tracks(video)] == [("English", False)]
+
+
+@pytest.mark.long
+def test_the_command_captions_a_library_and_leaves_what_has_captions(service, tmp_path, clip):
+    spoken, own, silent = (
+        service.convert(f, name="library") for f in (lecture(tmp_path, 1)[0], clip, clip)
+    )
+    service.add_captions(own["id"], "de")
+    done = service.cli("captions", "--search", "library", "--wait")
+    assert done.stdout == "2 queued, 0 under way, 1 done already.\nCaptions: 2 finished.\n"
+    assert "No speech was found" in done.stderr
+    assert [len(tracks(service.get(video["id"]))) for video in (spoken, own, silent)] == [1, 1, 0]
+    assert service.cli("captions", "--search", "library").stdout.startswith("0 queued")
+
+    service.json("PUT", f"/api/videos/{spoken['id']}/source", files={"file": clip.read_bytes()})
+    service.when(spoken["id"], lambda video: not video["revision"])
+    assert tracks(captioned(service, spoken["id"])) == [], "those of the old source are gone"
+    until(lambda: not service.traces_of(".npz", "words.json"))
+
+
+@pytest.mark.long
+def test_a_language_that_the_model_lacks_fails_only_the_captions(service, tmp_path):
+    video = service.convert(lecture(tmp_path, 1)[0])
+    path = f"/api/videos/{video['id']}/captions"
+    assert service.call("POST", path, json={"generate": True, "language": "tlh"}).status_code == 202
+    failed = service.when(
+        video["id"], lambda v: v["profile_states"]["web-captions"]["state"] == "failed"
+    )
+    assert (failed["state"], failed["profile_states"]["web-captions"]["error"]["code"]) == (
+        "finished",
+        "unsupported_language",
+    )
+    service.json("POST", path, json={"generate": True, "language": "en-GB"})
+    assert [each["language"] for each in tracks(captioned(service, video["id"]))] == ["en-GB"]

@@ -1,0 +1,144 @@
+"""From stretches of speech to windows, and from timed words to captions. No model runs here."""
+
+import html
+import itertools
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reelq.base.errors import BadInput
+from reelq.packaging import captions, phrasing
+from reelq.packaging.captions import Cue
+from reelq.packaging.phrasing import Word
+from reelq.planning import speech
+from reelq.planning.catalog import BUILT_IN, choose
+from reelq.planning.speech import Stretch
+from reelq.speech import calls, model
+from reelq.workflow import captioning, changes
+from reelq.workflow.output import File, State
+from tests.harness.workflow import new_video
+
+
+def one_after_another(pauses_and_lengths):
+    at = 0
+    for pause, length in pauses_and_lengths:
+        yield Stretch(at + pause, at := at + pause + length)
+
+
+def said(text, pace=0.3):
+    """A bar stands for a pause of two seconds."""
+    timed = enumerate(text.replace("|", "| " * 7).split())
+    return [Word(n * pace, (n + 1) * pace, f" {word}") for n, word in timed if word != "|"]
+
+
+def texts(words):
+    return [cue.text for cue in phrasing.cues(words)]
+
+
+@given(st.lists(st.tuples(st.floats(0, 99), st.floats(0.1, 29.5)), min_size=1), st.integers(1, 9))
+def test_all_speech_is_in_one_part_and_each_window_fits_the_model(spans, workers):
+    stretches = list(one_after_another(spans))
+    parts = speech.parts(speech.windows(stretches), workers)
+    assert [each for part in parts for window in part for each in window] == stretches
+    assert all(1 <= len(part) <= 4 for part in parts)
+    assert max(sum(each.seconds for each in window) for part in parts for window in part) < 30.001
+
+
+def test_a_window_ends_at_the_longest_pause_near_its_limit():
+    stretches = list(one_after_another([(9, 10), (9, 13), (2, 3), (0.3, 3), (0.3, 3)]))
+    assert list(map(len, speech.windows(stretches))) == [2, 3]
+
+
+def test_a_word_goes_back_to_its_place_and_spans_no_pause():
+    window = [Stretch(10, 12), Stretch(50, 53)]
+    assert speech.placed(window, 0.5, 1) == (10.5, 11)
+    assert speech.placed(window, 1.75, 2.5) == (50, 50.5)
+
+
+def test_cues_and_lines_break_at_phrases():
+    text = (
+        "When the rain had stopped, Mr. Brown went down to the harbour to look for the boat that "
+        "he had bought. It was gone. | Nobody knew where."
+    )
+    assert texts(said(text)) == [
+        "When the rain had stopped,",
+        "Mr. Brown went down to the harbour\nto look for the boat that he had bought.",
+        "It was gone.",
+        "Nobody knew where.",
+    ]
+
+
+WORDS = st.sampled_from(
+    [" a", " the", " end.", " well,", " <b>", " -->", " internationalisation", "日本語", "。"]
+)
+
+
+@given(
+    st.lists(st.tuples(WORDS, st.sampled_from([0, 0, 0, 0.5, 4]), st.floats(0.1, 0.9)), max_size=80)
+)
+def test_every_word_shows_once_in_time_and_in_two_short_lines(spoken):
+    times = one_after_another((pause, length) for _, pause, length in spoken)
+    words = [Word(*time, text) for time, (text, *_) in zip(times, spoken, strict=True)]
+    cues, left = phrasing.cues(words), iter(words)
+    assert [cue.text for cue in captions.parse(captions.webvtt(cues))] == [
+        captions.cue_text(cue.text.splitlines()) for cue in cues
+    ]
+    assert all(a.end <= b.start + 1e-9 for a, b in itertools.pairwise(cues))
+    for cue in cues:
+        lines, own = html.unescape(cue.text).splitlines(), []
+        assert (len(lines) <= 2, max(map(len, lines)) <= 42) == (True, True)
+        while "".join(w.text for w in own).replace(" ", "") != "".join(lines).replace(" ", ""):
+            own.append(next(left))
+        assert (cue.start, cue.end) == pytest.approx((own[0].start, own[-1].end), abs=0.31)
+    assert next(left, None) is None
+
+
+def test_a_transcript_is_plain_and_has_paragraphs():
+    cues = [Cue(0, 1, "<v Ann>Fish\n&amp; <i>chips</i>"), Cue(1, 2, "too."), Cue(9, 10, "日本\n語")]
+    assert phrasing.transcript(cues) == "Fish & chips too.\n\n日本語\n"
+
+
+def test_profiles_share_one_transcription_which_nothing_waits_for():
+    asked = [{"captions": "pt-br"}, {"extends": "webm", "captions": "auto"}]
+    _, own, _ = choose(asked, BUILT_IN)
+    assert (own.name, own.captions, own.optional) == ("web-captions", "pt-BR", True)
+    with pytest.raises(BadInput, match="captions: must be auto, or a tag"):
+        choose({"captions": "Portuguese please"}, BUILT_IN)
+
+
+def test_captions_alone_come_after_other_videos():
+    video = new_video(["spoken"])
+    assert video.working_priority == "normal"
+    done = video.outputs["spoken"].but(checked=True, state=State.FINISHED)
+    video = video.with_workflow(done).with_workflow(video.own.but(state=State.FINISHED))
+    assert video.working_priority == "low"
+    assert changes.cancel(video, "spoken-captions").working_priority == "normal"
+
+
+def test_what_a_person_has_supplied_or_corrected_is_never_made_anew():
+    def track(path, automatic=False):
+        return File(name="", path=path, size=1, role="captions", language="en", automatic=automatic)
+
+    def shown(video):
+        return [(file.title, file.path) for file in video.tracks]
+
+    video = captioning.with_automatic(new_video(["web"]), [track("first", True)])
+    video = captioning.with_automatic(captioning.add(video, track("own")), [track("second", True)])
+    assert shown(video) == [("English", "own"), ("English (automatic)", "second")]
+    video = captioning.correct(video, "captions-en-auto.vtt", track("corrected"))
+    video = captioning.with_automatic(video, [track("third", True)])
+    assert [path for _, path in shown(video)] == ["own", "corrected", "third"]
+
+
+def test_without_the_extra_or_the_model_the_error_says_what_to_do(configure, tmp_path, monkeypatch):
+    for name, problem in (
+        (tmp_path / "gone", "is no folder"),
+        (tmp_path, "has no model.safetensors"),
+    ):
+        configure(speech_model=name)
+        with pytest.raises(BadInput, match=f"{problem}.*Set REELQ_SPEECH_MODEL"):
+            calls.require_model()
+    monkeypatch.setattr(model, "has_runtime", lambda: False)
+    with pytest.raises(BadInput, match=r"reelq\[captions\].*pip install"):
+        calls.require_model()

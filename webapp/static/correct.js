@@ -1,0 +1,48 @@
+// The form in which an owner corrects a track's text, cue by cue.
+
+import { bodies, complain } from "./buttons.js";
+
+const clock = (seconds) => new Date(1000 * seconds).toISOString().slice(11, 19).replace(/^00:0?/, "");
+const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+const fields = (form) => [...form.querySelectorAll("textarea")];
+const mayLeave = (form) => fields(form).every((field) => field.value === field.defaultValue) || confirm("Give up your corrections?");
+
+function rowOf(cue) {
+  const time = clock(cue.start);
+  const play = make("button", { type: "button", className: "quiet", textContent: time, ariaLabel: `Play from ${time}` });
+  play.onclick = () => {
+    const { video } = document.querySelector("reelq-player");
+    video.currentTime = cue.start;
+    video.play().catch(() => {});
+  };
+  const text = make("textarea", { name: "cue", rows: 2, dir: "auto", defaultValue: cue.text, ariaLabel: `Text at ${time}`, cue });
+  const row = make("li");
+  row.append(play, text);
+  return row;
+}
+
+async function open(form, path) {
+  try {
+    const { cues } = await (await fetch(path)).json();
+    form.querySelector("ol").replaceChildren(...cues.map(rowOf));
+  } catch {
+    return complain("The captions cannot be loaded.");
+  }
+  form.dataset.call = `PUT ${path}`;
+  form.hidden = false;
+  form.querySelector("output").value = "";
+  fields(form)[0]?.focus();
+}
+
+bodies.cues = (form) => ({ cues: fields(form).map(({ cue, value }) => ({ ...cue, text: value })) });
+
+document.addEventListener("click", ({ target }) => {
+  const [path, form] = [target.dataset?.correct, document.querySelector("#cues")];
+  if (path && mayLeave(form)) open(form, path);
+});
+
+document.addEventListener("reset", (event) => {
+  if (event.target.id !== "cues") return;
+  if (mayLeave(event.target)) event.target.hidden = true;
+  else event.preventDefault();
+});
