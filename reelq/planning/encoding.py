@@ -11,12 +11,10 @@ from reelq.planning.rung import Encoding, Rung, Size, UntunedRung
 
 USUAL_QUALITY = 3  # the middle of a profile's scale, which the settings are tuned for
 _NO_CAP = 100_000  # kb/s
-_SVT_AV1 = (
-    # Flat and dark areas get more bits, because they smear otherwise.
-    "enable-variance-boost=1",
-    "variance-boost-strength=2",
-    "luminance-qp-bias=15",
-    "tf-strength=1",  # Stronger filtering between frames would smooth texture away.
+_SVT_AV1 = ("tf-strength=1",)  # Stronger filtering between frames would smooth texture away.
+_SVT_AV1_IN_THE_DARK = (
+    *("enable-variance-boost=1", "variance-boost-strength=1"),
+    "luminance-qp-bias=30",
 )
 
 
@@ -48,6 +46,13 @@ def for_short_segments(rung: Rung) -> Rung:
     return rung.but(encoding=rung.encoding.but(crf=round(rung.encoding.crf + 0.2, 1)))
 
 
+def for_the_dark(rung: Rung) -> Rung:
+    """SVT-AV1 smears a dark scene unless its flat areas get more bits. Others do not need them."""
+    usual = rung.encoding
+    parameters = (*usual.parameters, *_SVT_AV1_IN_THE_DARK)
+    return rung.but(encoding=usual.but(crf=usual.crf - 1, parameters=parameters))
+
+
 def _encoding(
     profile: Profile, rate: Fraction, rung: UntunedRung, top: UntunedRung, *, is_still: bool
 ) -> Encoding:
@@ -74,11 +79,11 @@ def _encoding(
             )
         case "av1":
             # These are tuned with bench/ladder.py. In a lower rung, scaling has already taken the
-            # fine detail that a slower preset or a lower CRF would keep.
-            preset, crf = (9, 39) if rung == top else (10, 45)
+            # fine detail that a lower CRF would keep. At a low rate, each frame is seen for longer.
+            crf = (36 if rung == top else 40) - 5 * (rate < 15)
             return Encoding(
                 codec="av1",
-                preset=str(preset - 3 * is_thorough),
+                preset="7" if is_thorough else "9",
                 crf=crf - 5 * extra_quality,
                 max_kbps=cap if profile.max_kbps else None,
                 parameters=_SVT_AV1,

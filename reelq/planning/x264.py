@@ -28,8 +28,6 @@ _ALWAYS = (
 _THOROUGH = ("rc-lookahead=30", "subme=4", "trellis=1", "deblock=1,1")
 _FAST_BASE = ("mbtree=1", "weightb=0", "partitions=i8x8")
 _FAST = (*_FAST_BASE, "rc-lookahead=10", "subme=1", "deblock=1,1")
-# Scaling has smoothed a lower rung, so whole blocks predict it nearly as well as divided ones.
-_FAST_LOWER = (*_FAST, "partitions=none")
 # Grain shows most on a large top rung, so a higher `qcomp` gives busy passages more of the bits.
 _FAST_LARGE_TOP = (*_FAST_BASE, "rc-lookahead=14", "subme=0", "qcomp=0.7")
 # x264 labels a stream with the lowest of H.264's profiles that has all the tools it uses.
@@ -59,8 +57,8 @@ _THOROUGH_LOWER = Tuning("veryfast", 23.9, 3, _THOROUGH)
 _FAST_TUNINGS: dict[tuple[_Place, Literal["large", "small"]], Tuning] = {
     ("top", "large"): Tuning("superfast", 23.7, 1, _FAST_LARGE_TOP),
     ("top", "small"): Tuning("superfast", 23, 3, _FAST),
-    ("lower", "large"): Tuning("superfast", 25.3, 1, _FAST_LOWER),
-    ("lower", "small"): Tuning("superfast", 24.7, 3, _FAST_LOWER),
+    ("lower", "large"): Tuning("superfast", 25.3, 1, _FAST),
+    ("lower", "small"): Tuning("superfast", 24.7, 3, _FAST),
     ("below a copy", "large"): Tuning("superfast", 23.7, 1, _FAST),
     ("below a copy", "small"): Tuning("superfast", 24.1, 3, _FAST),
 }

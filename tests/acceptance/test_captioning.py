@@ -16,7 +16,9 @@ from tests.harness.service import BIN, TOKEN, Service, send, until
 
 pytestmark = pytest.mark.skipif(not speech.READINGS.exists(), reason="needs pocketsphinx-testdata")
 MODEL = {"speech_model": "openai/whisper-tiny", "models": BIN.parent / "models"}
-CHORDS = "aevalsrc=(sin(2*PI*t*110*(3+floor(2*sin(2*t))))+sin(2*PI*t*330))*exp(4*(floor(t)-t))/4:s=16000"
+CHORDS = (
+    "aevalsrc=(sin(2*PI*t*110*(3+floor(2*sin(2*t))))+sin(2*PI*t*330))*exp(4*(floor(t)-t))/4:s=16000"
+)
 SHOWN = "v => [...v.textTracks].find(t => t.mode === 'showing')?.activeCues?.[0]?.text"
 
 

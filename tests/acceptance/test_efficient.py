@@ -1,5 +1,6 @@
 """The profile `efficient`: an AV1 ladder that follows the H.264 one into its manifests."""
 
+import json
 import re
 
 import pytest
@@ -115,3 +116,19 @@ def test_each_av1_segment_starts_a_picture_on_the_systems_ffmpeg(
     with Service(tmp_path, 1, ffmpeg=system_ffmpeg) as service:
         video = service.convert(marked_clip(), profile="efficient")
         assert marked.check(marked_clip(), video["hls_url"]) == []
+
+
+@pytest.mark.parametrize("effort", ["fast", long("thorough")])
+def test_a_dark_chunk_gets_its_own_settings_and_still_joins_the_others(service, tmp_path, effort):
+    night = "-vf lutyuv=y=16+val/8:u=128:v=128:enable='lt(t\\,3)'"
+    media.ffmpeg(
+        f"{media.pattern(rate=5, seconds=12)} {night} {media.X264} -g 5", tmp_path / "in.mp4"
+    )
+    video = service.convert(
+        tmp_path / "in.mp4", profile=json.dumps({"extends": "av1", "effort": effort})
+    )
+    [command] = (
+        each["command"] for each in service.events(video["id"]) if each["step"] == "av1-chunk-0"
+    )
+    assert ("variance-boost" in command, video["attempts"]) == (True, 1)
+    assert "all 2 chunks" in str(video["checks"])

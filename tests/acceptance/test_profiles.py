@@ -24,6 +24,7 @@ def blocks(job):
     job.progress(0.5)
     ctypes.PyDLL(None).sleep(job.metadata["seconds"])
     (job.results / "size.txt").write_text(str(job.source.stat().st_size))
+    (job.results / "automatic-captions.de.vtt").write_text("WEBVTT\\n\\n00:00.100 --> 00:00.900\\nHallo")
 
 def fails_once(job):
     marker = pathlib.Path(__file__).with_name(job.video_id)
@@ -246,6 +247,11 @@ def test_an_own_step_is_retried_and_may_block_past_its_lease(service, clip):
     ]
     assert errors == ["own:fails_once failed: RuntimeError: not this time"]
     assert media.fetch(media.output_url(video, "size.txt")).text == str(clip.stat().st_size)
+    [track] = (file for file in video["outputs"] if file["role"] == "captions")
+    assert (track["label"], media.fetch(video["transcript_url"]).text) == (
+        "German (automatic)",
+        "Hallo\n",
+    )
 
 
 def test_an_own_step_reports_progress_and_is_cancelled(service, clip):

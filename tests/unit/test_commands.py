@@ -17,7 +17,7 @@ from reelq.planning.planner import make_plan
 from reelq.planning.source import Frames, Picture, Sound, SourceFacts
 
 OUT = Path("/out")
-SVT_AV1 = "lp=2:enable-variance-boost=1:variance-boost-strength=2:luminance-qp-bias=15:tf-strength=1"
+SVT_AV1 = "lp=2:tf-strength=1"
 HEAVY, LEAN = 10**7, 10**5  # bytes a second
 
 
@@ -216,7 +216,7 @@ def test_a_gif_is_painted_with_a_palette_from_its_own_frames():
         ("quality", {"preset": "veryfast", "crf": "23.3"}),
         ({"quality": 5, "max_kbps": 900}, {"crf": "17.9", "maxrate": "900k", "bufsize": "900k"}),
         ("webm", {"c:v": "libvpx-vp9", "deadline": "realtime", "cpu-used": "7", "b:v": "5166k"}),
-        ("av1", {"c:v": "libsvtav1", "preset": "9", "crf": "39", "svtav1-params": SVT_AV1}),
+        ("av1", {"c:v": "libsvtav1", "preset": "9", "crf": "36", "svtav1-params": SVT_AV1}),
         ({"extends": "av1", "max_kbps": 900}, {"svtav1-params": f"{SVT_AV1}:mbr=900"}),
     ],
 )
