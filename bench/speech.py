@@ -1,7 +1,8 @@
 """Captions from speech: speed and errors beside openai-whisper, length, memory, and music.
 
-The speech is the LibriVox readings of Debian's pocketsphinx-testdata, and then the longer prompts
-of its asterisk-core-sounds-en and -en-g722. The music is that of asterisk-moh-opsound-g722.
+The speech is the LibriVox readings of Debian's pocketsphinx-testdata, repeated. With `--prompts`,
+the telephone prompts of asterisk-core-sounds-en and -en-g722 follow them instead. The music is that
+of asterisk-moh-opsound-g722.
 """
 
 import gzip
@@ -22,7 +23,9 @@ from tests.harness.service import Service
 SHARED = Path("/usr/share")
 
 
-def recordings(seconds):
+def recordings(seconds, *, prompts):
+    if not prompts:
+        return [*speech.readings()] * max(1, round(seconds / 25))
     script = gzip.decompress(
         (SHARED / "doc/asterisk-core-sounds-en/core-sounds-en.txt.gz").read_bytes()
     )
@@ -51,7 +54,9 @@ def caption(service, sound):
 
 
 def against_the_peer(service, folder, args):
-    placed = speech.write(sound := folder / "speech.wav", recordings(args.seconds), pause=0.4)
+    placed = speech.write(
+        sound := folder / "speech.wav", recordings(args.seconds, prompts=args.prompts), pause=0.4
+    )
     wanted = " ".join(each.text for each in placed)
     ours, megabytes, text = caption(service, sound)
     program = [args.peer_python, Path(__file__).with_name("whisper_peer.py"), args.model, sound]
@@ -68,7 +73,7 @@ def against_the_peer(service, folder, args):
 
 
 def length(service, folder, args):
-    once, results = recordings(args.seconds / 4), []
+    once, results = recordings(args.seconds / 4, prompts=args.prompts), []
     for times in (1, 10):
         speech.write(folder / "speech.wav", once * times, pause=0.4)
         results.append(caption(service, folder / "speech.wav"))
@@ -89,7 +94,8 @@ if __name__ == "__main__":
     parser = common.parser(__doc__, footage=False)
     parser.add_argument("model", type=Path, help="a folder with a model as OpenAI publishes it")
     parser.add_argument("--peer-python", help="the Python of an environment with openai-whisper")
-    parser.add_argument("--seconds", type=int, default=300)
+    parser.add_argument("--seconds", type=int, default=100)
+    parser.add_argument("--prompts", action="store_true")
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     args = parser.parse_args()
     with common.workspace() as folder, Service(folder, speech_model=args.model) as service:

@@ -14,15 +14,15 @@ STORED = json.dumps({"store_download": True})
 
 
 def sizes(service, folder, footage):
-    """A minute of each kind. The ladder is its segments, and pictures are left out."""
+    """Megabytes a minute. The ladder is its segments, and pictures are left out."""
     kinds = {
-        "camera 1080p": (common.CAMERA, "1920:1080", "web"),
-        "web-ready 1080p": (common.WEB_READY, "1920:1080", "web"),
-        "web-ready 360p": (f"{common.WEB_READY} -b:v 700k", "640:360", "web"),
+        "camera 1080p": (common.CAMERA, "1920:1080"),
+        "web-ready 1080p": (common.WEB_READY, "1920:1080"),
+        "web-ready 360p": (f"{common.WEB_READY} -b:v 700k", "640:360"),
     }
-    for name, (coding, size, profile) in kinds.items():
-        source = common.source(footage, folder / "source.mp4", 60, coding, size)
-        _, video = common.timed_conversion(service, source, profile=profile)
+    for name, (coding, size) in kinds.items():
+        source = common.source(footage, folder / "source.mp4", 15, coding, size)
+        _, video = common.timed_conversion(service, source)
         time.sleep(1)
         service.wait_until_saved()
         home = service.data / "storage/media" / video["hls_url"].split("/")[-2]
@@ -31,8 +31,8 @@ def sizes(service, folder, footage):
         common.say(
             name,
             for_each_byte=f"{sum(file.stat().st_size for file in files) / ladder:.4f}",
-            source_mb=video["source_bytes"] / 1e6,
-            **{n: own["stored_bytes"] / 1e6 for n, own in video["profile_states"].items()},
+            source_mb=4 * video["source_bytes"] / 1e6,
+            outputs_mb=4 * video["profile_states"]["web"]["stored_bytes"] / 1e6,
         )
 
 
@@ -44,10 +44,10 @@ def first_byte(session, url, start):
 
 
 def downloads(service, folder, footage):
-    """Two hours at 360p, which has as many pieces as any size. The first seek finds no cache."""
-    coding = f"{common.WEB_READY} -b:v 700k"
-    piece = common.source(footage, folder / "piece.mp4", 60, coding, "640:360")
-    long = common.repeated(piece, 120, folder / "long.mp4")
+    """Two hours at 90p, which has as many pieces as any size. The first seek finds no cache."""
+    coding = f"{common.WEB_READY} -b:v 50k"
+    piece = common.source(footage, folder / "piece.mp4", 30, coding, "160:90")
+    long = common.repeated(piece, 240, folder / "long.mp4", "-ac 1")
     for name, profile in {"stored": STORED, "stitched": "web"}.items():
         seconds, video = common.timed_conversion(service, long, profile=profile)
         time.sleep(3)

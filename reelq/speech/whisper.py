@@ -18,6 +18,8 @@ _REPETITIVE, _ONLY_REPEATS = 2.4, 4
 _UNSURE = -1  # The mean logarithm of its tokens' probabilities.
 _MOST_TOKENS = 220  # One pass gives no more, which a fast speaker of some languages needs.
 _LONGEST_UNHEARD_END = 3  # Seconds.
+# This goes sentence by sentence. The default of six tries, each of five, would take a minute.
+_CAREFULLY = {"temperature": (0, 0.5), "best_of": 1, "condition_on_previous_text": False}
 
 
 class Whisper:
@@ -44,13 +46,13 @@ class Whisper:
     def words(self, sound: np.ndarray, language: str) -> Iterator[Word]:
         """One quick pass nearly always does. Where it has gone astray, a careful one follows."""
         seconds = len(sound) / SAMPLE_RATE
-        asked = {"language": self.code_of(language), "word_timestamps": True}
+        asked = {"language": self.code_of(language), "word_timestamps": True, "beam_size": 1}
         quick, _ = BatchedInferencePipeline(self.model).transcribe(
-            sound, clip_timestamps=[{"start": 0, "end": seconds}], beam_size=1, **asked
+            sound, clip_timestamps=[{"start": 0, "end": seconds}], **asked
         )
         segments = list(quick)
         if _has_gone_astray(segments, seconds):
-            segments, _ = self.model.transcribe(sound, condition_on_previous_text=False, **asked)
+            segments, _ = self.model.transcribe(sound, **_CAREFULLY, **asked)
         for segment in segments:
             if segment.compression_ratio < _ONLY_REPEATS:
                 yield from (Word(word.start, word.end, word.word) for word in segment.words)
