@@ -29,7 +29,7 @@ FULL_BYTES = 2**20  # Less than this is a full disk, however small a reserve has
 _ADDRESSES = "Viewers are sent to REELQ_S3_PUBLIC_URL and REELQ_CDN_URL, if those are set"
 _NEWER_FFMPEG = (
     "For the profiles efficient and av1, take an ffmpeg with SVT-AV1 2.3 or later: that of "
-    "Debian 13, Homebrew or the Dockerfile, or a static build that REELQ_FFMPEG names"
+    "Debian 13 or the Dockerfile, or a static build that REELQ_FFMPEG names"
 )
 
 
