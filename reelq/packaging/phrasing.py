@@ -14,6 +14,7 @@ LINE_WIDTH = 42
 LONGEST_SECONDS = 7
 LONGEST_PAUSE = 1.2  # Within a cue. After a longer one, its last words would show too early.
 LINGER_SECONDS = 0.2
+_GAP_SECONDS = 0.04  # After a jump to where two cues touch, Chromium may go on showing both.
 _PARAGRAPH_PAUSE, _PARAGRAPH_LENGTH = 2, 600  # In seconds, and in characters.
 _ENDS_A_SENTENCE = re.compile(r"[.!?…\u3002\uff01\uff1f।؟][\"'”»)\]]*$")
 _ENDS_A_CLAUSE = re.compile(r"[,;:—\u3001\uff0c،][\"'”»)\]]*$")
@@ -39,7 +40,7 @@ def cues(words: Sequence[Word]) -> list[Cue]:
     found, free_from = [], 0.0
     for group, following in zip(groups, followers, strict=False):
         start = max(group[0].start, free_from)
-        free_from = max(min(group[-1].end + LINGER_SECONDS, following), start + 0.1)
+        free_from = max(min(group[-1].end + LINGER_SECONDS, following - _GAP_SECONDS), start + 0.1)
         found.append(Cue(start, free_from, html.escape(_in_lines(group) or _text(group), False)))
     return found
 

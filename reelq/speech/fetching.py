@@ -26,12 +26,11 @@ _DESCRIPTIONS = {
 def _asking_the_hub() -> Iterator[None]:
     try:
         yield
-    except (errors.RepositoryNotFoundError, errors.HFValidationError):
-        raise model.unusable("is not at the hub, or is not open to this server") from None
     except Exception as error:
         if isinstance(error, OSError) and error.errno and error.filename:  # It is the disk.
             raise
-        if getattr(getattr(error, "response", None), "status_code", None) in (401, 403, 404):
+        status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
+        if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
             raise model.unusable("is not at the hub, or is not open to this server") from None
         raise Outage(
             "speech_model_unavailable",

@@ -49,8 +49,9 @@ def _without_stranded_companions(video: Video) -> Video:
 
 def _open_all_stages(video: Video, now: float) -> Video:
     """Each workflow comes after those that it may be waiting for."""
-    outputs = video.outputs | video.remakes
-    for name in (*sorted(outputs, key=lambda name: bool(outputs[name].joins)), ""):
+    outputs = (video.outputs | video.remakes).values()
+    in_order = sorted(outputs, key=lambda output: (output.transcribes, bool(output.joins)))
+    for name in (*(output.name for output in in_order), ""):
         video = _open_stages(video, name, now)
         video = _open_stages(_completed_if_all_watched(video, name), name, now)
     return video
@@ -170,6 +171,8 @@ def is_awaited(workflow: Workflow) -> bool:
 def _state_of(video: Video) -> tuple[State, Error | None]:
     """Unfinished while anything that it waits for can go on; then as its required work ended."""
     going = [w for w in video.workflows if is_awaited(w) and video.can_go_on(w)]
+    if video.admitted and any(isinstance(w, Output) and w.joins and not w.error for w in going):
+        return State.TRANSCODING, None  # A companion only carries on what its host has begun.
     for state in (State.TRANSCODING, State.SUBMITTING):
         if any(workflow.state is state for workflow in going):
             return state, None

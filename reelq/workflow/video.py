@@ -277,6 +277,9 @@ class Video(Record):
             return False
         if workflow.transcribes and self.is_revised(workflow.name):
             return False  # Its captions would show on the video that is being replaced.
+        awaited = (output for output in self.outputs.values() if output.is_awaited)
+        if workflow.transcribes and any(map(self.can_go_on, awaited)):
+            return False  # It would take workers from what the video waits for.
         return self.source_of(workflow.name).key is not None
 
     def host_of(self, companion: Output) -> Output:

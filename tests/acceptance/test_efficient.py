@@ -35,7 +35,7 @@ def video(service, rigged, marked_clip):
     rigged.each_chunk(f'case "$*" in *libsvtav1*) until [ -e {gate} ]; do sleep 0.1; done ;; esac')
     video_id = service.upload(marked_clip(), profile=PROFILE)
     early = service.when(video_id, lambda video: video["mp4_url"])
-    assert (early["state"] != "finished", codecs(early)) == (True, ["avc1", "avc1"])
+    assert (early["state"], codecs(early)) == ("transcoding", ["avc1", "avc1"])
     gate.touch()
     return service.finished(video_id)
 

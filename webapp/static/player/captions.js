@@ -28,6 +28,8 @@ export class Captions {
   }
 
   update(captions) {
+    const chosen = this.#labelled(this.#wish); // A correction changes its label.
+    this.#wish = captions.find(({ name }) => name === chosen?.name)?.label ?? this.#wish;
     const gone = this.#all.filter(({ name }) => !captions.some((other) => other.name === name));
     gone.forEach(({ name }) => setTrack(this.#video, name, null));
     this.#all = captions.map((each) => {
