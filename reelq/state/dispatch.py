@@ -21,7 +21,9 @@ def _queue_for(video: Video, slot: Slot) -> queues.Queue:
         return queues.queue(queues.AHEAD if step.haste is Haste.AHEAD else queues.WAITED_FOR)
     is_urgent = step.urgent and not step.viewer
     sort: queues.Sort = "transfer" if step.transfer else "urgent" if is_urgent else "ordinary"
-    return queues.queue(queues.name_of(video.working_priority, sort))
+    # The video's own priority changes while captions are made, and their jobs must stay findable.
+    is_for_captions = step.profile and video.in_work(step.profile).transcribes
+    return queues.queue(queues.name_of("low" if is_for_captions else video.working_priority, sort))
 
 
 def _job_id(video: Video, slot: Slot) -> str:

@@ -96,9 +96,8 @@ def test_pages_are_accessible_and_hostile_text_stays_text(
 def test_a_video_is_managed_from_its_page(page, service, clip, tmp_path):
     def submit(section, button):
         page.get_by_role("button", name=button, exact=True).click()
-        expect(page.locator("details", has_text=section).locator("output").first).to_have_text(
-            "Done"
-        )
+        form = page.locator("details", has_text=section).locator("form", has_text=button)
+        expect(form.locator("output")).to_have_text("Done")
 
     video_id = service.convert(clip, webhook_url="http://127.0.0.1:9/hook?key=kept")["id"]
     (tmp_path / "a.srt").write_text("1\n00:00:00,100 --> 00:00:00,900\nHello\n")
