@@ -20,8 +20,9 @@ from reelq.state import admission, connection, fields, hashes, keys, leases, que
 from reelq.workflow import lifecycle
 from reelq.workflow.output import Need, Output
 from reelq.workflow.result import StepResult
+from reelq.workflow.source import Source
 from reelq.workflow.steps import Kind, Stage, Step
-from reelq.workflow.video import Source, Video
+from reelq.workflow.video import Video
 from tests.harness.servers import redis_server
 from tests.harness.service import environment, until
 

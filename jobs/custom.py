@@ -47,8 +47,7 @@ def run(job: Attempt) -> StepResult:
     try:
         process.run(command, report, environment=os.environ, may_idle=True)
     except process.ProgramFailed as failure:
-        last_line = failure.log.strip().rpartition("\n")[2][:300]
-        raise Crash("own_step_failed", f"{function} failed: {last_line}") from None
+        raise Crash("own_step_failed", f"{function} failed: {failure.last_line}") from None
     if name := min(outputs.keys() & job.written(), default=None):
         raise BadInput("own_step_failed", f"{function} wrote {name}, which the video already has.")
     return StepResult(files=[_published(job, name) for name in job.written()], work=plan.seconds)

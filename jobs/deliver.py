@@ -13,8 +13,9 @@ from reelq.base.errors import Fault, NotFound, Outage, StorageError
 from reelq.outbound.upload import Parcel, upload_all
 from reelq.service import export
 from reelq.workflow import lifecycle
+from reelq.workflow.addressees import Destination
 from reelq.workflow.result import StepResult
-from reelq.workflow.video import Destination
+from reelq.workflow.video import Video
 
 NOTE_EVERY = 2  # Seconds of sending that a killed worker may cost.
 
@@ -24,7 +25,7 @@ def run(job: Attempt) -> StepResult:
     name = job.step.profile
     for number, place in enumerate(job.video.destinations):
         if number not in job.video.workflow(name).delivered:
-            reached, warnings = _deliver(job, place)
+            reached, warnings = _deliver(job, place, _already_at(job.video, number))
             job.note(
                 partial(
                     lifecycle.delivered, name=name, number=number, place=reached, warnings=warnings
@@ -33,14 +34,23 @@ def run(job: Attempt) -> StepResult:
     return StepResult()
 
 
-def _deliver(job: Attempt, place: Destination) -> tuple[Destination, list[str]]:
+def _already_at(video: Video, number: int) -> set[str]:
+    """The outputs that an earlier delivery has taken to this destination."""
+    return {
+        name
+        for name, output in video.outputs.items()
+        if number in (video.own if output.is_decisive else output).delivered
+    }
+
+
+def _deliver(job: Attempt, place: Destination, there: set[str]) -> tuple[Destination, list[str]]:
     choices: dict[Literal["primary", "secondary"], str] = {"primary": place.url}
     if place.secondary_url:
         choices["secondary"] = place.secondary_url
     problems: list[str] = []
     for which, url in choices.items():
         try:
-            count = _send(job, place, url)
+            has_files = _send(job, place, url, there if which == place.delivered_to else set())
         except (Fault, StorageError) as error:
             if isinstance(error, NotFound):  # It is the video that has gone.
                 raise
@@ -48,15 +58,16 @@ def _deliver(job: Attempt, place: Destination) -> tuple[Destination, list[str]]:
             problems.append(f"The destination {urls.redacted(url)} failed: {reason}")
         else:
             warnings = [f"{problem} The secondary one was used." for problem in problems]
-            return place.but(delivered_to=which if count else None), warnings
+            return place.but(delivered_to=which if has_files else None), warnings
     raise Outage("delivery_failed", " ".join(problems))
 
 
-def _send(job: Attempt, place: Destination, url: str) -> int:
-    """Gives the number of files. It goes on from an earlier attempt with the very same ones."""
+def _send(job: Attempt, place: Destination, url: str, there: set[str]) -> bool:
+    """False if no file is meant for it. It goes on from an earlier attempt with the same files."""
     is_folder = place.part in ("all", "still")
     folder, name = (url, "") if is_folder else urls.folder_and_name(url)
-    files = export.files_for(job.video, place, name)
+    every = export.files_for(job.video, place, name)
+    files = [file for file in every if file.bulk_of not in there]
     shipment = hashlib.sha256(repr((url, files)).encode()).hexdigest()[:16]
     count = noted = job.video.workflow(job.step.profile).sent.get(shipment, 0)
     parcels = [
@@ -80,4 +91,4 @@ def _send(job: Attempt, place: Destination, url: str) -> int:
         if count > noted:
             note()
         raise
-    return count
+    return bool(every)

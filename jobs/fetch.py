@@ -12,7 +12,7 @@ from reelq.outbound.download import Download, download
 from reelq.service import blocks, intake
 from reelq.storage import storage
 from reelq.workflow.result import StepResult
-from reelq.workflow.video import Block, Source
+from reelq.workflow.source import Block, Source
 
 STORE_EVERY = 10  # Seconds of a download that a killed worker may cost.
 

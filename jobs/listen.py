@@ -8,9 +8,9 @@ from jobs.runtime.attempt import Attempt
 from jobs.runtime.examination import examine
 from jobs.runtime.runner import step
 from reelq import capacity
+from reelq.base import languages
 from reelq.base.errors import Crash
 from reelq.media import sound
-from reelq.media.headers import language_tag
 from reelq.media.process import ProgramFailed
 from reelq.planning.chunks import MOST_THREADS
 from reelq.planning.plan import Plan
@@ -39,7 +39,7 @@ def run(job: Attempt) -> StepResult:
         language, parts = calls.listen(samples, plan.profile.captions or "auto", workers, threads)
     names = map(calls.part_name, range(parts))
     storage().put({job.private_key(name): job.scratch / name for name in names})
-    tag = language and language_tag(language)
+    tag = language and languages.tag(language)
     return StepResult(speech=Speech(language=tag, folder=job.slot.folder, parts=parts))
 
 
@@ -47,7 +47,7 @@ def _decoded(job: Attempt, plan: Plan) -> Path:
     whole = plan.sounds[0].but(end_segment=None, channels=1, sample_rate=SAMPLE_RATE)
     target = job.scratch / "samples"
     with sources.tracks(job, plan, whole.source.indexes) as inputs:
-        for even_out in (False, True):  # As in `sound.py`.
+        for even_out in sound.WAYS:
             with suppress(ProgramFailed):
                 sound.encode(plan, whole, inputs, target, even_out=even_out, coding=sound.RAW)
                 if abs(target.stat().st_size / 2 / SAMPLE_RATE - plan.seconds) < 0.15:

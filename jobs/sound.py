@@ -24,8 +24,7 @@ def run(job: Attempt) -> StepResult:
     def report(_: int, done: float) -> None:
         job.work = share * min(done, seconds)
 
-    # A second, slower way copes with sound whose channels or rate change midway.
-    for even_out in (False, True):
+    for even_out in sound.WAYS:
         seek = None if even_out else sound.seek_time(plan, part)
         since = None if seek is None else seek - 1
         until = plan.origin + grid.to_seconds + 10 if part.end_segment else None

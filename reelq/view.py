@@ -17,6 +17,7 @@ from reelq.schema import (
     RevisionView,
     VideoView,
 )
+from reelq.workflow import published
 from reelq.workflow.output import File, Need, Output, State
 from reelq.workflow.video import Video
 
@@ -53,7 +54,7 @@ def show(
     download: bool = True,
 ) -> VideoView:
     play, running = links.play_url(video, base_url, expires, download=download), running or {}
-    offered = (file for file in video.published if download or file.is_for_streaming)
+    offered = (file for file in published.files(video) if download or file.is_for_streaming)
     files = [_file(file, play) for file in offered if file.role != "sheet"]
 
     def first(role: str, *formats: str) -> str | None:
@@ -100,12 +101,12 @@ def show(
         hls_url=url(streams[0], "master.m3u8") if streams else None,
         dash_url=next((url(o, "manifest.mpd") for o in streams if o.dash), None),
         mp4_url=first("media", "mp4") or first("media", "m4a"),
-        poster_url=f"{play}/{video.poster.name}" if video.poster else None,
+        poster_url=f"{play}/{poster.name}" if (poster := published.poster(video)) else None,
         storyboard_url=first("storyboard"),
         chapters_url=first("chapters"),
-        transcript_url=f"{play}/{TRANSCRIPT}" if video.spoken_track else None,
+        transcript_url=f"{play}/{TRANSCRIPT}" if published.spoken_track(video) else None,
         embed_url=embed_url,
-        embed_html=embedding.code(embed_url, video.shape) if embed_url else None,
+        embed_html=embedding.code(embed_url, published.shape(video)) if embed_url else None,
         streams={output.name: url(output, "master.m3u8") for output in streams},
         outputs=sorted(files, key=lambda file: file.role != "media"),
         destinations=[

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field
 from reelq.base import embedding
 from reelq.base.errors import Fault, no_such_video
 from reelq.base.record import Record
+from reelq.workflow import published
 from webapp import player
 from webapp.access import Forbidden, Unauthorized, base_url, public
 from webapp.passes import find_video, granted
@@ -100,7 +101,8 @@ def oembed() -> ResponseReturnValue:
         video = find_video(granted(access))
     except Forbidden as refusal:  # oEmbed's status for what is private is 401.
         raise Unauthorized(refusal.code, refusal.message) from None
-    width, height = embedding.size(video.shape, query.maxwidth, query.maxheight)
+    shape, poster = published.shape(video), published.poster(video)
+    width, height = embedding.size(shape, query.maxwidth, query.maxheight)
     fixed = (width, height) if query.maxwidth or query.maxheight else None
     answer = {
         "version": "1.0",
@@ -108,10 +110,10 @@ def oembed() -> ResponseReturnValue:
         "provider_name": "reelq",
         "width": width,
         "height": height,
-        "html": embedding.code(f"{base_url()}/embed/{access}{options}", video.shape, fixed),
+        "html": embedding.code(f"{base_url()}/embed/{access}{options}", shape, fixed),
         "duration": video.duration,
     }
-    if (poster := video.poster) and poster.label:  # Its size, which posters of format 1 lack.
+    if poster and poster.label:  # Its size, which posters of format 1 lack.
         poster_width, poster_height = map(int, poster.label.split("x"))
         answer |= {
             "thumbnail_url": f"{base_url()}/play/{access}/{poster.name}",

@@ -13,6 +13,7 @@ from reelq.schema import TRANSCRIPT
 from reelq.service import manifests, records, spoken, viewing
 from reelq.settings import settings
 from reelq.storage import layout, storage
+from reelq.workflow import published
 from reelq.workflow.output import File, Output
 from reelq.workflow.video import Video
 from webapp import playlists, replies, stitched
@@ -46,7 +47,7 @@ def play(access: str, name: str) -> ResponseReturnValue:
         # The files may have moved during the wait.
         return respond(replies.stored(media_prefix(given) + path, HOUR, given.left))
     output, public_name = manifests.edition_in(video, name)
-    offered = video.files_with(output) if output else video.published
+    offered = published.files_with(video, [output]) if output else published.files(video)
     if file := next((file for file in offered if file.name == public_name), None):
         return _send(video, file, given, accept_encoding, output)
     if name == TRANSCRIPT and (transcript := spoken.transcript(video)):

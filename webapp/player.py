@@ -7,6 +7,7 @@ from flask import url_for
 from reelq.base.record import Record
 from reelq.packaging.hls import distinct
 from reelq.service.manifests import in_edition
+from reelq.workflow import published
 from reelq.workflow.output import File
 from reelq.workflow.video import Video
 
@@ -55,17 +56,17 @@ def source(video: Video, access: str, *, download: bool = True) -> dict[str, obj
     playlist = video.public_name(main.name, "master.m3u8") if main.streams else None
     if media and main.format == "ts":  # Browsers play it only through its playlist.
         playlist, media = media.name.removesuffix(".ts") + ".m3u8", None
-    captions = [file for file in video.files_with(main) if file.role == "captions"]
+    captions = published.tracks_with(video, main)
     return Source(
         edition=main.edition,
         kind=_kind(video),
-        shape=video.shape,
+        shape=published.shape(video),
         duration=video.duration,
         hls=url(playlist) if playlist else None,
         file=url(in_edition(main, media.name)) if media else None,
-        poster=latest(video.poster),
-        storyboard=latest(video.first_file("storyboard")),
-        chapters=latest(video.first_file("chapters")),
+        poster=latest(published.poster(video)),
+        storyboard=latest(published.first(video, "storyboard")),
+        chapters=latest(published.first(video, "chapters")),
         captions=[
             Captions(
                 name=file.name,

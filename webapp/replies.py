@@ -95,6 +95,22 @@ def _redirect(url: str, headers: dict[str, str]) -> Reply:
     return Reply(headers, b"", 0, HTTPStatus.FOUND)
 
 
+def of_file(
+    body: BinaryIO, size: int, headers: dict[str, str], download_as: str | None
+) -> Response:
+    """Flask's response with all of it, before any range or condition is applied."""
+    response = send_file(
+        body,
+        headers["Content-Type"],
+        as_attachment=bool(download_as),
+        download_name=download_as,
+        conditional=False,
+    )
+    response.headers.update(headers)
+    response.content_length = size
+    return response
+
+
 def respond(reply: Reply, download_as: str | None = None) -> Response:
     """Flask's response, with the current request's range and conditions applied."""
     if isinstance(reply.body, bytes):
@@ -103,15 +119,7 @@ def respond(reply: Reply, download_as: str | None = None) -> Response:
         if reply.status is HTTPStatus.OK:
             response.make_conditional(request)
         return response
-    response = send_file(
-        reply.body,
-        reply.headers["Content-Type"],
-        as_attachment=bool(download_as),
-        download_name=download_as,
-        conditional=False,
-    )
-    response.headers.update(reply.headers)
-    response.content_length = reply.size
+    response = of_file(reply.body, reply.size, reply.headers, download_as)
     whole_file = response.response
     try:
         response.make_conditional(request, accept_ranges=True, complete_length=reply.size)

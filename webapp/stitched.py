@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from http import HTTPStatus
 
-from flask import Response, request, send_file
+from flask import Response, request
 
 from reelq.base.errors import NoSuchKey
 from reelq.service import stitches
@@ -16,15 +16,8 @@ from webapp import replies
 
 
 def respond(prefix: str, file: File, caching: dict[str, str], download_as: str | None) -> Response:
-    response = send_file(
-        io.BytesIO(),
-        replies.typed(file.name)["Content-Type"],
-        as_attachment=bool(download_as),
-        download_name=download_as,
-        conditional=False,
-    )
-    response.headers.update({**caching, "Accept-Ranges": "bytes"})
-    response.content_length = file.size
+    headers = {**replies.typed(file.name), **caching, "Accept-Ranges": "bytes"}
+    response = replies.of_file(io.BytesIO(), file.size, headers, download_as)
     # Only one attempt ever writes to a path, so the path stands for the content.
     response.set_etag(hashlib.sha256(file.path.encode()).hexdigest()[:32])
     response.make_conditional(request, accept_ranges=True, complete_length=file.size)

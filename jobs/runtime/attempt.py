@@ -14,8 +14,10 @@ from reelq.planning.profile import Profile
 from reelq.state import plans, videos
 from reelq.storage import layout, storage
 from reelq.workflow.output import File, Output, Role
+from reelq.workflow.slot import Slot
+from reelq.workflow.source import Source
 from reelq.workflow.steps import Step
-from reelq.workflow.video import Slot, Source, Video
+from reelq.workflow.video import Video
 
 
 @dataclass

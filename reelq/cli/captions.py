@@ -4,21 +4,24 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 import click
 
 from reelq import log
-from reelq.base.errors import BadInput
 from reelq.cli import following, service
 from reelq.cli.choosing import Filters
+from reelq.cli.following import DONE, QUEUED, REFUSED, UNDER_WAY
 from reelq.planning.profile import spoken_language
 from reelq.service import actions, records
 from reelq.settings import settings
 from reelq.speech import calls, model
 from reelq.state import stats
+from reelq.workflow import published
 from reelq.workflow.output import State
 from reelq.workflow.video import Video
 
+_WOULD_QUEUE = "to caption"
 _WATCHED_AT_ONCE = 200
 
 
@@ -39,35 +42,26 @@ def run(
         raise click.BadParameter(str(problem), param_hint="--language") from None
     calls.require_model()
     service.connect()
-    chosen, followed = list(video_ids) or [video.id for video in filters.videos()], []
-    counts = Counter({"to caption" if dry_run else "queued": 0, "under way": 0, "done already": 0})
-    with following.bar("Queueing", len(chosen)) as advance:
-        for number, video_id in enumerate(chosen, 1):
-            try:
-                outcome = _queue(records.find(video_id), language, again=again, dry_run=dry_run)
-            except BadInput as refusal:
-                click.echo(f"{video_id}: {refusal.message}", err=True)
-                outcome = "refused"
-            counts[outcome] += 1
-            followed += [video_id] if outcome in ("queued", "under way") else []
-            advance(number)
-    click.echo(", ".join(f"{count} {what}" for what, count in counts.items()) + ".")
-    failures = _wait_for(sorted(followed)) if wait and followed else 0
-    sys.exit(bool(counts["refused"] or failures))
+    chosen = list(video_ids) or [video.id for video in filters.videos()]
+    queue = partial(_queue, language=language, again=again, dry_run=dry_run)
+    outcomes = following.queue_each(chosen, queue, _WOULD_QUEUE if dry_run else QUEUED)
+    followed = sorted([*outcomes.get(QUEUED, []), *outcomes[UNDER_WAY]])
+    failures = _wait_for(followed) if wait and followed else 0
+    sys.exit(bool(REFUSED in outcomes or failures))
 
 
 def _queue(video: Video, language: str, *, again: bool, dry_run: bool) -> str:
     work = video.transcription
     if work and not work.state.settled:
-        return "under way"
-    is_done = work.checked if work else bool(video.spoken_track)
+        return UNDER_WAY
+    is_done = published.spoken_track(video) or (work and work.checked)  # It may have no speech.
     if is_done and not again:
-        return "done already"
+        return DONE
     if dry_run:
         click.echo(f"{video.id}\t{video.name!r}")
-        return "to caption"
+        return _WOULD_QUEUE
     actions.transcribe(video.id, language)
-    return "queued"
+    return QUEUED
 
 
 def _wait_for(video_ids: list[str]) -> int:

@@ -1,4 +1,4 @@
-"""Show how far the work on many videos has come."""
+"""Queue work on many videos, and show how far it has come."""
 
 import time
 from collections import Counter
@@ -10,10 +10,13 @@ import click
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from reelq.base.errors import BadInput
 from reelq.service import records
 from reelq.state import listing, stats
 from reelq.workflow.output import State
+from reelq.workflow.video import Video
 
+QUEUED, UNDER_WAY, DONE, REFUSED = "queued", "under way", "done already", "refused"
 _LOOK_SECONDS = 1
 _READ_AT_ONCE = 500
 
@@ -27,6 +30,24 @@ def bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
     with progress if console.is_terminal else nullcontext():
         task = progress.add_task(title, total=total)
         yield lambda done: progress.update(task, completed=done)
+
+
+def queue_each(
+    video_ids: Sequence[str], queue: Callable[[Video], str], usual: str
+) -> dict[str, list[str]]:
+    """`queue` says what it has done with a video. Prints the counts, and gives the ids for each."""
+    outcomes: dict[str, list[str]] = {usual: [], UNDER_WAY: [], DONE: []}
+    with bar("Queueing", len(video_ids)) as advance:
+        for number, video_id in enumerate(video_ids, 1):
+            try:
+                outcome = queue(records.find(video_id))
+            except BadInput as refusal:
+                click.echo(f"{video_id}: {refusal.message}", err=True)
+                outcome = REFUSED
+            outcomes.setdefault(outcome, []).append(video_id)
+            advance(number)
+    click.echo(", ".join(f"{len(ids)} {what}" for what, ids in outcomes.items()) + ".")
+    return outcomes
 
 
 def report(video_ids: Sequence[str], *, wait: bool) -> dict[str, str]:

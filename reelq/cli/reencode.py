@@ -1,22 +1,24 @@
 """`reelq reencode`: give a whole library other profiles. The workers do the work."""
 
 import sys
-from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 import click
 
 from reelq import log
-from reelq.base.errors import BadInput
 from reelq.cli import following, service
 from reelq.cli.choosing import Filters
+from reelq.cli.following import DONE, QUEUED, REFUSED, UNDER_WAY
 from reelq.planning.profile import Profile
-from reelq.service import actions, intake, records
+from reelq.service import actions, intake
 from reelq.settings import settings
 from reelq.state import plans
 from reelq.workflow import revising
 from reelq.workflow.output import Output
 from reelq.workflow.video import Priority, Video
+
+_WOULD_QUEUE = "to encode"
 
 
 def run(
@@ -34,20 +36,11 @@ def run(
     intake.require_one_awaited(profiles)
     service.connect()
     chosen = list(video_ids) or [each.id for each in filters.videos() if not each.is_zencoder_job]
-    followed = []
-    counts = Counter({"to encode" if dry_run else "queued": 0, "under way": 0, "done already": 0})
-    with following.bar("Queueing", len(chosen)) as advance:
-        for number, video_id in enumerate(chosen, 1):
-            try:
-                counts[_reencode(records.find(video_id), profiles, priority, dry_run=dry_run)] += 1
-                followed.append(video_id)
-            except BadInput as refusal:
-                click.echo(f"{video_id}: {refusal.message}", err=True)
-                counts["refused"] += 1
-            advance(number)
-    click.echo(", ".join(f"{count} {what}" for what, count in counts.items()) + ".")
+    queue = partial(_reencode, profiles=profiles, priority=priority, dry_run=dry_run)
+    outcomes = following.queue_each(chosen, queue, _WOULD_QUEUE if dry_run else QUEUED)
+    followed = [each for what, ids in outcomes.items() if what != REFUSED for each in ids]
     failed = {} if dry_run else following.report(followed, wait=wait)
-    sys.exit(bool(counts["refused"] or failed))
+    sys.exit(bool(REFUSED in outcomes or failed))
 
 
 def _reencode(video: Video, profiles: list[Profile], priority: Priority, *, dry_run: bool) -> str:
@@ -59,16 +52,16 @@ def _reencode(video: Video, profiles: list[Profile], priority: Priority, *, dry_
         return held == [profile for profile in profiles if not profile.transcribes]
 
     if video.running_revision and are_these(revising.wanted_outputs(video)):
-        return "under way"
+        return UNDER_WAY
     if not video.running_revision and are_these(list(video.outputs.values())):
-        return "done already"
+        return DONE
     if dry_run:
         actions.with_profiles(video, profiles, priority)  # It refuses what a real run would.
         click.echo(f"{video.id}\t{', '.join(video.outputs)}\t{video.name!r}")
-        return "to encode"
+        return _WOULD_QUEUE
     stopped = video.revision if video.revision and video.revision.state.stopped else None
     if stopped and not stopped.source and are_these(list(stopped.parked.values())):
         actions.retry(video.id)  # Its finished chunks are kept.
     else:
         actions.set_profiles(video.id, profiles, priority)
-    return "queued"
+    return QUEUED

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import langcodes
-
+from reelq.base import languages
 from reelq.base.errors import BadInput
 from reelq.media import ffmpeg, limits, process
 from reelq.settings import settings
@@ -43,13 +42,8 @@ def is_decodable(stream: Json) -> bool:
     return bool(known and stream.get("channels") and int(stream.get("sample_rate", 0)))
 
 
-def language_tag(code: str) -> str:
-    """Turn a container's three-letter language code into the BCP 47 tag that players want."""
-    return langcodes.standardize_tag(code) if langcodes.tag_is_valid(code) else "und"
-
-
 def language(stream: Json) -> str:
-    return language_tag(stream.get("tags", {}).get("language", "und"))
+    return languages.tag(stream.get("tags", {}).get("language", "und"))
 
 
 def describe(location: str | Path, *options: str) -> Json:

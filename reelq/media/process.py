@@ -45,6 +45,11 @@ class ProgramFailed(Crash):
         super().__init__("encoder_failed", f"{program} stopped with an error.")
         self.log = log
 
+    @property
+    def last_line(self) -> str:
+        """Of a Python program, this is its exception."""
+        return self.log.strip().rpartition("\n")[2][:300]
+
 
 def die_with_parent(signum: int = signal.SIGKILL) -> None:
     if _prctl:

@@ -11,6 +11,8 @@ from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
 from reelq.planning.sound_grid import SoundGrid
 from reelq.planning.source import Sound
 
+# The values of `even_out` to try in turn. Only sound that changes its format needs the slower way.
+WAYS = (False, True)
 RAW: ffmpeg.Options = {"f": "s16le"}
 _PEAK = 0.84  # -1.5 dB, which leaves the encoder room under R128's limit of -1 dBTP
 _DECODER_RUN_IN = 1  # seconds; a decoder's first output after a seek is not right yet

@@ -148,9 +148,8 @@ def threads(marks: Sequence[int], workers: int) -> list[int]:
     other workers have run out of work.
     """
     counts, loads = [], [0] * workers
-    many = min(
-        workers + 1, MOST_THREADS
-    )  # Threads wait for each other, so one more fills the gaps.
+    # Threads wait for each other, so one more fills the gaps.
+    many = min(workers + 1, MOST_THREADS)
     for start, end in itertools.pairwise(marks):
         alone = loads[0] + end - start - marks[-1] / workers
         counts.append(many if alone > 0.08 * (end - start) else 1)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-import langcodes
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from reelq.base import languages
 from reelq.base.record import Options
 from reelq.planning.extras import Conditions, Fit, Stills, Watermark
 from reelq.planning.formats import FORMATS, AudioCodec, Format, RungCodec, SoundCodec, VideoCodec
@@ -47,7 +47,7 @@ _StillGroups = Annotated[
 def spoken_language(given: str) -> str:
     if given == "auto":
         return given
-    if not langcodes.tag_is_valid(given) or (tag := langcodes.standardize_tag(given)) == "und":
+    if (tag := languages.tag(given)) == languages.UNKNOWN:
         raise ValueError("must be auto, or a tag such as en or pt-BR")
     return tag
 

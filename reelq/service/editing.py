@@ -7,16 +7,15 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field, StringConstraints
 
-from reelq.base import text, urls
+from reelq.base import languages, text, urls
 from reelq.base.errors import BadInput, Conflict, Outage, Stale
 from reelq.base.record import Options
-from reelq.media.headers import language_tag
 from reelq.packaging import captions
 from reelq.service import actions, records, spoken
 from reelq.service.order import Details
 from reelq.state import videos
 from reelq.storage import layout, storage
-from reelq.workflow import captioning, edits
+from reelq.workflow import captioning, edits, published
 from reelq.workflow.output import File, Role
 from reelq.workflow.video import Video
 
@@ -68,7 +67,7 @@ def add_captions(video_id: str, data: bytes, language: str, label: str | None) -
 
 def checked_captions(data: bytes, language: str) -> tuple[str, bytes]:
     """The language's tag, and the captions as WebVTT."""
-    if (tag := language_tag(language)) == "und":
+    if (tag := languages.tag(language)) == languages.UNKNOWN:
         raise BadInput("invalid_request", "language: must be a tag such as en or pt-BR")
     if not (cues := captions.parse(text.decode(data, tag))):
         raise BadInput("invalid_captions", "The file holds no SRT or WebVTT captions.")
@@ -107,7 +106,7 @@ def set_poster(video_id: str, jpeg: bytes, size: tuple[int, int]) -> Video:
 
 
 def chapters_of(video: Video) -> list[Chapter]:
-    file = video.first_file("chapters")
+    file = published.first(video, "chapters")
     cues = spoken.cues(video, file) if file else []
     return [Chapter.model_construct(time=cue.start, title=html.unescape(cue.text)) for cue in cues]
 

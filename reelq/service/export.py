@@ -13,8 +13,10 @@ from reelq.schema import TRANSCRIPT
 from reelq.service import manifests, spoken, stitches
 from reelq.state import plans
 from reelq.storage import layout, storage
+from reelq.workflow import published
+from reelq.workflow.addressees import Destination
 from reelq.workflow.output import File, Output
-from reelq.workflow.video import Destination, Video
+from reelq.workflow.video import Video
 
 # Each is copied only after all of a lower rank, so that a copy never plays half-made.
 STORED, PLAYLIST, MASTER = range(3)
@@ -27,15 +29,16 @@ class Exported(NamedTuple):
     start: int | None = None  # If it is only a part of the stored file.
     text: bytes = b""
     rank: int = STORED
-    stitched: File | None = None  # If so, `key` is the video's folder of media.
+    stitched: tuple[str, File] | None = None  # A folder of media, and a download to make from it.
+    bulk_of: str = ""  # The output whose segment or download it is. Such a file never changes.
 
     @property
     def is_stored_as_it_is(self) -> bool:
-        return bool(self.key) and self.start is None and not self.stitched
+        return bool(self.key) and self.start is None
 
     def content(self) -> Iterator[bytes]:
         if self.stitched:
-            return stitches.read(self.key, self.stitched)
+            return stitches.read(*self.stitched)
         if not self.key:
             return iter([self.text])
         if self.start is None:
@@ -45,16 +48,20 @@ class Exported(NamedTuple):
 
 def files(video: Video) -> list[Exported]:
     """Everything, under its public name."""
+
+    def named(output: Output, name: str) -> str:
+        return video.public_name(output.name, name)
+
     checked = [output for output in video.outputs.values() if output.whole]
-    found = [_stored(video, file, file.name) for file in video.files_with(*checked)]
+    found = [_stored(video, file, file.name) for file in published.files_with(video, checked)]
     if transcript := spoken.transcript(video):
         found.append(_text(TRANSCRIPT, transcript, STORED))
     for output in (output for output in checked if output.hls):
         presentation = plans.presentation(video.id, output)
         found += _segments(video, presentation, "")
-        for name, write in manifests.of_output(video, output, presentation).items():
+        for name, write in manifests.of_output(video, output, presentation, named).items():
             rank = MASTER if name == "master.m3u8" else PLAYLIST
-            found.append(_text(video.public_name(output.name, name), write(), rank))
+            found.append(_text(named(output, name), write(), rank))
     found += [_text(name, manifests.combined(video, name), MASTER) for name in video.playlists]
     return sorted(found, key=lambda file: file.rank)
 
@@ -114,10 +121,12 @@ def _still_name(place: Destination, file: File) -> str | None:
 
 
 def _stored(video: Video, file: File, name: str) -> Exported:
+    folder = layout.media(video)
+    found = Exported(name, size=file.size, bulk_of=file.profile if file.role == "media" else "")
     if file.stitches:
-        return Exported(name, layout.media(video), file.size, stitched=file)
+        return found._replace(stitched=(folder, file))
     rank = PLAYLIST if file.name.endswith(".m3u8") else STORED
-    return Exported(name, layout.media(video) + file.path, file.size, rank=rank)
+    return found._replace(key=folder + file.path, rank=rank)
 
 
 def _text(name: str, text: str, rank: int) -> Exported:
@@ -125,13 +134,12 @@ def _text(name: str, text: str, rank: int) -> Exported:
 
 
 def _segments(video: Video, presentation: Presentation, folder: str) -> Iterator[Exported]:
-    prefix = layout.media(video)
+    prefix, owner = layout.media(video), presentation.plan.profile.name
     for track in (*presentation.rungs, *presentation.sounds):
-        init = prefix + track.init_path
-        yield Exported(folder + track.init_path, init, storage().size(init))
-        yield from (
-            Exported(folder + r.path, prefix + r.path, r.segment.size) for r in track.segments
-        )
+        sizes = {track.init_path: storage().size(prefix + track.init_path)}
+        sizes |= {ref.path: ref.segment.size for ref in track.segments}
+        for path, size in sizes.items():
+            yield Exported(folder + path, prefix + path, size, bulk_of=owner)
 
 
 def _stream(video: Video, output: Output, name: str) -> list[Exported]:
@@ -139,7 +147,7 @@ def _stream(video: Video, output: Output, name: str) -> list[Exported]:
         manifests.delivered_folder(video, output),
         plans.presentation(video.id, output),
     )
-    captions = (file for file in video.files_with(output) if file.role == "captions")
+    captions = published.tracks_with(video, output)
     writers = manifests.of_output(video, output, presentation, namer=lambda _, own: folder + own)
     master = writers.pop("master.m3u8")
     return [

@@ -34,8 +34,9 @@ from reelq.state.fields import Fields
 from reelq.state.lineage import FIRST_COPY
 from reelq.storage import layout, scratch, storage
 from reelq.workflow import changes
+from reelq.workflow.addressees import Destination, Webhook
 from reelq.workflow.output import Need, Output
-from reelq.workflow.video import Destination, Once, Video, Webhook
+from reelq.workflow.video import Once, Video
 
 
 def choose_profiles(choices: Choices) -> list[Profile]:

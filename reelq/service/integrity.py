@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reelq.base.errors import NoSuchKey
 from reelq.state import plans
 from reelq.storage import layout, storage
+from reelq.workflow import published
 from reelq.workflow.output import Output
 from reelq.workflow.video import Video
 
@@ -46,7 +47,9 @@ def inspect(video: Video, *, read: bool = False) -> Damage:
     return Damage(
         has_lost_source=source.key is not None and sizes.get(source.key) != source.size,
         outputs={name: paths for name, paths in faults.items() if paths},
-        users_files=[f.name for f in video.users_files if not is_whole(Expected(f.path, f.size))],
+        users_files=[
+            f.name for f in published.users_files(video) if not is_whole(Expected(f.path, f.size))
+        ],
     )
 
 

@@ -13,6 +13,7 @@ from reelq.packaging.hls import TextTrack
 from reelq.packaging.presentation import Presentation
 from reelq.service import tracks
 from reelq.state import plans
+from reelq.workflow import published
 from reelq.workflow.output import Output, State
 from reelq.workflow.video import Video
 
@@ -23,10 +24,10 @@ def of_output(
     video: Video,
     output: Output,
     presentation: Presentation,
+    namer: Callable[[Output, str], str],
     files_at: str = "",
-    namer: Callable[[Output, str], str] | None = None,
 ) -> Writers:
-    """`files_at` goes before the paths of stored files. `namer` names an output's playlists."""
+    """`namer` names an output's playlists. `files_at` goes before the paths of stored files."""
     listed = (
         listing.stored(presentation, files_at) if output.whole else listing.planned(presentation)
     )
@@ -45,21 +46,22 @@ def of_output(
     for text in captions:
         found[f"{text.name}.m3u8"] = partial(hls.subtitles, listed, text)
 
-    def named(of: Output) -> hls.Namer:
-        return partial(namer, of) if namer else partial(video.public_name, of.name)
+    def master() -> str:
+        ladder = _av1_ladder(video, output)
+        av1 = (
+            hls.Ladder(_stored(video, ladder, files_at), partial(namer, ladder)) if ladder else None
+        )
+        return hls.master(hls.variants(listed, captions, partial(namer, output), av1))
 
-    def av1() -> hls.Ladder | None:
-        if not (ladder := _av1_ladder(video, output)):
-            return None
-        made = listing.stored(plans.presentation(video.id, ladder), files_at)
-        return hls.Ladder(made, named(ladder))
+    def mpd() -> str:
+        ladder = _av1_ladder(video, output)
+        return dash.manifest(listed, captions, _stored(video, ladder, files_at) if ladder else None)
 
-    def manifest() -> str:
-        ladder = av1()
-        return dash.manifest(listed, captions, ladder.listing if ladder else None)
+    return found | {"master.m3u8": master} | ({"manifest.mpd": mpd} if output.dash else {})
 
-    found["master.m3u8"] = lambda: hls.master(hls.variants(listed, captions, named(output), av1()))
-    return found | ({"manifest.mpd": manifest} if output.dash else {})
+
+def _stored(video: Video, output: Output, files_at: str = "") -> listing.Listing:
+    return listing.stored(plans.presentation(video.id, output), files_at)
 
 
 def _av1_ladder(video: Video, output: Output) -> Output | None:
@@ -71,7 +73,7 @@ def _av1_ladder(video: Video, output: Output) -> Output | None:
 
 
 def _captions(video: Video, output: Output) -> list[TextTrack]:
-    files = (file for file in video.files_with(output) if file.role == "captions")
+    files = published.tracks_with(video, output)
     return [TextTrack(f.name, f.language, f.title, f.forced, f.automatic) for f in files]
 
 
@@ -113,7 +115,7 @@ def combined(video: Video, name: str, *, is_delivered: bool = False) -> str:
         named = partial(video.public_name, profile)
         if output.hls:
             there = quote(posixpath.join(posixpath.dirname(path), delivered_folder(video, output)))
-            listed = listing.stored(plans.presentation(video.id, output))
+            listed = _stored(video, output)
             lines += hls.variants(
                 listed, [], partial(operator.add, there) if is_delivered else named
             )
@@ -145,7 +147,7 @@ def write(video: Video, name: str, files_at: str = "") -> str | None:
     if not (output and (output.streams or (output.hls and output.whole))):
         return None
     presentation = plans.presentation(video.id, output)
-    writers = of_output(video, output, presentation, files_at, in_edition)
+    writers = of_output(video, output, presentation, in_edition, files_at)
     return writers[own_name]() if own_name in writers else None
 
 

@@ -6,6 +6,7 @@ from reelq.base.errors import NotFound
 from reelq.media import thumbnails
 from reelq.state import plans
 from reelq.storage import layout, storage
+from reelq.workflow import published
 from reelq.workflow.steps import Kind, Span, step_name
 from reelq.workflow.video import Video
 
@@ -14,7 +15,7 @@ _CHUNKS = 3  # The first alone is often a fade from black.
 
 def exists(video: Video) -> bool:
     main = video.main_output
-    if video.poster or not (main.outline and main.outline.chunks and main.work_done):
+    if published.poster(video) or not (main.outline and main.outline.chunks and main.work_done):
         return False
     return step_name(main.name, Kind.CHUNK) not in main.needed_to_play
 

@@ -12,7 +12,8 @@ from reelq.state import keys, timers
 from reelq.state.connection import clock
 from reelq.storage import layout, storage
 from reelq.workflow import changes, edits, revising
-from reelq.workflow.video import Source, Video
+from reelq.workflow.source import Source
+from reelq.workflow.video import Video
 
 
 def require_replaceable(video_id: str) -> Video:

@@ -12,6 +12,7 @@ from reelq.schema import TRANSCRIPT, SaidView
 from reelq.state import commits, fields, videos
 from reelq.state.search import Search
 from reelq.storage import layout, storage
+from reelq.workflow import published
 from reelq.workflow.output import File
 from reelq.workflow.video import Video
 
@@ -28,39 +29,48 @@ def _cues_at(key: str) -> list[Cue]:
 
 def transcript(video: Video) -> str | None:
     """None without captions, or if an own step has written a file of its name."""
-    if not video.spoken_track or any(file.name == TRANSCRIPT for file in video.published):
+    track = published.spoken_track(video)
+    if not track or any(file.name == TRANSCRIPT for file in published.files(video)):
         return None
-    return phrasing.transcript(cues(video, video.spoken_track))
+    return _transcript_at(layout.media(video) + track.path)
 
 
-def index(video_id: str) -> None:
-    """Bring the words that search finds it by up to date. They follow a digest of their tracks."""
-    video, commit = videos.load_with_commit(video_id)
-    paths = " ".join(track.path for track in video.tracks)
+@lru_cache(32)
+def _transcript_at(key: str) -> str:
+    return phrasing.transcript(_cues_at(key))
+
+
+def index(video: Video, commit: str) -> bool:
+    """Bring the words that search finds it by up to date. False if they were so already.
+
+    They follow a digest of their tracks' paths, so that unchanged ones need not be read.
+    """
+    tracks = published.tracks(video)
+    paths = " ".join(track.path for track in tracks)
     digest = hashlib.sha256(paths.encode()).hexdigest()[:16] if paths else ""
-    [held] = videos.reader(video_id)([fields.SPOKEN])
+    [held] = videos.reader(video.id)([fields.SPOKEN])
     if (held or "").partition(" ")[0] == digest:
-        return
+        return False
     found: dict[str, None] = {}
-    for track in video.tracks:
+    for track in tracks:
         with suppress(NoSuchKey):  # `reelq verify` tells of it.
             found |= dict.fromkeys(words.of(phrasing.transcript(cues(video, track))))
     written = {fields.SPOKEN: " ".join([digest, *list(found)[:MOST_WORDS]])}
     # If the video has changed meanwhile, it is indexed again after that change.
-    commands = list(commits.writes(video_id, written))
-    commits.commit(video_id, {"commit": commit}, commands, unsaved=written)
+    commits.commit(video.id, {"commit": commit}, commits.writes(video.id, written), unsaved=written)
+    return True
 
 
 def moment(video: Video, search: str | None) -> SaidView | None:
     """Where the search's words are said. None if they are not, or the video's name has them."""
-    if not (search and video.tracks):
+    if not (search and published.tracks(video)):
         return None
     wanted = Search(search)
     if wanted.fits(video) or not wanted.is_said_in(video.id):
         return None
     best: tuple[int, SaidView | None] = 0, None
     with suppress(StorageError):  # The video is listed all the same.
-        for track in video.tracks:
+        for track in published.tracks(video):
             found = _best_in(layout.media(video) + track.path, tuple(wanted.spoken_parts))
             best = max(best, found, key=lambda each: each[0])
             if best[0] >= len(wanted.spoken_parts):

@@ -11,7 +11,8 @@ from reelq.service import intake, replacing, uploads
 from reelq.service.order import Order
 from reelq.state import keys, listing
 from reelq.state.connection import redis
-from reelq.workflow.video import Once, Source, Video
+from reelq.workflow.source import Source
+from reelq.workflow.video import Once, Video
 
 
 class Terms(Order):

@@ -8,6 +8,7 @@ from reelq.state import fields, keys, timers, videos
 from reelq.state.connection import redis
 from reelq.state.fields import Fields
 from reelq.storage import layout, storage
+from reelq.workflow import published
 from reelq.workflow.video import Video
 
 
@@ -30,8 +31,10 @@ def _save_and_tidy(video_id: str) -> str | None:
     can never come into use. It is removed only if storage has that very state too, because the
     hash may come from a Redis that has gone back in time.
     """
-    spoken.index(records.find(video_id).id)
+    records.find(video_id)  # It is restored if Redis has lost it.
     video, commit = videos.load_with_commit(video_id)
+    if spoken.index(video, commit):
+        video, commit = videos.load_with_commit(video_id)
     if not records.is_quiet(video):
         # If it is at rest, no further change may come to ask for the tidying that is put off.
         return commit if records.save(video_id) == commit and not video.is_at_rest else None
@@ -57,7 +60,7 @@ def unused(stored: list[str], content: Fields) -> list[str]:
     media = layout.media(video)
     kept = {source.key or "" for source in video.sources}
     kept |= {block.key for source in video.sources for block in source.blocks}
-    paths = [file.path for file in video.users_files]
+    paths = [file.path for file in published.users_files(video)]
     whole_folders, at_home = set(video.leftovers.arriving), set(video.leftovers.arriving)
     for output in video.every_output:
         if output.speech and not output.checked:  # A retry goes on from these.

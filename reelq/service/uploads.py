@@ -17,7 +17,8 @@ from reelq.state import format_1, keys, timers
 from reelq.state.connection import clock, redis
 from reelq.storage import layout, storage
 from reelq.storage.scratch import scratch
-from reelq.workflow.video import Block, Source, Video
+from reelq.workflow.source import Block, Source
+from reelq.workflow.video import Video
 
 STORE_EVERY = 2  # Seconds of an upload that a killed web process may cost.
 

@@ -14,8 +14,9 @@ from reelq.service.tracks import PlannedTrack, Stretch
 from reelq.state import leases, news, plans, videos
 from reelq.workflow import watching
 from reelq.workflow.output import Output
+from reelq.workflow.slot import Slot
 from reelq.workflow.steps import Haste, Kind, Span
-from reelq.workflow.video import Slot, Video
+from reelq.workflow.video import Video
 
 LONGEST_WAIT = 25  # Seconds. Proxies such as Heroku's give up after 30.
 AHEAD_SECONDS = 9  # How much is made beyond the segment that a viewer has asked for.

@@ -36,19 +36,28 @@ def _call(task: str, progress: Progress = lambda share: None, **arguments: Any) 
         # It needs the environment for the settings, and for a proxy or token for the hub.
         process.run(command, read, environment=os.environ, may_idle=True)
     except process.ProgramFailed as failure:
-        last_line = failure.log.strip().rpartition("\n")[2][:300]
-        raise Crash("transcription_failed", f"The speech model failed: {last_line}") from None
+        message = f"The speech model failed: {failure.last_line}"
+        raise Crash("transcription_failed", message) from None
     if "code" in answer:
         raise (Outage if answer["is_outage"] else BadInput)(answer["code"], answer["message"])
     return answer["result"]
 
 
-@ttl_cache(ttl=600)
 def require_model() -> None:
     """It is here, or the hub has it."""
     model.require_installed()
-    if not (model.is_ready() or model.given_folder()):
+    if not (model.is_ready() or model.given_folder()) and (fault := _trouble_at_the_hub()):
+        raise type(fault)(fault.code, fault.message)
+
+
+@ttl_cache(ttl=60)
+def _trouble_at_the_hub() -> BadInput | Outage | None:
+    """A bad answer is remembered too, or each upload would wait for a hub that is away."""
+    try:
         _call("look")
+    except (BadInput, Outage) as fault:
+        return fault
+    return None
 
 
 def fetch(progress: Progress) -> None:

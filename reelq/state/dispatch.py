@@ -6,8 +6,9 @@ from datetime import timedelta
 from reelq.settings import settings
 from reelq.state import keys, queues
 from reelq.state.connection import redis, rq_redis
+from reelq.workflow.slot import Slot
 from reelq.workflow.steps import Haste, Kind
-from reelq.workflow.video import Slot, Video
+from reelq.workflow.video import Video
 
 # Seconds for which the dashboard shows a job. One whose video has failed with it stays longer.
 KEEP_JOBS, KEEP_FAILURES = 600, 30 * 24 * 3600

@@ -17,9 +17,10 @@ from reelq.state.fields import Fields
 from reelq.workflow import order
 from reelq.workflow.outline import Outline
 from reelq.workflow.output import Error, Need, Output, RemoteJob, State, Workflow
+from reelq.workflow.source import Source
 from reelq.workflow.steps import Kind, Stage, Step
 from reelq.workflow.timeline import Message
-from reelq.workflow.video import Source, Tally, Video
+from reelq.workflow.video import Tally, Video
 
 Json = dict[str, Any]
 _UNCHANGED = (

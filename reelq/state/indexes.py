@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from reelq.state import fields, keys, search
-from reelq.workflow import changes
+from reelq.workflow import changes, published
 from reelq.workflow.output import RemoteJob, State
-from reelq.workflow.video import PRIORITIES, Slot, Video
+from reelq.workflow.slot import Slot
+from reelq.workflow.video import PRIORITIES, Video
 
 Command = tuple[str | int | float, ...]
 Entry = tuple[str, str]  # A sorted set's key, and a member of it.
@@ -53,7 +54,7 @@ def _scores(video: Video, now: float) -> dict[Entry, float]:
         scores[keys.REVISING] = 0
     elif video.revision and video.revision.state is State.FAILED:
         scores[keys.REVISION_FAILED] = 0
-    if video.tracks:
+    if published.tracks(video):
         scores[keys.CAPTIONED] = 0
     if video.move:
         scores[keys.MOVING] = 0

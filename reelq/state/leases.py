@@ -6,8 +6,9 @@ from typing import NamedTuple
 from reelq.settings import settings
 from reelq.state import fields, indexes, keys
 from reelq.state.connection import clock, redis
+from reelq.workflow.slot import Slot
 from reelq.workflow.steps import Step
-from reelq.workflow.video import Slot, Video
+from reelq.workflow.video import Video
 
 _RENEW = """
 if not redis.call('ZSCORE', KEYS[1], ARGV[1]) or redis.call('EXISTS', KEYS[2]) == 0 then

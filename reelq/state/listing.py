@@ -10,7 +10,8 @@ from reelq.base.errors import no_such_video
 from reelq.state import keys, videos
 from reelq.state.connection import redis
 from reelq.state.search import Search
-from reelq.workflow.video import State, Video
+from reelq.workflow.output import State
+from reelq.workflow.video import Video
 
 MOST_COUNTED = 1000
 Loader = Callable[[Sequence[str]], list[Video]]

@@ -15,7 +15,8 @@ from collections.abc import Iterator
 from reelq.base import words
 from reelq.state import fields, keys
 from reelq.state.connection import redis
-from reelq.workflow.video import State, Video
+from reelq.workflow.output import State
+from reelq.workflow.video import Video
 
 COMMON = 1000  # A word in more videos than this is found sooner by reading from the newest on.
 _ENDING_LENGTH = 12  # Longer endings would take memory, and narrow nothing down.

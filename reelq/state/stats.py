@@ -8,7 +8,8 @@ from rq.worker import BaseWorker
 from reelq.state import keys, queues
 from reelq.state.connection import clock, redis
 from reelq.state.indexes import Command
-from reelq.workflow.video import PRIORITIES, Priority, State, Video
+from reelq.workflow.output import State
+from reelq.workflow.video import PRIORITIES, Priority, Video
 
 CHART_MINUTES = 60
 

@@ -9,8 +9,9 @@ Each workflow goes through these states, and the video's state follows from thei
 
 from reelq.workflow import changes, lifecycle, order, revising, watching
 from reelq.workflow.output import Error, Output, State, Workflow
+from reelq.workflow.slot import Slot
 from reelq.workflow.steps import Stage, Step
-from reelq.workflow.video import Revision, Slot, Video
+from reelq.workflow.video import Revision, Video
 
 
 def step_limit(workers: int, busy_videos: int) -> int:

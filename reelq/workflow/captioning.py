@@ -4,8 +4,11 @@ from collections.abc import Collection, Sequence
 from itertools import count
 
 from reelq.base.errors import NotFound
+from reelq.workflow import published
 from reelq.workflow.output import File
 from reelq.workflow.video import Video
+
+_UNNOTICED_SECONDS = 0.5
 
 
 def add(video: Video, file: File) -> Video:
@@ -29,6 +32,17 @@ def with_automatic(video: Video, files: Sequence[File]) -> Video:
     return video.but(captions=kept)
 
 
+def carried_over(before: Video, after: Video) -> Video:
+    """Automatic captions go once the video shows another source, or another stretch of it.
+
+    They would be out of step, and could tell what has been cut out.
+    """
+    ends = zip(before.main_output.stretch, after.main_output.stretch, strict=True)
+    is_same_stretch = all(abs(old - new) < _UNNOTICED_SECONDS for old, new in ends)
+    is_same = is_same_stretch and before.source.key == after.source.key
+    return after if is_same else with_automatic(after, [])
+
+
 def correct(video: Video, name: str, file: File) -> Video:
     """The track keeps its name, and is a person's from now on."""
     corrected = track(video, name).but(path=file.path, size=file.size, profile="", automatic=False)
@@ -36,7 +50,7 @@ def correct(video: Video, name: str, file: File) -> Video:
 
 
 def track(video: Video, name: str) -> File:
-    if found := next((file for file in video.tracks if file.name == name), None):
+    if found := next((file for file in published.tracks(video) if file.name == name), None):
         return found
     raise NotFound("not_found", "The video has no such captions.")
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from reelq.base.errors import BadInput, Conflict, NotFound, Stale, no_such_video
 from reelq.planning.profile import Profile
-from reelq.workflow import lifecycle, revising
+from reelq.workflow import captioning, lifecycle, revising
 from reelq.workflow.output import Need, Output, RemoteJob, State, Workflow
+from reelq.workflow.source import Source
 from reelq.workflow.steps import Stage
-from reelq.workflow.video import Priority, Source, Video
+from reelq.workflow.video import Priority, Video
 
 
 def cancel(video: Video, profile: str | None = None) -> Video:
@@ -88,10 +89,10 @@ def transcribe(video: Video, profile: Profile) -> Video:
 
 def drop_output(video: Video, name: str) -> Video:
     """Its files go when the video is next tidied. The others keep their names."""
-    _, chosen = _chosen(video, name)
+    (_, chosen), after = _chosen(video, name), video
     for workflow in reversed(chosen):
-        video = _without_output(video, workflow.name)
-    return video
+        after = _without_output(after, workflow.name)
+    return captioning.carried_over(video, after)
 
 
 def _without_output(video: Video, name: str) -> Video:

@@ -1,9 +1,10 @@
 """The changes to what a video is called, who may see it, and the files that users add to it."""
 
 from reelq.base.errors import NotFound, Stale
-from reelq.workflow import lifecycle
+from reelq.workflow import lifecycle, published
+from reelq.workflow.addressees import Webhook
 from reelq.workflow.output import File, Role
-from reelq.workflow.video import Video, Webhook
+from reelq.workflow.video import Video
 
 ARRIVAL_SECONDS = 600  # How long a request may take to store a file that it has announced.
 SOURCE_FOLDER = "source-"  # It starts the name of a folder in which a new source arrives.
@@ -47,7 +48,7 @@ def arrived(video: Video, folder: str) -> Video:
 
 def supply(video: Video, file: File) -> Video:
     """A poster or chapters. It takes the name, and so the URL, of the one that it stands in for."""
-    old = video.first_file(file.role)
+    old = published.first(video, file.role)
     file = file.but(name=old.name) if old else file
     return video.but(supplied=video.supplied | {file.name: file})
 
@@ -55,7 +56,9 @@ def supply(video: Video, file: File) -> Video:
 def remove(video: Video, role: Role, name: str | None = None) -> Video:
     """The files with this role, or the one with this name. An output's own are only hidden."""
     names = {
-        file.name for file in video.published if file.role == role and name in (None, file.name)
+        file.name
+        for file in published.files(video)
+        if file.role == role and name in (None, file.name)
     }
     if name and not names:
         raise NotFound("not_found", f"The video has no such {role}.")

@@ -7,12 +7,14 @@ from collections.abc import Iterable, Sequence
 
 from reelq.base.errors import Fault, Stale
 from reelq.workflow import captioning, order, watching
+from reelq.workflow.addressees import Destination
 from reelq.workflow.outline import Outline
 from reelq.workflow.output import Check, Error, Output, State, Workflow
 from reelq.workflow.result import StepResult
 from reelq.workflow.retry import RetryPolicy
+from reelq.workflow.slot import Slot
 from reelq.workflow.steps import CheckFailed, Kind, Stage
-from reelq.workflow.video import Destination, Retired, Slot, Video
+from reelq.workflow.video import Retired, Video
 
 MAX_WARNINGS = 20
 # A replaced output's files stay this long beyond twice its length, for viewers in mid-play.

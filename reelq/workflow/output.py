@@ -97,9 +97,8 @@ class File(Record):
     forced: bool = False  # Of captions that translate only what the sound's language does not say.
     automatic: bool = False  # Of captions that a program has written, and no person has corrected.
     makeup: Makeup | None = None
-    stitches: Stitches | None = (
-        None  # If so, nothing is at `path`, and `service/stitches.py` reads it.
-    )
+    # With these, nothing is stored at `path`, and `service/stitches.py` reads the file.
+    stitches: Stitches | None = None
 
     @property
     def stored_path(self) -> str:
@@ -230,6 +229,13 @@ class Output(Workflow):
     def edition(self) -> str:
         """Tells its files and playlists from those of an output that takes its place."""
         return f"{zlib.crc32(self.key.encode()):08x}"
+
+    @property
+    def stretch(self) -> tuple[float, float]:
+        """Where in its source it starts and ends."""
+        seconds = self.seconds or 0
+        end = self.outline.source_seconds if self.outline else seconds
+        return end - seconds, end
 
     @property
     def is_good(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Literal
 from reelq.packaging.step_media import StepMedia
 from reelq.planning.plan import WholePlan
 from reelq.workflow.output import Check, File, RemoteJob, Rendition, Speech
-from reelq.workflow.video import Source
+from reelq.workflow.source import Source
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,8 +12,9 @@ from reelq.base.errors import Conflict
 from reelq.planning.profile import Profile
 from reelq.workflow import captioning, lifecycle
 from reelq.workflow.output import Error, Need, Output, State, Workflow
+from reelq.workflow.source import Source
 from reelq.workflow.steps import Stage
-from reelq.workflow.video import Priority, Revision, Source, Video
+from reelq.workflow.video import Priority, Revision, Video
 
 
 def wanted_outputs(video: Video) -> list[Output]:
@@ -67,7 +68,7 @@ def _started_over(video: Video, outputs: dict[str, Output], source: Source) -> V
     """A video that has nothing good to show meanwhile simply begins again."""
     for workflow in video.workflows:
         video = lifecycle.stop(video, workflow.name, State.CANCELLED)
-    return video.but(
+    return captioning.with_automatic(video, []).but(
         source=source,
         outputs=outputs,
         own=Workflow(),
@@ -172,9 +173,7 @@ def _taken_over(video: Video, revision: Revision, now: float) -> Video:
         video = lifecycle.retire(video, old, now)
     # Those that were ready have waited before their last stage, which delivers them.
     ready = {name: o.but(state=State.PENDING) for name, o in new.items() if o.checked}
-    if revision.source:
-        video = captioning.with_automatic(video, [])
-    return video.but(
+    after = video.but(
         source=revision.source or video.source,
         outputs=new | ready,
         remakes={},
@@ -185,3 +184,4 @@ def _taken_over(video: Video, revision: Revision, now: float) -> Video:
         hidden=() if revision.source else video.hidden,
         own=Workflow(state=State.FINISHED, stage=Stage.DELIVER),
     )
+    return captioning.carried_over(video, after)

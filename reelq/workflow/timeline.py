@@ -3,8 +3,10 @@
 from typing import Literal
 
 from reelq.base.record import Record
+from reelq.workflow import published
+from reelq.workflow.addressees import Webhook
 from reelq.workflow.output import Error, State
-from reelq.workflow.video import Leftovers, Video, Webhook
+from reelq.workflow.video import Leftovers, Video
 
 EventType = Literal["state", "step_done", "step_failed", "step_handed_back"]
 Announcement = Literal[
@@ -57,10 +59,13 @@ def announcements(before: Video, after: Video) -> list[Announcement]:
         found.append(_ENDINGS[after.state])
     elif _is_edited(before, after) or _ended_unawaited(before, after):
         found.append("updated")
-    old_paths = {file.path for file in before.captions.values()}
-    if any(file.automatic and file.path not in old_paths for file in after.captions.values()):
+    if _automatic_tracks(after) - _automatic_tracks(before):
         found.append("captioned")
     return found
+
+
+def _automatic_tracks(video: Video) -> set[str]:
+    return {file.path for file in published.tracks(video) if file.automatic}
 
 
 _EDITABLE = (

@@ -1,4 +1,7 @@
-"""The record of one video: a source, and a set of outputs made from it."""
+"""The record of one video: a source, and a set of outputs made from it.
+
+`published.py` says which files it offers.
+"""
 
 import re
 from typing import Any, Literal
@@ -6,71 +9,15 @@ from typing import Any, Literal
 from pydantic import Field
 
 from reelq.base.record import Record
-from reelq.workflow.output import Check, Error, File, Need, Output, RemoteJob, Role, State, Workflow
-from reelq.workflow.steps import Stage, Step
+from reelq.workflow.addressees import Destination, Webhook
+from reelq.workflow.output import Check, Error, File, Need, Output, RemoteJob, State, Workflow
+from reelq.workflow.slot import Slot
+from reelq.workflow.source import Source
+from reelq.workflow.steps import Stage
 
 FORMAT_VERSION = 2
 Priority = Literal["high", "normal", "low"]
-Part = Literal["all", "media", "hls", "playlist", "still", "source"]
 PRIORITIES: tuple[Priority, ...] = ("high", "normal", "low")
-
-
-class Block(Record):
-    """A stored part of a source that is still arriving. Only the first `size` bytes count."""
-
-    key: str
-    size: int
-
-
-class Source(Record):
-    key: str | None = None  # In storage. None until the whole file is there, and once it expires.
-    size: int = 0
-    expired: bool = False
-    url: str | None = None  # It may hold credentials, so it is never shown as it is.
-    version: str | None = None  # The ETag or date that `blocks` were fetched under.
-    blocks: tuple[Block, ...] = ()
-    upload: str | None = None  # The resumable upload that it came from.
-    facts: dict[str, Any] = Field(default_factory=dict)
-
-
-class Slot(Record):
-    """A step that has been handed out: queued, running, or waiting for its next try."""
-
-    step: Step
-    dispatch_id: int  # Only the RQ job that carries this number may claim the step.
-    due: float  # When it should start or, once it runs, when it did.
-    failures: int = 0
-    error: Error | None = None  # Why it waits.
-    token: str | None = None  # Of the attempt that runs it.
-    worker: str | None = None
-
-    @property
-    def folder(self) -> str:
-        return f"{self.step.name}-{self.token}"
-
-    def is_active(self, now: float) -> bool:
-        """Whether it is running or queued, as opposed to waiting for a later try."""
-        return bool(self.token) or (self.due <= now and not self.error)
-
-
-class Webhook(Record):
-    url: str
-    style: Literal["standard", "zencoder"] = "standard"
-    profile: str = ""
-    headers: dict[str, str] = Field(default_factory=dict)
-
-
-class Destination(Record):
-    """Where outputs are copied: all of them under a prefix, or one profile's to one place."""
-
-    url: str
-    secondary_url: str | None = None
-    profile: str = ""
-    part: Part = "all"
-    headers: dict[str, str] = Field(default_factory=dict)  # For S3, such as `x-amz-acl`.
-    stills: str = ""  # The prefix of the group that goes here, if not every group does.
-    still_name: str = ""  # What to call each there, with Zencoder's {{placeholders}}.
-    delivered_to: Literal["primary", "secondary"] | None = None
 
 
 class Once(Record):
@@ -344,52 +291,8 @@ class Video(Record):
         return self.main_output.seconds
 
     @property
-    def users_files(self) -> list[File]:
-        return [*self.captions.values(), *self.supplied.values()]
-
-    def files_with(self, *outputs: Output) -> list[File]:
-        """What these outputs publish, as users have added to it and taken from it."""
-        gone = {*self.hidden, *self.supplied, *self.captions}
-        made = (file for output in outputs for file in output.published if file.name not in gone)
-        files = [*self.supplied.values(), *made, *self.captions.values()]
-        return sorted(files, key=lambda file: file.automatic)  # A player takes a language's first.
-
-    @property
-    def published(self) -> list[File]:
-        return self.files_with(*self.outputs.values())
-
-    @property
-    def tracks(self) -> list[File]:
-        """Its captions, from every origin."""
-        return [file for file in self.published if file.role == "captions"]
-
-    @property
-    def spoken_track(self) -> File | None:
-        """The captions that make its transcript: the best in the language that is spoken."""
-        speech = self.transcription and self.transcription.speech
-        language = speech.language if speech else None
-        whole = (file for file in self.tracks if not file.forced)
-        return min(whole, key=lambda file: file.language != language, default=None)
-
-    def first_file(self, role: Role) -> File | None:
-        """The main output's if it has one, since a GIF's or a clip's may be small or elsewhere."""
-        files = self.files_with(self.main_output, *self.outputs.values())
-        return next((file for file in files if file.role == role), None)
-
-    @property
-    def poster(self) -> File | None:
-        return self.first_file("poster")
-
-    @property
     def is_stored_privately(self) -> bool:
         return self.private != (self.move == "copying")
-
-    @property
-    def shape(self) -> tuple[int, int] | None:
-        """The width and height of what a player shows. None for sound without cover art."""
-        if rungs := self.main_output.renditions:
-            return rungs[0].width, rungs[0].height
-        return (640, 360) if self.poster else None
 
     @property
     def checks(self) -> list[Check]:

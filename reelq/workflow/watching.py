@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from reelq.base.errors import Stale
 from reelq.workflow.output import Output
+from reelq.workflow.slot import Slot
 from reelq.workflow.steps import Haste, Span, Step
-from reelq.workflow.video import Slot, Video
+from reelq.workflow.video import Video
 
 # How many steps of each kind and haste a viewer may have out. One at a time gets all the cores,
 # and so is ready soonest. A second that is waited for lets a viewer jump again at once.

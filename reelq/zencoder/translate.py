@@ -6,7 +6,9 @@ from reelq.base import urls
 from reelq.planning.profile import Profile
 from reelq.service import intake
 from reelq.service.order import Order
-from reelq.workflow.video import Destination, Part, Source, Video, Webhook
+from reelq.workflow.addressees import Destination, Part, Webhook
+from reelq.workflow.source import Source
+from reelq.workflow.video import Video
 from reelq.zencoder import places
 from reelq.zencoder.jobs import Asked, AskedOutput, Job
 from reelq.zencoder.profiles import profile_of, with_settings_of

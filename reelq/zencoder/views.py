@@ -7,8 +7,10 @@ from reelq import links, view
 from reelq.base import urls
 from reelq.planning.formats import FORMATS
 from reelq.service import export
+from reelq.workflow import published
+from reelq.workflow.addressees import Destination
 from reelq.workflow.output import File, Makeup, Output, State
-from reelq.workflow.video import Destination, Video
+from reelq.workflow.video import Video
 from reelq.zencoder.jobs import Job
 
 Json = dict[str, Any]
@@ -156,7 +158,7 @@ def output_file(job: Job, index: int) -> Json:
 
 def _thumbnail_groups(job: Job, index: int) -> list[Json]:
     video, asked = job.video, job.asked.outputs[index]
-    stills = (f for f in video.published if (f.profile, f.role) == (asked.profile, "still"))
+    stills = (f for f in published.files(video) if (f.profile, f.role) == (asked.profile, "still"))
     ids = itertools.count(((video.number or 0) + 1 + index) * _STILLS_PER_OUTPUT)
     delivered = {still.file.name: url for url, still in export.stills(video).items()}
     groups = []

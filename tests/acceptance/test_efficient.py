@@ -9,7 +9,6 @@ import requests
 from tests.harness import marked, media, viewer
 from tests.harness.cases import long
 from tests.harness.service import Service, until
-from tests.harness.viewer import CLIENTS
 
 PROFILE = '{"extends": "efficient", "rungs": [180, 90], "crf": 14}'
 WITHOUT_AV1 = """{
@@ -75,15 +74,7 @@ def test_a_browser_takes_av1_if_it_can(page, video, script, taken):
 @pytest.mark.long
 def test_a_dash_player_takes_av1(page, video):
     fetched = folders_fetched(page)
-    with viewer.site_with("<video></video>") as site:
-        page.goto(site.url)
-        page.add_script_tag(path=CLIENTS / "shaka-player/dist/shaka-player.compiled.js")
-        load = """async (url) => {
-          const player = new shaka.Player();
-          await player.attach(document.querySelector("video"));
-          await player.load(url, 11);
-        }"""
-        page.evaluate(load, video["dash_url"])
+    with viewer.in_shaka_player(page, video["dash_url"], 11):
         viewer.plays_past(page, 11.5)
     assert fetched == {"efficient-av1"}
 

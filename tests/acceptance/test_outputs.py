@@ -98,7 +98,8 @@ def test_an_optional_profile_is_made_after_the_video_is_finished_and_delivered(
         assert states(video)["mp4"] != "finished"
         (rigged.folder / "go").touch()
         until(lambda: [e for e in site.seen if b"video.updated" in e.body])
-    assert [e.path for e in site.seen if e.command == "PUT"].count("/mp4.video.mp4") == 1
+    sent = [e.path for e in site.seen if e.command == "PUT"]
+    assert (sent.count("/audio.m4a"), sent.count("/mp4.video.mp4")) == (1, 1)
     assert states(json.loads(site.seen[-1].body)["data"]) == {
         "audio": "finished",
         "mp4": "finished",

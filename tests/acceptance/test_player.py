@@ -298,18 +298,13 @@ def test_picture_and_sound_agree_in_the_browser(page, service, marked_clip, kind
 def test_dash_plays_with_captions_in_shaka_player_on_another_site(page, service, marked_clip):
     video = service.convert(marked_clip(seconds=5), profile='{"dash": true}')
     service.add_captions(video["id"], "de")
-    with viewer.site_with("<video></video>") as site:
-        page.goto(site.url)
-        page.add_script_tag(path=CLIENTS / "shaka-player/dist/shaka-player.compiled.js")
-        load = """async (url) => {
-          const player = new shaka.Player();
-          await player.attach(document.querySelector("video"));
-          await player.load(url, 0.2);
+    with viewer.in_shaka_player(page, video["dash_url"], 0.2):
+        choose_first = """() => {
           const [track] = player.getTextTracks();
           player.selectTextTrack(track);
           return [track.language, track.label];
         }"""
-        assert page.evaluate(load, video["dash_url"]) == ["de", "German"]
+        assert page.evaluate(choose_first) == ["de", "German"]
         cues = "v => [...v.textTracks].flatMap((t) => [...(t.cues ?? [])]).map((c) => [c.startTime, c.text])"
         assert until(lambda: page.locator("video").evaluate(cues)) == [[0.1, "In de"]]
         viewer.jump(page, 3)

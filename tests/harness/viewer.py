@@ -77,6 +77,21 @@ def site_with(html):
     return http_server(lambda exchange: exchange.reply(200, (head + html).encode(), headers))
 
 
+@contextmanager
+def in_shaka_player(page, url, start):
+    """On another site. The page's `player` is Shaka's."""
+    load = """async ([url, start]) => {
+      window.player = new shaka.Player();
+      await player.attach(document.querySelector("video"));
+      await player.load(url, start);
+    }"""
+    with site_with("<video></video>") as site:
+        page.goto(site.url)
+        page.add_script_tag(path=CLIENTS / "shaka-player/dist/shaka-player.compiled.js")
+        page.evaluate(load, [url, start])
+        yield
+
+
 def violations(page):
     page.evaluate((CLIENTS / "axe-core/axe.min.js").read_text() + ";0")
     return [(v["id"], v["nodes"][0]["html"]) for v in page.evaluate("axe.run()")["violations"]]

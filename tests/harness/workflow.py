@@ -7,12 +7,14 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from reelq.base.errors import BadInput, Conflict, Crash, NotFound, Outage, Stale
 from reelq.workflow import changes, lifecycle
+from reelq.workflow.addressees import Destination, Webhook
 from reelq.workflow.advance import advance
 from reelq.workflow.output import File, Need, Output, RemoteJob, Speech, State
 from reelq.workflow.result import StepResult
 from reelq.workflow.retry import RetryPolicy
+from reelq.workflow.source import Source
 from reelq.workflow.steps import CheckFailed, Kind, Span
-from reelq.workflow.video import Destination, Source, Video, Webhook
+from reelq.workflow.video import Video
 from tests.harness import plans
 
 POLICY = RetryPolicy(max_attempts=2, max_outage_attempts=3)
@@ -28,13 +30,14 @@ PROFILES = {
     "extra": plans.profile("audio", name="extra", optional=True),
     "stepped": plans.profile("audio", name="stepped").but(steps=("own:a", "own:b")),
 }
+EVERY_PROFILE = PROFILES | {"clip": plans.profile("audio", name="clip", clip_start=2)}
 picks = st.integers(0, 5)
 names = st.sampled_from(list(PROFILES))
 choices = names.filter(lambda name: not PROFILES[name].joins)
 
 
 def profiles_for(chosen):
-    asked = (PROFILES[name] for name in chosen)
+    asked = (EVERY_PROFILE[name] for name in chosen)
     return [each for one in asked for each in (one, *one.companions)]
 
 
@@ -55,7 +58,7 @@ def result_of(video, step):
     if step.kind is Kind.FETCH:
         return StepResult(source=video.source_of("").but(key="source", size=1))
     if step.kind is Kind.PREPARE:
-        plan = plans.plan(PROFILES[step.profile].but(remote=False), seconds=9, size=(320, 180))
+        plan = plans.plan(EVERY_PROFILE[step.profile].but(remote=False), seconds=9, size=(320, 180))
         return StepResult(plan=plan, seconds=plan.seconds)
     if step.kind in (Kind.LISTEN, Kind.TRANSCRIBE):
         heard = {step.index: "folder"} if step.kind is Kind.TRANSCRIBE else {}
@@ -65,6 +68,9 @@ def result_of(video, step):
         assert step.profile not in video.remakes, (
             "it is never shown on a video that is being replaced"
         )
+        path = f"{video.in_work(step.profile).key}/captions.vtt"
+        track = File(name="", path=path, size=1, role="captions", language="en", automatic=True)
+        return StepResult(captions=[track])
     if step.kind is Kind.SUBMIT:
         return StepResult(
             remote_job=RemoteJob(pass_through=str(video.lock_version), asked_at=0, id=1)

@@ -82,7 +82,8 @@ class InRedis(Workflows):
         assert all(s.token or dispatch.is_on_its_way(video, s) for s in video.slots.values())
         assert not hashes.mend_indexes(ID)
         assert float(redis().hget(keys.TOTALS, "stored_bytes")) == video.stored_bytes
-        endings = [m for m in videos.messages(video) if m.event not in ("playable", "updated")]
+        others = ("playable", "updated", "captioned")
+        endings = [m for m in videos.messages(video) if m.event not in others]
         assert len(endings) == self.endings
         assert redis().zcard(keys.OUTBOX) == video.tally.messages
 

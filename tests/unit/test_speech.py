@@ -15,7 +15,7 @@ from reelq.planning import speech
 from reelq.planning.catalog import BUILT_IN, choose
 from reelq.planning.speech import Stretch
 from reelq.speech import calls, model
-from reelq.workflow import captioning, changes
+from reelq.workflow import captioning, changes, published
 from reelq.workflow.output import File, State
 from tests.harness.workflow import new_video
 
@@ -121,7 +121,7 @@ def test_what_a_person_has_supplied_or_corrected_is_never_made_anew():
         return File(name="", path=path, size=1, role="captions", language="en", automatic=automatic)
 
     def shown(video):
-        return [(file.title, file.path) for file in video.tracks]
+        return [(file.title, file.path) for file in published.tracks(video)]
 
     video = captioning.with_automatic(new_video(["web"]), [track("first", True)])
     video = captioning.with_automatic(captioning.add(video, track("own")), [track("second", True)])

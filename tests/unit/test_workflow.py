@@ -3,16 +3,18 @@
 import subprocess
 import sys
 
+import pytest
 from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from reelq.base.errors import BadInput, RemoteOutage
 from reelq.workflow import changes, lifecycle, timeline
 from reelq.workflow.advance import advance
-from reelq.workflow.output import State
+from reelq.workflow.output import File, State
+from reelq.workflow.source import Source
 from reelq.workflow.steps import Kind
 from tests.harness.service import ROOT
-from tests.harness.workflow import POLICY, PROFILES, Workflows, new_video, result_of
+from tests.harness.workflow import POLICY, PROFILES, Workflows, new_video, profiles_for, result_of
 
 
 def test_the_workflows_hold_in_any_order_of_events():
@@ -105,6 +107,31 @@ def test_a_replaced_output_is_kept_for_its_viewers_and_then_let_go():
     assert run.told == ["playable", "finished", "updated"]
     assert "web" in changes.release_leftovers(video, 3600).output_keys
     assert changes.release_leftovers(video, 4000).output_keys == {video.outputs["web"].key}
+
+
+@pytest.mark.parametrize(
+    ("profile", "source", "kept"),
+    [("web", None, 1), ("clip", None, 0), ("web", Source(key="another", size=1), 0)],
+    ids=["same", "clipped", "replaced"],
+)
+def test_automatic_captions_stay_only_with_what_they_were_made_for(profile, source, kept):
+    run = Run("spoken").work()
+    assert (len(run.video.captions), run.told.count("captioned")) == (1, 1)
+    run.change(lambda video: changes.revise(video, profiles_for([profile]), source))
+    assert (list(run.work().video.outputs), len(run.video.captions)) == ([profile], kept)
+
+
+def test_automatic_captions_go_when_only_a_clip_is_left():
+    video = Run("spoken", "clip", "audio").work().video
+    assert changes.drop_output(video, "clip").captions == video.captions != {}
+    assert changes.drop_output(video, "spoken").captions == {}
+
+
+def test_an_own_steps_automatic_captions_are_announced():
+    before = Run("audio").work().video
+    track = File(name="a.vtt", path="a", size=1, role="captions", language="en", automatic=True)
+    after = before.with_workflow(before.outputs["audio"].but(files={track.name: track}))
+    assert timeline.announcements(before, after) == ["captioned"]
 
 
 def test_only_steps_that_wait_on_another_server_are_transfers():

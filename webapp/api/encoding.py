@@ -10,7 +10,7 @@ from reelq.schema import VideoView
 from reelq.service import actions, intake, records, replacing
 from reelq.service.order import Choices
 from reelq.settings import settings
-from reelq.workflow.video import Source
+from reelq.workflow.source import Source
 from webapp import incoming, replies
 from webapp.api.blueprint import ENCODING, THE_VIDEO, OfVideo, api, file_or, has_a_form, shown
 

@@ -13,7 +13,8 @@ from reelq.service import intake, uploads
 from reelq.service.order import Order
 from reelq.service.uploads import Upload
 from reelq.settings import settings
-from reelq.workflow.video import Source, Video
+from reelq.workflow.source import Source
+from reelq.workflow.video import Video
 from webapp import incoming
 from webapp.access import authenticate, base_url, for_uploaders, public, require
 from webapp.api.upload import once

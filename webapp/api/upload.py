@@ -12,7 +12,8 @@ from reelq.service import intake
 from reelq.service.order import Order
 from reelq.settings import settings
 from reelq.storage import offload
-from reelq.workflow.video import Once, Source
+from reelq.workflow.source import Source
+from reelq.workflow.video import Once
 from webapp import incoming
 from webapp.access import base_url, for_uploaders
 from webapp.api.blueprint import THE_VIDEO, UPLOAD, api, file_or, has_a_form, shown

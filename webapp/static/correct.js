@@ -1,14 +1,14 @@
 // The form in which an owner corrects a track's text, cue by cue.
 
 import { bodies, complain } from "./buttons.js";
+import { written } from "./clock.js";
 
-const clock = (seconds) => new Date(1000 * seconds).toISOString().slice(11, 19).replace(/^00:0?/, "");
 const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const fields = (form) => [...form.querySelectorAll("textarea")];
 const mayLeave = (form) => fields(form).every((field) => field.value === field.defaultValue) || confirm("Give up your corrections?");
 
 function rowOf(cue) {
-  const time = clock(cue.start);
+  const time = written(Math.floor(cue.start));
   const play = make("button", { type: "button", className: "quiet", textContent: time, ariaLabel: `Play from ${time}` });
   play.onclick = () => {
     const { video } = document.querySelector("reelq-player");

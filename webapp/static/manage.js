@@ -1,6 +1,7 @@
 // The forms on a video's page: what each sends.
 
 import { bodies, complain } from "./buttons.js";
+import { secondsIn, written } from "./clock.js";
 
 const isChanged = (field) => {
   if (field.type === "checkbox") return field.checked !== field.defaultChecked;
@@ -27,13 +28,10 @@ const player = () => document.querySelector("reelq-player");
 function chapterIn(line) {
   const [, clock, title] = line.match(/^\s*((?:\d+:){0,2}\d+(?:\.\d+)?)\s+(?:[-–]\s+)?(.+)/) ?? [];
   if (!clock) throw new Error(`“${line}” should look like: 1:30 The first step`);
-  return { time: clock.split(":").reduce((seconds, part) => 60 * seconds + Number(part), 0), title };
+  return { time: secondsIn(clock), title };
 }
 
-function lineOf({ time, title }) {
-  const clock = new Date(1000 * time).toISOString().slice(11, 23);
-  return `${clock.replace(/^00:0?/, "").replace(/\.?0{3}$/, "")} ${title}`;
-}
+const lineOf = ({ time, title }) => `${written(time)} ${title}`;
 
 // Chapters are in storage, so they are fetched only when their form is opened.
 async function fillChapters({ target }) {

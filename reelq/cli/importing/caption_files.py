@@ -11,7 +11,6 @@ from reelq.base import languages, urls
 from reelq.base.errors import BadInput, TooLarge
 from reelq.base.file_names import NOT_VIDEO
 from reelq.cli.importing.sheet import path_in
-from reelq.media.headers import language_tag
 from reelq.outbound.download import small_file
 from reelq.settings import settings
 
@@ -49,13 +48,13 @@ def _described(name: str) -> tuple[str, str, str]:
     kind = _KINDS[parts.pop().lower()] if has_kind else ""
     if len(parts) < 2 or not _is_language(parts[-1]):
         return ".".join(parts), "", ""
-    tag = language_tag(parts[-1])
+    tag = languages.tag(parts[-1])
     return ".".join(parts[:-1]), tag, f"{languages.name(tag)} {kind}" if kind else ""
 
 
 def _is_language(text: str) -> bool:
-    main = language_tag(text).partition("-")[0]
-    return main != "und" and languages.name(main) != main
+    main = languages.tag(text).partition("-")[0]
+    return main != languages.UNKNOWN and languages.name(main) != main
 
 
 def in_cells(options: Mapping[str, str], folder: Path) -> Iterator[CaptionFile]:

@@ -23,7 +23,8 @@ from reelq.service import editing, intake, records
 from reelq.service.order import Details
 from reelq.state import listing
 from reelq.storage.scratch import scratch
-from reelq.workflow.video import Once, Source, Video
+from reelq.workflow.source import Source
+from reelq.workflow.video import Once, Video
 
 Captions = list[tuple[CaptionFile, bytes]]
 

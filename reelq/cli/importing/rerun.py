@@ -8,14 +8,14 @@ from reelq.base import languages
 from reelq.base.errors import BadInput
 from reelq.cli.importing.caption_files import CaptionFile
 from reelq.cli.importing.entry import BY_PLACE, Entry, digest
-from reelq.media.headers import language_tag
 from reelq.service import actions, editing, intake, records, replacing
 from reelq.service.order import Details
 from reelq.state import listing
 from reelq.storage.scratch import scratch
 from reelq.workflow import revising
 from reelq.workflow.output import State
-from reelq.workflow.video import Once, Source, Video
+from reelq.workflow.source import Source
+from reelq.workflow.video import Once, Video
 
 Outcome = Literal["imported", "changed", "retried", "already there", "refused"]
 _DESTINATIONS = ("destination", "secondary_destination")
@@ -114,7 +114,7 @@ def is_new(video: Video, file: CaptionFile, data: bytes) -> bool:
 def add_captions(video: Video, file: CaptionFile, data: bytes) -> Video:
     if not is_new(video, file, data):
         return video
-    label = file.label or languages.name(language_tag(file.language))
+    label = file.label or languages.name(languages.tag(file.language))
     editing.add_captions(video.id, data, file.language, label)
     note = _note_of(file, data)
     return actions.change(video.id, lambda video: video.but(imported=video.imported | note))
