@@ -9,12 +9,12 @@ from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq import capacity
 from reelq.media import chunk as commands
-from reelq.media import combing, ffmpeg, process, segments, stills, thumbnails
+from reelq.media import combing, ffmpeg, look, process, segments, stills
 from reelq.media.process import ProgramFailed
 from reelq.media.segments import WrongFrames
 from reelq.packaging.step_media import StepMedia
+from reelq.planning import svt_av1
 from reelq.planning.chunks import MOST_THREADS, Chunk
-from reelq.planning.encoding import for_the_dark
 from reelq.planning.plan import Plan
 from reelq.storage import storage
 from reelq.workflow.result import StepResult
@@ -70,20 +70,19 @@ def _chunk_of(job: Attempt, step: Step) -> Chunk:
     return chunk.but(threads=memory.threads_that_fit(job.plan, wanted))
 
 
-def _suited_to_the_light(job: Attempt, location: str) -> Plan:
-    """AV1's settings follow the chunk's first frame. Its decoder's settings stay the same."""
+def _suited_to_the_picture(job: Attempt, location: str) -> Plan:
+    """AV1's settings follow the chunk's first frame."""
     plan = job.plan
     if plan.rungs[0].codec == "av1":
         with suppress(ProgramFailed, ValueError):  # The encode deals with a damaged source.
             first = stills.source_frame(plan, job.planned_chunk, location, job.scratch)
-            if thumbnails.is_dark(first):
-                return plan.but(rungs=tuple(map(for_the_dark, plan.rungs)))
+            return plan.but(rungs=svt_av1.suited_to(look.of(first), plan.rungs))
     return plan
 
 
 def _encode_without_combing(job: Attempt, location: str) -> Encoded:
     """Judging every frame is costly, so it starts only when a sample has shown the need."""
-    plan = _suited_to_the_light(job, location)
+    plan = _suited_to_the_picture(job, location)
     assert plan.picture
     try:
         return _encode(job, plan, location)

@@ -10,6 +10,7 @@ from reelq.planning.plan import Plan
 from reelq.planning.rung import Rung, Size
 
 THUMBNAILS = "thumbnails.rgb"
+_SPARE_FRAMES = 3
 _UNBUFFERED = {"flush_packets": 1}
 _SHARPNESS = 1  # above the default, because a player that scales up again softens the picture
 # Frames are alike if no block of 8 by 8 differs by more than one level on average.
@@ -101,8 +102,11 @@ def _keyframes(plan: Plan, chunk: Chunk, rung: Rung) -> ffmpeg.Options:
 
 
 def _copy_options(plan: Plan, chunk: Chunk) -> ffmpeg.Options:
-    """Seeks and stops are not exact, so this copies too much, and `segments` drops the excess."""
-    end = plan.origin + plan.time_of(chunk.end) + 1
+    """Seeks and stops are not exact, so this copies too much, and `segments` drops the excess.
+
+    ffmpeg decodes for as long as it copies, so the excess is only a few frames.
+    """
+    end = plan.origin + plan.time_of(chunk.end + _SPARE_FRAMES)
     # Apple's players need the tag `avc1`, which the source may not have.
     return {"c:v": "copy", "tag:v": "avc1", "to": f"{end:.3f}"}
 

@@ -11,7 +11,6 @@ from reelq.planning.plan import Plan, WholePlan
 
 COLUMNS = 10
 SHEET_TILES = 100
-DARK_LEVEL = 45  # Of 255.
 
 
 def scaler(plan: Plan) -> list[Filter]:
@@ -38,10 +37,6 @@ def liveliness(image: Image.Image) -> float:
     """From 0 for a black or flat picture, to 1 for one that is bright and varied enough."""
     levels = ImageStat.Stat(image.convert("L"))
     return min(levels.mean[0] / 60, 1) * min(0.1 + levels.stddev[0] / 35, 1)
-
-
-def is_dark(image: Image.Image) -> bool:
-    return ImageStat.Stat(image.convert("L")).mean[0] < DARK_LEVEL
 
 
 def poster_frame(plan: WholePlan, frames: Mapping[int, Image.Image]) -> int:

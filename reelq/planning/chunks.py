@@ -19,6 +19,7 @@ HEAVY_SEGMENT_WORK = 450_000_000
 LONGEST_AV1_SEGMENT_SECONDS = 5.4
 # Work is counted in pixels decoded and encoded. One core does about 150 million a second.
 SHORTEST_CHUNK_WORK = 150_000_000
+SLOW_CORE_WORK = 100_000_000  # each second
 LONGEST_CHUNK_WORK = 1_400_000_000
 LONGEST_CHUNK_SECONDS = 40
 MOST_THREADS = 4
@@ -101,9 +102,9 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
 
     Each chunk costs a process and a keyframe, so they are as long as these allow:
 
-    - For early playback, the first chunks are short. They grow only so fast that workers which each
-      encode in real time stay ahead of the viewer. In a long video they grow more slowly still,
-      as a few more chunks cost little there.
+    - For early playback, the first chunks are short. They grow only so fast that the workers stay
+      ahead of the viewer, if each encodes in real time, or as fast as a slow core would. In a long
+      video they grow more slowly still, as a few more chunks cost little there.
     - All workers should finish together. A short video is dealt out in equal shares. Over a long
       one the workers drift apart, so its last chunks get shorter.
     """
@@ -118,12 +119,13 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
     # `loads` is a heap of the frames that each worker has so far. The least busy one goes next.
     share, loads = total / sizing.workers, [0] * sizing.workers
     is_short, is_long = share <= 2 * longest, total > 10 * longest
-    marks = [0]
+    speed, marks = max(1, SLOW_CORE_WORK / (sizing.frame_work * sizing.rate)), [0]
     while (start := marks[-1]) < total:
         fair = round(share - loads[0]) if is_short else (total - start) // sizing.workers
         length = longest if fair > 1.25 * longest else fair
         if sizing.plays_early:
-            length = min(length, max(start // 4, 0 if is_long else shortest + start - loads[0]))
+            in_time = shortest + round(start * speed) - loads[0]
+            length = min(length, max(start // 4, 0 if is_long else in_time))
         length = max(length, shortest)
         if sizing.opens_alone and not start:
             length = sizing.segment_seconds * second

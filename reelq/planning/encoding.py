@@ -4,18 +4,13 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
-from reelq.planning import x264
+from reelq.planning import svt_av1, x264
 from reelq.planning.levels import LEVELS
 from reelq.planning.profile import Profile
 from reelq.planning.rung import Encoding, Rung, Size, UntunedRung
 
 USUAL_QUALITY = 3  # the middle of a profile's scale, which the settings are tuned for
 _NO_CAP = 100_000  # kb/s
-_SVT_AV1 = ("tf-strength=1",)  # Stronger filtering between frames would smooth texture away.
-_SVT_AV1_IN_THE_DARK = (
-    *("enable-variance-boost=1", "variance-boost-strength=1"),
-    "luminance-qp-bias=30",
-)
 
 
 def tuned(
@@ -46,13 +41,6 @@ def for_short_segments(rung: Rung) -> Rung:
     return rung.but(encoding=rung.encoding.but(crf=round(rung.encoding.crf + 0.2, 1)))
 
 
-def for_the_dark(rung: Rung) -> Rung:
-    """SVT-AV1 smears a dark scene unless its flat areas get more bits. Others do not need them."""
-    usual = rung.encoding
-    parameters = (*usual.parameters, *_SVT_AV1_IN_THE_DARK)
-    return rung.but(encoding=usual.but(crf=usual.crf - 1, parameters=parameters))
-
-
 def _encoding(
     profile: Profile, rate: Fraction, rung: UntunedRung, top: UntunedRung, *, is_still: bool
 ) -> Encoding:
@@ -65,7 +53,9 @@ def _encoding(
     extra_quality, is_thorough = profile.quality - USUAL_QUALITY, profile.effort == "thorough"
     match codec:
         case "h264":
-            tuning = x264.tuning(rung, top, is_thorough=is_thorough, is_still=is_still)
+            tuning = x264.thorough(rung, top)
+            if not is_thorough:
+                tuning = x264.fast(rung, top, float(rate), is_still=is_still)
             crf = profile.crf or tuning.crf - 3 * extra_quality
             return _h264(profile, rate, rung, tuning._replace(crf=crf), cap)
         case "vp9":
@@ -78,15 +68,13 @@ def _encoding(
                 parameters=(f"cpu-used={3 if is_thorough else 7}", "row-mt=1"),
             )
         case "av1":
-            # These are tuned with bench/ladder.py. In a lower rung, scaling has already taken the
-            # fine detail that a lower CRF would keep. At a low rate, each frame is seen for longer.
-            crf = (36 if rung == top else 40) - 5 * (rate < 15)
+            crf = svt_av1.crf(is_top=rung == top, is_slow=rate < x264.SLOW_RATE)
             return Encoding(
                 codec="av1",
                 preset="7" if is_thorough else "9",
                 crf=crf - 5 * extra_quality,
                 max_kbps=cap if profile.max_kbps else None,
-                parameters=_SVT_AV1,
+                parameters=svt_av1.ALWAYS,
             )
 
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from reelq.planning.rung import UntunedRung
 
 LARGE_PIXELS = 600_000  # between 480p and 720p
+SLOW_RATE, _JERKY_RATE = 15, 10  # frames a second
 
 _ALWAYS = (
     # Every chunk gets the same headers, so that one init segment serves them all.
@@ -64,12 +65,23 @@ _FAST_TUNINGS: dict[tuple[_Place, Literal["large", "small"]], Tuning] = {
 }
 
 
-def tuning(rung: UntunedRung, top: UntunedRung, *, is_thorough: bool, is_still: bool) -> Tuning:
-    if is_thorough:
-        return _THOROUGH_TOP if rung == top else _THOROUGH_LOWER
-    usual = _FAST_TUNINGS[_place(rung, top), "large" if rung.pixels > LARGE_PIXELS else "small"]
-    if is_still:  # Where nothing moves, B-frames and a finer search only take time.
-        return usual._replace(b_frames=0, parameters=(*usual.parameters, "subme=0"))
+def thorough(rung: UntunedRung, top: UntunedRung) -> Tuning:
+    return _THOROUGH_TOP if rung == top else _THOROUGH_LOWER
+
+
+def fast(rung: UntunedRung, top: UntunedRung, rate: float, *, is_still: bool) -> Tuning:
+    is_large = rung.pixels > LARGE_PIXELS
+    usual = _FAST_TUNINGS[_place(rung, top), "large" if is_large else "small"]
+    if is_still or rate < _JERKY_RATE:
+        # Without motion, B-frames and a finer search only take time. Each picture is looked at for
+        # long, so it gets a lower CRF.
+        parameters = (*usual.parameters, "subme=0")
+        return usual._replace(crf=usual.crf - 1.7, b_frames=0, parameters=parameters)
+    if (
+        rate < SLOW_RATE
+    ):  # Fewer frames look as far ahead. They are too far apart for a fine search.
+        lookahead = f"rc-lookahead={6 if is_large else 8}"
+        return usual._replace(parameters=(*usual.parameters, lookahead, "subme=0"))
     return usual
 
 

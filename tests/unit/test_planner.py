@@ -1,12 +1,15 @@
 from fractions import Fraction
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageFilter
 
 from reelq.base.errors import BadInput
-from reelq.planning import timing
+from reelq.media import look
+from reelq.planning import svt_av1, timing
 from reelq.planning.catalog import BUILT_IN, choose
 from reelq.planning.ladder import ladder, picture_in
 from reelq.planning.planner import make_plan
@@ -118,6 +121,14 @@ def test_the_first_chunk_is_short_and_playback_never_catches_the_encode(count):
         assert max(free) <= chunks[0].frames * 2 + chunk.start
 
 
+def test_the_chunks_of_a_light_video_grow_sooner():
+    light, heavy = (
+        [chunk.frames for chunk in plan(frames(300, Fraction(rate), gop=rate)).chunks]
+        for rate in (10, 30)
+    )
+    assert len(light) <= 4 < len(heavy)
+
+
 def test_only_a_lean_source_is_copied():
     lean, heavy = (frames(500, Fraction(25), bytes_per_frame=size) for size in (20_000, 80_000))
     assert [plan(lean).rungs[0].copied, plan(heavy).rungs[0].copied] == [True, False]
@@ -174,3 +185,18 @@ def test_a_fixed_keyframe_interval_holds_across_chunks():
 def test_a_crop_that_would_enlarge_without_bound_is_refused():
     with pytest.raises(BadInput, match="too far"):
         picture_in(Size(width=16, height=8192), (1920, 1080), "crop")
+
+
+@pytest.mark.parametrize(
+    ("levels", "blur", "steps"),
+    [(256, 0, [0, 3, 3]), (256, 9, [0, -3, -3]), (40, 0, [-1, -1, -1])],
+    ids=["crisp", "soft", "dark"],
+)
+def test_av1_follows_the_look_of_the_picture(levels, blur, steps):
+    noise = np.random.default_rng(1).integers(0, levels, (180, 320), np.uint8)
+    frame = Image.fromarray(noise).filter(ImageFilter.GaussianBlur(blur))
+    rungs = plans.plan(plans.profile("efficient").av1_ladder, size=(1280, 720)).rungs
+    suited = svt_av1.suited_to(look.of(frame), rungs)
+    assert [
+        new.encoding.crf - old.encoding.crf for old, new in zip(rungs, suited, strict=True)
+    ] == steps

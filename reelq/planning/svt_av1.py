@@ -1,0 +1,45 @@
+"""SVT-AV1's settings for each rung and each kind of picture, tuned with bench/ladder.py."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from reelq.planning.rung import Rung
+
+ALWAYS = ("tf-strength=1",)  # Stronger filtering between frames would smooth texture away.
+_IN_THE_DARK = ("enable-variance-boost=1", "variance-boost-strength=1", "luminance-qp-bias=30")
+_DARK_LEVEL = 45
+_USUAL_DETAIL = 2.5
+_MOST_STEPS = 3  # Of CRF, up or down.
+
+
+class Look(NamedTuple):
+    """Of one frame, in levels of 255."""
+
+    brightness: float
+    detail: float  # What the picture loses when it is scaled down.
+
+
+def crf(*, is_top: bool, is_slow: bool) -> int:
+    """In a lower rung, scaling has already taken the fine detail that a lower CRF would keep.
+
+    At a low frame rate, each frame is seen for longer.
+    """
+    return (36 if is_top else 40) - (5 if is_slow else 0)
+
+
+def suited_to(look: Look, rungs: Sequence[Rung]) -> tuple[Rung, ...]:
+    """These changes leave the decoder's settings alone, so each chunk may have its own."""
+    if look.brightness < _DARK_LEVEL:  # It is smeared unless its flat areas get more bits.
+        return tuple(_changed(rung, -1, _IN_THE_DARK) for rung in rungs)
+    # In a small rung, a crisp picture's lost detail hides the encoder's errors. A soft picture
+    # loses little to scaling, so there the errors are all that a viewer sees.
+    steps = round(2 * (look.detail - _USUAL_DETAIL))
+    steps = min(max(steps, -_MOST_STEPS), _MOST_STEPS)
+    return (rungs[0], *(_changed(rung, steps) for rung in rungs[1:]))
+
+
+def _changed(rung: Rung, steps: int, parameters: tuple[str, ...] = ()) -> Rung:
+    usual = rung.encoding
+    assert usual.crf is not None
+    changed = usual.but(crf=usual.crf + steps, parameters=(*usual.parameters, *parameters))
+    return rung.but(encoding=changed)
