@@ -12,7 +12,7 @@ import boto3
 import requests
 
 from bench import common
-from tests.harness import marked, media, viewer
+from tests.harness import marked, media, speech, viewer
 from tests.harness.servers import running
 from tests.harness.service import Service, free_port, until
 
@@ -107,6 +107,20 @@ def plays(page, video):
     return True
 
 
+def captions_reach(service, s3, folder):
+    speech.write(sound := folder / "speech.wav", speech.readings(), pause=0.4)
+    options = {
+        "profile": '{"captions": "auto"}',
+        "destination": "s3://site/talk",
+        "private": "true",
+    }
+    service.when(
+        service.upload(sound, **options),
+        lambda video: video["profile_states"]["web-captions"]["state"] == "finished",
+    )
+    return b"young man" in s3.get_object(Bucket="site", Key="talk/transcript.txt")["Body"].read()
+
+
 def rehearse(service, s3, page, source):
     def keys(bucket, prefix=""):
         return [
@@ -119,7 +133,10 @@ def rehearse(service, s3, page, source):
     s3.put_bucket_cors(Bucket="videos", CORSConfiguration={"CORSRules": [rule]})
     holds("doctor is content with it", service.cli("doctor").returncode == 0)
 
-    video = service.convert(source, name="Ä b+c.mov", destination="s3://site/a b")
+    stored_whole = '{"store_download": true}'
+    video = service.convert(
+        source, name="Ä b+c.mov", destination="s3://site/a b", profile=stored_whole
+    )
     path = f"/api/videos/{video['id']}"
     holds("a form upload comes out right", marked.check(source, video["hls_url"]) == [])
     holds("it plays in a browser", plays(page, video))
@@ -139,6 +156,8 @@ def rehearse(service, s3, page, source):
     stored = service.call("GET", f"/api/videos/{private['id']}/source").content
     holds("a tus upload is stored whole", stored == source.read_bytes())
     holds("a private video plays in a browser", plays(page, private))
+    holds("its stitched download is right", marked.check(source, private["mp4_url"]) == [])
+    holds("speech gets captions, which are delivered", captions_reach(service, s3, source.parent))
 
     service.json("PATCH", path, json={"private": True})
     until(lambda: not keys("videos", "media/"))
@@ -175,6 +194,7 @@ if __name__ == "__main__":
         settings = {
             "storage": "s3://videos",
             "allow_buckets": "site",
+            "speech_model": "openai/whisper-tiny",
             "AWS_ENDPOINT_URL": s3.meta.endpoint_url,
             "s3_public_url": s3.meta.endpoint_url.replace("127.0.0.1", "localhost"),
         }

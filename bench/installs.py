@@ -1,6 +1,7 @@
 """Install the committed code outside the checkout in each way, and use it.
 
 From a wheel and from a git URL: `reelq up`, every page with its assets, and `reelq convert`.
+With the extra for captions: `reelq captions` on real speech, which the base install refuses.
 From requirements.txt alone: the Procfile's lines under honcho, as on Heroku.
 """
 
@@ -11,7 +12,7 @@ import venv
 from contextlib import ExitStack
 
 from bench import common
-from tests.harness import marked
+from tests.harness import marked, media, speech
 from tests.harness.hosts import Host, heroku_redis
 from tests.harness.servers import s3_server
 from tests.harness.service import ROOT, Client, Service, environment, free_port
@@ -42,6 +43,22 @@ def use(client, clip):
     return len(assets)
 
 
+def caption(folder, program):
+    """The share of wrong words, with the smallest model."""
+    placed = speech.write(sound := folder / "speech.wav", speech.readings(), pause=0.4)
+    with Service(folder, command=[program], speech_model="openai/whisper-tiny") as service:
+        video_id = service.convert(sound)["id"]
+        done = service.cli("captions", "--wait")
+        if done.returncode:
+            return done.stderr.strip()
+        transcript = media.fetch(service.get(video_id)["transcript_url"]).text
+    return speech.error_rate(" ".join(each.text for each in placed), transcript)
+
+
+def megabytes(folder):
+    return round(sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6)
+
+
 if __name__ == "__main__":
     common.parser(__doc__, footage=False).parse_args()
     with common.workspace() as folder:
@@ -65,6 +82,11 @@ if __name__ == "__main__":
                 assets=assets,
                 convert_faults=marked.check(clip, service.folder / "out/ntsc/video.mp4"),
             )
+        with_extra = installed(folder / "extra-env", f"{next(folder.glob('*.whl'))}[captions]")
+        for name, programs in {"base": folder / "wheel-env/bin", "extra": with_extra}.items():
+            (folder / name).mkdir()
+            result = caption(folder / name, programs / "reelq")
+            common.say(name, mb=megabytes(programs.parent), captions=result)
         programs, client = (
             installed(folder / "plain-env", "-r", ROOT / "requirements.txt"),
             Client(free_port()),

@@ -10,8 +10,8 @@ import requests
 
 from bench import common
 from bench.common import say, timed
-from reelq.state import fields, hashes, videos
-from reelq.state.lineage import FIRST_COPY
+from bench.managing import add_copies
+from reelq.state import videos
 from tests.harness import media
 from tests.harness.servers import s3_server
 from tests.harness.service import AUTH, Service
@@ -88,17 +88,14 @@ def requests_and_commands(folder, footage):
 
 
 def library(folder, footage):
-    """Copies of one finished video's hash stand in for the others."""
     with Service(folder, rate_limit="1000000/minute") as service:
         os.environ.update(service.env)
         video = service.convert(common.source(footage, folder / "clip.mp4", 3))
         service.wait_until_saved()
         content, made, results = videos.whole_hash(video["id"]), 0, []
-        record, [scheduler] = fields.video_in(content), service.processes("scheduler")
+        [scheduler] = service.processes("scheduler")
         for count in (100, 100_000):
-            for n in range(made, count):
-                other = record.but(id=f"{n:020x}", play_key=f"{n:032x}", name=f"film {n:06}.mp4")
-                hashes.put(content | fields.of_video(other), copies=FIRST_COPY, replacing=None)
+            add_copies(content, range(made, count))
             made, busy = count, [scheduler, *service.processes("redis")]
             before = sum(sum(process.cpu_times()[:2]) for process in busy)
             time.sleep(15)
@@ -106,7 +103,7 @@ def library(folder, footage):
                 "get": f"/api/videos/{video['id']}",
                 "list": "/api/videos",
                 "filter": "/api/videos?state=finished",
-                "search": "/?search=film+000042",
+                "search": "/?search=recording+000042",
                 "status": "/status",
             }
             chores = sum(sum(process.cpu_times()[:2]) for process in busy) - before

@@ -1,21 +1,32 @@
-"""The routes that change a video, in a small and a large library and on a long video; an import."""
+"""The routes that change a video, in a small and a large library and on a long video.
+
+Also search by speech, the routes for long captions, and an import.
+"""
 
 import io
 import os
+import random
+import string
 import time
+from functools import partial
 
 import jwt
+import numpy as np
 import requests
 from PIL import Image
 
 from bench import common
 from bench.common import say, timed
-from reelq.state import fields, hashes, videos
+from reelq.state import fields, hashes, said, videos
 from reelq.state.lineage import FIRST_COPY
 from tests.harness import media
 from tests.harness.service import AUTH, Service
 
 WORDS = ["team", "meeting", "lesson", "holiday", "keynote", "review", "Café", "東京旅行", "draft"]
+VOCABULARY = [
+    "".join(random.Random(rank).choices(string.ascii_lowercase, k=4 + rank % 6))
+    for rank in range(50_000)
+]
 SRT = b"1\n00:00:00,100 --> 00:00:00,900\nHello\n"
 
 
@@ -80,27 +91,29 @@ def compare(name, figures, baseline):
     say(name, **{route: figures[route] / baseline[route] for route in figures})
 
 
+def add_copies(content, numbers, more=lambda number: {}):
+    """Copies of one finished video's hash stand in for the other videos of a library."""
+    record = fields.video_in(content)
+    for at in range(0, len(numbers), 1000):
+        batch = numbers[at : at + 1000]
+        others = [record.but(id=f"{n:020x}", play_key=f"{n:032x}", name=name_of(n)) for n in batch]
+        pairs = zip(batch, others, strict=True)
+        contents = [content | fields.of_video(other) | more(n) for n, other in pairs]
+        hashes.put_new(others, contents, copies=FIRST_COPY)
+
+
+def short_clip(folder):
+    media.ffmpeg(f"{media.pattern(seconds=4)} {media.tone(4)} {media.X264}", folder / "a.mp4")
+    return folder / "a.mp4"
+
+
 def library(folder):
-    """Copies of one finished video's hash stand in for the others."""
-    media.ffmpeg(
-        f"{media.pattern(seconds=4)} {media.tone(4)} {media.X264}", clip := folder / "a.mp4"
-    )
+    clip = short_clip(folder)
     with Service(folder, rate_limit="1000000/minute", allow_hosts="127.0.0.1") as service:
         os.environ.update(service.env)
         video_id = service.convert(clip)["id"]
         service.wait_until_saved()
-        content = videos.whole_hash(video_id)
-        record = fields.video_in(content)
-
-        def fill(numbers):
-            for at in range(0, len(numbers), 1000):
-                others = [
-                    record.but(id=f"{n:020x}", play_key=f"{n:032x}", name=name_of(n))
-                    for n in numbers[at : at + 1000]
-                ]
-                contents = [content | fields.of_video(other) for other in others]
-                hashes.put_new(others, contents, copies=FIRST_COPY)
-
+        fill = partial(add_copies, videos.whole_hash(video_id))
         fill(range(100))
         small = routes(service, video_id) | searches(service)
         say("100 videos, ms", **small)
@@ -122,6 +135,55 @@ def name_of(number):
     return f"{WORDS[number % len(WORDS)]} recording {number:06}.mp4"
 
 
+def talk(seed, length):
+    """Made-up words that are as unevenly common as real ones. A minute of speech has 150."""
+    return [
+        VOCABULARY[rank] for rank in (np.random.default_rng(seed).zipf(1.15, length) - 1) % 50_000
+    ]
+
+
+def speech(folder):
+    """Every video has ten minutes of speech, and one has two hours."""
+    with Service(folder, rate_limit="1000000/minute") as service:
+        os.environ.update(service.env)
+        video_id = service.convert(short_clip(folder))["id"]
+        service.add_captions(video_id, "en")
+        service.wait_until_saved()
+        content, made = videos.whole_hash(video_id), 0
+
+        def words(number):
+            return said.as_fields(dict.fromkeys(talk(number, 1500)))
+
+        queries = {"common": VOCABULARY[20], "rare": VOCABULARY[40_000], "unsaid": "zebra"}
+        for count in (100, 10_000, 100_000):
+            add_copies(content, range(made, count), words)
+            made = count
+            times = {
+                f"{name}_{where}": 1000 * timed(partial(fetch, service, f"{path}?search={word}"), 5)
+                for name, word in queries.items()
+                for where, path in (("api", "/api/videos"), ("page", "/"))
+            }
+            say(f"search in {count:,}, ms", **times)
+
+        spoken, path = talk(0, 18_000), f"/api/videos/{video_id}/captions/captions-en.vtt"
+        cues = [
+            {"start": at / 2.5, "end": at / 2.5 + 3, "text": " ".join(spoken[at : at + 9])}
+            for at in range(0, len(spoken), 9)
+        ]
+        correct = timed(lambda: service.json("PUT", path, json={"cues": cues}), 5)
+        paths = {
+            "cues": path,
+            "transcript": service.get(video_id)["transcript_url"].removeprefix(service.url),
+            "page": f"/videos/{video_id}",
+        }
+        times = {name: 1000 * timed(partial(fetch, service, p), 5) for name, p in paths.items()}
+        say("2 hours of captions, ms", correct=1000 * correct, **times)
+
+
+def fetch(service, path):
+    service.call("GET", path).raise_for_status()
+
+
 def importing(folder):
     rows = "".join(f"{n},http://127.0.0.1:9/{n}.mp4,{name_of(n)}\n" for n in range(10_000))
     (folder / "list.csv").write_text(f"id,url,name\n{rows}", "utf-8")
@@ -133,7 +195,7 @@ def importing(folder):
 
 
 if __name__ == "__main__":
-    measures = {"import": importing, "library": library}
+    measures = {"import": importing, "library": library, "speech": speech}
     parser = common.parser(__doc__, footage=False)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     for name in parser.parse_args().only:

@@ -8,9 +8,8 @@ import time
 import requests
 
 from bench import common
+from bench.ceph import ceph
 from tests.harness.service import Service
-
-STORED = json.dumps({"store_download": True})
 
 
 def sizes(service, folder, footage):
@@ -45,20 +44,38 @@ def first_byte(session, url, start):
 
 def downloads(service, folder, footage):
     """Two hours at 90p, which has as many pieces as any size. The first seek finds no cache."""
-    coding = f"{common.WEB_READY} -b:v 50k"
-    piece = common.source(footage, folder / "piece.mp4", 30, coding, "160:90")
+    piece = common.source(
+        footage, folder / "piece.mp4", 30, f"{common.WEB_READY} -b:v 50k", "160:90"
+    )
     long = common.repeated(piece, 240, folder / "long.mp4", "-ac 1")
-    for name, profile in {"stored": STORED, "stitched": "web"}.items():
-        seconds, video = common.timed_conversion(service, long, profile=profile)
+    compare_downloads(service, "2 hours of 90p", long)
+
+
+def large_downloads(service, folder, footage):
+    """Two minutes of 1080p, from a folder and from Ceph's S3 gateway."""
+    piece = common.source(footage, folder / "piece.mp4", 30, common.WEB_READY)
+    long = common.repeated(piece, 4, folder / "long.mp4")
+    compare_downloads(service, "1080p", long)
+    with ceph(folder) as s3:
+        s3.create_bucket(Bucket="videos")
+        bucket = {"storage": "s3://videos", "AWS_ENDPOINT_URL": s3.meta.endpoint_url}
+        with Service(folder / "s3", **bucket) as on_s3:
+            compare_downloads(on_s3, "1080p, S3", long)
+
+
+def compare_downloads(service, title, source):
+    for name, is_stored in {"stored": True, "stitched": False}.items():
+        profile = json.dumps({"rungs": [1080], "store_download": is_stored})
+        seconds, video = common.timed_conversion(service, source, profile=profile)
         time.sleep(3)
         url, size = video["mp4_url"], video["outputs"][0]["bytes"]
         with requests.Session() as session:
             session.get(video["poster_url"])
             starts = [first_byte(session, url, 0) for _ in range(51)]
             seeks = [first_byte(session, url, size * n // 52) for n in range(1, 52)]
-        curl = ["curl", "-sSo", "/dev/null", "-w", "%{speed_download}", url]
+        curl = ["curl", "-sSLo", "/dev/null", "-w", "%{speed_download}", url]
         common.say(
-            f"2 hours, {name}",
+            f"{title}, {name}",
             encode_s=seconds,
             first_ms=starts[0],
             start_ms=statistics.median(starts),
@@ -69,7 +86,7 @@ def downloads(service, folder, footage):
 
 
 if __name__ == "__main__":
-    measures = {each.__name__: each for each in (sizes, downloads)}
+    measures = {each.__name__: each for each in (sizes, downloads, large_downloads)}
     parser = common.parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     args = parser.parse_args()

@@ -42,7 +42,7 @@ def home() -> str:
         videos=[as_found(video, query) for video in found],
         previews={video.id for video in found if previews.exists(video)},
         next_cursor=cursor,
-        total=total_of(query),
+        total=total_of(query, found, cursor),
         not_video=NOT_VIDEO.pattern,
         query=query,
         states=list(State),

@@ -9,7 +9,7 @@ from reelq.base.errors import NoSuchKey, StorageError
 from reelq.packaging import captions, phrasing
 from reelq.packaging.captions import Cue
 from reelq.schema import TRANSCRIPT, SaidView
-from reelq.state import commits, fields, videos
+from reelq.state import commits, fields, said, videos
 from reelq.state.search import Search
 from reelq.storage import layout, storage
 from reelq.workflow import published
@@ -49,13 +49,13 @@ def index(video: Video, commit: str) -> bool:
     paths = " ".join(track.path for track in tracks)
     digest = hashlib.sha256(paths.encode()).hexdigest()[:16] if paths else ""
     [held] = videos.reader(video.id)([fields.SPOKEN])
-    if (held or "").partition(" ")[0] == digest:
+    if (held or "") == digest:
         return False
     found: dict[str, None] = {}
     for track in tracks:
         with suppress(NoSuchKey):  # `reelq verify` tells of it.
             found |= dict.fromkeys(words.of(phrasing.transcript(cues(video, track))))
-    written = {fields.SPOKEN: " ".join([digest, *list(found)[:MOST_WORDS]])}
+    written = {fields.SPOKEN: digest, **said.as_fields(list(found)[:MOST_WORDS])}
     # If the video has changed meanwhile, it is indexed again after that change.
     commits.commit(video.id, {"commit": commit}, commits.writes(video.id, written), unsaved=written)
     return True
@@ -71,9 +71,9 @@ def moment(video: Video, search: str | None) -> SaidView | None:
     best: tuple[int, SaidView | None] = 0, None
     with suppress(StorageError):  # The video is listed all the same.
         for track in published.tracks(video):
-            found = _best_in(layout.media(video) + track.path, tuple(wanted.spoken_parts))
+            found = _best_in(layout.media(video) + track.path, tuple(map(said.part, wanted.words)))
             best = max(best, found, key=lambda each: each[0])
-            if best[0] >= len(wanted.spoken_parts):
+            if best[0] >= len(wanted.words):
                 break
     return best[1]
 

@@ -10,7 +10,7 @@ running:<step>:end                      the segment at which it has been told to
 <key>/profile, <key>/plan               of the output with that key
 <key>/chunk/<n>                         one chunk of its plan
 <key>/made/<kind>-<n>[_<segment>]       what one of its chunk or sound steps has stored
-spoken                                  the words of its captions; see `service/spoken.py`
+spoken, spoken:<n>                      a digest of its captions, and their words; see `said.py`
 zencoder                                the job, if the video came through that API
 """
 
@@ -41,6 +41,10 @@ def event(number: int) -> str:
 
 def message(number: int) -> str:
     return f"message:{number}"
+
+
+def spoken(group: int) -> str:
+    return f"{SPOKEN}:{group}"
 
 
 def running(step: str) -> str:

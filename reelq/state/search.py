@@ -3,9 +3,7 @@
 `TEXTS` has each video's words, in the order of ids, and decides what matches. A common word is soon
 found by reading it from the newest video on. For a rare one that would mean reading all of it, so
 `ENDINGS` has every ending of every word: a part of a word is the start of one of its endings.
-
-Spoken words are too many for such an index, which would take ten times their memory. So each
-video's hash has them once, and those of all captioned videos are read, from the newest on.
+`said.py` has the spoken words.
 """
 
 import heapq
@@ -13,7 +11,7 @@ import itertools
 from collections.abc import Iterator
 
 from reelq.base import words
-from reelq.state import fields, keys
+from reelq.state import keys, said
 from reelq.state.connection import redis
 from reelq.workflow.output import State
 from reelq.workflow.video import Video
@@ -21,9 +19,7 @@ from reelq.workflow.video import Video
 COMMON = 1000  # A word in more videos than this is found sooner by reading from the newest on.
 _ENDING_LENGTH = 12  # Longer endings would take memory, and narrow nothing down.
 _READ_AT_ONCE = 1000  # Redis serves others in between.
-_SPOKEN_AT_ONCE = 200
 _MOST_WORDS = 20
-_UNSPACED = "\u0e00"  # From Thai on come the scripts that are written without spaces.
 
 # Of a stretch of TEXTS, gives the last entry and then the ids of those that match.
 _READ = """
@@ -37,19 +33,6 @@ for _, text in ipairs(texts) do
   if fits and redis.call('ZSCORE', KEYS[2], string.sub(text, 1, 20)) then
     found[#found + 1] = string.sub(text, 1, 20)
   end
-end
-return found
-"""
-# The same for a stretch of the captioned videos.
-_READ_SPOKEN = """
-local ids = redis.call('ZREVRANGEBYLEX', KEYS[1], ARGV[1], '-', 'LIMIT', 0, ARGV[2])
-local found = {ids[#ids]}
-for _, id in ipairs(ids) do
-  local text, fits = redis.call('HGET', ARGV[3] .. id, ARGV[4]) or '', true
-  for n = 5, #ARGV do
-    if not string.find(text, ARGV[n], 1, true) then fits = false break end
-  end
-  if fits and redis.call('ZSCORE', KEYS[2], id) then found[#found + 1] = id end
 end
 return found
 """
@@ -72,12 +55,9 @@ class Search:
     def __init__(self, text: str) -> None:
         self.words = list(dict.fromkeys(words.of(text)))[:_MOST_WORDS]
         self._parts = [f" {word}" if words.is_short(word) else word for word in self.words]
-        # In speech, "art" must not find "start". Other scripts may have no spaces to tell by.
-        self.spoken_parts = [f" {word}" if word[0] < _UNSPACED else word for word in self.words]
 
     def is_said_in(self, video_id: str) -> bool:
-        text = redis().hget(keys.video(video_id), fields.SPOKEN)
-        return bool(text) and all(part in text for part in self.spoken_parts)
+        return bool(self.words) and said.has_all(video_id, self.words)
 
     def fits(self, video: Video) -> bool:
         text = " ".join(["", *_words_of(video)])
@@ -88,16 +68,9 @@ class Search:
         if not self.words:
             return
         within = keys.in_state(state) if state else keys.ALL
-        both = heapq.merge(self._named(cursor, within), self._said(cursor, within), reverse=True)
+        spoken = said.ids_with_all(self.words, cursor, within)
+        both = heapq.merge(self._named(cursor, within), spoken, reverse=True)
         yield from (video_id for video_id, _ in itertools.groupby(both))
-
-    def _said(self, cursor: str | None, within: str) -> Iterator[str]:
-        wanted = _SPOKEN_AT_ONCE, keys.video(""), fields.SPOKEN, *self.spoken_parts
-        while reply := redis().eval(
-            _READ_SPOKEN, 2, keys.CAPTIONED, within, f"({cursor}" if cursor else "+", *wanted
-        ):
-            cursor, *found = reply
-            yield from found
 
     def _named(self, cursor: str | None, within: str) -> Iterator[str]:
         if (rare := self._with_the_rare_words()) is not None:

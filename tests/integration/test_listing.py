@@ -4,9 +4,10 @@ import unicodedata
 
 import pytest
 
-from reelq.state import fields, hashes, keys, listing, search, videos
+from reelq.base import words
+from reelq.state import fields, hashes, keys, listing, said, search, videos
 from reelq.state.connection import redis
-from reelq.workflow.output import State
+from reelq.workflow.output import File, State
 from reelq.workflow.video import Video
 
 
@@ -82,3 +83,16 @@ def test_search_finds_any_part_of_a_name_however_it_is_written(empty_redis, monk
     for n in range(len(NAMES)):
         hashes.remove(f"{n:020}")
     assert not redis().exists(keys.TEXTS, keys.ENDINGS)
+
+
+def test_search_finds_the_starts_of_spoken_words_and_any_part_of_unspaced_ones(empty_redis):
+    talks = ["Start the quiz at 9", "Art and a zebra", "iPhone東京旅行です", "Привет, café"]
+    track = File(name="a.vtt", path="a", size=1, role="captions")
+    for n, talk in enumerate(talks):
+        video = Video(id=f"{n:020}", play_key=f"{n:032}", created_at=n, captions={"a.vtt": track})
+        content = fields.of_video(video) | said.as_fields(words.of(talk))
+        hashes.put(content, copies="", replacing=None)
+    wanted = {"art": [1], "a": [1, 0], "quiz sta 9": [0], "quiz art": [], "?": []}
+    wanted |= {"旅行": [2], "iphone": [2], "прив cafe": [3]}
+    found = {text: listing.page(videos.load_many, limit=9, search=text)[0] for text in wanted}
+    assert {text: [int(video.id) for video in each] for text, each in found.items()} == wanted

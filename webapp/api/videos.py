@@ -66,7 +66,10 @@ def find_page(query: Filter) -> tuple[list[Video], str | None]:
     return listing.page(records.find_many, **dict(query))
 
 
-def total_of(query: Filter) -> int | None:
+def total_of(query: Filter, found: list[Video], cursor: str | None) -> int | None:
+    """`found` and `cursor` are this page's. If it is the only one, nothing is searched again."""
+    if not (query.cursor or cursor):
+        return len(found)
     return listing.total(query.state, query.external_id, query.search)
 
 
@@ -75,7 +78,9 @@ def list_videos(query: Filter) -> Page:
     """List videos, newest first."""
     found, cursor = find_page(query)
     return Page(
-        videos=[as_found(video, query) for video in found], next=cursor, total=total_of(query)
+        videos=[as_found(video, query) for video in found],
+        next=cursor,
+        total=total_of(query, found, cursor),
     )
 
 
