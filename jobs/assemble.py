@@ -14,7 +14,8 @@ from reelq.media.container import Contents
 from reelq.packaging import projection, stitching, transport_playlist
 from reelq.packaging.presentation import Track
 from reelq.packaging.stitching import JoinedTrack, Mp4
-from reelq.workflow.output import STITCHES_SUFFIX, Check, File, Makeup, Stitches
+from reelq.workflow.file import STITCHES_SUFFIX, File, Makeup, Stitches
+from reelq.workflow.output import Check
 from reelq.workflow.result import StepResult
 
 

@@ -14,7 +14,7 @@ from reelq.media import process
 from reelq.service import editing, stitches
 from reelq.settings import settings
 from reelq.storage import layout, storage
-from reelq.workflow.output import File
+from reelq.workflow.file import File
 from reelq.workflow.result import StepResult
 
 _CAPTIONS = re.compile(r"automatic-captions\.([\w-]+)\.vtt")

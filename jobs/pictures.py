@@ -12,7 +12,7 @@ from reelq.media import stills, thumbnails
 from reelq.media.process import ProgramFailed
 from reelq.packaging import captions
 from reelq.storage import storage
-from reelq.workflow.output import File
+from reelq.workflow.file import File
 from reelq.workflow.result import StepResult
 
 

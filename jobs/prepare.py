@@ -11,7 +11,8 @@ from reelq.packaging.captions import Cue
 from reelq.planning.plan import Plan
 from reelq.planning.planner import make_plan, suits_av1_ladder
 from reelq.state import admission
-from reelq.workflow.output import File, Rendition
+from reelq.workflow.file import File
+from reelq.workflow.output import Rendition
 from reelq.workflow.result import StepResult
 
 

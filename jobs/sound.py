@@ -17,9 +17,8 @@ def run(job: Attempt) -> StepResult:
     part = plan.sound_parts[asked.index].part(asked.first, asked.end)
     grid = SoundGrid(plan, part)
     seconds = sum(grid.segment_samples) / grid.rate
-    share = (
-        0 if plan.frames else 1 / len(plan.sounds)
-    )  # Beside a picture it is too little to count.
+    # Beside a picture, its work is too little to count.
+    share = 0 if plan.frames else 1 / len(plan.sounds)
 
     def report(_: int, done: float) -> None:
         job.work = share * min(done, seconds)

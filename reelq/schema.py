@@ -6,7 +6,8 @@ from typing import Any
 from pydantic import ConfigDict
 
 from reelq.base.record import Record
-from reelq.workflow.output import Check, Error, Need, Rendition, Role, State
+from reelq.workflow.file import Role
+from reelq.workflow.output import Check, Error, Need, Rendition, State
 from reelq.workflow.video import Priority
 
 TRANSCRIPT = "transcript.txt"

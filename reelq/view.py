@@ -18,7 +18,8 @@ from reelq.schema import (
     VideoView,
 )
 from reelq.workflow import published
-from reelq.workflow.output import File, Need, Output, State
+from reelq.workflow.file import File
+from reelq.workflow.output import Need, Output, State
 from reelq.workflow.video import Video
 
 Work = Mapping[str, float]  # For each profile, the seconds of picture that running steps have done.

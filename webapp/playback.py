@@ -14,7 +14,8 @@ from reelq.service import manifests, records, spoken, viewing
 from reelq.settings import settings
 from reelq.storage import layout, storage
 from reelq.workflow import published
-from reelq.workflow.output import File, Output
+from reelq.workflow.file import File
+from reelq.workflow.output import Output
 from reelq.workflow.video import Video
 from webapp import playlists, replies, stitched
 from webapp.access import Forbidden, public

@@ -8,7 +8,7 @@ from reelq.base.record import Record
 from reelq.packaging.hls import distinct
 from reelq.service.manifests import in_edition
 from reelq.workflow import published
-from reelq.workflow.output import File
+from reelq.workflow.file import File
 from reelq.workflow.video import Video
 
 Kind = Literal["video", "sound", "gif", "download"]

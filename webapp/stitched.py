@@ -11,7 +11,7 @@ from flask import Response, request
 
 from reelq.base.errors import NoSuchKey
 from reelq.service import stitches
-from reelq.workflow.output import File
+from reelq.workflow.file import File
 from webapp import replies
 
 

@@ -13,7 +13,8 @@ from reelq.planning.plan import Plan
 from reelq.planning.profile import Profile
 from reelq.state import plans, videos
 from reelq.storage import layout, storage
-from reelq.workflow.output import File, Output, Role
+from reelq.workflow.file import File, Role
+from reelq.workflow.output import Output
 from reelq.workflow.slot import Slot
 from reelq.workflow.source import Source
 from reelq.workflow.steps import Step

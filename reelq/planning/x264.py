@@ -77,9 +77,8 @@ def fast(rung: UntunedRung, top: UntunedRung, rate: float, *, is_still: bool) ->
         # long, so it gets a lower CRF.
         parameters = (*usual.parameters, "subme=0")
         return usual._replace(crf=usual.crf - 1.7, b_frames=0, parameters=parameters)
-    if (
-        rate < SLOW_RATE
-    ):  # Fewer frames look as far ahead. They are too far apart for a fine search.
+    if rate < SLOW_RATE:
+        # Fewer frames look as far ahead, and they are too far apart for a fine search to pay.
         lookahead = f"rc-lookahead={6 if is_large else 8}"
         return usual._replace(parameters=(*usual.parameters, lookahead, "subme=0"))
     return usual

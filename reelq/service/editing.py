@@ -16,7 +16,7 @@ from reelq.service.order import Details
 from reelq.state import videos
 from reelq.storage import layout, storage
 from reelq.workflow import captioning, edits, published
-from reelq.workflow.output import File, Role
+from reelq.workflow.file import File, Role
 from reelq.workflow.video import Video
 
 MOST_CAPTIONS = 100

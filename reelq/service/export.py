@@ -15,7 +15,8 @@ from reelq.state import plans
 from reelq.storage import layout, storage
 from reelq.workflow import published
 from reelq.workflow.addressees import Destination
-from reelq.workflow.output import File, Output
+from reelq.workflow.file import File
+from reelq.workflow.output import Output
 from reelq.workflow.video import Video
 
 # Each is copied only after all of a lower rank, so that a copy never plays half-made.

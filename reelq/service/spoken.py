@@ -13,7 +13,7 @@ from reelq.state import commits, fields, said, videos
 from reelq.state.search import Search
 from reelq.storage import layout, storage
 from reelq.workflow import published
-from reelq.workflow.output import File
+from reelq.workflow.file import File
 from reelq.workflow.video import Video
 
 MOST_WORDS = 50_000  # Different ones, over all of a video's tracks. A day of speech has fewer.

@@ -5,7 +5,7 @@ from itertools import count
 
 from reelq.base.errors import NotFound
 from reelq.workflow import published
-from reelq.workflow.output import File
+from reelq.workflow.file import File
 from reelq.workflow.video import Video
 
 _UNNOTICED_SECONDS = 0.5

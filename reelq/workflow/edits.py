@@ -3,7 +3,7 @@
 from reelq.base.errors import NotFound, Stale
 from reelq.workflow import lifecycle, published
 from reelq.workflow.addressees import Webhook
-from reelq.workflow.output import File, Role
+from reelq.workflow.file import File, Role
 from reelq.workflow.video import Video
 
 ARRIVAL_SECONDS = 600  # How long a request may take to store a file that it has announced.

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from reelq.workflow.output import File, Output, Role
+from reelq.workflow.file import File, Role
+from reelq.workflow.output import Output
 from reelq.workflow.video import Video
 
 

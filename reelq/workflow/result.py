@@ -5,7 +5,8 @@ from typing import Literal
 
 from reelq.packaging.step_media import StepMedia
 from reelq.planning.plan import WholePlan
-from reelq.workflow.output import Check, File, RemoteJob, Rendition, Speech
+from reelq.workflow.file import File
+from reelq.workflow.output import Check, RemoteJob, Rendition, Speech
 from reelq.workflow.source import Source
 
 

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from reelq.base.record import Record
 from reelq.workflow.addressees import Destination, Webhook
-from reelq.workflow.output import Check, Error, File, Need, Output, RemoteJob, State, Workflow
+from reelq.workflow.file import File
+from reelq.workflow.output import Check, Error, Need, Output, RemoteJob, State, Workflow
 from reelq.workflow.slot import Slot
 from reelq.workflow.source import Source
 from reelq.workflow.steps import Stage

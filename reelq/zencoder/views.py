@@ -9,7 +9,8 @@ from reelq.planning.formats import FORMATS
 from reelq.service import export
 from reelq.workflow import published
 from reelq.workflow.addressees import Destination
-from reelq.workflow.output import File, Makeup, Output, State
+from reelq.workflow.file import File, Makeup
+from reelq.workflow.output import Output, State
 from reelq.workflow.video import Video
 from reelq.zencoder.jobs import Job
 

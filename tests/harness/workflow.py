@@ -9,7 +9,8 @@ from reelq.base.errors import BadInput, Conflict, Crash, NotFound, Outage, Stale
 from reelq.workflow import changes, lifecycle
 from reelq.workflow.addressees import Destination, Webhook
 from reelq.workflow.advance import advance
-from reelq.workflow.output import File, Need, Output, RemoteJob, Speech, State
+from reelq.workflow.file import File
+from reelq.workflow.output import Need, Output, RemoteJob, Speech, State
 from reelq.workflow.result import StepResult
 from reelq.workflow.retry import RetryPolicy
 from reelq.workflow.source import Source

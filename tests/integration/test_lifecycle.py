@@ -12,7 +12,8 @@ from reelq.state.connection import redis, rq_redis
 from reelq.state.lineage import FIRST_COPY
 from reelq.storage import layout, storage
 from reelq.workflow import changes, lifecycle
-from reelq.workflow.output import File, State
+from reelq.workflow.file import File
+from reelq.workflow.output import State
 from tests.harness import plans as made_up
 from tests.harness.workflow import PROFILES, Workflows, new_video
 

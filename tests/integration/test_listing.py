@@ -7,7 +7,8 @@ import pytest
 from reelq.base import words
 from reelq.state import fields, hashes, keys, listing, said, search, videos
 from reelq.state.connection import redis
-from reelq.workflow.output import File, State
+from reelq.workflow.file import File
+from reelq.workflow.output import State
 from reelq.workflow.video import Video
 
 

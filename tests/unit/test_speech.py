@@ -16,7 +16,8 @@ from reelq.planning.catalog import BUILT_IN, choose
 from reelq.planning.speech import Stretch
 from reelq.speech import calls, model
 from reelq.workflow import captioning, changes, published
-from reelq.workflow.output import File, State
+from reelq.workflow.file import File
+from reelq.workflow.output import State
 from tests.harness.workflow import new_video
 
 

@@ -10,7 +10,8 @@ from hypothesis.stateful import run_state_machine_as_test
 from reelq.base.errors import BadInput, RemoteOutage
 from reelq.workflow import changes, lifecycle, timeline
 from reelq.workflow.advance import advance
-from reelq.workflow.output import File, State
+from reelq.workflow.file import File
+from reelq.workflow.output import State
 from reelq.workflow.source import Source
 from reelq.workflow.steps import Kind
 from tests.harness.service import ROOT
