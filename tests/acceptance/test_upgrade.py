@@ -59,6 +59,9 @@ def old(tmp_path_factory, clip, marked_clip):
                 )
             )
             rigged.hold_later_chunks()
+            half_av1 = service.upload(marked_clip(), profile='{"extends": "av1", "rungs": [180]}')
+            service.when(half_av1, lambda video: video["progress"] > 0.2)
+            service.json("POST", f"/api/videos/{half_av1}/cancel")
             halves = [service.upload(marked_clip()) for _ in range(2)]
             service.when(halves[0], lambda video: video["playable"])
             service.json("POST", f"/api/videos/{halves[0]}/cancel")
@@ -72,7 +75,7 @@ def old(tmp_path_factory, clip, marked_clip):
             )
             written = SimpleNamespace(
                 settings=settings, rigged=rigged, site=site, service=service, upload=upload,
-                rich=rich, keyed=keyed, spoiled=spoiled, failed=failed, halves=halves,
+                rich=rich, keyed=keyed, spoiled=spoiled, failed=failed, halves=halves, half_av1=half_av1,
                 token=service.cli("token", "create", "site").stdout.strip(),
                 ticket=service.json("POST", "/api/tickets", json={})["url"],
                 job=service.json("GET", f"/api/v2/jobs/{job}"),
@@ -147,6 +150,9 @@ def test_everything_opens_and_goes_on(old, tmp_path, clip, marked_clip, kept):
         for video_id in old.halves:
             assert marked.check(marked_clip(), service.finished(video_id)["hls_url"]) == []
         assert len(old.rigged.starts) == 4, "the first chunks were kept"
+        service.json("POST", f"/api/videos/{old.half_av1}/retry")
+        assert marked.check(marked_clip(), service.finished(old.half_av1)["mp4_url"]) == []
+        assert old.rigged.starts[4:].count("PTS-(-3337)") == 1, "AV1 starts again, from frame 0"
 
         if kept == "redis and storage":
             until(lambda: any(b"video.finished" in exchange.body for exchange in old.site.seen))
