@@ -26,7 +26,8 @@ def run(job: Attempt) -> StepResult:
     plan = job.plan
     if not (inventory := plan.inventory):  # It was planned in format 1.
         return StepResult()
-    if problem := inventory.shortfall(plan.used, plan.unwanted, plan.seconds, is_clip=plan.is_clip):
+    lack = inventory.shortfall(plan.used, plan.unwanted, plan.seconds, is_clip=plan.is_clip)
+    if problem := lack or inventory.excess([*plan.used, *plan.hosts_sounds], plan.seconds):
         raise _failed(problem)
     extent = "is a clip of the" if plan.is_clip else "spans all"
     details = inventory.summary(plan.used, plan.unwanted)

@@ -7,10 +7,12 @@ from flask import Blueprint, Response, render_template, request
 from reelq import links, view
 from reelq.base.file_names import NOT_VIDEO
 from reelq.base.urls import redacted
+from reelq.planning import succession
 from reelq.service import previews, records, status
 from reelq.settings import settings
 from reelq.state import listing, plans, stats, videos
 from reelq.storage import storage
+from reelq.workflow import revising
 from reelq.workflow.output import Output, State
 from reelq.workflow.steps import Kind
 from reelq.workflow.video import Video
@@ -59,7 +61,7 @@ def _profile_names() -> list[str]:
 
 @blueprint.get("/videos/<video_id>")
 def video(video_id: str) -> str:
-    record = records.find(video_id)
+    record, present = records.with_profiles(video_id, revising.wanted_outputs)
     maps = {
         name: _chunk_map(record, record.in_work(name)) for name in record.outputs | record.remakes
     }
@@ -71,6 +73,7 @@ def video(video_id: str) -> str:
         transcription=record.transcription and record.transcription.name,
         has_work=record.has_work,
         fixed_profiles=list(filter(record.is_fixed, record.outputs)),
+        own_options=sorted(set(succession.own_options(present, settings().catalog))),
         has_source=bool(record.source.key),
         profiles=_profile_names(),
         webhook_url=next((redacted(w.url) for w in record.webhooks if w.style == "standard"), ""),

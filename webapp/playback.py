@@ -48,8 +48,7 @@ def play(access: str, name: str) -> ResponseReturnValue:
         # The files may have moved during the wait.
         return respond(replies.stored(media_prefix(given) + path, HOUR, given.left))
     output, public_name = manifests.edition_in(video, name)
-    offered = published.files_with(video, [output]) if output else published.files(video)
-    if file := next((file for file in offered if file.name == public_name), None):
+    if file := published.named(video, public_name, output):
         return _send(video, file, given, accept_encoding, output)
     if name == TRANSCRIPT and (transcript := spoken.transcript(video)):
         text = playlists.Text.of(name, transcript.encode())

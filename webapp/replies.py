@@ -111,6 +111,12 @@ def of_file(
     return response
 
 
+def apply_request(response: Response, size: int) -> None:
+    """Its conditions and its range. A request for several ranges gets the whole, as HTTP allows."""
+    has_several = bool(request.range and len(request.range.ranges) > 1)
+    response.make_conditional(request, accept_ranges=not has_several, complete_length=size)
+
+
 def respond(reply: Reply, download_as: str | None = None) -> Response:
     """Flask's response, with the current request's range and conditions applied."""
     if isinstance(reply.body, bytes):
@@ -122,7 +128,7 @@ def respond(reply: Reply, download_as: str | None = None) -> Response:
     response = of_file(reply.body, reply.size, reply.headers, download_as)
     whole_file = response.response
     try:
-        response.make_conditional(request, accept_ranges=True, complete_length=reply.size)
+        apply_request(response, reply.size)
     except RequestedRangeNotSatisfiable:
         response.close()
         raise

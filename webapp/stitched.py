@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from http import HTTPStatus
 
-from flask import Response, request
+from flask import Response
 
 from reelq.base.errors import NoSuchKey
 from reelq.service import stitches
@@ -20,7 +20,7 @@ def respond(prefix: str, file: File, caching: dict[str, str], download_as: str |
     response = replies.of_file(io.BytesIO(), file.size, headers, download_as)
     # Only one attempt ever writes to a path, so the path stands for the content.
     response.set_etag(hashlib.sha256(file.path.encode()).hexdigest()[:32])
-    response.make_conditional(request, accept_ranges=True, complete_length=file.size)
+    replies.apply_request(response, file.size)
     if response.status_code not in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT):
         return response
     blocks = stitches.read(

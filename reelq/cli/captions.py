@@ -54,7 +54,8 @@ def _queue(video: Video, language: str, *, again: bool, dry_run: bool) -> str:
     work = video.transcription
     if work and not work.state.settled:
         return UNDER_WAY
-    is_done = published.spoken_track(video) or (work and work.checked)  # It may have no speech.
+    # Finished work may have left no track, if nobody speaks or the owner has removed it.
+    is_done = published.spoken_track(video) or (work and work.checked)
     if is_done and not again:
         return DONE
     if dry_run:

@@ -150,7 +150,7 @@ def reencode(
 
 @main.command()
 @click.option("--language", default="auto", help="What is spoken, such as en. [default: detected]")
-@click.option("--again", is_flag=True, help="Also for videos that have captions.")
+@click.option("--again", is_flag=True, help="Also for videos that have had captions.")
 @which_videos
 @dry_run
 @wait
@@ -163,7 +163,7 @@ def captions(
     wait: bool,
     **filters: Any,
 ) -> None:
-    """Make captions from the speech of these videos, or of all finished ones, if they have none.
+    """Caption these videos, or all finished ones, from their speech, unless they have had any.
 
     Run it again to retry what has failed.
     """

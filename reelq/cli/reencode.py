@@ -11,7 +11,7 @@ from reelq.cli import following, service
 from reelq.cli.choosing import Filters
 from reelq.cli.following import DONE, QUEUED, REFUSED, UNDER_WAY
 from reelq.planning.profile import Profile
-from reelq.service import actions, intake
+from reelq.service import actions, intake, keeping
 from reelq.settings import settings
 from reelq.state import plans
 from reelq.workflow import revising
@@ -45,6 +45,7 @@ def run(
 
 def _reencode(video: Video, profiles: list[Profile], priority: Priority, *, dry_run: bool) -> str:
     """A video that has these very profiles, or is getting them, is left alone. So it resumes."""
+    profiles = keeping.for_new_profiles(video.id, profiles)
 
     def are_these(outputs: list[Output]) -> bool:
         """Captions that were asked for later are no reason to encode again."""

@@ -12,6 +12,9 @@ _TIME = r"(?:(\d{1,3}):)?(\d{1,2}):(\d{1,2})(?:[.,:](\d{1,3}))?"
 _TIMING = re.compile(rf"^\s*{_TIME}\s*--?>\s*{_TIME}(.*)$")
 _SETTING = re.compile(r"\b(?:vertical|line|position|size|align):[\w%,.-]+")
 _STYLING = re.compile(r"</?(?:font|c|lang|ruby|rt)\b[^<>]*>|<\d[\d:.]*>|\{\\[^{}]*\}", re.I)
+_AT_THE_TOP = re.compile(
+    r"\{\\an[789]\}"
+)  # SRT borrows this from ASS, to keep off a picture's text.
 _SPEAKER = re.compile(r"&lt;v(?:\.[\w.-]{1,100})?[ \t]((?:(?!&[lg]t;).){1,200})&gt;")
 
 # No character has so long a number, and html.unescape raises an error on thousands of digits.
@@ -66,7 +69,7 @@ def parse(text: str) -> list[Cue]:
         elif following <= len(lines):
             body = _without_next_number(body)
         times = timing.groups()
-        settings = cue_settings(times[8])
+        settings = cue_settings(times[8]) or ("line:0" if _AT_THE_TOP.search("".join(body)) else "")
         cues.append(Cue(_seconds(*times[:4]), _seconds(*times[4:8]), cue_text(body), settings))
     return sorted(cue for cue in cues if cue.text and cue.end > cue.start)
 

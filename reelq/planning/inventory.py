@@ -68,9 +68,13 @@ class Inventory(Record):
             kept = min(self.read_seconds.get(index, 0), needed if is_clip else seconds)
             if needed > 1.02 * kept + 0.6:
                 return f"the source holds {needed:.1f} s, and it has only {kept:.1f} s of that"
-        spans = [entry.count.span for entry in self.entries if entry.read_as in used]
+        return None
+
+    def excess(self, tracks: Collection[int], seconds: float) -> str | None:
+        """The same if it lasts far longer than these tracks do."""
+        spans = [entry.count.span for entry in self.entries if entry.read_as in tracks]
         known = [span for span in spans if span]
-        if len(known) == len(spans) == len(held) > 0:  # No clock goes back, and none were joined.
+        if len(known) == len(spans) == len(tracks) > 0:  # No clock goes back, and none were joined.
             most = max(end for _, end in known) - min(start for start, _ in known)
             if seconds > 1.1 * most + 5:
                 return f"it lasts {seconds:.1f} s, and the source only {most:.1f} s"

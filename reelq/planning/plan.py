@@ -63,6 +63,7 @@ class Plan(Record):
     converts_large_bt601: bool = False  # as format 1 did, whose segments may still be read
     inventory: Inventory | None = None
     unwanted: dict[int, str] = {}  # why the profile leaves out each of these tracks
+    hosts_sounds: tuple[int, ...] = ()  # Of an AV1 ladder, which lasts as long as these play too.
     cover: int | None = None  # the index of the track that holds cover art
     warnings: tuple[str, ...] = ()  # for the user, about where the plan departs from the source
 

@@ -72,7 +72,10 @@ def make_plan(
         # An AV1 ladder has no sound. The sounds have only shaped its grid, to match its host's.
         heard = (index for sound in source.sounds for index in sound.indexes)
         unwanted = dict.fromkeys(heard, f"is left to {profile.joins}")
-        return plan.but(subtitles=(), inventory=source.inventory, unwanted=unwanted)
+        hosts = tuple(index for sound in sounds for index in sound.indexes)
+        return plan.but(
+            subtitles=(), inventory=source.inventory, unwanted=unwanted, hosts_sounds=hosts
+        )
     # Every track is padded with silence to the whole length.
     if len(sounds) * plan.seconds > allowance(source):
         raise too_sparse(source, plan.seconds)

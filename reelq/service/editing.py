@@ -74,13 +74,16 @@ def checked_captions(data: bytes, language: str) -> tuple[str, bytes]:
     return tag, captions.webvtt(cues).encode()
 
 
-def captions_of(video: Video, name: str) -> list[Caption]:
-    cues = spoken.cues(video, captioning.track(video, name))
+def captions_of(video: Video, track: File) -> list[Caption]:
+    cues = spoken.cues(video, track)
     plain = (cue._replace(text=html.unescape(cue.text)) for cue in cues)
     return [Caption.model_construct(**cue._asdict()) for cue in plain]
 
 
-def correct_captions(video_id: str, name: str, given: Sequence[Caption]) -> Video:
+def correct_captions(
+    video_id: str, name: str, given: Sequence[Caption], version: str | None
+) -> Video:
+    """`version` is the folder of the track that the correction was made from."""
     cues = []
     for number, each in enumerate(given):
         if round(each.end, 3) <= round(each.start, 3):
@@ -92,6 +95,9 @@ def correct_captions(video_id: str, name: str, given: Sequence[Caption]) -> Vide
         raise BadInput("invalid_captions", "cues: none has any text. Delete the track instead.")
 
     def correct(video: Video, file: File) -> Video:
+        if version not in (None, captioning.track(video, name).folder):
+            message = "The captions have changed since they were read. Open them again."
+            raise Conflict("captions_changed", message)
         return captioning.correct(video, name, file)
 
     content = captions.webvtt(sorted(cues)).encode()

@@ -126,7 +126,7 @@ def _stored(video: Video, file: File, name: str) -> Exported:
     found = Exported(name, size=file.size, bulk_of=file.profile if file.role == "media" else "")
     if file.stitches:
         return found._replace(stitched=(folder, file))
-    rank = PLAYLIST if file.name.endswith(".m3u8") else STORED
+    rank = PLAYLIST if file.name.endswith(".m3u8") or file.role == "storyboard" else STORED
     return found._replace(key=folder + file.path, rank=rank)
 
 

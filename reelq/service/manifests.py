@@ -157,7 +157,7 @@ def _named_in(video: Video, name: str) -> tuple[Output | None, str]:
     profile, dot, rest = name.partition(".")
     if profile + dot in by_prefix and "." in rest:
         return by_prefix[profile + dot], rest
-    return by_prefix.get(""), name
+    return by_prefix.get("", video.main_output), name  # The first may have been dropped.
 
 
 def require_not_stopped(output: Output) -> None:

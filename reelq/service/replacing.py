@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reelq.base.errors import Outage, Stale
 from reelq.planning.profile import Profile
-from reelq.service import actions, records
+from reelq.service import actions, keeping, records
 from reelq.settings import settings
 from reelq.state import keys, timers
 from reelq.state.connection import clock
@@ -57,7 +57,7 @@ def with_source(video_id: str, source: Source, folder: str | None = None) -> Vid
         if folder and folder not in video.leftovers.arriving:
             raise Outage("unavailable", "Redis lost data during this upload. Send it again.")
         with suppress(Stale):
-            return _revised(video, profiles, source, folder)
+            return _revised(video, keeping.for_a_new_source(video, profiles), source, folder)
 
 
 def _revised(seen: Video, profiles: list[Profile], source: Source, folder: str | None) -> Video:

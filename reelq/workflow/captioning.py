@@ -9,6 +9,7 @@ from reelq.workflow.file import File
 from reelq.workflow.video import Video
 
 _UNNOTICED_SECONDS = 0.5
+_MAY_NOT_FIT = "The video changed after captions or chapters were added. Check that they still fit."
 
 
 def add(video: Video, file: File) -> Video:
@@ -35,12 +36,17 @@ def with_automatic(video: Video, files: Sequence[File]) -> Video:
 def carried_over(before: Video, after: Video) -> Video:
     """Automatic captions go once the video shows another source, or another stretch of it.
 
-    They would be out of step, and could tell what has been cut out.
+    They would be out of step, and could tell what has been cut out. A person's cannot be made
+    again, so they stay, with a warning.
     """
     ends = zip(before.main_output.stretch, after.main_output.stretch, strict=True)
     is_same_stretch = all(abs(old - new) < _UNNOTICED_SECONDS for old, new in ends)
-    is_same = is_same_stretch and before.source.key == after.source.key
-    return after if is_same else with_automatic(after, [])
+    if is_same_stretch and before.source.key == after.source.key:
+        return after
+    after = with_automatic(after, [])
+    if after.captions or any(file.role == "chapters" for file in after.supplied.values()):
+        return after.but(own=after.own.but(warnings=(*after.own.warnings, _MAY_NOT_FIT)))
+    return after
 
 
 def correct(video: Video, name: str, file: File) -> Video:

@@ -23,6 +23,16 @@ def files(video: Video) -> list[File]:
     return files_with(video, video.outputs.values())
 
 
+def named(video: Video, name: str, output: Output | None = None) -> File | None:
+    """Once the first profile has been dropped, its plain names lead to the one that plays."""
+    offered = {
+        file.name: file for file in (files_with(video, [output]) if output else files(video))
+    }
+    if name not in offered and video.plainly_named not in video.outputs:
+        name = video.public_name(video.main_output.name, name)
+    return offered.get(name)
+
+
 def tracks_with(video: Video, output: Output) -> list[File]:
     """The captions that a player of this output gets."""
     return [file for file in files_with(video, [output]) if file.role == "captions"]

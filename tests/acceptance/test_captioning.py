@@ -135,7 +135,12 @@ def test_search_leads_to_the_moment_where_the_caption_shows_and_is_corrected(pag
     assert viewer.violations(page) == []
     page.get_by_role("button", name="Save corrections").click()
     until(lambda: page.locator("video").evaluate(SHOWN) == "&lt;script&gt;A zebra &amp; its kin")
-    [video] = until(lambda: found("zebra"))
+    field = page.locator(".cues textarea").nth(number - 1)
+    field.fill("A zebra, corrected twice")
+    page.once("dialog", lambda question: question.dismiss())
+    page.get_by_role("link", name="Videos").click()
+    page.get_by_role("button", name="Save corrections").click()
+    [video] = until(lambda: found("zebra twice"))
     assert [(each["label"], each["automatic"]) for each in tracks(video)] == [("English", False)]
 
 
@@ -155,6 +160,28 @@ def test_the_command_captions_a_library_and_leaves_what_has_captions(service, tm
     service.when(spoken["id"], lambda video: not video["revision"])
     assert tracks(captioned(service, spoken["id"])) == [], "those of the old source are gone"
     until(lambda: not service.traces_of(".npz", "words.json"))
+
+
+@pytest.mark.long
+def test_automatic_captions_follow_a_video_through_its_changes(service, tmp_path):
+    def after(what, **request):
+        service.json("PUT", f"/api/videos/{video_id}/{what}", **request)
+        service.when(video_id, lambda video: not video["revision"])
+        video = service.when(video_id, is_at_rest, 300)
+        return list(video["profile_states"]), media.fetch(video["transcript_url"]).text
+
+    def is_at_rest(video):
+        return {each["state"] for each in video["profile_states"].values()} == {"finished"}
+
+    source = lecture(tmp_path, 1)[0]
+    video_id = service.convert(source, profile='{"captions": "auto"}')["id"]
+    names, whole = after("profiles", json={"profile": {"av1": True, "name": "new"}})
+    assert (names, "young man" in whole) == (["new", "new-av1", "new-captions"], True)
+    assert after("profiles", json={"profile": "web"}) == (["web"], whole)
+    names, text = after("source", files={"file": source.read_bytes()})
+    assert (names, "young man" in text) == (["web", "web-captions"], True)
+    _, text = after("profiles", json={"profile": {"clip_start": 26}})
+    assert ("young man" in text, "selfish" in text) == (False, True)
 
 
 @pytest.mark.long

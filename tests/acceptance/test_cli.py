@@ -34,7 +34,8 @@ def test_convert_resumes_after_an_interruption(tmp_path, marked_clip):
 
     rigged.each_chunk("")
     second = subprocess.run(command, capture_output=True, text=True, **options)
-    assert (second.returncode, len(rigged.starts)) == (1, 4)
+    kept, broken_off, *later = rigged.starts
+    assert (second.returncode, later.count(kept), later.count(broken_off)) == (1, 0, 1)
     assert "notes.mp4: This is not a video" in second.stderr
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["notes", "ntsc"]
     video = json.loads((tmp_path / "out/ntsc/video.json").read_text())

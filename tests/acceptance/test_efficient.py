@@ -100,6 +100,14 @@ def test_a_source_with_no_use_for_av1_finishes_without_it(service, tmp_path, inp
     assert (len(codecs(video)), video["warnings"]) == (1, [])
 
 
+def test_the_av1_ladder_holds_its_picture_while_the_sound_goes_on(service, tmp_path):
+    media.ffmpeg(
+        f"{media.pattern(rate=2, seconds=1)} {media.tone(9)} {media.X264}", tmp_path / "in.mp4"
+    )
+    video = service.convert(tmp_path / "in.mp4", profile="efficient")
+    assert (codecs(video), round(video["duration"])) == (["avc1", "av01"], 9)
+
+
 @pytest.mark.long
 def test_each_av1_segment_starts_a_picture_on_the_systems_ffmpeg(
     tmp_path, system_ffmpeg, marked_clip

@@ -362,3 +362,24 @@ def test_a_skipped_profile_never_takes_the_place_of_one_that_plays(service, clip
         video["mp4_url"],
     )
     assert media.tracks(after["mp4_url"], "video")
+
+
+def test_a_clip_and_the_plain_urls_outlast_new_and_dropped_profiles(service, longer):
+    video = service.convert(longer, profile='{"clip_start": 1, "max_fps": 10}')
+    path = f"/api/videos/{video['id']}"
+    assert "would lose: max_fps." in service.call("GET", f"/videos/{video['id']}").text
+    service.json("PUT", f"{path}/profiles", json={"profile": ["web", "quality"]})
+    service.when(video["id"], lambda video: not video["revision"])
+    left = service.json("DELETE", f"{path}/profiles/web")
+    assert (left["profiles"], left["duration"]) == (["quality"], 1)
+    for url in ("hls_url", "mp4_url", "poster_url"):
+        assert media.fetch(video[url]).content == media.fetch(left[url]).content
+    two_ranges = requests.get(left["mp4_url"], headers={"Range": "bytes=0-9,20-29"})
+    assert two_ranges.content == media.fetch(left["mp4_url"]).content
+
+
+def test_a_correction_of_captions_that_have_changed_since_is_refused(service, clip):
+    video_id = service.convert(clip)["id"]
+    service.add_captions(video_id, "de")
+    read = service.json("GET", path := f"/api/videos/{video_id}/captions/captions-de.vtt")
+    assert [service.call("PUT", path, json=read).status_code for _ in range(2)] == [200, 409]

@@ -48,7 +48,8 @@ def test_it_fails_what_the_first_release_made_of_three_kinds(
         record = service.redis.hgetall(f"reelq:video:{service.convert(source)['id']}")
         plan, old = Plan.model_validate_json(record["web/plan"]), tmp_path / "old" / source.stem
         seconds = float(media.probe(old / "video.mp4")["format"]["duration"])
-        if problem := plan.inventory.shortfall(plan.used, {}, seconds, is_clip=False):
+        lack = plan.inventory.shortfall(plan.used, {}, seconds, is_clip=False)
+        if problem := lack or plan.inventory.excess(plan.used, seconds):
             return problem
         sample = witness.Sample(0, None, {"sound0": old / "video.mp4"})
         return witness.compare(plan, str(source), sample, tmp_path).unheard

@@ -21,7 +21,7 @@ VTT = (
         SRT.encode("utf-16"),
         SRT.replace(",500", ".5").replace("\n\n", "\n").encode(),
         SRT.replace("\n", " \n\n").encode(),
-        SRT.replace("<i>", '{\\an8}<font color="red"><I>')
+        SRT.replace("<i>", '{\\an2}<font color="red"><I>')
         .replace("2,500", "2,500 X1:1 Y1:2")
         .encode(),
         VTT.encode("utf-8-sig"),
@@ -107,3 +107,8 @@ def test_typesetting_leaves_the_words_once(line, words):
     layers = [("1.00", "1.04"), ("1.00", "1.04"), ("1.04", "2.00")]
     events = (f"Dialogue: 0,0:00:0{a},0:00:0{b},Sign,,0,0,0,,{line}\r\n" for a, b in layers)
     assert ass.parse("".join(events)) == [(1, 2, words, "")]
+
+
+def test_an_srt_cue_for_the_top_of_the_picture_stays_there():
+    text = "1\n00:00:01,000 --> 00:00:02,000\n{\\an8}Up\n\n2\n00:00:03,000 --> 00:00:04,000\nDown"
+    assert [cue[2:] for cue in captions.parse(text)] == [("Up", "line:0"), ("Down", "")]

@@ -8,7 +8,7 @@ from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from reelq.base.errors import BadInput, RemoteOutage
-from reelq.workflow import changes, lifecycle, timeline
+from reelq.workflow import captioning, changes, lifecycle, timeline
 from reelq.workflow.advance import advance
 from reelq.workflow.file import File
 from reelq.workflow.output import State
@@ -126,6 +126,13 @@ def test_automatic_captions_go_when_only_a_clip_is_left():
     video = Run("spoken", "clip", "audio").work().video
     assert changes.drop_output(video, "clip").captions == video.captions != {}
     assert changes.drop_output(video, "spoken").captions == {}
+
+
+def test_a_persons_captions_outlast_another_clip_with_a_warning():
+    run, track = Run("audio").work(), File(name="", path="a", size=1, role="captions")
+    run.change(lambda video: changes.revise(captioning.add(video, track), profiles_for(["clip"])))
+    [warning] = run.work().video.warnings
+    assert (len(run.video.captions), "Check that they still fit" in warning) == (1, True)
 
 
 def test_an_own_steps_automatic_captions_are_announced():

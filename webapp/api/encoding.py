@@ -7,7 +7,7 @@ from reelq.base import urls
 from reelq.base.errors import BadInput, Conflict, Gone
 from reelq.base.record import Options, Record
 from reelq.schema import VideoView
-from reelq.service import actions, intake, records, replacing
+from reelq.service import actions, intake, keeping, records, replacing
 from reelq.service.order import Choices
 from reelq.settings import settings
 from reelq.workflow.source import Source
@@ -77,9 +77,10 @@ def replace_source(path: OfVideo) -> tuple[VideoView, int]:
 def set_profiles(path: OfVideo, body: Profiles) -> tuple[VideoView, int]:
     """Encode a video again under these profiles, at the same URLs.
 
-    The present outputs play until the new ones are checked; `revision` tells.
+    The present outputs play until the new ones are checked; `revision` tells. A clip and automatic
+    captions stay, unless a profile gives those options.
     """
-    profiles = intake.choose_profiles(body.profile)
+    profiles = keeping.for_new_profiles(path.video_id, intake.choose_profiles(body.profile))
     return shown(actions.set_profiles(path.video_id, profiles, None)), 202
 
 
@@ -91,7 +92,10 @@ def add_profiles(path: OfVideo, body: Profiles) -> VideoView:
 
 @api.delete("/videos/<video_id>/profiles/<name>", tags=[ENCODING], responses={200: THE_VIDEO})
 def drop_profile(path: OfProfile) -> VideoView:
-    """Drop one profile's output, and free its bytes. The others keep their URLs."""
+    """Drop one profile's output, and free its bytes. The others keep their URLs.
+
+    If it was the first, its URLs lead to the one that plays from then on.
+    """
     return shown(actions.drop_profile(path.video_id, path.name))
 
 

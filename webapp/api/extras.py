@@ -11,6 +11,7 @@ from reelq.planning.profile import SpokenLanguage
 from reelq.schema import VideoView
 from reelq.service import actions, editing, posters, records
 from reelq.service.editing import Caption, Chapter
+from reelq.workflow import captioning
 from webapp import incoming
 from webapp.api.blueprint import EXTRAS, THE_VIDEO, OfVideo, api, file_or, has_a_form, shown
 
@@ -31,6 +32,9 @@ class Generate(Options):
 
 class Cues(Options):
     cues: list[Caption] = Field(fail_fast=True)
+    version: str | None = Field(
+        None, description="Send it back as it came, to get a 409 if the track has changed since."
+    )
 
 
 class Moment(Options):
@@ -65,13 +69,15 @@ def add_captions(path: OfVideo) -> tuple[VideoView, int]:
 @api.get("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: Cues})
 def get_captions(path: OfCaptions) -> Cues:
     """Get one track's cues."""
-    return Cues.model_construct(cues=editing.captions_of(records.find(path.video_id), path.name))
+    video = records.find(path.video_id)
+    track = captioning.track(video, path.name)
+    return Cues.model_construct(cues=editing.captions_of(video, track), version=track.folder)
 
 
 @api.put("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: THE_VIDEO})
 def correct_captions(path: OfCaptions, body: Cues) -> VideoView:
     """Set one track's cues. It then counts as a person's, and is never made anew."""
-    return shown(editing.correct_captions(path.video_id, path.name, body.cues))
+    return shown(editing.correct_captions(path.video_id, path.name, body.cues, body.version))
 
 
 @api.delete("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: THE_VIDEO})

@@ -49,6 +49,9 @@ export const bodies = {
   form: (form) => new FormData(form),
 };
 
+// And what follows once that has been done, if anything.
+export const afterwards = {};
+
 async function submit(form, button) {
   const output = form.querySelector("output") ?? {};
   output.value = "";
@@ -58,6 +61,7 @@ async function submit(form, button) {
     if ("clear" in field.dataset) field.value = "";
     else if (field.name) takeAsSaved(field);
   }
+  await afterwards[form.dataset.body]?.(form);
 }
 
 function takeAsSaved(field) {

@@ -1,11 +1,13 @@
 // The form in which an owner corrects a track's text, cue by cue.
 
-import { bodies, complain } from "./buttons.js";
+import { afterwards, bodies, complain } from "./buttons.js";
 import { written } from "./clock.js";
 
 const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const fields = (form) => [...form.querySelectorAll("textarea")];
-const mayLeave = (form) => fields(form).every((field) => field.value === field.defaultValue) || confirm("Give up your corrections?");
+const read = async (path) => (await fetch(path)).json();
+const isUnsaved = (form) => form && !form.hidden && fields(form).some((field) => field.value !== field.defaultValue);
+const mayLeave = (form) => !isUnsaved(form) || confirm("Give up your corrections?");
 
 function rowOf(cue) {
   const time = written(Math.floor(cue.start));
@@ -23,18 +25,24 @@ function rowOf(cue) {
 
 async function open(form, path) {
   try {
-    const { cues } = await (await fetch(path)).json();
+    const { cues, version } = await read(path);
     form.querySelector("ol").replaceChildren(...cues.map(rowOf));
+    Object.assign(form.dataset, { path, version, call: `PUT ${path}` });
   } catch {
     return complain("The captions cannot be loaded.");
   }
-  form.dataset.call = `PUT ${path}`;
   form.hidden = false;
   form.querySelector("output").value = "";
   fields(form)[0]?.focus();
 }
 
-bodies.cues = (form) => ({ cues: fields(form).map(({ cue, value }) => ({ ...cue, text: value })) });
+bodies.cues = (form) => ({
+  cues: fields(form).map(({ cue, value }) => ({ ...cue, text: value })),
+  version: form.dataset.version,
+});
+
+// Saving makes a new version, which the next correction starts from.
+afterwards.cues = async (form) => (form.dataset.version = (await read(form.dataset.path)).version);
 
 document.addEventListener("click", ({ target }) => {
   const [path, form] = [target.dataset?.correct, document.querySelector("#cues")];
@@ -46,3 +54,6 @@ document.addEventListener("reset", (event) => {
   if (mayLeave(event.target)) event.target.hidden = true;
   else event.preventDefault();
 });
+
+document.addEventListener("turbo:before-visit", (event) => mayLeave(document.querySelector("#cues")) || event.preventDefault());
+addEventListener("beforeunload", (event) => isUnsaved(document.querySelector("#cues")) && event.preventDefault());
