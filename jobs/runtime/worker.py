@@ -35,8 +35,9 @@ from reelq.workflow.steps import Kind
 PRESENCE_SECONDS = 10  # A worker that is silent this long no longer counts.
 STOP_SECONDS = 7
 HEARTBEAT_SECONDS = 3
-# Between looks at the queues while jobs are running. Each look costs CPU that an encode would use.
-POLL_SECONDS, POLL_SECONDS_WHILE_BUSY = 0.05, 0.2
+# Between looks at the queues while jobs are running. Each look costs CPU that an encode would use,
+# so a busy worker looks often only for a while after it has served a viewer, who may ask again.
+POLL_SECONDS, POLL_SECONDS_WHILE_BUSY, ALERT_SECONDS = 0.05, 0.2, 120
 
 
 def _preload() -> None:
@@ -70,7 +71,7 @@ class Worker(queues.ListedWorker):
         name = name or f"{socket.gethostname()[:30]}-{os.getpid()}-{uuid.uuid4().hex[:4]}"
         super().__init__(queues.ALL, name=name, **options)
         self._horses = Horses(queues.lanes(connection.most_clients()))
-        self._last_beat, self._is_idle = 0.0, False
+        self._last_beat, self._alert_until, self._is_idle = 0.0, 0.0, False
 
     @property
     def dequeue_timeout(self) -> int:
@@ -127,7 +128,8 @@ class Worker(queues.ListedWorker):
         if open_queues and self.connection.exists(*(queue.key for queue in open_queues)):
             # With one queue alone, RQ would move the job through a second list.
             return self.queue_class.dequeue_any(2 * open_queues, None, self.connection)
-        pause = POLL_SECONDS if queues.WORK[0] in with_room else POLL_SECONDS_WHILE_BUSY
+        is_alert = queues.WORK[0] in with_room or time.monotonic() < self._alert_until
+        pause = POLL_SECONDS if is_alert else POLL_SECONDS_WHILE_BUSY
         for horse, status in self._horses.ended(wait=pause):
             self.executions.pop(horse.execution.id, None)
             if status:
@@ -138,6 +140,8 @@ class Worker(queues.ListedWorker):
 
     def execute_job(self, job: Job, queue: rq.Queue) -> None:
         execution = self.prepare_execution(job)
+        if queue.name in (queues.WAITED_FOR, queues.AHEAD, queues.SOUND):
+            self._alert_until = time.monotonic() + ALERT_SECONDS
 
         def fork() -> int:
             others, self.executions = self.executions, {execution.id: execution}

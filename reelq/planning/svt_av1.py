@@ -9,7 +9,8 @@ ALWAYS = ("tf-strength=1",)  # Stronger filtering between frames would smooth te
 _IN_THE_DARK = ("enable-variance-boost=1", "variance-boost-strength=1", "luminance-qp-bias=30")
 _DARK_LEVEL = 45
 _USUAL_DETAIL = 2.5
-_MOST_STEPS = 3  # Of CRF, up or down.
+# How far the CRF may move. Above this, moving edges break up, although VMAF does not show it.
+_MOST_LOWER, _MOST_HIGHER = 3, 1
 
 
 class Look(NamedTuple):
@@ -30,11 +31,12 @@ def crf(*, is_top: bool, is_slow: bool) -> int:
 def suited_to(look: Look, rungs: Sequence[Rung]) -> tuple[Rung, ...]:
     """These changes leave the decoder's settings alone, so each chunk may have its own."""
     if look.brightness < _DARK_LEVEL:  # It is smeared unless its flat areas get more bits.
-        return tuple(_changed(rung, -1, _IN_THE_DARK) for rung in rungs)
+        lower = (_changed(rung, 0, _IN_THE_DARK) for rung in rungs[1:])
+        return (_changed(rungs[0], -5, _IN_THE_DARK), *lower)
     # In a small rung, a crisp picture's lost detail hides the encoder's errors. A soft picture
     # loses little to scaling, so there the errors are all that a viewer sees.
     steps = round(2 * (look.detail - _USUAL_DETAIL))
-    steps = min(max(steps, -_MOST_STEPS), _MOST_STEPS)
+    steps = min(max(steps, -_MOST_LOWER), _MOST_HIGHER)
     return (rungs[0], *(_changed(rung, steps) for rung in rungs[1:]))
 
 

@@ -12,7 +12,8 @@ from reelq.workflow.video import Video
 def for_new_profiles(video_id: str, asked: Sequence[Profile]) -> list[Profile]:
     """Captions are made again only if the video would otherwise be left without them."""
     video, present = records.with_profiles(video_id, revising.wanted_outputs)
-    profiles = succession.with_clip(asked, present)
+    is_clip_wrong = bool(video.error and video.error.code == "clip_past_end")
+    profiles = list(asked) if is_clip_wrong else succession.with_clip(asked, present)
     outputs = revising.wanted_outputs(video)
     are_unfinished = any(each.transcribes and not each.state.settled for each in outputs)
     is_another_clip = succession.clip_of(profiles) != succession.clip_of(present)

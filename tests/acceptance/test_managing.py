@@ -383,3 +383,10 @@ def test_a_correction_of_captions_that_have_changed_since_is_refused(service, cl
     service.add_captions(video_id, "de")
     read = service.json("GET", path := f"/api/videos/{video_id}/captions/captions-de.vtt")
     assert [service.call("PUT", path, json=read).status_code for _ in range(2)] == [200, 409]
+
+
+def test_a_clip_past_the_end_is_not_kept(service, clip):
+    video_id = service.upload(clip, profile='{"clip_start": 99}')
+    service.when(video_id, lambda video: video["state"] == "failed")
+    service.json("PUT", f"/api/videos/{video_id}/profiles", json={"profile": "audio"})
+    assert service.finished(video_id)["profiles"] == ["audio"]

@@ -189,7 +189,7 @@ def test_a_crop_that_would_enlarge_without_bound_is_refused():
 
 @pytest.mark.parametrize(
     ("levels", "blur", "steps"),
-    [(256, 0, [0, 3, 3]), (256, 9, [0, -3, -3]), (40, 0, [-1, -1, -1])],
+    [(256, 0, [0, 1, 1]), (256, 9, [0, -3, -3]), (40, 0, [-5, 0, 0])],
     ids=["crisp", "soft", "dark"],
 )
 def test_av1_follows_the_look_of_the_picture(levels, blur, steps):
