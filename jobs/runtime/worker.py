@@ -140,7 +140,7 @@ class Worker(queues.ListedWorker):
 
     def execute_job(self, job: Job, queue: rq.Queue) -> None:
         execution = self.prepare_execution(job)
-        if queue.name in (queues.WAITED_FOR, queues.AHEAD, queues.SOUND):
+        if queue.name in queues.FOR_VIEWERS:
             self._alert_until = time.monotonic() + ALERT_SECONDS
 
         def fork() -> int:

@@ -7,16 +7,16 @@ from reelq.planning.rung import Rung
 
 ALWAYS = ("tf-strength=1",)  # Stronger filtering between frames would smooth texture away.
 _IN_THE_DARK = ("enable-variance-boost=1", "variance-boost-strength=1", "luminance-qp-bias=30")
-_DARK_LEVEL = 45
+_DARK_LEVEL = 75
 _USUAL_DETAIL = 2.5
-# How far the CRF may move. Above this, moving edges break up, although VMAF does not show it.
+# How far the CRF may move. VMAF would allow a higher one, but it misses rough moving edges.
 _MOST_LOWER, _MOST_HIGHER = 3, 1
 
 
 class Look(NamedTuple):
     """Of one frame, in levels of 255."""
 
-    brightness: float
+    brightness: float  # Of its lightest parts, apart from a few lamps or glints.
     detail: float  # What the picture loses when it is scaled down.
 
 
