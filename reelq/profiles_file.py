@@ -16,7 +16,8 @@ def read_profiles(path: Path) -> Catalog:
             if not isinstance(options, dict):
                 raise ValueError(f"{name} must stand under a [profile-name] heading")
             options = _with_image(options, path.parent) | {"name": name}
-            known[name] = define(options, known, name).model_dump()
+            # An option that is not given must stay so, as a video may then keep its own.
+            known[name] = define(options, known, name).model_dump(exclude_unset=True)
     except (OSError, ValueError, BadInput) as error:
         raise SystemExit(f"reelq cannot use {path}: {error}") from None
     return known

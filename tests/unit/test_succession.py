@@ -5,6 +5,7 @@ import pytest
 from reelq.base.errors import BadInput
 from reelq.planning import succession
 from reelq.planning.catalog import BUILT_IN, choose
+from reelq.profiles_file import read_profiles
 
 CLIPPED = choose(["gif", {"clip_start": 15, "clip_seconds": 4, "loudness": -16}], BUILT_IN)
 
@@ -22,6 +23,13 @@ CLIPPED = choose(["gif", {"clip_start": 15, "clip_seconds": 4, "loudness": -16}]
 def test_a_clip_stays_unless_it_is_given_anew(present, asked, clips):
     profiles = succession.with_clip(choose(asked, BUILT_IN), present)
     assert [(each.clip_start, each.clip_seconds) for each in profiles] == clips
+
+
+def test_a_clip_stays_with_a_profile_from_the_operators_file(tmp_path):
+    (tmp_path / "profiles.toml").write_text("[small]\nrungs = [360]")
+    asked = choose("small", read_profiles(tmp_path / "profiles.toml"))
+    [profile] = succession.with_clip(asked, CLIPPED)
+    assert (profile.clip_start, profile.hls, profile.rungs) == (15, True, (360,))
 
 
 def test_an_encoder_that_cannot_clip_is_refused():
