@@ -145,4 +145,15 @@ def _follow(
         if (total := sum(watched.cpu_times()[:2])) > used + 0.025:
             used, alive_at = total, time.monotonic()
         elif stall and time.monotonic() - alive_at > stall:
-            raise Crash("stalled", f"The encoder did nothing for {stall:g} seconds.")
+            if not wants_a_core(process.pid):
+                raise Crash("stalled", f"The encoder did nothing for {stall:g} seconds.")
+            alive_at = time.monotonic()
+
+
+def wants_a_core(pid: int) -> bool:
+    """On a crowded machine, a program with a high niceness may get no CPU for a long time."""
+    for thread in Path(f"/proc/{pid}/task").glob("*/stat"):
+        with suppress(OSError):  # The thread has ended.
+            if thread.read_bytes().rpartition(b") ")[2].startswith(b"R"):
+                return True
+    return False

@@ -88,7 +88,7 @@ def codecs(url):
         long("mp4", "video.mp4", ["aac", "h264"]),
         long("flv", "video.flv", ["aac", "h264"]),
         ("webm", "video.webm", ["opus", "vp9"]),
-        ("av1", "video.mp4", ["aac", "av1"]),
+        long("av1", "video.mp4", ["aac", "av1"]),
     ],
 )
 def test_every_video_profile_is_exact_across_chunks(service, marked_clip, profile, name, wanted):
