@@ -4,7 +4,7 @@ import sys
 
 from jobs.runtime.worker import Worker
 from reelq.settings import settings
-from reelq.state import queues
+from reelq.state.queue import queues
 
 # `rq worker -c worker` reads these two.
 REDIS_URL = settings().redis_address

@@ -16,8 +16,8 @@ import requests
 
 from bench import common
 from bench.common import say, timed
-from reelq.state import fields, hashes, videos
-from reelq.state.lineage import FIRST_COPY
+from reelq.state.records import fields, hashes, videos
+from reelq.state.records.lineage import FIRST_SNAPSHOT
 from reelq.storage import layout, storage
 from reelq.workflow.steps import Kind
 from tests.harness import media, plans
@@ -76,7 +76,7 @@ def made_up_playlist(service, video, seconds):
         for n, each in made:
             folder = f"web-{kind}-{n}-{secrets.token_hex(6)}"
             content[fields.made(key, kind, n)] = each.but(folder=folder).model_dump_json()
-    hashes.put(content, copies=FIRST_COPY, replacing=None)
+    hashes.put(content, copies=FIRST_SNAPSHOT, replacing=None)
     return f"{service.url}/play/{other.play_key}/480p.m3u8"
 
 

@@ -6,7 +6,7 @@ import sys
 
 import requests
 
-from reelq.state import videos
+from reelq.state.records import videos
 from reelq.workflow import changes
 from tests.harness import marked
 from tests.harness.service import SETTLED, until

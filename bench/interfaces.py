@@ -11,7 +11,7 @@ import requests
 from bench import common
 from bench.common import say, timed
 from bench.managing import add_copies
-from reelq.state import videos
+from reelq.state.records import videos
 from tests.harness import media
 from tests.harness.servers import s3_server
 from tests.harness.service import AUTH, Service

@@ -17,8 +17,9 @@ from PIL import Image
 
 from bench import common
 from bench.common import say, timed
-from reelq.state import fields, hashes, said, videos
-from reelq.state.lineage import FIRST_COPY
+from reelq.state.records import fields, hashes, videos
+from reelq.state.records.lineage import FIRST_SNAPSHOT
+from reelq.state.search import transcripts
 from tests.harness import media
 from tests.harness.service import AUTH, Service
 
@@ -99,7 +100,7 @@ def add_copies(content, numbers, more=lambda number: {}):
         others = [record.but(id=f"{n:020x}", play_key=f"{n:032x}", name=name_of(n)) for n in batch]
         pairs = zip(batch, others, strict=True)
         contents = [content | fields.of_video(other) | more(n) for n, other in pairs]
-        hashes.put_new(others, contents, copies=FIRST_COPY)
+        hashes.put_new(others, contents, copies=FIRST_SNAPSHOT)
 
 
 def short_clip(folder):
@@ -152,7 +153,7 @@ def speech(folder):
         content, made = videos.whole_hash(video_id), 0
 
         def words(number):
-            return said.as_fields(dict.fromkeys(talk(number, 1500)))
+            return transcripts.as_fields(dict.fromkeys(talk(number, 1500)))
 
         queries = {"common": VOCABULARY[20], "rare": VOCABULARY[40_000], "unsaid": "zebra"}
         for count in (100, 10_000, 100_000):

@@ -15,8 +15,10 @@ from rq.timeouts import TimerDeathPenalty
 
 from bench import common
 from reelq import log
-from reelq.packaging.step_media import Segment, SegmentRun, StepMedia
-from reelq.state import admission, connection, fields, hashes, keys, leases, queues, videos
+from reelq.packaging.presentation import Segment, SegmentRun, StepMedia
+from reelq.state import connection, keys
+from reelq.state.queue import admission, leases, queues
+from reelq.state.records import fields, hashes, videos
 from reelq.workflow import lifecycle
 from reelq.workflow.output import Need, Output
 from reelq.workflow.result import StepResult

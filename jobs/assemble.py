@@ -9,8 +9,8 @@ from pathlib import Path
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import Crash
-from reelq.media import container
-from reelq.media.container import Contents
+from reelq.media.encode import container
+from reelq.media.encode.container import Contents
 from reelq.packaging import projection, stitching, transport_playlist
 from reelq.packaging.presentation import Track
 from reelq.packaging.stitching import JoinedTrack, Mp4

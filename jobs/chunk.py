@@ -8,11 +8,13 @@ from jobs.runtime import memory
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq import capacity
-from reelq.media import chunk as commands
-from reelq.media import combing, ffmpeg, look, process, segments, stills
+from reelq.media import ffmpeg, process
+from reelq.media.check import combing
+from reelq.media.encode import chunk as commands
+from reelq.media.encode import segments, stills
+from reelq.media.encode.segments import WrongFrames
 from reelq.media.process import ProgramFailed
-from reelq.media.segments import WrongFrames
-from reelq.packaging.step_media import StepMedia
+from reelq.packaging.presentation import StepMedia
 from reelq.planning import svt_av1
 from reelq.planning.chunks import MOST_THREADS, Chunk
 from reelq.planning.plan import Plan
@@ -76,7 +78,7 @@ def _suited_to_the_picture(job: Attempt, location: str) -> Plan:
     if plan.rungs[0].codec == "av1":
         with suppress(ProgramFailed, ValueError):  # The encode deals with a damaged source.
             first = stills.source_frame(plan, job.planned_chunk, location, job.scratch)
-            return plan.but(rungs=svt_av1.suited_to(look.of(first), plan.rungs))
+            return plan.but(rungs=svt_av1.suited_to(stills.complexity(first), plan.rungs))
     return plan
 
 

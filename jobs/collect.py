@@ -8,10 +8,11 @@ from jobs.runtime.runner import step
 from jobs.submit import local_fallback, secondary_url, wait_for_a_read
 from reelq.base import urls
 from reelq.base.errors import BadInput, Crash, Fault, Later, RemoteOutage
-from reelq.media import probe, stills, survey
+from reelq.ingest import intake
+from reelq.media.encode import stills
+from reelq.media.probe import source_facts, survey
 from reelq.outbound.download import download
 from reelq.planning import timing
-from reelq.service import intake
 from reelq.settings import settings
 from reelq.workflow.output import Check, Rendition
 from reelq.workflow.result import StepResult
@@ -78,7 +79,7 @@ def _bring_back(job: Attempt, url: str) -> None:
 def _check(job: Attempt) -> tuple[list[Check], list[Rendition], float]:
     location, wanted, name = str(job.out / MP4), job.source.facts, job.step.profile
     try:
-        got = probe.interpret(survey.take(location), job.scratch)
+        got = source_facts.interpret(survey.take(location), job.scratch)
     except BadInput:
         raise Crash("check_failed", "The remote's output is not a video.") from None
     seconds = wanted["duration_in_ms"] / 1000

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
-from reelq.media import thumbnails, witness
+from reelq.media.check import reference, thumbnails
+from reelq.media.check.reference import HEARD_SECONDS, MOST_DIFFERENCE, Finding, Sample
 from reelq.media.process import ProgramFailed
-from reelq.media.witness import HEARD_SECONDS, MOST_DIFFERENCE, Finding, Sample
 from reelq.packaging import fmp4
 from reelq.packaging.presentation import Made, Track
 from reelq.planning.plan import LEAD_SECONDS
@@ -50,7 +50,7 @@ def _sampled(job: Attempt) -> str:
             found = None
             # What is wrong with the output's own files is for `verify` to find.
             with suppress(ProgramFailed, FileNotFoundError, ValueError, IndexError):
-                found = witness.compare(
+                found = reference.compare(
                     job.plan, location, _sample(job, seconds, made), job.scratch
                 )
             if found and found.difference > MOST_DIFFERENCE:

@@ -10,8 +10,9 @@ from pathlib import Path
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import BadInput, Crash
+from reelq.library import editing
 from reelq.media import process
-from reelq.service import editing, stitches
+from reelq.playback import stitches
 from reelq.settings import settings
 from reelq.storage import layout, storage
 from reelq.workflow.file import File

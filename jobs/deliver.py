@@ -11,7 +11,7 @@ from jobs.runtime.runner import step
 from reelq.base import s3_headers, urls
 from reelq.base.errors import Fault, NotFound, Outage, StorageError
 from reelq.outbound.upload import Parcel, upload_all
-from reelq.service import export
+from reelq.playback import export
 from reelq.workflow import lifecycle
 from reelq.workflow.addressees import Destination
 from reelq.workflow.result import StepResult

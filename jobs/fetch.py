@@ -8,8 +8,8 @@ from requests import RequestException
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import Outage
+from reelq.ingest import blocks, intake
 from reelq.outbound.download import Download, download
-from reelq.service import blocks, intake
 from reelq.storage import storage
 from reelq.workflow.result import StepResult
 from reelq.workflow.source import Block, Source

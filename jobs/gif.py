@@ -6,8 +6,9 @@ from jobs.pictures import poster
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import Crash
-from reelq.media import ffmpeg, gif
-from reelq.media.thumbnails import liveliness
+from reelq.media import ffmpeg
+from reelq.media.check.thumbnails import liveliness
+from reelq.media.encode import gif
 from reelq.storage import storage
 from reelq.workflow.output import Check
 from reelq.workflow.result import StepResult

@@ -10,14 +10,14 @@ from jobs.runtime.runner import step
 from reelq import capacity
 from reelq.base import languages
 from reelq.base.errors import Crash
-from reelq.media import sound
+from reelq.media.encode import sound
 from reelq.media.process import ProgramFailed
 from reelq.planning.chunks import MOST_THREADS
 from reelq.planning.plan import Plan
 from reelq.planning.planner import make_plan
 from reelq.planning.speech import SAMPLE_RATE
 from reelq.speech import calls, model
-from reelq.state import admission
+from reelq.state.queue import admission
 from reelq.storage import storage
 from reelq.workflow.output import MODEL_SHARE, Speech
 from reelq.workflow.result import StepResult

@@ -8,7 +8,8 @@ from PIL import Image
 
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
-from reelq.media import stills, thumbnails
+from reelq.media.check import thumbnails
+from reelq.media.encode import stills
 from reelq.media.process import ProgramFailed
 from reelq.packaging import captions
 from reelq.storage import storage

@@ -1,16 +1,20 @@
 """Probe the source and plan one profile."""
 
+import base64
 import html
 
-from jobs.runtime import watermarks
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.examination import examine
 from jobs.runtime.runner import step
+from reelq.base.errors import BadInput, Fault
+from reelq.media.encode import watermark
+from reelq.outbound.download import small_file
 from reelq.packaging import captions
 from reelq.packaging.captions import Cue
 from reelq.planning.plan import Plan
 from reelq.planning.planner import make_plan, suits_av1_ladder
-from reelq.state import admission
+from reelq.planning.profile import Profile
+from reelq.state.queue import admission
 from reelq.workflow.file import File
 from reelq.workflow.output import Rendition
 from reelq.workflow.result import StepResult
@@ -28,7 +32,7 @@ def run(job: Attempt) -> StepResult:
         return StepResult(skipped=True)
     plan = make_plan(
         source,
-        watermarks.with_image(profile).but(remote=False, local_after=None),
+        with_image(profile).but(remote=False, local_after=None),
         id=job.slot.folder,
         input=key,
         may_copy=job.step.name not in job.output.redone,
@@ -58,3 +62,22 @@ def _chapters(job: Attempt, plan: Plan) -> File:
     cues = [Cue(each.start, each.end, html.escape(each.title, False)) for each in plan.chapters]
     (job.out / "chapters.vtt").write_text(captions.webvtt(cues, for_hls=False), "utf-8")
     return job.file("chapters.vtt", "chapters")
+
+
+def with_image(profile: Profile) -> Profile:
+    """The plan holds the image itself, so that every chunk gets the same one."""
+    if not (profile.watermark and profile.watermark.url):
+        return profile
+    try:
+        image = base64.b64encode(_fetch(profile.watermark.url)).decode()
+    except Fault as fault:
+        raise type(fault)("watermark_failed", f"Fetching the watermark: {fault.message}") from None
+    watermark.load(profile.watermark.but(image=image))
+    return profile.but(watermark=profile.watermark.but(image=image, url=None))
+
+
+def _fetch(url: str) -> bytes:
+    content = small_file(url, watermark.MOST_BYTES)
+    if len(content) > watermark.MOST_BYTES:
+        raise BadInput("too_large", "It is over 1 MB.")
+    return content

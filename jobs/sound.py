@@ -4,7 +4,8 @@ from jobs.runtime import sources
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import Crash
-from reelq.media import ffmpeg, segments, sound
+from reelq.media import ffmpeg
+from reelq.media.encode import segments, sound
 from reelq.media.process import ProgramFailed
 from reelq.planning.sound_grid import SoundGrid
 from reelq.workflow.result import StepResult

@@ -6,14 +6,15 @@ from typing import Any
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.examination import examine
 from jobs.runtime.runner import step
-from reelq import links
+from reelq.auth import links
 from reelq.base.errors import Later, Stale
 from reelq.base.urls import under
+from reelq.durability import records
 from reelq.planning.profile import Profile
-from reelq.service import records
 from reelq.settings import settings
-from reelq.state import timers, videos
+from reelq.state import timers
 from reelq.state.connection import clock
+from reelq.state.records import videos
 from reelq.workflow.output import RemoteJob
 from reelq.workflow.result import StepResult
 from reelq.zencoder import client

@@ -7,7 +7,8 @@ from jobs.runtime import sources
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import BadInput
-from reelq.media import ffmpeg, subtitles
+from reelq.media import ffmpeg
+from reelq.media.probe import subtitles
 from reelq.media.process import ProgramFailed
 from reelq.packaging import captions
 from reelq.planning.source import Subtitle

@@ -8,14 +8,14 @@ from contextlib import suppress
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import BadInput, Crash
-from reelq.media import stills, thumbnails
+from reelq.media.check import thumbnails
+from reelq.media.encode import stills
 from reelq.media.process import ProgramFailed
 from reelq.packaging import fmp4
-from reelq.packaging.presentation import Made
-from reelq.packaging.step_media import StepMedia
+from reelq.packaging.presentation import Made, StepMedia
 from reelq.planning.plan import LEAD_SECONDS
 from reelq.planning.sound_grid import SoundGrid
-from reelq.state import plans
+from reelq.state.records import plans
 from reelq.workflow.output import Check
 from reelq.workflow.result import StepResult
 from reelq.workflow.steps import CheckFailed, Kind, Span

@@ -8,17 +8,17 @@ import ipaddress
 import os
 import re
 import secrets
+import tomllib
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AliasChoices, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from reelq.base.errors import name_the_fields
-from reelq.planning.catalog import BUILT_IN, Catalog
-from reelq.profiles_file import read_profiles
+from reelq.base.errors import BadInput, name_the_fields
+from reelq.planning.catalog import BUILT_IN, Catalog, define
 from reelq.workflow.retry import RetryPolicy
 
 LONGEST_SOCKET_PATH = 100
@@ -216,3 +216,26 @@ def settings() -> Settings:
                 f"Set {' and '.join(missing)}."
             )
     return chosen
+
+
+def read_profiles(path: Path) -> Catalog:
+    known = dict(BUILT_IN)
+    try:
+        for name, options in tomllib.loads(path.read_text("utf-8-sig")).items():
+            if not isinstance(options, dict):
+                raise ValueError(f"{name} must stand under a [profile-name] heading")
+            options = _with_image(options, path.parent) | {"name": name}
+            # An option that is not given must stay so, as a video may then keep its own.
+            known[name] = define(options, known, name).model_dump(exclude_unset=True)
+    except (OSError, ValueError, BadInput) as error:
+        raise SystemExit(f"reelq cannot use {path}: {error}") from None
+    return known
+
+
+def _with_image(options: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """In the operator's file, a watermark's image is a path."""
+    match options:
+        case {"watermark": {"image": str(name)} as watermark}:
+            image = base64.b64encode((folder / name).read_bytes()).decode()
+            return options | {"watermark": {**watermark, "image": image}}
+    return options

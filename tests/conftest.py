@@ -8,9 +8,10 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from reelq.service import deployment
+from reelq.durability import deployment
 from reelq.settings import settings
-from reelq.state import connection, queues
+from reelq.state import connection
+from reelq.state.queue import queues
 from reelq.storage import s3_client, storage
 from tests.harness import marked, media, viewer
 from tests.harness.rigged import RiggedFfmpeg

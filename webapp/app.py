@@ -1,39 +1,32 @@
 """The Flask app: pages, API, uploads, playback and the mounted rq-dashboard."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NoReturn
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Flask, Response
 from flask_openapi3 import Info, OpenAPI
 from pydantic import BaseModel, ValidationError
 from redis import RedisError
 from werkzeug.middleware.proxy_fix import ProxyFix
+from werkzeug.routing import Map
 
 from reelq import log
 from reelq.base.record import Record
+from reelq.durability import deployment
 from reelq.media import abilities
-from reelq.service import deployment
 from reelq.settings import settings
 from reelq.state import connection
-from webapp import (
-    access,
-    assets,
-    embed,
-    errors,
-    filters,
-    headers,
-    operations,
-    pages,
-    playback,
-    prefix,
-    slow_clients,
-)
 
 # Importing a module of the API adds its routes to the one blueprint.
 from webapp.api import docs, encoding, extras, tickets, tus, upload, videos, webhooks, zencoder  # noqa: F401
 from webapp.api.blueprint import api
 from webapp.dashboard import mounting
-from webapp.incoming import SpoolingRequest
+from webapp.pages import assets, filters, library, operations
+from webapp.playback import embed, play
+from webapp.server import access, clients, errors, headers
+from webapp.server.incoming import SpoolingRequest
 
 
 class App(OpenAPI):
@@ -83,13 +76,13 @@ def create() -> Flask:
     app.after_request(headers.add)
     errors.register(app)
     assets.register(app)
-    for part in (access, filters, pages, embed, playback, operations, tus, docs, zencoder):
+    for part in (access, filters, library, embed, play, operations, tus, docs, zencoder):
         app.register_blueprint(part.blueprint)
     app.register_api(api)
     mounting.mount(app)
-    app.wsgi_app = slow_clients.limit(app.wsgi_app)  # type: ignore[method-assign, assignment]
+    app.wsgi_app = clients.limit(app.wsgi_app)  # type: ignore[method-assign, assignment]
     if chosen.path_prefix:
-        app.wsgi_app = prefix.mounted(app.wsgi_app, chosen.path_prefix, app.url_map)  # type: ignore[method-assign, assignment]
+        app.wsgi_app = mounted(app.wsgi_app, chosen.path_prefix, app.url_map)  # type: ignore[method-assign, assignment]
     if hops := chosen.proxies:
         app.wsgi_app = ProxyFix(app.wsgi_app, x_for=hops, x_proto=1, x_host=1)  # type: ignore[method-assign]
     return app
@@ -102,3 +95,19 @@ def _check_deployment() -> None:
     except deployment.Refused as refusal:
         refusal.exit()
     connection.hang_up()  # This process only forks those that serve.
+
+
+def mounted(app: WSGIApplication, prefix: str, routes: Map) -> WSGIApplication:
+    is_route = routes.bind("").test
+
+    def under_prefix(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        path, method = environ["PATH_INFO"], environ["REQUEST_METHOD"]
+        if f"{path}/".startswith(f"{prefix}/"):
+            rest = path.removeprefix(prefix) or "/"
+            # The prefix may also be how one of our own paths starts, as /videos is.
+            if is_route(rest, method) or not is_route(path, method):
+                environ["PATH_INFO"] = rest
+        environ["SCRIPT_NAME"] = prefix
+        return app(environ, start_response)
+
+    return under_prefix

@@ -29,7 +29,7 @@ def _raise_open_file_limit() -> int:
 _host = "0.0.0.0" if "DYNO" in os.environ else settings().host
 bind = f"{f'[{_host}]' if ':' in _host else _host}:{settings().port}"
 workers = settings().web_processes
-worker_class = "webapp.server.Worker"
+worker_class = "webapp.server.worker.Worker"
 worker_connections = min(
     (_raise_open_file_limit() - _SPARE_FILES) // _FILES_PER_CLIENT,
     max(100, (capacity.memory() // workers - _BYTES_WHEN_IDLE) // _BYTES_PER_CLIENT),

@@ -6,10 +6,11 @@ import math
 from redis import RedisError
 
 from reelq.base.errors import NotFound
+from reelq.durability import records
 from reelq.log import log
-from reelq.service import records
-from reelq.state import hashes, keys, trust
+from reelq.state import keys, trust
 from reelq.state.connection import redis
+from reelq.state.records import hashes
 from reelq.workflow.output import State
 
 USUAL_BATCH, HURRIED_BATCH = 10, 1000

@@ -6,8 +6,9 @@ from functools import partial
 from reelq.base.errors import NotFound, RemoteOutage
 from reelq.log import log
 from reelq.settings import settings
-from reelq.state import keys, timers, videos
+from reelq.state import keys, timers
 from reelq.state.connection import clock
+from reelq.state.records import videos
 from reelq.workflow import changes
 from reelq.workflow.output import RemoteJob
 from reelq.workflow.video import Video

@@ -8,13 +8,15 @@ from collections.abc import Callable
 
 from redis import RedisError
 
-from jobs.chores import audit, farewells, leases, lost_jobs, remote_cancels, saves, sweeps, webhooks
+from jobs.chores import audit, lost_jobs, remote_cancels, sweeps, webhooks
 from reelq import log as logs
 from reelq.base.errors import StorageError
+from reelq.durability import deployment, restore
+from reelq.library import privacy
 from reelq.log import log
-from reelq.service import deployment, moving, recovery
-from reelq.state import admission, connection, keys, queues, timers
+from reelq.state import connection, keys, timers
 from reelq.state.connection import rq_redis
+from reelq.state.queue import admission, queues
 from reelq.storage import scratch
 
 Chore = Callable[[], object]
@@ -37,9 +39,9 @@ def periodic_chores() -> dict[Chore, float]:
     """Each with the seconds between its runs."""
     return {
         _requeue_due: 0.5,
-        leases.Reaper(): 0.5,
+        lost_jobs.Reaper(): 0.5,
         admission.admit_waiting: 0.5,
-        recovery.restore_if_needed: 0.5,
+        restore.restore_if_needed: 0.5,
         audit.Pulse(): 0.25,
         audit.Audit(): 2,
         deployment.Defender(): deployment.DEFEND_SECONDS,
@@ -55,11 +57,11 @@ def chores_by_timer() -> dict[str, tuple[Chore, float]]:
     return {
         keys.DUE: (lost_jobs.Resender(), 0.5),
         keys.OUTBOX: (webhooks.Sender(), 0.1),
-        keys.FAREWELLS: (farewells.send_due, 0.5),
-        keys.MOVING: (moving.move_due, 0.1),
+        keys.DELETION_WEBHOOKS: (webhooks.send_deletions, 0.5),
+        keys.MOVING: (privacy.move_due, 0.1),
         keys.REMOTE_CANCELS: (remote_cancels.pass_on, 1),
-        keys.UNSAVED: (saves.changed_videos, 0.1),
-        keys.UPGRADING: (saves.format_1_videos, 0.5),
+        keys.UNSAVED: (sweeps.changed_videos, 0.1),
+        keys.UPGRADING: (sweeps.format_1_videos, 0.5),
         keys.DELETED: (sweeps.deleted_videos, 2),
         keys.UNCLAIMED: (sweeps.abandoned_uploads, 2),
         keys.LEFTOVERS: (sweeps.leftovers, 2),

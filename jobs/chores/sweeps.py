@@ -2,10 +2,13 @@
 
 from contextlib import suppress
 
-from reelq.base.errors import NotFound, Stale
-from reelq.service import deletion, records, uploads
+from reelq.base.errors import NotFound, Stale, StorageError
+from reelq.durability import deletion, garbage, records
+from reelq.ingest import uploads
+from reelq.log import log
 from reelq.settings import settings
-from reelq.state import keys, timers, videos
+from reelq.state import keys, timers
+from reelq.state.records import videos
 from reelq.workflow import changes
 
 DAY = 24 * 3600
@@ -51,3 +54,24 @@ def expired_failures() -> None:
             records.save(video_id)  # If storage knows of a retry, its record takes over here.
             if videos.load(video_id).expiring:
                 deletion.delete(video_id)
+
+
+UPGRADES_AT_ONCE = 20
+
+
+def changed_videos() -> None:
+    _each_due(keys.UNSAVED, limit=200)
+
+
+def format_1_videos() -> None:
+    """A few at a time, so that upgrading a large library leaves the machine to its real work."""
+    _each_due(keys.UPGRADING, limit=UPGRADES_AT_ONCE)
+
+
+def _each_due(timer: str, limit: int) -> None:
+    """One video whose files cannot be read or written must not keep the others unsaved."""
+    for video_id in timers.take(timer, again_in=10, limit=limit):
+        try:
+            garbage.save_and_tidy(timer, video_id)
+        except (StorageError, ValueError, KeyError) as error:
+            log.warning("not saved yet", video=video_id, error=str(error))

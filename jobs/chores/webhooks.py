@@ -3,16 +3,20 @@
 import threading
 from collections import Counter
 from contextlib import suppress
+from multiprocessing.pool import ThreadPool
 from typing import Any
 from urllib.parse import urlsplit
 
-from reelq import view
 from reelq.base.errors import NotFound, StorageError
+from reelq.durability import records
+from reelq.durability.snapshots import DELETION_WEBHOOK
+from reelq.library import view
 from reelq.log import log
 from reelq.outbound import webhooks
-from reelq.service import records
-from reelq.state import outbox
+from reelq.state import keys, timers
 from reelq.state.connection import clock
+from reelq.state.records import outbox
+from reelq.storage import layout, storage
 from reelq.workflow.timeline import Message, Try
 from reelq.zencoder import jobs, views
 
@@ -83,3 +87,26 @@ def _record(message: Message, status: int | None, error: str | None) -> None:
     )
     outbox.save(after, again)
     log.info("webhook", video=after.video.id, type=after.event, state=after.state, error=error)
+
+
+def send_deletions() -> None:
+    """A deleted video has no hash, so its `video.deleted` message waits in storage."""
+    again_in = 2 * webhooks.TIMEOUT_SECONDS
+    while video_ids := timers.take(
+        keys.DELETION_WEBHOOKS, again_in=again_in, limit=AT_ONCE_PER_HOST
+    ):
+        with ThreadPool(len(video_ids)) as pool:
+            pool.map(_send_deletion, video_ids)
+
+
+def _send_deletion(video_id: str) -> None:
+    key = layout.records(video_id) + DELETION_WEBHOOK
+    if data := storage().read_if_there(key):
+        message = Message.model_validate_json(data)
+        _, error = webhooks.send(message, payload(message))
+        log.info("webhook", video=video_id, type=message.event, error=error)
+        if error and (again := next_try(message, clock())):
+            timers.start(keys.DELETION_WEBHOOKS, video_id, again - clock())
+            return
+        storage().delete(key)
+    timers.clear(keys.DELETION_WEBHOOKS, video_id)

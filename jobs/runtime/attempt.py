@@ -6,12 +6,11 @@ from functools import cached_property
 from pathlib import Path
 
 from reelq.base.errors import Stale
-from reelq.packaging.presentation import Presentation
-from reelq.packaging.step_media import SegmentRun, StepMedia
+from reelq.packaging.presentation import Presentation, SegmentRun, StepMedia
 from reelq.planning.chunks import Chunk
 from reelq.planning.plan import Plan
 from reelq.planning.profile import Profile
-from reelq.state import plans, videos
+from reelq.state.records import plans, videos
 from reelq.storage import layout, storage
 from reelq.workflow.file import File, Role
 from reelq.workflow.output import Output

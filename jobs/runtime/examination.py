@@ -8,11 +8,12 @@ from pathlib import Path
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.sources import index_of
 from reelq.base.errors import BadInput
-from reelq.media import ffmpeg, headers, probe, remux, sound_facts, survey, transport
-from reelq.media.headers import Json
+from reelq.media import ffmpeg
+from reelq.media.probe import headers, remux, sound_facts, source_facts, survey, transport
+from reelq.media.probe.headers import Json
+from reelq.media.probe.subtitles import TEXT_CODECS
+from reelq.media.probe.survey import BROADCAST_CONTAINERS, Survey
 from reelq.media.process import ProgramFailed
-from reelq.media.subtitles import TEXT_CODECS
-from reelq.media.survey import BROADCAST_CONTAINERS, Survey
 from reelq.packaging import aperture
 from reelq.planning import clock
 from reelq.planning.inventory import Entry, Inventory
@@ -46,9 +47,9 @@ def examine(job: Attempt) -> tuple[str, SourceFacts]:
         is_far_mp4 = head[4:8] == b"ftyp" and ffmpeg.is_remote(location)
         upload = survey.take(location, index_of(job, key) if is_far_mp4 else None)
         mended = _mended(job, upload, head)
-        source = probe.interpret(mended.survey, job.scratch, _margins(job, key, upload))
+        source = source_facts.interpret(mended.survey, job.scratch, _margins(job, key, upload))
     if mended.damaged and not source.damaged:
-        source = probe.as_damaged(source, upload.found)
+        source = source_facts.as_damaged(source, upload.found)
     if mended.survey.location != location:
         file = Path(mended.survey.location)
         storage().put({(key := job.private_key(file.name)): file})

@@ -12,7 +12,7 @@ from rq import Queue
 from rq.executions import Execution
 from rq.job import Job
 
-from reelq.state.queues import Lane
+from reelq.state.queue.queues import Lane
 
 _TIMEOUT_GRACE = 60  # Seconds. A job ends itself at its timeout, unless it is stuck in native code.
 

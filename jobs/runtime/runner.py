@@ -22,13 +22,14 @@ from reelq.base.errors import (
     StorageError,
     outage_behind,
 )
+from reelq.durability import deletion, records, snapshots
 from reelq.log import log
 from reelq.media import process
-from reelq.service import copies, deletion, records
 from reelq.settings import settings
-from reelq.state import admission, dispatch, fields, videos
 from reelq.state.connection import once_writable, outage_of
-from reelq.state.fields import Fields
+from reelq.state.queue import admission, dispatch
+from reelq.state.records import fields, videos
+from reelq.state.records.fields import Fields
 from reelq.storage import layout, storage
 from reelq.storage.scratch import scratch
 from reelq.workflow import lifecycle
@@ -184,7 +185,7 @@ def _event(attempt: Attempt, kind: EventType) -> Event:
 def _disown(attempt: Attempt) -> None:
     """Whatever a late attempt has stored must not stay."""
     video = attempt.video
-    if copies.shelf(video.id).is_deleted:
+    if snapshots.folder(video.id).is_deleted:
         deletion.delete_files(deletion.Remains.of(video))
         return
     records.save_soon(video.id)

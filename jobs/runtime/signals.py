@@ -9,7 +9,7 @@ from redis import RedisError
 
 from jobs.runtime.attempt import Attempt
 from reelq.base.errors import Interrupted, Stale
-from reelq.state import leases
+from reelq.state.queue import leases
 
 HEARTBEAT_SECONDS = 0.5
 

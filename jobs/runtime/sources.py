@@ -9,7 +9,8 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from jobs.runtime.attempt import Attempt
-from reelq.media import ffmpeg, scan
+from reelq.media import ffmpeg
+from reelq.media.probe import scan
 from reelq.packaging.mp4_index import Ranges, index_ranges, reads
 from reelq.planning.plan import Plan
 from reelq.storage import storage

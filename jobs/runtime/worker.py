@@ -26,9 +26,10 @@ from jobs.runtime.horses import Horse, Horses
 from jobs.runtime.runner import StepFailed
 from reelq import log
 from reelq.base.record import Record
+from reelq.durability import deployment, lost_steps
 from reelq.media import process
-from reelq.service import deployment, lost_steps
-from reelq.state import connection, queues
+from reelq.state import connection
+from reelq.state.queue import queues
 from reelq.storage import scratch
 from reelq.workflow.steps import Kind
 

@@ -10,13 +10,13 @@ import click
 
 from reelq import log
 from reelq.cli import following, service
-from reelq.cli.choosing import Filters
-from reelq.cli.following import DONE, QUEUED, REFUSED, UNDER_WAY
+from reelq.cli.following import DONE, QUEUED, REFUSED, UNDER_WAY, Filters
+from reelq.durability import records
+from reelq.library import actions
 from reelq.planning.profile import spoken_language
-from reelq.service import actions, records
 from reelq.settings import settings
 from reelq.speech import calls, model
-from reelq.state import stats
+from reelq.state.queue import stats
 from reelq.workflow import published
 from reelq.workflow.output import State
 from reelq.workflow.video import Video

@@ -13,16 +13,20 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from reelq import capacity, links, log, view
+from reelq import capacity, log
+from reelq.auth import links
 from reelq.cli import pidfile, service, supervisor
-from reelq.service import actions, export, intake, status
-from reelq.service.order import Order
+from reelq.ingest import intake
+from reelq.ingest.options import UploadOptions
+from reelq.library import actions, view
+from reelq.playback import export
 from reelq.settings import Settings, settings
-from reelq.state import connection, videos
+from reelq.state import connection
+from reelq.state.records import videos
 from reelq.storage import storage
 from reelq.storage.scratch import scratch
 from reelq.workflow.output import State
-from reelq.workflow.video import Once, Video
+from reelq.workflow.video import IdempotencyKey, Video
 
 WORK_FOLDER = ".reelq"
 
@@ -31,7 +35,7 @@ def convert(files: Sequence[Path], output: Path, profiles: list[Any], workers: i
     targets = _targets(files, output)
     work = _use_work_folder(output)
     service.require_programs()
-    order = Order(profile=profiles)
+    order = UploadOptions(profile=profiles)
     for profile in intake.choose_profiles(profiles):
         if profile.remote or profile.on_demand:
             raise click.ClickException(f"{profile.name!r} needs the service; use `reelq import`.")
@@ -92,11 +96,11 @@ def _use_work_folder(output: Path) -> Path:
     return settings().data
 
 
-def _submit(file: Path, order: Order) -> Video:
+def _submit(file: Path, order: UploadOptions) -> Video:
     video, profiles = intake.draft(order, name=file.name)
     facts = file.stat()
     identity = repr((str(file.resolve()), facts.st_size, facts.st_mtime_ns, profiles))
-    video = video.but(once=Once(key=intake.digest(identity)))
+    video = video.but(once=IdempotencyKey(key=intake.digest(identity)))
     intake.require_size(facts.st_size)
     with scratch() as folder:
         (folder / "link").symlink_to(file.resolve())
@@ -123,7 +127,7 @@ def _follow(jobs: dict[str, Path], running: supervisor.Supervisor) -> int:
                     _write(video, jobs.pop(video.id))
                     failures += video.state is not State.FINISHED
                 elif video.started_at:
-                    under_way += status.live(video).progress
+                    under_way += view.live(video).progress
             bar.update(task, completed=total - len(jobs) + under_way, refresh=True)
             running.pause(0.1 if jobs else 0)
     return failures

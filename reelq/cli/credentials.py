@@ -24,7 +24,7 @@ def token() -> None:
 @data
 def create_token(name: str, scopes: Any) -> None:
     """Print a new token. It cannot be shown again."""
-    from reelq.service import tokens
+    from reelq.auth import tokens
 
     click.echo(tokens.create(name, scopes))
 
@@ -33,7 +33,7 @@ def create_token(name: str, scopes: Any) -> None:
 @data
 def list_tokens() -> None:
     """Print the names, and the scopes of those that may not do everything."""
-    from reelq.service import tokens
+    from reelq.auth import tokens
 
     for owner in tokens.owners():
         click.echo(owner.name if owner.may("manage") else f"{owner.name}\t{' '.join(owner.scopes)}")
@@ -44,7 +44,7 @@ def list_tokens() -> None:
 @data
 def revoke_token(name: str) -> None:
     """End a token, and the browser sessions signed in with it."""
-    from reelq.service import tokens
+    from reelq.auth import tokens
 
     tokens.revoke(name)
 
@@ -58,7 +58,7 @@ def key() -> None:
 @data
 def create_key() -> None:
     """Print a new key, as two variables for your site's environment."""
-    from reelq.service import tokens
+    from reelq.auth import tokens
 
     key_id = tokens.create_signing_key()
     click.echo(f"REELQ_KEY_ID={key_id}\nREELQ_KEY_SECRET={tokens.signing_secret(key_id)}")
@@ -68,7 +68,7 @@ def create_key() -> None:
 @data
 def list_keys() -> None:
     """Print their ids, which start with the day on which they were made."""
-    from reelq.service import tokens
+    from reelq.auth import tokens
 
     for key_id in tokens.signing_keys():
         click.echo(key_id)
@@ -79,6 +79,6 @@ def list_keys() -> None:
 @data
 def revoke_key(key_id: str) -> None:
     """End a key, and every URL that was signed with it."""
-    from reelq.service import tokens
+    from reelq.auth import tokens
 
     tokens.revoke_signing_key(key_id)

@@ -13,7 +13,7 @@ import psutil
 from reelq.cli import pidfile, service
 from reelq.cli.supervisor import PYTHON
 from reelq.settings import settings
-from reelq.state import stats
+from reelq.state.queue import stats
 
 WAIT_SECONDS = 60
 

@@ -15,13 +15,14 @@ from reelq import log
 from reelq.base.errors import Fault
 from reelq.base.urls import redacted
 from reelq.cli import pidfile
+from reelq.durability import deployment
 from reelq.media import abilities
 from reelq.planning import catalog
-from reelq.service import deployment
 from reelq.settings import settings
 from reelq.speech import calls, model
-from reelq.state import connection, queues, trust
+from reelq.state import connection, trust
 from reelq.state.connection import outage_of, redis
+from reelq.state.queue import queues
 from reelq.storage import layout, scratch, storage
 
 OLDEST_REDIS = (6, 2)

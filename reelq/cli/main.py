@@ -142,9 +142,9 @@ def reencode(
 
     Run it again to resume, and to see how far it is.
     """
-    from reelq.cli import choosing, reencode
+    from reelq.cli import following, reencode
 
-    chosen = choosing.filters_beside(video_ids, filters)
+    chosen = following.filters_beside(video_ids, filters)
     reencode.run(list(profile), video_ids, chosen, priority, dry_run=dry_run, wait=wait)
 
 
@@ -167,9 +167,9 @@ def captions(
 
     Run it again to retry what has failed.
     """
-    from reelq.cli import captions, choosing
+    from reelq.cli import captions, following
 
-    chosen = choosing.filters_beside(video_ids, filters)
+    chosen = following.filters_beside(video_ids, filters)
     captions.run(video_ids, chosen, language, again=again, dry_run=dry_run, wait=wait)
 
 
@@ -189,7 +189,7 @@ def speech_model() -> None:
 def retry(video_id: str | None, failed: bool) -> None:
     """Retry a failed or cancelled video; its finished chunks are kept."""
     from reelq.cli import service
-    from reelq.service import actions
+    from reelq.library import actions
 
     if bool(video_id) == failed:
         raise click.UsageError("Give a video's id, or --failed.")

@@ -8,12 +8,12 @@ import click
 
 from reelq import log
 from reelq.cli import following, service
-from reelq.cli.choosing import Filters
-from reelq.cli.following import DONE, QUEUED, REFUSED, UNDER_WAY
+from reelq.cli.following import DONE, QUEUED, REFUSED, UNDER_WAY, Filters
+from reelq.ingest import intake
+from reelq.library import actions, keeping
 from reelq.planning.profile import Profile
-from reelq.service import actions, intake, keeping
 from reelq.settings import settings
-from reelq.state import plans
+from reelq.state.records import plans
 from reelq.workflow import revising
 from reelq.workflow.output import Output
 from reelq.workflow.video import Priority, Video

@@ -14,8 +14,8 @@ from redis import RedisError
 from reelq import capacity, log
 from reelq.cli import pidfile, supervisor
 from reelq.cli.supervisor import Child
+from reelq.durability import deployment, restore
 from reelq.media import abilities
-from reelq.service import deployment, recovery
 from reelq.settings import settings
 from reelq.state import connection
 
@@ -34,7 +34,7 @@ def require_programs() -> None:
 def connect() -> None:
     """For commands on videos: wait until Redis belongs to this storage and knows all of it."""
     deployment.require()
-    recovery.require_restored(patience=math.inf)
+    restore.require_restored(patience=math.inf)
 
 
 def _require_port() -> None:

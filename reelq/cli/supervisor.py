@@ -17,12 +17,12 @@ import psutil
 from redis import RedisError
 
 from reelq.base.errors import StorageError
+from reelq.durability import deployment, lost_steps
 from reelq.log import log
 from reelq.media.process import die_with_parent
-from reelq.service import deployment, lost_steps
 from reelq.settings import settings
-from reelq.state import queues
 from reelq.state.connection import redis
+from reelq.state.queue import queues
 
 PYTHON = [sys.executable, "-P", "-m"]  # With -P, a stray worker.py here is not taken for ours.
 WEB = [*PYTHON, "gunicorn", "-c", "python:webapp.gunicorn", "webapp:create_app()"]

@@ -11,9 +11,11 @@ from redis import RedisError
 from reelq import log
 from reelq.base.errors import BadInput, NotFound
 from reelq.cli import service
-from reelq.service import actions, deletion, deployment, integrity, records
+from reelq.durability import deletion, deployment, integrity, records
+from reelq.library import actions
 from reelq.settings import settings
-from reelq.state import listing, stats
+from reelq.state.queue import stats
+from reelq.state.search import listing
 from reelq.workflow.video import Video
 
 SHOWN_PATHS = 3

@@ -6,7 +6,8 @@ from functools import cache
 
 from reelq.base import urls
 from reelq.base.errors import BadInput, Fault
-from reelq.media import encoders, ffmpeg, process, watermark
+from reelq.media import ffmpeg, process
+from reelq.media.encode import encoders, watermark
 from reelq.planning.profile import Profile
 from reelq.settings import settings
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from reelq.packaging import boxes
-from reelq.packaging.boxes import Read
+from reelq.packaging import mp4_index
 from reelq.packaging.fmp4 import PICTURE_FIELDS
+from reelq.packaging.mp4_index import Read
 from reelq.planning.source import Margins
 
 _Part = tuple[bytes, int, int]  # Its type, and where its content starts and ends.
@@ -42,7 +42,7 @@ def _inside(parts: _Lister, read: Read, span: tuple[int, int], *path: bytes) -> 
 
 
 def _boxes(read: Read, at: int, end: int) -> Iterator[_Part]:
-    return islice(boxes.between(read, at, end), _MOST_PARTS)
+    return islice(mp4_index.between(read, at, end), _MOST_PARTS)
 
 
 def _clean_aperture(read: Read, size: int, index: int, picture: tuple[int, int]) -> Margins:

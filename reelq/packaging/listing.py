@@ -6,8 +6,7 @@ A planned segment is listed by an address, at which the server waits for it to b
 import re
 from typing import NamedTuple
 
-from reelq.packaging.presentation import Presentation, Track
-from reelq.packaging.step_media import SegmentRun
+from reelq.packaging.presentation import Presentation, SegmentRun, Track
 from reelq.planning.plan import WholePlan
 from reelq.planning.rung import Rung
 from reelq.planning.sound_grid import SoundGrid

@@ -1,16 +1,37 @@
 """Choose which bytes of a remote MP4 file to read."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+import struct
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from reelq.packaging import boxes
 from reelq.planning.arrays import ascending
 
 Range = tuple[int, int]  # the first byte, and the one after the last
 MOST_BOXES = 16  # at the top level; each costs a request
 LONGEST_READ = 8 * 2**20
 WORTH_A_REQUEST = 256 * 1024  # reading past fewer bytes than this is cheaper than a new request
+
+
+Read = Callable[[int, int], bytes]  # The bytes from one place up to another.
+
+
+class Box(NamedTuple):
+    kind: bytes
+    start: int  # Of its content.
+    end: int  # If its stated length is malformed, this comes before `start`.
+
+
+def between(read: Read, at: int, end: int) -> Iterator[Box]:
+    """Each costs one read."""
+    while at + 8 <= end:
+        length, kind, long_length = struct.unpack(">I4sQ", read(at, at + 16).ljust(16, b"\0"))
+        start = at + (16 if length == 1 else 8)
+        # A length of 0 means "to the end", and 1 means that a 64-bit length follows.
+        at += {0: end - at, 1: long_length}.get(length, length)
+        yield Box(kind, start, at)
+        at = max(at, start)
 
 
 @dataclass(frozen=True)
@@ -37,7 +58,7 @@ class Ranges:
         return (after[0] - before[1] for before, after in itertools.pairwise(self))
 
 
-def index_ranges(size: int, read: boxes.Read) -> list[Range] | None:
+def index_ranges(size: int, read: Read) -> list[Range] | None:
     """The ranges that hold everything but the packets, which are the content of `mdat`.
 
     Return None if the file is fragmented, as its index is then spread all through it, or if its
@@ -45,7 +66,7 @@ def index_ranges(size: int, read: boxes.Read) -> list[Range] | None:
     """
     ranges: list[Range] = []
     at = 0
-    for kind, start, end in boxes.between(read, 0, size):
+    for kind, start, end in between(read, 0, size):
         if end < start or kind == b"moof" or len(ranges) == MOST_BOXES:
             return None
         ranges.append((at, min(at + 16 if kind == b"mdat" else end, size)))

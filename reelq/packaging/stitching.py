@@ -14,8 +14,8 @@ import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
-from reelq.packaging import boxes
-from reelq.packaging.boxes import Box, Read
+from reelq.packaging import mp4_index
+from reelq.packaging.mp4_index import Box, Read
 
 _COUNT, _PIECE = struct.Struct(">Q"), struct.Struct(">QBIQ")
 _OFFSET_FORMATS = {b"stco": ">I", b"co64": ">Q"}
@@ -34,7 +34,7 @@ class Mp4(NamedTuple):
 
     def boxes(self, kind: bytes, within: Box | None = None) -> Iterator[Box]:
         start, end = (within.start, within.end) if within else (0, self.size)
-        return (box for box in boxes.between(self.read, start, end) if box.kind == kind)
+        return (box for box in mp4_index.between(self.read, start, end) if box.kind == kind)
 
 
 class JoinedTrack(NamedTuple):

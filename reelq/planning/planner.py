@@ -16,7 +16,7 @@ from reelq.planning.plan import ROUNDING_BIAS, Plan, SoundPlan, WholePlan
 from reelq.planning.profile import Profile
 from reelq.planning.rung import UntunedRung
 from reelq.planning.source import Chapter, Frames, Picture, Sound, SourceFacts
-from reelq.planning.stillness import is_mostly_still
+from reelq.planning.timing import is_mostly_still
 
 SMALLEST_AV1_SIDE = 64  # SVT-AV1 took no less before version 3
 OPENING_SOUND_SEGMENTS = 8

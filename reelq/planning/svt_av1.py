@@ -13,7 +13,7 @@ _USUAL_DETAIL = 2.5
 _MOST_LOWER, _MOST_HIGHER = 3, 1
 
 
-class Look(NamedTuple):
+class Complexity(NamedTuple):
     """Of one frame, in levels of 255."""
 
     brightness: float  # Of its lightest parts, apart from a few lamps or glints.
@@ -28,14 +28,14 @@ def crf(*, is_top: bool, is_slow: bool) -> int:
     return (36 if is_top else 40) - (5 if is_slow else 0)
 
 
-def suited_to(look: Look, rungs: Sequence[Rung]) -> tuple[Rung, ...]:
+def suited_to(picture: Complexity, rungs: Sequence[Rung]) -> tuple[Rung, ...]:
     """These changes leave the decoder's settings alone, so each chunk may have its own."""
-    if look.brightness < _DARK_LEVEL:  # It is smeared unless its flat areas get more bits.
+    if picture.brightness < _DARK_LEVEL:  # It is smeared unless its flat areas get more bits.
         lower = (_changed(rung, 0, _IN_THE_DARK) for rung in rungs[1:])
         return (_changed(rungs[0], -5, _IN_THE_DARK), *lower)
     # In a small rung, a crisp picture's lost detail hides the encoder's errors. A soft picture
     # loses little to scaling, so there the errors are all that a viewer sees.
-    steps = round(2 * (look.detail - _USUAL_DETAIL))
+    steps = round(2 * (picture.detail - _USUAL_DETAIL))
     steps = min(max(steps, -_MOST_LOWER), _MOST_HIGHER)
     return (rungs[0], *(_changed(rung, steps) for rung in rungs[1:]))
 

@@ -9,7 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from reelq.planning.arrays import ascending
-from reelq.planning.source import Frames
+from reelq.planning.source import Frames, Picture
 
 _NTSC = [Fraction(rate * 1000, 1001) for rate in (15, 24, 30, 48, 60, 120, 240)]
 _WHOLE = [Fraction(rate) for rate in (1, 2, 5, 8, 10, 12, 15, 20, 24, 25, 30, 48, 50, 60, 90, 100)]
@@ -76,3 +76,23 @@ def capped_rate(natural: Fraction, cap: float) -> Fraction:
         return natural
     divided = natural / math.ceil(natural / cap)
     return divided if divided >= max(1, 0.74 * cap) else Fraction(cap).limit_denominator(1001)
+
+
+_MOST_MOVING = 0.5  # The share of its time in which a still picture may change.
+_PIXELS_PER_BYTE = 2000  # A packet that changes next to nothing is smaller than this allows.
+_OVERHEAD_BYTES = 48
+# In moving footage B-frames can be tiny too, but among so many packets there is a larger one.
+_GROUP = 5
+
+
+def is_mostly_still(picture: Picture, frames: Frames, rate: float) -> bool:
+    """It stands still where its packets are tiny, and where it has none.
+
+    A wrong guess costs only time or bytes, since the encode compares the frames themselves.
+    """
+    if not frames.size_digits:
+        return False
+    tiny = _OVERHEAD_BYTES + picture.width * picture.height // _PIXELS_PER_BYTE
+    is_large = np.frombuffer(frames.size_digits, np.uint8) > tiny.bit_length()
+    moving = np.count_nonzero(np.convolve(is_large, np.ones(_GROUP, bool)))
+    return bool(moving <= _MOST_MOVING * rate * (frames.end - frames.times[0]))

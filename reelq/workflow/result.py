@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from reelq.packaging.step_media import StepMedia
+from reelq.packaging.presentation import StepMedia
 from reelq.planning.plan import WholePlan
 from reelq.workflow.file import File
 from reelq.workflow.output import Check, RemoteJob, Rendition, Speech

@@ -97,7 +97,7 @@ def _as_it_is(video: Video) -> Video:
     )
 
 
-def farewell(video: Video, now: float) -> Message | None:
+def deletion_message(video: Video, now: float) -> Message | None:
     """The message for a video that is being deleted."""
     for webhook in video.webhooks:
         if webhook.style == "standard":

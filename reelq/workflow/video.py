@@ -21,7 +21,7 @@ Priority = Literal["high", "normal", "low"]
 PRIORITIES: tuple[Priority, ...] = ("high", "normal", "low")
 
 
-class Once(Record):
+class IdempotencyKey(Record):
     """Only one video may have this key; `request` tells a repeat from a different request."""
 
     key: str
@@ -87,7 +87,7 @@ class Video(Record):
     embed_sites: tuple[str, ...] = ()  # If there are any, no other site may frame its player.
     external_id: str | None = None
     number: int | None = None  # A second id, for API clients that need an integer.
-    once: Once | None = None
+    once: IdempotencyKey | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
     imported: dict[str, str] = Field(default_factory=dict)  # Digests of what an import last gave.
     base_url: str = ""

@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from reelq.base.errors import no_such_video
 from reelq.base.record import Record
+from reelq.durability import records
+from reelq.ingest import intake
 from reelq.planning.profile import Profile
-from reelq.service import intake, records
-from reelq.state import listing, videos
+from reelq.state.records import videos
+from reelq.state.search import listing
 from reelq.workflow.video import Video
 
 IDS_PER_JOB = 32

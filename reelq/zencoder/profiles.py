@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from reelq.base.errors import BadInput
+from reelq.ingest import intake
 from reelq.planning.formats import FORMATS
 from reelq.planning.profile import SAMPLE_RATES, Profile
-from reelq.service import intake
 from reelq.zencoder import places, schema
 from reelq.zencoder.schema import OutputRequest, Sized, Skip, Thumbnails
 from reelq.zencoder.values import refusal

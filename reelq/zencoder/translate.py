@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from reelq.base import urls
+from reelq.ingest import intake
+from reelq.ingest.options import UploadOptions
 from reelq.planning.profile import Profile
-from reelq.service import intake
-from reelq.service.order import Order
 from reelq.workflow.addressees import Destination, Part, Webhook
 from reelq.workflow.source import Source
 from reelq.workflow.video import Video
@@ -33,7 +33,9 @@ def translate(job: JobRequest, base_url: str) -> tuple[Job, list[Profile]]:
     }
     if not profiles:
         raise refusal("outputs", "needs one that is encoded")
-    video = intake.new_video(Order(), list(profiles.values()), urls.file_name(source), base_url)
+    video = intake.new_video(
+        UploadOptions(), list(profiles.values()), urls.file_name(source), base_url
+    )
     reported = [_reported(video, n, output, profiles.get(n)) for n, output in enumerate(outputs)]
     webhooks = _webhooks(job.notifications, "", "notifications")
     destinations: list[Destination] = []

@@ -3,10 +3,11 @@
 import itertools
 from typing import Any
 
-from reelq import links, view
+from reelq.auth import links
 from reelq.base import urls
+from reelq.library import view
 from reelq.planning.formats import FORMATS
-from reelq.service import export
+from reelq.playback import export
 from reelq.workflow import published
 from reelq.workflow.addressees import Destination
 from reelq.workflow.file import File, Makeup

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from reelq.media import witness
+from reelq.media.check import reference
 from reelq.planning.plan import Plan
 from tests.harness import faulty, media
 from tests.harness.release import unpack_first_release
@@ -51,8 +51,8 @@ def test_it_fails_what_the_first_release_made_of_three_kinds(
         lack = plan.inventory.shortfall(plan.used, {}, seconds, is_clip=False)
         if problem := lack or plan.inventory.excess(plan.used, seconds):
             return problem
-        sample = witness.Sample(0, None, {"sound0": old / "video.mp4"})
-        return witness.compare(plan, str(source), sample, tmp_path).unheard
+        sample = reference.Sample(0, None, {"sound0": old / "video.mp4"})
+        return reference.compare(plan, str(source), sample, tmp_path).unheard
 
     reset, stray, pids, silent_first = map(verdict, sources)
     assert "it has only 3." in reset

@@ -3,8 +3,7 @@
 from fractions import Fraction
 from functools import cache
 
-from reelq.packaging.presentation import Made, Presentation
-from reelq.packaging.step_media import Segment, SegmentRun, StepMedia
+from reelq.packaging.presentation import Made, Presentation, Segment, SegmentRun, StepMedia
 from reelq.planning.catalog import BUILT_IN, choose
 from reelq.planning.plan import LEAD_SECONDS
 from reelq.planning.planner import make_plan

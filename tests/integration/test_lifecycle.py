@@ -6,10 +6,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import invariant, precondition, rule, run_state_machine_as_test
 
 from reelq.base.errors import NotFound
-from reelq.service import copies, deletion, deployment, records, tidy
-from reelq.state import dispatch, fields, hashes, keys, plans, trust, videos
+from reelq.durability import deletion, deployment, garbage, records, snapshots
+from reelq.state import keys, trust
 from reelq.state.connection import redis, rq_redis
-from reelq.state.lineage import FIRST_COPY
+from reelq.state.queue import dispatch
+from reelq.state.records import fields, hashes, plans, videos
+from reelq.state.records.lineage import FIRST_SNAPSHOT
 from reelq.storage import layout, storage
 from reelq.workflow import changes, lifecycle
 from reelq.workflow.file import File
@@ -23,8 +25,8 @@ ID = "0" * 20
 
 def create(video):
     content = fields.of_new_video(video, [PROFILES[name] for name in video.outputs])
-    copies.write(ID, FIRST_COPY, content)
-    assert hashes.put(content, copies=FIRST_COPY, replacing=None)
+    snapshots.write(ID, FIRST_SNAPSHOT, content)
+    assert hashes.put(content, copies=FIRST_SNAPSHOT, replacing=None)
     return videos.load(ID)
 
 
@@ -59,7 +61,7 @@ class InRedis(Workflows):
     def save(self):
         records.save(ID)
         lasting = {k: v for k, v in videos.whole_hash(ID).items() if fields.is_lasting(k)}
-        assert copies.read(copies.shelf(ID)) == lasting
+        assert snapshots.read(snapshots.folder(ID)) == lasting
 
     @rule()
     def copy_redis(self):
@@ -114,30 +116,30 @@ def test_an_older_redis_tidies_nothing_away():
     roll_back(older)
     trust.finish_restore(trust.begin_restore())  # Nothing has told of the rollback.
     for _ in range(2):
-        tidy.save_and_tidy(keys.UNSAVED, ID)
+        garbage.save_and_tidy(keys.UNSAVED, ID)
     assert list(storage().keys(layout.media(video))) == [key]
 
 
 def test_a_slow_writer_cannot_undo_a_later_copy(monkeypatch):
     create(new_video(["web"]))
     videos.change(ID, lambda video, _: lifecycle.admit(video))
-    write = copies.write
+    write = snapshots.write
 
     def write_late(*arguments, **options):
-        monkeypatch.setattr(copies, "write", write)
+        monkeypatch.setattr(snapshots, "write", write)
         records.change(ID, cancel)
         write(*arguments, **options)
 
-    monkeypatch.setattr(copies, "write", write_late)
+    monkeypatch.setattr(snapshots, "write", write_late)
     records.save(ID)
     redis().flushall()
-    assert (records.find(ID).state, len(copies.shelf(ID).files)) == (State.CANCELLED, 1)
+    assert (records.find(ID).state, len(snapshots.folder(ID).files)) == (State.CANCELLED, 1)
 
 
 def test_a_deletion_that_was_cut_short_is_finished_and_never_undone():
     video = create(new_video(["web"]))
     storage().write(f"{layout.media(video)}web-chunk-0-a/file", b"")
-    storage().write(copies.shelf(ID).key(copies.DELETED), b"")
+    storage().write(snapshots.folder(ID).key(snapshots.DELETED), b"")
     redis().flushall()
     with pytest.raises(NotFound):
         records.find(ID)

@@ -5,8 +5,10 @@ import unicodedata
 import pytest
 
 from reelq.base import words
-from reelq.state import fields, hashes, keys, listing, said, search, videos
+from reelq.state import keys
 from reelq.state.connection import redis
+from reelq.state.records import fields, hashes, videos
+from reelq.state.search import listing, names, transcripts
 from reelq.workflow.file import File
 from reelq.workflow.output import State
 from reelq.workflow.video import Video
@@ -35,8 +37,8 @@ def library(empty_redis):
 def test_search_finds_every_match_however_common_its_words(
     library, monkeypatch, common, query, wanted
 ):
-    monkeypatch.setattr(search, "COMMON", common)
-    monkeypatch.setattr(search, "_READ_AT_ONCE", 7)
+    monkeypatch.setattr(names, "COMMON", common)
+    monkeypatch.setattr(names, "_READ_AT_ONCE", 7)
     found, cursor = listing.page(videos.load_many, limit=4, **query)
     while cursor:
         more, cursor = listing.page(videos.load_many, limit=4, cursor=cursor, **query)
@@ -60,7 +62,7 @@ NAMES = [
 
 @pytest.mark.parametrize("common", [0, 1000])
 def test_search_finds_any_part_of_a_name_however_it_is_written(empty_redis, monkeypatch, common):
-    monkeypatch.setattr(search, "COMMON", common)
+    monkeypatch.setattr(names, "COMMON", common)
     for n, name in enumerate(NAMES):
         video = Video(id=f"{n:020}", play_key=f"{n:032}", created_at=n, name=name)
         hashes.put(fields.of_video(video), copies="", replacing=None)
@@ -91,7 +93,7 @@ def test_search_finds_the_starts_of_spoken_words_and_any_part_of_unspaced_ones(e
     track = File(name="a.vtt", path="a", size=1, role="captions")
     for n, talk in enumerate(talks):
         video = Video(id=f"{n:020}", play_key=f"{n:032}", created_at=n, captions={"a.vtt": track})
-        content = fields.of_video(video) | said.as_fields(words.of(talk))
+        content = fields.of_video(video) | transcripts.as_fields(words.of(talk))
         hashes.put(content, copies="", replacing=None)
     wanted = {"art": [1], "a": [1, 0], "quiz sta 9": [0], "quiz art": [], "?": []}
     wanted |= {"旅行": [2], "iphone": [2], "прив cafe": [3]}

@@ -7,8 +7,9 @@ from flask import Flask
 from rq.registry import FinishedJobRegistry, StartedJobRegistry
 from rq.utils import now
 
-from reelq.state import keys, queues, registries, stats
+from reelq.state import keys
 from reelq.state.connection import redis, rq_redis
+from reelq.state.queue import queues, registries, stats
 from webapp.dashboard import jobs
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from reelq.media import chunk, encoders, gif, graph, sound
+from reelq.media import graph
+from reelq.media.encode import chunk, encoders, gif, sound
 from reelq.media.graph import step
 from reelq.planning.catalog import BUILT_IN, choose
 from reelq.planning.encoding import tuned

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reelq.packaging import fmp4, h264
+from reelq.packaging import codecs, fmp4
 from reelq.packaging.fmp4 import Sample
 
 SPS, PPS, IDR, SLICE, SEI = b"\x67sps", b"\x68pps", b"\x65key", b"\x41delta", b"\x06camera"
@@ -106,7 +106,7 @@ def frame(*units, key=False, length_size=4):
 
 
 def test_the_codec_string_gives_the_profile_and_level():
-    assert h264.codec_string(SETUP) == "avc1.64001f"
+    assert codecs.h264_string(SETUP) == "avc1.64001f"
 
 
 @pytest.mark.parametrize(
@@ -121,13 +121,13 @@ def test_the_codec_string_gives_the_profile_and_level():
     ids=["plain", "repeated-parameters", "late-keyframe", "recovery-point", "new-parameters"],
 )
 def test_a_segment_stands_alone_only_from_a_true_keyframe_with_known_parameters(frames, alone):
-    assert h264.stands_alone(frames, SETUP) == alone
+    assert codecs.stands_alone(frames, SETUP) == alone
 
 
 @given(st.lists(st.sampled_from([SPS, PPS, IDR, SLICE, SEI])), st.sampled_from([1, 2, 4]))
 def test_only_the_units_that_hold_no_picture_are_dropped(units, size):
     setup = SETUP[:4] + bytes([0xFC + size - 1]) + SETUP[5:]
     kept = [unit for unit in units if unit != SEI]
-    assert h264.only_pictures(frame(*units, length_size=size), setup) == frame(
+    assert codecs.only_pictures(frame(*units, length_size=size), setup) == frame(
         *kept, length_size=size
     )

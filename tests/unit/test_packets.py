@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reelq.base.errors import BadInput
-from reelq.media import limits, scan
-from reelq.media.packets import Packets
+from reelq.media.probe import headers, scan
+from reelq.media.probe.packets import Packets
 from reelq.planning import arrays
 from tests.harness import media
 
@@ -60,6 +60,6 @@ def test_a_scan_stops_at_its_limit(configure, tmp_path, monkeypatch, limit):
     media.ffmpeg(f"{media.pattern('16x16', seconds=90)} {media.X264}", tmp_path / "x.mkv")
     tracks, _ = scan.scan(str(tmp_path / "x.mkv"))
     assert len(tracks[0].times) == 2250
-    monkeypatch.setattr(limits, limit, 1500)
+    monkeypatch.setattr(headers, limit, 1500)
     with pytest.raises(BadInput, match="more than the limit of 1,500"):
         scan.scan(str(tmp_path / "x.mkv"))

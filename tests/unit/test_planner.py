@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageFilter
 
 from reelq.base.errors import BadInput
-from reelq.media import look
+from reelq.media.encode import stills
 from reelq.planning import svt_av1, timing
 from reelq.planning.catalog import BUILT_IN, choose
 from reelq.planning.ladder import ladder, picture_in
@@ -196,7 +196,7 @@ def test_av1_follows_the_look_of_the_picture(levels, blur, steps):
     noise = np.random.default_rng(1).integers(0, levels, (180, 320), np.uint8)
     frame = Image.fromarray(noise).filter(ImageFilter.GaussianBlur(blur))
     rungs = plans.plan(plans.profile("efficient").av1_ladder, size=(1280, 720)).rungs
-    suited = svt_av1.suited_to(look.of(frame), rungs)
+    suited = svt_av1.suited_to(stills.of(frame), rungs)
     assert [
         new.encoding.crf - old.encoding.crf for old, new in zip(rungs, suited, strict=True)
     ] == steps

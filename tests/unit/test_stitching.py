@@ -15,7 +15,7 @@ from reelq.base.errors import NoSuchKey, StorageError
 from reelq.packaging import stitching
 from reelq.packaging.fmp4 import box
 from reelq.packaging.stitching import JoinedTrack, Mp4
-from reelq.service import stitches
+from reelq.playback import stitches
 from reelq.storage import storage
 from reelq.workflow.file import File, Stitches
 

@@ -5,7 +5,7 @@ import pytest
 from reelq.base.errors import BadInput
 from reelq.planning import succession
 from reelq.planning.catalog import BUILT_IN, choose
-from reelq.profiles_file import read_profiles
+from reelq.settings import read_profiles
 
 CLIPPED = choose(["gif", {"clip_start": 15, "clip_seconds": 4, "loudness": -16}], BUILT_IN)
 

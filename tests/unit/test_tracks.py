@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from reelq.media import combing, transport
+from reelq.media.check import combing
+from reelq.media.probe import transport
 from reelq.packaging import aperture, line21
 from reelq.planning import mixing
 from reelq.planning.source import Sound

@@ -3,8 +3,8 @@
 import pytest
 
 from reelq.base import embedding, file_names, languages
-from webapp.embed import seconds_in
-from webapp.filters import shortened
+from webapp.pages.filters import shortened
+from webapp.playback.embed import seconds_in
 
 
 @pytest.mark.parametrize(

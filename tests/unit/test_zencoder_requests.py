@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from reelq.base.errors import BadInput, name_the_fields
-from reelq.service import export
+from reelq.playback import export
 from reelq.workflow.file import File
 from reelq.zencoder import views
 from reelq.zencoder.jobs import Job

@@ -9,10 +9,10 @@ from flask_openapi3.utils import parse_body
 from pydantic import BaseModel, Field
 
 from reelq.base.record import Record
-from reelq.schema import VideoView
-from reelq.service import status
+from reelq.library import view
+from reelq.library.schema import VideoView
 from reelq.workflow.video import Video
-from webapp.access import base_url
+from webapp.server.access import base_url
 
 Json = dict[str, Any]
 
@@ -60,7 +60,7 @@ class Query(Record):
 
 
 def shown(video: Video) -> VideoView:
-    return status.live(video, base_url())
+    return view.live(video, base_url())
 
 
 def has_a_form() -> bool:

@@ -9,15 +9,15 @@ from flask_openapi3.utils import get_model_schema
 from pydantic import BaseModel, Field
 
 from reelq.base.record import Record
+from reelq.library.schema import VideoView
 from reelq.planning.profile import Profile
-from reelq.schema import VideoView
 from reelq.settings import settings
 from reelq.workflow.output import Error
 from reelq.workflow.timeline import Announcement
-from webapp.access import base_url
 from webapp.api import tus_paths
 from webapp.api.blueprint import TAGS, WEBHOOKS, Json, json_of, reference
 from webapp.api.videos import Page
+from webapp.server.access import base_url
 
 blueprint = Blueprint("docs", __name__)
 ABOUT = "Upload a video, follow it, and play it. Zencoder's API is at `/api/v2/`."

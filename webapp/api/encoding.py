@@ -6,13 +6,16 @@ from pydantic import AliasChoices, ConfigDict, Field
 from reelq.base import urls
 from reelq.base.errors import BadInput, Conflict, Gone
 from reelq.base.record import Options, Record
-from reelq.schema import VideoView
-from reelq.service import actions, intake, keeping, records, replacing
-from reelq.service.order import Choices
+from reelq.durability import records
+from reelq.ingest import intake, replacing
+from reelq.ingest.options import Choices
+from reelq.library import actions, keeping
+from reelq.library.schema import VideoView
 from reelq.settings import settings
 from reelq.workflow.source import Source
-from webapp import incoming, replies
 from webapp.api.blueprint import ENCODING, THE_VIDEO, OfVideo, api, file_or, has_a_form, shown
+from webapp.playback import replies
+from webapp.server import incoming
 
 _BYTES = {
     "description": "The file, or a part of it",

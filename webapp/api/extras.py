@@ -7,13 +7,14 @@ from pydantic import Field
 
 from reelq.base.errors import BadInput
 from reelq.base.record import Options
+from reelq.durability import records
+from reelq.library import actions, editing, posters
+from reelq.library.editing import Caption, Chapter
+from reelq.library.schema import VideoView
 from reelq.planning.profile import SpokenLanguage
-from reelq.schema import VideoView
-from reelq.service import actions, editing, posters, records
-from reelq.service.editing import Caption, Chapter
 from reelq.workflow import captioning
-from webapp import incoming
 from webapp.api.blueprint import EXTRAS, THE_VIDEO, OfVideo, api, file_or, has_a_form, shown
+from webapp.server import incoming
 
 
 class OfCaptions(OfVideo):

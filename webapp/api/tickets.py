@@ -6,15 +6,14 @@ from datetime import datetime
 from flask import Response, request
 from pydantic import Field
 
-from reelq import view
 from reelq.base.record import Record
-from reelq.service import intake, replacing, tickets
+from reelq.ingest import intake, replacing, tickets
+from reelq.library import view
 from reelq.settings import settings
-from webapp import incoming
-from webapp.access import base_url, for_uploaders, public, require
 from webapp.api import tus
 from webapp.api.blueprint import UPLOAD, api, file_or
-from webapp.throttle import count
+from webapp.server import incoming
+from webapp.server.access import base_url, count, for_uploaders, public, require
 
 
 class Ticket(Record):

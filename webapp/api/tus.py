@@ -8,16 +8,16 @@ from werkzeug.exceptions import MethodNotAllowed
 from werkzeug.http import http_date
 
 from reelq.base.errors import BadInput, Conflict, TooLarge
+from reelq.ingest import intake, uploads
+from reelq.ingest.options import UploadOptions
+from reelq.ingest.uploads import Upload
 from reelq.planning.profile import Profile
-from reelq.service import intake, uploads
-from reelq.service.order import Order
-from reelq.service.uploads import Upload
 from reelq.settings import settings
 from reelq.workflow.source import Source
 from reelq.workflow.video import Video
-from webapp import incoming
-from webapp.access import authenticate, base_url, for_uploaders, public, require
 from webapp.api.upload import once
+from webapp.server import incoming
+from webapp.server.access import authenticate, base_url, for_uploaders, public, require
 
 blueprint = Blueprint("tus", __name__)
 VERSION = "1.0.0"
@@ -89,8 +89,10 @@ def create() -> Response:
     if video_id := metadata.get("replaces"):
         require("manage")
         return begin(uploads.draft_of_replacement(video_id, size), [])
-    fields = {key: value for key, value in metadata.items() if key in Order.model_fields and value}
-    order = Order.model_validate(fields)
+    fields = {
+        key: value for key, value in metadata.items() if key in UploadOptions.model_fields and value
+    }
+    order = UploadOptions.model_validate(fields)
     video, profiles = intake.draft(order, name=name, base_url=base_url())
     video = video.but(source=Source(size=size), once=once(order, f"{size} {name}"))
     intake.earlier(video.once)  # This refuses a reused key before the bytes are sent.

@@ -7,16 +7,16 @@ from flask import request
 from pydantic import ConfigDict, Field
 
 from reelq.base import urls
-from reelq.schema import VideoView
-from reelq.service import intake
-from reelq.service.order import Order
+from reelq.ingest import intake
+from reelq.ingest.options import UploadOptions
+from reelq.library.schema import VideoView
 from reelq.settings import settings
 from reelq.storage import offload
 from reelq.workflow.source import Source
-from reelq.workflow.video import Once
-from webapp import incoming
-from webapp.access import base_url, for_uploaders
+from reelq.workflow.video import IdempotencyKey
 from webapp.api.blueprint import THE_VIDEO, UPLOAD, api, file_or, has_a_form, shown
+from webapp.server import incoming
+from webapp.server.access import base_url, for_uploaders
 
 IDEMPOTENCY_KEY = {
     "name": "Idempotency-Key",
@@ -26,19 +26,19 @@ IDEMPOTENCY_KEY = {
 }
 
 
-class UrlOrder(Order):
+class UrlOrder(UploadOptions):
     model_config = ConfigDict(json_schema_extra={"example": {"url": "https://example.com/a.mp4"}})
 
     url: str = Field(max_length=8000, description="http, https, or s3 in an allowed bucket.")
 
 
-def once(order: Order, content: Path | str) -> Once | None:
+def once(order: UploadOptions, content: Path | str) -> IdempotencyKey | None:
     if not (key := request.headers.get("Idempotency-Key")):
         return None
     if isinstance(content, Path):
         with content.open("rb") as file:
             content = offload.call(hashlib.file_digest, file, "sha256").hexdigest()
-    return Once(
+    return IdempotencyKey(
         key=f"key:{intake.digest(key)}", request=intake.digest(f"{order.described()} {content}")
     )
 
@@ -47,7 +47,7 @@ def once(order: Order, content: Path | str) -> Once | None:
     "/videos",
     tags=[UPLOAD],
     responses={201: THE_VIDEO},
-    openapi_extensions=file_or(UrlOrder, Order) | {"parameters": [IDEMPOTENCY_KEY]},
+    openapi_extensions=file_or(UrlOrder, UploadOptions) | {"parameters": [IDEMPOTENCY_KEY]},
 )
 @for_uploaders
 def create_video() -> tuple[VideoView, int]:
@@ -59,6 +59,6 @@ def create_video() -> tuple[VideoView, int]:
         video = video.but(source=Source(url=url), once=once(body, url))
         return shown(intake.accept(video, profiles)), 201
     file, name = incoming.form_file(settings().max_bytes)
-    order = Order.model_validate(incoming.form_fields())
+    order = UploadOptions.model_validate(incoming.form_fields())
     video, profiles = intake.draft(order, name=name, base_url=base_url())
     return shown(intake.accept(video.but(once=once(order, file)), profiles, file)), 201

@@ -6,16 +6,18 @@ import time
 from pydantic import ConfigDict, Field
 
 from reelq.base.record import Record
-from reelq.schema import VideoView
-from reelq.service import deletion, editing, records, recovery, spoken, status
-from reelq.service.order import Details
-from reelq.state import listing, videos
+from reelq.durability import deletion, records, restore
+from reelq.ingest.options import Details
+from reelq.library import editing, spoken, view
+from reelq.library.schema import VideoView
+from reelq.state.records import videos
+from reelq.state.search import listing
 from reelq.workflow.output import State
 from reelq.workflow.timeline import Event
 from reelq.workflow.video import Video
-from webapp import recent
-from webapp.access import base_url
 from webapp.api.blueprint import THE_VIDEO, VIDEOS, OfVideo, Query, api, json_of, shown
+from webapp.playback import recent
+from webapp.server.access import base_url
 
 LONGEST_SIGNATURE = 366 * 24 * 3600
 
@@ -62,7 +64,7 @@ def as_found(video: Video, query: Filter) -> VideoView:
 
 
 def find_page(query: Filter) -> tuple[list[Video], str | None]:
-    recovery.require_restored()
+    restore.require_restored()
     return listing.page(records.find_many, **dict(query))
 
 
@@ -89,7 +91,7 @@ def get_video(path: OfVideo, query: Signing) -> VideoView:
     """Get a video."""
     expires = query.expires_in and math.ceil(time.time()) + query.expires_in
     video = records.find_for_good(path.video_id)
-    return status.live(video, base_url(), expires, download=query.download)
+    return view.live(video, base_url(), expires, download=query.download)
 
 
 @api.patch("/videos/<video_id>", tags=[VIDEOS], responses={200: THE_VIDEO})

@@ -4,13 +4,13 @@ from datetime import datetime
 
 from pydantic import Field
 
-from reelq import view
 from reelq.base import urls
 from reelq.base.errors import NotFound
 from reelq.base.record import Record
-from reelq.service import records
-from reelq.state import outbox, videos
+from reelq.durability import records
+from reelq.library import view
 from reelq.state.connection import clock
+from reelq.state.records import outbox, videos
 from reelq.workflow.timeline import Message, Try
 from webapp.api.blueprint import WEBHOOKS, OfVideo, api
 

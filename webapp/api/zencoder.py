@@ -9,17 +9,18 @@ from flask.typing import ResponseReturnValue
 
 from reelq.base.bounded_json import require_few_values
 from reelq.base.errors import Conflict, NotFound
-from reelq.service import actions, recovery, status
+from reelq.durability import restore
+from reelq.library import actions, view
 from reelq.workflow.output import State
 from reelq.zencoder import jobs, views
 from reelq.zencoder.jobs import IDS_PER_JOB, Job
 from reelq.zencoder.schema import JobRequest
 from reelq.zencoder.translate import translate
 from reelq.zencoder.views import Json
-from webapp.access import base_url, for_uploaders
+from webapp.server.access import base_url, for_uploaders
 
 blueprint = Blueprint("zencoder", __name__, url_prefix="/api/v2")
-blueprint.before_request(recovery.require_restored)  # Job ids are found, and made, in an index.
+blueprint.before_request(restore.require_restored)  # Job ids are found, and made, in an index.
 PER_PAGE = 50
 
 
@@ -75,7 +76,7 @@ def job_progress(number: int) -> Json:
     outputs = [number + 1 + index for index in range(len(asked.outputs))]
     return {
         "state": views.state(video),
-        "progress": 100 * status.live(video).progress,
+        "progress": 100 * view.live(video).progress,
         "input": {"id": number, **input_progress(number)},
         "outputs": [{"id": output, **output_progress(output)} for output in outputs],
     }
@@ -119,7 +120,7 @@ def output_details(number: int) -> Json:
 def output_progress(number: int) -> Json:
     job, index = _output(number)
     video = job.video
-    state, percent = views.output_file(job, index)["state"], 100 * status.live(video).progress
+    state, percent = views.output_file(job, index)["state"], 100 * view.live(video).progress
     is_made = all(output.checked or output.transcribes for output in video.outputs.values())
     event = {
         "current_event": "Uploading" if is_made else "Transcoding",

@@ -10,11 +10,12 @@ from rq.job import Job
 from rq_dashboard import web
 
 from reelq.base.errors import Conflict, NotFound
-from reelq.service import actions
-from reelq.state import queues, registries, stats, videos
+from reelq.library import actions
 from reelq.state.connection import clock, rq_redis
-from reelq.state.registries import JobName
-from webapp.filters import roughly
+from reelq.state.queue import queues, registries, stats
+from reelq.state.queue.registries import JobName
+from reelq.state.records import videos
+from webapp.pages.filters import roughly
 
 Json = dict[str, Any]
 EVERY_QUEUE = "all"

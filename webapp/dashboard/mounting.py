@@ -7,8 +7,8 @@ from rq.job import Job
 
 from reelq.base.urls import redacted
 from reelq.settings import settings
-from reelq.state import queues, registries
 from reelq.state.connection import rq_redis
+from reelq.state.queue import queues, registries
 from webapp.dashboard import jobs
 
 _GONE = "That job is no longer listed: it is old, or its video has been retried or deleted."

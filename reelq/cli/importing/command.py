@@ -14,8 +14,8 @@ from reelq.cli import following, service
 from reelq.cli.importing import id_map
 from reelq.cli.importing.importer import Importer
 from reelq.cli.importing.sheet import Row, rows, unused_columns
+from reelq.ingest import intake
 from reelq.log import configure
-from reelq.service import intake
 from reelq.settings import settings
 
 _URLS_AT_ONCE = 1000  # A file takes so long to copy that each is taken alone.

@@ -13,8 +13,8 @@ from reelq.base.errors import BadInput
 from reelq.cli.importing import caption_files
 from reelq.cli.importing.caption_files import CaptionFile
 from reelq.cli.importing.sheet import Row, path_in
-from reelq.service import intake
-from reelq.service.order import Order
+from reelq.ingest import intake
+from reelq.ingest.options import UploadOptions
 from reelq.settings import settings
 
 BY_PLACE = "import-source:"
@@ -27,7 +27,7 @@ class Entry:
     key: str  # A rerun knows a sheet's row by its id, if it has one, and all else by its place.
     url: str | None
     file: Path | None
-    order: Order
+    order: UploadOptions
     # Digests of the source, and of each option that the row itself gives. A rerun compares them
     # with the last import's, so it leaves alone what has been changed in other ways since.
     digests: dict[str, str]
@@ -51,7 +51,9 @@ class Entry:
             key=key_of(row, listing, is_sheet=is_sheet),
             url=url,
             file=file,
-            order=Order(external_id=row.id or None, private=row.private, **defaults | given),
+            order=UploadOptions(
+                external_id=row.id or None, private=row.private, **defaults | given
+            ),
             digests=digests | ({"file": fingerprint(file)} if file else {"url": digest(url or "")}),
             captions=list(caption_files.in_cells(row.options, listing.parent)),
             captions_beside=caption_files.beside(file) if file else [],

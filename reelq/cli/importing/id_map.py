@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from reelq import links
+from reelq.auth import links
 from reelq.workflow.video import Video
 
 # A spreadsheet would run the first kind as a formula, and round or reformat the others.

@@ -18,13 +18,15 @@ from reelq.cli.importing.entry import Entry, key_of
 from reelq.cli.importing.id_map import Line
 from reelq.cli.importing.rerun import Outcome
 from reelq.cli.importing.sheet import Row
+from reelq.durability import records
+from reelq.ingest import intake
+from reelq.ingest.options import Details
+from reelq.library import editing
 from reelq.planning.profile import Profile
-from reelq.service import editing, intake, records
-from reelq.service.order import Details
-from reelq.state import listing
+from reelq.state.search import listing
 from reelq.storage.scratch import scratch
 from reelq.workflow.source import Source
-from reelq.workflow.video import Once, Video
+from reelq.workflow.video import IdempotencyKey, Video
 
 Captions = list[tuple[CaptionFile, bytes]]
 
@@ -132,7 +134,7 @@ class Importer:
             profiles = self._profiles[choice] = intake.choose_profiles(order.profile)
         name = entry.file.name if entry.file else urls.file_name(entry.url or "")
         video = intake.new_video(order, profiles, name, "")
-        source, once = Source(url=entry.url), Once(key=entry.key)
+        source, once = Source(url=entry.url), IdempotencyKey(key=entry.key)
         return video.but(once=once, source=source, imported=entry.digests), profiles
 
     def _add(self, entry: Entry, captions: Captions) -> None:

@@ -8,14 +8,16 @@ from reelq.base import languages
 from reelq.base.errors import BadInput
 from reelq.cli.importing.caption_files import CaptionFile
 from reelq.cli.importing.entry import BY_PLACE, Entry, digest
-from reelq.service import actions, editing, intake, records, replacing
-from reelq.service.order import Details
-from reelq.state import listing
+from reelq.durability import records
+from reelq.ingest import intake, replacing
+from reelq.ingest.options import Details
+from reelq.library import actions, editing
+from reelq.state.search import listing
 from reelq.storage.scratch import scratch
 from reelq.workflow import revising
 from reelq.workflow.output import State
 from reelq.workflow.source import Source
-from reelq.workflow.video import Once, Video
+from reelq.workflow.video import IdempotencyKey, Video
 
 Outcome = Literal["imported", "changed", "retried", "already there", "refused"]
 _DESTINATIONS = ("destination", "secondary_destination")
@@ -87,7 +89,7 @@ def update(entry: Entry, video: Video) -> Video:
     if _has_failed(records.find(video.id) if changed or is_new_source or has_nothing else video):
         video = actions.retry(video.id)
     kept = {name: old for name, old in video.imported.items() if name not in ("url", "file")}
-    noted, once = kept | entry.digests, Once(key=entry.key)
+    noted, once = kept | entry.digests, IdempotencyKey(key=entry.key)
     if (noted, once) == (video.imported, video.once):
         return records.find(video.id) if changed else video
     return actions.change(video.id, lambda video: video.but(imported=noted, once=once))

@@ -1,0 +1,1 @@
+"""API tokens, sessions, and the signatures in playback URLs."""

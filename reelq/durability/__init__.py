@@ -1,0 +1,1 @@
+"""Snapshots in storage, restoring Redis from them, deletion and garbage collection."""

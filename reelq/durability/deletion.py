@@ -1,0 +1,127 @@
+"""Delete a video. The mark in storage comes first; everything after it can be done again."""
+
+import errno
+import time
+from contextlib import suppress
+
+from redis import RedisError
+
+from reelq.base.errors import NotFound, StorageError, no_such_video
+from reelq.base.record import Record
+from reelq.durability import snapshots
+from reelq.durability.snapshots import DELETED, DELETION_WEBHOOK, REMAINS, SnapshotFolder
+from reelq.log import log
+from reelq.state import keys, timers
+from reelq.state.connection import once_writable, redis
+from reelq.state.records import fields, hashes, indexes, videos
+from reelq.storage import layout, storage
+from reelq.workflow import timeline
+from reelq.workflow.output import RemoteJob
+from reelq.workflow.video import Video
+
+LAST_SWEEP_SECONDS = 60  # By then any worker that was writing has noticed.
+_REDIS_PATIENCE = 3  # Seconds. After a full disk, Redis takes a moment to notice the room.
+
+
+class Remains(Record):
+    """What must be remembered of a deleted video until its last sweep."""
+
+    video_id: str
+    play_key: str
+    remote_jobs: tuple[RemoteJob, ...] = ()
+
+    @classmethod
+    def of(cls, video: Video) -> "Remains":
+        outputs = video.every_output
+        unfinished = (o.remote_job for o in outputs if o.remote_job and not o.remote_job.done)
+        return cls(
+            video_id=video.id,
+            play_key=video.play_key,
+            remote_jobs=(*video.leftovers.remote_jobs, *unfinished),
+        )
+
+    @property
+    def timer(self) -> str:
+        return f"{self.video_id} {self.play_key}"
+
+    @classmethod
+    def from_timer(cls, timer: str) -> "Remains":
+        video_id, play_key, *_ = timer.split()  # Format 1 had a third word.
+        return cls(video_id=video_id, play_key=play_key)
+
+
+def delete(video_id: str) -> None:
+    """This needs neither Redis nor free space, so it works when the disk is full."""
+    folder = snapshots.folder(video_id)
+    if folder.is_deleted:
+        finish(folder)
+        raise no_such_video()
+    if not (video := _last_known(folder)):
+        raise no_such_video()
+    try:
+        storage().write(folder.key(DELETED), b"")
+    except StorageError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        storage().delete(layout.media(video), *filter(None, [video.source.key]))
+        storage().write(folder.key(DELETED), b"")
+    remains = _clear_storage(video)
+    try:
+        once_writable(lambda: _clear_redis(video_id, video, remains), _REDIS_PATIENCE)
+    except RedisError:  # The scheduler compares Redis with storage after any such failure.
+        log.warning("deleted; Redis will learn of it when it is back", video=video_id)
+
+
+def finish(folder: SnapshotFolder) -> None:
+    """Do whatever is left of a deletion that storage has marked."""
+    remains: Remains | None = None
+    if video := _last_known(folder):
+        remains = _clear_storage(video)
+    elif data := storage().read_if_there(folder.key(REMAINS)):
+        remains = Remains.model_validate_json(data)
+    _clear_redis(folder.video_id, video, remains)
+
+
+def sweep(remains: Remains) -> None:
+    """Remove what a worker may have stored after the deletion, and then the note of it."""
+    delete_files(remains)
+    folder = snapshots.folder(remains.video_id)
+    hashes.remove(remains.video_id)
+    storage().delete(
+        *(folder.key(file) for file in folder.files if file not in (DELETED, DELETION_WEBHOOK))
+    )
+
+
+def delete_files(remains: Remains) -> None:
+    places = (layout.media_of(remains.play_key, private=private) for private in (False, True))
+    storage().delete(*places, layout.home(remains.video_id))
+
+
+def _last_known(folder: SnapshotFolder) -> Video | None:
+    with suppress(NotFound, RedisError):
+        return videos.load(folder.video_id)
+    content = snapshots.read(folder)
+    return fields.video_in(content) if content else None
+
+
+def _clear_storage(video: Video) -> Remains:
+    """The copies go last: until the remains are noted, only they know where the files are."""
+    remains = Remains.of(video)
+    delete_files(remains)
+    folder = snapshots.folder(video.id)
+    with suppress(StorageError):  # A disk that is still full must not keep the copies.
+        storage().write(folder.key(REMAINS), remains.model_dump_json().encode())
+        if message := timeline.deletion_message(video, time.time()):
+            storage().write(folder.key(DELETION_WEBHOOK), message.model_dump_json().encode())
+    storage().delete(*(folder.key(file) for file in folder.files if file.endswith(".json")))
+    return remains
+
+
+def _clear_redis(video_id: str, video: Video | None, remains: Remains | None) -> None:
+    hashes.remove(video_id, video)
+    if DELETION_WEBHOOK in snapshots.folder(video_id).files:
+        redis().zadd(keys.DELETION_WEBHOOKS, {video_id: 0}, nx=True)
+    if remains:
+        timers.start_unless_sooner(keys.DELETED, remains.timer, LAST_SWEEP_SECONDS)
+        for job in remains.remote_jobs:
+            redis().zadd(keys.REMOTE_CANCELS, {indexes.remote_cancel(video_id, job): 0})

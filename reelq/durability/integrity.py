@@ -1,0 +1,69 @@
+"""Find the files of a video that have gone from storage, or changed, since they were checked."""
+
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from reelq.base.errors import NoSuchKey
+from reelq.state.records import plans
+from reelq.storage import layout, storage
+from reelq.workflow import published
+from reelq.workflow.output import Output
+from reelq.workflow.video import Video
+
+
+class Expected(NamedTuple):
+    path: str
+    size: int | None = None
+    crc: int | None = None
+
+
+class Damage(NamedTuple):
+    has_lost_source: bool
+    outputs: dict[str, list[str]]  # For each damaged output, the paths at fault.
+    users_files: list[str]  # The names of those that were added, which cannot be made again.
+
+    def __bool__(self) -> bool:
+        return bool(self.has_lost_source or self.outputs or self.users_files)
+
+
+def inspect(video: Video, *, read: bool = False) -> Damage:
+    """Sizes come from a listing. With `read`, the segments' checksums are compared too."""
+    media = layout.media(video)
+    sizes = storage().sizes(media) | storage().sizes(layout.home(video.id))
+
+    def is_whole(file: Expected) -> bool:
+        size = sizes.get(media + file.path)
+        if size is None or file.size not in (None, size):
+            return False
+        return not read or file.crc is None or file.crc == _checksum(media + file.path)
+
+    faults = {
+        output.name: [file.path for file in _expected(video, output) if not is_whole(file)]
+        for output in video.outputs.values()
+        if output.checked
+    }
+    source = video.source
+    return Damage(
+        has_lost_source=source.key is not None and sizes.get(source.key) != source.size,
+        outputs={name: paths for name, paths in faults.items() if paths},
+        users_files=[
+            f.name for f in published.users_files(video) if not is_whole(Expected(f.path, f.size))
+        ],
+    )
+
+
+def _expected(video: Video, output: Output) -> Iterator[Expected]:
+    yield from (Expected(file.stored_path, file.stored_size) for file in output.files.values())
+    if output.hls:
+        presentation = plans.presentation(video.id, output)
+        for track in (*presentation.rungs, *presentation.sounds):
+            yield Expected(track.init_path)
+            yield from (Expected(r.path, r.segment.size, r.segment.crc) for r in track.segments)
+
+
+def _checksum(key: str) -> int | None:
+    try:
+        return zlib.crc32(storage().read(key))
+    except NoSuchKey:
+        return None

@@ -1,0 +1,40 @@
+"""Take steps back from workers that have died or gone silent."""
+
+from contextlib import suppress
+
+from reelq.base.errors import Crash, NotFound, Stale
+from reelq.durability import records
+from reelq.log import log
+from reelq.settings import settings
+from reelq.state.queue import leases
+from reelq.state.queue.leases import Lease
+from reelq.state.records import videos
+from reelq.workflow import lifecycle
+from reelq.workflow.output import Error
+from reelq.workflow.timeline import Event
+from reelq.workflow.video import Video
+
+LOST = Crash("worker_lost", "The worker died or stopped answering during this step.")
+
+
+def take_back(lease: Lease) -> None:
+    def decide(video: Video, now: float) -> Video:
+        policy = settings().retry_policy
+        return lifecycle.fail_attempt(video, lease.step, lease.token, LOST, policy, now)
+
+    event = Event(type="step_failed", step=lease.step, error=Error.of(LOST))
+    try:
+        videos.change(records.find(lease.video_id).id, decide, event=event)
+        log.warning("step taken back", video=lease.video_id, step=lease.step)
+    except (Stale, NotFound):
+        leases.drop(lease)
+
+
+def take_back_from(worker: str, only: tuple[str, str] | None = None) -> None:
+    """For a worker that was seen to die, or for `only` the video and step whose process was."""
+    for lease in leases.in_force():
+        if only in (None, (lease.video_id, lease.step)):
+            with suppress(NotFound):
+                slot = videos.load(lease.video_id).slots.get(lease.step)
+                if slot and (slot.worker, slot.token) == (worker, lease.token):
+                    take_back(lease)

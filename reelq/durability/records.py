@@ -1,0 +1,209 @@
+"""Keep a video's hash and its copy in storage in step. Where they disagree, storage is right."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+
+from reelq.base.errors import NotFound, Outage, StorageError, no_such_video
+from reelq.durability import deletion, snapshots
+from reelq.durability.snapshots import SnapshotFolder
+from reelq.log import log
+from reelq.planning.profile import Profile
+from reelq.state import keys, timers, trust
+from reelq.state.connection import clock
+from reelq.state.records import fields, hashes, lineage, plans, videos
+from reelq.state.records.fields import Fields
+from reelq.state.records.lineage import FIRST_SNAPSHOT, Lineage
+from reelq.state.search import listing
+from reelq.storage import layout, storage
+from reelq.workflow import lifecycle
+from reelq.workflow.output import Output, State
+from reelq.workflow.video import Video
+
+# Versions that were handed out after the copy was made must not be handed out again.
+_VERSION_LEAP = 10_000
+QUIET_SECONDS = 15
+_LONGEST_CHAIN = 100  # Copies of changes, before a whole copy is made again.
+_TIDIED_AFTER = 3600  # Seconds. A video that has changed since may still have leftovers.
+
+
+def find(video_id: str) -> Video:
+    """The video, from storage if Redis has lost it or may be out of date."""
+    if trust.is_restored():
+        with suppress(NotFound):
+            return videos.load(video_id)
+    confirm(video_id)
+    return videos.load(video_id)
+
+
+def with_profiles(
+    video_id: str, chosen: Callable[[Video], Iterable[Output]]
+) -> tuple[Video, list[Profile]]:
+    """The video, and the profiles of some of its outputs, which may be replaced as it is read."""
+    video = find(video_id)
+    while True:
+        try:
+            return video, [plans.profile(video.id, output) for output in chosen(video)]
+        except NotFound:
+            seen, video = video, find(video_id)
+            if video == seen:
+                raise
+
+
+def find_for_good(video_id: str) -> Video:
+    """The same, but an ending that it shows is in storage, and so cannot go back with Redis.
+
+    The step that ended the video saves it too, but may have been killed just before.
+    """
+    video = find(video_id)
+    if video.state.settled and is_quiet(video) and lineage.of(video_id).has_unsaved:
+        with suppress(StorageError):
+            save(video_id)
+            return videos.load(video_id)
+    return video
+
+
+def find_many(video_ids: Sequence[str]) -> list[Video]:
+    """For ids that come from an index, so that a missing hash has been evicted or just deleted."""
+    found = videos.load_many(video_ids)
+    if len(found) == len(video_ids):
+        return found
+    for video_id in set(video_ids) - {video.id for video in found}:
+        with suppress(NotFound):
+            confirm(video_id)
+    return videos.load_many(video_ids)
+
+
+def change(
+    video_id: str,
+    decide: Callable[[Video, float], Video],
+    *,
+    more: Callable[[Video], Fields] = lambda video: {},
+) -> Video:
+    """A change that a user is told of, and which must therefore outlast Redis.
+
+    While storage is away the change is still made, and the scheduler saves it later.
+    """
+    with suppress(StorageError):
+        confirm(video_id)
+    video = videos.change(video_id, decide, more=more)
+    with suppress(StorageError):
+        save(video_id)
+    if not 0 <= videos.load(video_id).lock_version - video.lock_version < _VERSION_LEAP / 2:
+        raise Outage("unavailable", "Redis lost data during this request. Try again.")
+    return video
+
+
+def save(video_id: str) -> str:
+    """Bring storage's copy up to date. Gives the name of the commit that storage now has."""
+    while True:
+        folder, held = confirm(video_id)
+        is_unbroken = held.ends_with(folder.latest)
+        if is_unbroken and not held.has_unsaved:
+            return held.commit
+        # Between steps only the changes are written, since a long video's hash is large.
+        goes_on = is_unbroken and len(folder.chain) < _LONGEST_CHAIN
+        after = folder.latest if goes_on and not is_quiet(videos.load(video_id)) else None
+        if taken := lineage.take_snapshot(video_id, held, folder.latest, whole=not after):
+            break
+    snapshots.write(video_id, taken.name, taken.content, after=after)
+    folder = snapshots.folder(video_id)
+    if folder.is_deleted:
+        deletion.finish(folder)
+        raise no_such_video()
+    snapshots.prune(folder)
+    return taken.commit
+
+
+def is_quiet(video: Video) -> bool:
+    """Whether no further change is in sight. One that is watched on demand keeps changing."""
+    is_watched = video.is_partly_made and video.changed_at > clock() - QUIET_SECONDS
+    return video.is_at_rest and not is_watched
+
+
+def save_soon(video_id: str) -> None:
+    """Have the scheduler save the video and remove the files that it does not use."""
+    timers.start(keys.UNSAVED, video_id, 0)
+
+
+def confirm(video_id: str) -> tuple[SnapshotFolder, Lineage]:
+    """Make sure that the hash has missed nothing that storage knows, or else replace it."""
+    while True:
+        # Redis is read first. A copy that lands in between then fails the replacement's compare.
+        held = _lineage(video_id)
+        folder = snapshots.folder(video_id)
+        if folder.is_deleted:
+            deletion.finish(folder)
+            raise no_such_video()
+        if held and not _has_missed_changes(held, folder):
+            return folder, held
+        if not (content := snapshots.read(folder)):
+            raise no_such_video()
+        _restore(content, folder, held)
+
+
+def _lineage(video_id: str) -> Lineage | None:
+    try:
+        return lineage.of(video_id)
+    except NotFound:
+        return None
+
+
+def _has_missed_changes(held: Lineage, folder: SnapshotFolder) -> bool:
+    if folder.latest:
+        return not held.includes(folder.latest)
+    old = snapshots.format_1_copy(folder.video_id)
+    return old is not None and int(old["fields"]["lock_version"]) > held.format_1_version
+
+
+def _restore(content: Fields, folder: SnapshotFolder, held: Lineage | None) -> None:
+    stored = video = fields.video_in(content)
+    if not video.is_at_rest:
+        video = _without_attempts(video)
+    if video.once and (holder := _other_holder(video)):
+        if holder.once == video.once and folder.latest == FIRST_SNAPSHOT:
+            # The same request was sent again, and answered with the other video.
+            storage().delete(layout.records(video.id), layout.home(video.id))
+            return
+        video = video.but(once=None)
+    names = [folder.latest]
+    if len(folder.chain) > 1:  # It may have a gap. A name that storage lacks forces a whole copy.
+        names.append(lineage.name_after(folder.latest))
+    is_done = hashes.put(
+        content | fields.of_video(video),
+        copies=" ".join(filter(None, names)),
+        replacing=held.copies if held else None,
+        unsaved=fields.OF_THE_RECORD if video != stored else (),
+    )
+    if not is_done:
+        return
+    log.info("restored from storage", video=video.id)
+    if video.changed_at > clock() - _TIDIED_AFTER:
+        save_soon(video.id)
+    elif not folder.latest:
+        timers.start(keys.UPGRADING, video.id, 0)
+
+
+def _without_attempts(video: Video) -> Video:
+    """Whatever ran has lost its lease. What was done stays done."""
+    for workflow in video.workflows:
+        state = workflow.state if workflow.state.settled else State.PENDING
+        video = lifecycle.take_back_steps(video, workflow.but(state=state))
+    return video.but(
+        lock_version=video.lock_version + _VERSION_LEAP,
+        admitted=False,
+        state=video.state if video.state.settled else State.PENDING,
+    )
+
+
+def _other_holder(video: Video) -> Video | None:
+    """The video that has taken this one's `once` key, unless it has been deleted since."""
+    assert video.once
+    holder_id = listing.id_for_once(video.once.key)
+    if not holder_id or holder_id == video.id:
+        return None
+    try:
+        confirm(holder_id)
+        return videos.load(holder_id)
+    except NotFound:
+        hashes.release_key(video.once.key, holder_id)
+        return None

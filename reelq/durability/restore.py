@@ -1,0 +1,115 @@
+"""Compare all of Redis with storage, after it may have lost data or come back with older data."""
+
+import itertools
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from multiprocessing.pool import ThreadPool
+from typing import TypeVar
+
+from redis import RedisError
+
+from reelq.auth import tokens
+from reelq.base.errors import NotFound, Outage, StorageError
+from reelq.durability import deployment, records, snapshots
+from reelq.durability.snapshots import DELETED, SnapshotFolder
+from reelq.log import log
+from reelq.migrations import hashes as upgrade
+from reelq.settings import settings
+from reelq.state import keys, timers, trust
+from reelq.state.connection import clock, redis
+from reelq.state.records import hashes
+from reelq.storage import layout, storage
+
+T = TypeVar("T")
+_TURN_SECONDS = 5  # A restore that is silent for this long has died, and another may begin.
+_BATCH = 1000
+_AT_ONCE = 4  # Videos being read from storage.
+
+
+def require_restored(patience: float = 3) -> None:
+    """For answers that rest on what Redis does not have: lists, and keys that find nothing."""
+    deadline = time.monotonic() + patience
+    helper = None
+    while not trust.is_restored():
+        if time.monotonic() > deadline:
+            raise Outage("restoring", "Videos are being restored from storage.", retry_after=5)
+        if patience == math.inf:
+            restore_if_needed()
+        elif not (helper and helper.is_alive()):  # There may be no scheduler to do it.
+            helper = threading.Thread(target=_restore_quietly, daemon=True)
+            helper.start()
+        time.sleep(0.02)
+
+
+def _restore_quietly() -> None:
+    with suppress(RedisError, StorageError):
+        restore_if_needed()
+
+
+def restore_if_needed() -> None:
+    if trust.is_restored() or not timers.my_turn("restore", _TURN_SECONDS):
+        return
+    try:
+        deployment.require_pair()
+        restore = trust.begin_restore()
+        tokens.restore()
+        upgrade.urgent_videos()
+        with ThreadPool(_AT_ONCE) as pool:
+            ids = _ids_to_confirm(mends_indexes=restore.mends_indexes)
+            for batch in _batches(ids, 20 * _AT_ONCE):
+                pool.starmap(_confirm, [(each, restore.mends_indexes) for each in batch])
+        trust.finish_restore(restore)
+    finally:
+        redis().delete(keys.turn("restore"))
+
+
+def _batches(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    while batch := list(itertools.islice(items, size)):
+        redis().expire(keys.turn("restore"), _TURN_SECONDS)
+        yield batch
+
+
+def _ids_to_confirm(*, mends_indexes: bool) -> Iterator[str]:
+    """Listings alone clear most videos, so a restart of a large library reads almost nothing."""
+    seen = set()
+    for folders in _batches(snapshots.all_folders(), _BATCH):
+        pipe = redis().pipeline(transaction=False)
+        for folder in folders:
+            pipe.hget(keys.video(folder.video_id), "copies").zscore(keys.ALL, folder.video_id)
+        replies = pipe.execute()
+        for folder, held, listed in zip(folders, replies[::2], replies[1::2], strict=True):
+            seen.add(folder.video_id)
+            if _differs(folder, held, is_listed=listed is not None) or (mends_indexes and held):
+                yield folder.video_id
+    others = (name for name in storage().folders(layout.VIDEOS) if name not in seen)
+    for ids in _batches(others, _BATCH):  # Videos in format 1, and uploads that are no video yet.
+        pipe = redis().pipeline(transaction=False)
+        for video_id in ids:
+            pipe.exists(keys.video(video_id))
+        is_held = dict(zip(ids, pipe.execute(), strict=True))
+        if held_ids := [video_id for video_id in ids if is_held[video_id]]:
+            redis().zadd(keys.UPGRADING, dict.fromkeys(held_ids, 0), nx=True)
+        yield from (video_id for video_id in ids if mends_indexes or not is_held[video_id])
+
+
+def _differs(folder: SnapshotFolder, held_copies: str | None, *, is_listed: bool) -> bool:
+    if folder.is_deleted:
+        return is_listed or held_copies is not None or folder.files != [DELETED]
+    return folder.latest not in (held_copies or "").split()
+
+
+def _confirm(video_id: str, mends_indexes: bool) -> None:
+    try:
+        records.confirm(video_id)
+        if mends_indexes:
+            hashes.mend_indexes(video_id)
+    except NotFound:
+        # If there are files, an upload is arriving, or was when Redis lost it.
+        until = clock() + settings().keep_uploads_hours * 3600
+        if not snapshots.folder(video_id).is_deleted:
+            redis().zadd(keys.UNCLAIMED, {video_id: until}, nx=True)
+    except (ValueError, KeyError):
+        log.error("its copy in storage cannot be read", video=video_id)

@@ -1,0 +1,127 @@
+"""The copies of each video's hash that storage keeps, in `records/<id>/`.
+
+    <name>.json             all fields
+    <name>.changes.json     those that differ from the copy before, while the video is worked on
+    deleted                 an empty file, kept for ever, so that no old Redis can revive the video
+    remains                 what is still to be cleared away after the deletion
+    farewell                the webhook message that tells of it, until that is sent
+
+Names sort by age. No copy is ever overwritten, so a slow writer cannot undo a quicker one.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from reelq.base.errors import NoSuchKey
+from reelq.migrations import format_1
+from reelq.state.records.fields import Fields
+from reelq.storage import layout, storage
+from reelq.workflow.video import FORMAT_VERSION
+
+DELETED, REMAINS, DELETION_WEBHOOK = "deleted", "remains", "farewell"
+_VIDEO_ID = re.compile(r"[0-9a-f]{20}")
+
+
+def _name_of(file: str) -> str:
+    return file.partition(".")[0]
+
+
+class SnapshotFolder(NamedTuple):
+    """The files in one video's folder of records, at one moment."""
+
+    video_id: str
+    files: list[str]
+
+    @property
+    def is_deleted(self) -> bool:
+        return DELETED in self.files
+
+    @property
+    def chain(self) -> list[str]:
+        """The latest whole copy, and the changes after it."""
+        found = sorted(file for file in self.files if file.endswith(".json"))
+        wholes = [n for n, file in enumerate(found) if not file.endswith(".changes.json")]
+        return found[wholes[-1] :] if wholes else []
+
+    @property
+    def latest(self) -> str | None:
+        return _name_of(self.chain[-1]) if self.chain else None
+
+    def key(self, file: str) -> str:
+        return layout.records(self.video_id) + file
+
+
+def is_video_id(text: str) -> bool:
+    return bool(_VIDEO_ID.fullmatch(text))
+
+
+def folder(video_id: str) -> SnapshotFolder:
+    found = storage().keys(layout.records(video_id)) if is_video_id(video_id) else ()
+    return SnapshotFolder(video_id, [key.rpartition("/")[2] for key in found])
+
+
+def all_folders() -> Iterator[SnapshotFolder]:
+    """From one listing, which on S3 takes a request for each thousand videos."""
+    video_id, files = "", list[str]()
+    for key in storage().keys(layout.RECORDS):
+        owner, _, file = key.removeprefix(layout.RECORDS).partition("/")
+        if owner != video_id and files:
+            yield SnapshotFolder(video_id, files)
+            files = []
+        video_id = owner
+        files.append(file)
+    if files:
+        yield SnapshotFolder(video_id, files)
+
+
+def write(
+    video_id: str, name: str, content: Mapping[str, str | None], *, after: str | None = None
+) -> None:
+    """With `after`, the content is what has changed since that copy."""
+    storage().write(*as_file(video_id, name, content, after))
+
+
+def as_file(
+    video_id: str, name: str, content: Mapping[str, str | None], after: str | None = None
+) -> tuple[str, bytes]:
+    file = f"{name}.changes.json" if after else f"{name}.json"
+    document = {"format": FORMAT_VERSION, "after": after, "fields": content}
+    return layout.records(video_id) + file, json.dumps(document).encode()
+
+
+def read(found: SnapshotFolder) -> Fields | None:
+    """The latest state that storage knows, in whichever format. None if it knows no such video."""
+    try:
+        return _read(found)
+    except NoSuchKey:  # A later copy has replaced these since they were listed.
+        return _read(folder(found.video_id))
+
+
+def _read(found: SnapshotFolder) -> Fields | None:
+    if not found.chain:
+        old = format_1_copy(found.video_id)
+        return format_1.convert(old["fields"], old["events"]) if old else None
+    content: dict[str, str | None] = {}
+    reached = None
+    for file in found.chain:
+        document = json.loads(storage().read(found.key(file)))
+        if document["after"] == reached:  # Otherwise a backup has missed the one before.
+            content |= document["fields"]
+            reached = _name_of(file)
+    return {name: value for name, value in content.items() if value is not None}
+
+
+def format_1_copy(video_id: str) -> format_1.Json | None:
+    data = (
+        storage().read_if_there(layout.format_1_copy(video_id)) if is_video_id(video_id) else None
+    )
+    return dict(json.loads(data)) if data else None
+
+
+def prune(found: SnapshotFolder) -> None:
+    """Remove what the latest whole copy has made needless, and the drafts of killed writers."""
+    for whole in found.chain[:1]:
+        older = [file for file in found.files if _name_of(file) < _name_of(whole)]
+        storage().delete(*map(found.key, older))

@@ -1,0 +1,210 @@
+"""Accept a video. Once `accept` returns, it survives the loss of Redis and a power cut."""
+
+import hashlib
+import itertools
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from redis import RedisError
+
+from reelq.base import urls
+from reelq.base.errors import (
+    BadInput,
+    Conflict,
+    DiskFull,
+    NotFound,
+    Outage,
+    StorageError,
+    TooLarge,
+    no_such_video,
+)
+from reelq.durability import records, restore, snapshots
+from reelq.ingest.options import Choices, UploadOptions
+from reelq.log import log
+from reelq.media import abilities
+from reelq.planning import catalog
+from reelq.planning.profile import Profile
+from reelq.settings import settings
+from reelq.speech import calls
+from reelq.state import keys, timers
+from reelq.state.queue import admission
+from reelq.state.records import fields, hashes, videos
+from reelq.state.records.fields import Fields
+from reelq.state.records.lineage import FIRST_SNAPSHOT
+from reelq.state.search import listing
+from reelq.storage import layout, scratch, storage
+from reelq.workflow import changes
+from reelq.workflow.addressees import Destination, Webhook
+from reelq.workflow.output import Need, Output
+from reelq.workflow.video import IdempotencyKey, Video
+
+
+def choose_profiles(choices: Choices) -> list[Profile]:
+    profiles = catalog.choose(choices, settings().catalog)
+    for profile in profiles:
+        abilities.require(profile)
+        if profile.transcribes:
+            with suppress(Outage):  # A video is not refused because the hub is away for now.
+                calls.require_model()
+    return profiles
+
+
+def require_one_awaited(profiles: Sequence[Profile]) -> None:
+    if all(profile.optional for profile in profiles):
+        raise BadInput("invalid_profile", "profile.optional: at least one profile must not be")
+
+
+def draft(
+    order: UploadOptions, *, name: str = "", base_url: str = ""
+) -> tuple[Video, list[Profile]]:
+    """Check the order, and make the record of a video that has no source yet."""
+    profiles = choose_profiles(order.profile)
+    return new_video(order, profiles, name, base_url), profiles
+
+
+def new_video(order: UploadOptions, profiles: Sequence[Profile], name: str, base_url: str) -> Video:
+    buckets = settings().allow_buckets
+    webhooks, destinations = [], []
+    require_one_awaited(profiles)
+    if order.webhook_url:
+        webhooks.append(Webhook(url=urls.check(order.webhook_url, "webhook_url")))
+    if order.destination:
+        second = order.secondary_destination or None
+        place = Destination(
+            url=urls.check_destination(order.destination, "destination", buckets),
+            secondary_url=second
+            and urls.check_destination(second, "secondary_destination", buckets),
+        )
+        destinations.append(place)
+    elif order.secondary_destination:
+        raise BadInput("invalid_request", "secondary_destination: needs a destination")
+    video = Video(
+        id=new_id(),
+        play_key=secrets.token_hex(16),
+        created_at=time.time(),
+        name=(order.name or name)[:500].encode(errors="replace").decode(),
+        outputs={profile.name: Output.of(profile, Need.REQUIRED) for profile in profiles},
+        priority=order.priority,
+        private=order.private,
+        embed_sites=order.embed_sites,
+        external_id=order.external_id,
+        metadata=order.metadata,
+        base_url=base_url,
+        webhooks=tuple(webhooks),
+        destinations=tuple(destinations),
+    )
+    changes.require_deliverable(video, profiles)
+    return video
+
+
+def new_id() -> str:
+    return f"{time.time_ns() // 1000:013x}{secrets.token_hex(4)[:7]}"
+
+
+def require_size(size: int) -> None:
+    if size > (limit := settings().max_bytes):
+        raise TooLarge("too_large", f"The file is over the limit of {limit:,} bytes.")
+
+
+def require_room(size: int, *, spooled: int | None = None) -> None:
+    """`spooled` is how much of it passes through this machine's disk at once."""
+    require_size(size)
+    here = scratch.free_bytes() - (size if spooled is None else min(size, spooled))
+    if min(here, storage().free_bytes() - size) < settings().min_free_bytes:
+        raise DiskFull
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
+
+
+def earlier(once: IdempotencyKey | None) -> Video | None:
+    """The video that this request has already made."""
+    if not once:
+        return None
+    restore.require_restored()
+    if not (video_id := listing.id_for_once(once.key)):
+        return None
+    try:
+        video = records.find(video_id)
+    except NotFound:
+        hashes.release_key(once.key, video_id)
+        return None
+    if video.once != once:
+        raise Conflict("key_reused", "This key was already used for a different request.")
+    return video
+
+
+def accept(
+    video: Video, profiles: Sequence[Profile], file: Path | None = None, more: Fields | None = None
+) -> Video:
+    """The source is `file`, which is moved away, or else the video's URL or blocks.
+
+    `more` has further fields for the video's hash.
+    """
+    if repeat := _repeat_of(video):
+        return repeat
+    timers.start(keys.UNCLAIMED, video.id, settings().keep_uploads_hours * 3600)
+    key = f"{layout.home(video.id)}upload/source"
+    if file:
+        video = video.but(source=video.source.but(key=key, size=file.stat().st_size))
+    content = fields.of_new_video(video, profiles) | (more or {})
+    try:
+        if file:
+            storage().put({key: file})
+        snapshots.write(video.id, FIRST_SNAPSHOT, content)
+    except StorageError:
+        if file:
+            storage().delete(layout.records(video.id), layout.home(video.id))
+        raise
+    while not _created(video, content):
+        if repeat := _repeat_of(video):
+            if repeat.id != video.id:
+                storage().delete(layout.records(video.id), layout.home(video.id))
+            return repeat
+    log.info("accepted", video=video.id, bytes=video.source.size)
+    try:
+        admission.admit_waiting()
+    except RedisError:
+        log.warning("left for the scheduler to start", video=video.id)
+    return fields.video_in(content)
+
+
+def accept_many(drafts: Sequence[tuple[Video, Sequence[Profile]]]) -> list[Video]:
+    """Like `accept` for each, but with one wait for the disk and one for Redis. All have a URL."""
+    contents = [fields.of_new_video(video, profiles) for video, profiles in drafts]
+    ids = [video.id for video, _ in drafts]
+    timers.start_all(keys.UNCLAIMED, ids, settings().keep_uploads_hours * 3600)
+    files = map(snapshots.as_file, ids, itertools.repeat(FIRST_SNAPSHOT), contents)
+    storage().write_many(dict(files))
+    were_made = hashes.put_new([video for video, _ in drafts], contents, copies=FIRST_SNAPSHOT)
+    accepted = []
+    for (video, profiles), was_made in zip(drafts, were_made, strict=True):
+        if not was_made:  # Another import has taken its key.
+            storage().delete(layout.records(video.id))
+        accepted.append(video if was_made else accept(video, profiles))
+    admission.admit_waiting()
+    return accepted
+
+
+def _created(video: Video, content: Fields) -> bool:
+    try:
+        return hashes.put(content, copies=FIRST_SNAPSHOT, replacing=None)
+    except RedisError:
+        # Redis may have made the video all the same, so the source must stay. If it has not, the
+        # caller will send the video again, and this one must not come back from storage.
+        storage().delete(f"{layout.records(video.id)}{FIRST_SNAPSHOT}.json")
+        raise
+
+
+def _repeat_of(video: Video) -> Video | None:
+    """It is saved before it is acknowledged, since the first request may have failed half way."""
+    if video.source.upload and snapshots.folder(video.id).is_deleted:
+        raise no_such_video()
+    found = next(iter(videos.load_many([video.id])), None) or earlier(video.once)
+    if found:
+        records.save(found.id)
+    return found

@@ -1,0 +1,89 @@
+"""The options that come with a new video."""
+
+import json
+import re
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from reelq.base import bounded_json
+from reelq.base.record import Options
+from reelq.workflow.video import Priority
+
+MAX_METADATA_BYTES = 16_384
+MAX_METADATA_DEPTH = 20
+Choices = str | dict[str, Any] | Annotated[list[str | dict[str, Any]], Field(fail_fast=True)]
+_SITE = re.compile(r"(https?://)?(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)*(:(\d{1,5}|\*))?")
+
+
+class Details(Options):
+    """What can be said of a video when it is added, and changed later."""
+
+    name: str | None = Field(None, max_length=500, description="Defaults to the file's name.")
+    priority: Priority = Field("normal", description="Higher ones are encoded first.")
+    private: bool = Field(False, description="Playback then needs a signed URL, which expires.")
+    external_id: str | None = Field(
+        None, min_length=1, max_length=255, description="Your own id. Lists filter by it."
+    )
+    metadata: dict[str, Any] = Field(
+        default_factory=dict, description="Yours; up to 16 kB of JSON."
+    )
+    webhook_url: str | None = Field(None, max_length=2000, description="Where its events are sent.")
+    embed_sites: tuple[str, ...] = Field(
+        (),
+        max_length=50,
+        description="If given, only these may embed it: `example.com`, `https://*.example.com`.",
+    )
+
+    @field_validator("profile", "metadata", "embed_sites", mode="before", check_fields=False)
+    @classmethod
+    def _json_in_a_form(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+            return bounded_json.parse(value.encode())
+        is_list_as_text = isinstance(value, str) and info.field_name == "embed_sites"
+        return re.findall(r"[^\s,;]+", value) if is_list_as_text else value
+
+    @field_validator("embed_sites")
+    @classmethod
+    def _only_hosts(cls, sites: tuple[str, ...]) -> tuple[str, ...]:
+        """They go into a header."""
+        plain = tuple(dict.fromkeys(site.strip().lower().removesuffix("/") for site in sites))
+        for site in plain:
+            if len(site) > 100 or not _SITE.fullmatch(site):
+                raise ValueError(f"{site!r:.60} is not a site such as example.com, without a path")
+        return plain
+
+    @field_validator("metadata")
+    @classmethod
+    def _small(cls, metadata: dict[str, Any]) -> dict[str, Any]:
+        text = json.dumps(metadata, ensure_ascii=False, allow_nan=False)
+        if len(text.encode()) > MAX_METADATA_BYTES or _depth(metadata) > MAX_METADATA_DEPTH:
+            raise ValueError(
+                f"may hold {MAX_METADATA_BYTES} bytes of JSON, {MAX_METADATA_DEPTH} levels deep"
+            )
+        return metadata
+
+
+class UploadOptions(Details):
+    """What to do with a source, however it arrives."""
+
+    profile: Choices = Field("web", description="A name, options, or a list of either.")
+    destination: str | None = Field(
+        None, max_length=2000, description="An s3 or HTTP prefix that the outputs are copied to."
+    )
+    secondary_destination: str | None = Field(
+        None, max_length=2000, description="Where they go if that fails."
+    )
+
+    def described(self) -> str:
+        """Digests of this are stored, to tell a repeated request from another. It cannot change."""
+        names = ["name", "profile", "priority", "private", "external_id", "metadata", "webhook_url"]
+        names += ["destination", "secondary_destination"]
+        names += [name for name in ("url", "embed_sites") if getattr(self, name, None)]
+        fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        return f"{'UrlOrder' if 'url' in names else 'Order'}({fields})"
+
+
+def _depth(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + max(map(_depth, inner), default=0)

@@ -1,0 +1,1 @@
+"""Show a video to its owner, and change it."""

@@ -1,0 +1,120 @@
+"""Make a poster from a user's image, or from a moment of the video."""
+
+import bisect
+import io
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from reelq.base.errors import BadInput, Conflict, NotFound
+from reelq.durability import records
+from reelq.library import editing
+from reelq.media.check import thumbnails
+from reelq.media.encode import stills
+from reelq.packaging.listing import Address
+from reelq.playback import viewing
+from reelq.playback.addresses import PlannedTrack
+from reelq.state.records import plans
+from reelq.storage import layout, offload, storage
+from reelq.storage.scratch import scratch
+from reelq.workflow import published
+from reelq.workflow.output import Output
+from reelq.workflow.steps import Kind, Span, step_name
+from reelq.workflow.video import Video
+
+MOST_BYTES = 30 * 10**6
+MOST_PIXELS = 64 * 10**6
+_LONGEST_SIDE = 1920
+
+
+def set_from_image(video_id: str, file: Path) -> Video:
+    return _set(video_id, offload.call(_read, file))
+
+
+def set_from_time(video_id: str, seconds: float) -> Video:
+    video = records.find(video_id)
+    if seconds > (length := editing.planned_seconds(video)):
+        raise BadInput("invalid_request", f"time: the video ends at {length:g} s")
+    output = video.main_output
+    if not (output.renditions and video.playable):
+        raise Conflict("no_picture", "The video has no picture to take, or not yet. Send an image.")
+    with scratch() as folder:
+        take = _from_a_segment if output.streams else _from_the_download
+        return _set(video_id, take(video, output, seconds, folder))
+
+
+def _set(video_id: str, image: Image.Image) -> Video:
+    jpeg = io.BytesIO()
+    offload.call(image.save, jpeg, "JPEG", quality=88, icc_profile=image.info.get("icc_profile"))
+    return editing.set_poster(video_id, jpeg.getvalue(), image.size)
+
+
+def _read(file: Path) -> Image.Image:
+    """Upright, over black, and without its tags, which may say where it was taken."""
+    try:
+        with Image.open(file, formats=["JPEG", "PNG", "WEBP", "AVIF", "GIF"]) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            colours = image.info.get("icc_profile") if image.mode in ("RGB", "RGBA") else None
+            upright = ImageOps.exif_transpose(image)
+    except Image.DecompressionBombError:
+        raise BadInput("invalid_image", "file: the image has over 64 million pixels") from None
+    except (OSError, ValueError, SyntaxError):
+        raise BadInput(
+            "invalid_image", "file: send a whole JPEG, PNG, WebP or AVIF image"
+        ) from None
+    if upright.mode.startswith("I"):  # Pillow would clip 16-bit grey, and not scale it.
+        upright = upright.point(lambda level: level / 256)
+    upright = upright.convert("RGBA")
+    upright.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    poster = Image.new("RGB", upright.size)
+    poster.paste(upright, mask=upright)
+    poster.info["icc_profile"] = colours
+    return poster
+
+
+def _from_a_segment(video: Video, output: Output, seconds: float, folder: Path) -> Image.Image:
+    """It is asked for as a viewer would, so that it is made if it does not exist yet."""
+    assert output.outline
+    plan = plans.plan(video.id, output.key)
+    track = PlannedTrack(video.id, output.key, plan, plan.rungs[0].name)
+    frame = min(int(seconds * plan.rate + 1e-6), plan.frames - 1)
+    indexes = range(output.outline.chunks)
+    index = bisect.bisect_right(indexes, frame, key=lambda index: track.chunk(index).start) - 1
+    cuts = track.chunk(index).cuts
+    number = bisect.bisect_right(cuts, frame) - 1
+    addresses = Address(plan.id, track.name), Address(plan.id, track.name, index, number)
+    paths = [viewing.locate(video, str(each), "poster", lambda: False) for each in addresses]
+    excerpt = folder / "segment.mp4"
+    excerpt.write_bytes(b"".join(storage().read(layout.media(video) + path) for path in paths))
+    return stills.frame(plan, excerpt, frame - cuts[number])
+
+
+def _from_the_download(video: Video, output: Output, seconds: float, folder: Path) -> Image.Image:
+    file = next(file for file in output.files.values() if file.role == "media")
+    last_frame = (output.seconds or 0) - 1.5 / output.renditions[0].fps
+    with storage().readable(layout.media(video) + file.path) as location:
+        return stills.snapshot(location, max(0, min(seconds, last_frame)), folder)
+
+
+_CHUNKS = 3  # The first alone is often a fade from black.
+
+
+def exists(video: Video) -> bool:
+    main = video.main_output
+    if published.poster(video) or not (main.outline and main.outline.chunks and main.work_done):
+        return False
+    return step_name(main.name, Kind.CHUNK) not in main.needed_to_play
+
+
+def jpeg(video: Video) -> bytes:
+    main, images = video.main_output, []
+    for index in range(_CHUNKS):
+        if made := plans.made_with(video.id, main.key, main.plan_id or "", Span(Kind.CHUNK, index)):
+            data = storage().read_if_there(layout.media(video) + made.thumbnails_path)
+            images += thumbnails.split(plans.plan(video.id, main.key), data or b"")
+    if not images:
+        raise NotFound("not_found", "Nothing of the video's picture has been encoded yet.")
+    file = io.BytesIO()
+    max(images, key=thumbnails.liveliness).save(file, "JPEG", quality=90)
+    return file.getvalue()

@@ -1,0 +1,80 @@
+"""Move a video's files between `media/`, which a CDN may reach, and `private/`.
+
+They are copied, the record switches to the copies, and the old ones go. Every part can be done
+again, and the video plays throughout.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from reelq.base.errors import NotFound, Stale, StorageError
+from reelq.durability import records
+from reelq.log import log
+from reelq.state import keys, timers
+from reelq.state.records import videos
+from reelq.storage import layout, storage
+from reelq.storage.base import DRAFT_SUFFIX
+from reelq.workflow import edits
+from reelq.workflow.video import Video
+
+_BATCH = 200
+_TURN_SECONDS = 20  # A scheduler that is silent for this long has died, and another takes over.
+
+
+def move_due() -> None:
+    while taken := timers.take(keys.MOVING, again_in=_TURN_SECONDS, limit=1):
+        try:
+            with suppress(NotFound):
+                _move(*taken)
+        except Stale:  # Its privacy has changed again.
+            timers.start(keys.MOVING, taken[0], 0)
+        except StorageError as error:
+            log.warning("files not moved yet", video=taken[0], error=str(error))
+            timers.start(keys.MOVING, taken[0], 5)
+
+
+def _move(video_id: str) -> None:
+    video = _as_stored(video_id)
+    if video.move == "copying":
+        _copy(video, layout.media(video), layout.other_media(video))
+        videos.change(video_id, lambda latest, now: edits.switch_place(_same(latest, video), now))
+        video = _as_stored(video_id)
+    if video.move != "clearing":
+        if video.move:
+            raise Stale
+        timers.clear(keys.MOVING, video_id)
+        return
+    old = layout.other_media(video)
+    _copy(video, old, layout.media(video))  # Steps may have published more until the switch.
+    for batch in _batches(video, list(storage().keys(old))):
+        storage().delete(*batch)
+    storage().delete(old)
+    videos.change(video_id, lambda latest, _: _same(latest, video).but(move=None))
+
+
+def _as_stored(video_id: str) -> Video:
+    """Files go only when storage has the state that no longer needs them."""
+    video = records.find(video_id)
+    records.save(video_id)
+    return _same(videos.load(video_id), video)
+
+
+def _same(latest: Video, video: Video) -> Video:
+    if (latest.private, latest.move) != (video.private, video.move):
+        raise Stale
+    return latest
+
+
+def _copy(video: Video, old: str, new: str) -> None:
+    there = {key.removeprefix(new) for key in storage().keys(new)}
+    paths = (key.removeprefix(old) for key in storage().keys(old))
+    missing = [path for path in paths if path not in there and not path.endswith(DRAFT_SUFFIX)]
+    for batch in _batches(video, missing):
+        storage().copy({old + path: new + path for path in batch})
+
+
+def _batches(video: Video, items: list[str]) -> Iterator[list[str]]:
+    for at in range(0, len(items), _BATCH):
+        _same(videos.load(video.id), video)
+        timers.start(keys.MOVING, video.id, _TURN_SECONDS)
+        yield items[at : at + _BATCH]

@@ -1,0 +1,1 @@
+"""Compare what was encoded with what was decoded from the source."""

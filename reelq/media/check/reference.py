@@ -1,0 +1,126 @@
+"""Decode one moment of a source in a plain way, sharing no seek or timing with the encode."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from reelq.media import ffmpeg, graph
+from reelq.media.check import thumbnails
+from reelq.media.encode import picture
+from reelq.media.graph import Stream, step
+from reelq.planning import sound_grid
+from reelq.planning.plan import Plan
+
+HEARD_SECONDS = 1
+MOST_DIFFERENCE = 3  # In levels of 255. Neither frame has been compressed by us.
+_CANDIDATES = 2  # Of two frames that are about equally near a moment, either may be the one shown.
+_FRAMES = "frames"
+_RATE, _BLOCK, _BANDS = 8000, 256, 16
+_AUDIBLE = -55  # In decibels of full scale, within one band.
+_MOST_LOSS = 20  # Decibels. A limiter takes some, and a downmix gives others.
+
+
+class Sample(NamedTuple):
+    """What an output has at one moment."""
+
+    seconds: float
+    frame: Image.Image | None  # At the size of a thumbnail.
+    sounds: Mapping[str, Path]  # By track. Each file has at least `HEARD_SECONDS` from there on.
+
+
+class Finding(NamedTuple):
+    difference: float  # Between the two frames. It is 0 if the source shows none yet.
+    unheard: list[int]  # The source's tracks of which something audible is not in the output.
+
+
+def compare(
+    plan: Plan, location: str, sample: Sample, folder: Path, *, by_field: bool = False
+) -> Finding | None:
+    """None if the source is damaged there, as no two decodes then need agree."""
+    moment = plan.origin + sample.seconds
+    inputs = [*_seeking(plan, sample.seconds), *ffmpeg.untrusted(location)]
+    wanted: dict[str, Stream] = {}
+    if sample.frame and plan.picture:
+        until = step("trim", end=f"{moment + 0.4 / plan.rate + 0.006:.6f}")
+        frames = picture.cropped(graph.track(inputs, plan.picture.index), plan).through(until)
+        if by_field:
+            frames = frames.through(step("yadif", mode="send_field"))
+        wanted[_FRAMES] = picture.styled(frames, plan, folder).through(*thumbnails.scaler(plan))
+    sounds = [sound for sound in plan.sounds if sample.sounds.get(sound.name)]
+    # After a seek in such a track, nobody knows the time.
+    sounds = [sound for sound in sounds if not sample.seconds or sound_grid.can_seek(plan, sound)]
+    window = step("atrim", start=f"{moment:.3f}", end=f"{moment + _heard(plan, sample):.3f}")
+    # The sound has an input of its own, or the picture would be decoded for as long as it is read.
+    for sound in sounds:
+        wanted[sound.name] = _plain(graph.track(["-i", sample.sounds[sound.name]], "a"))
+        for index in sound.source.indexes:
+            wanted[str(index)] = _plain(graph.track(["-vn", *inputs], index).through(window))
+    if not wanted or ffmpeg.shows_damage(_decode(wanted, folder)):
+        return None
+    allowed = _MOST_LOSS if plan.profile.loudness is None else 3 * _MOST_LOSS
+    unheard = [
+        index
+        for sound in sounds
+        for index in sound.source.indexes
+        if _is_lost(_bands(folder / str(index)), _bands(folder / sound.name), allowed)
+    ]
+    if not sample.frame:
+        return Finding(0, unheard)
+    shown = thumbnails.split(plan, (folder / _FRAMES).read_bytes())
+    near = shown[-_CANDIDATES * (2 if by_field else 1) :]
+    difference = min((thumbnails.difference(each, sample.frame) for each in near), default=0)
+    if difference > MOST_DIFFERENCE and not by_field:  # The output may show one field of the frame.
+        return compare(plan, location, sample, folder, by_field=True)
+    return Finding(difference, unheard)
+
+
+def _heard(plan: Plan, sample: Sample) -> float:
+    return min(HEARD_SECONDS, plan.seconds - sample.seconds)
+
+
+def _seeking(plan: Plan, seconds: float) -> list[str]:
+    # ffmpeg may hang if it rebuilds this graph. Without that, a change of format is an error.
+    options = ["-copyts", "-reinit_filter", "0"]
+    if plan.picture:
+        options += picture.decoder(plan, plan.picture)
+    if not (seconds or plan.profile.clip_start):
+        return options
+    # Outside MP4, ffmpeg seeks 3/23 s early if frames are reordered, which would cost a whole GOP.
+    is_early = plan.container != "mov" and plan.picture and plan.picture.reorders
+    moment = plan.origin + seconds + (0.135 if is_early else 0.002)
+    return [*options, "-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{moment:.6f}"]
+
+
+def _plain(sound: Stream) -> Stream:
+    return sound.through(
+        step("aformat", sample_fmts="flt", sample_rates=_RATE, channel_layouts="stereo")
+    )
+
+
+def _decode(wanted: Mapping[str, Stream], folder: Path) -> str:
+    raw_frames: ffmpeg.Options = {**ffmpeg.EVERY_FRAME, "f": "rawvideo"}
+    outputs = (
+        stream.output(folder / name, raw_frames if name == _FRAMES else {"f": "f32le"})
+        for name, stream in wanted.items()
+    )
+    return ffmpeg.run(graph.command(*outputs))
+
+
+def _bands(file: Path) -> np.ndarray:
+    """The energy in each band, in decibels against `HEARD_SECONDS` at full scale."""
+    samples = np.nan_to_num(np.fromfile(file, "<f4")).clip(-4, 4)
+    blocks = samples[: len(samples) - len(samples) % (2 * _BLOCK)].reshape(-1, _BLOCK, 2)
+    # The first two bins hold any constant offset, which nobody hears.
+    power = np.abs(np.fft.rfft(blocks * np.hanning(_BLOCK)[:, None], axis=1)) ** 2
+    power[:, :2] = 0
+    energy = power[:, 1:].sum(axis=(0, 2)).reshape(_BANDS, -1).sum(axis=1)
+    return np.asarray(10 * np.log10(energy * 3 / (_BLOCK * _RATE * HEARD_SECONDS) + 1e-12))
+
+
+def _is_lost(source: np.ndarray, output: np.ndarray, allowed: float) -> bool:
+    """Only a track's strong bands count, since an encoder may drop those that they mask."""
+    strong = source > max(_AUDIBLE, source.max() - 10)
+    return bool((strong & (output < source - allowed)).any())

@@ -1,0 +1,1 @@
+"""The ffmpeg commands that make pictures, sound and files from a plan."""

@@ -1,0 +1,120 @@
+"""The command that makes every rung of one chunk, and its thumbnails, from one decode."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from reelq.media import ffmpeg, graph
+from reelq.media.check import combing, thumbnails
+from reelq.media.encode import colour, encoders, picture
+from reelq.media.graph import Stream, step
+from reelq.planning.chunks import Chunk
+from reelq.planning.plan import Plan
+from reelq.planning.rung import Rung, Size
+
+THUMBNAILS = "thumbnails.rgb"
+_SPARE_FRAMES = 3
+_UNBUFFERED = {"flush_packets": 1}
+_SHARPNESS = 1  # above the default, because a player that scales up again softens the picture
+# Frames are alike if no block of 8 by 8 differs by more than one level on average.
+_ALIKE = 64
+
+
+def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffmpeg.Arguments:
+    """The command writes `<rung>.raw` for each rung, and then the thumbnails, into `folder`.
+
+    With no `location`, the picture is black.
+    """
+    outputs = []
+    if location is None:
+        source, top = None, picture.blank(plan, chunk)
+    else:
+        source = picture.source(plan, chunk, location)
+        frames = picture.timed(source, plan, chunk)
+        if plan.picture and combing.is_possible(plan.picture):
+            frames, spare = frames.split(2)
+            outputs.append(combing.samples(spare, plan.picture, folder))
+        top = picture.styled(frames, plan, folder)
+    scaled, smallest = _ladder(top, plan, chunk)
+    container = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED, "video_track_timescale": plan.timescale}
+    # Each segment reaches the disk as soon as it ends, so that a chunk can be stopped early.
+    container |= {"movflags": f"{container['movflags']}+frag_keyframe", **_UNBUFFERED}
+    for rung in plan.rungs:
+        if rung.copied:
+            assert source, "a blank chunk has no packets to copy"
+            stream, options = source, _copy_options(plan, chunk)
+        else:
+            stream, options = scaled[rung], _encode_options(plan, chunk, rung)
+        outputs.append(stream.output(folder / f"{rung.name}.raw", {**options, **container}))
+    return graph.command(*outputs, _thumbnails(smallest, plan, chunk, folder))
+
+
+def _ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], Stream]:
+    """Return the picture for each rung, and a spare copy of the smallest."""
+    rungs = plan.rungs
+    # A frame that repeats the one before is not scaled again. Each rung repeats its own instead.
+    thinning = (
+        [step("mpdecimate", hi=_ALIKE, lo=_ALIKE, max=round(plan.rate))] if plan.still else []
+    )
+    refilling = picture.filled(plan, chunk) if plan.still else []
+    # A copy that is never used is left out of the command.
+    own, smallest, below = top.split(3)
+    unscaled, scaled = {rungs[0]: below.through(*thinning)}, {rungs[0]: own}
+    for rung in rungs:
+        children = [child for child in rungs[1:] if _parent(child, rungs) == rung]
+        stream = unscaled[rung] if rung == rungs[0] else unscaled[rung].through(*_scale(plan, rung))
+        own, *copies = stream.split(1 + len(children))
+        unscaled.update(zip(children, copies, strict=True))
+        if rung != rungs[0]:
+            scaled[rung], smallest = own.through(*refilling).split(2)
+    return scaled, smallest
+
+
+def _parent(rung: Rung, rungs: Sequence[Rung]) -> Rung:
+    """The rung to scale from. A small one is cheaper to read, but a small step only adds blur."""
+    much_larger = [other for other in rungs if other.pixels > 2 * rung.pixels]
+    return much_larger[-1] if much_larger else rungs[0]
+
+
+def _scale(plan: Plan, size: Size) -> list[graph.Filter]:
+    # `bicublin` takes a cheaper kernel for colour, in which a camera's picture has little detail.
+    is_light = plan.profile.is_light and not plan.rungs[0].copied
+    kernel = "bicublin" if is_light else "bicubic"
+    return [
+        step("scale", w=size.width, h=size.height, flags=kernel, param1=_SHARPNESS),
+        step("setsar", sar=1),  # `scale` would record the rounding of the sides as a pixel shape
+    ]
+
+
+def _encode_options(plan: Plan, chunk: Chunk, rung: Rung) -> ffmpeg.Options:
+    return {
+        **ffmpeg.EVERY_FRAME,
+        **encoders.video(rung.encoding, chunk.threads),
+        **colour.options(plan),
+        **_keyframes(plan, chunk, rung),
+    }
+
+
+def _keyframes(plan: Plan, chunk: Chunk, rung: Rung) -> ffmpeg.Options:
+    if rung.codec == "av1" and len(chunk.keyframes) > 1:
+        # ffmpeg 5.1 cannot force a keyframe in SVT-AV1, so the plan spaces them evenly.
+        return {"g": chunk.keyframes[1] - chunk.keyframes[0]}
+    # Each time is a little early, so that rounding cannot push a keyframe to the next frame.
+    times = (max(0, plan.time_of(frame - chunk.start - 0.4)) for frame in chunk.keyframes)
+    return {"force_key_frames": ",".join(f"{time:.6f}" for time in times)}
+
+
+def _copy_options(plan: Plan, chunk: Chunk) -> ffmpeg.Options:
+    """Seeks and stops are not exact, so this copies too much, and `segments` drops the excess.
+
+    ffmpeg decodes for as long as it copies, so the excess is only a few frames.
+    """
+    end = plan.origin + plan.time_of(chunk.end + _SPARE_FRAMES)
+    # Apple's players need the tag `avc1`, which the source may not have.
+    return {"c:v": "copy", "tag:v": "avc1", "to": f"{end:.3f}"}
+
+
+def _thumbnails(smallest: Stream, plan: Plan, chunk: Chunk, folder: Path) -> graph.Output:
+    """Keep the frames that `Plan.thumbnail_frames` lists."""
+    wanted = step("select", expr=f"not(n)+not(mod(n+{chunk.start},{plan.thumbnail_stride}))")
+    small = smallest.through(wanted, *thumbnails.scaler(plan))
+    return small.output(folder / THUMBNAILS, {**ffmpeg.EVERY_FRAME, **_UNBUFFERED, "f": "rawvideo"})

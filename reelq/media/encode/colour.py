@@ -1,0 +1,114 @@
+"""Convert a source's colours to ones that every player shows alike, and tag the output so."""
+
+from collections.abc import Mapping
+
+from reelq.media.encode import hdr
+from reelq.media.ffmpeg import Options
+from reelq.media.graph import Filter, step
+from reelq.planning.plan import Plan
+from reelq.planning.source import Picture
+
+# swscale's names for the matrices that ffprobe reports
+_MATRICES = {
+    "bt709": "bt709",
+    "smpte170m": "bt601",
+    "bt470bg": "bt601",
+    "bt2020nc": "bt2020",
+    "bt2020c": "bt2020",
+    "smpte240m": "smpte240m",
+    "fcc": "fcc",
+}
+# and the other way round: the tags for the matrices that we convert to
+_TAGS = {"bt601": "smpte170m", "bt709": "bt709"}
+_WIDE_PRIMARIES = ("bt2020", "smpte431", "smpte432")
+
+
+def input_matrix(picture: Picture) -> str:
+    """A picture without a tag is taken to be BT.709 if it is HD, and BT.601 if it is smaller."""
+    usual = "bt709" if min(picture.width, picture.height) > 576 else "bt601"
+    return _MATRICES.get(picture.matrix, "bt2020" if picture.hdr else usual)
+
+
+def needs_new_colours(picture: Picture) -> bool:
+    return (picture.hdr or picture.primaries in _WIDE_PRIMARIES) and not picture.alpha
+
+
+def output_matrix(plan: Plan) -> str:
+    """A BT.601 picture keeps its matrix, as converting would cost time and precision."""
+    assert plan.picture
+    top = plan.rungs[0]
+    keeps = (
+        input_matrix(plan.picture) == "bt601"
+        and _is_yuv(plan.picture)
+        and not needs_new_colours(plan.picture)
+        and (top.copied or min(top.width, top.height) <= 576 or not plan.converts_large_bt601)
+    )
+    return "bt601" if keeps else "bt709"
+
+
+def _matrix_tag(plan: Plan) -> str:
+    """An HD source that states no matrix gives outputs that state none.
+
+    Browsers and ffmpeg guess differently for it, and each should show the outputs as it shows the
+    source. The BT.709 primaries lead browsers to the same guess on the small rungs.
+    """
+    picture, matrix = plan.picture, output_matrix(plan)
+    assert picture
+    unstated = not picture.matrix and _is_yuv(picture) and not needs_new_colours(picture)
+    return "unknown" if unstated and input_matrix(picture) == "bt709" else _TAGS[matrix]
+
+
+def _is_yuv(picture: Picture) -> bool:
+    return picture.pixel_format.startswith(("yuv", "nv", "p0", "uyvy", "yuyv"))
+
+
+def options(plan: Plan) -> Options:
+    """The output options that write the colour tags into the stream."""
+    return {
+        "color_range": "tv",
+        "colorspace": _matrix_tag(plan),
+        "color_primaries": "bt709",
+        "color_trc": "bt709",
+    }
+
+
+def tags(plan: Plan) -> Filter:
+    """Tag the frames as `options` tags the stream, or newer ffmpeg would convert between them."""
+    return step(
+        "setparams",
+        field_mode="prog",
+        range="tv",
+        colorspace=_matrix_tag(plan),
+        color_primaries="bt709",
+        color_trc="bt709",
+    )
+
+
+def conversion(plan: Plan, picture: Picture, fit: Mapping[str, str]) -> list[Filter]:
+    """Scale the picture, and convert it to 8-bit 4:2:0 in the output's colours.
+
+    `fit` is the options of the `scale` filter. That filter also converts the colours where it can.
+    It comes first, so that the costly filters work on fewer pixels.
+    """
+    source, target = input_matrix(picture), output_matrix(plan)
+    levels = "pc" if picture.full_range else "tv"
+    to_output = {"out_color_matrix": target, "out_range": "tv"}
+    if needs_new_colours(picture):  # The `hdr` module does the rest.
+        given = {"in_color_matrix": source, "in_range": levels} if _is_yuv(picture) else {}
+        kept = {"out_color_matrix": source, "out_range": "tv"}
+        return [step("scale", **fit, **given, **kept), step("format", pix_fmts=hdr.FORMAT)]
+    if picture.alpha:
+        filters = [
+            step("scale", **fit, in_color_matrix=source),
+            # Multiplying red, green and blue by the alpha lays the picture over black.
+            step("format", pix_fmts="gbrap"),
+            step("premultiply", inplace=1),
+            step("scale", **to_output),
+        ]
+    elif not _is_yuv(picture):
+        filters = [step("scale", **fit, **to_output)]
+    elif (source, levels) == (target, "tv"):
+        filters = [step("scale", **fit)]
+    else:
+        filters = [step("scale", **fit, in_color_matrix=source, in_range=levels, **to_output)]
+    return [*filters, step("format", pix_fmts="yuv420p")]

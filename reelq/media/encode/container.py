@@ -1,0 +1,121 @@
+"""Make and inspect the single file that people download."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import langcodes
+
+from reelq.media import ffmpeg
+from reelq.media.encode import encoders
+from reelq.media.probe import headers
+from reelq.planning.chunks import SEGMENT_SECONDS
+from reelq.planning.formats import Format
+from reelq.planning.plan import LEAD_SECONDS, Plan
+
+# The flags put each format's index at the front, so a player can seek before it has the whole file.
+# MP4's tracks take turns every half second, not every frame, so that it has few pieces to stitch.
+_LIKE_MP4 = "-movflags +faststart -chunk_duration 500000"
+_MUXERS: dict[Format, str] = {
+    "mp4": f"-f mp4 {_LIKE_MP4}",
+    "mov": f"-f mov {_LIKE_MP4}",
+    "3gp": f"-f 3gp {_LIKE_MP4}",
+    "m4a": f"-f ipod {_LIKE_MP4}",
+    "webm": "-f webm -cues_to_front 1",
+    "mkv": "-f matroska -cues_to_front 1",
+    "flv": "-f flv -flvflags add_keyframe_index",
+    "ogg": "-f ogg",
+    "wmv": "-f asf",
+    "mp3": "-f mp3",
+    "aac": "-f adts",
+}
+
+
+class Contents(NamedTuple):
+    """Of the tracks that are not empty."""
+
+    frames: int
+    seconds: float
+    sounds: int
+    video_kbps: int | None  # Where the format states it.
+
+
+def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
+    """Put the top rung and the sounds into one file. Only old codecs are encoded again."""
+    inputs: ffmpeg.Arguments = ["-copyts"]
+    options = []
+    # Segments put the video's start at LEAD_SECONDS, and a file must have it at 0. A transport
+    # stream keeps it, so that a player can change between two without a jump.
+    offset = 0 if plan.profile.format == "ts" else -LEAD_SECONDS
+    for number, track in enumerate(tracks):
+        inputs += ["-itsoffset", str(offset), "-f", "mp4", "-i", track]
+        options += ["-map", f"{number}:0"]
+    for number, sound in enumerate(plan.sounds):
+        language = langcodes.Language.get(sound.source.language).to_alpha3()
+        options += [f"-metadata:s:a:{number}", f"language={language}"]
+        options += [f"-disposition:a:{number}", "0" if number else "default"]
+    tags = dict(ffmpeg.NO_TAGS)
+    if plan.chapters:
+        (listed := tracks[0].with_name("chapters")).write_text(_chapters(plan), "utf-8")
+        inputs += ["-f", "ffmetadata", "-i", listed]
+        # Our own tracks have no tags, and leaving all out would leave out the chapters' titles.
+        tags |= {"map_chapters": len(tracks), "map_metadata": len(tracks)}
+    # Without `unofficial`, an MP4 file would not keep its 360° projection.
+    options += ffmpeg.flags({**_codecs(plan), **tags, "strict": "unofficial"})
+    ffmpeg.run([*inputs, *options, *_muxer(plan, target)])
+
+
+def _codecs(plan: Plan) -> ffmpeg.Options:
+    options: dict[str, str | int] = {"c:v": "copy", "c:a": "copy"}
+    if plan.rungs and plan.profile.recodes_picture:
+        options |= encoders.old_video(plan)
+    if plan.sounds and plan.profile.recodes_sound:
+        options |= encoders.old_audio(plan.profile, plan.sounds[0].channels)
+        options["af"] = "atrim=start=0"  # What comes before is the first encoder's delay.
+    return options
+
+
+def _muxer(plan: Plan, target: Path) -> ffmpeg.Arguments:
+    """A transport stream comes with a playlist of byte ranges, each of which plays alone."""
+    if plan.profile.format != "ts":
+        return [*_MUXERS[plan.profile.format].split(), target]
+    # A range ends at the first keyframe from this time on. In sound, every packet is one.
+    seconds = plan.profile.segment_seconds or SEGMENT_SECONDS
+    if plan.rungs and (stride := plan.keyframe_stride):
+        seconds = plan.time_of(max(1, round(seconds * plan.rate) // stride) * stride) - 1e-6
+    elif plan.rungs:
+        seconds /= 2
+    hls = {"hls_time": f"{seconds:.6f}", "hls_playlist_type": "vod", "hls_flags": "single_file"}
+    playlist = target.with_suffix(".m3u8")
+    return ["-f", "hls", *ffmpeg.flags(hls), "-hls_segment_filename", target, playlist]
+
+
+def _chapters(plan: Plan) -> str:
+    lines = [";FFMETADATA1"]
+    for chapter in plan.chapters:
+        start, end = round(1000 * chapter.start), round(1000 * chapter.end)
+        # A space follows the title, or ffmpeg would join the next line to one that ends in `\\`.
+        title = re.sub(r"([=;#\\])", r"\\\1", chapter.title) + " " * chapter.title.endswith("\\")
+        lines += ["[CHAPTER]", "TIMEBASE=1/1000", f"START={start}", f"END={end}", f"title={title}"]
+    return "\n".join([*lines, ""])
+
+
+def contents(file: Path) -> Contents:
+    # `-skip_frame` keeps ffprobe from decoding any frame, as counting packets is enough.
+    found = headers.describe(file, "-count_packets", "-skip_frame", "all")
+    filled = [track for track in found["streams"] if int(track.get("nb_read_packets", 0))]
+    pictures = [track for track in filled if track["codec_type"] == "video"]
+    return Contents(
+        frames=sum(int(track["nb_read_packets"]) for track in pictures),
+        seconds=float(found["format"].get("duration", 0)),
+        sounds=sum(track["codec_type"] == "audio" for track in filled),
+        video_kbps=round(sum(int(track.get("bit_rate", 0)) for track in pictures) / 1000) or None,
+    )
+
+
+def sound_bytes(file: Path, folder: Path) -> int:
+    """Of its first sound. A header's bitrate may be only what the encoder aimed at."""
+    packets = folder / "packets"
+    ffmpeg.run([*ffmpeg.untrusted(file), "-map", "0:a:0", "-c", "copy", "-f", "data", packets])
+    return packets.stat().st_size

@@ -1,0 +1,87 @@
+"""Decode single frames, for the checks, the poster and stills."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageChops, ImageOps, ImageStat
+
+from reelq.media import ffmpeg, graph
+from reelq.media.check import thumbnails
+from reelq.media.encode import colour, picture
+from reelq.media.graph import Stream, step
+from reelq.planning.chunks import Chunk
+from reelq.planning.extras import Stills
+from reelq.planning.plan import Plan
+from reelq.planning.svt_av1 import Complexity
+
+
+def keyframes(plan: Plan, tracks: Sequence[Path]) -> list[bytes]:
+    """Decode each file's frames at thumbnail size, all in one process."""
+    options = {**ffmpeg.EVERY_FRAME, "f": "rawvideo"}
+    outputs = [
+        _own(track).through(*thumbnails.scaler(plan)).output(track.with_suffix(".rgb"), options)
+        for track in tracks
+    ]
+    ffmpeg.run(graph.command(*outputs))
+    return [track.with_suffix(".rgb").read_bytes() for track in tracks]
+
+
+def frame(plan: Plan, track: Path, number: int) -> Image.Image:
+    """Decode one frame of an excerpt of the top rung."""
+    top, raw = plan.rungs[0], track.with_suffix(".rgb")
+    rgb = _own(track).through(
+        step("trim", start_frame=number),
+        step("scale", in_color_matrix=colour.output_matrix(plan)),
+        step("format", pix_fmts="rgb24"),
+    )
+    ffmpeg.run(graph.command(rgb.output(raw, {"frames:v": 1, "f": "rawvideo"})))
+    return Image.frombytes("RGB", (top.width, top.height), raw.read_bytes())
+
+
+def source_frame(plan: Plan, chunk: Chunk, location: str, folder: Path) -> Image.Image:
+    """A chunk's first frame as the top rung would show it, without encoding anything."""
+    top, raw, one = plan.rungs[0], folder / "frame.rgb", chunk.but(end=chunk.start + 1, threads=1)
+    rgb = picture.prepared(picture.source(plan, one, location), plan, one, folder).through(
+        step("scale", in_color_matrix=colour.output_matrix(plan)), step("format", pix_fmts="rgb24")
+    )
+    ffmpeg.run(graph.command(rgb.output(raw, {"frames:v": 1, "f": "rawvideo"})))
+    return Image.frombytes("RGB", (top.width, top.height), raw.read_bytes())
+
+
+def snapshot(location: str | Path, seconds: float, folder: Path, track: str = "v:0") -> Image.Image:
+    """Decode one picture, at most 1920 wide, from a file that we did not make."""
+    target, inputs = folder / "snapshot.png", ffmpeg.untrusted(location)
+    if seconds:
+        inputs = ["-ss", f"{seconds:.3f}", *inputs]
+    fitted = graph.track(inputs, track).through(step("scale", w="min(iw,1920)", h=-1))
+    ffmpeg.run(graph.command(fitted.output(target, {"frames:v": 1, **ffmpeg.NO_TAGS})))
+    with Image.open(target) as image:
+        # A new image from the bare pixels carries none of the file's tags.
+        return Image.frombytes("RGB", image.size, image.convert("RGB").tobytes())
+
+
+def fitted(image: Image.Image, asked: Stills) -> Image.Image:
+    box = asked.max_width, asked.max_height
+    match asked.fit:
+        case "pad":
+            return ImageOps.pad(image, box, color="black")
+        case "crop":
+            return ImageOps.fit(image, box)
+        case "stretch":
+            return image.resize(box)
+    image.thumbnail(box)
+    return image
+
+
+def _own(track: Path) -> Stream:
+    """The header of a file that we made says all there is to know, so ffmpeg need not probe it."""
+    no_probing = ["-f", "mp4", "-probesize", "32", "-analyzeduration", "1"]
+    return graph.track([*no_probing, "-threads", "1", "-i", track], 0)
+
+
+def complexity(frame: Image.Image) -> Complexity:
+    half = frame.convert("L").reduce(2)  # At full size, a camera's noise would count as detail.
+    blurred = half.reduce(2).resize(half.size, Image.Resampling.BICUBIC)
+    lost = ImageStat.Stat(ImageChops.difference(half, blurred))
+    return Complexity(brightness=float(np.percentile(np.asarray(half), 95)), detail=lost.rms[0])

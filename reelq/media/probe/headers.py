@@ -1,0 +1,145 @@
+"""Read what a file's headers say about it, without reading its packets."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from reelq.base import languages
+from reelq.base.errors import BadInput
+from reelq.media import ffmpeg, process
+from reelq.settings import settings
+
+Json = dict[str, Any]
+_DEEP_PROBE = ["-probesize", "400M", "-analyzeduration", "86400M"]  # It holds all that in memory.
+
+
+@dataclass(frozen=True)
+class Headers:
+    container: str
+    seconds: float | None
+    streams: list[Json]
+    chapters: list[Json]
+    programmes: list[set[int]]  # The tracks of each channel in a broadcast.
+    mp4_family: str | None  # "mov" or "mp4", which hold different codecs.
+    options: Sequence[str]  # What ffmpeg needs to find these same tracks.
+
+    def outside_programme_of(self, index: int) -> set[int]:
+        own = next((tracks for tracks in self.programmes if index in tracks), None)
+        return set().union(*self.programmes) - own if own else set()
+
+    def of_type(self, kind: str) -> list[Json]:
+        """The tracks of one kind, with the default track first."""
+        found = [stream for stream in self.streams if stream.get("codec_type") == kind]
+        return sorted(found, key=lambda stream: not stream["disposition"]["default"])
+
+
+def is_decodable(stream: Json) -> bool:
+    if stream["codec_type"] == "video":
+        return bool(stream.get("width") and stream.get("pix_fmt"))
+    known = stream.get("sample_fmt", "unknown") != "unknown"
+    return bool(known and stream.get("channels") and int(stream.get("sample_rate", 0)))
+
+
+def language(stream: Json) -> str:
+    return languages.tag(stream.get("tags", {}).get("language", "und"))
+
+
+def describe(location: str | Path, *options: str) -> Json:
+    lines: list[bytes] = []
+    command = [settings().ffprobe, "-v", "error", "-show_streams", "-show_format", "-of", "json"]
+    process.run([*command, *options, *ffmpeg.untrusted(location)], lines.append)
+    facts: Json = json.loads(b"".join(lines).decode(errors="replace"))
+    return facts
+
+
+def read(location: str, *, deeply: bool = False) -> Headers:
+    """This refuses a file that is not media or is plainly past a limit.
+
+    It is quick, unless it reads `deeply`, for tracks that begin late in the file.
+    """
+    options = _DEEP_PROBE if deeply else []
+    # Counting reads to the file's end, and so at least names the tracks that begin later still.
+    sections = ["-show_chapters", "-show_programs", *(["-count_packets"] if deeply else [])]
+    try:
+        facts = describe(location, *options, *sections)
+    except process.ProgramFailed as failure:
+        raise _refusal(failure.log) from None
+    allowed, streams = settings(), facts["streams"]
+    if len(streams) > allowed.max_tracks:
+        message = f"The file has {len(streams)} tracks; the limit is {allowed.max_tracks}."
+        raise BadInput("too_many_tracks", message)
+    for stream in streams:
+        width, height = stream.get("width", 0), stream.get("height", 0)
+        if width * height > allowed.max_pixels:
+            limit = f"{allowed.max_pixels / 1e6:.0f} megapixels"
+            raise BadInput(
+                "too_many_pixels", f"The picture is {width}x{height}; the limit is {limit}."
+            )
+    whole = facts["format"]
+    seconds = float(whole["duration"]) if "duration" in whole else None
+    container, brand = whole["format_name"].split(",")[0], whole.get("tags", {}).get("major_brand")
+    found = Headers(
+        container,
+        seconds,
+        streams,
+        facts["chapters"],
+        [{stream["index"] for stream in each["streams"]} for each in facts["programs"]],
+        ("mov" if brand in (None, "qt  ") else "mp4") if container == "mov" else None,
+        options,
+    )
+    if found.container == "mov":
+        _check_index(found)
+    return found
+
+
+def _check_index(found: Headers) -> None:
+    """An MP4 file's index counts its packets, so too many can be refused without a scan."""
+
+    def count(streams: list[Json]) -> int:
+        return sum(int(stream.get("nb_frames", 0)) for stream in streams)
+
+    frames = count(found.of_type("video"))
+    # For PCM and some older codecs the index counts samples, of which a packet holds thousands.
+    sounds = [s for s in found.of_type("audio") if s.get("codec_name") in ("aac", "opus")]
+    # The file's size is no limit here, as a file that was cut off still has its whole index.
+    check_counts(frames, frames + count(sounds), file_size=None)
+
+
+def _refusal(log: str) -> BadInput:
+    if "moov atom not found" in log:
+        return BadInput(
+            "incomplete_file",
+            "The file was cut off before its index, so it cannot be read. "
+            "Copy or export it again, then upload the whole file.",
+        )
+    return BadInput(
+        "not_a_video",
+        "This is not a video or sound file that can be read. "
+        "Upload the recording itself, such as an MP4, MOV, MKV or WebM file.",
+    )
+
+
+# A scan keeps a few bytes for every packet, so these two bound its memory.
+MOST_FRAMES = 11_000_000  # above 24 hours at 120 fps
+MOST_PACKETS = 30_000_000  # above 24 hours at 60 fps with five sound tracks
+
+
+def too_long() -> BadInput:
+    hours = settings().max_seconds / 3600
+    return BadInput("too_long", f"The video is longer than the limit of {hours:g} hours.")
+
+
+def check_counts(frames: int, packets: int, file_size: int | None) -> None:
+    """Refuse a file that has too many frames, or too many packets in all its tracks together."""
+    if frames > MOST_FRAMES:
+        problem = f"has more than the limit of {MOST_FRAMES:,} frames"
+    elif packets > MOST_PACKETS:
+        problem = f"has more than the limit of {MOST_PACKETS:,} packets of picture and sound"
+    elif file_size is not None and packets > file_size:
+        # The index of a tiny MP4 file can list the same few bytes millions of times.
+        problem = f"lists more packets than its {file_size:,} bytes can hold"
+    else:
+        return
+    raise BadInput("too_many_packets", f"The file {problem}.")

@@ -1,0 +1,81 @@
+"""Give a file an index and one unbroken clock, so that each chunk can seek straight to its part."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from reelq.media import ffmpeg
+from reelq.media.probe.headers import Headers, Json
+from reelq.media.probe.subtitles import COPIED_FORMATS
+from reelq.media.probe.survey import Survey
+from reelq.planning.clock import Repair
+
+# While it copies one of these, ffmpeg itself closes resets, rollovers and jumps of over 10 s.
+MENDED_BY_FFMPEG = ("mpegts", "mpeg")
+_UNINDEXED = ("mpegts", "mpeg", "flv", "wtv")
+_CUES = bytes.fromhex("53ab841c53bb6b")  # a Matroska seek entry that points to the index
+# Matroska can hold these as they are. Other sound is converted to a codec that loses nothing.
+_SOUND_THAT_FITS = ("aac", "ac3", "eac3", "mp2", "mp3", "opus", "vorbis", "flac", "dts")
+
+
+def is_needed(found: Headers, head: bytes) -> bool:
+    """`head` is the file's first few kilobytes. Browsers record Matroska without an index."""
+    if found.container == "matroska":
+        return _CUES not in head or found.seconds is None
+    return found.container in _UNINDEXED
+
+
+def remux(
+    survey: Survey, streams: Sequence[Json], repairs: Mapping[int, Repair], target: Path
+) -> bool:
+    """Copy these tracks, in this order, and return whether the source is damaged.
+
+    An MP4 file stays one, as Matroska would lose its rotation and its edit lists.
+    """
+    form = survey.found.mp4_family or "matroska"
+    tracks = [
+        word
+        for number, stream in enumerate(streams)
+        for option, value in _options(stream, repairs, form).items()
+        for word in (f"-{option}:{number}", value)
+    ]
+    maps = [word for stream in streams for word in ("-map", f"0:{stream['index']}")]
+    # Matroska needs a timestamp on every packet, and `genpts` works out those that are missing.
+    source = [*survey.found.options, "-fflags", "+genpts", *ffmpeg.untrusted(survey.location)]
+    # Repairs go by the packets' numbers and times, so ffmpeg must neither drop nor shift any.
+    exactly = ["-copyts", "-copyinkf"] if repairs else []
+    # Without `unofficial`, an MP4 file would not keep its 360° projection.
+    output: ffmpeg.Arguments = ["-strict", "unofficial", "-f", form, target]
+    return ffmpeg.shows_damage(ffmpeg.run([*source, *maps, *tracks, *exactly, *output]))
+
+
+def _options(stream: Json, repairs: Mapping[int, Repair], form: str) -> dict[str, str]:
+    codec, repair = stream["codec_name"], repairs.get(stream["index"])
+    is_matroska, kind = form == "matroska", stream["codec_type"]
+    if kind == "audio" and is_matroska and codec not in _SOUND_THAT_FITS:
+        # Its packets are new ones, so it is simply laid end to end.
+        is_faulty = repair and repair.faults
+        return {"c": "flac"} | ({"filter": "asetpts=STARTPTS+N/SR/TB"} if is_faulty else {})
+    options = {"c": "copy"}
+    if kind == "subtitle":
+        options["c"] = "ass" if is_matroska and codec not in COPIED_FORMATS else "copy"
+        if main := next(iter(repairs.values()), None):
+            repair = Repair(jumps=main.jumps)
+    if repair and repair.faults:
+        options["bsf"] = _retiming(repair, is_matroska)
+    return options
+
+
+def _retiming(repair: Repair, is_matroska: bool) -> str:
+    resets = "".join(f"+gte(N,{n})*{seconds:.6f}" for n, seconds in repair.resets.items())
+    strays = "".join(f"+eq(N,{n})*({seconds:.6f})" for n, seconds in repair.strays.items())
+    jumps = "".join(f"-gte(ld(0),{at:.3f})*{seconds:.6f}" for at, seconds in repair.jumps.items())
+    # The expression keeps the time before any jump is closed in its variable 0.
+    shown = f"st(0,PTS*TB{resets}{strays});(ld(0){jumps})/TB"
+    decoded = f"st(0,DTS*TB{resets});(ld(0){jumps})/TB"
+    if not repair.reorder_seconds:
+        decoded = shown
+    elif is_matroska:
+        # It stores no decoding times, but ffmpeg needs ones that rise and are early enough.
+        decoded = f"{shown}-{repair.reorder_seconds + 0.05:.3f}/TB"
+    decoded = f"st(1,{decoded});if(N,max(ld(1),PREV_OUTDTS+1),ld(1))"
+    return f"setts=pts='{shown}':dts='{decoded}'"

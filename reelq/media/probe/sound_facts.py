@@ -1,0 +1,111 @@
+"""Describe a source's sound: one track for each language, which may be a mix of several."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from reelq.media import ffmpeg
+from reelq.media.probe import headers
+from reelq.media.probe.headers import Json
+from reelq.media.probe.packets import Packets
+from reelq.media.probe.survey import Survey
+from reelq.planning import mixing
+from reelq.planning.mixing import Wave
+from reelq.planning.source import Sound
+
+UNDECODABLE = "cannot be decoded"
+LONGEST_PACKET = 10  # seconds; a packet that claims more has a wrong duration
+_EXTRA_ROLES = ("comment", "visual_impaired", "hearing_impaired", "descriptions", "karaoke")
+_EXTRA_TITLE = re.compile(r"[ck]omm?ent|descri", re.IGNORECASE)
+
+
+def describe(survey: Survey, folder: Path) -> tuple[tuple[Sound, ...], dict[int, str]]:
+    """Also gives the reason for each track that is left out."""
+    by_language: dict[str, list[Json]] = {}
+    sounds, left_out = [], {}
+    for stream in survey.sounds:
+        if headers.is_decodable(stream):
+            by_language.setdefault(headers.language(stream), []).append(stream)
+        else:
+            left_out[stream["index"]] = UNDECODABLE
+    for streams in by_language.values():
+        ordinary = [stream for stream in streams if not _is_extra(stream)] or streams[:1]
+        tracks = [_sound(stream, survey.packets[stream["index"]]) for stream in ordinary]
+        sound = tracks[0]
+        if len(tracks) > 1:
+            sound = mixing.combine(tracks, excerpts(survey.location, tracks, folder))
+        sounds.append(sound)
+        for stream in streams:
+            if stream["index"] not in sound.indexes:
+                what = "a commentary" if _is_extra(stream) else "silent, or another version"
+                left_out[stream["index"]] = f"is {what}"
+    return tuple(sounds), left_out
+
+
+def _is_extra(stream: Json) -> bool:
+    has_role = any(stream["disposition"].get(role) for role in _EXTRA_ROLES)
+    return has_role or bool(_EXTRA_TITLE.search(stream.get("tags", {}).get("title", "")))
+
+
+def _sound(stream: Json, track: Packets) -> Sound:
+    times, rate = track.timeline(), int(stream["sample_rate"])
+    start = min(itertools.compress(times, track.visible))
+    end = max(times) + (track.duration if track.duration <= LONGEST_PACKET else 0)
+    # An AAC-LC packet holds 1024 samples, so without gaps each one's time follows from its number.
+    gapless = stream.get("profile") == "LC" and all(
+        abs(time - times[0] - number * 1024 / rate) < 0.015 for number, time in enumerate(times)
+    )
+    return Sound(
+        index=stream["index"],
+        codec=stream["codec_name"],
+        channels=stream["channels"],
+        sample_rate=rate,
+        language=headers.language(stream),
+        start=start,
+        end=end,
+        kbps=track.size * 8 / 1000 / max(end - start, 0.01),
+        # A copy in MP4 needs the decoder's settings, which raw ADTS streams do not keep apart.
+        gapless_from=times[0] if gapless and stream.get("extradata_size") else None,
+        packet_grid=_packet_grid(times, rate),
+    )
+
+
+def _packet_grid(times: Sequence[float], rate: int) -> tuple[float, int] | None:
+    """Matroska rounds times to the millisecond, so they may be that far off an even spacing."""
+    if len(times) < 3:
+        return None
+    samples = round((times[-2] - times[0]) * rate / (len(times) - 2))
+    offsets = (time - number * samples / rate for number, time in enumerate(times))
+    low = high = times[0]
+    for offset in offsets:
+        low, high = min(low, offset), max(high, offset)
+        if high - low > 0.0015:
+            return None
+    return ((low + high) / 2, samples) if samples > 0.004 * rate else None
+
+
+_RATE = 8000
+_HEARD_SECONDS = 120  # At most, spread over the whole length.
+
+
+def excerpts(location: str, tracks: Sequence[Sound], folder: Path) -> dict[int, Wave]:
+    start, end = min(t.start for t in tracks), max(t.end for t in tracks)
+    stride = math.ceil((end - start) / _HEARD_SECONDS) or 1
+    files = {track.index: folder / f"heard-{track.index}" for track in tracks}
+    # Each track has a graph of its own, so that one which changes its format stops no other.
+    filters = (
+        f"asetpts=PTS-({start:.6f})/TB,aresample={_RATE}:async=1:first_pts=0,"
+        f"aformat=flt:channel_layouts=mono,asetnsamples={_RATE},aselect='not(mod(n,{stride}))'"
+    )
+    arguments: ffmpeg.Arguments = ["-copyts", *ffmpeg.untrusted(location)]
+    for index, file in files.items():
+        arguments += ["-map", f"0:{index}", "-af", filters, "-f", "f32le", file]
+    ffmpeg.run(arguments)
+    most = (_HEARD_SECONDS + 1) * _RATE
+    waves = {index: np.fromfile(file, "<f4", most) for index, file in files.items()}
+    length = max(1, *map(len, waves.values()))
+    return {index: np.pad(wave, (0, length - len(wave))) for index, wave in waves.items()}

@@ -1,0 +1,84 @@
+"""A file's headers together with a scan of all its packets."""
+
+from dataclasses import dataclass, replace
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+
+from reelq.media.probe import headers, sampling
+from reelq.media.probe.headers import Headers, Json
+from reelq.media.probe.packets import Packets
+from reelq.media.probe.sampling import Sampled
+from reelq.media.probe.scan import scan
+from reelq.planning import clock
+from reelq.planning.source import Frames
+
+BROADCAST_CONTAINERS = ("mpegts", "flv")  # Their tracks may begin, end and change at any point.
+
+
+@dataclass(frozen=True)
+class Survey:
+    location: str
+    found: Headers
+    packets: dict[int, Packets]
+    damaged: bool
+    glances: dict[int, Sampled]  # Those that were taken while the scan ran, by track.
+
+    def sample(self, stream: Json, frames: Frames) -> Sampled:
+        if stream["index"] in self.glances:
+            return self.glances[stream["index"]]
+        # Only a keyframe can change the size. A newer ffprobe does not report captions unasked.
+        if len(frames.keyframes) == 1 and "closed_captions" in stream:
+            return Sampled({}, bool(stream["closed_captions"]))
+        return sampling.at(self.location, stream, frames.times[0], frames.end - frames.times[0])
+
+    @property
+    def pictures(self) -> list[Json]:
+        """Those that have frames and are no cover art. The default one is first."""
+        streams = self.found.of_type("video")
+        return [s for s in streams if self._shows(s) and not s["disposition"]["attached_pic"]]
+
+    @property
+    def sounds(self) -> list[Json]:
+        return list(filter(self._shows, self.found.of_type("audio")))
+
+    @property
+    def clocks(self) -> dict[int, clock.Track]:
+        tracks = ((s, self.packets[s["index"]]) for s in self.pictures + self.sounds)
+        return {
+            stream["index"]: clock.Track(own.times, own.visible, bool(stream.get("has_b_frames")))
+            for stream, own in tracks
+        }
+
+    def _shows(self, stream: Json) -> bool:
+        return stream["index"] in self.packets and any(self.packets[stream["index"]].visible)
+
+
+def take(location: str, index_only: Path | None = None) -> Survey:
+    """`index_only` is a copy of an MP4 file without its packets, which is scanned in its place."""
+    with ThreadPool(1) as pool:  # ffprobe is slow to start, so the two run side by side.
+        scanning = pool.apply_async(
+            scan, [str(index_only or location)], {"index_only": bool(index_only)}
+        )
+        found = headers.read(location)
+        glances = _early_glances(location, found)
+        survey = Survey(location, found, *scanning.get(), glances)
+    for stream in survey.pictures + survey.sounds:
+        # Only a fragmented MP4 file has no count. Where its clock resets, ffmpeg hides the packets.
+        if found.container == "mov" and "nb_frames" not in stream:
+            survey.packets[stream["index"]].hide_only_the_start()
+    is_incomplete = max(survey.packets, default=0) >= len(found.streams) or not all(
+        map(headers.is_decodable, survey.pictures + survey.sounds)
+    )
+    if is_incomplete and found.container in (*BROADCAST_CONTAINERS, "mpeg"):
+        return replace(survey, found=headers.read(location, deeply=True))
+    return survey
+
+
+def _early_glances(location: str, found: Headers) -> dict[int, Sampled]:
+    """A long MP4 file's scan leaves time for one, and its index can be trusted for the length."""
+    if found.container != "mov" or (seconds := found.seconds or 0) < 10:
+        return {}
+    firsts = filter(headers.is_decodable, found.of_type("video")[:1])
+    return {
+        s["index"]: sampling.at(location, s, float(s.get("start_time", 0)), seconds) for s in firsts
+    }

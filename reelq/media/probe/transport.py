@@ -1,0 +1,74 @@
+"""Follow the tracks of a broadcast recording that move to new PIDs, as after an advert break.
+
+To ffmpeg each PID is a track of its own. So we give the later packets the first PID again.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from reelq.media.probe.headers import Json, language
+from reelq.media.probe.packets import Packets
+
+_SYNC, _PIDS = 0x47, 2**13
+_PACKET_SIZES = (188, 192, 204)  # Blu-ray adds a time to each packet, and DVB error correction.
+_IN_STEP = 5  # So many sync bytes in a row show where packets start.
+
+
+def moves(streams: Sequence[Json], packets: Mapping[int, Packets]) -> dict[int, int]:
+    """For each track that goes on where another like it has ended, the index of the first."""
+    tracks = [s for s in streams if s["index"] in packets and s.get("codec_name")]
+    tracks = [s for s in tracks if s.get("codec_type") in ("video", "audio")]
+    firsts: list[Json] = []
+    last_of: dict[int, Packets] = {}
+    found: dict[int, int] = {}
+    for track in sorted(tracks, key=lambda each: packets[each["index"]].first_place):
+        own = packets[track["index"]]
+        ended = [
+            first
+            for first in firsts
+            if first["codec_name"] == track["codec_name"]
+            and own.takes_over(last_of[first["index"]])
+        ]
+        ended.sort(key=lambda first: (language(first) != language(track), pid(first)))
+        if ended:
+            found[track["index"]] = ended[0]["index"]
+        else:
+            firsts.append(track)
+        last_of[(ended[0] if ended else track)["index"]] = own
+    return found
+
+
+def pid(stream: Json) -> int:
+    return int(stream["id"], 16) % _PIDS
+
+
+def renumbered(blocks: Iterable[bytes], new_pids: Mapping[int, int]) -> Iterator[bytes]:
+    """The same stream, with these PIDs replaced. Bytes that are no packet pass as they are."""
+    table = np.arange(_PIDS, dtype=np.uint16)
+    table[list(new_pids)] = list(new_pids.values())
+    rest = b""
+    for block in blocks:
+        data, at = np.frombuffer(bytearray(rest + block), np.uint8), 0
+        while run := _next_run(data, at):
+            high, low = data[1:][run], data[2:][run]
+            pids = table[(high.astype(np.uint16) & 0x1F) << 8 | low]
+            high[:], low[:] = high & 0xE0 | pids >> 8, pids & 0xFF
+            at = run.stop
+        # The last packets go round again, so that the file's very last are never too few to find.
+        at = max(0, len(data) - 2 * _IN_STEP * max(_PACKET_SIZES))
+        yield data[:at].tobytes()
+        rest = data[at:].tobytes()
+    yield rest
+
+
+def _next_run(data: np.ndarray, start: int) -> slice | None:
+    """The places of the sync bytes of the next packets that follow each other without a break."""
+    is_sync = data[start:-2] == _SYNC
+    for first in map(int, np.flatnonzero(is_sync)):
+        for size in _PACKET_SIZES:
+            if is_sync[first : first + _IN_STEP * size : size].sum() == _IN_STEP:
+                in_step = is_sync[first::size]
+                count = len(in_step) if in_step.all() else int(in_step.argmin())
+                return slice(start + first, start + first + (count - 1) * size + 1, size)
+    return None

@@ -1,0 +1,54 @@
+"""Read what packaging needs from H.264 and AV1 streams.
+
+`setup` is the content of a track's `avcC` or `av1C` box.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from reelq.packaging.fmp4 import Sample
+
+
+def av1_string(setup: bytes) -> str:
+    """The name by which a player tells whether it can decode it: profile, level, tier and depth."""
+    profile, level = divmod(setup[1], 32)
+    tier, depth = "H" if setup[2] & 0x80 else "M", 10 if setup[2] & 0x40 else 8
+    return f"av01.{profile}.{level:02}{tier}.{depth:02}"
+
+
+# The types of NAL unit for a picture, a keyframe's picture, and the two kinds of parameter set.
+_SLICE, _IDR, _SPS, _PPS = 1, 5, 7, 8
+
+
+def h264_string(setup: bytes) -> str:
+    """The name that playlists use. It spells out the profile, its constraints and the level."""
+    return f"avc1.{setup[1:4].hex()}"
+
+
+def _units(frame: bytes, setup: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yield each NAL unit's type, and its bytes including the length that precedes it."""
+    at, length_size = 0, (setup[4] & 3) + 1
+    while at + length_size < len(frame):
+        end = at + length_size + int.from_bytes(frame[at : at + length_size])
+        yield frame[at + length_size] & 31, frame[at:end]
+        at = end
+
+
+def stands_alone(frames: Sequence[Sample], setup: bytes) -> bool:
+    """Whether a decoder that has only `setup` can start at these frames.
+
+    A keyframe flag does not prove it. Containers also set that flag on recovery points, which need
+    earlier frames, and a stream may bring new parameter sets midway, as when its size changes.
+    """
+    length_size = (setup[4] & 3) + 1
+    keyframes = [list(_units(frame.data, setup)) for frame in frames if frame.key]
+    return frames[0].key and all(
+        any(kind == _IDR for kind, _ in units)
+        and all(u[length_size:].rstrip(b"\0") in setup for kind, u in units if kind in (_SPS, _PPS))
+        for units in keyframes
+    )
+
+
+def only_pictures(frame: Sample, setup: bytes) -> Sample:
+    """Drop the units that hold no picture, where cameras write their make and even their place."""
+    kept = (unit for kind, unit in _units(frame.data, setup) if kind in (_SLICE, _IDR, _SPS, _PPS))
+    return frame._replace(data=b"".join(kept))

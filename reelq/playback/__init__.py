@@ -1,0 +1,1 @@
+"""What viewers get: manifests, segments, tracks and downloads."""

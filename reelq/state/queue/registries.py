@@ -1,0 +1,101 @@
+"""RQ's lists of jobs, as rq-dashboard should show them.
+
+RQ knows nothing of rq-scheduler's waiting jobs, nor of videos that have been retried or deleted
+since a job failed. And it tidies its lists only every ten minutes.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rq.registry import BaseRegistry, FailedJobRegistry, FinishedJobRegistry, StartedJobRegistry
+
+from reelq.state import keys
+from reelq.state.connection import redis, rq_redis
+from reelq.state.queue import queues
+from reelq.state.records import videos
+from reelq.workflow.video import Video
+
+_OF_RQ: dict[str, type[BaseRegistry]] = {
+    "started": StartedJobRegistry,
+    "finished": FinishedJobRegistry,
+    "failed": FailedJobRegistry,
+}
+_CHECKED_AT_ONCE = 200  # A longer list comes right over a few looks.
+
+
+class JobName(NamedTuple):
+    video_id: str
+    step: str
+    dispatch_id: int
+
+    @classmethod
+    def of(cls, job_id: str) -> "JobName":
+        video_id, _, rest = job_id.partition("-")
+        step, _, dispatch_id = rest.rpartition("-")
+        return cls(video_id, step, int(dispatch_id))
+
+
+def _registry(name: str, queue: str) -> BaseRegistry:
+    return _OF_RQ[name](queue, connection=rq_redis())
+
+
+def tidy() -> None:
+    for queue in queues.ALL:
+        for name in _OF_RQ:
+            _registry(name, queue).cleanup()
+        _forget_mended_failures(_registry("failed", queue).key)
+    for job_id, video in _sample(keys.SCHEDULED_JOBS):
+        job = JobName.of(job_id)
+        slot = video.slots.get(job.step) if video else None
+        if not slot or slot.dispatch_id > job.dispatch_id:
+            _forget(keys.SCHEDULED_JOBS, job_id)
+
+
+def _forget_mended_failures(key: str) -> None:
+    """A step's latest failure stays for as long as its video has an error."""
+    seen = set()
+    for job_id, video in sorted(_sample(key), key=lambda found: JobName.of(found[0]), reverse=True):
+        job, has_error = JobName.of(job_id), video and any(each.error for each in video.workflows)
+        if not has_error or (job.video_id, job.step) in seen:
+            _forget(key, job_id)
+        seen.add((job.video_id, job.step))
+
+
+def _sample(key: str) -> list[tuple[str, Video | None]]:
+    job_ids = redis().zrandmember(key, _CHECKED_AT_ONCE)
+    owners = [JobName.of(job_id).video_id for job_id in job_ids]
+    found = {video.id: video for video in videos.load_many(owners)}
+    return [(job_id, found.get(owner)) for job_id, owner in zip(job_ids, owners, strict=True)]
+
+
+def _forget(key: str, job_id: str) -> None:
+    own_keys = f"rq:job:{job_id}", f"rq:results:{job_id}"
+    redis().pipeline().zrem(key, job_id).delete(*own_keys).execute()
+
+
+def scheduled() -> list[tuple[str, str]]:
+    """The id and the queue of each job that waits for its time, the next one first."""
+    job_ids, pipe = redis().zrange(keys.SCHEDULED_JOBS, 0, -1), redis().pipeline(transaction=False)
+    for job_id in job_ids:
+        pipe.hget(f"rq:job:{job_id}", "origin")
+    return list(zip(job_ids, pipe.execute(), strict=True))
+
+
+def job_ids(name: str, queue_names: Sequence[str]) -> list[str]:
+    """Queued jobs come in the order that workers take them in, and all others by time."""
+    if name == "queued":
+        return [job_id for queue in queue_names for job_id in queues.queue(queue).get_job_ids()]
+    if name == "scheduled":
+        return [job_id for job_id, queue in scheduled() if queue in queue_names]
+    if name not in _OF_RQ:
+        return []
+    members = redis().zunion([_registry(name, queue).key for queue in queue_names])
+    return [member.partition(":")[0] for member in members]  # A started job's has a second part.
+
+
+def compact(queue_name: str) -> None:
+    """RQ's own way empties the queue for a moment, and fails if it is empty already."""
+    queue = queues.queue(queue_name)
+    for job_id in queue.get_job_ids():
+        if not redis().exists(f"rq:job:{job_id}"):
+            queue.remove(job_id)

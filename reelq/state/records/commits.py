@@ -1,0 +1,96 @@
+"""The one way in which a video's hash is written: a Lua script that compares, then sets."""
+
+import json
+import secrets
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from reelq.state import keys
+from reelq.state.connection import redis
+from reelq.state.records.indexes import Command
+
+# A client that loses a reply sends the command again, so the script knows its own commit.
+_COMPARE_AND_SET = """
+if ARGV[1] ~= '' and redis.call('HGET', KEYS[1], 'commit') == ARGV[1] then return 0 end
+for field, value in pairs(cjson.decode(ARGV[2])) do
+  if (redis.call('HGET', KEYS[1], field) or '') ~= value then return -1 end
+end
+if ARGV[5] ~= '' then
+  local holder = redis.call('HGET', KEYS[2], ARGV[5])
+  if holder and holder ~= ARGV[6] then return -1 end
+end
+local sum = 0
+for _, command in ipairs(cjson.decode(ARGV[3])) do
+  sum = sum + (tonumber(redis.call(unpack(command))) or 0)
+end
+if ARGV[4] ~= '' then
+  local unsaved = redis.call('HGET', KEYS[1], 'unsaved') or ' '
+  for name in string.gmatch(ARGV[4], '%S+') do
+    if not string.find(unsaved, ' ' .. name .. ' ', 1, true) then
+      unsaved = unsaved .. name .. ' '
+    end
+  end
+  redis.call('HSET', KEYS[1], 'unsaved', unsaved)
+end
+if ARGV[1] ~= '' then redis.call('HSET', KEYS[1], 'commit', ARGV[1]) end
+return math.abs(sum)
+"""
+
+
+def _run(
+    client: Any,
+    video_id: str,
+    name: str,
+    expected: Mapping[str, str | None],
+    commands: Iterable[Command],
+    unsaved: Iterable[str] = (),
+    once_key: str = "",
+) -> Any:
+    arguments = (
+        name,
+        json.dumps({field: value or "" for field, value in expected.items()}),
+        json.dumps([[str(part) for part in command] for command in commands]),
+        " ".join(unsaved),
+        once_key,
+        video_id,
+    )
+    return client.eval(_COMPARE_AND_SET, 2, keys.video(video_id), keys.ONCE, *arguments)
+
+
+def commit(
+    video_id: str,
+    expected: Mapping[str, str | None],
+    commands: Iterable[Command],
+    *,
+    unsaved: Iterable[str] = (),
+    once_key: str = "",
+) -> bool:
+    """Run the commands if the hash has the expected values and no other video has `once_key`.
+
+    `unsaved` names the fields that storage's copy now lacks.
+    """
+    name = secrets.token_hex(6)
+    return int(_run(redis(), video_id, name, expected, commands, unsaved, once_key)) >= 0
+
+
+def queue(
+    pipe: Any,
+    video_id: str,
+    expected: Mapping[str, str | None],
+    commands: Iterable[Command],
+    once_key: str,
+) -> None:
+    """The same in a pipeline, whose answer is negative if it was not done."""
+    _run(pipe, video_id, secrets.token_hex(6), expected, commands, once_key=once_key)
+
+
+def run_if(
+    video_id: str, expected: Mapping[str, str | None], commands: Iterable[Command]
+) -> int | None:
+    """For commands that leave the hash as it is, or remove it. Gives the sum of their answers."""
+    answer = int(_run(redis(), video_id, "", expected, commands))
+    return None if answer < 0 else answer
+
+
+def writes(video_id: str, fields: Mapping[str, str]) -> list[Command]:
+    return [("HSET", keys.video(video_id), name, value) for name, value in fields.items()]

@@ -1,0 +1,112 @@
+"""Put a whole video into Redis, take it out, or mend the indexes that point to it."""
+
+from collections.abc import Iterable, Sequence
+
+from reelq.base.errors import NotFound
+from reelq.settings import settings
+from reelq.state import keys
+from reelq.state.connection import clock, redis
+from reelq.state.records import commits, fields, indexes, outbox, videos
+from reelq.state.records.fields import Fields
+from reelq.state.records.indexes import Command
+from reelq.workflow.video import Video
+
+_RELEASE_KEY = """
+if redis.call('HGET', KEYS[1], ARGV[1]) == ARGV[2] then redis.call('HDEL', KEYS[1], ARGV[1]) end
+"""
+
+
+def _held(video_id: str) -> tuple[Video | None, str | None]:
+    try:
+        return videos.load_with_commit(video_id)
+    except NotFound:
+        return None, None
+
+
+def _counted_bytes(video_id: str, held: Video | None, stored: Video | None) -> int:
+    """What the total has for this video. An evicted hash is still counted, as storage has it."""
+    if held:
+        return held.stored_bytes
+    is_listed = redis().zscore(keys.ALL, video_id) is not None
+    return stored.stored_bytes if stored and is_listed else 0
+
+
+def put(
+    content: Fields, *, copies: str, replacing: str | None, unsaved: Iterable[str] = ()
+) -> bool:
+    """Make the hash anew from `content`, which stems from the stored `copies`.
+
+    `replacing` is the list of copies that the present hash must have, or None if there must be no
+    hash. False means that this is not so, or that another video has this one's `once` key.
+    """
+    video, now = fields.video_in(content), clock()
+    held, commit = _held(video.id)
+    if (held is None) != (replacing is None):
+        return False
+    gain = video.stored_bytes - _counted_bytes(video.id, held, video)
+    commands = [
+        ("DEL", keys.video(video.id)),
+        *indexes.removals(video.id, held),
+        *commits.writes(video.id, content | {"copies": copies}),
+        *indexes.additions(video, now, 0),
+        *outbox.additions(fields.read_messages(video, fields.reader(content))),
+        ("ZREM", keys.UNCLAIMED, video.id),
+        ("HINCRBYFLOAT", keys.TOTALS, "stored_bytes", gain),
+    ]
+    expected = {"commit": commit, "copies": replacing}
+    once_key = video.once.key if video.once else ""
+    return commits.commit(video.id, expected, commands, unsaved=unsaved, once_key=once_key)
+
+
+def put_new(new: Sequence[Video], contents: Sequence[Fields], *, copies: str) -> list[bool]:
+    """`put` for videos that nobody knows of yet, and that have no file, in one round trip."""
+    now, pipe = clock(), redis().pipeline(transaction=False)
+    for video, content in zip(new, contents, strict=True):
+        commands = [
+            *commits.writes(video.id, content | {"copies": copies}),
+            *indexes.additions(video, now, 0),
+            ("ZREM", keys.UNCLAIMED, video.id),
+        ]
+        commits.queue(
+            pipe, video.id, {"commit": None}, commands, video.once.key if video.once else ""
+        )
+    return [answer >= 0 for answer in pipe.execute()]
+
+
+def remove(video_id: str, stored: Video | None = None) -> None:
+    """`stored` is storage's copy, which finds the video's index entries if its hash is gone."""
+    while True:
+        held, commit = _held(video_id)
+        video = held or stored
+        # The first write must free memory, or a Redis that is full would refuse the script.
+        commands: list[Command] = [
+            ("DEL", keys.video(video_id)),
+            *indexes.removals(video_id, video),
+            *(("ZREM", key, video_id) for key in (keys.UNSAVED, keys.UPGRADING, keys.UNCLAIMED)),
+            ("HINCRBYFLOAT", keys.TOTALS, "stored_bytes", -_counted_bytes(video_id, held, stored)),
+        ]
+        if video:
+            commands += outbox.removals(video)
+            # Neither its upload nor its ticket may make the video again.
+            ticket = video.once.key.removeprefix("ticket:") if video.once else ""
+            commands.append(("DEL", keys.upload(video.source.upload or ""), keys.ticket(ticket)))
+        if commits.run_if(video_id, {"commit": commit}, commands) is not None:
+            break
+    if video and video.once:
+        release_key(video.once.key, video_id)
+
+
+def release_key(once_key: str, video_id: str) -> None:
+    redis().eval(_RELEASE_KEY, 1, keys.ONCE, once_key, video_id)
+
+
+def mend_indexes(video_id: str) -> bool:
+    """Add the index entries that the video should have, and say whether any was missing."""
+    (video, commit), now = videos.load_with_commit(video_id), clock()
+    commands = [
+        *indexes.additions(video, now, settings().lease_seconds),
+        *outbox.additions(videos.messages(video)),
+    ]
+    if redis().hexists(keys.video(video_id), "unsaved"):
+        commands.append(("ZADD", keys.UNSAVED, "NX", now, video_id))
+    return bool(commits.run_if(video_id, {"commit": commit}, commands))

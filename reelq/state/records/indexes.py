@@ -1,0 +1,151 @@
+"""The entries that a video has in Redis's indexes, derived from its record alone."""
+
+from collections.abc import Iterator
+
+from reelq.state import keys
+from reelq.state.records import fields
+from reelq.state.search import names
+from reelq.workflow import changes, published
+from reelq.workflow.output import RemoteJob, State
+from reelq.workflow.slot import Slot
+from reelq.workflow.video import PRIORITIES, Video
+
+Command = tuple[str | int | float, ...]
+Entry = tuple[str, str]  # A sorted set's key, and a member of it.
+QUEUEING_GRACE = 1.0  # Seconds that a handed-out step gets to reach its queue.
+
+# The sorted sets in which a video's id can be found without knowing its record.
+_LISTS_OF_IDS = [
+    keys.ALL,
+    keys.CAPTIONED,
+    keys.DUE,
+    keys.RETRYING,
+    keys.MOVING,
+    keys.REVISING,
+    keys.REVISION_FAILED,
+    keys.LEFTOVERS,
+    keys.FINISHED_WITH_SOURCE,
+    keys.FAILED_SINCE,
+    keys.NUMBERS,
+    *map(keys.in_state, State),
+    *(key(p, line) for key in (keys.waiting, keys.busy) for p in PRIORITIES for line in keys.LINES),
+]
+
+
+def lease_name(video_id: str, slot: Slot) -> str:
+    return f"{video_id} {slot.step.name} {slot.token}"
+
+
+def remote_cancel(video_id: str, job: RemoteJob) -> str:
+    return f"{video_id} {job.model_dump_json()}"
+
+
+def line_of(video: Video) -> keys.Line:
+    return "download" if video.awaits_download else "encode"
+
+
+def _scores(video: Video, now: float) -> dict[Entry, float]:
+    scores: dict[str, float] = {keys.ALL: 0, keys.in_state(video.state): 0}
+    if video.external_id is not None:
+        scores[keys.with_external_id(video.external_id)] = 0
+    if video.has_work and not video.admitted:
+        scores[keys.waiting(video.working_priority, line_of(video))] = 0
+    if dues := [slot.due for slot in video.slots.values() if not slot.token]:
+        scores[keys.DUE] = min(dues) + QUEUEING_GRACE
+    if video.running_revision:
+        scores[keys.REVISING] = 0
+    elif video.revision and video.revision.state is State.FAILED:
+        scores[keys.REVISION_FAILED] = 0
+    if published.tracks(video):
+        scores[keys.CAPTIONED] = 0
+    if video.move:
+        scores[keys.MOVING] = 0
+    if next_try := video.next_try:
+        scores[keys.RETRYING] = next_try
+    if deadline := video.leftovers.next_deadline:
+        scores[keys.LEFTOVERS] = deadline
+    if changes.may_lose_source(video):
+        scores[keys.FINISHED_WITH_SOURCE] = video.settled_at or now
+    if changes.may_expire(video):
+        scores[keys.FAILED_SINCE] = video.settled_at or now
+    if video.number:
+        scores[keys.NUMBERS] = video.number
+    entries = {(key, video.id): score for key, score in scores.items()}
+    if fingerprint := video.imported.get("file"):
+        entries[keys.IMPORTED, f"{fingerprint} {video.id}"] = 0
+    for job in video.leftovers.remote_jobs:
+        entries[keys.REMOTE_CANCELS, remote_cancel(video.id, job)] = 0
+    return entries
+
+
+def _for_search(video: Video) -> dict[Entry, float]:
+    return dict.fromkeys(names.entries(video), 0)
+
+
+def _leases(video: Video) -> dict[str, str]:
+    running = (slot for slot in video.slots.values() if slot.token)
+    return {lease_name(video.id, slot): slot.step.name for slot in running}
+
+
+def _holds_a_place(video: Video, now: float) -> bool:
+    """A video that only waits for a later try, or for a destination, leaves its place to others."""
+    active = (slot for slot in video.slots.values() if slot.is_active(now) and not slot.step.viewer)
+    return any(video.awaits_download or not slot.step.transfer for slot in active)
+
+
+def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[Command]:
+    old, new = _scores(before, now), _scores(after, now)
+    if (before.name, before.external_id) != (after.name, after.external_id):
+        old, new = old | _for_search(before), new | _for_search(after)
+    for key, member in old.keys() - new.keys():
+        yield "ZREM", key, member
+    for (key, member), score in new.items():
+        if old.get((key, member)) != score:
+            yield "ZADD", key, score, member
+    # Whether it held a place depended on the time, so that cannot be read from `before`.
+    yield "ZREM", keys.busy(before.working_priority, line_of(before)), before.id
+    if _holds_a_place(after, now):
+        yield "ZADD", keys.busy(after.working_priority, line_of(after)), 0, after.id
+    held, holds = _leases(before), _leases(after)
+    for name in held.keys() - holds.keys():
+        yield "ZREM", keys.LEASES, name
+        yield (
+            "HDEL",
+            keys.video(after.id),
+            fields.running(held[name]),
+            fields.running_end(held[name]),
+        )
+    for step in (holds[name] for name in holds.keys() & held.keys()):
+        if (end := after.slots[step].step.end) is not None and end != before.slots[step].step.end:
+            yield "HSET", keys.video(after.id), fields.running_end(step), end
+    if after.once != before.once and after.once and before.once:
+        yield "HDEL", keys.ONCE, before.once.key
+        yield "HSET", keys.ONCE, after.once.key, after.id
+    for name in holds.keys() - held.keys():
+        yield "ZADD", keys.LEASES, now + lease, name
+
+
+def additions(video: Video, now: float, lease: float) -> Iterator[Command]:
+    """Add whatever entries the video lacks. Each command answers 1 if it had something to add."""
+    for (key, member), score in (_scores(video, now) | _for_search(video)).items():
+        yield "ZADD", key, "NX", score, member
+    for name in _leases(video):
+        yield "ZADD", keys.LEASES, "NX", now + lease, name
+    yield "HSETNX", keys.PLAY_KEYS, video.play_key, video.id
+    if video.once:
+        yield "HSETNX", keys.ONCE, video.once.key, video.id
+    if video.number:
+        yield "ZADD", keys.COUNTERS, "GT", video.number, "number"
+
+
+def removals(video_id: str, video: Video | None) -> Iterator[Command]:
+    """Without the record, as when the hash was evicted, only some entries can be found."""
+    for key in _LISTS_OF_IDS:
+        yield "ZREM", key, video_id
+    yield "ZREMRANGEBYLEX", keys.TEXTS, f"[{video_id}", f"({video_id}!"
+    if video:
+        for key, member in _scores(video, 0) | _for_search(video):
+            yield "ZREM", key, member
+        for name in _leases(video):
+            yield "ZREM", keys.LEASES, name
+        yield "HDEL", keys.PLAY_KEYS, video.play_key

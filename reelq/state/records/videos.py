@@ -1,0 +1,140 @@
+"""Read and change a video's record. Every change is one commit, with all that follows from it."""
+
+import random
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from reelq.base.errors import no_such_video
+from reelq.log import log
+from reelq.migrations import hashes
+from reelq.settings import settings
+from reelq.state import keys
+from reelq.state.connection import clock, redis
+from reelq.state.queue import dispatch, stats
+from reelq.state.records import commits, fields, indexes, outbox
+from reelq.state.records.fields import Fields
+from reelq.workflow import timeline
+from reelq.workflow.advance import advance, step_limit
+from reelq.workflow.timeline import Event, Message
+from reelq.workflow.video import FORMAT_VERSION, PRIORITIES, Video
+
+SAVE_EVERY = 3  # Seconds of finished work that a lost Redis may cost.
+_RECORD = ("format", "record", "commit")
+
+
+def _parse(video_id: str, reply: Sequence[str | None]) -> tuple[Video, str]:
+    """The record, and the name of the commit that wrote it."""
+    format, record, commit = reply
+    if record is None:
+        raise no_such_video()
+    if format != str(FORMAT_VERSION):
+        hashes.in_redis(video_id)
+        return load_with_commit(video_id)
+    return Video.model_validate_json(record), commit or ""
+
+
+def load_with_commit(video_id: str) -> tuple[Video, str]:
+    return _parse(video_id, redis().hmget(keys.video(video_id), _RECORD))
+
+
+def load(video_id: str) -> Video:
+    return load_with_commit(video_id)[0]
+
+
+def load_many(video_ids: Sequence[str]) -> list[Video]:
+    """Those that Redis has."""
+    pipe = redis().pipeline(transaction=False)
+    for video_id in video_ids:
+        pipe.hmget(keys.video(video_id), _RECORD)
+    replies = zip(video_ids, pipe.execute(), strict=True)
+    return [_parse(video_id, reply)[0] for video_id, reply in replies if reply[1]]
+
+
+def reader(video_id: str) -> fields.Reader:
+    return lambda names: redis().hmget(keys.video(video_id), names) if names else []
+
+
+def whole_hash(video_id: str) -> Fields:
+    """All of a video at one moment. It grows with the video's length, so steps do not read it."""
+    load(video_id)  # This brings a hash of an older format up to date.
+    if found := redis().hgetall(keys.video(video_id)):
+        return dict(found)
+    raise no_such_video()
+
+
+def events(video: Video) -> list[Event]:
+    return fields.read_events(video, reader(video.id))
+
+
+def messages(video: Video) -> list[Message]:
+    return fields.read_messages(video, reader(video.id))
+
+
+def change(
+    video_id: str,
+    decide: Callable[[Video, float], Video],
+    *,
+    more: Callable[[Video], Fields] = lambda video: {},
+    event: Event | None = None,
+) -> Video:
+    """Apply `decide` to the latest record and the time, again if another change came first.
+
+    `more` gives other fields to write with the record that was decided on.
+    """
+    while True:
+        pipe = redis().pipeline(transaction=False).hmget(keys.video(video_id), _RECORD).time()
+        for priority in PRIORITIES:
+            pipe.zcard(keys.busy(priority))
+        reply, redis_time, *busy, workers = pipe.scard(keys.WORKERS).execute()
+        (before, commit), now = _parse(video_id, reply), clock(redis_time)
+        limit = step_limit(workers, busy[PRIORITIES.index(before.working_priority)])
+        decided = decide(before.but(lock_version=before.lock_version + 1, changed_at=now), now)
+        after = advance(decided, limit, now)
+        if committed := _commit(before, commit, after, more(decided), event, now):
+            break
+        # Without a pause of their own, the losers would collide again.
+        time.sleep(random.uniform(0, 0.002 * limit))
+    if after.state is not before.state:
+        log.info(after.state.value, video=video_id, **(dict(after.error) if after.error else {}))
+    dispatch.send_new(committed, now)
+    return committed
+
+
+def _commit(
+    before: Video, commit: str, after: Video, more: Fields, event: Event | None, now: float
+) -> Video | None:
+    told = [event] if event else []
+    if after.state is not before.state:
+        told.append(Event(type="state", state=after.state, error=after.error))
+    messages = timeline.messages(before, after, now)
+    tally = before.tally
+    after = after.but(
+        tally=after.tally.but(
+            events=tally.events + len(told), messages=tally.messages + len(messages)
+        )
+    )
+    written = more | fields.of_video(after)
+    for number, each in enumerate(told, tally.events):
+        written[fields.event(number)] = each.but(time=now).model_dump_json()
+    for message in messages:
+        written[fields.message(message.number)] = message.model_dump_json()
+    dropped = list(_fields_of_outputs(before.id, before.output_keys - after.output_keys))
+    too_old = (message.number - fields.MAX_MESSAGES for message in messages)
+    dropped += [fields.message(number) for number in too_old if number >= 0]
+    commands = [
+        *commits.writes(after.id, written),
+        *(("HDEL", keys.video(after.id), name) for name in dropped),
+        *indexes.updates(before, after, now, settings().lease_seconds),
+        *outbox.additions(messages),
+        *stats.updates(before, after, now),
+        ("ZADD", keys.UNSAVED, "LT", now if after.is_at_rest else now + SAVE_EVERY, after.id),
+        ("PUBLISH", keys.CHANGES, after.id),
+    ]
+    expected = {"state": before.state, "lock_version": str(before.lock_version), "commit": commit}
+    is_done = commits.commit(after.id, expected, commands, unsaved=[*written, *dropped])
+    return after if is_done else None
+
+
+def _fields_of_outputs(video_id: str, output_keys: set[str]) -> Iterable[str]:
+    names = redis().hkeys(keys.video(video_id)) if output_keys else []
+    return (name for name in names if fields.output_key(name) in output_keys)

@@ -1,0 +1,106 @@
+"""Find videos by any part of their name or external id, or by what is said in them.
+
+`TEXTS` has each video's words, in the order of ids, and decides what matches. A common word is soon
+found by reading it from the newest video on. For a rare one that would mean reading all of it, so
+`ENDINGS` has every ending of every word: a part of a word is the start of one of its endings.
+`said.py` has the spoken words.
+"""
+
+import heapq
+import itertools
+from collections.abc import Iterator
+
+from reelq.base import words
+from reelq.state import keys
+from reelq.state.connection import redis
+from reelq.state.search import transcripts
+from reelq.workflow.output import State
+from reelq.workflow.video import Video
+
+COMMON = 1000  # A word in more videos than this is found sooner by reading from the newest on.
+_ENDING_LENGTH = 12  # Longer endings would take memory, and narrow nothing down.
+_READ_AT_ONCE = 1000  # Redis serves others in between.
+_MOST_WORDS = 20
+
+# Of a stretch of TEXTS, gives the last entry and then the ids of those that match.
+_READ = """
+local texts = redis.call('ZREVRANGEBYLEX', KEYS[1], ARGV[1], '-', 'LIMIT', 0, ARGV[2])
+local found = {texts[#texts]}
+for _, text in ipairs(texts) do
+  local fits = true
+  for n = 3, #ARGV do
+    if not string.find(text, ARGV[n], 21, true) then fits = false break end
+  end
+  if fits and redis.call('ZSCORE', KEYS[2], string.sub(text, 1, 20)) then
+    found[#found + 1] = string.sub(text, 1, 20)
+  end
+end
+return found
+"""
+
+
+def _words_of(video: Video) -> list[str]:
+    return list(dict.fromkeys(words.of(f"{video.name} {video.external_id or ''}")))
+
+
+def entries(video: Video) -> Iterator[tuple[str, str]]:
+    """Each is a sorted set's key and a member of it."""
+    own = _words_of(video)
+    yield keys.TEXTS, " ".join([video.id, *own])
+    for ending in {word[at : at + _ENDING_LENGTH] for word in own for at in range(len(word))}:
+        if not words.is_short(ending):
+            yield keys.ENDINGS, f"{ending} {video.id}"
+
+
+class Search:
+    def __init__(self, text: str) -> None:
+        self.words = list(dict.fromkeys(words.of(text)))[:_MOST_WORDS]
+        self._parts = [f" {word}" if words.is_short(word) else word for word in self.words]
+
+    def is_said_in(self, video_id: str) -> bool:
+        return bool(self.words) and transcripts.has_all(video_id, self.words)
+
+    def fits(self, video: Video) -> bool:
+        text = " ".join(["", *_words_of(video)])
+        return all(part in text for part in self._parts)
+
+    def ids(self, cursor: str | None, state: State | None) -> Iterator[str]:
+        """Newest first. They include all that fit, and may include a few that do not."""
+        if not self.words:
+            return
+        within = keys.in_state(state) if state else keys.ALL
+        spoken = transcripts.ids_with_all(self.words, cursor, within)
+        both = heapq.merge(self._named(cursor, within), spoken, reverse=True)
+        yield from (video_id for video_id, _ in itertools.groupby(both))
+
+    def _named(self, cursor: str | None, within: str) -> Iterator[str]:
+        if (rare := self._with_the_rare_words()) is not None:
+            yield from self._confirmed([n for n in rare if not cursor or n < cursor], within)
+            return
+        while reply := self._read(f"({cursor}" if cursor else "+", _READ_AT_ONCE, within):
+            cursor, *found = reply
+            yield from found
+
+    def _with_the_rare_words(self) -> list[str] | None:
+        starts = [word[:_ENDING_LENGTH] for word in self.words if not words.is_short(word)]
+        spans = [(keys.ENDINGS, f"[{start}", f"[{start}\U0010ffff") for start in starts]
+        pipe = redis().pipeline(transaction=False)
+        for span in spans:
+            pipe.zlexcount(*span)
+        for size, span in zip(pipe.execute(), spans, strict=True):
+            if size <= COMMON:
+                pipe.zrangebylex(*span)
+        found = [{entry.split()[1] for entry in reply} for reply in pipe.execute()]
+        return sorted(set.intersection(*found), reverse=True) if found else None
+
+    def _confirmed(self, ids: list[str], within: str) -> Iterator[str]:
+        for at in range(0, len(ids), 50):
+            pipe = redis().pipeline(transaction=False)
+            for video_id in ids[at : at + 50]:
+                # "!" follows the space, so the last entry before this one is the video's own.
+                pipe.eval(_READ, 2, keys.TEXTS, within, f"({video_id}!", 1, *self._parts)
+            replies = zip(ids[at : at + 50], pipe.execute(), strict=True)
+            yield from (video_id for video_id, reply in replies if video_id in reply[1:])
+
+    def _read(self, start: str, count: int, within: str) -> list[str]:
+        return list(redis().eval(_READ, 2, keys.TEXTS, within, start, count, *self._parts))

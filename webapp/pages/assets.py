@@ -1,0 +1,50 @@
+"""Scripts and styles, compressed once. Their URLs name their version, so browsers keep them."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from flask import Flask, Response, abort, request
+
+from webapp.playback.playlists import Text
+from webapp.playback.replies import YEAR, respond
+
+FOLDER = Path(__file__).parents[1] / "static"
+
+
+@cache
+def _files() -> dict[str, Path]:
+    paths = sorted(path for path in FOLDER.rglob("*") if path.is_file())
+    return {path.relative_to(FOLDER).as_posix(): path for path in paths}
+
+
+@cache
+def _version() -> str:
+    """One for all files. It is a folder in the URL, so that modules' imports inherit it."""
+    return hashlib.sha256(b"".join(map(Path.read_bytes, _files().values()))).hexdigest()[:10]
+
+
+@cache
+def _text(filename: str) -> Text:
+    return Text.of(filename, _files()[filename].read_bytes())
+
+
+def _serve(version: str, filename: str) -> Response:
+    if filename not in _files():
+        abort(404)
+    # During an upgrade, a page of one version may have its files asked of another.
+    seconds = YEAR if version == _version() else 0
+    return respond(_text(filename).reply(request.headers.get("Accept-Encoding", ""), seconds, None))
+
+
+def _add_version(endpoint: str, values: dict[str, Any]) -> None:
+    if endpoint == "static":
+        values["version"] = _version()
+        if values["filename"] == "favicon.ico":  # rq-dashboard asks for this.
+            values["filename"] = "icon.svg"
+
+
+def register(app: Flask) -> None:
+    app.add_url_rule("/static/<version>/<path:filename>", "static", _serve)
+    app.url_defaults(_add_version)

@@ -1,0 +1,42 @@
+"""How templates show lengths and times."""
+
+from datetime import datetime
+
+from flask import Blueprint
+
+from reelq.library import view
+from reelq.state import connection
+
+blueprint = Blueprint("filters", __name__)
+
+
+@blueprint.app_template_filter()
+def clock(seconds: float) -> str:
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
+
+
+@blueprint.app_template_filter()
+def roughly(seconds: float) -> str:
+    for size, unit in ((86400, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 1.5 * size:
+            return f"{round(seconds / size)} {unit}"
+    return f"{max(1, round(seconds))} s"
+
+
+@blueprint.app_template_filter()
+def utc(time: datetime | float, form: str = "%-d %b %Y, %H:%M UTC") -> str:
+    return (time if isinstance(time, datetime) else view.moment(time)).strftime(form)
+
+
+@blueprint.app_template_filter()
+def shortened(name: str, most: int = 70) -> str:
+    """Names of a series differ at their ends, so it is the middle that goes."""
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-most // 2 :]}"
+
+
+@blueprint.app_template_filter()
+def from_now(time: datetime) -> str:
+    left = time.timestamp() - connection.clock()
+    return f"in {roughly(left)}" if left > 0 else "as soon as a worker is free"

@@ -1,0 +1,1 @@
+"""The routes that viewers use: playlists, segments, files and the embedded player."""

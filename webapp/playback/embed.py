@@ -1,0 +1,123 @@
+"""The player on a page of its own, for other sites' frames, and oEmbed to find it by."""
+
+import re
+from typing import Any
+
+from flask import Blueprint, abort, g, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from pydantic import ConfigDict, Field
+
+from reelq.base import embedding
+from reelq.base.errors import Fault, no_such_video
+from reelq.base.record import Record
+from reelq.workflow import published
+from webapp.playback import player
+from webapp.playback.grants import find_video, granted
+from webapp.server.access import Forbidden, Unauthorized, base_url, public
+
+blueprint = Blueprint("embed", __name__)
+_NO = ("0", "false", "no", "off")
+_YES = ("", "1", "true", "yes", "on")
+_TIMES = (
+    r"(?:(?:(\d{1,3}):)?(\d{1,4}):)?(\d{1,6}(?:\.\d+)?)",  # 90, 1:30 or 0:01:30
+    r"(?:(\d{1,3})h)?(?:(\d{1,4})m)?(?:(\d{1,6}(?:\.\d+)?)s?)?",  # 1m30s
+)
+
+
+class OembedQuery(Record):
+    model_config = ConfigDict(extra="ignore")  # Consumers add parameters of their own.
+
+    url: str = Field(max_length=4000)
+    format: str = "json"
+    maxwidth: int | None = Field(None, gt=0)
+    maxheight: int | None = Field(None, gt=0)
+
+
+def seconds_in(text: str) -> float:
+    """A viewer cannot mend the address, so what cannot be read means the start."""
+    for form in _TIMES:
+        if found := re.fullmatch(form, text.strip(), re.ASCII):
+            hours, minutes, seconds = (float(part or 0) for part in found.groups())
+            return 3600 * hours + 60 * minutes + seconds
+    return 0
+
+
+def _options(duration: float | None) -> dict[str, Any]:
+    asked = request.args
+    start, captions = seconds_in(asked.get("t", "")), asked.get("captions")
+    if captions is not None and captions.lower() in ("0", "false", "off"):  # "no" is Norwegian.
+        captions = "off"
+    elif captions is not None and captions.lower() in _YES:
+        captions = "on"
+    flags = {n: asked.get(n, "0").lower() not in _NO for n in ("autoplay", "muted", "loop")}
+    return flags | {"start": start if start < (duration or start + 1) else 0, "captions": captions}
+
+
+def _page(access: str, source: dict[str, object], duration: float | None = None) -> str:
+    query = request.query_string.decode("ascii", "ignore")
+    own_url = f"{base_url()}/embed/{access}{'?' if query else ''}{query}"
+    return render_template(
+        "embed.html",
+        source=source,
+        source_url=url_for("embed.source", access=access),
+        oembed_url=f"{base_url()}/oembed",
+        own_url=own_url,
+        options=_options(duration),
+    )
+
+
+def page_with(fault: Fault) -> str:
+    """A viewer gets the player, which says what is wrong, and goes on if that passes."""
+    return _page((request.view_args or {}).get("access", "none"), player.problem(fault.code))
+
+
+@blueprint.get("/embed/<access>")
+@public
+def page(access: str) -> ResponseReturnValue:
+    """The player's URLs have the same pass as the page, so that a link cannot renew itself."""
+    given = granted(access)
+    video = find_video(given)
+    g.embed_sites = video.embed_sites
+    return _page(access, player.source(video, access, download=given.download), video.duration)
+
+
+@blueprint.get("/embed/<access>/source.json")
+@public
+def source(access: str) -> ResponseReturnValue:
+    given = granted(access)
+    return player.source(find_video(given), access, download=given.download)
+
+
+@blueprint.get("/oembed")
+@public
+def oembed() -> ResponseReturnValue:
+    query = OembedQuery.model_validate({name: text for name, text in request.args.items() if text})
+    if query.format != "json":
+        abort(501, "Only the format json is offered.")
+    if not (found := re.search(r"/embed/([^/?#]+)(\?[^#]*)?(#.*)?$", query.url)):
+        raise no_such_video()
+    access, options = found[1], found[2] or ""
+    try:
+        video = find_video(granted(access))
+    except Forbidden as refusal:  # oEmbed's status for what is private is 401.
+        raise Unauthorized(refusal.code, refusal.message) from None
+    shape, poster = published.shape(video), published.poster(video)
+    width, height = embedding.size(shape, query.maxwidth, query.maxheight)
+    fixed = (width, height) if query.maxwidth or query.maxheight else None
+    answer = {
+        "version": "1.0",
+        "type": "video",
+        "provider_name": "reelq",
+        "width": width,
+        "height": height,
+        "html": embedding.code(f"{base_url()}/embed/{access}{options}", shape, fixed),
+        "duration": video.duration,
+    }
+    if poster and poster.label:  # Its size, which posters of format 1 lack.
+        poster_width, poster_height = map(int, poster.label.split("x"))
+        answer |= {
+            "thumbnail_url": f"{base_url()}/play/{access}/{poster.name}",
+            "thumbnail_width": poster_width,
+            "thumbnail_height": poster_height,
+        }
+    return answer

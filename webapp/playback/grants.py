@@ -1,0 +1,130 @@
+"""The part of a playback URL that grants access: unguessable and, if private, signed.
+
+reelq signs its own with an HMAC, and sites sign theirs as JWTs.
+"""
+
+import hmac
+import re
+import time
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jwt
+
+from reelq.auth import links, tokens
+from reelq.base.errors import NotFound, no_such_video
+from reelq.durability import deployment, records, restore
+from reelq.state.records import videos
+from reelq.state.search import listing
+from reelq.storage import layout
+from reelq.workflow.video import Video
+from webapp.playback.recent import Recent
+from webapp.server.access import Forbidden
+
+_OURS = re.compile(r"(([0-9a-f]{20,32})(s?))(?:\.(\d{1,12})\.([0-9a-f]{32}))?", re.ASCII)
+_JWT = re.compile(r"[\w-]{10,500}\.[\w-]{1,2000}\.[\w-]{0,200}", re.ASCII)
+
+
+class PlaybackToken(NamedTuple):
+    subject: str  # A play key or, for a source, a video's id.
+    left: int | None = None  # For how many more seconds it works, if it is signed.
+    download: bool = True
+
+
+def granted(access: str) -> PlaybackToken:
+    if parts := _OURS.fullmatch(access):
+        signed, subject, is_for_streaming, expires, signature = parts.groups()
+        if not expires:
+            return PlaybackToken(signed)
+        if not hmac.compare_digest(signature, links.signature(signed, int(expires))):
+            raise Forbidden("bad_signature", "This link is not valid.")
+        return PlaybackToken(subject, _seconds_until(int(expires)), not is_for_streaming)
+    if not _JWT.fullmatch(access):
+        raise no_such_video()
+    if not (secret := _secrets(_key_id(access))):
+        raise _invalid("its `kid` header names no key, or one that has been revoked")
+    claims = _claims(access, secret)
+    left = _seconds_until(claims["exp"])
+    if not (play_key := _play_keys(claims["sub"])):
+        raise no_such_video()
+    return PlaybackToken(play_key, left, claims.get("download") is True)
+
+
+def _seconds_until(expires: float) -> int:
+    if (left := expires - time.time()) <= 0:
+        raise Forbidden("link_expired", "This link has expired.")
+    return int(left) + 1
+
+
+def _invalid(reason: object) -> Forbidden:
+    return Forbidden("bad_signature", f"This link is not valid: {str(reason).rstrip('.')}.")
+
+
+@lru_cache(4096)
+def _key_id(token: str) -> str:
+    try:
+        return str(jwt.get_unverified_header(token).get("kid"))
+    except jwt.InvalidTokenError as error:
+        raise _invalid(error) from None
+
+
+@lru_cache(4096)
+def _claims(token: str, secret: str) -> dict[str, Any]:
+    """A site's clock may be a little ahead, so the time of signing is not checked."""
+    unchecked: Any = dict.fromkeys(("verify_exp", "verify_iat", "verify_aud"), False)
+    try:
+        claims = jwt.decode(token, secret, ["HS256"], unchecked | {"require": ["sub", "exp"]})
+    except jwt.InvalidTokenError as error:
+        raise _invalid(error) from None
+    # A time in milliseconds would make a link that never expires.
+    if type(claims["exp"]) not in (int, float) or not claims["exp"] < 10**11:
+        raise _invalid("`exp` must be a number of seconds since 1970")
+    return claims
+
+
+def _play_key_of(video_id: str) -> str | None:
+    try:
+        return records.find(video_id).play_key
+    except NotFound:
+        return None
+
+
+def _place_of(play_key: str) -> tuple[bool, str] | None:
+    found = videos.load_many(list(filter(None, [listing.id_for_play_key(play_key)])))
+    return (found[0].private, layout.media(found[0])) if found else None
+
+
+_secrets, _play_keys, _places = (
+    Recent(tokens.signing_secret),
+    Recent(_play_key_of),
+    Recent(_place_of),
+)
+
+
+def media_prefix(given: PlaybackToken) -> str:
+    """Where the video's files are, without loading it for each segment.
+
+    Without Redis, the pass says where to look. A private video's files are not in the public place.
+    """
+    is_signed = given.left is not None
+    by_the_pass = is_signed, layout.media_of(given.subject, private=is_signed)
+    is_private, prefix = _places(given.subject, can_do_without=True) or by_the_pass
+    _require_signature(given, is_private=is_private)
+    return prefix
+
+
+def _require_signature(given: PlaybackToken, *, is_private: bool) -> None:
+    if is_private and given.left is None:
+        raise Forbidden("signature_needed", "This video is private, so its link must be signed.")
+
+
+def find_video(given: PlaybackToken) -> Video:
+    deployment.require()
+    if not (video_id := listing.id_for_play_key(given.subject)):
+        restore.require_restored()
+        video_id = listing.id_for_play_key(given.subject)
+    if not video_id:
+        raise no_such_video()
+    video = records.find(video_id)
+    _require_signature(given, is_private=video.private)
+    return video

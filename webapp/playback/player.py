@@ -1,0 +1,94 @@
+"""What the player is told about a video. `static/player/` is the other half."""
+
+from typing import Literal
+
+from flask import url_for
+
+from reelq.base.record import Record
+from reelq.packaging.hls import distinct
+from reelq.playback.manifests import in_edition
+from reelq.workflow import published
+from reelq.workflow.file import File
+from reelq.workflow.video import Video
+
+Kind = Literal["video", "sound", "gif", "download"]
+
+
+class Captions(Record):
+    name: str
+    url: str | None
+    language: str
+    label: str
+    forced: bool
+
+
+class Source(Record):
+    edition: str  # It changes when the video is encoded again.
+    kind: Kind
+    shape: tuple[int, int] | None
+    duration: float | None
+    hls: str | None
+    file: str | None
+    poster: str | None
+    storyboard: str | None
+    chapters: str | None
+    captions: list[Captions]
+
+
+def source(video: Video, access: str, *, download: bool = True) -> dict[str, object]:
+    """Its URLs are on the page's own host. A video that cannot be played gives an `error`."""
+    main = video.main_output
+    if main.skipped:
+        return problem("video_skipped")
+    if not video.playable:
+        return problem(f"video_{main.state}" if main.state.stopped else "not_ready")
+    if not (download or main.streams):
+        return problem("streaming_only")
+
+    def url(name: str, **query: str) -> str:
+        return url_for("playback.play", access=access, name=name, **query)  # type: ignore[arg-type]
+
+    def latest(file: File | None) -> str | None:
+        """A file that has been replaced keeps its name, which a browser may have in its cache."""
+        return url(file.name, v=file.folder.rpartition("-")[2]) if file else None
+
+    media = main.download if download else None
+    playlist = video.public_name(main.name, "master.m3u8") if main.streams else None
+    if media and main.format == "ts":  # Browsers play it only through its playlist.
+        playlist, media = media.name.removesuffix(".ts") + ".m3u8", None
+    captions = published.tracks_with(video, main)
+    return Source(
+        edition=main.edition,
+        kind=_kind(video),
+        shape=published.shape(video),
+        duration=video.duration,
+        hls=url(playlist) if playlist else None,
+        file=url(in_edition(main, media.name)) if media else None,
+        poster=latest(published.poster(video)),
+        storyboard=latest(published.first(video, "storyboard")),
+        chapters=latest(published.first(video, "chapters")),
+        captions=[
+            Captions(
+                name=file.name,
+                url=latest(file),
+                language=file.language,
+                label=label,
+                forced=file.forced,
+            )
+            for file, label in zip(captions, distinct([f.title for f in captions]), strict=True)
+        ],
+    ).model_dump()
+
+
+def problem(code: str) -> dict[str, object]:
+    """The player has words for the code. The owner's reasons are not for viewers."""
+    return {"error": {"code": code}}
+
+
+def _kind(video: Video) -> Kind:
+    main = video.main_output
+    if main.format == "gif":
+        return "gif"
+    if not (main.plays_in_browsers or main.format == "ts"):
+        return "download"
+    return "video" if main.renditions else "sound"

@@ -1,0 +1,102 @@
+"""Make each playlist once, compress it, and keep it in memory."""
+
+import gzip
+import hashlib
+import threading
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import NamedTuple
+
+from cachetools import LRUCache, cached
+from werkzeug.http import parse_accept_header
+
+from reelq.playback import manifests
+from reelq.storage import layout, offload
+from reelq.workflow.video import Video
+from webapp.playback import recent, replies
+from webapp.playback.replies import Reply
+
+MOST_BYTES = 64 * 2**20
+_OVERHEAD_BYTES = 1000  # Roughly what a playlist's key and headers take.
+_MOST_ADDRESSES = 20_000
+_WORTH_COMPRESSING = 1000  # A shorter text fits in one packet as it is.
+
+
+class Text(NamedTuple):
+    plain: Reply
+    compressed: Reply | None
+
+    @classmethod
+    def of(cls, name: str, data: bytes) -> "Text":
+        tag, headers = hashlib.sha256(data).hexdigest()[:32], replies.typed(name)
+        compressed = None
+        if len(data) >= _WORTH_COMPRESSING:
+            headers["Vary"] = "Accept-Encoding"
+            packed = offload.call(gzip.compress, data, compresslevel=6, mtime=0)
+            coding = {"ETag": f'"{tag}-gzip"', "Content-Encoding": "gzip"}
+            compressed = Reply(headers | coding, packed, len(packed))
+        return cls(Reply(headers | {"ETag": f'"{tag}"'}, data, len(data)), compressed)
+
+    @property
+    def size(self) -> int:
+        return _OVERHEAD_BYTES + self.plain.size + (self.compressed.size if self.compressed else 0)
+
+    def reply(self, accept_encoding: str, seconds: int, left: int | None) -> Reply:
+        chosen = self.compressed if self.compressed and _takes_gzip(accept_encoding) else self.plain
+        return chosen._replace(headers=chosen.headers | replies.caching(seconds, left))
+
+
+class _Served(NamedTuple):
+    """What an address last gave. It holds for as long as the video's record is the same."""
+
+    video_id: str
+    commit: str
+    key: Hashable
+    seconds: int
+
+
+_texts: LRUCache[Hashable, Text] = LRUCache(MOST_BYTES, getsizeof=lambda text: text.size)
+_served: LRUCache[tuple[str, bool, str], _Served] = LRUCache(_MOST_ADDRESSES)
+
+
+def cache_seconds(video: Video) -> int:
+    return 0 if video.has_work or video.state.stopped else 60
+
+
+def _key(video: Video, name: str) -> Hashable:
+    return video.id, video.private, video.move, name, manifests.edition(video)
+
+
+# With a condition, requests that ask at the same moment wait for the first one's result.
+@cached(_texts, key=_key, condition=threading.Condition())
+def _text(video: Video, name: str) -> Text:
+    files_at = None if video.private else replies.on_cdn(layout.media(video))
+    if not (text := manifests.write(video, name, files_at or "")):
+        raise replies.no_such_file()
+    return Text.of(name, text.encode())
+
+
+def reply(video: Video, name: str, left: int | None, accept_encoding: str) -> Reply:
+    """For a request that has been allowed to see the video."""
+    text, seconds = _text(video, name), cache_seconds(video)
+    if commit := recent.commit_of(video):
+        address = video.play_key, left is not None, name
+        _served[address] = _Served(video.id, commit, _key(video, name), seconds)
+    return text.reply(accept_encoding, seconds, left)
+
+
+def repeat(play_key: str, name: str, left: int | None, accept_encoding: str) -> Reply | None:
+    """The same reply without loading the video, if it was given before and nothing has changed.
+
+    Signed and unsigned addresses are kept apart, so a private video's is never given unsigned.
+    """
+    served = _served.get((play_key, left is not None, name))
+    if not served or recent.latest_commit(served.video_id) != served.commit:
+        return None
+    text = _texts.get(served.key)
+    return text.reply(accept_encoding, served.seconds, left) if text else None
+
+
+@lru_cache(64)
+def _takes_gzip(accept_encoding: str) -> bool:
+    return parse_accept_header(accept_encoding)["gzip"] > 0

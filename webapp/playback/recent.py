@@ -1,0 +1,93 @@
+"""Answers from Redis for requests that are too many to each ask it, and must do without it."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import gevent
+from cachetools import LRUCache
+from cachetools.func import ttl_cache
+from redis import RedisError
+
+from reelq.base.errors import Outage, StorageError
+from reelq.state import keys, trust
+from reelq.state.connection import redis
+from reelq.state.records import videos
+from reelq.workflow.video import Video
+
+T = TypeVar("T")
+FRESH_SECONDS = 0.5
+_PATIENCE = 0.5  # Seconds after which the last answer serves, while the new one is still awaited.
+
+
+@dataclass
+class _Entry(Generic[T]):
+    asked_at: float = -math.inf
+    lookup: "gevent.Greenlet[..., None] | None" = None
+    answers: tuple[T, ...] = ()  # The last one, if there has been any.
+
+
+class Recent(Generic[T]):
+    def __init__(self, look_up: Callable[[str], T]) -> None:
+        self._look_up = look_up
+        self._entries: LRUCache[str, _Entry[T]] = LRUCache(20_000)
+
+    def __call__(self, key: str, *, can_do_without: bool = False) -> T | None:
+        entry, now = self._entries.setdefault(key, _Entry()), time.monotonic()
+        if not entry.lookup and now - entry.asked_at > FRESH_SECONDS:
+            entry.asked_at, entry.lookup = now, gevent.spawn(self._renew, key, entry)
+        if entry.lookup:
+            may_go_on = entry.answers or can_do_without
+            entry.lookup.join(max(0, entry.asked_at + _PATIENCE - now) if may_go_on else None)
+        if not (entry.answers or can_do_without):
+            raise Outage("unavailable", "Redis is not answering. Try again shortly.")
+        return entry.answers[0] if entry.answers else None
+
+    def _renew(self, key: str, entry: _Entry[T]) -> None:
+        with suppress(RedisError, StorageError):
+            entry.answers = (self._look_up(key),)
+
+
+_TRUST_SECONDS = 1  # For this long, a Redis that has come back with older data may go unnoticed.
+_wanted: set[str] = set()
+_next_lookup: "gevent.Greenlet[[], dict[str, str | None]] | None" = None
+
+
+def commit_of(video: Video) -> str | None:
+    """The commit that wrote this record, or None if another has followed it."""
+    latest, commit = videos.load_with_commit(video.id)
+    return commit if latest == video else None
+
+
+def latest_commit(video_id: str) -> str | None:
+    """None means that the video is gone, or that Redis is away or cannot be believed.
+
+    Requests that arrive in one turn of the event loop share one round trip. It begins after they
+    have all arrived, so none gets an answer from before it asked.
+    """
+    global _next_lookup
+    _wanted.add(video_id)
+    if _next_lookup is None:
+        _next_lookup = gevent.spawn(_look_up)
+    return _next_lookup.get().get(video_id)
+
+
+def _look_up() -> dict[str, str | None]:
+    global _next_lookup
+    video_ids, _next_lookup = list(_wanted), None
+    _wanted.clear()
+    pipe = redis().pipeline(transaction=False)
+    for video_id in video_ids:
+        pipe.hget(keys.video(video_id), "commit")
+    try:
+        return dict(zip(video_ids, pipe.execute(), strict=True)) if _is_trusted() else {}
+    except RedisError:
+        return {}
+
+
+@ttl_cache(ttl=_TRUST_SECONDS)
+def _is_trusted() -> bool:
+    return trust.is_restored()

@@ -1,0 +1,1 @@
+"""What every request passes through: the gevent worker, access, limits, headers and errors."""

@@ -1,0 +1,118 @@
+"""A client's connection. It takes turns with all the others, and is dropped if it stalls."""
+
+import errno
+import os
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import IO, Any, Self
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+import gevent
+import gevent.socket
+from flask import request
+from werkzeug.exceptions import RequestTimeout
+
+from reelq.settings import settings
+
+_READ_TURN_BYTES = 2**16
+_SEND_TURN_BYTES = 2**20
+_MOST_UNSENT_BYTES = 2**18  # Without a limit, the kernel queues megabytes for each paused download.
+
+
+def client_has_gone() -> bool:
+    """Whether the current request's client has closed its connection. This never waits."""
+    client = request.environ.get("gunicorn.socket")
+    return isinstance(client, Client) and client.has_gone()
+
+
+class _Stalled(TimeoutError):
+    def __init__(self) -> None:
+        # With this number, gunicorn closes the connection and logs no traceback.
+        super().__init__(errno.ECONNRESET, "The client has stalled.")
+
+
+class Client(gevent.socket.socket):
+    """gevent switches only when a socket would block, which a fast client's never does.
+
+    So this one goes through the event loop before each read, and between the parts of a reply.
+    """
+
+    is_idle = True  # It is between requests, where gunicorn's `keepalive` limits the wait.
+
+    @classmethod
+    def taking_over(cls, accepted: socket.socket) -> Self:
+        client = cls(accepted.family, accepted.type, fileno=accepted.detach())
+        client.settimeout(settings().slow_seconds)
+        with suppress(OSError):  # Only TCP has this option.
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT_BYTES)
+        return client
+
+    def recv(self, size: int, flags: int = 0) -> bytes:
+        patience = None if self.is_idle else self.gettimeout()
+        gevent.socket.wait_read(self.fileno(), patience, _Stalled)
+        self.is_idle = False
+        return super().recv(min(size, _READ_TURN_BYTES), flags)
+
+    def sendall(self, data: Any, flags: int = 0) -> None:
+        """The timeout is for each part, so a slow reader that keeps reading gets it all."""
+        left = memoryview(data)
+        try:
+            while left := left[self.send(left, flags) :]:
+                self._wait_for_room()
+        except TimeoutError:
+            raise _Stalled from None
+
+    def sendfile(self, file: IO[bytes], offset: int, count: int) -> int:  # type: ignore[override]
+        """gevent's own would copy the file through Python, 8 kB at a time."""
+        end = offset + count
+        while True:
+            with suppress(BlockingIOError):
+                size = min(end - offset, _SEND_TURN_BYTES)
+                if not (sent := os.sendfile(self.fileno(), file.fileno(), offset, size)):
+                    raise OSError(errno.EIO, "The file is shorter than was announced.")
+                offset += sent
+            if offset == end:
+                return count
+            self._wait_for_room()
+
+    def _wait_for_room(self) -> None:
+        gevent.socket.wait_write(self.fileno(), self.gettimeout(), _Stalled)
+
+    def has_gone(self) -> bool:
+        patience = self.gettimeout()
+        self.settimeout(0)
+        try:
+            return not super().recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+        finally:
+            self.settimeout(patience)
+
+    def drop_if_idle(self) -> None:
+        if self.is_idle:
+            with suppress(OSError):
+                self.shutdown(socket.SHUT_RD)
+
+
+class _TimedBody:
+    def __init__(self, body: IO[bytes]) -> None:
+        self._body = body
+
+    def read(self, size: int) -> bytes:
+        """gunicorn returns only when it has all `size` bytes, so the time allowed follows that."""
+        seconds = settings().slow_seconds + size / settings().min_bytes_per_second
+        try:
+            with gevent.Timeout(seconds, RequestTimeout("The request's body arrived too slowly.")):
+                return self._body.read(size)
+        except TimeoutError:
+            raise RequestTimeout("The request's body stopped arriving.") from None
+
+
+def limit(app: WSGIApplication) -> WSGIApplication:
+    def limited(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if environ.get("CONTENT_LENGTH") or environ.get("HTTP_TRANSFER_ENCODING"):
+            environ["wsgi.input"] = _TimedBody(environ["wsgi.input"])
+        return app(environ, start_response)
+
+    return limited

@@ -1,0 +1,97 @@
+"""gunicorn's gevent worker, in which a client that is slow or waits costs a greenlet.
+
+All greenlets share one thread. Sockets, locks and `time.sleep` let the others run, but computing
+and work on the disk do not, so long file operations go through `reelq.storage.offload`.
+"""
+
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import gevent
+from gevent.pool import Pool
+from gevent.server import StreamServer
+from gevent.threadpool import ThreadPool
+from gunicorn import util
+from gunicorn.workers.base_async import AsyncWorker
+from gunicorn.workers.ggevent import GeventWorker
+
+from reelq.storage import offload
+from webapp.server import shortcut
+from webapp.server.clients import Client
+
+T = TypeVar("T")
+DISK_THREADS = 16
+_STOP_CHECK_SECONDS = 0.1
+_MOST_UNREAD_BYTES = 2**16
+_UNREAD_SECONDS = 2
+
+
+class Worker(GeventWorker):  # type: ignore[misc]
+    def run(self) -> None:
+        """Unlike gunicorn's own loop, this does not let idle connections delay a stop."""
+        offload.use(partial(_run_on_thread, ThreadPool(DISK_THREADS)))
+        self.clients: set[Client] = set()
+        greenlets = Pool(self.worker_connections)
+        servers = [
+            StreamServer(listener, partial(self.handle, listener), spawn=greenlets)
+            for listener in self.sockets
+        ]
+        for server in servers:
+            if self.cfg.workers > 1:  # Otherwise one process would take a whole burst of clients.
+                server.max_accept = 1
+            server.start()
+        while self.alive:
+            self.notify()
+            gevent.sleep(_STOP_CHECK_SECONDS)
+        for server in servers:
+            server.close()
+        for client in self.clients:
+            client.drop_if_idle()
+        greenlets.join(self.cfg.graceful_timeout - 1)  # The last second is for exiting.
+
+    def handle(self, listener: socket.socket, accepted: socket.socket, address: Any) -> None:
+        client = Client.taking_over(accepted)
+        self.clients.add(client)
+        try:
+            AsyncWorker.handle(self, listener, client, address)
+        finally:
+            self.clients.remove(client)
+
+    def handle_request(self, listener: Any, request: Any, client: Client, address: Any) -> None:
+        """Raising StopIteration tells gunicorn to close the connection."""
+        client.is_idle = False
+        if not (self.alive and shortcut.answer(request, client)):
+            try:
+                super().handle_request(listener, request, client, address)
+                if not _discard_body(request.body):
+                    raise StopIteration
+            except StopIteration:
+                util.close_graceful(client)  # A plain close could lose the reply to a reset.
+                raise
+        if not self.alive:
+            raise StopIteration
+        client.is_idle = True
+
+
+def _discard_body(body: Any) -> bool:
+    """Whether the connection can serve another request. A refused upload is not read to its end."""
+    with gevent.Timeout(_UNREAD_SECONDS, False), suppress(Exception):
+        return not body.failed and len(body.read(_MOST_UNREAD_BYTES)) < _MOST_UNREAD_BYTES
+    return False
+
+
+def _run_on_thread(threads: ThreadPool, work: Callable[[], T]) -> T:
+    """An error is carried back as a value, because gevent would log it as a crash."""
+
+    def attempt() -> T | Exception:
+        try:
+            return work()
+        except Exception as error:
+            return error
+
+    if isinstance(outcome := threads.apply(attempt), Exception):
+        raise outcome
+    return outcome
