@@ -2,7 +2,7 @@ FROM node:22-bookworm-slim AS assets
 WORKDIR /app
 COPY package.json package-lock.json ./
 COPY scripts/vendor.js scripts/
-RUN npm ci --ignore-scripts && npm run build
+RUN npm ci --ignore-scripts --no-audit --no-fund && npm run build
 
 # Debian 13 has an SVT-AV1 that is quick on Arm too.
 FROM python:3.11-slim-trixie
@@ -13,7 +13,7 @@ RUN apt-get update \
     && install -d -o reelq /data
 WORKDIR /app
 COPY requirements.txt requirements-captions.txt ./
-RUN pip install --no-cache-dir -r requirements.txt -r requirements-captions.txt
+RUN pip install --no-cache-dir --disable-pip-version-check -r requirements.txt -r requirements-captions.txt
 COPY worker.py scheduler.py ./
 COPY reelq reelq
 COPY jobs jobs

@@ -6,7 +6,7 @@ from typing import Any
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.examination import examine
 from jobs.runtime.runner import step
-from reelq.auth import links
+from reelq.auth.links import Links
 from reelq.base.errors import Later, Stale
 from reelq.base.urls import under
 from reelq.durability import records
@@ -54,7 +54,7 @@ def _request(job: Attempt, profile: Profile, asked: RemoteJob) -> dict[str, Any]
     output |= {side: size for side, size in box.items() if size}
     if secondary := secondary_url(job):
         output["secondary_url"] = secondary
-    source = links.source_url(job.video)
+    source = Links(job.video).source()
     return {"input": source, "pass_through": asked.pass_through, "outputs": [output]}
 
 

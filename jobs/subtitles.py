@@ -29,6 +29,9 @@ def run(job: Attempt) -> StepResult:
         )
     if not cues and track.codec in subtitles.CAPTION_UNITS:  # Broadcasts carry empty captions.
         return StepResult()
+    if captions.is_telemetry(cues):
+        warning = f"Track {track.index} holds data, such as a camera's position, and was left out."
+        return StepResult(warnings=[warning])
     name = f"subtitles-{number}.vtt"
     text = captions.webvtt(captions.shifted(cues, plan.origin, plan.seconds))
     (job.out / name).write_text(text, "utf-8")

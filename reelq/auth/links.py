@@ -2,11 +2,38 @@
 
 import hmac
 import time
+from enum import Enum
+from typing import NamedTuple
 
 from reelq.settings import settings
+from reelq.workflow.file import Role
 from reelq.workflow.video import Video
 
 SOURCE_URL_SECONDS = 2 * 24 * 3600
+
+
+class Right(Enum):
+    """What a signed URL gives. The value is its mark in the URL, which the signature covers."""
+
+    IMAGES = "i"
+    STORYBOARD = "p"
+    TEXT = "t"
+    STREAMING = "s"
+    DOWNLOAD = ""
+
+    @classmethod
+    def to_file(cls, role: Role, name: str) -> "Right":
+        if role in ("poster", "still") or (role == "media" and name.endswith(".gif")):
+            return cls.IMAGES
+        if role in ("storyboard", "sheet"):
+            return cls.STORYBOARD
+        return cls.TEXT if role in ("captions", "chapters") else cls.DOWNLOAD
+
+    def includes(self, other: "Right") -> bool:
+        """A player needs the poster, the storyboard and the captions beside the stream."""
+        if self is Right.STREAMING:
+            return other is not Right.DOWNLOAD
+        return self in (other, Right.DOWNLOAD)
 
 
 def signature(subject: str, expires: int) -> str:
@@ -14,45 +41,50 @@ def signature(subject: str, expires: int) -> str:
     return hmac.digest(settings().key("playback"), message, "sha256").hex()[:32]
 
 
-def subject(play_key: str, *, download: bool) -> str:
-    """What a pass signs. One for streaming only has a mark that cannot be taken off."""
-    return play_key if download else f"{play_key}s"
-
-
-def play_pass(video: Video, expires: int | None = None, *, download: bool = True) -> str:
-    """The part of a playback URL that grants access. In the path, relative links inherit it."""
-    if not video.private:
-        return video.play_key
-    if not expires:  # It is rounded, so that a refreshed page keeps its URLs for a while.
-        seconds = settings().signed_url_seconds
-        expires = int(time.time()) + seconds
-        expires -= expires % max(1, seconds // 60)
-    signed = subject(video.play_key, download=download)
-    return f"{signed}.{expires}.{signature(signed, expires)}"
+def _expiry(steps: int) -> int:
+    """It moves on only so many times in a URL's life, so that a refreshed page keeps its URLs."""
+    seconds = settings().signed_url_seconds
+    expires = int(time.time()) + seconds
+    return expires - expires % max(1, seconds // steps)
 
 
 def steady_expiry() -> int:
     """For a player on an open page, which loads its tracks again whenever their URLs change."""
-    seconds = settings().signed_url_seconds
-    expires = int(time.time()) + seconds
-    return expires - expires % max(1, seconds // 2)
+    return _expiry(steps=2)
 
 
-def _base(video: Video, base_url: str | None) -> str:
-    return (settings().public_url or base_url or video.base_url or settings().local_url).rstrip("/")
+class Links(NamedTuple):
+    """A video's URLs. If it is private, each is signed for no more than it is for."""
 
+    video: Video
+    base_url: str | None = None
+    expires: int | None = None
+    download: bool = True  # Whether any URL may give a whole file.
 
-def play_url(
-    video: Video, base_url: str | None = None, expires: int | None = None, *, download: bool = True
-) -> str:
-    return f"{_base(video, base_url)}/play/{play_pass(video, expires, download=download)}"
+    @property
+    def base(self) -> str:
+        chosen = settings().public_url or self.base_url or self.video.base_url
+        return (chosen or settings().local_url).rstrip("/")
 
+    def token(self, right: Right) -> str:
+        """The part of a playback URL that grants access. In the path, relative links inherit it."""
+        if not self.video.private:
+            return self.video.play_key
+        subject, expires = self.video.play_key + right.value, self.expires or _expiry(steps=60)
+        return f"{subject}.{expires}.{signature(subject, expires)}"
 
-def embed_url(play: str) -> str:
-    return "/embed/".join(play.rsplit("/play/", 1))
+    def play(self, name: str, right: Right) -> str:
+        return f"{self.base}/play/{self.token(right)}/{name}"
 
+    def embed(self) -> str:
+        """The player needs the download of a video that has no stream, unless that is a GIF."""
+        main = self.video.main_output
+        plays_a_file = self.download and not main.hls and main.format != "gif"
+        return (
+            f"{self.base}/embed/{self.token(Right.DOWNLOAD if plays_a_file else Right.STREAMING)}"
+        )
 
-def source_url(video: Video) -> str:
-    """Where a remote encoder fetches the source."""
-    expires = int(time.time()) + SOURCE_URL_SECONDS
-    return f"{_base(video, None)}/source/{video.id}.{expires}.{signature(video.id, expires)}"
+    def source(self) -> str:
+        """Where a remote encoder fetches the source."""
+        video_id, expires = self.video.id, int(time.time()) + SOURCE_URL_SECONDS
+        return f"{self.base}/source/{video_id}.{expires}.{signature(video_id, expires)}"

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from reelq import capacity, log
-from reelq.auth import links
+from reelq.auth.links import Links, Right
 from reelq.cli import pidfile, service, supervisor
 from reelq.ingest import intake
 from reelq.ingest.options import UploadOptions
@@ -141,7 +141,7 @@ def _write(video: Video, target: Path) -> None:
         for file in export.files(video):
             _save(file, target / file.name)
     shown = view.show(video).but(embed_url=None).model_dump_json()
-    document = json.loads(shown.replace(f"{links.play_url(video)}/", ""))
+    document = json.loads(shown.replace(Links(video).play("", Right.DOWNLOAD), ""))
     (target / "video.json").write_text(json.dumps(document, indent=2) + "\n")
     for warning in video.warnings:
         click.echo(f"{video.name}: warning: {warning}", err=True)

@@ -25,6 +25,7 @@ from reelq.durability import records, restore, snapshots
 from reelq.ingest.options import Choices, UploadOptions
 from reelq.log import log
 from reelq.media import abilities
+from reelq.media.encode import watermark
 from reelq.planning import catalog
 from reelq.planning.profile import Profile
 from reelq.settings import settings
@@ -35,7 +36,7 @@ from reelq.state.records import fields, hashes, videos
 from reelq.state.records.fields import Fields
 from reelq.state.records.lineage import FIRST_SNAPSHOT
 from reelq.state.search import listing
-from reelq.storage import layout, scratch, storage
+from reelq.storage import layout, offload, scratch, storage
 from reelq.workflow import changes
 from reelq.workflow.addressees import Destination, Webhook
 from reelq.workflow.output import Need, Output
@@ -46,6 +47,8 @@ def choose_profiles(choices: Choices) -> list[Profile]:
     profiles = catalog.choose(choices, settings().catalog)
     for profile in profiles:
         abilities.require(profile)
+        if profile.watermark and profile.watermark.image:
+            offload.decode_image(watermark.load, profile.watermark)
         if profile.transcribes:
             with suppress(Outage):  # A video is not refused because the hub is away for now.
                 calls.require_model()

@@ -89,7 +89,7 @@ def correct_captions(
     for number, each in enumerate(given):
         if round(each.end, 3) <= round(each.start, 3):
             raise BadInput("invalid_request", f"cues.{number}.end: must come after its start")
-        if words := captions.cue_text(each.text.splitlines()):
+        if words := captions.cue_text(each.text):
             settings = captions.cue_settings(each.settings)
             cues.append(captions.Cue(each.start, each.end, words, settings))
     if not cues:
@@ -101,7 +101,7 @@ def correct_captions(
             raise Conflict("captions_changed", message)
         return captioning.correct(video, name, file)
 
-    content = captions.webvtt(sorted(cues)).encode()
+    content = captions.webvtt(captions.in_order(cues)).encode()
     return _add_file(video_id, "captions", "captions.vtt", content, correct)
 
 

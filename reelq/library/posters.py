@@ -2,9 +2,11 @@
 
 import bisect
 import io
+import math
 from pathlib import Path
 
 from PIL import Image, ImageOps
+from PIL.ExifTags import Base
 
 from reelq.base.errors import BadInput, Conflict, NotFound
 from reelq.durability import records
@@ -25,10 +27,11 @@ from reelq.workflow.video import Video
 MOST_BYTES = 30 * 10**6
 MOST_PIXELS = 64 * 10**6
 _LONGEST_SIDE = 1920
+_BAND_PIXELS = 10**6
 
 
 def set_from_image(video_id: str, file: Path) -> Video:
-    return _set(video_id, offload.call(_read, file))
+    return _set(video_id, offload.decode_image(_read, file))
 
 
 def set_from_time(video_id: str, seconds: float) -> Video:
@@ -56,21 +59,33 @@ def _read(file: Path) -> Image.Image:
             if image.width * image.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
             colours = image.info.get("icc_profile") if image.mode in ("RGB", "RGBA") else None
-            upright = ImageOps.exif_transpose(image)
+            image.draft(None, (_LONGEST_SIDE, _LONGEST_SIDE))
+            poster = _reduced(image)
+            poster.getexif()[Base.Orientation] = image.getexif().get(Base.Orientation)
     except Image.DecompressionBombError:
         raise BadInput("invalid_image", "file: the image has over 64 million pixels") from None
     except (OSError, ValueError, SyntaxError):
         raise BadInput(
             "invalid_image", "file: send a whole JPEG, PNG, WebP or AVIF image"
         ) from None
-    if upright.mode.startswith("I"):  # Pillow would clip 16-bit grey, and not scale it.
-        upright = upright.point(lambda level: level / 256)
-    upright = upright.convert("RGBA")
-    upright.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    poster = Image.new("RGB", upright.size)
-    poster.paste(upright, mask=upright)
-    poster.info["icc_profile"] = colours
+    poster.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    ImageOps.exif_transpose(poster, in_place=True)
+    poster.info = {"icc_profile": colours}
     return poster
+
+
+def _reduced(image: Image.Image) -> Image.Image:
+    """In RGB, at under twice a poster's size. It goes band by band, to make no full-size copy."""
+    factor = max(1, max(image.size) // _LONGEST_SIDE)
+    rows = factor * max(1, _BAND_PIXELS // (image.width * factor))
+    reduced = Image.new("RGB", (math.ceil(image.width / factor), math.ceil(image.height / factor)))
+    for top in range(0, image.height, rows):
+        band = image.crop((0, top, image.width, min(top + rows, image.height)))
+        if band.mode.startswith("I"):  # Pillow would clip 16-bit grey, and not scale it.
+            band = band.point(lambda level: level / 256)
+        band = band.convert("RGBA").reduce(factor)
+        reduced.paste(band, (0, top // factor), mask=band)
+    return reduced
 
 
 def _from_a_segment(video: Video, output: Output, seconds: float, folder: Path) -> Image.Image:

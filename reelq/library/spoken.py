@@ -25,7 +25,7 @@ def cues(video: Video, track: File) -> list[Cue]:
 
 
 def _cues_at(key: str) -> list[Cue]:
-    return captions.parse(storage().read(key).decode())
+    return captions.read(storage().read(key).decode())
 
 
 def transcript(video: Video) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
-from reelq.auth import links
+from reelq.auth.links import Links, Right
 from reelq.base import embedding
 from reelq.base.urls import redacted
 from reelq.library.schema import (
@@ -48,30 +48,32 @@ def _share_done(outputs: list[Output], running: Work) -> float:
 
 def show(
     video: Video,
-    base_url: str | None = None,
+    links: Links | None = None,
     *,
     running: Work | None = None,
     queue_position: int | None = None,
     eta_seconds: int | None = None,
-    expires: int | None = None,
-    download: bool = True,
 ) -> VideoView:
-    play, running = links.play_url(video, base_url, expires, download=download), running or {}
-    offered = (file for file in published.files(video) if download or file.is_for_streaming)
-    files = [_file(file, play) for file in offered if file.role != "sheet"]
+    links, running = links or Links(video), running or {}
+    offered = (
+        file
+        for file in published.files(video)
+        if links.download or Right.to_file(file.role, file.name) is not Right.DOWNLOAD
+    )
+    files = [_file(file, links) for file in offered if file.role != "sheet"]
 
     def first(role: str, *formats: str) -> str | None:
         fitting = (f for f in files if f.role == role and (not formats or f.format in formats))
         return next((file.url for file in fitting), None)
 
     def url(output: Output, name: str) -> str:
-        return f"{play}/{video.public_name(output.name, name)}"
+        return links.play(video.public_name(output.name, name), Right.STREAMING)
 
     # An output that was added, or is optional, is offered only once it is whole.
     outputs = list(video.outputs.values())
     streams = [o for o in outputs if o.streams and (o.checked or o.is_decisive) and video.playable]
     streams.sort(key=lambda output: output is not video.main_output)
-    embed_url = links.embed_url(play) if video.playable else None
+    embed_url = links.embed() if video.playable else None
     return VideoView(
         id=video.id,
         name=video.name,
@@ -104,10 +106,14 @@ def show(
         hls_url=url(streams[0], "master.m3u8") if streams else None,
         dash_url=next((url(o, "manifest.mpd") for o in streams if o.dash), None),
         mp4_url=first("media", "mp4") or first("media", "m4a"),
-        poster_url=f"{play}/{poster.name}" if (poster := published.poster(video)) else None,
+        poster_url=links.play(poster.name, Right.IMAGES)
+        if (poster := published.poster(video))
+        else None,
         storyboard_url=first("storyboard"),
         chapters_url=first("chapters"),
-        transcript_url=f"{play}/{TRANSCRIPT}" if published.spoken_track(video) else None,
+        transcript_url=links.play(TRANSCRIPT, Right.TEXT)
+        if published.spoken_track(video)
+        else None,
         embed_url=embed_url,
         embed_html=embedding.code(embed_url, published.shape(video)) if embed_url else None,
         streams={output.name: url(output, "master.m3u8") for output in streams},
@@ -161,7 +167,7 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(round(seconds, 3), UTC)
 
 
-def _file(file: File, play: str) -> OutputView:
+def _file(file: File, links: Links) -> OutputView:
     return OutputView(
         name=file.name,
         format=PurePosixPath(file.name).suffix.lstrip("."),
@@ -172,24 +178,15 @@ def _file(file: File, play: str) -> OutputView:
         forced=file.forced,
         automatic=file.automatic,
         bytes=file.size,
-        url=f"{play}/{file.name}",
+        url=links.play(file.name, Right.to_file(file.role, file.name)),
     )
 
 
-def live(
-    video: Video, base_url: str | None = None, expires: int | None = None, *, download: bool = True
-) -> VideoView:
+def live(video: Video, links: Links | None = None) -> VideoView:
+    """With what only Redis knows at this moment: its progress, place in line and ETA."""
     work, position, eta = leases.running_work(video), admission.position(video), None
     if position and (pace := stats.seconds_per_video()):
         eta = round(position * pace)
     elif video.started_at and not video.state.settled and (done := progress(video, work)):
         eta = round((clock() - video.started_at) * (1 - done) / done)
-    return show(
-        video,
-        base_url,
-        running=work,
-        queue_position=position,
-        eta_seconds=eta,
-        expires=expires,
-        download=download,
-    )
+    return show(video, links, running=work, queue_position=position, eta_seconds=eta)

@@ -7,7 +7,7 @@ from functools import cache
 from reelq.base import urls
 from reelq.base.errors import BadInput, Fault
 from reelq.media import ffmpeg, process
-from reelq.media.encode import encoders, watermark
+from reelq.media.encode import encoders
 from reelq.planning.profile import Profile
 from reelq.settings import settings
 
@@ -73,7 +73,6 @@ def require(profile: Profile) -> None:
         raise BadInput("encoder_missing", message)
     if profile.watermark and profile.watermark.url:
         urls.check(profile.watermark.url, "profile.watermark.url", settings().allow_buckets)
-    elif profile.watermark:
-        watermark.load(profile.watermark)
+
     if profile.remote and not settings().remote_url:
         raise BadInput("invalid_profile", "profile.remote: REELQ_REMOTE_URL is not set")

@@ -3,6 +3,7 @@
 import html
 import itertools
 import re
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from reelq.base.errors import BadInput
@@ -11,14 +12,24 @@ from reelq.planning.plan import LEAD_SECONDS
 _TIME = r"(?:(\d{1,3}):)?(\d{1,2}):(\d{1,2})(?:[.,:](\d{1,3}))?"
 _TIMING = re.compile(rf"^\s*{_TIME}\s*--?>\s*{_TIME}(.*)$")
 _SETTING = re.compile(r"\b(?:vertical|line|position|size|align):[\w%,.-]+")
-_STYLING = re.compile(r"</?(?:font|c|lang|ruby|rt)\b[^<>]*>|<\d[\d:.]*>|\{\\[^{}]*\}", re.I)
+# Only well-formed tags count, so that a comparison such as "a<c and b>d" stays text.
+_STYLING = re.compile(
+    r"<font\s+\w+\s*=[^<>]*>|<lang [\w-]{2,35}>|</?(?:font|c|lang|ruby|rt)(?:\.[\w.-]*)?>"
+    r"|<(?:\d+:)?\d\d:\d\d\.\d{3}>|\{\\[^{}]*\}",
+    re.IGNORECASE,
+)
 _AT_THE_TOP = re.compile(
     r"\{\\an[789]\}"
 )  # SRT borrows this from ASS, to keep off a picture's text.
-_SPEAKER = re.compile(r"&lt;v(?:\.[\w.-]{1,100})?[ \t]((?:(?!&[lg]t;).){1,200})&gt;")
+# A speaker's name starts a line or follows a space or a tag. Elsewhere, "<v" is text.
+_SPEAKER = re.compile(r"(?<![^\s>])&lt;v(?:\.[\w.-]{1,100})?[ \t]((?:(?!&[lg]t;).){1,200})&gt;")
 
 # No character has so long a number, and html.unescape raises an error on thousands of digits.
 _OVERLONG_REFERENCE = re.compile(r"&(?=#[0-9]{20})")
+
+
+_NUMBER, _WORD = re.compile(r"\d+(?:[.,]\d+)?"), re.compile(r"[^\W\d_]+")
+_POSITION = re.compile(r"\d\.\d{4,}\D{1,20}\d{1,5}\.\d{4,}")  # A latitude and a longitude.
 
 
 class Cue(NamedTuple):
@@ -29,16 +40,25 @@ class Cue(NamedTuple):
 
 
 def _seconds(hours: str | None, minutes: str, seconds: str, part: str | None) -> float:
-    return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{part or 0}")
+    return round(int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{part or 0}"), 3)
 
 
-def cue_text(lines: list[str]) -> str:
-    """Italic, bold, underline and speakers' names stay markup; everything else is text."""
-    unstyled = _OVERLONG_REFERENCE.sub("&amp;", _STYLING.sub("", "\n".join(lines)))
-    plain = html.escape(html.unescape(unstyled), quote=False)
-    marked = re.sub(r"&lt;(/?[ibu]|/v)&gt;", lambda tag: f"<{tag[1].lower()}>", plain, flags=re.I)
+def cue_text(plain: str) -> str:
+    """As WebVTT has it. Italic, bold, underline and speakers' names are its only markup."""
+    escaped = html.escape(plain, quote=False)
+    marked = re.sub(r"&lt;(/?[ibu]|/v)&gt;", lambda tag: f"<{tag[1].lower()}>", escaped, flags=re.I)
     marked = _SPEAKER.sub(r"<v \1>", marked)
     return "\n".join(line.strip() for line in marked.splitlines() if line.strip())
+
+
+def _from_file(lines: list[str]) -> str:
+    unstyled = _OVERLONG_REFERENCE.sub("&amp;", _STYLING.sub("", "\n".join(lines)))
+    return cue_text(html.unescape(unstyled))
+
+
+def in_order(cues: Iterable[Cue]) -> list[Cue]:
+    """Cues with the same times keep the order in which they were given."""
+    return sorted(cues, key=lambda cue: (cue.start, cue.end))
 
 
 def cue_settings(text: str) -> str:
@@ -52,7 +72,7 @@ def _without_next_number(lines: list[str]) -> list[str]:
 
 
 def parse(text: str) -> list[Cue]:
-    """The cues of an SRT or WebVTT file."""
+    """The cues of an SRT or WebVTT file that another program has written."""
     lines = text.splitlines()
     starts = [number for number, line in enumerate(lines) if "-->" in line or _TIMING.match(line)]
     starts = [number for number in starts if lines[number].lstrip()[:1].isdigit()]
@@ -70,8 +90,8 @@ def parse(text: str) -> list[Cue]:
             body = _without_next_number(body)
         times = timing.groups()
         settings = cue_settings(times[8]) or ("line:0" if _AT_THE_TOP.search("".join(body)) else "")
-        cues.append(Cue(_seconds(*times[:4]), _seconds(*times[4:8]), cue_text(body), settings))
-    return sorted(cue for cue in cues if cue.text and cue.end > cue.start)
+        cues.append(Cue(_seconds(*times[:4]), _seconds(*times[4:8]), _from_file(body), settings))
+    return in_order(cue for cue in cues if cue.text and cue.end > cue.start)
 
 
 def clock(seconds: float) -> str:
@@ -90,9 +110,36 @@ def webvtt(cues: list[Cue], *, for_hls: bool = True) -> str:
     return "\n\n".join([header, *blocks]) + "\n"
 
 
+def read(text: str) -> list[Cue]:
+    """The exact reverse of `webvtt`. Unlike `parse`, it interprets nothing and refuses nothing."""
+
+    def seconds(time: str) -> float:
+        hours, minutes, rest = time.split(":")
+        return round(int(hours) * 3600 + int(minutes) * 60 + float(rest), 3)
+
+    cues = []
+    for block in text.removesuffix("\n").split("\n\n")[1:]:
+        timing, _, words = block.partition("\n")
+        start, _, end, *settings = timing.split(" ")
+        cues.append(Cue(seconds(start), seconds(end), words, " ".join(settings)))
+    return cues
+
+
 def shifted(cues: list[Cue], origin: float, seconds: float) -> list[Cue]:
     return [
         cue._replace(start=max(cue.start - origin, 0), end=min(cue.end - origin, seconds))
         for cue in cues
         if cue.end > origin and cue.start - origin < seconds
     ]
+
+
+def is_telemetry(cues: Sequence[Cue]) -> bool:
+    """Drones and dashcams store their readings, often with their position, as a subtitle track."""
+
+    def is_a_reading(text: str) -> bool:
+        numbers = len(_NUMBER.findall(text))
+        is_mostly_numbers = numbers >= 4 and 3 * numbers >= len(_WORD.findall(text))
+        return is_mostly_numbers or bool(_POSITION.search(text))
+
+    sample = cues[:: len(cues) // 200 + 1]
+    return 2 * sum(is_a_reading(cue.text[:1000]) for cue in sample) >= len(sample) > 0

@@ -19,12 +19,6 @@ MOST_WAITS = 24
 _QUEUED_PER_WORKER = 4  # More steps than this would be made too late to be of use.
 
 
-def _work() -> Allowance:
-    """Past this a viewer is refused, over all videos that are encoded on demand."""
-    pace = settings().on_demand_pace
-    return Allowance("work", burst=300 * pace, pace=pace)
-
-
 def too_much(retry_after: float) -> Outage:
     message = "You have asked for too much that is not encoded yet. Try again later."
     return Outage("too_much_asked", message, retry_after=retry_after)
@@ -106,3 +100,9 @@ _turns: "WeakValueDictionary[tuple[str, Hashable], threading.Semaphore]" = WeakV
 
 # A viewer goes ahead of background work for as much as it could watch.
 PRECEDENCE = Allowance("precedence", burst=240, pace=1)
+
+
+def _work() -> Allowance:
+    """Past this a viewer is refused, over all videos that are encoded on demand."""
+    pace = settings().on_demand_pace
+    return Allowance("work", burst=300 * pace, pace=pace)

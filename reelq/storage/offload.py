@@ -1,6 +1,6 @@
-"""Work on the disk that may take long. The web process hands it to other threads.
+"""Work that would hold up the web process's event loop. There it runs on other threads.
 
-Everywhere else it runs in place. It must use only files: no Redis, sockets or locks.
+Everywhere else it runs in place. It must use only files and memory: no Redis, sockets or locks.
 """
 
 import io
@@ -16,17 +16,24 @@ Runner = Callable[[Callable[[], Any]], Any]
 # A large buffer spreads the cost of changing threads thinly, but thousands of them would add up.
 _LARGE_BUFFER, _SMALL_BUFFER, _MOST_LARGE_BUFFERS = 2**19, 2**14, 32
 _BATCH = 1000
-_runner: Runner | None = None
 
 
-def use(runner: Runner) -> None:
-    global _runner
-    _runner = runner
+class Threads:
+    """Calls a function on one of so many threads, once `webapp.server` has supplied a runner."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.runner: Runner | None = None
+
+    def __call__(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        bound = partial(work, *args, **kwargs)
+        return self.runner(bound) if self.runner else bound()
 
 
-def call(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    bound = partial(work, *args, **kwargs)
-    return _runner(bound) if _runner else bound()
+call = Threads(16)  # For the disk, and for C code that releases the GIL.
+compute = Threads(1)  # For Python. Each further thread would take its share of the GIL.
+decode_image = Threads(1)  # A small file can decode to hundreds of megabytes.
+ALL = call, compute, decode_image
 
 
 def always(work: Callable[P, T]) -> Callable[P, T]:

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any
 
+from botocore.exceptions import ClientError
 from s3transfer.utils import ReadFileChunk
 
 from reelq.base.errors import NoSuchKey, StorageError
@@ -21,6 +22,7 @@ from reelq.storage.s3_client import calling
 PART_BYTES = 8 * 2**20  # S3 refuses parts under 5 MiB.
 MOST_PARTS = 10_000
 MOST_DELETES = 1000
+LARGEST_COPY_BYTES = 5 * 10**9  # Amazon's limit for one CopyObject.
 MOST_SMALL_REQUESTS = 32  # At once.
 # However many uploads a web process has, only so many send a part at once.
 _sending = threading.BoundedSemaphore(MOST_SMALL_REQUESTS)
@@ -124,14 +126,19 @@ class S3Storage(Storage):
         _side_by_side(lambda key: self.write(key, files[key]), files, MOST_SMALL_REQUESTS)
 
     def copy(self, keys: Mapping[str, str]) -> None:
+        """It never copies in parts, as Google Cloud Storage has no UploadPartCopy."""
+
         def copy_one(key: str) -> None:
-            target = self._at(keys[key])
-            traits = _traits(keys[key]) | {"MetadataDirective": "REPLACE"}
-            with suppress(NoSuchKey), calling() as s3:
-                if key.endswith(".m4s"):  # It is surely below the 5 GB that one request can copy.
-                    s3.copy_object(**target, **traits, CopySource=self._at(key))
-                else:
-                    s3.copy(self._at(key), target["Bucket"], target["Key"], traits)
+            with suppress(NoSuchKey):
+                size = (
+                    0 if key.endswith(".m4s") else self.size(key)
+                )  # No segment is near the limit.
+                if size > LARGEST_COPY_BYTES:
+                    self.upload(keys[key], self.stream(key), size)
+                    return
+                traits = _traits(keys[key]) | {"MetadataDirective": "REPLACE"}
+                with calling() as s3:
+                    s3.copy_object(**self._at(keys[key]), **traits, CopySource=self._at(key))
 
         _side_by_side(copy_one, keys, MOST_SMALL_REQUESTS)
 
@@ -181,15 +188,29 @@ class S3Storage(Storage):
         doomed = (
             found for key in keys for found in (self.keys(key) if key.endswith("/") else [key])
         )
-        while batch := [
-            {"Key": self.prefix + key} for key in itertools.islice(doomed, MOST_DELETES)
-        ]:
-            with calling() as s3:
+        while batch := list(itertools.islice(doomed, MOST_DELETES)):
+            if not self._deletes_together(batch):
+                _side_by_side(self._delete_one, batch, MOST_SMALL_REQUESTS)
+
+    def _deletes_together(self, keys: list[str]) -> bool:
+        """False if the store has no DeleteObjects, as Google Cloud Storage long had none."""
+        objects = [{"Key": self.prefix + key} for key in keys]
+        with calling() as s3:
+            try:
                 reply = s3.delete_objects(
-                    Bucket=self.bucket, Delete={"Objects": batch, "Quiet": True}
+                    Bucket=self.bucket, Delete={"Objects": objects, "Quiet": True}
                 )
-            for refusal in reply.get("Errors", []):
-                raise StorageError(errno.EIO, f"S3 said {refusal['Code']}")
+            except ClientError as error:
+                if error.response["Error"].get("Code") in ("NotImplemented", "InvalidArgument"):
+                    return False
+                raise
+        for refusal in reply.get("Errors", []):
+            raise StorageError(errno.EIO, f"S3 said {refusal['Code']}")
+        return True
+
+    def _delete_one(self, key: str) -> None:
+        with suppress(NoSuchKey), calling() as s3:
+            s3.delete_object(**self._at(key))
 
     def readable(self, key: str) -> AbstractContextManager[str]:
         return loopback.serve(self.size(key), lambda start, end: self.read(key, start, end))

@@ -3,7 +3,7 @@
 import itertools
 from typing import Any
 
-from reelq.auth import links
+from reelq.auth.links import Links, Right
 from reelq.base import urls
 from reelq.library import view
 from reelq.planning.formats import FORMATS
@@ -145,12 +145,14 @@ def output_file(job: Job, index: int) -> Json:
         )
         if file and not name.endswith(".m3u8"):  # A source without a picture gives another name.
             name = file.name
+    is_stream = name.endswith("master.m3u8") or name in video.playlists
+    right = Right.STREAMING if is_stream else Right.DOWNLOAD
     return {
         "id": (video.number or 0) + 1 + index,
         "job_id": video.number,
         "label": asked.label,
         "state": "skipped" if output and output.skipped else state(video, "queued"),
-        "url": _http(_reached(place)) if place else f"{links.play_url(video)}/{name}",
+        "url": _http(_reached(place)) if place else Links(video).play(name, right),
         **media,
         **({"backup_server_used": True} if place and place.delivered_to == "secondary" else {}),
         **_common(job),
@@ -177,7 +179,7 @@ def _thumbnail_groups(job: Job, index: int) -> list[Json]:
 def _still(video: Video, still: File, delivered_to: str | None) -> Json:
     width, height = map(int, still.label.split("x"))
     return {
-        "url": _http(delivered_to) if delivered_to else f"{links.play_url(video)}/{still.name}",
+        "url": _http(delivered_to) if delivered_to else Links(video).play(still.name, Right.IMAGES),
         "format": still.name.rpartition(".")[2],
         "dimensions": still.label,
         "width": width,

@@ -1,13 +1,17 @@
 """What the API's routes share. flask-openapi3 checks and describes each by its annotations."""
 
+import math
+import time
 from functools import cache
 from typing import Any
 
-from flask import request
+from flask import current_app, request
 from flask_openapi3 import APIBlueprint, Tag
 from flask_openapi3.utils import parse_body
 from pydantic import BaseModel, Field
 
+from reelq.auth.links import Links
+from reelq.base.errors import BadInput
 from reelq.base.record import Record
 from reelq.library import view
 from reelq.library.schema import VideoView
@@ -15,6 +19,7 @@ from reelq.workflow.video import Video
 from webapp.server.access import base_url
 
 Json = dict[str, Any]
+LONGEST_SIGNATURE = 366 * 24 * 3600
 
 UPLOAD = Tag(name="Upload", description="Add a video: from a file, a URL or a user's browser.")
 VIDEOS = Tag(name="Videos", description="Follow, list, change and delete videos.")
@@ -59,8 +64,17 @@ class Query(Record):
         return super().model_json_schema(**options)
 
 
-def shown(video: Video) -> VideoView:
-    return view.live(video, base_url())
+class Signing(Query):
+    expires_in: int | None = Field(
+        None, ge=1, le=LONGEST_SIGNATURE, description="Seconds that a private video's URLs work."
+    )
+    download: bool = Field(True, description="If false, no URL gives a private video's files.")
+
+
+def shown(video: Video, signing: Signing | None = None) -> VideoView:
+    signing = signing or Signing()
+    expires = signing.expires_in and math.ceil(time.time()) + signing.expires_in
+    return view.live(video, Links(video, base_url(), expires, signing.download))
 
 
 def has_a_form() -> bool:
@@ -98,3 +112,16 @@ def _as_text(field: Json) -> Json:
     is_text = field.get("anyOf", [field])[0].get("type") == "string"
     note = "" if is_text and len(field.get("anyOf", [])) < 3 else " JSON goes in as text."
     return {"type": "string", "default": "", "description": field.get("description", "") + note}
+
+
+@api.before_request
+def _refuse_unknown_parameters() -> None:
+    """A filter or an option that was ignored would show more than the caller asked for."""
+    query = current_app.view_functions[request.endpoint or ""].__annotations__.get("query")
+    known = query.model_fields if query else ()
+    for name, values in request.args.lists():
+        if name not in known:
+            offered = f"; use {', '.join(known)}" if known else " in this route's URL"
+            raise BadInput("invalid_request", f"{name:.60}: is not supported{offered}")
+        if len(values) > 1:
+            raise BadInput("invalid_request", f"{name}: may be given only once")

@@ -1,6 +1,5 @@
 """Follow, list, change and delete videos."""
 
-import math
 import time
 
 from pydantic import ConfigDict, Field
@@ -8,28 +7,18 @@ from pydantic import ConfigDict, Field
 from reelq.base.record import Record
 from reelq.durability import deletion, records, restore
 from reelq.ingest.options import Details
-from reelq.library import editing, spoken, view
+from reelq.library import editing, spoken
 from reelq.library.schema import VideoView
 from reelq.state.records import videos
 from reelq.state.search import listing
 from reelq.workflow.output import State
 from reelq.workflow.timeline import Event
 from reelq.workflow.video import Video
-from webapp.api.blueprint import THE_VIDEO, VIDEOS, OfVideo, Query, api, json_of, shown
+from webapp.api.blueprint import THE_VIDEO, VIDEOS, OfVideo, Signing, api, json_of, shown
 from webapp.playback import recent
-from webapp.server.access import base_url
-
-LONGEST_SIGNATURE = 366 * 24 * 3600
 
 
-class Signing(Query):
-    expires_in: int | None = Field(
-        None, ge=1, le=LONGEST_SIGNATURE, description="Seconds that a private video's URLs work."
-    )
-    download: bool = Field(True, description="If false, a private video's URLs only stream.")
-
-
-class Filter(Query):
+class Filter(Signing):
     state: State | None = None
     external_id: str | None = None
     search: str | None = Field(
@@ -60,12 +49,12 @@ class Changes(Details):
 
 
 def as_found(video: Video, query: Filter) -> VideoView:
-    return shown(video).but(said=spoken.moment(video, query.search))
+    return shown(video, query).but(said=spoken.moment(video, query.search))
 
 
 def find_page(query: Filter) -> tuple[list[Video], str | None]:
     restore.require_restored()
-    return listing.page(records.find_many, **dict(query))
+    return listing.page(records.find_many, **query.model_dump(exclude=set(Signing.model_fields)))
 
 
 def total_of(query: Filter, found: list[Video], cursor: str | None) -> int | None:
@@ -89,9 +78,7 @@ def list_videos(query: Filter) -> Page:
 @api.get("/videos/<video_id>", tags=[VIDEOS], responses={200: THE_VIDEO})
 def get_video(path: OfVideo, query: Signing) -> VideoView:
     """Get a video."""
-    expires = query.expires_in and math.ceil(time.time()) + query.expires_in
-    video = records.find_for_good(path.video_id)
-    return view.live(video, base_url(), expires, download=query.download)
+    return shown(records.find_for_good(path.video_id), query)
 
 
 @api.patch("/videos/<video_id>", tags=[VIDEOS], responses={200: THE_VIDEO})

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from flask import Blueprint, Response, render_template, request
 
-from reelq.auth import links
+from reelq.auth.links import Links, Right, steady_expiry
 from reelq.base.file_names import NOT_VIDEO
 from reelq.base.urls import redacted
 from reelq.durability import records
@@ -19,6 +19,7 @@ from reelq.workflow import revising
 from reelq.workflow.output import Output, State
 from reelq.workflow.steps import Kind
 from reelq.workflow.video import Video
+from webapp.api.blueprint import shown
 from webapp.api.videos import Filter, as_found, find_page, total_of
 from webapp.api.webhooks import MessageView
 from webapp.playback import player
@@ -70,7 +71,7 @@ def video(video_id: str) -> str:
     }
     return render_template(
         "video.html",
-        video=view.live(record, base_url()),
+        video=shown(record),
         source=_source(record),
         start=seconds_in(request.args.get("t", "")),
         transcription=record.transcription and record.transcription.name,
@@ -97,7 +98,9 @@ def player_source(video_id: str) -> dict[str, object]:
 
 
 def _source(video: Video) -> dict[str, object]:
-    return player.source(video, links.play_pass(video, links.steady_expiry()))
+    return player.source(
+        video, Links(video, expires=steady_expiry()).token(Right.DOWNLOAD), Right.DOWNLOAD
+    )
 
 
 @blueprint.get("/videos/<video_id>/preview.jpg")

@@ -1,12 +1,14 @@
 """The player on a page of its own, for other sites' frames, and oEmbed to find it by."""
 
 import re
+import time
 from typing import Any
 
 from flask import Blueprint, abort, g, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from pydantic import ConfigDict, Field
 
+from reelq.auth.links import Links, Right
 from reelq.base import embedding
 from reelq.base.errors import Fault, no_such_video
 from reelq.base.record import Record
@@ -74,18 +76,20 @@ def page_with(fault: Fault) -> str:
 @blueprint.get("/embed/<access>")
 @public
 def page(access: str) -> ResponseReturnValue:
-    """The player's URLs have the same pass as the page, so that a link cannot renew itself."""
+    """The player's URLs have the same token as the page, so that a link cannot renew itself."""
     given = granted(access)
+    given.require(Right.STREAMING)
     video = find_video(given)
     g.embed_sites = video.embed_sites
-    return _page(access, player.source(video, access, download=given.download), video.duration)
+    return _page(access, player.source(video, access, given.right), video.duration)
 
 
 @blueprint.get("/embed/<access>/source.json")
 @public
 def source(access: str) -> ResponseReturnValue:
     given = granted(access)
-    return player.source(find_video(given), access, download=given.download)
+    given.require(Right.STREAMING)
+    return player.source(find_video(given), access, given.right)
 
 
 @blueprint.get("/oembed")
@@ -98,7 +102,9 @@ def oembed() -> ResponseReturnValue:
         raise no_such_video()
     access, options = found[1], found[2] or ""
     try:
-        video = find_video(granted(access))
+        given = granted(access)
+        given.require(Right.STREAMING)
+        video = find_video(given)
     except Forbidden as refusal:  # oEmbed's status for what is private is 401.
         raise Unauthorized(refusal.code, refusal.message) from None
     shape, poster = published.shape(video), published.poster(video)
@@ -115,8 +121,9 @@ def oembed() -> ResponseReturnValue:
     }
     if poster and poster.label:  # Its size, which posters of format 1 lack.
         poster_width, poster_height = map(int, poster.label.split("x"))
+        links = Links(video, base_url(), given.left and int(time.time()) + given.left - 1)
         answer |= {
-            "thumbnail_url": f"{base_url()}/play/{access}/{poster.name}",
+            "thumbnail_url": links.play(poster.name, Right.IMAGES),
             "thumbnail_width": poster_width,
             "thumbnail_height": poster_height,
         }

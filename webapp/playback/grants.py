@@ -1,6 +1,5 @@
-"""The part of a playback URL that grants access: unguessable and, if private, signed.
-
-reelq signs its own with an HMAC, and sites sign theirs as JWTs.
+"""The playback token: the part of a URL that grants access. It is unguessable and, if the video
+is private, signed. reelq signs its own with an HMAC, and sites sign theirs as JWTs.
 """
 
 import hmac
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import jwt
 
 from reelq.auth import links, tokens
+from reelq.auth.links import Right
 from reelq.base.errors import NotFound, no_such_video
 from reelq.durability import deployment, records, restore
 from reelq.state.records import videos
@@ -21,24 +21,29 @@ from reelq.workflow.video import Video
 from webapp.playback.recent import Recent
 from webapp.server.access import Forbidden
 
-_OURS = re.compile(r"(([0-9a-f]{20,32})(s?))(?:\.(\d{1,12})\.([0-9a-f]{32}))?", re.ASCII)
+_OURS = re.compile(r"(([0-9a-f]{20,32})([ipts]?))(?:\.(\d{1,12})\.([0-9a-f]{32}))?", re.ASCII)
 _JWT = re.compile(r"[\w-]{10,500}\.[\w-]{1,2000}\.[\w-]{0,200}", re.ASCII)
 
 
 class PlaybackToken(NamedTuple):
     subject: str  # A play key or, for a source, a video's id.
     left: int | None = None  # For how many more seconds it works, if it is signed.
-    download: bool = True
+    right: Right = Right.DOWNLOAD
+
+    def require(self, needed: Right) -> None:
+        if not self.right.includes(needed):
+            purpose = self.right.name.lower()
+            raise Forbidden(f"{purpose}_only", f"This link is for {purpose} only.")
 
 
 def granted(access: str) -> PlaybackToken:
     if parts := _OURS.fullmatch(access):
-        signed, subject, is_for_streaming, expires, signature = parts.groups()
+        signed, subject, mark, expires, signature = parts.groups()
         if not expires:
             return PlaybackToken(signed)
         if not hmac.compare_digest(signature, links.signature(signed, int(expires))):
             raise Forbidden("bad_signature", "This link is not valid.")
-        return PlaybackToken(subject, _seconds_until(int(expires)), not is_for_streaming)
+        return PlaybackToken(subject, _seconds_until(int(expires)), Right(mark))
     if not _JWT.fullmatch(access):
         raise no_such_video()
     if not (secret := _secrets(_key_id(access))):
@@ -47,7 +52,7 @@ def granted(access: str) -> PlaybackToken:
     left = _seconds_until(claims["exp"])
     if not (play_key := _play_keys(claims["sub"])):
         raise no_such_video()
-    return PlaybackToken(play_key, left, claims.get("download") is True)
+    return PlaybackToken(play_key, left, _right_in(claims))
 
 
 def _seconds_until(expires: float) -> int:
@@ -79,7 +84,15 @@ def _claims(token: str, secret: str) -> dict[str, Any]:
     # A time in milliseconds would make a link that never expires.
     if type(claims["exp"]) not in (int, float) or not claims["exp"] < 10**11:
         raise _invalid("`exp` must be a number of seconds since 1970")
+    if claims.get("only", "images") != "images":
+        raise _invalid("`only` must be `images`, or be left out")
     return claims
+
+
+def _right_in(claims: dict[str, Any]) -> Right:
+    if "only" in claims:
+        return Right.IMAGES
+    return Right.DOWNLOAD if claims.get("download") is True else Right.STREAMING
 
 
 def _play_key_of(video_id: str) -> str | None:
@@ -104,11 +117,11 @@ _secrets, _play_keys, _places = (
 def media_prefix(given: PlaybackToken) -> str:
     """Where the video's files are, without loading it for each segment.
 
-    Without Redis, the pass says where to look. A private video's files are not in the public place.
+    Without Redis, the token says where to look: a private video's files are not under `media/`.
     """
     is_signed = given.left is not None
-    by_the_pass = is_signed, layout.media_of(given.subject, private=is_signed)
-    is_private, prefix = _places(given.subject, can_do_without=True) or by_the_pass
+    by_the_token = is_signed, layout.media_of(given.subject, private=is_signed)
+    is_private, prefix = _places(given.subject, can_do_without=True) or by_the_token
     _require_signature(given, is_private=is_private)
     return prefix
 

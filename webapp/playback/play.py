@@ -6,6 +6,7 @@ import re
 from flask import Blueprint, Response, request
 from flask.typing import ResponseReturnValue
 
+from reelq.auth.links import Right
 from reelq.base import file_names
 from reelq.base.errors import no_such_video
 from reelq.durability import records
@@ -22,7 +23,7 @@ from reelq.workflow.video import Video
 from webapp.playback import playlists, replies
 from webapp.playback.grants import PlaybackToken, find_video, granted, media_prefix
 from webapp.playback.replies import HOUR, YEAR, Reply, respond
-from webapp.server.access import Forbidden, public
+from webapp.server.access import public
 from webapp.server.clients import client_has_gone
 
 blueprint = Blueprint("playback", __name__)
@@ -32,6 +33,8 @@ _SEGMENT = re.compile(r"[\w-]+-(chunk|sound)-[\d_]+-[0-9a-f]+/[\w-]+\.(m4s|mp4)"
 def quick_reply(access: str, name: str, accept_encoding: str) -> Reply | None:
     """Most requests are for a segment or a playlist, which need not load the video's record."""
     given = granted(access)
+    if not given.right.includes(Right.STREAMING):
+        return None
     if _SEGMENT.fullmatch(name):
         return replies.stored(media_prefix(given) + name, YEAR, given.left)
     return playlists.repeat(given.subject, name, given.left, accept_encoding)
@@ -46,6 +49,7 @@ def play(access: str, name: str) -> ResponseReturnValue:
     given = granted(access)
     video = find_video(given)
     if name.startswith(WATCH):
+        given.require(Right.STREAMING)
         path = viewing.locate(video, name, _viewer(), client_has_gone)
         # The files may have moved during the wait.
         return respond(replies.stored(media_prefix(given) + path, HOUR, given.left))
@@ -53,8 +57,10 @@ def play(access: str, name: str) -> ResponseReturnValue:
     if file := published.named(video, public_name, output):
         return _send(video, file, given, accept_encoding, output)
     if name == TRANSCRIPT and (transcript := spoken.transcript(video)):
+        given.require(Right.TEXT)
         text = playlists.Text.of(name, transcript.encode())
         return respond(text.reply(accept_encoding, 0, given.left))
+    given.require(Right.STREAMING)
     return respond(playlists.reply(video, name, given.left, accept_encoding))
 
 
@@ -62,8 +68,7 @@ def _send(
     video: Video, file: File, given: PlaybackToken, accept_encoding: str, edition: Output | None
 ) -> Response:
     """Another file may take its name, so caches must ask again: at once, or soon if it is large."""
-    if not (given.download or file.is_for_streaming):
-        raise Forbidden("streaming_only", "This link is for streaming only.")
+    given.require(Right.to_file(file.role, file.name))
     key, seconds = layout.media(video) + file.path, 0 if file.is_for_streaming else 60
     download_as = _download_name(video, file.name) if "download" in request.args else None
     if file.stitches:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from flask import url_for
 
+from reelq.auth.links import Right
 from reelq.base.record import Record
 from reelq.packaging.hls import distinct
 from reelq.playback.manifests import in_edition
@@ -35,14 +36,17 @@ class Source(Record):
     captions: list[Captions]
 
 
-def source(video: Video, access: str, *, download: bool = True) -> dict[str, object]:
+def source(video: Video, access: str, right: Right) -> dict[str, object]:
     """Its URLs are on the page's own host. A video that cannot be played gives an `error`."""
     main = video.main_output
     if main.skipped:
         return problem("video_skipped")
     if not video.playable:
         return problem(f"video_{main.state}" if main.state.stopped else "not_ready")
-    if not (download or main.streams):
+    media = main.download
+    if media and not right.includes(Right.to_file(media.role, media.name)):
+        media = None
+    if not (media or main.streams):
         return problem("streaming_only")
 
     def url(name: str, **query: str) -> str:
@@ -52,7 +56,6 @@ def source(video: Video, access: str, *, download: bool = True) -> dict[str, obj
         """A file that has been replaced keeps its name, which a browser may have in its cache."""
         return url(file.name, v=file.folder.rpartition("-")[2]) if file else None
 
-    media = main.download if download else None
     playlist = video.public_name(main.name, "master.m3u8") if main.streams else None
     if media and main.format == "ts":  # Browsers play it only through its playlist.
         playlist, media = media.name.removesuffix(".ts") + ".m3u8", None

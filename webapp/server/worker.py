@@ -5,6 +5,7 @@ and work on the disk do not, so long file operations go through `reelq.storage.o
 """
 
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -23,7 +24,7 @@ from webapp.server import shortcut
 from webapp.server.clients import Client
 
 T = TypeVar("T")
-DISK_THREADS = 16
+_GIL_SECONDS = 0.0005  # After each system call, the event loop waits this long for a busy thread.
 _STOP_CHECK_SECONDS = 0.1
 _MOST_UNREAD_BYTES = 2**16
 _UNREAD_SECONDS = 2
@@ -32,7 +33,9 @@ _UNREAD_SECONDS = 2
 class Worker(GeventWorker):  # type: ignore[misc]
     def run(self) -> None:
         """Unlike gunicorn's own loop, this does not let idle connections delay a stop."""
-        offload.use(partial(_run_on_thread, ThreadPool(DISK_THREADS)))
+        for threads in offload.ALL:
+            threads.runner = partial(_run_on_thread, ThreadPool(threads.count))
+        sys.setswitchinterval(_GIL_SECONDS)
         self.clients: set[Client] = set()
         greenlets = Pool(self.worker_connections)
         servers = [

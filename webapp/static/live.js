@@ -88,4 +88,7 @@ document.addEventListener("turbo:before-morph-attribute", (event) => {
   if (event.detail.attributeName === "open") event.preventDefault();
 });
 document.addEventListener("visibilitychange", refresh);
+
+// A sign-in link that was refused leaves its token in the address, and each refresh would try it.
+if (new URLSearchParams(location.search).has("token")) history.replaceState(history.state, "", location.pathname);
 schedule();

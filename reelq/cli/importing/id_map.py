@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from reelq.auth import links
+from reelq.auth.links import Links, Right
 from reelq.workflow.video import Video
 
 # A spreadsheet would run the first kind as a formula, and round or reformat the others.
@@ -34,13 +34,13 @@ class Line(NamedTuple):
         line = self._replace(id=video.id, private=video.private, problem=problem)
         if video.private:
             return line
-        play, main = links.play_url(video), video.main_output
+        links, main = Links(video), video.main_output
 
         def url(name: str) -> str:
-            return f"{play}/{video.public_name(main.name, name)}"
+            return links.play(video.public_name(main.name, name), Right.DOWNLOAD)
 
         return line._replace(
-            embed_url=links.embed_url(play),
+            embed_url=links.embed(),
             hls_url=url("master.m3u8") if main.hls else "",
             mp4_url=url("video.mp4") if main.format == "mp4" and not main.on_demand else "",
             poster_url=url("poster.jpg") if main.format not in ("m4a", "mp3", "aac") else "",

@@ -6,6 +6,7 @@ const WORDS = {
   bad_signature: "This link is not valid.",
   signature_needed: "This video is private.",
   streaming_only: "This link is for streaming only, and this video has no stream.",
+  images_only: "This link gives only the video's images.",
   unauthorized: "You have been signed out.",
   not_found: "This video has been deleted, or its address is wrong.",
   not_ready: "This video is not ready yet. It will play here once it is.",
@@ -19,7 +20,7 @@ const WORDS = {
   needs_a_click: "This browser plays sound only after a click.",
   unplayable: "This browser cannot play this video.",
 };
-const FOR_GOOD = ["link_expired", "bad_signature", "signature_needed", "streaming_only", "not_found", "unauthorized"];
+const FOR_GOOD = ["link_expired", "bad_signature", "signature_needed", "streaming_only", "images_only", "not_found", "unauthorized"];
 
 export const wordsFor = (code) => WORDS[code] ?? "The video service is having trouble. Trying again…";
 export const isForGood = (code) => FOR_GOOD.includes(code);

@@ -1,4 +1,4 @@
-// The files in what was dropped. A folder gives its videos, as it does to `reelq import`.
+// The files in what was dropped, each with its path. A folder gives its videos, as it does to `reelq import`.
 
 // The browser lets go of the items when the event ends, so they are read before any waiting.
 export async function droppedFiles({ items }, notVideo) {
@@ -6,7 +6,7 @@ export async function droppedFiles({ items }, notVideo) {
   const files = [];
   const emptyFolders = [];
   for (const [entry, file] of dropped) {
-    const found = entry?.isDirectory ? await videosIn(entry, notVideo) : [file];
+    const found = entry?.isDirectory ? await videosIn(entry, notVideo) : [{ file, path: file.name }];
     files.push(...found);
     if (!found.length) emptyFolders.push(entry.name);
   }
@@ -18,10 +18,12 @@ async function videosIn(folder, notVideo) {
   for (const entry of await entriesOf(folder)) {
     if (entry.name.startsWith(".")) continue;
     if (entry.isDirectory) files.push(...(await videosIn(entry, notVideo)));
-    else if (!notVideo.test(entry.name)) files.push(await new Promise((...settle) => entry.file(...settle)));
+    else if (!notVideo.test(entry.name)) files.push({ file: await fileOf(entry), path: entry.fullPath.slice(1) });
   }
   return files;
 }
+
+const fileOf = (entry) => new Promise((...settle) => entry.file(...settle));
 
 async function entriesOf(folder) {
   const [reader, entries] = [folder.createReader(), []];

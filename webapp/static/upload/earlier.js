@@ -30,8 +30,8 @@ export async function askOtherTabs() {
 }
 
 // So that a file is named as missing if its tab closes before its turn. Gives a function that ends this.
-export function noteAsWaiting({ name, size }, metadata) {
-  const own = { url: `${NOT_STARTED}${size} ${name}` };
+export function noteAsWaiting(path, metadata) {
+  const own = { url: `${NOT_STARTED}${path}` };
   ownUploads.add(own);
   storage.addUpload(own.url, { uploadUrl: own.url, metadata });
   return async () => {

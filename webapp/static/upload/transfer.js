@@ -4,6 +4,7 @@ import { ROOT } from "../api.js";
 import { refresh } from "../live.js";
 import "../vendor/tus.min.js";
 import { askOtherTabs, discard, hideRowOf, noteAsWaiting, ownUploads } from "./earlier.js";
+import { fingerprint } from "./fingerprint.js";
 import { Row } from "./tray.js";
 
 const RETRY_DELAYS = [500, 1000, 2000, ...Array(1200).fill(3000)]; // An hour in all.
@@ -22,6 +23,8 @@ function reasonOf(error) {
 
 export class Transfer {
   #file;
+  #path;
+  #fingerprint;
   #upload;
   #row;
   #note = "";
@@ -30,13 +33,13 @@ export class Transfer {
   isOver = false;
 
   // `order` has the `profile` for a new video, or the id of the one that it `replaces`.
-  constructor(file, order) {
-    this.#file = file;
-    this.#row = new Row(file.name, "Waiting", () => this.#cancel());
+  constructor({ file, path }, order) {
+    [this.#file, this.#path] = [file, path];
+    this.#row = new Row(path, "Waiting", () => this.#cancel());
     this.#upload = new tus.Upload(file, {
       endpoint: `${ROOT}api/uploads`,
       metadata: { filename: file.name, ...order },
-      fingerprint: async (...given) => `${await tus.defaultOptions.fingerprint(...given)}${order.replaces ?? ""}`,
+      fingerprint: async () => this.#fingerprint,
       retryDelays: RETRY_DELAYS,
       removeFingerprintOnSuccess: true,
       onUploadUrlAvailable: () => this.#endWaiting(),
@@ -52,12 +55,20 @@ export class Transfer {
         refresh();
       },
     });
-    this.#endWaiting = noteAsWaiting(file, this.#upload.options.metadata);
+    this.#endWaiting = noteAsWaiting(path, this.#upload.options.metadata);
   }
 
-  isOf({ name, size, lastModified }, { replaces }) {
-    const isForTheSame = replaces === this.#upload.options.metadata.replaces;
-    return isForTheSame && name === this.#file.name && size === this.#file.size && lastModified === this.#file.lastModified;
+  // Reads the file's fingerprint, and ends this transfer if one of the others is sending that very file.
+  async identify(others) {
+    try {
+      this.#fingerprint = `${await fingerprint(this.#file, this.#path)} ${this.#upload.options.metadata.replaces ?? ""}`;
+    } catch {
+      return this.#giveUpOnTheFile();
+    }
+    if ([...others].some((other) => other !== this && !other.isOver && other.#fingerprint === this.#fingerprint)) {
+      this.#row.remove();
+      this.#finish();
+    }
   }
 
   // Resolves when it is over, however that comes about.

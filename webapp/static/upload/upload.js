@@ -11,14 +11,14 @@ let running = 0;
 
 const isUploading = () => [...unfinished].some(({ isOver }) => !isOver);
 
-function add(files, order = { profile: document.querySelector("#profile").value }) {
-  const underWay = [...unfinished].filter(({ isOver }) => !isOver);
-  for (const file of files.filter((each) => !underWay.some((transfer) => transfer.isOf(each, order)))) {
-    const transfer = new Transfer(file, order);
-    unfinished.add(transfer);
+async function add(files, order = { profile: document.querySelector("#profile").value }) {
+  const added = files.map((file) => new Transfer(file, order));
+  added.forEach((transfer) => unfinished.add(transfer));
+  for (const transfer of added) {
+    await transfer.identify(unfinished);
     waiting.push(transfer);
+    startMore();
   }
-  startMore();
 }
 
 function startMore() {
@@ -43,7 +43,8 @@ async function addDropped(dataTransfer, input) {
 document.addEventListener("change", ({ target }) => {
   const { replaces } = target.dataset;
   if (target.id !== "files" && !replaces) return;
-  add([...target.files], replaces && { replaces });
+  const files = [...target.files].map((file) => ({ file, path: file.name }));
+  add(files, replaces && { replaces });
   target.value = "";
 });
 
