@@ -19,7 +19,7 @@ from bench.common import say, timed
 from reelq.state.records import fields, hashes, videos
 from reelq.state.records.lineage import FIRST_SNAPSHOT
 from reelq.storage import layout, storage
-from reelq.workflow.steps import Kind
+from reelq.workflow.task import Kind
 from tests.harness import media, plans
 from tests.harness.service import AUTH, TOKEN, Service, free_port, paused, until
 

@@ -19,11 +19,11 @@ from reelq.packaging.presentation import Segment, SegmentRun, StepMedia
 from reelq.state import connection, keys
 from reelq.state.queue import admission, leases, queues
 from reelq.state.records import fields, hashes, videos
-from reelq.workflow import lifecycle
-from reelq.workflow.output import Need, Output
-from reelq.workflow.result import StepResult
-from reelq.workflow.source import Source
-from reelq.workflow.steps import Kind, Stage, Step
+from reelq.workflow import attempts
+from reelq.workflow.attempts import StepResult
+from reelq.workflow.output import Output
+from reelq.workflow.task import Kind, Stage, Step
+from reelq.workflow.version import Need, Source
 from reelq.workflow.video import Video
 from tests.harness.servers import redis_server
 from tests.harness.service import environment, until
@@ -46,7 +46,7 @@ def pretend(video_id, name, dispatch_id):
     token, began = secrets.token_hex(5), time.monotonic()
     video = videos.change(
         video_id,
-        lambda v, now: lifecycle.claim(v, name, dispatch_id, token=token, worker="w", now=now),
+        lambda v, now: attempts.claim(v, name, dispatch_id, token=token, worker="w", now=now),
     )
     waited = time.monotonic() - began
     for _ in range(round(2 * CHUNK_SECONDS * random.uniform(0.7, 1.3))):
@@ -55,7 +55,7 @@ def pretend(video_id, name, dispatch_id):
     began = time.monotonic()
     videos.change(
         video_id,
-        lambda v, now: lifecycle.complete(v, name, token, StepResult(work=8), now),
+        lambda v, now: attempts.complete(v, name, token, StepResult(work=8), now),
         more=lambda _: {fields.made("web", Kind.CHUNK, video.slots[name].step.index): MEDIA},
     )
     waits.append(waited + time.monotonic() - began)

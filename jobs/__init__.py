@@ -1,10 +1,10 @@
-"""The pipeline: one module for each kind of step. `reelq/workflow/order.py` has their order.
+"""The RQ jobs. `reelq/workflow/pipelines.py` has the order of these steps.
 
-fetch -> prepare -> chunk, sound, subtitles -> verify, assemble, pictures -> custom -> deliver
-                \\-> gif
-      \\-> submit -> collect
+fetch -> prepare -> chunk, sound, subtitles -> verify, compare, assemble, pictures
+                \\-> gif                                          -> custom -> deliver
+      \\-> remote
+      \\-> speech
 
-Captions from speech follow an output: fetch_model -> listen -> transcribe -> caption
-
-`runtime` is the machinery that runs them, and `chores` is what the scheduler runs.
+`segments` is no step: it makes what a viewer asks for before the steps have got there.
+`runtime` is the machinery that runs jobs, and `chores` is what the scheduler runs.
 """

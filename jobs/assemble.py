@@ -14,9 +14,8 @@ from reelq.media.encode.container import Contents
 from reelq.packaging import projection, stitching, transport_playlist
 from reelq.packaging.presentation import Track
 from reelq.packaging.stitching import JoinedTrack, Mp4
-from reelq.workflow.file import STITCHES_SUFFIX, File, Makeup, Stitches
-from reelq.workflow.output import Check
-from reelq.workflow.result import StepResult
+from reelq.workflow.attempts import StepResult
+from reelq.workflow.output import STITCHES_SUFFIX, Check, File, Makeup, Stitches
 
 
 @step
@@ -24,15 +23,15 @@ def run(job: Attempt) -> StepResult:
     plan, presentation = job.presentation.plan, job.presentation
     target, tracks = job.out / plan.file_name, (*presentation.rungs[:1], *presentation.sounds)
     joined = [_gather(job, track) for track in tracks]
-    container.join(plan, joined, target)
+    container.join(plan if _has_own_chapters(job) else plan.but(chapters=()), joined, target)
     found = container.contents(target)
     detail = f"{target.name} has {found.frames} frames and {found.sounds} sound track(s)"
     if not _is_whole(job, found):
         raise Crash("check_failed", f"The output failed its file check: {detail}.")
     files = [job.file(target.name, "media")]
-    if plan.profile.format == "ts":
-        files.append(_playlist(job, files[0]))
-    if job.video.is_zencoder_job:
+    if plan.profile.format == "ts":  # ffmpeg has written its playlist beside it.
+        files.append(job.file(target.with_suffix(".m3u8").name, "media"))
+    if job.video.job:
         files[0] = files[0].but(makeup=_makeup(job, found, target))
     if plan.profile.hls and not plan.profile.store_download:
         files[0] = _without_samples(files[0], target, dict(zip(joined, tracks, strict=True)))
@@ -40,6 +39,14 @@ def run(job: Attempt) -> StepResult:
         files=files,
         checks=[Check(profile=plan.profile.name, name="file", ok=True, detail=detail)],
     )
+
+
+def _has_own_chapters(job: Attempt) -> bool:
+    """False once a person has changed or removed the chapters that came with the source."""
+    edited = (
+        track for track in job.video.tracks if track.role == "chapters" and track.is_a_persons
+    )
+    return not any(track.source == job.source.id or not track.deleted for track in edited)
 
 
 def _gather(job: Attempt, track: Track) -> Path:
@@ -81,14 +88,6 @@ def _is_whole(job: Attempt, found: Contents) -> bool:
         # A frame that repeats the one before has no packet in it, so only its length can tell.
         return 0 < found.frames <= plan.frames and abs(found.seconds - plan.seconds) < 0.5
     return found.frames == plan.frames
-
-
-def _playlist(job: Attempt, stream: File) -> File:
-    """ffmpeg has written one beside the transport stream, but not with its public name."""
-    path = (job.out / job.plan.file_name).with_suffix(".m3u8")
-    parts = transport_playlist.read(path.read_text())
-    path.write_text(transport_playlist.of_ranges(parts, stream.name))
-    return job.file(path.name, "media")
 
 
 def _makeup(job: Attempt, found: Contents, file: Path) -> Makeup:

@@ -1,9 +1,10 @@
-"""Encode one chunk of the picture, or some of its segments, at every rung."""
+"""Encode one chunk of the picture at every rendition."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from jobs import verify
 from jobs.runtime import memory
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
@@ -14,23 +15,22 @@ from reelq.media.encode import chunk as commands
 from reelq.media.encode import segments, stills
 from reelq.media.encode.segments import WrongFrames
 from reelq.media.process import ProgramFailed
-from reelq.packaging.presentation import StepMedia
+from reelq.packaging.presentation import SegmentRun
 from reelq.planning import svt_av1
 from reelq.planning.chunks import MOST_THREADS, Chunk
 from reelq.planning.plan import Plan
+from reelq.planning.rung import Rung
+from reelq.state.records import plans
 from reelq.storage import storage
-from reelq.workflow.result import StepResult
-from reelq.workflow.steps import Step, cannot_copy
+from reelq.workflow.attempts import StepResult
+from reelq.workflow.task import cannot_copy
+
+_ONE_RENDITION = 0.7  # The top one alone takes about this share of a whole ladder's CPU time.
 
 
-class Encoded(NamedTuple):
-    chunk: Chunk
-    media: StepMedia
-    is_damaged: bool
-
-
-class _Enough(Exception):
-    """A viewer has taken the later segments over, and ffmpeg has written the earlier ones."""
+class Flaws(NamedTuple):
+    damaged: bool = False
+    blank: bool = False  # Nothing of the source could be decoded, so the frames are black.
 
 
 class _Combed(Exception):
@@ -39,86 +39,98 @@ class _Combed(Exception):
 
 @step
 def run(job: Attempt) -> StepResult:
-    plan = job.plan
-    try:
-        with storage().readable(plan.input) as location:
-            chunk, media, is_damaged = _encode_without_combing(job, location)
-    except (WrongFrames, ProgramFailed) as failure:
-        if plan.rungs[0].copied:
-            raise cannot_copy() from None
-        if not _nothing_decodes(failure):
-            raise
-        chunk, media, _ = _encode(job, plan, None)
-        media, is_damaged = media.but(blank=True), True
-    if is_damaged and plan.rungs[0].copied:  # Browsers give up on flaws that ffmpeg hides.
-        raise cannot_copy()
+    plan, asked, tracks = job.plan, job.step, dict[str, SegmentRun]()
+    whole = plans.chunk(job.video.id, job.output.id, asked.index)
+    chunk = whole.part(asked.first, asked.end)
+    chunk = chunk.but(threads=memory.threads_that_fit(plan, chunk.threads))
+
+    def cut() -> None:
+        for rung in plan.rungs:
+            raw = job.scratch / f"{rung.name}.raw"
+            tracks[rung.name] = segments.cut_rung(raw, plan, chunk, rung, job.out)
+
+    def report(frames: int) -> None:
+        job.work = plan.time_of(min(frames, chunk.frames))
+
+    began, seconds = process.cpu_seconds(), plan.time_of(chunk.frames)
+    flaws = encode(_suited_to_the_picture(job, whole), chunk, job.scratch, cut, report)
+    cores = _ONE_RENDITION * (process.cpu_seconds() - began) / seconds
     (job.scratch / commands.THUMBNAILS).rename(job.out / commands.THUMBNAILS)
-    if job.output.on_demand and job.step.viewer:  # No later check may ever come.
-        verify.new_chunk(job, media)
     span = f"between {plan.time_of(chunk.start):.1f} s and {plan.time_of(chunk.end):.1f} s"
-    warning = f"The picture is {'missing' if media.blank else 'damaged'} {span}."
-    warnings = [warning] if is_damaged else []
-    return StepResult(media=media, warnings=warnings, work=plan.time_of(chunk.frames))
+    warning = f"The picture is {'missing' if flaws.blank else 'damaged'} {span}."
+    return StepResult(
+        media=job.media(tracks).but(blank=flaws.blank),
+        warnings=[warning] if flaws.damaged else [],
+        work=seconds,
+        too_heavy=cores > min(capacity.cores(), MOST_THREADS),
+    )
 
 
-def _nothing_decodes(failure: WrongFrames | ProgramFailed) -> bool:
-    return failure.empty if isinstance(failure, WrongFrames) else ffmpeg.shows_damage(failure.log)
-
-
-def _chunk_of(job: Attempt, step: Step) -> Chunk:
-    chunk = job.planned_chunk.part(step.first, step.end)
-    # An encoder's threads wait for each other, so one more than there are cores keeps all in use.
-    wanted = min(capacity.cores() + 1, MOST_THREADS) if step.haste else chunk.threads
-    return chunk.but(threads=memory.threads_that_fit(job.plan, wanted))
-
-
-def _suited_to_the_picture(job: Attempt, location: str) -> Plan:
+def _suited_to_the_picture(job: Attempt, chunk: Chunk) -> Plan:
     """AV1's settings follow the chunk's first frame."""
     plan = job.plan
     if plan.rungs[0].codec == "av1":
-        with suppress(ProgramFailed, ValueError):  # The encode deals with a damaged source.
-            first = stills.source_frame(plan, job.planned_chunk, location, job.scratch)
+        # The encode deals with a damaged source.
+        with suppress(ProgramFailed, ValueError), storage().readable(plan.input) as location:
+            first = stills.source_frame(plan, chunk, location, job.scratch)
             return plan.but(rungs=svt_av1.suited_to(stills.complexity(first), plan.rungs))
     return plan
 
 
-def _encode_without_combing(job: Attempt, location: str) -> Encoded:
-    """Judging every frame is costly, so it starts only when a sample has shown the need."""
-    plan = _suited_to_the_picture(job, location)
-    assert plan.picture
-    try:
-        return _encode(job, plan, location)
-    except _Combed:
-        if plan.rungs[0].copied:
-            raise cannot_copy() from None
-        (job.scratch / combing.SAMPLES).unlink()
-        return _encode(job, plan.but(picture=plan.picture.but(interlaced=True)), location)
+def encode(
+    plan: Plan,
+    chunk: Chunk,
+    folder: Path,
+    cut: Callable[[], None],
+    report: Callable[[int], None],
+    only: Rung | None = None,
+) -> Flaws:
+    """Write `<rung>.raw` for every rendition, or `only` for one, and then call `cut` to read them.
 
+    `report` gets the number of frames so far. Judging each frame for combing is costly, so the
+    encode starts again with a deinterlacer only once a sample has shown the need.
+    """
+    rungs = (only,) if only else plan.rungs
+    is_copy = rungs[0].copied
 
-def _encode(job: Attempt, plan: Plan, location: str | None) -> Encoded:
-    assert plan.picture
-    done, watch = job.step, combing.Watch(plan.picture, job.scratch)
-    chunk = _chunk_of(job, done)
-    raws = {rung: job.scratch / f"{rung.name}.raw" for rung in plan.rungs}
+    def once(plan: Plan, location: str | None) -> bool:
+        """Gives whether the source is damaged."""
+        assert plan.picture
+        watch = combing.Watch(plan.picture, folder)
 
-    def report(frames: int, _: float) -> None:
-        nonlocal chunk, done
-        job.work = plan.time_of(min(frames, chunk.frames))
+        def look(frames: int, _: float) -> None:
+            if watch.has_seen_combing():
+                raise _Combed
+            report(frames)
+
+        for earlier in (combing.SAMPLES, *(f"{rung.name}.raw" for rung in rungs)):
+            (folder / earlier).unlink(missing_ok=True)
+        needed = 0 if is_copy and only else memory.megabytes(plan.but(rungs=rungs), chunk.threads)
+        with memory.reserved(needed):
+            log = ffmpeg.run(commands.command(plan, chunk, location, folder, only), look)
         if watch.has_seen_combing():
             raise _Combed
-        if (now := job.step) != done:
-            shorter = _chunk_of(job, now)
-            if all(segments.holds(raw, shorter.frames) for raw in raws.values()):
-                chunk, done = shorter, now
-                raise _Enough
+        cut()
+        return ffmpeg.shows_damage(log)
 
+    assert plan.picture
     try:
-        with memory.reserved(memory.megabytes(plan, chunk.threads)):
-            ffmpeg.run(commands.command(plan, chunk, location, job.scratch), report)
-    except _Enough:
-        for raw in raws.values():
-            segments.cut_off(raw, chunk.frames)
-    if watch.has_seen_combing():
-        raise _Combed
-    tracks = {r.name: segments.cut_rung(raw, plan, chunk, r, job.out) for r, raw in raws.items()}
-    return Encoded(chunk, job.media(tracks, done), ffmpeg.shows_damage(process.history[-1].log))
+        with storage().readable(plan.input) as location:
+            try:
+                is_damaged = once(plan, location)
+            except _Combed:
+                if is_copy:
+                    raise cannot_copy() from None
+                is_damaged = once(plan.but(picture=plan.picture.but(interlaced=True)), location)
+    except (WrongFrames, ProgramFailed) as failure:
+        if is_copy:
+            raise cannot_copy() from None
+        if not (
+            failure.empty if isinstance(failure, WrongFrames) else ffmpeg.shows_damage(failure.log)
+        ):
+            raise
+        once(plan, None)
+        return Flaws(damaged=True, blank=True)
+    if is_damaged and is_copy:  # Browsers give up on flaws that ffmpeg hides.
+        raise cannot_copy()
+    return Flaws(damaged=is_damaged)

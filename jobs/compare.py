@@ -13,9 +13,9 @@ from reelq.packaging import fmp4
 from reelq.packaging.presentation import Made, Track
 from reelq.planning.plan import LEAD_SECONDS
 from reelq.storage import storage
+from reelq.workflow.attempts import StepResult
 from reelq.workflow.output import Check
-from reelq.workflow.result import StepResult
-from reelq.workflow.steps import CheckFailed, Kind, Span
+from reelq.workflow.task import PLAN_AGAIN, CheckFailed
 
 FEWEST_SAMPLES, MOST_SAMPLES, SECONDS_PER_SAMPLE = 2, 20, 45
 _LONGEST_RUN_IN = 10  # Seconds that a sample may have to decode on its way from a keyframe.
@@ -24,14 +24,14 @@ _LONGEST_RUN_IN = 10  # Seconds that a sample may have to decode on its way from
 @step
 def run(job: Attempt) -> StepResult:
     plan = job.plan
-    if not (inventory := plan.inventory):  # It was planned in format 1.
+    if not (inventory := plan.inventory):  # Without it, there is nothing to compare with.
         return StepResult()
-    lack = inventory.shortfall(plan.used, plan.unwanted, plan.seconds, is_clip=plan.is_clip)
+    lack = inventory.shortfall(plan.used, plan.unwanted, plan.seconds, is_clip=plan.profile.is_clip)
     if problem := lack or inventory.excess([*plan.used, *plan.hosts_sounds], plan.seconds):
         raise _failed(problem)
-    extent = "is a clip of the" if plan.is_clip else "spans all"
+    extent = "is a clip of the" if plan.profile.is_clip else "spans all"
     details = inventory.summary(plan.used, plan.unwanted)
-    details[0] = f"{'its plan' if job.output.on_demand else 'it'} {extent} {details[0]}"
+    details[0] = f"{'its plan' if job.output.is_on_demand else 'it'} {extent} {details[0]}"
     if not inventory.damaged:
         details.append(_sampled(job))
     check = Check(profile=plan.profile.name, name="source", ok=True, detail="; ".join(details))
@@ -40,7 +40,7 @@ def run(job: Attempt) -> StepResult:
 
 def _failed(problem: str) -> CheckFailed:
     message = f"The output failed its source check: {problem}."
-    return CheckFailed(message, "source", [Span(Kind.PREPARE)])
+    return CheckFailed(message, "source", [PLAN_AGAIN])
 
 
 def _sampled(job: Attempt) -> str:

@@ -10,13 +10,15 @@ from pathlib import Path
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import BadInput, Crash
-from reelq.library import editing
+from reelq.library import tracks
 from reelq.media import process
+from reelq.packaging import captions
 from reelq.playback import stitches
 from reelq.settings import settings
 from reelq.storage import layout, storage
-from reelq.workflow.file import File
-from reelq.workflow.result import StepResult
+from reelq.workflow.attempts import StepResult
+from reelq.workflow.output import File
+from reelq.workflow.tracks import Track
 
 _CAPTIONS = re.compile(r"automatic-captions\.([\w-]+)\.vtt")
 
@@ -26,15 +28,13 @@ def run(job: Attempt) -> StepResult:
     plan, video = job.plan, job.video
     function = plan.profile.steps[job.step.index]
     assert job.source.key
-    outputs = {
-        file.path.partition("/")[2]: str(_output_on_disk(job, file))
-        for file in job.output.files.values()
-    }
+    outputs = {file.name: str(_output_on_disk(job, file)) for file in job.output.files}
     call = {
         "function": function,
         "folder": str(settings().profiles_file.parent),
         "source": str(_on_disk(job, job.source.key)),
         "outputs": outputs,
+        "trim": [job.output.clip.start, job.output.clip.end],
         "results": str(job.out),
         "video_id": video.id,
         "metadata": video.metadata,
@@ -51,18 +51,21 @@ def run(job: Attempt) -> StepResult:
         raise Crash("own_step_failed", f"{function} failed: {failure.last_line}") from None
     if name := min(outputs.keys() & job.written(), default=None):
         raise BadInput("own_step_failed", f"{function} wrote {name}, which the video already has.")
-    return StepResult(files=[_published(job, name) for name in job.written()], work=plan.seconds)
+    made = [_captions(job, named) for named in map(_CAPTIONS.fullmatch, job.written()) if named]
+    files = [job.file(name, "extra") for name in job.written()]
+    return StepResult(files=files, tracks=made, work=plan.seconds)
 
 
-def _published(job: Attempt, name: str) -> File:
-    if not (named := _CAPTIONS.fullmatch(name)):
-        return job.file(name, "extra")
+def _captions(job: Attempt, named: re.Match[str]) -> Track:
+    """The file's times are those of the output. It becomes a track, and is taken out of `out`."""
+    name, output = named[0], job.output
     try:
-        tag, content = editing.checked_captions((job.out / name).read_bytes(), named[1])
+        tag, content = tracks.as_webvtt((job.out / name).read_bytes(), named[1])
     except BadInput as problem:
         raise BadInput("own_step_failed", f"{name} cannot be used. {problem.message}") from None
-    (job.out / name).write_bytes(content)
-    return job.file(name, "captions", language=tag, label=tag).but(automatic=True)
+    (job.out / name).unlink()
+    track = job.track(name, captions.read(content.decode()), "captions", f"{output.name} {name}")
+    return track.but(origin="speech", language=tag, offset=output.window.start, span=output.clip)
 
 
 def _output_on_disk(job: Attempt, file: File) -> Path:

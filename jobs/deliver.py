@@ -12,34 +12,37 @@ from reelq.base import s3_headers, urls
 from reelq.base.errors import Fault, NotFound, Outage, StorageError
 from reelq.outbound.upload import Parcel, upload_all
 from reelq.playback import export
-from reelq.workflow import lifecycle
-from reelq.workflow.addressees import Destination
-from reelq.workflow.result import StepResult
-from reelq.workflow.video import Video
+from reelq.workflow import attempts
+from reelq.workflow.attempts import StepResult
+from reelq.workflow.video import Destination, Video
 
 NOTE_EVERY = 2  # Seconds of sending that a killed worker may cost.
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    name = job.step.profile
+    own = job.step.workflow
     for number, place in enumerate(job.video.destinations):
-        if number not in job.video.workflow(name).delivered:
+        if number not in job.video.workflow(own).delivered:
             reached, warnings = _deliver(job, place, _already_at(job.video, number))
             job.note(
                 partial(
-                    lifecycle.delivered, name=name, number=number, place=reached, warnings=warnings
+                    attempts.delivered,
+                    workflow_id=own,
+                    number=number,
+                    place=reached,
+                    warnings=warnings,
                 )
             )
     return StepResult()
 
 
 def _already_at(video: Video, number: int) -> set[str]:
-    """The outputs that an earlier delivery has taken to this destination."""
+    """The ids of the outputs that an earlier delivery has taken to this destination."""
     return {
-        name
-        for name, output in video.outputs.items()
-        if number in (video.own if output.is_decisive else output).delivered
+        output.id
+        for output in video.live_outputs
+        if number in (video.delivery if video.is_decisive(output) else output).delivered
     }
 
 
@@ -69,14 +72,16 @@ def _send(job: Attempt, place: Destination, url: str, there: set[str]) -> bool:
     every = export.files_for(job.video, place, name)
     files = [file for file in every if file.bulk_of not in there]
     shipment = hashlib.sha256(repr((url, files)).encode()).hexdigest()[:16]
-    count = noted = job.video.workflow(job.step.profile).sent.get(shipment, 0)
+    count = noted = job.video.workflow(job.step.workflow).sent.get(shipment, 0)
     parcels = [
         Parcel(url if f.name == name else urls.under(folder, f.name), f.content, f.size, f.rank)
         for f in files[count:]
     ]
 
     def note() -> None:
-        job.note(partial(lifecycle.sent, name=job.step.profile, shipment=shipment, count=count))
+        job.note(
+            partial(attempts.sent, workflow_id=job.step.workflow, shipment=shipment, count=count)
+        )
 
     headers = s3_headers.without_grants(place.headers) if job.video.private else place.headers
     noted_at = time.monotonic()

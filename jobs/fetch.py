@@ -11,8 +11,8 @@ from reelq.base.errors import Outage
 from reelq.ingest import blocks, intake
 from reelq.outbound.download import Download, download
 from reelq.storage import storage
-from reelq.workflow.result import StepResult
-from reelq.workflow.source import Block, Source
+from reelq.workflow.attempts import StepResult
+from reelq.workflow.version import Block, Source
 
 STORE_EVERY = 10  # Seconds of a download that a killed worker may cost.
 
@@ -23,9 +23,8 @@ def run(job: Attempt) -> StepResult:
         _download(job, job.source.url)
     source, key = job.source, job.private_key("source")
     storage().join({block.key: block.size for block in source.blocks}, key)
-    if job.video.is_zencoder_job:  # Zencoder's API shows a checksum.
-        source = source.but(facts={"md5_checksum": _md5(key)})
-    return StepResult(source=source.but(key=key, size=_received(job), blocks=()))
+    facts = {"md5_checksum": _md5(key)} if job.video.job else {}
+    return StepResult(source_key=key, source_facts=facts)
 
 
 def _md5(key: str) -> str:

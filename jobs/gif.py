@@ -10,8 +10,8 @@ from reelq.media import ffmpeg
 from reelq.media.check.thumbnails import liveliness
 from reelq.media.encode import gif
 from reelq.storage import storage
+from reelq.workflow.attempts import StepResult
 from reelq.workflow.output import Check
-from reelq.workflow.result import StepResult
 
 
 @step

@@ -13,8 +13,8 @@ from reelq.media.encode import stills
 from reelq.media.process import ProgramFailed
 from reelq.packaging import captions
 from reelq.storage import storage
-from reelq.workflow.file import File
-from reelq.workflow.result import StepResult
+from reelq.workflow.attempts import StepResult
+from reelq.workflow.output import File
 
 
 @step
@@ -22,16 +22,15 @@ def run(job: Attempt) -> StepResult:
     plan = job.presentation.plan
     if not plan.chunks:
         return _cover_art(job)
-    if job.output.on_demand:  # The storyboard must wait until everything has been decoded.
+    if job.output.is_on_demand:  # The storyboard must wait until everything has been decoded.
         return StepResult(files=[poster(job, _from_the_source(job))])
     frames: dict[int, Image.Image] = {}
     for made in job.presentation.chunks:
-        # A step that was stopped early may have left more images than it has frames for.
         images = thumbnails.split(plan, job.read(made.media.thumbnails_path))
         numbers = plan.thumbnail_frames(job.presentation.chunk_of(made))
-        frames.update(zip(numbers, images[: len(numbers)], strict=True))
+        frames.update(zip(numbers, images, strict=False))
     files = [*_storyboard(job, frames), *_stills(job)]
-    if not any(file.role == "poster" for file in job.output.files.values()):
+    if not any(file.role == "poster" for file in job.output.files):
         files.insert(0, poster(job, _full_size(job, thumbnails.poster_frame(plan, frames))))
     return StepResult(files=files)
 

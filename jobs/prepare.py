@@ -11,36 +11,36 @@ from reelq.media.encode import watermark
 from reelq.outbound.download import small_file
 from reelq.packaging import captions
 from reelq.packaging.captions import Cue
-from reelq.planning.plan import Plan
 from reelq.planning.planner import make_plan, suits_av1_ladder
 from reelq.planning.profile import Profile
+from reelq.planning.source import SourceFacts
 from reelq.state.queue import admission
-from reelq.workflow.file import File
+from reelq.workflow.attempts import StepResult
 from reelq.workflow.output import Rendition
-from reelq.workflow.result import StepResult
+from reelq.workflow.task import PLAN_AGAIN
+from reelq.workflow.tracks import CHAPTERS, Track
 
 
 @step
 def run(job: Attempt) -> StepResult:
     profile = job.profile
     key, source = examine(job)
-    known = job.source.but(facts=job.source.facts | source.facts)
     if profile.only_if and (unmet := profile.only_if.first_unmet(source.facts)):
         warning = f"The profile {profile.name} was skipped, as the source does not meet {unmet}."
-        return StepResult(source=known, skipped=True, warnings=[warning])
+        return StepResult(source_facts=source.facts, skipped=True, warnings=[warning])
     if profile.joins and not suits_av1_ladder(source, profile):
         return StepResult(skipped=True)
     plan = make_plan(
         source,
-        with_image(profile).but(remote=False, local_after=None),
+        _with_watermark(profile).but(remote=False, local_after=None),
         id=job.slot.folder,
         input=key,
-        may_copy=job.step.name not in job.output.redone,
+        may_copy=PLAN_AGAIN.name not in job.output.redone,
         workers=admission.workers_to_plan_for(job.video.working_priority),
     )
     return StepResult(
         plan=plan,
-        files=[_chapters(job, plan)] if plan.chapters else [],
+        tracks=_chapters(job, source) if job.needs_track(CHAPTERS) else [],
         seconds=plan.seconds,
         renditions=[
             Rendition(
@@ -54,17 +54,21 @@ def run(job: Attempt) -> StepResult:
             for rung in plan.rungs
         ],
         warnings=[*source.warnings, *plan.warnings],
-        source=known,
+        source_facts=source.facts,
     )
 
 
-def _chapters(job: Attempt, plan: Plan) -> File:
-    cues = [Cue(each.start, each.end, html.escape(each.title, False)) for each in plan.chapters]
-    (job.out / "chapters.vtt").write_text(captions.webvtt(cues, for_hls=False), "utf-8")
-    return job.file("chapters.vtt", "chapters")
+def _chapters(job: Attempt, source: SourceFacts) -> list[Track]:
+    cues = [
+        Cue(each.start, each.end, html.escape(each.title or str(number), False))
+        for number, each in enumerate(source.chapters, 1)
+    ]
+    cues = captions.cut(captions.moved(cues, -source.zero), 0, source.seconds)
+    cues = [cue for cue in cues if cue.end - cue.start >= 0.1]
+    return [job.track("chapters.vtt", cues, "chapters", CHAPTERS)] if cues else []
 
 
-def with_image(profile: Profile) -> Profile:
+def _with_watermark(profile: Profile) -> Profile:
     """The plan holds the image itself, so that every chunk gets the same one."""
     if not (profile.watermark and profile.watermark.url):
         return profile

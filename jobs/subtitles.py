@@ -1,4 +1,4 @@
-"""Turn one of the source's text subtitle tracks into WebVTT."""
+"""Turn one of the source's text subtitle tracks into a track of the video, whole and only once."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,31 +13,30 @@ from reelq.media.process import ProgramFailed
 from reelq.packaging import captions
 from reelq.planning.source import Subtitle
 from reelq.storage import storage
-from reelq.workflow.result import StepResult
+from reelq.workflow.attempts import StepResult
 
 
 @step
 def run(job: Attempt) -> StepResult:
     plan, number = job.plan, job.step.index
-    track = plan.subtitles[number]
+    own, made_as = plan.subtitles[number], f"subtitles-{number}"
+    if not job.needs_track(made_as):
+        return StepResult()
+    zero, seconds = plan.origin - plan.start, job.source.facts["duration_in_ms"] / 1000
     try:
-        with _inputs(job, track) as inputs:
-            cues = subtitles.extract(plan, track, inputs, job.scratch)
+        with _inputs(job, own) as inputs:
+            cues = subtitles.extract(own, inputs, zero + seconds, job.scratch)
     except (ProgramFailed, BadInput):
-        return StepResult(
-            warnings=[f"Subtitle track {number + 1} cannot be read and was left out."]
-        )
-    if not cues and track.codec in subtitles.CAPTION_UNITS:  # Broadcasts carry empty captions.
+        warning = f"Subtitle track {number + 1} cannot be read and was left out."
+        return StepResult(warnings=[warning])
+    if not cues and own.codec in subtitles.CAPTION_UNITS:  # Broadcasts carry empty captions.
         return StepResult()
     if captions.is_telemetry(cues):
-        warning = f"Track {track.index} holds data, such as a camera's position, and was left out."
+        warning = f"Track {own.index} holds data, such as a camera's position, and was left out."
         return StepResult(warnings=[warning])
-    name = f"subtitles-{number}.vtt"
-    text = captions.webvtt(captions.shifted(cues, plan.origin, plan.seconds))
-    (job.out / name).write_text(text, "utf-8")
-    label = track.title or (f"{track.language} (forced)" if track.forced else track.language)
-    file = job.file(name, "captions", language=track.language, label=label)
-    return StepResult(files=[file.but(forced=track.forced)])
+    cues = captions.cut(captions.moved(cues, -zero), 0, seconds)
+    track = job.track(f"{made_as}.vtt", cues, "captions", made_as)
+    return StepResult(tracks=[track.but(language=own.language, label=own.title, forced=own.forced)])
 
 
 @contextmanager
@@ -46,5 +45,5 @@ def _inputs(job: Attempt, track: Subtitle) -> Iterator[ffmpeg.Arguments]:
         with storage().readable(job.plan.input) as location:
             yield ffmpeg.untrusted(location)
     else:
-        with sources.tracks(job, job.plan, [track.index]) as inputs:
+        with sources.tracks(job.plan, job.source.size, job.scratch, [track.index]) as inputs:
             yield inputs

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
-from reelq.base.errors import BadInput, Crash
+from reelq.base.errors import BadInput
 from reelq.media.check import thumbnails
 from reelq.media.encode import stills
 from reelq.media.process import ProgramFailed
@@ -15,22 +15,20 @@ from reelq.packaging import fmp4
 from reelq.packaging.presentation import Made, StepMedia
 from reelq.planning.plan import LEAD_SECONDS
 from reelq.planning.sound_grid import SoundGrid
-from reelq.state.records import plans
+from reelq.workflow.attempts import StepResult
 from reelq.workflow.output import Check
-from reelq.workflow.result import StepResult
-from reelq.workflow.steps import CheckFailed, Kind, Span
+from reelq.workflow.task import PLAN_AGAIN, CheckFailed, Kind, Span
 
 SAMPLED_CHUNKS = 3
-MOST_DIFFERENCE = 14  # In levels of 255.
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    """On demand it checks what has been made so far, and once more when that is everything."""
+    """On demand it checks the opening, and runs again once the rest has been made."""
     presentation, details = job.presentation, {}
     plan, chunks = presentation.plan, presentation.chunks
     if chunks:
-        if all(made.media.blank for made in chunks) and not job.output.on_demand:
+        if all(made.media.blank for made in chunks) and not job.output.is_on_demand:
             raise BadInput("undecodable", "The picture is too damaged to decode. Export it again.")
         frames = _frames(job)
         where = f", right in all {len(chunks)} chunks" if len(chunks) > 1 else ""
@@ -41,27 +39,12 @@ def run(job: Attempt) -> StepResult:
         details["picture"] = _picture(job, chunks[0].media, [chunks[n] for n in sampled])
     if plan.sounds:
         details["sound"] = _sound(job)
-    if not job.output.on_demand:
+    if not job.output.is_on_demand:
         _require_no_gap(job)
-    name, scope = plan.profile.name, "so far, " if job.output.on_demand else ""
+    name, scope = plan.profile.name, "so far, " if job.output.is_on_demand else ""
     return StepResult(
         checks=[Check(profile=name, name=n, ok=True, detail=scope + d) for n, d in details.items()]
     )
-
-
-def new_chunk(job: Attempt, media: StepMedia) -> None:
-    """Check what a chunk step has just written. Cutting it has checked its frames and times."""
-    opening = plans.made_with(job.video.id, job.output.key, job.plan.id, Span(Kind.CHUNK))
-    assert opening
-    made = Made(job.step.index, media)
-    try:
-        if not _shares_decoder_settings(media, opening):
-            raise _failed(job, "frames", "it needs other decoder settings", Kind.CHUNK, [made])
-        _picture(job, opening, [made])
-    except CheckFailed as failure:
-        if failure.redo[0].kind is Kind.PREPARE:
-            raise
-        raise Crash(failure.code, failure.message) from None  # The step is simply tried again.
 
 
 def _failed(
@@ -69,7 +52,7 @@ def _failed(
 ) -> CheckFailed:
     message = f"The output failed its {check} check: {problem}."
     if kind is Kind.CHUNK and job.plan.rungs[0].copied:
-        return CheckFailed(message, check, [Span(Kind.PREPARE)])  # Copying again gives the same.
+        return CheckFailed(message, check, [PLAN_AGAIN])  # Copying again gives the same.
     return CheckFailed(
         message, check, [Span(kind, n, media.first, media.end) for n, media in faulty]
     )
@@ -87,7 +70,7 @@ def _require_no_gap(job: Attempt) -> None:
         )
         if not joins or abs(runs[-1].end - LEAD_SECONDS - planned) > 0.15:
             message = f"The output failed its length check: {track.name} has a gap."
-            raise CheckFailed(message, "length", [Span(Kind.PREPARE)])
+            raise CheckFailed(message, "length", [PLAN_AGAIN])
 
 
 def _shares_decoder_settings(media: StepMedia, opening: StepMedia) -> bool:
@@ -144,7 +127,7 @@ def _sound(job: Attempt) -> str:
         if end != run.end or not ends_well:
             problem = f"{part.name} lacks {max(run.end - end, 0):.2f} s, or ends at the wrong time"
             raise _failed(job, "sound", problem, Kind.SOUND, [made])
-    seconds = job.presentation.sounds[0].seconds if job.output.on_demand else job.plan.seconds
+    seconds = job.presentation.sounds[0].seconds if job.output.is_on_demand else job.plan.seconds
     return f"{len(job.plan.sounds)} track(s), each lasting {seconds:.2f} s"
 
 
@@ -166,7 +149,7 @@ def _picture(job: Attempt, opening: StepMedia, sampled: Sequence[Made]) -> str:
         )
     except (ProgramFailed, FileNotFoundError, ValueError, IndexError):
         raise _failed(job, "picture", "its frames cannot be decoded", Kind.CHUNK, sampled) from None
-    if worst > MOST_DIFFERENCE:
+    if worst > thumbnails.MOST_DIFFERENCE:
         problem = f"a frame differs from the source's by {worst:.0f} levels"
         raise _failed(job, "picture", problem, Kind.CHUNK, sampled)
     return f"{len(sampled)} frames of each rung are within {worst:.1f} levels of the source's"

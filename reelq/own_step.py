@@ -15,6 +15,7 @@ class Job:
     video_id: str
     metadata: dict[str, Any]
     source: Path  # read only
+    trim: tuple[float, float | None]  # the seconds of the source that the outputs show
     outputs: dict[str, Path]  # read only, by name, such as "video.mp4"
     results: Path  # files written here are published with the video
     progress: Callable[[float], None]  # from 0 to 1
@@ -33,6 +34,7 @@ def main(call: dict[str, Any]) -> None:
         video_id=call["video_id"],
         metadata=call["metadata"],
         source=Path(call["source"]),
+        trim=(call["trim"][0], call["trim"][1]),
         outputs={name: Path(path) for name, path in call["outputs"].items()},
         results=Path(call["results"]),
         progress=progress,

@@ -19,7 +19,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from reelq.base.errors import BadInput, name_the_fields
 from reelq.planning.catalog import BUILT_IN, Catalog, define
-from reelq.workflow.retry import RetryPolicy
+from reelq.workflow.task import RetryPolicy
 
 LONGEST_SOCKET_PATH = 100
 
@@ -92,6 +92,7 @@ class Settings(BaseSettings):
     signed_url_seconds: int = Field(6 * 3600, gt=0)
     keep_uploads_hours: float = Field(24, gt=0)
     keep_sources_days: float | None = Field(None, ge=0)
+    keep_cache_days: float = Field(30, gt=0)
     keep_failed_days: float | None = Field(None, ge=0)
 
     ffmpeg: str = "ffmpeg"

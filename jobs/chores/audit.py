@@ -11,7 +11,7 @@ from reelq.log import log
 from reelq.state import keys, trust
 from reelq.state.connection import redis
 from reelq.state.records import hashes
-from reelq.workflow.output import State
+from reelq.workflow.task import State
 
 USUAL_BATCH, HURRIED_BATCH = 10, 1000
 

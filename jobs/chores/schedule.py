@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from redis import RedisError
 
-from jobs.chores import audit, lost_jobs, remote_cancels, sweeps, webhooks
+from jobs.chores import audit, lost_work, remote_cancels, retention, webhooks
 from reelq import log as logs
 from reelq.base.errors import StorageError
 from reelq.durability import deployment, restore
@@ -39,14 +39,15 @@ def periodic_chores() -> dict[Chore, float]:
     """Each with the seconds between its runs."""
     return {
         _requeue_due: 0.5,
-        lost_jobs.Reaper(): 0.5,
+        lost_work.Reaper(): 0.5,
         admission.admit_waiting: 0.5,
         restore.restore_if_needed: 0.5,
         audit.Pulse(): 0.25,
         audit.Audit(): 2,
         deployment.Defender(): deployment.DEFEND_SECONDS,
-        sweeps.expired_sources: 2,
-        sweeps.expired_failures: 2,
+        retention.expired_sources: 2,
+        retention.expired_failures: 2,
+        retention.idle_segments: 2,
         scratch.sweep: 2,
         _forget_dead_workers: 3,
     }
@@ -55,16 +56,17 @@ def periodic_chores() -> dict[Chore, float]:
 def chores_by_timer() -> dict[str, tuple[Chore, float]]:
     """Each runs only while its timer has something due, and rests so long after each run."""
     return {
-        keys.DUE: (lost_jobs.Resender(), 0.5),
+        keys.DUE: (lost_work.Resender(), 0.5),
         keys.OUTBOX: (webhooks.Sender(), 0.1),
         keys.DELETION_WEBHOOKS: (webhooks.send_deletions, 0.5),
         keys.MOVING: (privacy.move_due, 0.1),
         keys.REMOTE_CANCELS: (remote_cancels.pass_on, 1),
-        keys.UNSAVED: (sweeps.changed_videos, 0.1),
-        keys.UPGRADING: (sweeps.format_1_videos, 0.5),
-        keys.DELETED: (sweeps.deleted_videos, 2),
-        keys.UNCLAIMED: (sweeps.abandoned_uploads, 2),
-        keys.LEFTOVERS: (sweeps.leftovers, 2),
+        keys.UNSAVED: (retention.changed_videos, 0.1),
+        keys.BACKLOG: (retention.backlog, 0.5),
+        keys.GARBAGE: (retention.released_files, 0.1),
+        keys.DELETED: (retention.deleted_videos, 2),
+        keys.UNCLAIMED: (retention.abandoned_uploads, 2),
+        keys.LEFTOVERS: (retention.leftovers, 2),
     }
 
 

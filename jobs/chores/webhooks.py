@@ -12,12 +12,13 @@ from reelq.durability import records
 from reelq.durability.snapshots import DELETION_WEBHOOK
 from reelq.library import view
 from reelq.log import log
+from reelq.migrations import upgrade
 from reelq.outbound import webhooks
 from reelq.state import keys, timers
 from reelq.state.connection import clock
-from reelq.state.records import outbox
+from reelq.state.records import outbox, videos
 from reelq.storage import layout, storage
-from reelq.workflow.timeline import Message, Try
+from reelq.workflow.events import Message, Try
 from reelq.zencoder import jobs, views
 
 AT_ONCE = 64
@@ -40,6 +41,7 @@ class Sender:
         self.sending = {thread: m for thread, m in self.sending.items() if thread.is_alive()}
         free = AT_ONCE - len(self.sending)
         for video_id, number in outbox.take(free, again_in=2 * webhooks.TIMEOUT_SECONDS):
+            videos.load_many([video_id])  # This brings its messages up to today's format.
             if not (message := outbox.pending(video_id, number)):
                 outbox.drop(video_id, number)
                 records.save_soon(video_id)  # If its hash was evicted, this brings both back.
@@ -102,7 +104,7 @@ def send_deletions() -> None:
 def _send_deletion(video_id: str) -> None:
     key = layout.records(video_id) + DELETION_WEBHOOK
     if data := storage().read_if_there(key):
-        message = Message.model_validate_json(data)
+        message = upgrade.deletion_message(data)
         _, error = webhooks.send(message, payload(message))
         log.info("webhook", video=video_id, type=message.event, error=error)
         if error and (again := next_try(message, clock())):

@@ -6,24 +6,25 @@ from functools import cached_property
 from pathlib import Path
 
 from reelq.base.errors import Stale
+from reelq.packaging import captions
+from reelq.packaging.captions import Cue
 from reelq.packaging.presentation import Presentation, SegmentRun, StepMedia
-from reelq.planning.chunks import Chunk
 from reelq.planning.plan import Plan
 from reelq.planning.profile import Profile
 from reelq.state.records import plans, videos
 from reelq.storage import layout, storage
-from reelq.workflow.file import File, Role
-from reelq.workflow.output import Output
-from reelq.workflow.slot import Slot
-from reelq.workflow.source import Source
-from reelq.workflow.steps import Step
+from reelq.workflow import tracks
+from reelq.workflow.output import File, Output, Role
+from reelq.workflow.task import Slot, Step
+from reelq.workflow.tracks import Track, TrackRole
+from reelq.workflow.version import Source
 from reelq.workflow.video import Video
 
 
 @dataclass
 class Attempt:
     video: Video  # As it was when the step was claimed, or last noted something.
-    slot: Slot  # Each heartbeat brings its step up to date.
+    slot: Slot
     scratch: Path = field(init=False)
     work: float = 0  # So far, in seconds of picture.
 
@@ -33,11 +34,11 @@ class Attempt:
 
     @property
     def output(self) -> Output:
-        return self.video.in_work(self.step.profile)
+        return self.video.outputs[self.step.workflow]
 
     @property
     def source(self) -> Source:
-        return self.video.source_of(self.step.profile)
+        return self.video.source_of(self.video.workflow(self.step.workflow))
 
     @property
     def out(self) -> Path:
@@ -46,16 +47,17 @@ class Attempt:
 
     @cached_property
     def profile(self) -> Profile:
-        return plans.profile(self.video.id, self.output)
+        """With the clip that the trim leaves of it."""
+        output = self.output
+        return plans.profile(self.video.id, output).but(
+            clip_start=output.clip.start,
+            clip_seconds=output.clip.seconds,
+            on_demand=output.is_on_demand,
+        )
 
     @cached_property
     def plan(self) -> Plan:
-        return plans.plan(self.video.id, self.output.key)
-
-    @cached_property
-    def planned_chunk(self) -> Chunk:
-        """The step may be for only some of its segments."""
-        return plans.chunk(self.video.id, self.output.key, self.step.index)
+        return plans.plan(self.video.id, self.output.id)
 
     @cached_property
     def presentation(self) -> Presentation:
@@ -76,22 +78,32 @@ class Attempt:
     def written(self) -> list[str]:
         return [str(path.relative_to(self.out)) for path in self.out.rglob("*") if path.is_file()]
 
-    def file(self, name: str, role: Role, *, language: str = "", label: str = "") -> File:
+    def file(self, name: str, role: Role, label: str = "") -> File:
         """Describe a file in `out`."""
-        return File(
-            name=self.video.name_in_work(self.step.profile, name),
-            path=f"{self.slot.folder}/{name}",
-            size=(self.out / name).stat().st_size,
+        size = (self.out / name).stat().st_size
+        return File(path=f"{self.slot.folder}/{name}", size=size, role=role, label=label)
+
+    def track(self, name: str, cues: list[Cue], role: TrackRole, made_as: str) -> Track:
+        """Store cues that are on the source's clock, out of viewers' reach."""
+        content = captions.webvtt(cues, for_hls=role == "captions").encode()
+        storage().write(self.private_key(name), content)
+        return Track(
+            name=name,
             role=role,
-            profile=self.step.profile,
-            language=language,
-            label=label,
+            origin="source",
+            source=self.source.id,
+            made_as=made_as,
+            path=f"{self.slot.folder}/{name}",
+            size=len(content),
         )
 
-    def media(self, tracks: dict[str, SegmentRun], step: Step) -> StepMedia:
+    def needs_track(self, made_as: str) -> bool:
+        return not tracks.needs_no_step(self.video.tracks, self.source.id, made_as)
+
+    def media(self, runs: dict[str, SegmentRun]) -> StepMedia:
         """Describe the segments in `out`."""
-        plan, folder = self.plan.id, self.slot.folder
-        return StepMedia(plan=plan, folder=folder, tracks=tracks, first=step.first, end=step.end)
+        plan, folder, step = self.plan.id, self.slot.folder, self.step
+        return StepMedia(plan=plan, folder=folder, tracks=runs, first=step.first, end=step.end)
 
     def note(self, amend: Callable[[Video], Video]) -> None:
         """Record progress that a later attempt can build on, if the step is still ours."""
@@ -104,5 +116,5 @@ class Attempt:
         self.video = videos.change(self.video.id, decide)
 
     def note_source(self, amend: Callable[[Source], Source]) -> None:
-        name = self.step.profile
-        self.note(lambda video: video.with_source_of(name, amend(video.source_of(name))))
+        source_id = self.source.id
+        self.note(lambda video: video.with_workflow(amend(video.sources[source_id])))

@@ -45,7 +45,9 @@ def examine(job: Attempt) -> tuple[str, SourceFacts]:
     head = storage().read(key, 0, 4096)
     with storage().readable(key) as location:
         is_far_mp4 = head[4:8] == b"ftyp" and ffmpeg.is_remote(location)
-        upload = survey.take(location, index_of(job, key) if is_far_mp4 else None)
+        upload = survey.take(
+            location, index_of(key, job.source.size, job.scratch) if is_far_mp4 else None
+        )
         mended = _mended(job, upload, head)
         source = source_facts.interpret(mended.survey, job.scratch, _margins(job, key, upload))
     if mended.damaged and not source.damaged:

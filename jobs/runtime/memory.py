@@ -43,6 +43,9 @@ def threads_that_fit(plan: Plan, wanted: int) -> int:
 @contextmanager
 def reserved(needed_megabytes: int) -> Iterator[None]:
     """Wait until there is room. What needs more than there is runs alone."""
+    if not needed_megabytes:
+        yield
+        return
     total = max(1, _budget() // _UNIT_MEGABYTES)
     units = min(math.ceil(needed_megabytes / _UNIT_MEGABYTES), total)
     # Containers that share the data folder each have memory of their own.

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, wraps
 
 from redis import RedisError
@@ -26,17 +27,17 @@ from reelq.durability import deletion, records, snapshots
 from reelq.log import log
 from reelq.media import process
 from reelq.settings import settings
+from reelq.state import keys, timers
 from reelq.state.connection import once_writable, outage_of
 from reelq.state.queue import admission, dispatch
-from reelq.state.records import fields, videos
+from reelq.state.records import fields, plans, videos
 from reelq.state.records.fields import Fields
 from reelq.storage import layout, storage
 from reelq.storage.scratch import scratch
-from reelq.workflow import lifecycle
-from reelq.workflow.output import Error, State
-from reelq.workflow.result import StepResult
-from reelq.workflow.steps import Haste, Kind, Step
-from reelq.workflow.timeline import Event, EventType
+from reelq.workflow import attempts
+from reelq.workflow.attempts import StepResult
+from reelq.workflow.events import Event, EventType
+from reelq.workflow.task import Error, Kind, State
 from reelq.workflow.video import Video
 
 Work = Callable[[Attempt], StepResult]
@@ -57,7 +58,9 @@ def step(work: Work) -> Callable[[str, str, int], str]:
             attempt = once_writable(partial(_claim, video_id, name, dispatch_id))
         except (Stale, NotFound):
             return "stale"
-        process.set_niceness(_niceness(attempt.step))
+        bind_contextvars(step=attempt.video.label_of(attempt.step))
+        # Viewers' jobs have niceness 0. Sound is light, and playback cannot start without it.
+        process.set_niceness(10 if attempt.step.kind is Kind.SOUND else 19)
         try:
             with heartbeat(attempt):
                 return _try(work, attempt, signals)
@@ -70,19 +73,12 @@ def step(work: Work) -> Callable[[str, str, int], str]:
     return run
 
 
-def _niceness(step: Step) -> int:
-    """What a viewer waits for gets the CPU first, then what it will need, and then the rest."""
-    if step.haste is Haste.WAITED_FOR:
-        return 0
-    return 10 if step.haste or step.kind is Kind.SOUND else 19
-
-
 def _claim(video_id: str, name: str, dispatch_id: int) -> Attempt:
     job, token = get_current_job(), secrets.token_hex(5)
     worker = (job and job.worker_name) or ""
 
     def decide(video: Video, now: float) -> Video:
-        return lifecycle.claim(video, name, dispatch_id, token=token, worker=worker, now=now)
+        return attempts.claim(video, name, dispatch_id, token=token, worker=worker, now=now)
 
     with suppress(StorageError):  # The step will meet that outage itself, and report it.
         records.find(video_id)
@@ -100,15 +96,15 @@ def _try(work: Work, attempt: Attempt, signals: Signals) -> str:
     except (Stale, NotFound):
         raise
     except Later as later:
-        _end(attempt, partial(lifecycle.hand_back, delay=later.seconds))
+        _end(attempt, partial(attempts.hand_back, delay=later.seconds))
         return "later"
     except Interrupted:
-        _end(attempt, lifecycle.hand_back, _event(attempt, "step_handed_back"))
+        _end(attempt, attempts.hand_back, _event(attempt, "step_handed_back"))
         return "handed_back"
     except Exception as error:
-        fault = _as_fault(error)
+        fault = as_fault(error)
         log.warning("step failed", code=fault.code, message=fault.message)
-        fail = partial(lifecycle.fail_attempt, fault=fault, policy=settings().retry_policy)
+        fail = partial(attempts.fail, fault=fault, policy=settings().retry_policy)
         video = _end(attempt, fail, _event(attempt, "step_failed").but(error=Error.of(fault)))
         if job := get_current_job():
             will_go_on = attempt.step.name in video.slots
@@ -122,16 +118,11 @@ def _try(work: Work, attempt: Attempt, signals: Signals) -> str:
 
 
 def _publish(attempt: Attempt, result: StepResult, event: Event | None) -> None:
-    made: Fields = {}
-
-    def complete(video: Video, name: str, token: str, now: float) -> Video:
-        slot = video.slots.get(name)
-        kept = result.up_to(slot.step.end) if slot else result
-        if attempt.step.profile:
-            made.update(fields.of_result(attempt.output.key, attempt.step, kept))
-        return lifecycle.complete(video, name, token, kept, now)
-
-    _end(attempt, complete, event, made)
+    if result.media:
+        replaced = plans.bytes_replaced_by(attempt.video.id, attempt.step, result.media)
+        result = replace(result, replaced_bytes=replaced)
+    made = fields.of_result(attempt.step, result)
+    _end(attempt, partial(attempts.complete, result=result), event, made)
 
 
 def _end(
@@ -148,14 +139,14 @@ def _end(
     )
     if video.state is not State.TRANSCODING:
         admission.admit_waiting()  # Its place may be free.
-    if video.state.settled and not attempt.step.viewer:
-        # Whoever has seen it so must not see it go back with Redis.
+    if video.state.settled:
+        # Save a final state to storage now, so that a Redis rollback cannot undo it.
         with suppress(StorageError):
             records.save(video.id)
     return video
 
 
-def _as_fault(error: Exception) -> Fault:
+def as_fault(error: Exception) -> Fault:
     match error:
         case Fault():
             return error
@@ -174,7 +165,7 @@ def _event(attempt: Attempt, kind: EventType) -> Event:
     last = process.history[-1] if process.history else process.Run("", "")
     return Event(
         type=kind,
-        step=attempt.step.name,
+        step=attempt.video.label_of(attempt.step),
         attempt=attempt.slot.failures + 1,
         worker=attempt.slot.worker,
         command=last.command[:6000] or None,
@@ -188,7 +179,8 @@ def _disown(attempt: Attempt) -> None:
     if snapshots.folder(video.id).is_deleted:
         deletion.delete_files(deletion.Remains.of(video))
         return
-    records.save_soon(video.id)
-    with suppress(NotFound):  # Tidying looks only at the place where the video's files are now.
+    timers.start(keys.GARBAGE, video.id, 0)
+    # Garbage collection looks only at the place where the video's files are now.
+    with suppress(NotFound):
         if layout.media(records.find(video.id)) != layout.media(video):
             storage().delete(f"{layout.media(video)}{attempt.slot.folder}/")

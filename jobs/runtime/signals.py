@@ -52,10 +52,9 @@ def heartbeat(attempt: Attempt) -> Iterator[None]:
     def beat() -> None:
         while not over.wait(HEARTBEAT_SECONDS):
             with suppress(RedisError):
-                if not (step := leases.renew(attempt.video.id, attempt.slot, attempt.work)):
+                if not leases.renew(attempt.video.id, attempt.slot, attempt.work):
                     signal.pthread_kill(main, signal.SIGUSR1)
                     return
-                attempt.slot = attempt.slot.but(step=step)
 
     threading.Thread(target=beat, daemon=True).start()
     try:

@@ -8,7 +8,6 @@ from itertools import islice
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from jobs.runtime.attempt import Attempt
 from reelq.media import ffmpeg
 from reelq.media.probe import scan
 from reelq.packaging.mp4_index import Ranges, index_ranges, reads
@@ -16,14 +15,14 @@ from reelq.planning.plan import Plan
 from reelq.storage import storage
 
 
-def index_of(job: Attempt, key: str) -> Path | None:
+def index_of(key: str, size: int, folder: Path) -> Path | None:
     """A copy of an MP4 file with a hole for its packets: it takes no room, and scans the same."""
-    ranges = index_ranges(job.source.size, partial(storage().read, key))
+    ranges = index_ranges(size, partial(storage().read, key))
     if not ranges:
         return None
-    hollow = job.scratch / "hollow"
+    hollow = folder / "hollow"
     with hollow.open("wb") as file:
-        file.truncate(job.source.size)
+        file.truncate(size)
         for start, end in ranges:
             file.seek(start)
             file.writelines(storage().stream(key, start, end))
@@ -32,16 +31,22 @@ def index_of(job: Attempt, key: str) -> Path | None:
 
 @contextmanager
 def tracks(
-    job: Attempt,
     plan: Plan,
+    size: int,
+    folder: Path,
     indexes: Collection[int],
     since: float | None = None,
     until: float | None = None,
 ) -> Iterator[ffmpeg.Arguments]:
-    """The input options for reading sound or subtitle tracks, without fetching all the picture."""
+    """The input options for reading sound or subtitle tracks, without fetching all the picture.
+
+    `size` is the source's.
+    """
     key = plan.input
     with storage().readable(key) as location:
-        hollow = plan.container == "mov" and ffmpeg.is_remote(location) and index_of(job, key)
+        hollow = (
+            plan.container == "mov" and ffmpeg.is_remote(location) and index_of(key, size, folder)
+        )
         if not hollow:
             yield ffmpeg.untrusted(location)
             return
@@ -52,7 +57,7 @@ def tracks(
         for start, end in packets:
             os.pwrite(file.fileno(), data[start - first : end - first], start)
 
-    requests = reads(scan.places(hollow, indexes, since, until), job.source.size)
+    requests = reads(scan.places(hollow, indexes, since, until), size)
     with hollow.open("r+b") as file, ThreadPool(8) as pool:
         while batch := list(islice(requests, 1000)):  # A long track needs millions.
             pool.map(fill, batch, chunksize=1)

@@ -18,8 +18,10 @@ from typing import Any
 
 import rq
 from PIL import Image
+from redis import RedisError
 from rq import worker_registration
-from rq.exceptions import StopRequested
+from rq.exceptions import NoSuchJobError, StopRequested
+from rq.executions import Execution
 from rq.job import Job
 
 from jobs.runtime.horses import Horse, Horses
@@ -28,23 +30,22 @@ from reelq import log
 from reelq.base.record import Record
 from reelq.durability import deployment, lost_steps
 from reelq.media import process
-from reelq.state import connection
-from reelq.state.queue import queues
+from reelq.state import connection, keys
+from reelq.state.queue import dispatch, queues
 from reelq.storage import scratch
-from reelq.workflow.steps import Kind
+from reelq.workflow.task import Kind
 
 PRESENCE_SECONDS = 10  # A worker that is silent this long no longer counts.
 STOP_SECONDS = 7
 HEARTBEAT_SECONDS = 3
-# Between looks at the queues while jobs are running. Each look costs CPU that an encode would use,
-# so a busy worker looks often only for a while after it has served a viewer, who may ask again.
-POLL_SECONDS, POLL_SECONDS_WHILE_BUSY, ALERT_SECONDS = 0.05, 0.2, 120
+LOOK_SECONDS = 0.5  # A job's process that is killed cannot tell its worker, who notices this late.
+_EXIT_SECONDS = 1  # How long a process may take to exit, once it has told of its job's end.
 
 
 def _preload() -> None:
     """Do once what every forked job would otherwise do again."""
-    for kind in Kind:
-        importlib.import_module(f"jobs.{kind}")
+    for function in (*map(dispatch.function_of, Kind), "jobs.segments.run"):
+        importlib.import_module(function.rpartition(".")[0])
     for imported_on_first_use in ("numpy.ma", "numpy.fft", "multiprocessing.dummy"):
         importlib.import_module(imported_on_first_use)
     Record.build_all()
@@ -72,7 +73,7 @@ class Worker(queues.ListedWorker):
         name = name or f"{socket.gethostname()[:30]}-{os.getpid()}-{uuid.uuid4().hex[:4]}"
         super().__init__(queues.ALL, name=name, **options)
         self._horses = Horses(queues.lanes(connection.most_clients()))
-        self._last_beat, self._alert_until, self._is_idle = 0.0, 0.0, False
+        self._last_beat, self._is_idle = 0.0, False
 
     @property
     def dequeue_timeout(self) -> int:
@@ -110,9 +111,9 @@ class Worker(queues.ListedWorker):
     def dequeue_job_and_maintain_ttl(
         self, timeout: int | None, max_idle_time: int | None = None
     ) -> tuple[Job, rq.Queue] | None:
-        """With nothing running it blocks on Redis, as RQ's does. Otherwise it polls."""
+        """With nothing running it waits as RQ's does. Otherwise a job's end wakes it too."""
         while self._horses.running:
-            if found := connection.once_writable(self._poll):
+            if found := connection.once_writable(self._wait_beside_jobs):
                 return found
         self._is_idle = True
         try:
@@ -123,26 +124,27 @@ class Worker(queues.ListedWorker):
         finally:
             self._is_idle = False
 
-    def _poll(self) -> tuple[Job, rq.Queue] | None:
+    def _wait_beside_jobs(self) -> tuple[Job, rq.Queue] | None:
         with_room = [] if self._stop_requested else self._horses.queues_with_room()
-        open_queues = [queue for queue in self.queues if queue.name in with_room]
-        if open_queues and self.connection.exists(*(queue.key for queue in open_queues)):
-            # With one queue alone, RQ would move the job through a second list.
-            return self.queue_class.dequeue_any(2 * open_queues, None, self.connection)
-        is_alert = queues.WORK[0] in with_room or time.monotonic() < self._alert_until
-        pause = POLL_SECONDS if is_alert else POLL_SECONDS_WHILE_BUSY
-        for horse, status in self._horses.ended(wait=pause):
+        open_queues = {queue.key: queue for queue in self.queues if queue.name in with_room}
+        popped = connection.redis().blpop([keys.wake(self.name), *open_queues], LOOK_SECONDS)
+        key, value = popped or (None, "")
+        has_ended = key == keys.wake(self.name) and any(
+            str(h.pid) == value for h in self._horses.running
+        )
+        for horse, status in self._horses.ended(wait=_EXIT_SECONDS if has_ended else 0):
             self.executions.pop(horse.execution.id, None)
             if status:
                 self._bury(horse, status)
         if time.monotonic() - self._last_beat > HEARTBEAT_SECONDS:
             self.heartbeat()
+        with suppress(NoSuchJobError):
+            if key in open_queues:
+                return Job.fetch(value, self.connection), open_queues[key]
         return None
 
     def execute_job(self, job: Job, queue: rq.Queue) -> None:
         execution = self.prepare_execution(job)
-        if queue.name in queues.FOR_VIEWERS:
-            self._alert_until = time.monotonic() + ALERT_SECONDS
 
         def fork() -> int:
             others, self.executions = self.executions, {execution.id: execution}
@@ -156,6 +158,18 @@ class Worker(queues.ListedWorker):
         process.die_with_parent()
         self._horses = Horses()
         super().main_work_horse(job, queue)
+
+    def perform_job(self, job: Job, queue: rq.Queue, execution: Execution) -> bool:
+        """It runs in the forked process, and tells the worker that a lane has room again."""
+        try:
+            return super().perform_job(job, queue, execution)
+        finally:
+            wake = keys.wake(self.name)
+            with suppress(RedisError):
+                pipe = self.connection.pipeline()
+                pipe.rpush(wake, os.getpid())
+                pipe.expire(wake, PRESENCE_SECONDS)
+                pipe.execute()
 
     def handle_exception(self, job: Job, *exc_info: Any) -> None:
         if not isinstance(exc_info[1], StepFailed):

@@ -6,7 +6,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from reelq.settings import settings
-from reelq.workflow.file import Role
+from reelq.workflow.output import Role
+from reelq.workflow.version import Source
 from reelq.workflow.video import Video
 
 SOURCE_URL_SECONDS = 2 * 24 * 3600
@@ -79,12 +80,12 @@ class Links(NamedTuple):
     def embed(self) -> str:
         """The player needs the download of a video that has no stream, unless that is a GIF."""
         main = self.video.main_output
-        plays_a_file = self.download and not main.hls and main.format != "gif"
+        plays_a_file = self.download and not main.hls and main.recipe.format != "gif"
         return (
             f"{self.base}/embed/{self.token(Right.DOWNLOAD if plays_a_file else Right.STREAMING)}"
         )
 
-    def source(self) -> str:
-        """Where a remote encoder fetches the source."""
-        video_id, expires = self.video.id, int(time.time()) + SOURCE_URL_SECONDS
-        return f"{self.base}/source/{video_id}.{expires}.{signature(video_id, expires)}"
+    def source(self, source: Source) -> str:
+        """Where a remote encoder fetches this source, and none that replaces it."""
+        subject, expires = self.video.id + source.id[:12], int(time.time()) + SOURCE_URL_SECONDS
+        return f"{self.base}/source/{subject}.{expires}.{signature(subject, expires)}"

@@ -22,7 +22,7 @@ MAIN = "main"
 SESSION_SECONDS = 31 * 24 * 3600
 _KEY_ID = re.compile(r"[0-9]{8}-[0-9a-f]{12}")
 Scope = Literal["read", "upload", "manage"]
-_BEFORE_SCOPES = "\0"  # No name can hold it. A token that is stored without scopes may do all.
+_SEPARATOR = "\0"  # No name can hold it. A token that is stored without scopes may do all.
 
 
 class Owner(NamedTuple):
@@ -31,7 +31,7 @@ class Owner(NamedTuple):
 
     @classmethod
     def of(cls, stored: str) -> "Owner":
-        name, _, scopes = stored.partition(_BEFORE_SCOPES)
+        name, _, scopes = stored.partition(_SEPARATOR)
         return cls(name, tuple(scopes.split())) if scopes else cls(name)
 
     def may(self, scope: Scope) -> bool:
@@ -58,7 +58,7 @@ def create(name: str, scopes: Sequence[Scope] = ()) -> str:
     if name in (MAIN, *(each.name for each in owners())):
         raise Conflict("name_taken", f"There is already a token named {name!r}.")
     token = f"reelq_{secrets.token_hex(24)}"
-    _add(layout.TOKENS + digest(token), f"{name}{_BEFORE_SCOPES}{' '.join(scopes)}")
+    _add(layout.TOKENS + digest(token), f"{name}{_SEPARATOR}{' '.join(scopes)}")
     return token
 
 

@@ -1,4 +1,6 @@
-"""Users' text files."""
+"""Users' text: files in any encoding, and digests of strings."""
+
+import hashlib
 
 import charset_normalizer
 import langcodes
@@ -33,3 +35,7 @@ def decode(data: bytes, language: str = "und") -> str:
     if match is None:
         raise BadInput("not_text", "The file is not text that can be read. Save it as UTF-8.")
     return str(match)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()

@@ -5,6 +5,7 @@ import re
 from ipaddress import IPv4Address, IPv6Address
 from urllib.parse import quote, unquote, urlsplit
 
+from reelq.base import file_names
 from reelq.base.errors import BadInput
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -13,6 +14,18 @@ _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
 _AMAZON = re.compile(
     r"(?P<scheme>https?|s3)://(?:(?P<bucket>[\w.-]+)\.)?s3(?:[.-][a-z0-9.-]+)?\.amazonaws\.com"
     r"(?:/(?P<path>[^?]*))?",
+    re.IGNORECASE,
+)
+
+
+# The query parameters of signed URLs: at Amazon, Google, Azure, the large CDNs and nginx.
+_SIGNATURE = re.compile(
+    r"sig(nature)?|hmac|exp(ires|iry)?|x-(amz|goog|oss)-.*|(aws|oss)accesskeyid|googleaccessid"
+    r"|policy|key-?pair-?id|keyname|hdn(ts|ea)|auth_key|verify",
+    re.IGNORECASE,
+)
+_MAYBE_A_SIGNATURE = re.compile(
+    r".*token.*|auth(orization)?|md5|hash|ts?|timestamp|e|s|s[eprtv]|spr|sip|sk(oid|tid|[estv])",
     re.IGNORECASE,
 )
 
@@ -43,6 +56,22 @@ def redacted(url: str) -> str:
     """Without the user, password and query, where credentials travel."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def unsigned(url: str) -> str:
+    """Without its credentials and signature, so that two links to one file are equal.
+
+    A parameter such as `token` may be what names the file, unless the path does that.
+    """
+    parts = urlsplit(url)
+    names_a_file = file_names.stem(parts.path) != parts.path
+    kept = [
+        pair
+        for pair in parts.query.split("&")
+        if not _SIGNATURE.fullmatch(name := pair.partition("=")[0])
+        and not (names_a_file and _MAYBE_A_SIGNATURE.fullmatch(name))
+    ]
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="&".join(kept)).geturl()
 
 
 def check(url: str, field: str, buckets: str | None = None) -> str:

@@ -18,7 +18,8 @@ from reelq.settings import settings
 from reelq.speech import calls, model
 from reelq.state.queue import stats
 from reelq.workflow import published
-from reelq.workflow.output import State
+from reelq.workflow.task import State
+from reelq.workflow.tracks import SPEECH
 from reelq.workflow.video import Video
 
 _WOULD_QUEUE = "to caption"
@@ -52,10 +53,11 @@ def run(
 
 def _queue(video: Video, language: str, *, again: bool, dry_run: bool) -> str:
     work = video.transcription
-    if work and not work.state.settled:
+    if work and not video.state_of(work).settled:
         return UNDER_WAY
     # Finished work may have left no track, if nobody speaks or the owner has removed it.
-    is_done = published.spoken_track(video) or (work and work.checked)
+    has_had_one = any(track.made_as == SPEECH for track in video.tracks)
+    is_done = published.spoken_track(video) or has_had_one or (work and work.checked)
     if is_done and not again:
         return DONE
     if dry_run:
@@ -75,10 +77,10 @@ def _wait_for(video_ids: list[str]) -> int:
             time.sleep(1)
             going = []
             for video in records.find_many(video_ids[:_WATCHED_AT_ONCE]):
-                if (work := video.transcription) and not work.state.settled:
+                if (work := video.transcription) and not video.state_of(work).settled:
                     going.append(video.id)
                 elif work:
-                    counts[work.state] += 1
+                    counts[video.state_of(work)] += 1
                     for text in (work.error.message,) if work.error else work.warnings:
                         click.echo(f"{video.id} ({video.name!r}): {text}", err=True)
             video_ids = going + video_ids[_WATCHED_AT_ONCE:]

@@ -15,6 +15,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from reelq import capacity, log
 from reelq.auth.links import Links, Right
+from reelq.base import text
 from reelq.cli import pidfile, service, supervisor
 from reelq.ingest import intake
 from reelq.ingest.options import UploadOptions
@@ -25,7 +26,8 @@ from reelq.state import connection
 from reelq.state.records import videos
 from reelq.storage import storage
 from reelq.storage.scratch import scratch
-from reelq.workflow.output import State
+from reelq.workflow.task import State
+from reelq.workflow.version import Source
 from reelq.workflow.video import IdempotencyKey, Video
 
 WORK_FOLDER = ".reelq"
@@ -97,14 +99,22 @@ def _use_work_folder(output: Path) -> Path:
 
 
 def _submit(file: Path, order: UploadOptions) -> Video:
-    video, profiles = intake.draft(order, name=file.name)
+    draft = intake.draft(order, Source(), name=file.name)
     facts = file.stat()
-    identity = repr((str(file.resolve()), facts.st_size, facts.st_mtime_ns, profiles))
-    video = video.but(once=IdempotencyKey(key=intake.digest(identity)))
+    identity = repr(
+        (
+            str(file.resolve()),
+            facts.st_size,
+            facts.st_mtime_ns,
+            draft.video.live.trim,
+            draft.profiles,
+        )
+    )
+    draft = draft.but(once=IdempotencyKey(key=text.digest(identity)))
     intake.require_size(facts.st_size)
     with scratch() as folder:
         (folder / "link").symlink_to(file.resolve())
-        video = intake.accept(video, profiles, folder / "link")
+        video = intake.accept(draft, folder / "link")
     return actions.retry(video.id) if video.state is State.FAILED else video
 
 
@@ -143,9 +153,9 @@ def _write(video: Video, target: Path) -> None:
     shown = view.show(video).but(embed_url=None).model_dump_json()
     document = json.loads(shown.replace(Links(video).play("", Right.DOWNLOAD), ""))
     (target / "video.json").write_text(json.dumps(document, indent=2) + "\n")
-    for warning in video.warnings:
+    for warning in view.warnings(video):
         click.echo(f"{video.name}: warning: {warning}", err=True)
-    for output in video.outputs.values():
+    for output in video.live_outputs:
         if output.error and output.error != video.error:
             click.echo(f"{video.name}: {output.name}: {output.error.message}", err=True)
     if video.error:

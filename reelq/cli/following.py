@@ -1,4 +1,4 @@
-"""Queue work on many videos, and show how far it has come."""
+"""Choose many videos, queue work on them, and show how far it has come."""
 
 import time
 from collections import Counter
@@ -16,7 +16,7 @@ from reelq.base.errors import BadInput
 from reelq.durability import records
 from reelq.state.queue import stats
 from reelq.state.search import listing
-from reelq.workflow.output import State
+from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
 QUEUED, UNDER_WAY, DONE, REFUSED = "queued", "under way", "done already", "refused"
@@ -71,11 +71,10 @@ def report(video_ids: Sequence[str], *, wait: bool) -> dict[str, str]:
 def _failures(video_ids: Sequence[str]) -> Iterator[tuple[str, str]]:
     for start in range(0, len(video_ids), _READ_AT_ONCE):
         for video in records.find_many(list(video_ids[start : start + _READ_AT_ONCE])):
-            work = video.revision or video
-            if work.state is State.FAILED and work.error:
+            if error := video.next_error or (video.error if video.state is State.FAILED else None):
                 name = video.external_id or video.name
-                click.echo(f"{video.id} ({name!r}): {work.error.message}", err=True)
-                yield video.id, work.error.message
+                click.echo(f"{video.id} ({name!r}): {error.message}", err=True)
+                yield video.id, error.message
 
 
 def _described(counts: Counter[str]) -> str:
@@ -110,7 +109,9 @@ class Filters:
     def _fits(self, video: Video) -> bool:
         is_early_enough = not self.before or video.created_at < self.before.timestamp()
         is_late_enough = not self.since or video.created_at >= self.since.timestamp()
-        return is_early_enough and is_late_enough and self.has_profile in (None, *video.outputs)
+        return (
+            is_early_enough and is_late_enough and self.has_profile in (None, *video.live.outputs)
+        )
 
 
 def filters_beside(video_ids: Sequence[str], given: dict[str, Any]) -> Filters:

@@ -105,6 +105,9 @@ def convert(
 @wait
 @click.option("--private", is_flag=True, help="Make every video private, whatever a CSV says.")
 @click.option(
+    "--restore-deleted", is_flag=True, help="Import rows again whose videos were deleted."
+)
+@click.option(
     "--map",
     "map_path",
     type=click.Path(dir_okay=False, path_type=Path),

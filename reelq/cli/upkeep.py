@@ -16,6 +16,7 @@ from reelq.library import actions
 from reelq.settings import settings
 from reelq.state.queue import stats
 from reelq.state.search import listing
+from reelq.workflow import revisions
 from reelq.workflow.video import Video
 
 SHOWN_PATHS = 3
@@ -52,8 +53,8 @@ def verify(video_ids: Sequence[str], *, repair: bool, read: bool) -> None:
             continue
         damaged.add(video.id)
         _describe(video, damage)
-        if repair and not damage.has_lost_source:
-            remaking |= {video.id for name in damage.outputs if _remake(video, name)}
+        if repair and damage.outputs and not damage.has_lost_source and _repair(video, damage):
+            remaking.add(video.id)
     repaired = {video_id for video_id in sorted(remaking) if _is_repaired(video_id, read=read)}
     summary = f"{looked_at} checked, {len(damaged)} damaged"
     if repair:
@@ -80,33 +81,36 @@ def _describe(video: Video, damage: integrity.Damage) -> None:
         click.echo(
             f"{video.id}: {name}: missing or changed: {', '.join(paths[:SHOWN_PATHS])}{more}"
         )
-    for name in damage.users_files:
+    for name in damage.tracks:
         click.echo(f"{video.id}: {name} is missing or changed. Add it again.")
 
 
-def _remake(video: Video, name: str) -> bool:
-    earlier = video.remakes.get(name)
+def _repair(video: Video, damage: integrity.Damage) -> bool:
+    """Outputs that an earlier run has begun to make again go on from there."""
+
+    def decide(video: Video) -> Video:
+        begun = (o.name for o in video.outputs_of(video.next or video.live) if not video.is_live(o))
+        return revisions.repair(video, damage.outputs.keys() - begun)
+
+    names = ", ".join(damage.outputs)
     try:
-        if not earlier or earlier.state.settled:
-            actions.remake(video, name)
+        actions.change(video.id, decide)
     except BadInput as refusal:
-        click.echo(f"{video.id}: {name} cannot be made again. {refusal.message}")
+        click.echo(f"{video.id}: {names} cannot be made again. {refusal.message}")
         return False
-    click.echo(f"{video.id}: {name} is being made again.")
+    click.echo(f"{video.id}: {names} is being made again.")
     return True
 
 
 def _is_repaired(video_id: str, *, read: bool) -> bool:
     """The workers do the work, so it goes on if this command is interrupted."""
     with suppress(NotFound):
-        while any(not each.state.settled for each in records.find(video_id).remakes.values()):
+        while (video := records.find(video_id)).latest is not video.live:
             if "worker" in stats.missing_processes():
                 click.echo(f"{video_id}: no worker is running. It will be repaired once one is.")
                 return False
             time.sleep(0.3)
-        video = records.find(video_id)
-        for remake in video.remakes.values():
-            reason = remake.error.message if remake.error else "It was cancelled."
-            click.echo(f"{video_id}: {remake.name} could not be made again. {reason}")
+        if error := video.next_error:
+            click.echo(f"{video_id}: it could not be made again. {error.message}")
         return not integrity.inspect(video, read=read)
     return True

@@ -2,20 +2,23 @@
 
 import errno
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
 from redis import RedisError
 
+from reelq.base import text
 from reelq.base.errors import NotFound, StorageError, no_such_video
 from reelq.base.record import Record
 from reelq.durability import snapshots
 from reelq.durability.snapshots import DELETED, DELETION_WEBHOOK, REMAINS, SnapshotFolder
 from reelq.log import log
-from reelq.state import keys, timers
+from reelq.migrations import upgrade
+from reelq.state import cache, keys, timers
 from reelq.state.connection import once_writable, redis
 from reelq.state.records import fields, hashes, indexes, videos
 from reelq.storage import layout, storage
-from reelq.workflow import timeline
+from reelq.workflow import events
 from reelq.workflow.output import RemoteJob
 from reelq.workflow.video import Video
 
@@ -32,12 +35,12 @@ class Remains(Record):
 
     @classmethod
     def of(cls, video: Video) -> "Remains":
-        outputs = video.every_output
+        outputs = video.outputs.values()
         unfinished = (o.remote_job for o in outputs if o.remote_job and not o.remote_job.done)
         return cls(
             video_id=video.id,
             play_key=video.play_key,
-            remote_jobs=(*video.leftovers.remote_jobs, *unfinished),
+            remote_jobs=(*video.unwanted_jobs, *unfinished),
         )
 
     @property
@@ -46,7 +49,7 @@ class Remains(Record):
 
     @classmethod
     def from_timer(cls, timer: str) -> "Remains":
-        video_id, play_key, *_ = timer.split()  # Format 1 had a third word.
+        video_id, play_key = timer.split()
         return cls(video_id=video_id, play_key=play_key)
 
 
@@ -87,6 +90,7 @@ def sweep(remains: Remains) -> None:
     delete_files(remains)
     folder = snapshots.folder(remains.video_id)
     hashes.remove(remains.video_id)
+    cache.forget(remains.video_id)
     storage().delete(
         *(folder.key(file) for file in folder.files if file not in (DELETED, DELETION_WEBHOOK))
     )
@@ -97,21 +101,34 @@ def delete_files(remains: Remains) -> None:
     storage().delete(*places, layout.home(remains.video_id))
 
 
+def import_marks(key: str | None, digests: Mapping[str, str], external_id: str | None) -> list[str]:
+    """The keys in storage that keep a rerun of an import from reviving a deleted video.
+
+    A file is also known by its content and its id, as its folder may be moved.
+    """
+    names = [key, "file" in digests and f"{digests['file']} {external_id}"] if digests else []
+    return [layout.DELETED_IMPORTS + text.digest(name) for name in names if isinstance(name, str)]
+
+
 def _last_known(folder: SnapshotFolder) -> Video | None:
-    with suppress(NotFound, RedisError):
+    with suppress(NotFound, RedisError, StorageError):
         return videos.load(folder.video_id)
     content = snapshots.read(folder)
-    return fields.video_in(content) if content else None
+    return fields.video_in(upgrade.snapshot(content, copies_files=False)) if content else None
 
 
 def _clear_storage(video: Video) -> Remains:
-    """The copies go last: until the remains are noted, only they know where the files are."""
+    """The snapshots go last: until the remains are noted, only they know where the files are."""
     remains = Remains.of(video)
     delete_files(remains)
     folder = snapshots.folder(video.id)
-    with suppress(StorageError):  # A disk that is still full must not keep the copies.
+    with suppress(StorageError):  # A disk that is still full must not keep the snapshots.
         storage().write(folder.key(REMAINS), remains.model_dump_json().encode())
-        if message := timeline.deletion_message(video, time.time()):
+        if not video.expiring:  # A failure that has expired is worth another import.
+            key = video.once.key if video.once else None
+            for mark in import_marks(key, video.imported, video.external_id):
+                storage().write(mark, b"")
+        if message := events.deletion_message(video, time.time()):
             storage().write(folder.key(DELETION_WEBHOOK), message.model_dump_json().encode())
     storage().delete(*(folder.key(file) for file in folder.files if file.endswith(".json")))
     return remains
@@ -119,6 +136,7 @@ def _clear_storage(video: Video) -> Remains:
 
 def _clear_redis(video_id: str, video: Video | None, remains: Remains | None) -> None:
     hashes.remove(video_id, video)
+    cache.forget(video_id)
     if DELETION_WEBHOOK in snapshots.folder(video_id).files:
         redis().zadd(keys.DELETION_WEBHOOKS, {video_id: 0}, nx=True)
     if remains:

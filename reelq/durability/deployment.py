@@ -17,6 +17,7 @@ from redis import RedisError
 from reelq.base.errors import Fault
 from reelq.base.record import Record
 from reelq.log import log
+from reelq.migrations import upgrade
 from reelq.state import connection, keys, trust
 from reelq.state.connection import redis
 from reelq.storage import layout, storage
@@ -108,10 +109,7 @@ def _cluster_problem() -> str | None:
 def _redis_is_anothers(deed: Deed | None) -> bool:
     if known := redis().hget(keys.DEPLOYMENT, "storage"):
         return not deed or known != deed.storage_id
-    # Format 1 had no ids, so its Redis is known by its videos.
-    ids = redis().zrange(keys.ALL, -5, -1)
-    prefixes = [place(each) for each in ids for place in (layout.records, layout.home)]
-    return bool(ids) and not any(next(storage().keys(prefix), None) for prefix in prefixes)
+    return upgrade.has_videos_of_other_storage()
 
 
 class Defender:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from reelq.base.errors import NoSuchKey
 from reelq.state.records import plans
 from reelq.storage import layout, storage
-from reelq.workflow import published
 from reelq.workflow.output import Output
 from reelq.workflow.video import Video
 
@@ -21,16 +20,16 @@ class Expected(NamedTuple):
 class Damage(NamedTuple):
     has_lost_source: bool
     outputs: dict[str, list[str]]  # For each damaged output, the paths at fault.
-    users_files: list[str]  # The names of those that were added, which cannot be made again.
+    tracks: list[str]  # By name. No output's repair makes these again.
 
     def __bool__(self) -> bool:
-        return bool(self.has_lost_source or self.outputs or self.users_files)
+        return bool(self.has_lost_source or self.outputs or self.tracks)
 
 
 def inspect(video: Video, *, read: bool = False) -> Damage:
     """Sizes come from a listing. With `read`, the segments' checksums are compared too."""
-    media = layout.media(video)
-    sizes = storage().sizes(media) | storage().sizes(layout.home(video.id))
+    media, home = layout.media(video), layout.home(video.id)
+    sizes = storage().sizes(media) | storage().sizes(home)
 
     def is_whole(file: Expected) -> bool:
         size = sizes.get(media + file.path)
@@ -40,21 +39,19 @@ def inspect(video: Video, *, read: bool = False) -> Damage:
 
     faults = {
         output.name: [file.path for file in _expected(video, output) if not is_whole(file)]
-        for output in video.outputs.values()
+        for output in video.live_outputs
         if output.checked
     }
     source = video.source
     return Damage(
         has_lost_source=source.key is not None and sizes.get(source.key) != source.size,
         outputs={name: paths for name, paths in faults.items() if paths},
-        users_files=[
-            f.name for f in published.users_files(video) if not is_whole(Expected(f.path, f.size))
-        ],
+        tracks=[t.name for t in video.tracks if t.path and sizes.get(home + t.path) != t.size],
     )
 
 
 def _expected(video: Video, output: Output) -> Iterator[Expected]:
-    yield from (Expected(file.stored_path, file.stored_size) for file in output.files.values())
+    yield from (Expected(file.stored_path, file.stored_size) for file in output.files)
     if output.hls:
         presentation = plans.presentation(video.id, output)
         for track in (*presentation.rungs, *presentation.sounds):

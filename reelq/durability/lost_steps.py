@@ -9,9 +9,9 @@ from reelq.settings import settings
 from reelq.state.queue import leases
 from reelq.state.queue.leases import Lease
 from reelq.state.records import videos
-from reelq.workflow import lifecycle
-from reelq.workflow.output import Error
-from reelq.workflow.timeline import Event
+from reelq.workflow import attempts
+from reelq.workflow.events import Event
+from reelq.workflow.task import Error
 from reelq.workflow.video import Video
 
 LOST = Crash("worker_lost", "The worker died or stopped answering during this step.")
@@ -20,12 +20,15 @@ LOST = Crash("worker_lost", "The worker died or stopped answering during this st
 def take_back(lease: Lease) -> None:
     def decide(video: Video, now: float) -> Video:
         policy = settings().retry_policy
-        return lifecycle.fail_attempt(video, lease.step, lease.token, LOST, policy, now)
+        return attempts.fail(video, lease.step, lease.token, LOST, policy, now)
 
-    event = Event(type="step_failed", step=lease.step, error=Error.of(LOST))
     try:
-        videos.change(records.find(lease.video_id).id, decide, event=event)
-        log.warning("step taken back", video=lease.video_id, step=lease.step)
+        video = records.find(lease.video_id)
+        if not (slot := video.slots.get(lease.step)):
+            raise Stale
+        event = Event(type="step_failed", step=video.label_of(slot.step), error=Error.of(LOST))
+        videos.change(video.id, decide, event=event)
+        log.warning("step taken back", video=video.id, step=event.step)
     except (Stale, NotFound):
         leases.drop(lease)
 

@@ -1,29 +1,30 @@
-"""Keep a video's hash and its copy in storage in step. Where they disagree, storage is right."""
+"""Keep a video's hash and its snapshot in storage in step. Where they differ, storage is right."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
-from reelq.base.errors import NotFound, Outage, StorageError, no_such_video
+from redis import RedisError
+
+from reelq.base.errors import NotFound, Outage, Stale, StorageError, no_such_video
 from reelq.durability import deletion, snapshots
 from reelq.durability.snapshots import SnapshotFolder
 from reelq.log import log
-from reelq.planning.profile import Profile
+from reelq.migrations import upgrade
 from reelq.state import keys, timers, trust
 from reelq.state.connection import clock
-from reelq.state.records import fields, hashes, lineage, plans, videos
+from reelq.state.records import fields, hashes, lineage, videos
 from reelq.state.records.fields import Fields
 from reelq.state.records.lineage import FIRST_SNAPSHOT, Lineage
 from reelq.state.search import listing
 from reelq.storage import layout, storage
-from reelq.workflow import lifecycle
-from reelq.workflow.output import Output, State
+from reelq.workflow import attempts
+from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
-# Versions that were handed out after the copy was made must not be handed out again.
+# Versions that were handed out after the snapshot was taken must not be handed out again.
 _VERSION_LEAP = 10_000
-QUIET_SECONDS = 15
-_LONGEST_CHAIN = 100  # Copies of changes, before a whole copy is made again.
-_TIDIED_AFTER = 3600  # Seconds. A video that has changed since may still have leftovers.
+_LONGEST_CHAIN = 100  # Deltas, before a whole snapshot is taken again.
+_COLLECTED_AFTER = 3600  # Seconds. A video that has changed since may still have garbage.
 
 
 def find(video_id: str) -> Video:
@@ -35,27 +36,13 @@ def find(video_id: str) -> Video:
     return videos.load(video_id)
 
 
-def with_profiles(
-    video_id: str, chosen: Callable[[Video], Iterable[Output]]
-) -> tuple[Video, list[Profile]]:
-    """The video, and the profiles of some of its outputs, which may be replaced as it is read."""
-    video = find(video_id)
-    while True:
-        try:
-            return video, [plans.profile(video.id, output) for output in chosen(video)]
-        except NotFound:
-            seen, video = video, find(video_id)
-            if video == seen:
-                raise
-
-
 def find_for_good(video_id: str) -> Video:
     """The same, but an ending that it shows is in storage, and so cannot go back with Redis.
 
     The step that ended the video saves it too, but may have been killed just before.
     """
     video = find(video_id)
-    if video.state.settled and is_quiet(video) and lineage.of(video_id).has_unsaved:
+    if video.state.settled and video.is_at_rest and lineage.of(video_id).has_unsaved:
         with suppress(StorageError):
             save(video_id)
             return videos.load(video_id)
@@ -94,7 +81,7 @@ def change(
 
 
 def save(video_id: str) -> str:
-    """Bring storage's copy up to date. Gives the name of the commit that storage now has."""
+    """Bring storage's snapshot up to date. Gives the name of the commit that storage now has."""
     while True:
         folder, held = confirm(video_id)
         is_unbroken = held.ends_with(folder.latest)
@@ -102,7 +89,7 @@ def save(video_id: str) -> str:
             return held.commit
         # Between steps only the changes are written, since a long video's hash is large.
         goes_on = is_unbroken and len(folder.chain) < _LONGEST_CHAIN
-        after = folder.latest if goes_on and not is_quiet(videos.load(video_id)) else None
+        after = folder.latest if goes_on and not videos.load(video_id).is_at_rest else None
         if taken := lineage.take_snapshot(video_id, held, folder.latest, whole=not after):
             break
     snapshots.write(video_id, taken.name, taken.content, after=after)
@@ -114,12 +101,6 @@ def save(video_id: str) -> str:
     return taken.commit
 
 
-def is_quiet(video: Video) -> bool:
-    """Whether no further change is in sight. One that is watched on demand keeps changing."""
-    is_watched = video.is_partly_made and video.changed_at > clock() - QUIET_SECONDS
-    return video.is_at_rest and not is_watched
-
-
 def save_soon(video_id: str) -> None:
     """Have the scheduler save the video and remove the files that it does not use."""
     timers.start(keys.UNSAVED, video_id, 0)
@@ -128,7 +109,7 @@ def save_soon(video_id: str) -> None:
 def confirm(video_id: str) -> tuple[SnapshotFolder, Lineage]:
     """Make sure that the hash has missed nothing that storage knows, or else replace it."""
     while True:
-        # Redis is read first. A copy that lands in between then fails the replacement's compare.
+        # Redis is read first. A snapshot that lands in between then fails `_restore`'s compare.
         held = _lineage(video_id)
         folder = snapshots.folder(video_id)
         if folder.is_deleted:
@@ -151,11 +132,12 @@ def _lineage(video_id: str) -> Lineage | None:
 def _has_missed_changes(held: Lineage, folder: SnapshotFolder) -> bool:
     if folder.latest:
         return not held.includes(folder.latest)
-    old = snapshots.format_1_copy(folder.video_id)
-    return old is not None and int(old["fields"]["lock_version"]) > held.format_1_version
+    return upgrade.has_missed_one_elsewhere(folder.video_id)
 
 
-def _restore(content: Fields, folder: SnapshotFolder, held: Lineage | None) -> None:
+def _restore(stored_content: Fields, folder: SnapshotFolder, held: Lineage | None) -> None:
+    content = upgrade.snapshot(stored_content)
+    is_upgraded = content is not stored_content
     stored = video = fields.video_in(content)
     if not video.is_at_rest:
         video = _without_attempts(video)
@@ -166,7 +148,8 @@ def _restore(content: Fields, folder: SnapshotFolder, held: Lineage | None) -> N
             return
         video = video.but(once=None)
     names = [folder.latest]
-    if len(folder.chain) > 1:  # It may have a gap. A name that storage lacks forces a whole copy.
+    # A chain of deltas may have a gap. A name that storage lacks makes the next snapshot whole.
+    if len(folder.chain) > 1 or is_upgraded:
         names.append(lineage.name_after(folder.latest))
     is_done = hashes.put(
         content | fields.of_video(video),
@@ -177,17 +160,17 @@ def _restore(content: Fields, folder: SnapshotFolder, held: Lineage | None) -> N
     if not is_done:
         return
     log.info("restored from storage", video=video.id)
-    if video.changed_at > clock() - _TIDIED_AFTER:
+    if video.changed_at > clock() - _COLLECTED_AFTER:
         save_soon(video.id)
-    elif not folder.latest:
-        timers.start(keys.UPGRADING, video.id, 0)
+    elif is_upgraded or video.is_partly_made:  # Redis may also have lost the index of its cache.
+        timers.start(keys.BACKLOG, video.id, 0)
 
 
 def _without_attempts(video: Video) -> Video:
     """Whatever ran has lost its lease. What was done stays done."""
     for workflow in video.workflows:
         state = workflow.state if workflow.state.settled else State.PENDING
-        video = lifecycle.take_back_steps(video, workflow.but(state=state))
+        video = attempts.take_back_steps(video, workflow.but(state=state))
     return video.but(
         lock_version=video.lock_version + _VERSION_LEAP,
         admitted=False,
@@ -207,3 +190,18 @@ def _other_holder(video: Video) -> Video | None:
     except NotFound:
         hashes.release_key(video.once.key, holder_id)
         return None
+
+
+@contextmanager
+def for_one_video(video_id: str) -> Iterator[None]:
+    """Within a chore over many videos, so that one video's trouble does not stop the rest."""
+    try:
+        yield
+    except (NotFound, Stale):
+        pass
+    except RedisError:
+        raise
+    except StorageError as error:
+        log.warning("storage failed", video=video_id, error=str(error))
+    except Exception:
+        log.exception("chore failed", video=video_id)

@@ -16,7 +16,7 @@ from reelq.base.errors import NotFound, Outage, StorageError
 from reelq.durability import deployment, records, snapshots
 from reelq.durability.snapshots import DELETED, SnapshotFolder
 from reelq.log import log
-from reelq.migrations import hashes as upgrade
+from reelq.migrations import upgrade
 from reelq.settings import settings
 from reelq.state import keys, timers, trust
 from reelq.state.connection import clock, redis
@@ -56,11 +56,13 @@ def restore_if_needed() -> None:
         deployment.require_pair()
         restore = trust.begin_restore()
         tokens.restore()
-        upgrade.urgent_videos()
+        upgrade.start()
         with ThreadPool(_AT_ONCE) as pool:
             ids = _ids_to_confirm(mends_indexes=restore.mends_indexes)
             for batch in _batches(ids, 20 * _AT_ONCE):
                 pool.starmap(_confirm, [(each, restore.mends_indexes) for each in batch])
+        # Garbage collection compares each segment cache's index with storage.
+        redis().zunionstore(keys.BACKLOG, [keys.BACKLOG, keys.PARTLY_MADE])
         trust.finish_restore(restore)
     finally:
         redis().delete(keys.turn("restore"))
@@ -85,13 +87,11 @@ def _ids_to_confirm(*, mends_indexes: bool) -> Iterator[str]:
             if _differs(folder, held, is_listed=listed is not None) or (mends_indexes and held):
                 yield folder.video_id
     others = (name for name in storage().folders(layout.VIDEOS) if name not in seen)
-    for ids in _batches(others, _BATCH):  # Videos in format 1, and uploads that are no video yet.
+    for ids in _batches(others, _BATCH):  # Those without a snapshot, such as unfinished uploads.
         pipe = redis().pipeline(transaction=False)
         for video_id in ids:
             pipe.exists(keys.video(video_id))
         is_held = dict(zip(ids, pipe.execute(), strict=True))
-        if held_ids := [video_id for video_id in ids if is_held[video_id]]:
-            redis().zadd(keys.UPGRADING, dict.fromkeys(held_ids, 0), nx=True)
         yield from (video_id for video_id in ids if mends_indexes or not is_held[video_id])
 
 
@@ -112,4 +112,4 @@ def _confirm(video_id: str, mends_indexes: bool) -> None:
         if not snapshots.folder(video_id).is_deleted:
             redis().zadd(keys.UNCLAIMED, {video_id: until}, nx=True)
     except (ValueError, KeyError):
-        log.error("its copy in storage cannot be read", video=video_id)
+        log.error("its snapshot in storage cannot be read", video=video_id)

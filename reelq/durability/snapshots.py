@@ -1,12 +1,12 @@
-"""The copies of each video's hash that storage keeps, in `records/<id>/`.
+"""The snapshots of each video's hash that storage keeps, in `records/<id>/`.
 
     <name>.json             all fields
-    <name>.changes.json     those that differ from the copy before, while the video is worked on
+    <name>.changes.json     those that differ from the snapshot before
     deleted                 an empty file, kept for ever, so that no old Redis can revive the video
     remains                 what is still to be cleared away after the deletion
-    farewell                the webhook message that tells of it, until that is sent
+    farewell                the webhook message that tells of the deletion, until it is sent
 
-Names sort by age. No copy is ever overwritten, so a slow writer cannot undo a quicker one.
+Names sort by age. No snapshot is overwritten, so a slow writer cannot undo a quicker one.
 """
 
 import json
@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from reelq.base.errors import NoSuchKey
-from reelq.migrations import format_1
+from reelq.migrations import upgrade
 from reelq.state.records.fields import Fields
 from reelq.storage import layout, storage
 from reelq.workflow.video import FORMAT_VERSION
@@ -40,7 +40,7 @@ class SnapshotFolder(NamedTuple):
 
     @property
     def chain(self) -> list[str]:
-        """The latest whole copy, and the changes after it."""
+        """The latest whole snapshot, and the changes after it."""
         found = sorted(file for file in self.files if file.endswith(".json"))
         wholes = [n for n, file in enumerate(found) if not file.endswith(".changes.json")]
         return found[wholes[-1] :] if wholes else []
@@ -79,7 +79,7 @@ def all_folders() -> Iterator[SnapshotFolder]:
 def write(
     video_id: str, name: str, content: Mapping[str, str | None], *, after: str | None = None
 ) -> None:
-    """With `after`, the content is what has changed since that copy."""
+    """With `after`, the content is what has changed since that snapshot."""
     storage().write(*as_file(video_id, name, content, after))
 
 
@@ -95,14 +95,13 @@ def read(found: SnapshotFolder) -> Fields | None:
     """The latest state that storage knows, in whichever format. None if it knows no such video."""
     try:
         return _read(found)
-    except NoSuchKey:  # A later copy has replaced these since they were listed.
+    except NoSuchKey:  # A later snapshot has replaced these since they were listed.
         return _read(folder(found.video_id))
 
 
 def _read(found: SnapshotFolder) -> Fields | None:
     if not found.chain:
-        old = format_1_copy(found.video_id)
-        return format_1.convert(old["fields"], old["events"]) if old else None
+        return upgrade.snapshot_elsewhere(found.video_id) if is_video_id(found.video_id) else None
     content: dict[str, str | None] = {}
     reached = None
     for file in found.chain:
@@ -113,15 +112,8 @@ def _read(found: SnapshotFolder) -> Fields | None:
     return {name: value for name, value in content.items() if value is not None}
 
 
-def format_1_copy(video_id: str) -> format_1.Json | None:
-    data = (
-        storage().read_if_there(layout.format_1_copy(video_id)) if is_video_id(video_id) else None
-    )
-    return dict(json.loads(data)) if data else None
-
-
 def prune(found: SnapshotFolder) -> None:
-    """Remove what the latest whole copy has made needless, and the drafts of killed writers."""
+    """Remove what the latest whole snapshot has made needless, and the drafts of killed writers."""
     for whole in found.chain[:1]:
         older = [file for file in found.files if _name_of(file) < _name_of(whole)]
         storage().delete(*map(found.key, older))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reelq.ingest import intake
 from reelq.storage import offload, storage
-from reelq.workflow.source import Block
+from reelq.workflow.version import Block
 
 _ROOM_CHECK_BYTES = 4 * 2**20  # Other uploads may be filling the disk at the same time.
 

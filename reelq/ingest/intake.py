@@ -1,12 +1,12 @@
 """Accept a video. Once `accept` returns, it survives the loss of Redis and a power cut."""
 
-import hashlib
 import itertools
 import secrets
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from redis import RedisError
 
@@ -28,6 +28,7 @@ from reelq.media import abilities
 from reelq.media.encode import watermark
 from reelq.planning import catalog
 from reelq.planning.profile import Profile
+from reelq.planning.trim import WHOLE, shared_clip
 from reelq.settings import settings
 from reelq.speech import calls
 from reelq.state import keys, timers
@@ -37,10 +38,10 @@ from reelq.state.records.fields import Fields
 from reelq.state.records.lineage import FIRST_SNAPSHOT
 from reelq.state.search import listing
 from reelq.storage import layout, offload, scratch, storage
-from reelq.workflow import changes
-from reelq.workflow.addressees import Destination, Webhook
-from reelq.workflow.output import Need, Output
-from reelq.workflow.video import IdempotencyKey, Video
+from reelq.workflow import revisions
+from reelq.workflow.output import recipes_of
+from reelq.workflow.version import Source
+from reelq.workflow.video import Destination, IdempotencyKey, Video, Webhook
 
 
 def choose_profiles(choices: Choices) -> list[Profile]:
@@ -49,7 +50,7 @@ def choose_profiles(choices: Choices) -> list[Profile]:
         abilities.require(profile)
         if profile.watermark and profile.watermark.image:
             offload.decode_image(watermark.load, profile.watermark)
-        if profile.transcribes:
+        if profile.captions:
             with suppress(Outage):  # A video is not refused because the hub is away for now.
                 calls.require_model()
     return profiles
@@ -60,47 +61,73 @@ def require_one_awaited(profiles: Sequence[Profile]) -> None:
         raise BadInput("invalid_profile", "profile.optional: at least one profile must not be")
 
 
+class Draft(NamedTuple):
+    """The record of a video that has not been accepted yet, and its profiles."""
+
+    video: Video
+    profiles: list[Profile]
+
+    def but(self, **changes: Any) -> "Draft":
+        return self._replace(video=self.video.but(**changes))
+
+
 def draft(
-    order: UploadOptions, *, name: str = "", base_url: str = ""
-) -> tuple[Video, list[Profile]]:
-    """Check the order, and make the record of a video that has no source yet."""
-    profiles = choose_profiles(order.profile)
-    return new_video(order, profiles, name, base_url), profiles
+    options: UploadOptions,
+    source: Source,
+    *,
+    name: str = "",
+    base_url: str = "",
+    profiles: list[Profile] | None = None,
+) -> Draft:
+    """Check the options. A clip that the profiles share becomes the trim, unless one is given.
+
+    `profiles` are the options' own, if the caller has chosen them already.
+    """
+    trim, profiles = options.trim, profiles or choose_profiles(options.profile)
+    if trim is None:
+        trim, profiles = shared_clip(profiles)
+    return new_video(options.but(trim=trim), source, profiles, name, base_url)
 
 
-def new_video(order: UploadOptions, profiles: Sequence[Profile], name: str, base_url: str) -> Video:
+def new_video(
+    options: UploadOptions, source: Source, profiles: list[Profile], name: str, base_url: str
+) -> Draft:
     buckets = settings().allow_buckets
     webhooks, destinations = [], []
     require_one_awaited(profiles)
-    if order.webhook_url:
-        webhooks.append(Webhook(url=urls.check(order.webhook_url, "webhook_url")))
-    if order.destination:
-        second = order.secondary_destination or None
+    if options.webhook_url:
+        webhooks.append(Webhook(url=urls.check(options.webhook_url, "webhook_url")))
+    if options.destination:
+        second = options.secondary_destination or None
         place = Destination(
-            url=urls.check_destination(order.destination, "destination", buckets),
+            url=urls.check_destination(options.destination, "destination", buckets),
             secondary_url=second
             and urls.check_destination(second, "secondary_destination", buckets),
         )
         destinations.append(place)
-    elif order.secondary_destination:
+    elif options.secondary_destination:
         raise BadInput("invalid_request", "secondary_destination: needs a destination")
+    recipes = recipes_of(profiles)
+    live, outputs = revisions.first_version(source, options.trim or WHOLE, recipes)
     video = Video(
         id=new_id(),
         play_key=secrets.token_hex(16),
         created_at=time.time(),
-        name=(order.name or name)[:500].encode(errors="replace").decode(),
-        outputs={profile.name: Output.of(profile, Need.REQUIRED) for profile in profiles},
-        priority=order.priority,
-        private=order.private,
-        embed_sites=order.embed_sites,
-        external_id=order.external_id,
-        metadata=order.metadata,
+        name=(options.name or name)[:500].encode(errors="replace").decode(),
+        live=live,
+        sources={source.id: source},
+        outputs=outputs,
+        priority=options.priority,
+        private=options.private,
+        embed_sites=options.embed_sites,
+        external_id=options.external_id,
+        metadata=options.metadata,
         base_url=base_url,
         webhooks=tuple(webhooks),
         destinations=tuple(destinations),
     )
-    changes.require_deliverable(video, profiles)
-    return video
+    revisions.require_deliverable(video, recipes)
+    return Draft(video, profiles)
 
 
 def new_id() -> str:
@@ -120,10 +147,6 @@ def require_room(size: int, *, spooled: int | None = None) -> None:
         raise DiskFull
 
 
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
-
-
 def earlier(once: IdempotencyKey | None) -> Video | None:
     """The video that this request has already made."""
     if not once:
@@ -141,19 +164,18 @@ def earlier(once: IdempotencyKey | None) -> Video | None:
     return video
 
 
-def accept(
-    video: Video, profiles: Sequence[Profile], file: Path | None = None, more: Fields | None = None
-) -> Video:
+def accept(new: Draft, file: Path | None = None, more: Fields | None = None) -> Video:
     """The source is `file`, which is moved away, or else the video's URL or blocks.
 
     `more` has further fields for the video's hash.
     """
+    video, profiles = new
     if repeat := _repeat_of(video):
         return repeat
     timers.start(keys.UNCLAIMED, video.id, settings().keep_uploads_hours * 3600)
     key = f"{layout.home(video.id)}upload/source"
     if file:
-        video = video.but(source=video.source.but(key=key, size=file.stat().st_size))
+        video = video.with_workflow(video.source.but(key=key, size=file.stat().st_size))
     content = fields.of_new_video(video, profiles) | (more or {})
     try:
         if file:
@@ -176,7 +198,7 @@ def accept(
     return fields.video_in(content)
 
 
-def accept_many(drafts: Sequence[tuple[Video, Sequence[Profile]]]) -> list[Video]:
+def accept_many(drafts: Sequence[Draft]) -> list[Video]:
     """Like `accept` for each, but with one wait for the disk and one for Redis. All have a URL."""
     contents = [fields.of_new_video(video, profiles) for video, profiles in drafts]
     ids = [video.id for video, _ in drafts]
@@ -185,10 +207,10 @@ def accept_many(drafts: Sequence[tuple[Video, Sequence[Profile]]]) -> list[Video
     storage().write_many(dict(files))
     were_made = hashes.put_new([video for video, _ in drafts], contents, copies=FIRST_SNAPSHOT)
     accepted = []
-    for (video, profiles), was_made in zip(drafts, were_made, strict=True):
+    for new, was_made in zip(drafts, were_made, strict=True):
         if not was_made:  # Another import has taken its key.
-            storage().delete(layout.records(video.id))
-        accepted.append(video if was_made else accept(video, profiles))
+            storage().delete(layout.records(new.video.id))
+        accepted.append(new.video if was_made else accept(new))
     admission.admit_waiting()
     return accepted
 

@@ -8,7 +8,8 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from reelq.base import bounded_json
 from reelq.base.record import Options
-from reelq.workflow.video import Priority
+from reelq.planning.trim import WHOLE, Trim
+from reelq.workflow.task import Priority
 
 MAX_METADATA_BYTES = 16_384
 MAX_METADATA_DEPTH = 20
@@ -35,7 +36,9 @@ class Details(Options):
         description="If given, only these may embed it: `example.com`, `https://*.example.com`.",
     )
 
-    @field_validator("profile", "metadata", "embed_sites", mode="before", check_fields=False)
+    @field_validator(
+        "profile", "trim", "metadata", "embed_sites", mode="before", check_fields=False
+    )
     @classmethod
     def _json_in_a_form(cls, value: Any, info: ValidationInfo) -> Any:
         if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
@@ -68,6 +71,7 @@ class UploadOptions(Details):
     """What to do with a source, however it arrives."""
 
     profile: Choices = Field("web", description="A name, options, or a list of either.")
+    trim: Trim | None = Field(None, description="The part of the source that viewers get.")
     destination: str | None = Field(
         None, max_length=2000, description="An s3 or HTTP prefix that the outputs are copied to."
     )
@@ -79,7 +83,7 @@ class UploadOptions(Details):
         """Digests of this are stored, to tell a repeated request from another. It cannot change."""
         names = ["name", "profile", "priority", "private", "external_id", "metadata", "webhook_url"]
         names += ["destination", "secondary_destination"]
-        names += [name for name in ("url", "embed_sites") if getattr(self, name, None)]
+        names += [name for name in ("url", "embed_sites", "trim") if getattr(self, name, None)]
         fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
         return f"{'UrlOrder' if 'url' in names else 'Order'}({fields})"
 
@@ -87,3 +91,14 @@ class UploadOptions(Details):
 def _depth(value: Any) -> int:
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return 1 + max(map(_depth, inner), default=0)
+
+
+class Replacement(Options):
+    """What comes with a new source."""
+
+    trim: Trim = Field(WHOLE, description="Without it, all of the new source plays.")
+
+    @field_validator("trim", mode="before")
+    @classmethod
+    def _json_in_a_form(cls, value: Any) -> Any:
+        return bounded_json.parse(value.encode()) if isinstance(value, str) else value or WHOLE

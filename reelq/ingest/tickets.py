@@ -1,18 +1,21 @@
 """A ticket lets a browser upload one video, on terms that only the site's backend can set."""
 
 import secrets
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from reelq.base.errors import Conflict, NotFound, TooLarge
-from reelq.ingest import intake, replacing, uploads
+from reelq.ingest import intake, replacing
+from reelq.ingest.intake import Draft
 from reelq.ingest.options import UploadOptions
-from reelq.planning.profile import Profile
+from reelq.ingest.uploads import Upload
+from reelq.planning.trim import WHOLE
 from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.search import listing
-from reelq.workflow.source import Source
+from reelq.workflow.version import Source
 from reelq.workflow.video import IdempotencyKey, Video
 
 
@@ -25,7 +28,9 @@ class Terms(UploadOptions):
 
     @model_validator(mode="after")
     def _a_replacement_has_no_options(self) -> Self:
-        if self.replaces and (more := self.model_fields_set & UploadOptions.model_fields.keys()):
+        if self.replaces and (
+            more := self.model_fields_set & UploadOptions.model_fields.keys() - {"trim"}
+        ):
             raise ValueError(f"{min(more)}: a video that is replaced keeps its options")
         return self
 
@@ -39,7 +44,9 @@ class Grant(NamedTuple):
 
 
 def issue(terms: Terms, base_url: str) -> str:
-    intake.draft(terms)  # Bad terms are refused now, because only the backend can correct them.
+    intake.draft(
+        terms, Source()
+    )  # Bad terms are refused now, because only the backend can correct them.
     if terms.replaces:
         replacing.require_replaceable(terms.replaces)
     ticket = secrets.token_hex(16)
@@ -55,20 +62,28 @@ def look_up(ticket: str) -> Grant:
         raise NotFound("not_found", "There is no such upload ticket, or it has expired.")
     if listing.id_for_once(f"ticket:{ticket}"):
         raise Conflict("key_reused", "This ticket has been used.")
-    # A ticket from reelq 0.1 has no base URL, so its video's URLs use the configured address.
     return Grant(ticket, Terms.model_validate_json(terms), base_url or "")
 
 
-def redeem(grant: Grant, name: str, size: int) -> tuple[Video, list[Profile]]:
-    if size > (limit := grant.terms.max_bytes):
-        raise TooLarge("too_large", f"The file is over this upload's limit of {limit:,} bytes.")
-    if grant.terms.replaces:
-        return uploads.draft_of_replacement(grant.terms.replaces, size), []
-    video, profiles = intake.draft(grant.terms, name=name, base_url=grant.base_url)
-    once = IdempotencyKey(key=f"ticket:{grant.ticket}", request=video.id)
-    return video.but(source=Source(size=size), once=once), profiles
+def redeem(grant: Grant, name: str, size: int) -> Upload:
+    """What the file is to become. It is not stored yet."""
+    terms = grant.terms
+    if size > terms.max_bytes:
+        message = f"The file is over this upload's limit of {terms.max_bytes:,} bytes."
+        raise TooLarge("too_large", message)
+    if terms.replaces:
+        return Upload.of_replacement(terms.replaces, size, terms.trim or WHOLE).but(
+            ticket=grant.ticket
+        )
+    draft = intake.draft(terms, Source(size=size), name=name, base_url=grant.base_url)
+    once = IdempotencyKey(key=f"ticket:{grant.ticket}", request=draft.video.id)
+    return Upload.of_new_video(draft.but(once=once)).but(ticket=grant.ticket)
 
 
-def use_up(ticket: str) -> None:
-    """For a replacement. A new video's ticket is used up by the video's `once` key."""
-    redis().delete(keys.ticket(ticket))
+def accept(upload: Upload, file: Path) -> Video:
+    """For a file that has come whole, in a form. A new video's `once` key uses its ticket up."""
+    if upload.video:
+        return intake.accept(Draft(upload.video, list(upload.profiles)), file)
+    video = replacing.with_file(upload.target, file, upload.trim)
+    redis().delete(keys.ticket(upload.ticket or ""))
+    return video

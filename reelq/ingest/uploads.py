@@ -3,24 +3,27 @@
 Each block has a field of its own, so a request costs the same however many came before it.
 """
 
-import json
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
+
+from pydantic import Field
 
 from reelq.base.errors import Conflict, NotFound
 from reelq.base.record import Record
 from reelq.durability import records, snapshots
 from reelq.ingest import blocks, intake, replacing
-from reelq.migrations import format_1
+from reelq.ingest.intake import Draft
+from reelq.migrations import upgrade
 from reelq.planning.profile import Profile
+from reelq.planning.trim import WHOLE, Trim
 from reelq.settings import settings
 from reelq.state import keys, timers
 from reelq.state.connection import clock, redis
 from reelq.storage import layout, storage
 from reelq.storage.scratch import scratch
-from reelq.workflow.source import Block, Source
-from reelq.workflow.video import Video
+from reelq.workflow.version import Block, Source
+from reelq.workflow.video import FORMAT_VERSION, Video
 
 STORE_EVERY = 2  # Seconds of an upload that a killed web process may cost.
 
@@ -35,100 +38,73 @@ return 1
 
 
 class Upload(Record):
-    id: str
-    video: Video
-    profiles: tuple[Profile, ...]
-    metadata: str
-    ticket: str | None = None
-    by_ticket: bool  # Its unguessable URL is then all that its browser has.
-    replaces: bool = False  # `video` then has only the id of the one that gets this source.
+    id: str = Field(default_factory=lambda: secrets.token_hex(16))
+    target: str  # The id of the video that it is for.
+    source: Source
+    # For a new video, its record and profiles. For a replacement, its trim.
+    video: Video | None = None
+    profiles: tuple[Profile, ...] = ()
+    trim: Trim = WHOLE
+    metadata: str = ""
+    ticket: str | None = None  # With one, the upload's unguessable URL is all that its browser has.
     folder: str = "upload"
     offset: int = 0
     expires: int = 0
     video_id: str | None = None  # Of the video that it has become, which a repeated key may name.
 
+    @classmethod
+    def of_new_video(cls, draft: Draft) -> "Upload":
+        video, profiles = draft
+        return cls(target=video.id, source=video.source, video=video, profiles=tuple(profiles))
+
+    @classmethod
+    def of_replacement(cls, video_id: str, size: int, trim: Trim) -> "Upload":
+        target = replacing.require_replaceable(video_id).id
+        return cls(
+            target=target, source=Source(size=size), trim=trim, folder=replacing.new_folder()
+        )
+
     @property
     def size(self) -> int:
-        return self.video.source.size
+        return self.source.size
 
     @property
     def prefix(self) -> str:
-        return f"{layout.home(self.video.id)}{self.folder}/"
+        return f"{layout.home(self.target)}{self.folder}/"
 
 
-def begin(
-    video: Video, profiles: Sequence[Profile], *, metadata: str, ticket: str | None
-) -> Upload:
-    """Without profiles, it is a new source for a video that exists."""
-    upload_id = secrets.token_hex(16)
-    if ticket:  # A ticket has one upload at a time, so that it cannot fill the disk.
-        earlier = redis().set(f"{keys.ticket(ticket)}:upload", upload_id, get=True, ex=86400)
+def begin(upload: Upload) -> Upload:
+    if upload.ticket:  # A ticket has one upload at a time, so that it cannot fill the disk.
+        earlier = redis().set(f"{keys.ticket(upload.ticket)}:upload", upload.id, get=True, ex=86400)
         with suppress(NotFound):
             abandon(load(earlier or ""))
-    intake.require_room(video.source.size, spooled=storage().block_bytes)
-    upload = Upload(
-        id=upload_id,
-        video=video.but(source=video.source.but(upload=upload_id)),
-        profiles=tuple(profiles),
-        metadata=metadata,
-        ticket=ticket,
-        by_ticket=bool(ticket),
-    )
-    if not profiles:
-        upload = upload.but(replaces=True, folder=replacing.new_folder())
+    intake.require_room(upload.size, spooled=storage().block_bytes)
     upload = upload.but(expires=_renewed_expiry(upload))
-    _create(upload)
-    return upload
-
-
-def draft_of_replacement(video_id: str, size: int) -> Video:
-    video = replacing.require_replaceable(video_id)
-    return Video(id=video.id, play_key="", created_at=0, source=Source(size=size))
-
-
-def _create(upload: Upload) -> None:
-    changing = upload.model_dump(include={"offset", "expires", "video_id"}, exclude_none=True)
+    held = {"format": FORMAT_VERSION, "offset": 0, "expires": upload.expires}
     pipe = redis().pipeline()
-    pipe.hset(keys.upload(upload.id), mapping={"record": upload.model_dump_json(), **changing})
+    pipe.hset(keys.upload(upload.id), mapping={"record": upload.model_dump_json(), **held})
     pipe.expireat(keys.upload(upload.id), upload.expires).execute()
+    return upload
 
 
 def _renewed_expiry(upload: Upload) -> int:
     """The files are kept a moment longer than the hash, so that no upload outlives its blocks."""
     seconds = settings().keep_uploads_hours * 3600
-    timers.start(keys.UNCLAIMED, upload.video.id, seconds + 2)
-    if upload.replaces:
-        replacing.keep_folder(upload.video.id, upload.folder)
+    timers.start(keys.UNCLAIMED, upload.target, seconds + 2)
+    if not upload.video:
+        replacing.keep_folder(upload.target, upload.folder)
     return round(clock() + seconds)
 
 
 def load(upload_id: str) -> Upload:
-    names = "record", "offset", "expires", "video_id"
-    record, offset, expires, video_id = redis().hmget(keys.upload(upload_id), names)
-    if record:
+    names = "format", "record", "offset", "expires", "video_id"
+    stamp, record, offset, expires, video_id = redis().hmget(keys.upload(upload_id), names)
+    if stamp == str(FORMAT_VERSION):
         upload = Upload.model_validate_json(record)
         return upload.but(offset=int(offset), expires=int(expires), video_id=video_id)
-    if _upgraded(upload_id):
+    if upgrade.upload(upload_id):
         return load(upload_id)
     raise NotFound("not_found", "There is no such upload, or it has expired.")
-
-
-def _upgraded(upload_id: str) -> bool:
-    """Format 1 kept an upload as one JSON string, with its blocks in its video."""
-    if not (text := redis().get(old_key := f"reelq:upload:{upload_id}")):
-        return False
-    old = json.loads(text)
-    profiles = {each["name"]: Profile.model_validate(each) for each in old["profiles"]}
-    video = format_1.draft_of(old["video"], profiles)
-    offset, pipe = 0, redis().pipeline()
-    for block in video.source.blocks:
-        pipe.hset(keys.upload(upload_id), f"block:{offset}", block.model_dump_json())
-        offset += block.size
-    pipe.execute()
-    video_id = video.id if old["accepted"] else None
-    _create(Upload.model_validate(old | {"video": video, "offset": offset, "video_id": video_id}))
-    redis().delete(old_key)
-    return True
 
 
 def append(upload: Upload, content: Iterator[bytes]) -> Upload:
@@ -162,12 +138,13 @@ def settle(upload: Upload) -> Upload:
     parts = tuple(Block.model_validate_json(held[f"block:{start}"]) for start in starts)
     if sum(part.size for part in parts) != upload.size:
         raise NotFound("not_found", "There is no such upload, or it has expired.")
-    video = upload.video.but(source=upload.video.source.but(blocks=parts), created_at=clock())
-    if upload.replaces:
-        replacing.with_source(video.id, video.source, upload.folder)
-        redis().delete(keys.ticket(upload.ticket or ""))
+    source = upload.source.but(blocks=parts, upload=upload.id)
+    if upload.video:
+        video = upload.video.with_workflow(source).but(created_at=clock())
+        video = intake.accept(Draft(video, list(upload.profiles)))
     else:
-        video = intake.accept(video, upload.profiles)
+        video = replacing.with_source(upload.target, source, upload.trim, upload.folder)
+        redis().delete(keys.ticket(upload.ticket or ""))
     pipe = redis().pipeline().hset(keys.upload(upload.id), "video_id", video.id)
     pipe.expireat(keys.upload(upload.id), upload.expires).execute()
     return upload.but(video_id=video.id)
@@ -178,9 +155,9 @@ def abandon(upload: Upload) -> None:
     redis().delete(keys.upload(upload.id))
     if upload.offset == upload.size:  # It may be becoming a video at this moment.
         return
-    if upload.replaces:
+    if not upload.video:
         storage().delete(upload.prefix)
-    discard_unless_accepted(upload.video.id)
+    discard_unless_accepted(upload.target)
 
 
 def discard_unless_accepted(video_id: str) -> None:

@@ -1,28 +1,31 @@
-"""What a user can do to a video's work.
+"""What a user can do to a video's details and its work. `tracks.py` has captions and the like."""
 
-`editing.py`, `replacing.py` and `deletion.py` have the rest.
-"""
-
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
-from reelq.base.errors import Conflict, NotFound
+from reelq.base import urls
+from reelq.base.errors import BadInput, Conflict, NotFound
 from reelq.durability import records
 from reelq.ingest import intake
-from reelq.ingest.options import Choices
+from reelq.ingest.options import Choices, Details
+from reelq.planning import catalog
 from reelq.planning.profile import Profile
+from reelq.planning.trim import CLIP_OPTIONS, WHOLE, Trim, shared_clip
 from reelq.speech import calls
 from reelq.state.queue import admission
-from reelq.state.records import fields, plans
+from reelq.state.records import fields
 from reelq.state.search import listing
-from reelq.workflow import changes
-from reelq.workflow.output import Output, State
-from reelq.workflow.video import Priority, Video
+from reelq.workflow import changes, revisions
+from reelq.workflow.output import recipes_of
+from reelq.workflow.task import Priority
+from reelq.workflow.video import Video
 
 
 def change(
     video_id: str, decide: Callable[[Video], Video], profiles: Sequence[Profile] = ()
 ) -> Video:
+    """`profiles` are those that the change may give the video."""
     video = records.change(
         video_id,
         lambda video, _: decide(video),
@@ -32,70 +35,98 @@ def change(
     return video
 
 
+def set_details(video_id: str, details: Details) -> Video:
+    """Only the fields that were given change."""
+
+    def decide(video: Video) -> Video:
+        given: dict[str, Any] = {name: getattr(details, name) for name in details.model_fields_set}
+        if "webhook_url" in given:
+            url = given.pop("webhook_url")
+            video = changes.set_webhook(video, urls.check(url, "webhook_url") if url else None)
+        if "private" in given:
+            video = changes.set_private(video, private=given.pop("private"))
+        if "name" in given:
+            given["name"] = given["name"] or ""
+        return video.model_copy(update=given)
+
+    return change(video_id, decide)
+
+
 def cancel(video_id: str, profile: str | None = None) -> Video:
     return change(video_id, lambda video: changes.cancel(video, profile))
 
 
-def retry(video_id: str, profile: str | None = None) -> Video:
-    return change(video_id, lambda video: changes.retry(video, profile))
+def retry(video_id: str, profile: str | None = None, *, only_failed: bool = False) -> Video:
+    return change(video_id, lambda video: changes.retry(video, profile, only_failed=only_failed))
 
 
 def retry_failed() -> int:
     count = 0
-    for video_id in listing.ids_in(State.FAILED):
+    for video_id in listing.with_failures():
         with suppress(Conflict, NotFound):
-            retry(video_id)
+            retry(video_id, only_failed=True)
             count += 1
     return count
 
 
 def add_profiles(video_id: str, choices: Choices) -> Video:
     profiles = intake.choose_profiles(choices)
-    return change(video_id, lambda video: changes.add_outputs(video, profiles), profiles)
+    return change(video_id, lambda video: revisions.add(video, recipes_of(profiles)), profiles)
 
 
 def transcribe(video_id: str, language: str) -> Video:
     """Asked again for the same language, it leaves work that is under way, or goes on with it."""
-    video, profiles = records.with_profiles(video_id, _main_and_transcription)
+    video = records.find(video_id)
     calls.require_model()
-    wanted = profiles[0].transcription(language)
-    if (old := video.transcription) and wanted in profiles and not old.checked:
+    if (old := video.transcription) and old.recipe.language == language and not old.checked:
         return retry(video_id, old.name) if old.state.stopped or old.error else video
-    return change(video_id, lambda video: changes.transcribe(video, wanted), [wanted])
+    return change(video_id, lambda video: revisions.transcribe(video, language))
 
 
-def _main_and_transcription(video: Video) -> list[Output]:
-    return list(filter(None, (video.main_output, video.transcription)))
+def set_trim(video_id: str, trim: Trim) -> Video:
+    def decide(video: Video) -> Video:
+        milliseconds = video.sources[video.latest.source].facts.get("duration_in_ms")
+        if milliseconds and trim.start >= milliseconds / 1000:
+            raise BadInput(
+                "invalid_request", f"start: the source ends at {milliseconds / 1000:g} s"
+            )
+        return revisions.revise(video, trim=trim)
+
+    return change(video_id, decide)
 
 
-def make_whole(video_id: str, profile: str | None = None) -> Video:
-    return change(video_id, lambda video: changes.make_whole(video, profile))
+class NewProfiles:
+    """A request to encode videos again under other profiles."""
 
+    def __init__(self, choices: Choices, priority: Priority | None = None) -> None:
+        self.profiles, self.priority = intake.choose_profiles(choices), priority
+        intake.require_one_awaited(self.profiles)
+        given = catalog.inline_options(choices, self.profiles)
+        self.explicit = [name for name in CLIP_OPTIONS if all(name in each for each in given)]
+        self.keeps_captions = not any(each.get("captions", "") is None for each in given)
 
-def remake(video: Video, name: str) -> Video:
-    profile = plans.profile(video.id, video.outputs[name])
-    return change(video.id, lambda video: changes.remake(video, profile), [profile])
+    def revised(self, video: Video) -> Video:
+        trim, profiles = shared_clip(self.profiles, self._present_trim(video), self.explicit)
+        return revisions.revise(
+            video,
+            trim=trim,
+            recipes=recipes_of(profiles),
+            priority=self.priority,
+            keeps_captions=self.keeps_captions,
+        )
 
+    def apply(self, video_id: str) -> Video:
+        unclipped = shared_clip(self.profiles)[1]
+        return change(video_id, self.revised, [*self.profiles, *unclipped])
 
-def drop_profile(video_id: str, name: str) -> Video:
-    def drop(video: Video) -> Video:
-        _require_not_fixed(video, [name])
-        return changes.drop_output(video, name)
-
-    return change(video_id, drop)
-
-
-def set_profiles(video_id: str, profiles: Sequence[Profile], priority: Priority | None) -> Video:
-    intake.require_one_awaited(profiles)
-    return change(video_id, lambda video: with_profiles(video, profiles, priority), profiles)
-
-
-def with_profiles(video: Video, profiles: Sequence[Profile], priority: Priority | None) -> Video:
-    _require_not_fixed(video, video.outputs)
-    return changes.revise(video, profiles, priority=priority)
-
-
-def _require_not_fixed(video: Video, names: Iterable[str]) -> None:
-    if any(map(video.is_fixed, names)):
-        message = "A job that came through Zencoder's API keeps the outputs that it asked for."
-        raise Conflict("wrong_state", message)
+    def _present_trim(self, video: Video) -> Trim:
+        """A profile without a clip must not show what all the present ones leave out."""
+        if video.error and video.error.code == "clip_past_end":
+            return WHOLE
+        version = video.latest
+        outputs = (o for o in video.outputs_of(version) if o.recipe.format != "gif")
+        clips = [output.clip for output in outputs if not output.skipped]
+        if not clips or all(each.is_clip for each in self.profiles if each.format != "gif"):
+            return version.trim
+        start, stop = min(clip.start for clip in clips), max(clip.stop for clip in clips)
+        return version.trim.within(start, stop) or version.trim

@@ -1,4 +1,4 @@
-"""Make a poster from a user's image, or from a moment of the video."""
+"""Make a poster from a user's image or a moment of the video, or a preview until it has one."""
 
 import bisect
 import io
@@ -10,7 +10,7 @@ from PIL.ExifTags import Base
 
 from reelq.base.errors import BadInput, Conflict, NotFound
 from reelq.durability import records
-from reelq.library import editing
+from reelq.library import tracks
 from reelq.media.check import thumbnails
 from reelq.media.encode import stills
 from reelq.packaging.listing import Address
@@ -21,7 +21,7 @@ from reelq.storage import layout, offload, storage
 from reelq.storage.scratch import scratch
 from reelq.workflow import published
 from reelq.workflow.output import Output
-from reelq.workflow.steps import Kind, Span, step_name
+from reelq.workflow.task import Kind, Span
 from reelq.workflow.video import Video
 
 MOST_BYTES = 30 * 10**6
@@ -31,25 +31,25 @@ _BAND_PIXELS = 10**6
 
 
 def set_from_image(video_id: str, file: Path) -> Video:
-    return _set(video_id, offload.decode_image(_read, file))
+    return _set(records.find(video_id), offload.decode_image(_read, file), None)
 
 
 def set_from_time(video_id: str, seconds: float) -> Video:
     video = records.find(video_id)
-    if seconds > (length := editing.planned_seconds(video)):
+    if seconds > (length := tracks.planned_seconds(video)):
         raise BadInput("invalid_request", f"time: the video ends at {length:g} s")
     output = video.main_output
     if not (output.renditions and video.playable):
         raise Conflict("no_picture", "The video has no picture to take, or not yet. Send an image.")
     with scratch() as folder:
         take = _from_a_segment if output.streams else _from_the_download
-        return _set(video_id, take(video, output, seconds, folder))
+        return _set(video, take(video, output, seconds, folder), min(seconds, length - 0.001))
 
 
-def _set(video_id: str, image: Image.Image) -> Video:
+def _set(video: Video, image: Image.Image, seconds: float | None) -> Video:
     jpeg = io.BytesIO()
     offload.call(image.save, jpeg, "JPEG", quality=88, icc_profile=image.info.get("icc_profile"))
-    return editing.set_poster(video_id, jpeg.getvalue(), image.size)
+    return tracks.set_poster(video, jpeg.getvalue(), image.size, seconds)
 
 
 def _read(file: Path) -> Image.Image:
@@ -91,22 +91,23 @@ def _reduced(image: Image.Image) -> Image.Image:
 def _from_a_segment(video: Video, output: Output, seconds: float, folder: Path) -> Image.Image:
     """It is asked for as a viewer would, so that it is made if it does not exist yet."""
     assert output.outline
-    plan = plans.plan(video.id, output.key)
-    track = PlannedTrack(video.id, output.key, plan, plan.rungs[0].name)
+    plan = plans.plan(video.id, output.id)
+    track = PlannedTrack(video, output, plan, plan.rungs[0].name)
     frame = min(int(seconds * plan.rate + 1e-6), plan.frames - 1)
     indexes = range(output.outline.chunks)
     index = bisect.bisect_right(indexes, frame, key=lambda index: track.chunk(index).start) - 1
     cuts = track.chunk(index).cuts
     number = bisect.bisect_right(cuts, frame) - 1
     addresses = Address(plan.id, track.name), Address(plan.id, track.name, index, number)
-    paths = [viewing.locate(video, str(each), "poster", lambda: False) for each in addresses]
+    stored = [viewing.locate(video, str(each), "poster", lambda: False) for each in addresses]
     excerpt = folder / "segment.mp4"
-    excerpt.write_bytes(b"".join(storage().read(layout.media(video) + path) for path in paths))
+    excerpt.write_bytes(b"".join(map(storage().read, stored)))
     return stills.frame(plan, excerpt, frame - cuts[number])
 
 
 def _from_the_download(video: Video, output: Output, seconds: float, folder: Path) -> Image.Image:
-    file = next(file for file in output.files.values() if file.role == "media")
+    file = output.download
+    assert file
     last_frame = (output.seconds or 0) - 1.5 / output.renditions[0].fps
     with storage().readable(layout.media(video) + file.path) as location:
         return stills.snapshot(location, max(0, min(seconds, last_frame)), folder)
@@ -115,19 +116,22 @@ def _from_the_download(video: Video, output: Output, seconds: float, folder: Pat
 _CHUNKS = 3  # The first alone is often a fade from black.
 
 
-def exists(video: Video) -> bool:
+def has_preview(video: Video) -> bool:
     main = video.main_output
-    if published.poster(video) or not (main.outline and main.outline.chunks and main.work_done):
+    if published.first(video, "poster") or not (
+        main.outline and main.outline.chunks and main.work_done
+    ):
         return False
-    return step_name(main.name, Kind.CHUNK) not in main.needed_to_play
+    return Span(Kind.CHUNK).name not in main.needed_to_play
 
 
-def jpeg(video: Video) -> bytes:
+def preview(video: Video) -> bytes:
+    """A small JPEG, from the thumbnails that the first chunks have kept."""
     main, images = video.main_output, []
     for index in range(_CHUNKS):
-        if made := plans.made_with(video.id, main.key, main.plan_id or "", Span(Kind.CHUNK, index)):
+        if made := plans.made_with(video.id, main.id, main.plan_id or "", Span(Kind.CHUNK, index)):
             data = storage().read_if_there(layout.media(video) + made.thumbnails_path)
-            images += thumbnails.split(plans.plan(video.id, main.key), data or b"")
+            images += thumbnails.split(plans.plan(video.id, main.id), data or b"")
     if not images:
         raise NotFound("not_found", "Nothing of the video's picture has been encoded yet.")
     file = io.BytesIO()

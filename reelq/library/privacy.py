@@ -14,7 +14,7 @@ from reelq.state import keys, timers
 from reelq.state.records import videos
 from reelq.storage import layout, storage
 from reelq.storage.base import DRAFT_SUFFIX
-from reelq.workflow import edits
+from reelq.workflow import changes
 from reelq.workflow.video import Video
 
 _BATCH = 200
@@ -30,26 +30,40 @@ def move_due() -> None:
             timers.start(keys.MOVING, taken[0], 0)
         except StorageError as error:
             log.warning("files not moved yet", video=taken[0], error=str(error))
+            _note_failure(taken[0], error)
             timers.start(keys.MOVING, taken[0], 5)
+
+
+def _note_failure(video_id: str, error: StorageError) -> None:
+    """The video and Status show it until a try gets through."""
+
+    def decide(video: Video, _: float) -> Video:
+        if not video.move or video.move.error == error.strerror:
+            raise Stale
+        return video.but(move=video.move.but(error=error.strerror))
+
+    with suppress(NotFound, Stale):
+        videos.change(video_id, decide)
 
 
 def _move(video_id: str) -> None:
     video = _as_stored(video_id)
-    if video.move == "copying":
+    if video.move and video.move.stage == "copying":
         _copy(video, layout.media(video), layout.other_media(video))
-        videos.change(video_id, lambda latest, now: edits.switch_place(_same(latest, video), now))
+        videos.change(video_id, lambda latest, now: changes.switch_place(_same(latest, video), now))
         video = _as_stored(video_id)
-    if video.move != "clearing":
-        if video.move:
-            raise Stale
+    if not video.move:
         timers.clear(keys.MOVING, video_id)
         return
+    if video.move.stage != "clearing":
+        raise Stale
     old = layout.other_media(video)
     _copy(video, old, layout.media(video))  # Steps may have published more until the switch.
     for batch in _batches(video, list(storage().keys(old))):
         storage().delete(*batch)
     storage().delete(old)
     videos.change(video_id, lambda latest, _: _same(latest, video).but(move=None))
+    timers.start(keys.GARBAGE, video_id, 0)  # Garbage collection waits while files move.
 
 
 def _as_stored(video_id: str) -> Video:
@@ -60,7 +74,10 @@ def _as_stored(video_id: str) -> Video:
 
 
 def _same(latest: Video, video: Video) -> Video:
-    if (latest.private, latest.move) != (video.private, video.move):
+    if (latest.private, latest.move and latest.move.stage) != (
+        video.private,
+        video.move and video.move.stage,
+    ):
         raise Stale
     return latest
 

@@ -6,11 +6,10 @@ from typing import Any
 from pydantic import ConfigDict
 
 from reelq.base.record import Record
-from reelq.workflow.file import Role
-from reelq.workflow.output import Check, Error, Need, Rendition, State
-from reelq.workflow.video import Priority
-
-TRANSCRIPT = "transcript.txt"
+from reelq.planning.trim import Trim
+from reelq.workflow.output import Check, Rendition, Role
+from reelq.workflow.task import Error, Priority, State
+from reelq.workflow.version import Need
 
 
 class Described(Record):
@@ -33,7 +32,7 @@ class ProfileView(RemakeView):
     whole: bool
     """False until all of it is encoded and checked."""
     stored_bytes: int
-    """What its segments and files take in storage."""
+    """What its segments, cached ones too, and its files take in storage."""
     remake: RemakeView | None
     """Set while it is being made again."""
 
@@ -43,6 +42,8 @@ class RevisionView(RemakeView):
     """Those that the video will have."""
     new_source: bool
     """Whether the source is being replaced."""
+    trim: Trim
+    """The trim that the video will have."""
 
 
 class OutputView(Described):
@@ -53,7 +54,7 @@ class OutputView(Described):
     role: Role
     """What it is for. A download is `media`, and an own step's file is `extra`."""
     profile: str | None
-    """The profile that made it. Null if it was added."""
+    """The profile that made it. Null if a person added it, or it was made from the speech."""
     language: str | None
     """Of captions, as a tag such as `pt-BR`."""
     label: str | None
@@ -63,6 +64,7 @@ class OutputView(Described):
     automatic: bool
     """Whether a program has written these captions, and no person has corrected them."""
     bytes: int
+    """Of captions and chapters, the size of the whole track, before any trim."""
     url: str
 
 
@@ -122,7 +124,9 @@ class VideoView(Described):
     profile_states: dict[str, ProfileView]
     """Each profile's own state, by its name."""
     revision: RevisionView | None
-    """Set while a new source or new profiles are being made, and after that has failed."""
+    """A replacement, trim, new encode or repair that is under way or has failed."""
+    trim: Trim
+    """The part of the source that viewers get."""
     source_url: str | None
     """Where the source was fetched, without credentials or query."""
     source_bytes: int

@@ -9,7 +9,6 @@ from reelq.auth.links import Links, Right
 from reelq.base import embedding
 from reelq.base.urls import redacted
 from reelq.library.schema import (
-    TRANSCRIPT,
     DestinationView,
     OutputView,
     ProfileView,
@@ -17,14 +16,28 @@ from reelq.library.schema import (
     RevisionView,
     VideoView,
 )
+from reelq.state import cache
 from reelq.state.connection import clock
 from reelq.state.queue import admission, leases, stats
+from reelq.storage import layout
 from reelq.workflow import published
-from reelq.workflow.file import File
-from reelq.workflow.output import Need, Output, State
+from reelq.workflow.output import File, Output
+from reelq.workflow.published import Offer
+from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
-Work = Mapping[str, float]  # For each profile, the seconds of picture that running steps have done.
+Work = Mapping[str, float]  # By output id, the seconds of picture that running steps have done.
+CHECK_TRACKS = "The video changed after captions or chapters were added. Check that they still fit."
+
+
+def live(video: Video, links: Links | None = None) -> VideoView:
+    """With what only Redis knows at this moment: its progress, place in line and ETA."""
+    work, position, eta = leases.running_work(video), admission.position(video), None
+    if position and (pace := stats.seconds_per_video()):
+        eta = round(position * pace)
+    elif video.started_at and not video.state.settled and (done := progress(video, work)):
+        eta = round((clock() - video.started_at) * (1 - done) / done)
+    return show(video, links, work).but(queue_position=position, eta_seconds=eta)
 
 
 def progress(video: Video, running: Work) -> float:
@@ -34,46 +47,51 @@ def progress(video: Video, running: Work) -> float:
 
     def counts(output: Output) -> bool:
         is_from_earlier = (output.started_at or 0) < (video.started_at or math.inf)
-        return output.is_awaited and not (output.state is State.FINISHED and is_from_earlier)
+        return video.is_awaited(output) and not (output.state is State.FINISHED and is_from_earlier)
 
-    return _share_done(list(filter(counts, video.outputs.values())), running)
+    return _share_done(list(filter(counts, video.live_outputs)), running)
 
 
 def _share_done(outputs: list[Output], running: Work) -> float:
     """It stops short of 1, because the checks are still to come."""
-    done = sum(output.work_done + running.get(output.name, 0) for output in outputs)
+    done = sum(output.work_done + running.get(output.id, 0) for output in outputs)
     total = sum(output.work_total for output in outputs)
     return round(0.98 * min(done / total, 1), 3) if total else 0
 
 
-def show(
-    video: Video,
-    links: Links | None = None,
-    *,
-    running: Work | None = None,
-    queue_position: int | None = None,
-    eta_seconds: int | None = None,
-) -> VideoView:
+def warnings(video: Video) -> list[str]:
+    workflows = (*video.live_outputs, video.source, video.delivery)
+    texts = [text for workflow in workflows for text in workflow.warnings]
+    if any(track.needs_a_look for track in video.tracks):
+        texts.append(CHECK_TRACKS)
+    if video.move and video.move.error:
+        risk = " A CDN or an earlier presigned URL still reaches them." if video.private else ""
+        texts.append(f"Its files cannot be moved, as storage fails ({video.move.error}).{risk}")
+    return list(dict.fromkeys(texts))
+
+
+def show(video: Video, links: Links | None = None, running: Work | None = None) -> VideoView:
     links, running = links or Links(video), running or {}
-    offered = (
-        file
-        for file in published.files(video)
-        if links.download or Right.to_file(file.role, file.name) is not Right.DOWNLOAD
-    )
-    files = [_file(file, links) for file in offered if file.role != "sheet"]
+    outputs, main, cached = video.live_outputs, video.main_output, _cached_bytes(video)
+    offers = [offer for offer in published.offers(video) if offer.item.role != "sheet"]
+    files = [
+        _file(offer, links)
+        for offer in sorted(offers, key=lambda offer: offer.item.role != "media")
+        if links.download or Right.to_file(offer.item.role, offer.name) is not Right.DOWNLOAD
+    ]
 
     def first(role: str, *formats: str) -> str | None:
         fitting = (f for f in files if f.role == role and (not formats or f.format in formats))
         return next((file.url for file in fitting), None)
 
     def url(output: Output, name: str) -> str:
-        return links.play(video.public_name(output.name, name), Right.STREAMING)
+        return links.play(video.live.public_name(output.name, name), Right.STREAMING)
 
-    # An output that was added, or is optional, is offered only once it is whole.
-    outputs = list(video.outputs.values())
-    streams = [o for o in outputs if o.streams and (o.checked or o.is_decisive) and video.playable]
-    streams.sort(key=lambda output: output is not video.main_output)
-    embed_url = links.embed() if video.playable else None
+    # An output that was added, or is optional, is offered only once it is checked.
+    streams = [o for o in outputs if o.streams and (o.checked or video.is_decisive(o))]
+    streams = sorted(streams, key=lambda output: output is not main) if video.playable else []
+    embed_url, poster = links.embed() if video.playable else None, published.first(video, "poster")
+    has_transcript = published.spoken_track(video) is not None
     return VideoView(
         id=video.id,
         name=video.name,
@@ -84,40 +102,37 @@ def show(
         lock_version=video.lock_version,
         error=video.error,
         next_try_at=moment(video.next_try) if video.next_try else None,
-        warnings=video.warnings,
-        checks=video.checks,
+        warnings=warnings(video),
+        checks=[check for output in outputs for check in output.checks],
         priority=video.priority,
-        queue_position=queue_position,
-        eta_seconds=eta_seconds,
+        queue_position=None,
+        eta_seconds=None,
         private=video.private,
         embed_sites=list(video.embed_sites),
         external_id=video.external_id,
         metadata=video.metadata,
-        profiles=list(video.outputs),
-        profile_states={output.name: _profile(video, output, running) for output in outputs},
+        profiles=list(video.live.outputs),
+        profile_states={o.name: _profile(video, o, running, cached.get(o.id, 0)) for o in outputs},
         revision=_revision(video, running),
+        trim=video.live.trim,
         source_url=redacted(video.source.url) if video.source.url else None,
         source_bytes=video.source.size,
-        stored_bytes=video.stored_bytes,
-        duration=video.duration,
+        stored_bytes=video.stored_bytes + sum(cached.values()),
+        duration=main.seconds,
         created_at=moment(video.created_at),
         finished_at=moment(video.settled_at) if video.settled_at else None,
         renditions=[rendition for output in outputs for rendition in output.renditions],
         hls_url=url(streams[0], "master.m3u8") if streams else None,
-        dash_url=next((url(o, "manifest.mpd") for o in streams if o.dash), None),
+        dash_url=next((url(o, "manifest.mpd") for o in streams if o.recipe.dash), None),
         mp4_url=first("media", "mp4") or first("media", "m4a"),
-        poster_url=links.play(poster.name, Right.IMAGES)
-        if (poster := published.poster(video))
-        else None,
+        poster_url=links.play(poster.name, Right.IMAGES) if poster else None,
         storyboard_url=first("storyboard"),
         chapters_url=first("chapters"),
-        transcript_url=links.play(TRANSCRIPT, Right.TEXT)
-        if published.spoken_track(video)
-        else None,
+        transcript_url=links.play(published.TRANSCRIPT, Right.TEXT) if has_transcript else None,
         embed_url=embed_url,
         embed_html=embedding.code(embed_url, published.shape(video)) if embed_url else None,
         streams={output.name: url(output, "master.m3u8") for output in streams},
-        outputs=sorted(files, key=lambda file: file.role != "media"),
+        outputs=files,
         destinations=[
             DestinationView(
                 url=redacted(place.url),
@@ -129,37 +144,46 @@ def show(
     )
 
 
-def _profile(video: Video, output: Output, running: Work) -> ProfileView:
+def _cached_bytes(video: Video) -> dict[str, int]:
+    plan_ids = {o.id: o.plan_id for o in video.live_outputs if o.hls and o.plan_id and not o.whole}
+    folders = [layout.cache(layout.media(video), plan_id) for plan_id in plan_ids.values()]
+    return dict(zip(plan_ids, cache.bytes_in(video.id, folders), strict=True))
+
+
+def _profile(video: Video, output: Output, running: Work, cached_bytes: int) -> ProfileView:
     def of(each: Output) -> RemakeView:
         done = 1 if each.state is State.FINISHED else _share_done([each], running)
-        return RemakeView(state=each.state, progress=done, error=each.error)
+        return RemakeView(state=video.state_of(each), progress=done, error=each.error)
 
-    remake = video.remakes.get(output.name)
+    remake = video.next and video.output(output.name, video.next)
     return ProfileView(
         **dict(of(output)),
-        need=output.need,
+        need=video.live.need_of(output),
         whole=output.whole,
-        stored_bytes=output.stored_bytes,
-        remake=of(remake) if remake else None,
+        stored_bytes=output.stored_bytes + cached_bytes,
+        remake=of(remake) if remake and remake.id != output.id else None,
     )
 
 
 def _revision(video: Video, running: Work) -> RevisionView | None:
-    if not (revision := video.revision):
+    if not (version := video.next):
         return None
-    outputs = video.revised_outputs
-    needed = [output for output in outputs if output.need is not Need.OPTIONAL]
-    state, error = revision.state, revision.error
-    if not revision.parked:
-        is_under_way = any(output.state is not State.PENDING for output in needed)
-        state = State.TRANSCODING if is_under_way else State.PENDING
-        error = next((output.error for output in needed if output.error), None)
+    needed, source = (
+        [video.outputs[key] for key in version.waits_for],
+        video.sources[version.source],
+    )
+    is_under_way = any(output.state is not State.PENDING for output in needed)
+    usual = (
+        State.TRANSCODING if is_under_way else source.state if source.is_awaited else State.PENDING
+    )
+    errors = (workflow.error for workflow in (source, *needed) if workflow.error)
     return RevisionView(
-        state=state,
+        state=State.FAILED if video.next_error else usual,
         progress=_share_done(needed, running),
-        error=error,
-        profiles=list(revision.profiles),
-        new_source=revision.source is not None,
+        error=video.next_error or next(errors, None),
+        profiles=list(version.outputs),
+        new_source=version.source != video.live.source,
+        trim=version.trim,
     )
 
 
@@ -167,26 +191,18 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(round(seconds, 3), UTC)
 
 
-def _file(file: File, links: Links) -> OutputView:
+def _file(offer: Offer, links: Links) -> OutputView:
+    name, item, output = offer
+    track = None if isinstance(item, File) else item
     return OutputView(
-        name=file.name,
-        format=PurePosixPath(file.name).suffix.lstrip("."),
-        role=file.role,
-        profile=file.profile or None,
-        language=file.language or None,
-        label=file.title or None,
-        forced=file.forced,
-        automatic=file.automatic,
-        bytes=file.size,
-        url=links.play(file.name, Right.to_file(file.role, file.name)),
+        name=name,
+        format=PurePosixPath(name).suffix.lstrip("."),
+        role=item.role,
+        profile=output.name if not track or track.origin == "source" else None,
+        language=(track and track.language) or None,
+        label=(track.title if track else item.label) or None,
+        forced=bool(track and track.forced),
+        automatic=bool(track and track.automatic),
+        bytes=item.size,
+        url=links.play(name, Right.to_file(item.role, name)),
     )
-
-
-def live(video: Video, links: Links | None = None) -> VideoView:
-    """With what only Redis knows at this moment: its progress, place in line and ETA."""
-    work, position, eta = leases.running_work(video), admission.position(video), None
-    if position and (pace := stats.seconds_per_video()):
-        eta = round(position * pace)
-    elif video.started_at and not video.state.settled and (done := progress(video, work)):
-        eta = round((clock() - video.started_at) * (1 - done) / done)
-    return show(video, links, running=work, queue_position=position, eta_seconds=eta)

@@ -62,6 +62,11 @@ def set_niceness(niceness: int) -> None:
     _niceness = niceness
 
 
+def cpu_seconds() -> float:
+    """What this process, and the programs that it has run to their end, have used so far."""
+    return sum(os.times()[:4])
+
+
 def _confine() -> None:
     """This runs in the child process, just before the program starts."""
     die_with_parent()

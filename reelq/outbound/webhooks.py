@@ -10,7 +10,7 @@ from reelq.base.errors import Fault
 from reelq.outbound import http
 from reelq.outbound.limits import Deadline
 from reelq.settings import settings
-from reelq.workflow.timeline import Message
+from reelq.workflow.events import Message
 
 TIMEOUT_SECONDS = 15
 

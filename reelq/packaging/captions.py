@@ -29,6 +29,7 @@ _OVERLONG_REFERENCE = re.compile(r"&(?=#[0-9]{20})")
 
 
 _NUMBER, _WORD = re.compile(r"\d+(?:[.,]\d+)?"), re.compile(r"[^\W\d_]+")
+_SLIVER_SECONDS = 0.5
 _POSITION = re.compile(r"\d\.\d{4,}\D{1,20}\d{1,5}\.\d{4,}")  # A latitude and a longitude.
 
 
@@ -125,12 +126,44 @@ def read(text: str) -> list[Cue]:
     return cues
 
 
-def shifted(cues: list[Cue], origin: float, seconds: float) -> list[Cue]:
+def moved(cues: Iterable[Cue], seconds: float) -> list[Cue]:
     return [
-        cue._replace(start=max(cue.start - origin, 0), end=min(cue.end - origin, seconds))
+        cue._replace(start=round(cue.start + seconds, 3), end=round(cue.end + seconds, 3))
         for cue in cues
-        if cue.end > origin and cue.start - origin < seconds
     ]
+
+
+def shows(cue: Cue, start: float, stop: float) -> bool:
+    """Whether the cue lies between two times. A cue that barely reaches in has been cut off."""
+    inside = min(cue.end, stop) - max(cue.start, start)
+    return inside > 0 and inside >= min(_SLIVER_SECONDS, (cue.end - cue.start) / 2, stop - start)
+
+
+def cut(cues: Iterable[Cue], start: float, stop: float) -> list[Cue]:
+    return [
+        cue._replace(start=max(cue.start, start), end=min(cue.end, stop))
+        for cue in cues
+        if shows(cue, start, stop)
+    ]
+
+
+def spliced(old: Sequence[Cue], new: Iterable[Cue], start: float, stop: float) -> list[Cue]:
+    """Put new cues in place of those that show between two times.
+
+    A new cue that touches either time reaches as far beyond it as the old cue there did.
+    """
+    outside = [cue for cue in old if not shows(cue, start, stop)]
+    inside = [cue for cue in old if shows(cue, start, stop)]
+    earliest = min((cue.start for cue in inside if cue.start < start), default=start)
+    latest = max((cue.end for cue in inside if cue.end > stop), default=stop)
+    extended = (
+        cue._replace(
+            start=earliest if abs(cue.start - start) < 0.001 else cue.start,
+            end=latest if abs(cue.end - stop) < 0.001 else cue.end,
+        )
+        for cue in new
+    )
+    return in_order([*outside, *extended])
 
 
 def is_telemetry(cues: Sequence[Cue]) -> bool:

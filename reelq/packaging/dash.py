@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from reelq.packaging.hls import TextTrack, distinct
+from reelq.packaging.hls import Namer, TextTrack, distinct
 from reelq.packaging.listing import ListedTrack, Listing
 from reelq.planning.plan import LEAD_SECONDS
 
 
 def manifest(
-    listed: Listing, captions: Sequence[TextTrack] = (), av1: Listing | None = None
+    listed: Listing,
+    captions: Sequence[TextTrack] = (),
+    av1: Listing | None = None,
+    named: Namer = str,
 ) -> str:
     plan = listed.plan
     root = Element(
@@ -30,7 +33,7 @@ def manifest(
         group = SubElement(period, "AdaptationSet", mimeType="audio/mp4", lang=language)
         _representation(group, track, {"audioSamplingRate": str(sound.sample_rate)})
     for text, label in zip(captions, distinct([text.label for text in captions]), strict=True):
-        _captions(period, text._replace(label=label))
+        _captions(period, text._replace(label=label), named(text.name))
     return tostring(root, encoding="unicode", xml_declaration=True)
 
 
@@ -44,14 +47,14 @@ def _ladder(period: Element, listed: Listing, ending: str = "") -> Element:
     return group
 
 
-def _captions(period: Element, text: TextTrack) -> None:
+def _captions(period: Element, text: TextTrack, url: str) -> None:
     group = SubElement(period, "AdaptationSet", mimeType="text/vtt", lang=text.language)
     # XML cannot hold control characters in any form.
     SubElement(group, "Label").text = "".join(c if c.isprintable() else " " for c in text.label)
     role = "forced-subtitle" if text.forced else "subtitle"
     SubElement(group, "Role", schemeIdUri="urn:mpeg:dash:role:2011", value=role)
     file = SubElement(group, "Representation", id=text.name, bandwidth="256")
-    SubElement(file, "BaseURL").text = text.name
+    SubElement(file, "BaseURL").text = url
 
 
 def _representation(group: Element, track: ListedTrack, traits: dict[str, str]) -> None:

@@ -148,12 +148,12 @@ def _playlist(listing: Listing, track: ListedTrack, places: Sequence[str], *tags
     )
 
 
-def subtitles(listing: Listing, text: TextTrack) -> str:
+def subtitles(listing: Listing, url: str) -> str:
     seconds = listing.plan.seconds
     return _text(
         f"#EXT-X-TARGETDURATION:{math.ceil(seconds)}",
         "#EXT-X-PLAYLIST-TYPE:VOD",
         f"#EXTINF:{seconds:.6f},",
-        text.name,
+        url,
         "#EXT-X-ENDLIST",
     )

@@ -25,6 +25,11 @@ class Address(NamedTuple):
     index_in_plan: int = 0  # Of its chunk or sound part.
     segment: int | None = None  # Within that. None names the track's init segment.
 
+    @property
+    def file_name(self) -> str:
+        ending = ".mp4" if self.segment is None else f"-{self.index_in_plan}-{self.segment}.m4s"
+        return self.track + ending
+
     @classmethod
     def parse(cls, path: str) -> "Address | None":
         if not (parts := _ADDRESS.fullmatch(path)):
@@ -33,8 +38,7 @@ class Address(NamedTuple):
         return cls(plan_id, track, int(index), int(segment)) if index else cls(plan_id, track)
 
     def __str__(self) -> str:
-        ending = ".mp4" if self.segment is None else f"-{self.index_in_plan}-{self.segment}.m4s"
-        return f"{WATCH}{self.plan_id}/{self.track}{ending}"
+        return f"{WATCH}{self.plan_id}/{self.file_name}"
 
 
 class ListedTrack(NamedTuple):

@@ -14,7 +14,7 @@ class Segment(Record):
     size: int
     crc: int
     ticks: int
-    key_size: int = 0  # The bytes up to the end of its first frame. Format 1 did not record it.
+    key_size: int = 0  # The bytes up to the end of its first frame. 0 if that is not known.
 
 
 class SegmentRun(Record):
@@ -39,15 +39,6 @@ class StepMedia(Record):
     # Which segments of its chunk or sound part it has. The end is None if it has the last one.
     first: int = 0
     end: int | None = None
-
-    def up_to(self, end: int | None) -> "StepMedia":
-        """Without the segments from `end` on, which another step has taken over."""
-        if end is None:
-            return self
-        kept = {
-            n: run.but(segments=run.segments[: end - self.first]) for n, run in self.tracks.items()
-        }
-        return self.but(tracks=kept, end=end)
 
     @property
     def size(self) -> int:
@@ -114,7 +105,7 @@ class Made(NamedTuple):
 
 @dataclass(frozen=True)
 class Presentation:
-    """Viewers decide the order in which segments are made, so until the end there may be gaps."""
+    """Chunks end in any order, so until the last one there may be gaps."""
 
     plan: WholePlan
     chunks: Sequence[Made]

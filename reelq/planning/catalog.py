@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from reelq.base.errors import BadInput, name_the_fields
 from reelq.planning.profile import Profile
+from reelq.planning.trim import CLIP_OPTIONS
 
 Catalog = Mapping[str, Mapping[str, Any]]
 Choice = str | Mapping[str, Any]
@@ -55,10 +56,26 @@ def choose(request: Choice | Sequence[Choice], catalog: Catalog) -> list[Profile
         if "steps" in options:
             raise BadInput("invalid_profile", "profile.steps: only the operator's file may set it")
         profile = define(options, catalog, "profile")
-        for each in (profile, *profile.companions):
-            if each.transcribes and any(other.transcribes for other in profiles.values()):
-                continue  # All profiles share one set of captions.
+        for each in (profile, profile.av1_ladder) if profile.av1 else (profile,):
             if each.name in profiles:
                 raise BadInput("invalid_profile", f"profile.name: {each.name!r} is used twice")
             profiles[each.name] = each
     return list(profiles.values())
+
+
+def own_options(profile: Profile, catalog: Catalog) -> list[str]:
+    """The options that choosing the same profile by its name would not give again."""
+    named = define({"extends": profile.name} if profile.name in catalog else {}, catalog, "")
+    differing = (name for name, value in profile if value != getattr(named, name))
+    return [name for name in differing if name not in ("name", "captions", *CLIP_OPTIONS)]
+
+
+def inline_options(
+    request: Choice | Sequence[Choice], profiles: Sequence[Profile]
+) -> list[Mapping[str, Any]]:
+    """The options that the request itself gives for each of its profiles, GIFs aside."""
+    choices = [request] if isinstance(request, str | Mapping) else request
+    pairs = zip(choices, (each for each in profiles if not each.joins), strict=True)
+    return [
+        {} if isinstance(given, str) else given for given, each in pairs if each.format != "gif"
+    ]

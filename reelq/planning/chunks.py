@@ -55,7 +55,7 @@ class Chunk(Record):
 
     @property
     def is_divisible(self) -> bool:
-        """Format 1 did not record the size of each copied segment, by which it is found."""
+        """A copied segment is found by its size, so it can be made alone only if that is known."""
         return bool(self.segment_bytes) or not self.source_bytes
 
     def part(self, first: int, end: int | None) -> "Chunk":

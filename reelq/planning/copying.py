@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Sequence
 
-from reelq.planning.plan import IGNORED_LEAD, LEAD_SECONDS, Plan
+from reelq.planning.plan import LEAD_SECONDS, Plan
 from reelq.planning.profile import Profile
 from reelq.planning.rung import Size
-from reelq.planning.source import Frames, Picture, Sound
+from reelq.planning.source import IGNORED_LEAD, Frames, Picture, Sound
 
 LEAN_BITS_PER_PIXEL = 0.17  # 10.6 Mb/s at 1080p30
 LONGEST_GOP = 10.5  # seconds
@@ -74,7 +74,7 @@ def suits_sound(plan: Plan, sound: Sound) -> bool:
         and profile.sample_rate in (None, sound.sample_rate)
         and sound.kbps <= 2.1 * profile.audio_kbps
         and (profile.audio_kbps, profile.loudness) == (128, None)
-        and (profile.clip_start, profile.clip_seconds) == (0, None)
+        and not profile.is_clip
         and -2 * IGNORED_LEAD < sound.gapless_from - plan.origin < IGNORED_LEAD
         and abs(sound.end - plan.origin - plan.seconds) < IGNORED_LEAD
     )

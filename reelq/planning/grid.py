@@ -9,9 +9,9 @@ from fractions import Fraction
 from reelq.base.errors import BadInput
 from reelq.planning import timing
 from reelq.planning.allowance import allowance, too_sparse
-from reelq.planning.plan import IGNORED_LEAD, IGNORED_TAIL
+from reelq.planning.plan import IGNORED_TAIL
 from reelq.planning.profile import Profile
-from reelq.planning.source import Frames, Sound, SourceFacts
+from reelq.planning.source import IGNORED_LEAD, Frames, Sound, SourceFacts
 
 # In a source that is over its allowance, a last frame longer than this is taken for a mistake.
 LONGEST_LAST_FRAME = 600  # seconds
@@ -37,7 +37,7 @@ def choose(source: SourceFacts, sounds: Sequence[Sound], profile: Profile) -> Gr
     assert frames
     wanted = timing.stated_rate(profile.fps) if profile.fps else timing.natural_rate(frames)
     rate = timing.capped_rate(wanted, profile.max_fps)
-    grid = _lay_out(frames, sounds, profile, rate)
+    grid = _lay_out(frames, source.zero, sounds, profile, rate)
     if _seconds_to_fill(frames, grid) * rate <= allowed:
         return grid
 
@@ -45,7 +45,7 @@ def choose(source: SourceFacts, sounds: Sequence[Sound], profile: Profile) -> Gr
     last_frame_seconds = frames.end - frames.times[-1]
     if len(frames.times) > 1 and last_frame_seconds > LONGEST_LAST_FRAME:
         frames = replace(frames, end=frames.times[-1] + SHORTENED_LAST_FRAME)
-        claimed, grid = grid, _lay_out(frames, sounds, profile, rate)
+        claimed, grid = grid, _lay_out(frames, source.zero, sounds, profile, rate)
         if grid.frames < claimed.frames:
             minutes = last_frame_seconds / 60
             warnings.append(f"The last frame claims to last {minutes:.0f} minutes, and was cut.")
@@ -62,27 +62,33 @@ def choose(source: SourceFacts, sounds: Sequence[Sound], profile: Profile) -> Gr
             f"The video is nearly all pauses, so it was converted at {float(lower):.3g} frames "
             f"a second in place of {float(rate):.3g}."
         )
-    return replace(_lay_out(frames, sounds, profile, lower), warnings=tuple(warnings))
+    return replace(_lay_out(frames, source.zero, sounds, profile, lower), warnings=tuple(warnings))
 
 
 def clip_past_end() -> BadInput:
     return BadInput("clip_past_end", "The clip starts after the end of the video.")
 
 
-def _lay_out(frames: Frames, sounds: Sequence[Sound], profile: Profile, rate: Fraction) -> Grid:
+def _lay_out(
+    frames: Frames, zero: float, sounds: Sequence[Sound], profile: Profile, rate: Fraction
+) -> Grid:
     """The origin is a whole number of frames from the first one, so that frames stay on ticks."""
     first = frames.times[0]
+
+    def next_tick(seconds: float) -> int:
+        return math.ceil((zero + seconds - first) * rate - 0.01)
+
     sound_lead = first - min((sound.start for sound in sounds), default=first)
     held = round(sound_lead * rate) if sound_lead > IGNORED_LEAD else 0
-    skipped = math.ceil(profile.clip_start * rate - 0.01)
-    origin = first + float((skipped - held) / rate)
+    skipped = next_tick(profile.clip_start) if profile.is_clip else -held
+    origin = first + float(skipped / rate)
     end = max([frames.end, *(s.end for s in sounds if s.end > frames.end + IGNORED_TAIL)])
     # The last source frame gets an output frame, however short its own duration is.
     total = max(round((end - origin) * rate), round((frames.times[-1] - origin) * rate - 0.1) + 1)
     if total <= 0:
         raise clip_past_end()
     if profile.clip_seconds is not None:
-        total = min(total, max(1, round(profile.clip_seconds * rate)))
+        total = min(total, max(1, next_tick(profile.clip_start + profile.clip_seconds) - skipped))
     return Grid(rate, origin, total)
 
 

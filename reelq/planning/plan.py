@@ -14,10 +14,7 @@ from reelq.planning.source import Chapter, Picture, Sound, Subtitle
 # Segments of every track put the video's start at this time. The room before it holds
 # reordered frames and the sound's priming, so no track needs an edit list.
 LEAD_SECONDS = 4
-# Sound that starts up to this many seconds before the picture is only its encoder's delay, so it is
-# dropped. If it starts earlier, the first frame is held.
-IGNORED_LEAD = 0.1
-# Likewise, the last frame is held only for sound that outlasts the picture by more than this.
+# The last frame is held only for sound that outlasts the picture by more than this.
 IGNORED_TAIL = 0.5
 # A source frame halfway between two output frames could be rounded either way, and two chunks might
 # disagree. So every frame is first moved later by this share of a frame.
@@ -49,7 +46,8 @@ class Plan(Record):
     profile: Profile
     input: str  # the storage key of the file that steps read
     container: str
-    origin: float  # the moment on the source's clock that becomes 0
+    origin: float  # the timestamp in the source file that becomes 0
+    start: float = 0  # the same moment, counted from the uncut video's start
     seconds: float
     picture: Picture | None = None
     rate: Fraction = Fraction(25)
@@ -60,7 +58,7 @@ class Plan(Record):
     chapters: tuple[Chapter, ...] = ()  # on the output's clock
     pulldown: bool = False  # whether the source's frames last for two and three fields in turn
     still: bool = False  # whether most frames repeat the one before
-    converts_large_bt601: bool = False  # as format 1 did, whose segments may still be read
+    converts_large_bt601: bool = False  # whether HD in BT.601 is converted to BT.709
     inventory: Inventory | None = None
     unwanted: dict[int, str] = {}  # why the profile leaves out each of these tracks
     hosts_sounds: tuple[int, ...] = ()  # Of an AV1 ladder, which lasts as long as these play too.
@@ -77,10 +75,6 @@ class Plan(Record):
         """The indexes of the source's tracks that are seen or heard."""
         heard = [index for sound in self.sounds for index in sound.source.indexes]
         return [self.picture.index, *heard] if self.picture else heard
-
-    @property
-    def is_clip(self) -> bool:
-        return (self.profile.clip_start, self.profile.clip_seconds) != (0, None)
 
     @property
     def timescale(self) -> int:

@@ -59,8 +59,9 @@ def make_plan(
         )
         plan = _with_chunks(plan, source.frames, may_copy=may_copy, workers=workers)
     elif sounds:
-        origin = min(sound.start for sound in sounds) + profile.clip_start
-        seconds = min(max(s.end for s in sounds) - origin, profile.clip_seconds or math.inf)
+        cut = source.zero + profile.clip_start
+        origin = max(min(sound.start for sound in sounds), cut if profile.is_clip else -math.inf)
+        seconds = min(max(s.end for s in sounds), cut + (profile.clip_seconds or math.inf)) - origin
         if seconds <= 0:
             raise grid.clip_past_end()
         lacks = ("The file has no picture to take stills from.",) if profile.stills else ()
@@ -68,7 +69,8 @@ def make_plan(
     else:
         lacking = "picture" if profile.wants_picture else "sound"
         raise BadInput(f"no_{lacking}", f"The file has no {lacking} to make {profile.format} from.")
-    if profile.joins and not profile.transcribes:
+    plan = plan.but(start=round(plan.origin - source.zero, 6))
+    if profile.joins:
         # An AV1 ladder has no sound. The sounds have only shaped its grid, to match its host's.
         heard = (index for sound in source.sounds for index in sound.indexes)
         unwanted = dict.fromkeys(heard, f"is left to {profile.joins}")

@@ -27,6 +27,8 @@ _REMOTE_OPTIONS = {
     "captions",
     "remote",
     "local_after",
+    "clip_start",
+    "clip_seconds",
     "quality",
     "max_width",
     "max_height",
@@ -42,6 +44,10 @@ _StillGroups = Annotated[
     Field(max_length=10),
     BeforeValidator(_as_groups, json_schema_input_type=Stills | list[Stills] | None),
 ]
+
+
+def follower_name(host: str, kind: str) -> str:
+    return f"{host[: _LONGEST_NAME - len(kind) - 1]}-{kind}"
 
 
 def spoken_language(given: str) -> str:
@@ -66,7 +72,7 @@ class Profile(Options):
     dash: bool = False
     av1: bool = Field(False, description="With `hls`: add an AV1 ladder, after the H.264 one.")
     captions: SpokenLanguage | None = Field(None, description="Make captions from the speech.")
-    # Of a companion: the profile whose option it stands for. Users cannot set it.
+    # Of an AV1 ladder: the profile whose manifests list it. Users cannot set it.
     joins: SkipJsonSchema[str | None] = None
     store_download: bool = Field(
         False, description="With `hls`: store the MP4 whole, so that a CDN or bucket can serve it."
@@ -156,29 +162,14 @@ class Profile(Options):
         return FORMATS[self.format].most_sounds if self.audio else 0
 
     @property
-    def transcribes(self) -> bool:
-        return bool(self.joins and self.captions)
-
-    @property
-    def companions(self) -> list["Profile"]:
-        """The options `av1` and `captions` each stand for an output that follows this one."""
-        ladders = [self.av1_ladder] if self.av1 else []
-        return [*ladders, self.transcription(self.captions)] if self.captions else ladders
+    def is_clip(self) -> bool:
+        return (self.clip_start, self.clip_seconds) != (0, None)
 
     @property
     def av1_ladder(self) -> "Profile":
-        return self._companion("-av1").but(codec="av1", crf=None)
-
-    def transcription(self, language: str) -> "Profile":
-        """It keeps the options that decide where this profile's output starts and ends."""
-        return self._companion("-captions").but(
-            captions=language, optional=True, hls=False, rungs=self.rungs[:1], loudness=None
-        )
-
-    def _companion(self, ending: str) -> "Profile":
-        own = self.but(name=self.name[: _LONGEST_NAME - len(ending)] + ending, joins=self.name)
-        plain = own.but(av1=False, captions=None, dash=False, on_demand=False, steps=(), stills=())
-        return plain.but(remote=False, local_after=None)
+        """The option `av1` stands for this profile, whose output follows the H.264 one."""
+        own = self.but(name=follower_name(self.name, "av1"), joins=self.name, codec="av1", crf=None)
+        return own.but(av1=False, captions=None, dash=False, on_demand=False, steps=(), stills=())
 
     def file_name(self, *, has_picture: bool) -> str:
         if self.format == "gif":
@@ -224,7 +215,7 @@ class Profile(Options):
             yield "av1: is a second ladder, and needs hls and a picture; for a file, set codec"
         if self.av1 and self.on_demand:
             yield "on_demand: an AV1 ladder needs the whole video; set one of them to false"
-        if self.captions and self.most_sounds == 0 and not self.joins:
+        if self.captions and self.most_sounds == 0:
             yield "captions: the output has no sound"
         if self.dash and not self.hls:
             yield "dash: shares the segments of hls, which is off"

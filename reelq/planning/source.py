@@ -1,5 +1,6 @@
 """What is known about an uploaded file. Times are seconds on the file's own clock."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -10,6 +11,11 @@ from reelq.planning.inventory import Inventory
 # A container states the pixels' shape only for the first frame. A later frame of one of these sizes
 # is taken to fill the same screen, as in a broadcast, and one of any other to have square pixels.
 ANAMORPHIC_SIZES = ((720, 576), (704, 576), (544, 576), (720, 480), (704, 480), (1440, 1080))
+
+
+# Sound that starts up to this many seconds before the picture is only its encoder's delay, so it is
+# dropped. If it starts earlier, the first frame is held.
+IGNORED_LEAD = 0.1
 
 
 class Margins(NamedTuple):
@@ -146,6 +152,13 @@ class SourceFacts:
     inventory: Inventory | None = None
     damaged: bool = False
     warnings: tuple[str, ...] = ()
+
+    @property
+    def zero(self) -> float:
+        """The timestamp at which the uncut video starts. Trims, clips and tracks count from it."""
+        first = self.frames.times[0] if self.frames else math.inf
+        heard = min((sound.start for sound in self.sounds), default=first)
+        return heard if first - heard > IGNORED_LEAD else first
 
     @property
     def seconds(self) -> float:

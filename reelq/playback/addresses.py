@@ -1,30 +1,32 @@
-"""Find a segment's address in the plan, and the segments that come after it."""
+"""Find a segment's address in its plan, the segments that follow it, and where each is stored."""
 
-import math
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from reelq.base.errors import Gone, NotFound
+from reelq.base.errors import NotFound
 from reelq.packaging.listing import Address
 from reelq.planning import sound_grid
 from reelq.planning.chunks import SEGMENT_SECONDS, Chunk
 from reelq.planning.plan import Plan
+from reelq.planning.rung import Rung
 from reelq.planning.sound_grid import SoundGrid
+from reelq.state import cache
 from reelq.state.records import plans
-from reelq.workflow.steps import Kind, Span
+from reelq.storage import layout
+from reelq.workflow import published
+from reelq.workflow.output import Output
+from reelq.workflow.task import Kind, Span
 from reelq.workflow.video import Video
 
-SOUND_SEGMENTS_AT_ONCE = 4  # Starting ffmpeg costs more than encoding them.
-_SOUND_COST = 0.05  # Of a second of picture.
+PREFETCH_SECONDS = 9  # How much is made beyond the segment that a viewer has asked for.
 
 
-class Stretch(NamedTuple):
-    """What one step makes for a viewer."""
-
+class PlannedSegment(NamedTuple):
+    address: Address
     span: Span
     seconds: float
-    cost: float  # In seconds of picture.
 
 
 def no_such_segment() -> NotFound:
@@ -32,91 +34,133 @@ def no_such_segment() -> NotFound:
 
 
 @lru_cache(256)
-def _plan(video_id: str, key: str, plan_id: str) -> Plan:
-    """A plan never changes. Another one under the same key has another id."""
-    plan = plans.plan(video_id, key)
+def _plan(video_id: str, output_id: str, plan_id: str) -> Plan:
+    """A plan never changes. Another one for the same output has another id."""
+    plan = plans.plan(video_id, output_id)
     if plan.id != plan_id:
-        raise no_such_segment()
+        raise published.replaced()
     return plan
 
 
 @lru_cache(4096)
-def _chunk(video_id: str, key: str, plan_id: str, index: int) -> Chunk:
-    return plans.chunk(video_id, key, index)
+def _chunk(video_id: str, output_id: str, plan_id: str, index: int) -> Chunk:
+    return plans.chunk(video_id, output_id, index)
 
 
 class PlannedTrack(NamedTuple):
-    video_id: str
-    key: str  # Of its output.
+    """One rendition or audio track of an output, as the video's record had it at one moment."""
+
+    video: Video
+    output: Output
     plan: Plan
     name: str
 
     @classmethod
     def of(cls, video: Video, address: Address) -> "PlannedTrack":
-        """The plan may be that of an output which has been replaced, and is still being played."""
-        current = [o.key for o in video.outputs.values() if o.hls and o.plan_id == address.plan_id]
-        for key in current or video.leftovers.retired:
-            try:
-                plan = _plan(video.id, key, address.plan_id)
-            except NotFound:
-                continue
-            names = [rung.name for rung in plan.rungs] + [sound.name for sound in plan.sounds]
-            if address.track not in names:
-                raise no_such_segment()
-            return cls(video.id, key, plan, address.track)
-        raise replaced()
+        """The output may be a retired one that is still being played."""
+        playing = (o for o in video.outputs.values() if video.live.has(o) or o.id in video.retired)
+        if not (
+            output := next((o for o in playing if o.hls and o.plan_id == address.plan_id), None)
+        ):
+            raise published.replaced()
+        plan = _plan(video.id, output.id, address.plan_id)
+        if all(track.name != address.track for track in (*plan.rungs, *plan.sounds)):  # type: ignore[attr-defined]
+            raise no_such_segment()
+        return cls(video, output, plan, address.track)
 
     @property
-    def is_picture(self) -> bool:
-        return any(rung.name == self.name for rung in self.plan.rungs)
+    def rung(self) -> Rung | None:
+        return next((rung for rung in self.plan.rungs if rung.name == self.name), None)
 
-    def stretches_from(self, address: Address) -> Iterator[Stretch]:
-        """The first has the address's segment. An init segment comes with the track's first."""
-        if self.is_picture:
-            return self._picture_from(address.index_in_plan, address.segment or 0)
-        indexes = [n for n, part in enumerate(self.plan.sound_parts) if part.name == self.name]
-        index = indexes[0] if address.segment is None else address.index_in_plan
-        if index not in indexes:
-            raise no_such_segment()
-        return self._sound_from(indexes[indexes.index(index) :], address.segment or 0)
+    @property
+    def kind(self) -> Kind:
+        return Kind.CHUNK if self.rung else Kind.SOUND
+
+    @property
+    def is_light(self) -> bool:
+        """Whether its segments take next to no work: sound, or a copy of the source's picture."""
+        return not self.rung or self.rung.copied
 
     def chunk(self, index: int) -> Chunk:
-        return _chunk(self.video_id, self.key, self.plan.id, index)
+        return _chunk(self.video.id, self.output.id, self.plan.id, index)
 
-    def _picture_from(self, index: int, first: int) -> Iterator[Stretch]:
-        if first >= len(self.chunk(index).cuts):
+    def segments_from(self, address: Address) -> Iterator[PlannedSegment]:
+        """The first is the address's own. An init segment comes with the track's first segment."""
+        assert self.output.outline
+        indexes: Sequence[int] = range(self.output.outline.chunks)
+        if not self.rung:
+            indexes = [n for n, part in enumerate(self.plan.sound_parts) if part.name == self.name]
+        start = indexes[0] if address.segment is None else address.index_in_plan
+        first = address.segment or 0
+        if start not in indexes or first >= len(self._lengths(start)):
             raise no_such_segment()
-        while True:
-            chunk = self.chunk(index)
-            first = first if chunk.is_divisible else 0
-            while first < len(chunk.cuts):
-                one = chunk.part(first, first + 1)
-                # Far from the source's last keyframe, a step must be long to be worth its run-in.
-                count = max(1, one.lead // (4 * one.frames)) if chunk.is_divisible else math.inf
-                end = int(first + count) if first + count < len(chunk.cuts) else None
-                seconds = self.plan.time_of(chunk.part(first, end).frames)
-                yield Stretch(Span(Kind.CHUNK, index, first, end), seconds, seconds)
-                first = end or len(chunk.cuts)
-            if chunk.end == self.plan.frames:
-                return
-            index, first = index + 1, 0
+        for index in indexes[indexes.index(start) :]:
+            lengths = self._lengths(index)
+            for number in range(first if index == start else 0, len(lengths)):
+                span = Span(
+                    self.kind, index, number, number + 1 if number + 1 < len(lengths) else None
+                )
+                own = Address(self.plan.id, self.name, index, number)
+                yield PlannedSegment(own, span, lengths[number])
 
-    def _sound_from(self, indexes: list[int], first: int) -> Iterator[Stretch]:
-        for index in indexes:
-            part = self.plan.sound_parts[index]
-            total = len(SoundGrid(self.plan, part).segments)
-            if first >= total:
-                raise no_such_segment()
-            while first < total:
-                count = SOUND_SEGMENTS_AT_ONCE
-                if not sound_grid.can_seek(self.plan, part):  # It is decoded from its start.
-                    count = max(count, (part.first_segment + first) // 4)
-                end = first + count if first + count < total else None
-                seconds = SEGMENT_SECONDS * ((end or total) - first)
-                yield Stretch(Span(Kind.SOUND, index, first, end), seconds, _SOUND_COST * seconds)
-                first = end or total
-            first = 0
+    def _lengths(self, index: int) -> list[float]:
+        if self.rung:
+            return [self.plan.time_of(end - start) for start, end in self.chunk(index).segments]
+        return [SEGMENT_SECONDS] * len(SoundGrid(self.plan, self.plan.sound_parts[index]).segments)
+
+    def prefetch_after(self, address: Address) -> list[PlannedSegment]:
+        return _lasting(itertools.islice(self.segments_from(address), 1, None), PREFETCH_SECONDS)
+
+    def run_from(self, segment: PlannedSegment) -> list[PlannedSegment]:
+        """Those that are worth making in one process. They lie in one chunk or sound part.
+
+        Where much must be decoded on the way to the first, the run is longer to make up for it.
+        """
+        span, seconds = segment.span, 2.0 * PREFETCH_SECONDS if self.is_light else PREFETCH_SECONDS
+        if self.rung:
+            lead = self.chunk(span.index_in_plan).part(span.first, span.end).lead
+            seconds = max(seconds, self.plan.time_of(lead) / 4)
+        elif not sound_grid.can_seek(self.plan, part := self.plan.sound_parts[span.index_in_plan]):
+            seconds = max(seconds, SEGMENT_SECONDS * (part.first_segment + span.first) / 4)
+        following = self.segments_from(segment.address)
+        return _lasting(
+            itertools.takewhile(lambda s: s.span.index_in_plan == span.index_in_plan, following),
+            seconds,
+        )
+
+    def made_in_background(self, address: Address) -> str | None:
+        """The segment's key in storage, if the output's own steps have made it."""
+        span = next(self.segments_from(address)).span
+        if not (media := plans.made_with(self.video.id, self.output.id, self.plan.id, span)):
+            return None
+        if address.segment is None:
+            return layout.media(self.video) + media.init_path(self.name)
+        return layout.media(self.video) + media.segment_path(self.name, span.first - media.first)
+
+    def cache_key(self, address: Address) -> str:
+        return layout.cache(layout.media(self.video), self.plan.id) + address.file_name
+
+    def missing(self, segments: Sequence[PlannedSegment]) -> Iterator[PlannedSegment]:
+        """Those that are neither cached nor made in the background."""
+        names = [self.cache_key(segment.address) for segment in segments]
+        are_cached = cache.has(self.video.id, names) if names else []
+        for segment, is_cached in zip(segments, are_cached, strict=True):
+            if not (is_cached or self.made_in_background(segment.address)):
+                yield segment
+
+    def next_to_prefetch(self, address: Address) -> PlannedSegment | None:
+        """The first that is missing soon after this one, unless a running step is making it."""
+        running = (slot.step for slot in self.video.slots_of(self.output) if slot.token)
+        coming = {(step.kind, step.index) for step in running}
+        missing = self.missing(self.prefetch_after(address))
+        return next((segment for segment in missing if segment.span[:2] not in coming), None)
 
 
-def replaced() -> Gone:
-    return Gone("playlist_replaced", "This video has been encoded anew. Load its playlist again.")
+def _lasting(segments: Iterator[PlannedSegment], seconds: float) -> list[PlannedSegment]:
+    """As many as it takes to last this long."""
+    found = []
+    for segment in segments:
+        found.append(segment)
+        if (seconds := seconds - segment.seconds) < 0.5:
+            break
+    return found

@@ -2,26 +2,25 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import quote
 
 from reelq.base import urls
-from reelq.library import spoken
-from reelq.library.schema import TRANSCRIPT
 from reelq.packaging import transport_playlist
 from reelq.packaging.presentation import Presentation
-from reelq.playback import manifests, stitches
+from reelq.playback import manifests, stitches, tracks
 from reelq.state.records import plans
 from reelq.storage import layout, storage
 from reelq.workflow import published
-from reelq.workflow.addressees import Destination
-from reelq.workflow.file import File
-from reelq.workflow.output import Output
-from reelq.workflow.video import Video
+from reelq.workflow.output import File, Output
+from reelq.workflow.published import Offer
+from reelq.workflow.video import Destination, Video
 
 # Each is copied only after all of a lower rank, so that a copy never plays half-made.
 STORED, PLAYLIST, MASTER = range(3)
+MASTER_NAME = "master.m3u8"
 
 
 class Exported(NamedTuple):
@@ -32,7 +31,9 @@ class Exported(NamedTuple):
     text: bytes = b""
     rank: int = STORED
     stitched: tuple[str, File] | None = None  # A folder of media, and a download to make from it.
-    bulk_of: str = ""  # The output whose segment or download it is. Such a file never changes.
+    bulk_of: str = (
+        ""  # The id of the output whose segment or download it is. Such a file never changes.
+    )
 
     @property
     def is_stored_as_it_is(self) -> bool:
@@ -49,43 +50,70 @@ class Exported(NamedTuple):
 
 
 def files(video: Video) -> list[Exported]:
-    """Everything, under its public name."""
+    """Everything that is checked, under its public name."""
 
     def named(output: Output, name: str) -> str:
-        return video.public_name(output.name, name)
+        return video.live.public_name(output.name, name)
 
-    checked = [output for output in video.outputs.values() if output.whole]
-    found = [_stored(video, file, file.name) for file in published.files_with(video, checked)]
-    if transcript := spoken.transcript(video):
-        found.append(_text(TRANSCRIPT, transcript, STORED))
-    for output in (output for output in checked if output.hls):
+    offers = (offer for offer in published.offers(video) if offer.output.whole)
+    found = [_offered(video, offer) for offer in offers]
+    if transcript := tracks.transcript(video):
+        found.append(_text(published.TRANSCRIPT, transcript, STORED))
+    for output in (output for output in video.live_outputs if output.whole and output.hls):
         presentation = plans.presentation(video.id, output)
-        found += _segments(video, presentation, "")
+        found += _segments(video, output, presentation, "")
+        found += _captions(video, output, partial(named, output))
         for name, write in manifests.of_output(video, output, presentation, named).items():
-            rank = MASTER if name == "master.m3u8" else PLAYLIST
-            found.append(_text(named(output, name), write(), rank))
-    found += [_text(name, manifests.combined(video, name), MASTER) for name in video.playlists]
-    return sorted(found, key=lambda file: file.rank)
+            rank = MASTER if name == MASTER_NAME else PLAYLIST
+            found.append(_text(named(output, name), write().encode(), rank))
+    for name in video.job.playlists if video.job else ():
+        found.append(_text(name, manifests.combined(video, name).encode(), MASTER))
+    first_of_each_name: dict[str, Exported] = {}
+    for file in found:
+        first_of_each_name.setdefault(file.name, file)
+    return sorted(first_of_each_name.values(), key=lambda file: file.rank)
+
+
+def _offered(video: Video, offer: Offer) -> Exported:
+    name, item, output = offer
+    if isinstance(item, File):
+        text = manifests.linking(video, item, partial(video.live.public_name, output.name))
+        return _text(name, text, PLAYLIST) if text else _stored(video, output, item, name)
+    if item.role == "poster":
+        return Exported(name, layout.home(video.id) + item.path, item.size)
+    return _text(name, tracks.webvtt(video, item, output), STORED)
+
+
+def _captions(video: Video, output: Output, namer: Callable[[str], str]) -> list[Exported]:
+    """The files that the output's playlists name. An AV1 ladder's name none."""
+    own = [] if output.recipe.follows else published.captions_for(video, output)
+    return [_offered(video, Offer(namer(track.name), track, output)) for track in own]
 
 
 def files_for(video: Video, place: Destination, name: str) -> list[Exported]:
     """What goes to a destination. `name` is that of its main file, if it is not a folder."""
-    output = video.outputs.get(place.profile)
+    output = video.output(place.profile)
     match place.part:
         case "all":
             return files(video)
         case "playlist":
             return [
-                _text(name, manifests.combined(video, place.profile, is_delivered=True), MASTER)
+                _text(
+                    name,
+                    manifests.combined(video, place.profile, is_delivered=True).encode(),
+                    MASTER,
+                )
             ]
         case "source" if video.source.key:
             return [Exported(name, video.source.key, video.source.size)]
         case "still" if output and output.whole:
             return [
-                _stored(video, s.file, s.name) for s in stills(video).values() if s.place == place
+                _stored(video, output, s.file, s.name)
+                for s in stills(video).values()
+                if s.place == place
             ]
         case "media" if output and output.download:
-            return [_stored(video, output.download, name)]
+            return [_stored(video, output, output.download, name)]
         case "hls" if output and output.hls and output.whole:
             return _stream(video, output, name)
         case "hls" if output and output.download:
@@ -103,7 +131,7 @@ def stills(video: Video) -> dict[str, PlacedStill]:
     """Those that are delivered, by their URLs. Of several that have one URL, only the first is."""
     found: dict[str, PlacedStill] = {}
     for place in video.destinations:
-        output = video.outputs.get(place.profile) if place.part == "still" else None
+        output = video.output(place.profile) if place.part == "still" else None
         for file in output.published if output else ():
             if name := _still_name(place, file):
                 found.setdefault(urls.under(place.url, name), PlacedStill(file, place, name))
@@ -114,7 +142,7 @@ def _still_name(place: Destination, file: File) -> str | None:
     """None unless it is a still that goes there."""
     if file.role != "still" or place.stills not in ("", file.prefix):
         return None
-    own_name, (width, height) = posixpath.basename(file.path), file.label.split("x")
+    own_name, (width, height) = file.name, file.label.split("x")
     number, extension = own_name.rpartition("_")[2].split(".")
     values = {"number": str(int(number)), "padded-number": number, "size": file.label}
     values |= {"width": width, "height": height}
@@ -122,26 +150,29 @@ def _still_name(place: Destination, file: File) -> str | None:
     return f"{name.removesuffix(f'.{extension}')}.{extension}"
 
 
-def _stored(video: Video, file: File, name: str) -> Exported:
+def _stored(video: Video, output: Output, file: File, name: str) -> Exported:
     folder = layout.media(video)
-    found = Exported(name, size=file.size, bulk_of=file.profile if file.role == "media" else "")
+    found = Exported(name, size=file.size, bulk_of=output.id if file.role == "media" else "")
     if file.stitches:
         return found._replace(stitched=(folder, file))
-    rank = PLAYLIST if file.name.endswith(".m3u8") or file.role == "storyboard" else STORED
-    return found._replace(key=folder + file.path, rank=rank)
+    return found._replace(
+        key=folder + file.path, rank=PLAYLIST if name.endswith(".m3u8") else STORED
+    )
 
 
-def _text(name: str, text: str, rank: int) -> Exported:
-    return Exported(name, size=len(text.encode()), text=text.encode(), rank=rank)
+def _text(name: str, text: bytes, rank: int) -> Exported:
+    return Exported(name, size=len(text), text=text, rank=rank)
 
 
-def _segments(video: Video, presentation: Presentation, folder: str) -> Iterator[Exported]:
-    prefix, owner = layout.media(video), presentation.plan.profile.name
+def _segments(
+    video: Video, output: Output, presentation: Presentation, folder: str
+) -> Iterator[Exported]:
+    prefix = layout.media(video)
     for track in (*presentation.rungs, *presentation.sounds):
         sizes = {track.init_path: storage().size(prefix + track.init_path)}
         sizes |= {ref.path: ref.segment.size for ref in track.segments}
         for path, size in sizes.items():
-            yield Exported(folder + path, prefix + path, size, bulk_of=owner)
+            yield Exported(folder + path, prefix + path, size, bulk_of=output.id)
 
 
 def _stream(video: Video, output: Output, name: str) -> list[Exported]:
@@ -149,19 +180,24 @@ def _stream(video: Video, output: Output, name: str) -> list[Exported]:
         manifests.delivered_folder(video, output),
         plans.presentation(video.id, output),
     )
-    captions = published.tracks_with(video, output)
-    writers = manifests.of_output(video, output, presentation, namer=lambda _, own: folder + own)
-    master = writers.pop("master.m3u8")
+    writers = manifests.of_output(video, output, presentation, namer=lambda _, own: own)
+    master = manifests.of_output(video, output, presentation, lambda _, own: folder + own)[
+        MASTER_NAME
+    ]
+    del writers[MASTER_NAME]
     return [
-        *_segments(video, presentation, folder),
-        *(_stored(video, file, folder + file.name) for file in captions),
-        *(_text(folder + own_name, write(), PLAYLIST) for own_name, write in writers.items()),
-        _text(name, master(), MASTER),
+        *_segments(video, output, presentation, folder),
+        *_captions(video, output, folder.__add__),
+        *(
+            _text(folder + own_name, write().encode(), PLAYLIST)
+            for own_name, write in writers.items()
+        ),
+        _text(name, master().encode(), MASTER),
     ]
 
 
 def _transport_stream(video: Video, output: Output, name: str) -> list[Exported]:
-    """Each part becomes a file, named after the playlist as Zencoder names them."""
+    """Each part becomes a file, named after the playlist with its number."""
     stream, playlist = (layout.media(video) + f.path for f in output.published if f.role == "media")
     parts, stem = (
         transport_playlist.read(storage().read(playlist).decode()),
@@ -172,4 +208,4 @@ def _transport_stream(video: Video, output: Output, name: str) -> list[Exported]
         for number, part in enumerate(parts, start=1)
     ]
     text = transport_playlist.of_files(parts, [quote(file.name) for file in found])
-    return [*found, _text(name, text, PLAYLIST)]
+    return [*found, _text(name, text.encode(), PLAYLIST)]

@@ -1,5 +1,9 @@
-"""Share the encoders among viewers, so that one who asks for everything starves nobody."""
+"""Share the encoders among viewers.
 
+Those who are playing keep their places, and one who asks for everything starves nobody.
+"""
+
+import json
 import threading
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -8,15 +12,58 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from reelq.base.errors import Outage
+from reelq.playback.addresses import PlannedTrack
 from reelq.settings import settings
 from reelq.state import keys
-from reelq.state.connection import redis
-from reelq.state.queue import queues
+from reelq.state.connection import clock, redis
 
 # A player waits for a few different segments at once: picture and sound, and perhaps the next.
 MOST_WAITS_IN_A_VIDEO = 8
 MOST_WAITS = 24
-_QUEUED_PER_WORKER = 4  # More steps than this would be made too late to be of use.
+_PLACE_SECONDS = 15  # A viewer who has needed no encode for this long gives up its place.
+# Shares of the workers' cores. The gap keeps a small change in cost from ending anyone's playback.
+_LOAD_TO_ADMIT, _LOAD_TO_STAY = 0.95, 1.15
+# Core-seconds for each pixel on a modest core. They serve until a rendition's cost is measured.
+_DECODING_COST, _ENCODING_COST = 9e-9, 3.5e-9
+
+# The key expires when the viewer's debt is paid off, so the time it has left is the debt.
+_SPEND = """
+local debt = math.min(math.max(redis.call('PTTL', KEYS[1]), 0) + ARGV[1], ARGV[2])
+redis.call('SET', KEYS[1], '', 'PX', math.ceil(debt))
+"""
+
+_lock = threading.Lock()
+_waits: dict[str, Counter[tuple[str, Hashable]]] = {}  # By viewer, then by video and segment.
+_turns: "WeakValueDictionary[tuple[str, Hashable], threading.Semaphore]" = WeakValueDictionary()
+
+
+class Allowance(NamedTuple):
+    """How much encoding one viewer may cause: a burst, and after that a steady pace."""
+
+    name: str
+    burst: float  # Seconds of video.
+    pace: float  # Seconds of video for each second that passes.
+
+    def spend(self, viewer: str, seconds: float) -> None:
+        """A viewer is back within its allowance at most a minute after it stops asking."""
+        most = self.burst / self.pace + 60
+        key = keys.allowance(self.name, viewer)
+        redis().eval(_SPEND, 1, key, 1000 * seconds / self.pace, 1000 * most)
+
+    def overdrawn_for(self, viewer: str) -> float:
+        """Seconds until the viewer is within it again; 0 if it is now."""
+        debt = redis().pttl(keys.allowance(self.name, viewer)) / 1000
+        return max(0, float(debt - self.burst / self.pace))
+
+
+# A viewer goes ahead of background work for as much as it could watch.
+PRECEDENCE = Allowance("precedence", burst=240, pace=1)
+
+
+def _work() -> Allowance:
+    """Past this a viewer is refused, over all videos that are encoded on demand."""
+    pace = settings().on_demand_pace
+    return Allowance("work", burst=300 * pace, pace=pace)
 
 
 def too_much(retry_after: float) -> Outage:
@@ -25,14 +72,11 @@ def too_much(retry_after: float) -> Outage:
 
 
 def has_precedence(viewer: str, video_id: str) -> bool:
-    return not (
-        PRECEDENCE.overdrawn_for(f"{viewer}:{video_id}") or PRECEDENCE.overdrawn_for(viewer)
-    )
+    return not any(map(PRECEDENCE.overdrawn_for, (f"{viewer}:{video_id}", viewer)))
 
 
-def may_look_ahead(viewer: str, video_id: str) -> bool:
-    is_crowded = queues.queue(queues.AHEAD).count > _QUEUED_PER_WORKER * redis().scard(keys.WORKERS)
-    return not is_crowded and has_precedence(viewer, video_id) and not _work().overdrawn_for(viewer)
+def may_prefetch(viewer: str, video_id: str) -> bool:
+    return has_precedence(viewer, video_id) and not _work().overdrawn_for(viewer)
 
 
 def require_allowance(viewer: str) -> None:
@@ -40,9 +84,11 @@ def require_allowance(viewer: str) -> None:
         raise too_much(seconds)
 
 
-def charge(viewer: str, seconds: float, *, on_demand: bool) -> None:
+def charge(viewer: str, track: PlannedTrack, seconds: float) -> None:
+    """A second of sound counts as a twentieth of a second of picture."""
+    seconds *= 1 if track.rung else 0.05
     PRECEDENCE.spend(viewer, seconds)
-    if on_demand:
+    if track.output.is_on_demand:
         _work().spend(viewer, seconds)
 
 
@@ -69,40 +115,58 @@ def waiting(viewer: str, video_id: str, segment: Hashable) -> Iterator[threading
                 del _waits[viewer]
 
 
-# The key expires when the viewer's debt is paid off, so the time it has left is the debt.
-_SPEND = """
-local debt = math.min(math.max(redis.call('PTTL', KEYS[1]), 0) + ARGV[1], ARGV[2])
-redis.call('SET', KEYS[1], '', 'PX', math.ceil(debt))
-"""
+class Place(NamedTuple):
+    """A viewer for whom pictures are being encoded. `keys.VIEWERS` has one for each."""
 
-
-class Allowance(NamedTuple):
+    since: float
     name: str
-    burst: float  # Seconds of video.
-    pace: float  # Seconds of video for each second that passes.
-
-    def spend(self, viewer: str, seconds: float) -> None:
-        """A viewer is back within its allowance at most a minute after it stops asking."""
-        most = self.burst / self.pace + 60
-        key = keys.allowance(self.name, viewer)
-        redis().eval(_SPEND, 1, key, 1000 * seconds / self.pace, 1000 * most)
-
-    def overdrawn_for(self, viewer: str) -> float:
-        """Seconds until the viewer is within it again; 0 if it is now."""
-        debt = redis().pttl(keys.allowance(self.name, viewer)) / 1000
-        return max(0, float(debt - self.burst / self.pace))
+    seen: float
+    cores: float
 
 
-_lock = threading.Lock()
-_waits: dict[str, Counter[tuple[str, Hashable]]] = {}  # By viewer, then by video and segment.
-_turns: "WeakValueDictionary[tuple[str, Hashable], threading.Semaphore]" = WeakValueDictionary()
+def note_cost(track: PlannedTrack, cores: float) -> None:
+    """`cores` is the CPU time that each second of the rendition has just taken."""
+    redis().set(keys.encoding_cost(track.plan.id, track.name), cores, ex=3600)
 
 
-# A viewer goes ahead of background work for as much as it could watch.
-PRECEDENCE = Allowance("precedence", burst=240, pace=1)
+def _cost(track: PlannedTrack) -> float:
+    if measured := redis().get(keys.encoding_cost(track.plan.id, track.name)):
+        return float(measured)
+    assert track.plan.picture
+    assert track.rung
+    decoded = track.plan.picture.width * track.plan.picture.height
+    return float(track.plan.rate) * (_DECODING_COST * decoded + _ENCODING_COST * track.rung.pixels)
 
 
-def _work() -> Allowance:
-    """Past this a viewer is refused, over all videos that are encoded on demand."""
-    pace = settings().on_demand_pace
-    return Allowance("work", burst=300 * pace, pace=pace)
+def places() -> list[Place]:
+    """Oldest first. Those of viewers who have left are removed."""
+    held = [Place(*json.loads(text)) for text in redis().hvals(keys.VIEWERS)]
+    since = clock() - _PLACE_SECONDS
+    if left := [place.name for place in held if place.seen < since]:
+        redis().hdel(keys.VIEWERS, *left)
+    return sorted(place for place in held if place.seen >= since)
+
+
+def has_a_place(viewer: str, track: PlannedTrack) -> bool:
+    """Whether the cores suffice for this viewer and all who came before it. It takes the place.
+
+    A viewer notes itself before it counts the others, so two who come at once see each other.
+    """
+    if track.is_light:
+        return True
+    name, now = f"{viewer} {track.plan.id}", clock()
+    earlier = next((place for place in places() if place.name == name), None)
+    own = Place(earlier.since if earlier else now, name, now, _cost(track))
+    redis().hset(keys.VIEWERS, name, json.dumps(own))
+    before = sum(place.cores for place in places() if place < own)
+    limit = redis().scard(keys.WORKERS) * (_LOAD_TO_STAY if earlier else _LOAD_TO_ADMIT)
+    if before and before + own.cores > limit:
+        redis().hdel(keys.VIEWERS, name)
+        return False
+    return True
+
+
+def require_a_place(viewer: str, track: PlannedTrack) -> None:
+    if not has_a_place(viewer, track):
+        message = "Too many people are watching video that is not encoded yet. Try again shortly."
+        raise Outage("too_many_viewers", message, retry_after=5)

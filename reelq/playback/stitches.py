@@ -8,7 +8,7 @@ from cachetools import LRUCache, cached
 from reelq.base.errors import StorageError
 from reelq.packaging.stitching import Pattern
 from reelq.storage import storage
-from reelq.workflow.file import File
+from reelq.workflow.output import File
 
 _BLOCK_BYTES = 2**16  # A paused download holds one for each track.
 _CACHED_BYTES = 16 * 2**20  # A pattern takes 0.4 MB for each hour.

@@ -1,9 +1,8 @@
-"""The keys in Redis, format version 2. Most are indexes, which can be made from the hashes."""
+"""The keys in Redis, format version 3. Most are indexes, which can be made from the hashes."""
 
 from typing import Literal
 
-from reelq.workflow.output import State
-from reelq.workflow.video import Priority
+from reelq.workflow.task import Priority, State
 
 # A video needs a place to download its source, if it has a URL, and then one to be encoded.
 Line = Literal["download", "encode"]
@@ -19,6 +18,9 @@ def video(video_id: str) -> str:
 ALL = "reelq:videos"
 CAPTIONED = "reelq:captioned"
 REVISING, REVISION_FAILED = "reelq:revising", "reelq:revision-failed"
+PROFILE_FAILED = "reelq:profile-failed"  # Videos that have not failed, though a profile has.
+MOVE_FAILED = "reelq:move-failed"
+PARTLY_MADE = "reelq:partly-made"  # On-demand videos, which keep a segment cache.
 
 
 def in_state(state: State) -> str:
@@ -45,8 +47,10 @@ DUE = "reelq:due"  # When a video's handed-out steps should be in their queue.
 RETRYING = "reelq:retrying"  # When a video whose step has failed is next tried.
 MOVING = "reelq:moving"  # When to go on moving the files of a video whose privacy has changed.
 DELETION_WEBHOOKS = "reelq:farewells"  # When a deleted video's webhook is next tried.
-UNSAVED = "reelq:unsaved"  # When a video should next be copied to storage, and tidied.
-UPGRADING = "reelq:upgrading"  # The same, for videos that storage still holds in format 1.
+UNSAVED = "reelq:unsaved"  # When a video should next be saved, and its garbage collected.
+BACKLOG = "reelq:upgrading"  # The same with no hurry, as for a whole library after an upgrade.
+GARBAGE = "reelq:garbage"  # When to collect files that a change has let go, even during other work.
+CACHED = "reelq:cached"  # When each cached segment was last asked for.
 OUTBOX = "reelq:unsent"  # When each webhook message is next tried.
 UNCLAIMED = "reelq:unclaimed"  # When the files of an upload that made no video may go.
 DELETED = "reelq:deleted"  # When a deleted video's files get their last sweep.
@@ -62,12 +66,13 @@ COUNTERS = "reelq:counters"
 TEXTS = "reelq:texts"  # See `search.py`.
 ENDINGS = "reelq:endings"
 IMPORTED = "reelq:imported"  # Imported files, by their fingerprints.
+VIEWERS = "reelq:viewers"  # Those for whom segments are being encoded. See `playback/limits.py`.
 TOTALS = "reelq:totals"
 TOKENS = "reelq:tokens"
 RESTORED = "reelq:restored"  # See `trust.py`.
 PULSE = "reelq:pulse"  # A count that only grows, unless Redis goes back in time.
 DEPLOYMENT = "reelq:deployment"  # This Redis's own id, and that of the storage it belongs to.
-CHANGES = "reelq:changes"  # A channel, not a key. It carries the id of each video that changes.
+CHANGES = "reelq:changes"  # A pub/sub channel, with the id of each video that changes.
 SCHEDULER_ALIVE = "reelq:scheduler-alive"
 
 # RQ's lists are shared by all its users, and the site may be one. These take their place.
@@ -94,3 +99,31 @@ def turn(chore: str) -> str:
 
 def allowance(name: str, viewer: str) -> str:
     return f"reelq:allowance:{name}:{viewer}"
+
+
+def cache(video_id: str) -> str:
+    """The size of each cached segment, by its key in storage, and the total of each plan."""
+    return f"reelq:cache:{video_id}"
+
+
+def claim(video_id: str, address: object) -> str:
+    """It exists while a job is making this segment, or is about to."""
+    return f"reelq:claim:{video_id}:{address}"
+
+
+def position(viewer: str, plan_id: str, kind: str) -> str:
+    """The address of the picture or sound segment that a viewer last asked for."""
+    return f"reelq:position:{viewer}:{plan_id}:{kind}"
+
+
+def waited_for(video_id: str, address: object) -> str:
+    return f"reelq:waited-for:{video_id}:{address}"
+
+
+def encoding_cost(plan_id: str, track: str) -> str:
+    return f"reelq:cost:{plan_id}:{track}"
+
+
+def wake(worker: str) -> str:
+    """A list to which a worker's jobs add as they end."""
+    return f"reelq:wake:{worker}"

@@ -48,9 +48,8 @@ def doubt(*, indexes: bool = False) -> None:
 
 def begin_restore() -> Restore:
     mark, wanted, is_whole = _look()
-    is_from_format_1 = mark is not None and " " not in mark  # Its tables had no `WHOLE` field.
     was_damaged = mark is None or mark.startswith("mending")
-    mends_indexes = was_damaged or not (is_whole or is_from_format_1)
+    mends_indexes = was_damaged or not is_whole
     mark = f"{'mending' if mends_indexes else 'comparing'} {secrets.token_hex(4)}"
     pipe = redis().pipeline().set(keys.RESTORED, mark)
     for table in _TABLES:

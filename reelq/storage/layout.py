@@ -1,16 +1,18 @@
-"""The keys in storage, format version 2.
+"""The keys in storage, format version 3.
 
     format                          the version
     deployment.json                 this storage's id, and the Redis that works with it
     tokens/<digest>                 the name and scopes of an API token
     signing-keys/<id>               the mark of a key with which a site signs URLs
     signed-out/<expiry>-<id>        a browser session that has ended
-    records/<id>/...                copies of the video's Redis hash, or the mark of its deletion
-    videos/<id>/<folder>/...        the source, its blocks, and its indexed copy
+    deleted-imports/<digest>        the mark of a row whose video was deleted after its import
+    records/<id>/...                snapshots of the video's Redis hash, or the mark of its deletion
+    videos/<id>/<folder>/...        the source and the tracks, whole, which viewers cannot reach
     media/<play key>/<folder>/...   what viewers get; the only prefix a CDN should reach
     private/<play key>/<folder>/... the same for private videos
 
 Every attempt at a step writes a folder of its own, so no file of a video is ever rewritten.
+Only a cached segment, in `<plan id>-cache/`, may be made again after it has been evicted.
 """
 
 from reelq.workflow.video import Video
@@ -20,6 +22,7 @@ DEPLOYMENT = "deployment.json"
 TOKENS = "tokens/"
 SIGNING_KEYS = "signing-keys/"
 SIGNED_OUT = "signed-out/"
+DELETED_IMPORTS = "deleted-imports/"
 RECORDS = "records/"
 VIDEOS = "videos/"
 PUBLIC, PRIVATE = "media/", "private/"
@@ -33,10 +36,6 @@ def home(video_id: str) -> str:
     return f"{VIDEOS}{video_id}/"
 
 
-def format_1_copy(video_id: str) -> str:
-    return f"{home(video_id)}video.json"
-
-
 def media_of(play_key: str, *, private: bool) -> str:
     return f"{PRIVATE if private else PUBLIC}{play_key}/"
 
@@ -48,3 +47,7 @@ def media(video: Video) -> str:
 def other_media(video: Video) -> str:
     """Where its files are going, or have come from, when its privacy has changed."""
     return media_of(video.play_key, private=not video.is_stored_privately)
+
+
+def cache(media_folder: str, plan_id: str) -> str:
+    return f"{media_folder}{plan_id}-cache/"

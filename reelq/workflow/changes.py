@@ -1,179 +1,138 @@
-"""The changes that users and chores ask for, as functions from record to record."""
+"""The changes that users and chores ask for, apart from revisions and tracks."""
 
-from collections.abc import Sequence
+from reelq.base.errors import Conflict, NotFound, Stale, no_such_video
+from reelq.workflow import attempts
+from reelq.workflow.output import Output, RemoteJob
+from reelq.workflow.task import Priority, State, Workflow
+from reelq.workflow.video import Move, Video, Webhook
 
-from reelq.base.errors import BadInput, Conflict, NotFound, Stale, no_such_video
-from reelq.planning.profile import Profile
-from reelq.workflow import captioning, lifecycle, revising
-from reelq.workflow.output import Need, Output, RemoteJob, State, Workflow
-from reelq.workflow.source import Source
-from reelq.workflow.steps import Stage
-from reelq.workflow.video import Priority, Video
+ARRIVAL_SECONDS = 600  # How long a request may take to store a file that it has announced.
 
 
 def cancel(video: Video, profile: str | None = None) -> Video:
-    """Stop one profile's work, or all of the video's."""
+    """Stop one profile's work, or all of the video's.
+
+    A next version that cannot do without that work is discarded, so no retry can bring it back.
+    """
     state, chosen = _chosen(video, profile)
-    if video.running_revision and (profile is None or video.is_revised(profile)):
-        state = State.PENDING
     going = [workflow for workflow in chosen if not workflow.state.settled]
-    if state is State.CANCELLED and not any(map(video.can_go_on, going)):
-        return video
-    if state.settled and not any(map(video.can_go_on, going)):
+    is_next_needed = video.latest is not video.live and (
+        profile is None or any(workflow.id in video.latest.waits_for for workflow in chosen)
+    )
+    if state.settled and not (is_next_needed or any(map(video.can_go_on, going))):
+        if state is State.CANCELLED:
+            return video
         raise _wrong_state(state, profile, "cancelled")
     for workflow in going:
-        video = lifecycle.stop(video, workflow.name, State.CANCELLED)
-    return video
+        if video.is_live(workflow) or video.latest.has(workflow):
+            video = attempts.stop(video, workflow.id, State.CANCELLED)
+    return video.but(next=None) if is_next_needed else video
 
 
-def retry(video: Video, profile: str | None = None) -> Video:
+def retry(video: Video, profile: str | None = None, *, only_failed: bool = False) -> Video:
     """Go on with one profile's failed or cancelled work, or with all of the video's.
 
     Steps that wait for a later try get it now.
     """
-    if profile is None and video.revision and video.revision.state.stopped:
-        return revising.resume(_unless_expiring(video))
     state, chosen = _chosen(video, profile)
-    stopped = [workflow for workflow in chosen if workflow.state.stopped]
+    states = (
+        [State.FAILED] if only_failed and not state.stopped else [State.FAILED, State.CANCELLED]
+    )
+    stopped = [workflow for workflow in chosen if workflow.state in states]
     waiting = [slot for workflow in chosen for slot in video.slots_of(workflow) if slot.error]
-    if not (stopped or waiting):
+    if video.expiring:
+        raise no_such_video()
+    if possible := [workflow for workflow in stopped if not video.source_of(workflow).expired]:
+        video = video.but(
+            tally=video.tally.but(attempts=video.tally.attempts + 1),
+            started_at=video.started_at if video.has_work else None,
+        )
+    elif stopped:
+        raise Conflict("source_expired", "The video's source is no longer kept.")
+    elif not waiting:
         raise _wrong_state(state, profile, "retried")
     for slot in waiting:
-        video = lifecycle.requeue(video, slot, video.changed_at)
-    if not stopped:
-        return video
-    video = _reopened(video)
-    for workflow in stopped:
-        video = video.with_workflow(
-            workflow.but(state=State.PENDING, error=None, redone=(), started_at=None)
-        )
-    return video.but(tally=video.tally.but(attempts=video.tally.attempts + 1))
-
-
-def add_outputs(video: Video, profiles: Sequence[Profile]) -> Video:
-    """One that was added earlier and came to nothing gives way to a new one of its name."""
-    if video.state.stopped:
-        raise Conflict("wrong_state", f"Profiles cannot be added to a {video.state} video.")
-    revision = video.running_revision
-    for profile in profiles:
-        old = video.outputs.get(profile.name)
-        is_taken = old and (old.is_decisive or old.checked or not old.state.stopped)
-        if profile.name in revision.profiles if revision else is_taken:
-            message = f"The video already has a profile named {profile.name!r}."
-            raise Conflict("profile_exists", message)
-    require_deliverable(video, profiles)
-    added = {p.name: Output.of(p, Need.ADDED, video.new_key(p.name)) for p in profiles}
-    present = video.revised_outputs if revision else video.outputs.values()
-    if any(output.transcribes and output.joins not in added for output in present):
-        added = {name: output for name, output in added.items() if not output.transcribes}
-    if revision:
-        return revising.with_outputs(video, added)
-    kept = {name: output for name, output in video.outputs.items() if output.joins not in added}
-    return _reopened(video).but(outputs=kept | added)
-
-
-def transcribe(video: Video, profile: Profile) -> Video:
-    """Make captions anew. Earlier automatic ones show until these are ready."""
-    if video.running_revision:
-        raise Conflict("wrong_state", "The video is being encoded again. Ask once that is done.")
-    host = video.outputs.get(profile.joins or "")
-    if not host or (host.state.stopped and not host.checked):
-        raise _wrong_state(video.state, None, "captioned")
-    if old := video.transcription:
-        video = _without_output(video, old.name)
-    if profile.name in video.outputs:
-        raise Conflict("profile_exists", f"The video already has a profile named {profile.name!r}.")
-    output = Output.of(profile, Need.OPTIONAL, video.new_key(profile.name))
-    return _reopened(video).but(outputs=video.outputs | {output.name: output})
-
-
-def drop_output(video: Video, name: str) -> Video:
-    """Its files go when the video is next tidied. The others keep their names."""
-    (_, chosen), after = _chosen(video, name), video
-    for workflow in reversed(chosen):
-        after = _without_output(after, workflow.name)
-    return captioning.carried_over(video, after)
-
-
-def _without_output(video: Video, name: str) -> Video:
-    others = {other: output for other, output in video.outputs.items() if other != name}
-    playing = (output for output in others.values() if not (output.skipped or output.joins))
-    if not any(output.checked or output.is_decisive for output in playing):
-        message = "The video would have nothing to play. Add another profile first, or delete it."
-        raise Conflict("last_profile", message)
-    plain = video.plainly_named
-    video = lifecycle.stop(video, name, State.CANCELLED)
-    remakes = {other: output for other, output in video.remakes.items() if other != name}
-    retired = {k: old for k, old in video.leftovers.retired.items() if old.output.name != name}
-    video = video.but(
-        outputs=others,
-        remakes=remakes,
-        plain_profile=plain,
-        leftovers=video.leftovers.but(retired=retired),
-    )
-    return revising.without_output(video, name)
-
-
-def revise(
-    video: Video,
-    profiles: Sequence[Profile],
-    source: Source | None = None,
-    priority: Priority | None = None,
-) -> Video:
-    """With a source, the profiles are the video's present ones, whose files keep their names."""
-    require_deliverable(video, profiles)
-    video = _unless_expiring(video)
-    return revising.begin(video, profiles, source, priority, keeps_names=bool(source))
-
-
-def require_deliverable(video: Video, profiles: Sequence[Profile]) -> None:
-    if video.destinations and any(profile.on_demand for profile in profiles):
-        message = "profile.on_demand: a destination needs the whole video; leave one of them out"
-        raise BadInput("invalid_profile", message)
-
-
-def remake(video: Video, profile: Profile) -> Video:
-    """Make a finished output again. The present one plays until the new one is checked."""
-    if video.running_revision:
-        raise Conflict("wrong_state", "The video is being encoded again already.")
-    _, [workflow, *_] = _chosen(video, profile.name)
-    old = video.outputs[profile.name]
-    if old.state is not State.FINISHED or not workflow.state.settled:
-        raise _wrong_state(workflow.state, profile.name, "remade")
-    return lifecycle.remake(_reopened(video), profile.name, remote=profile.remote)
-
-
-def make_whole(video: Video, profile: str | None = None) -> Video:
-    """Encode what nobody has watched of one output on demand, or of all, and make its download."""
-    _, chosen = _chosen(video, profile)
-    outputs = [each for each in chosen if isinstance(each, Output) and each.on_demand]
-    if any(output.state is not State.FINISHED for output in outputs):
-        raise Conflict("wrong_state", "Ask for the rest once the opening is finished.")
-    for output in outputs:
-        output = output.but(todo=output.deferred, deferred=(), on_demand=False, in_background=True)
-        video = video.with_workflow(
-            output.but(state=State.PENDING, stage=Stage.ENCODE, delivered=())
-        )
+        video = attempts.requeue(video, slot, video.changed_at)
+    for workflow in possible:
+        video = video.with_workflow(workflow.resumed())
     return video
 
 
+def _chosen(video: Video, profile: str | None) -> tuple[State, list[Workflow]]:
+    """A profile stands for its outputs in both versions, and for those that follow them."""
+    if profile is None:
+        return video.state, video.workflows
+    if not (newest := video.output(profile, video.next) or video.output(profile)):
+        raise NotFound("not_found", "The video has no such profile.")
+    outputs = (each for each in video.workflows if isinstance(each, Output))
+    return newest.state, [each for each in outputs if profile in (each.name, each.recipe.follows)]
+
+
+def _wrong_state(state: State, profile: str | None, verb: str) -> Conflict:
+    subject = "profile" if profile else "video"
+    return Conflict("wrong_state", f"A {state} {subject} cannot be {verb}.")
+
+
+def make_whole(
+    video: Video, output_id: str | None = None, priority: Priority | None = None
+) -> Video:
+    """Ask for all of one on-demand output, or of each. Later versions are then made whole too."""
+    for output in video.outputs.values():
+        is_partial = output.recipe.on_demand or (output.checked and not output.whole)
+        if is_partial and output_id in (None, output.id):
+            recipe = output.recipe.but(on_demand=False)
+            video = video.with_workflow(output.but(recipe=recipe, priority=priority))
+    return video
+
+
+def set_webhook(video: Video, url: str | None) -> Video:
+    others = tuple(webhook for webhook in video.webhooks if webhook.style != "standard")
+    return video.but(webhooks=(Webhook(url=url), *others) if url else others)
+
+
+def set_private(video: Video, *, private: bool) -> Video:
+    """Access changes now. `library/privacy.py` then moves the files to where they belong."""
+    if private == video.private:
+        return video
+    is_in_place = video.is_stored_privately == private
+    return video.but(private=private, move=Move(stage="clearing" if is_in_place else "copying"))
+
+
+def switch_place(video: Video, now: float) -> Video:
+    """The video's files have been copied. Steps that write to the old place start again."""
+    for name, slot in video.slots.items():
+        if slot.token and slot.step.workflow in video.outputs:
+            video = attempts.hand_back(video, name, slot.token, now)
+    return video.but(move=Move(stage="clearing"))
+
+
+def expect(video: Video, folder: str, until: float) -> Video:
+    """Announce a folder before it is written to, so that garbage collection leaves it alone."""
+    return video.but(arriving=video.arriving | {folder: until})
+
+
+def arrived(video: Video, folder: str) -> Video:
+    if folder not in video.arriving:  # Garbage collection may have taken its files.
+        raise Stale
+    return video.but(arriving={name: t for name, t in video.arriving.items() if name != folder})
+
+
 def release_leftovers(video: Video, now: float) -> Video:
-    """Forget the announced files and replaced outputs whose time is up. Clean-up removes them."""
-    held = video.leftovers
-    arriving = {folder: until for folder, until in held.arriving.items() if until > now}
-    retired = {key: output for key, output in held.retired.items() if output.until > now}
-    return video.but(leftovers=held.but(arriving=arriving, retired=retired))
+    """Forget the announced folders and the retired outputs whose time is up."""
+    return video.but(
+        arriving={folder: until for folder, until in video.arriving.items() if until > now},
+        retired={output_id: until for output_id, until in video.retired.items() if until > now},
+    )
 
 
 def forget_remote_job(video: Video, job: RemoteJob) -> Video:
-    others = tuple(other for other in video.leftovers.remote_jobs if other != job)
-    return video.but(leftovers=video.leftovers.but(remote_jobs=others))
+    return video.but(unwanted_jobs=tuple(other for other in video.unwanted_jobs if other != job))
 
 
 def expire_source(video: Video, settled_before: float) -> Video:
     if not (may_lose_source(video) and (video.settled_at or 0) <= settled_before):
         raise Stale
-    return video.but(source=video.source.but(key=None, expired=True))
+    return video.with_workflow(video.source.but(key=None, expired=True))
 
 
 def expire(video: Video, settled_before: float) -> Video:
@@ -190,31 +149,3 @@ def may_lose_source(video: Video) -> bool:
 
 def may_expire(video: Video) -> bool:
     return video.state is State.FAILED and not video.has_good_output and not video.has_work
-
-
-def _chosen(video: Video, profile: str | None) -> tuple[State, list[Workflow]]:
-    if profile is None:
-        return video.state, video.workflows
-    if profile not in video.outputs | video.remakes:
-        raise NotFound("not_found", "The video has no such profile.")
-    return video.in_work(profile).state, list(
-        map(video.in_work, video.with_its_companions(profile))
-    )
-
-
-def _wrong_state(state: State, profile: str | None, verb: str) -> Conflict:
-    return Conflict(
-        "wrong_state", f"A {state} {'profile' if profile else 'video'} cannot be {verb}."
-    )
-
-
-def _unless_expiring(video: Video) -> Video:
-    if video.expiring:
-        raise no_such_video()
-    return video
-
-
-def _reopened(video: Video) -> Video:
-    if _unless_expiring(video).source_of("").expired:
-        raise Conflict("source_expired", "The video's source is no longer kept.")
-    return video if video.has_work else video.but(started_at=None)

@@ -1,46 +1,138 @@
-"""An output is what one profile makes of a video. It has its own steps, state and error."""
+"""An output is what one profile makes of one part of one source."""
 
-import zlib
-from enum import StrEnum
+import hashlib
+from collections.abc import Sequence
+from typing import Literal
 
 from pydantic import Field
 
-from reelq.base.errors import Fault
+from reelq.base.errors import BadInput
 from reelq.base.record import Record
 from reelq.planning.formats import FORMATS, Format
-from reelq.planning.profile import Profile
-from reelq.workflow.file import File
-from reelq.workflow.outline import Outline
-from reelq.workflow.steps import Stage, Step
+from reelq.planning.plan import WholePlan
+from reelq.planning.profile import Profile, follower_name
+from reelq.planning.trim import WHOLE, Trim
+from reelq.workflow.task import Workflow
+from reelq.workflow.tracks import Track
 
+Role = Literal["media", "poster", "storyboard", "sheet", "still", "captions", "chapters", "extra"]
+STITCHES_SUFFIX = ".stitches"
+OPENING_SECONDS = 20  # Chunks that start this early go ahead of other videos' later ones.
 MODEL_SHARE = 0.1  # Of a transcription's progress, for fetching the model.
 
 
-class State(StrEnum):
-    PENDING = "pending"
-    SUBMITTING = "submitting"
-    TRANSCODING = "transcoding"
-    FINISHED = "finished"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
+class Recipe(Record):
+    """What the video's record knows of a profile. The hash has all of it under `digest`.
 
-    @property
-    def settled(self) -> bool:
-        return self in (State.FINISHED, State.FAILED, State.CANCELLED)
+    A profile can hold a megabyte of watermark, and the record is written at every step.
+    """
 
-    @property
-    def stopped(self) -> bool:
-        """Whether it ended early, so that a retry can go on from there."""
-        return self in (State.FAILED, State.CANCELLED)
-
-
-class Error(Record):
-    code: str
-    message: str
+    name: str
+    digest: str
+    pipeline: str
+    format: Format = "mp4"
+    hls: bool = False
+    dash: bool = False
+    on_demand: bool = False  # False once all of the output has been asked for.
+    optional: bool = False
+    follows: str | None = None  # The profile whose output this one waits for.
+    clip_start: float = 0
+    clip_seconds: float | None = None
+    language: str | None = None  # Of the speech that it transcribes, or "auto".
 
     @classmethod
-    def of(cls, fault: Fault) -> "Error":
-        return cls(code=fault.code, message=fault.message)
+    def of(cls, profile: Profile) -> "Recipe":
+        usual = "gif" if profile.format == "gif" else "encode"
+        return cls(
+            digest=hashlib.sha256(stored_form(profile).encode()).hexdigest()[:20],
+            pipeline="remote" if profile.remote else "ladder" if profile.joins else usual,
+            follows=profile.joins,
+            **profile.model_dump(include=cls.model_fields.keys() & Profile.model_fields.keys()),
+        )
+
+    def transcription(self, language: str) -> "Recipe":
+        """The recipe for captions from the speech in this recipe's output."""
+        return Recipe(
+            name=follower_name(self.name, "captions"),
+            digest=f"speech-{language}",
+            pipeline="speech",
+            optional=True,
+            follows=self.name,
+            clip_start=self.clip_start,
+            clip_seconds=self.clip_seconds,
+            language=language,
+        )
+
+
+def stored_form(profile: Profile) -> str:
+    """The option `captions` has a recipe of its own, and does not change this profile's output."""
+    return profile.model_dump_json(exclude={"captions"}, exclude_defaults=True)
+
+
+def recipes_of(profiles: Sequence[Profile]) -> list[Recipe]:
+    """All profiles share one set of automatic captions, which follow the first that asks."""
+    recipes = [Recipe.of(profile) for profile in profiles]
+    for profile in [profile for profile in profiles if profile.captions][:1]:
+        speech = Recipe.of(profile).transcription(profile.captions or "")
+        if any(recipe.name == speech.name for recipe in recipes):
+            raise BadInput("invalid_profile", f"profile.name: {speech.name!r} is used twice")
+        recipes.append(speech)
+    return recipes
+
+
+class Makeup(Record):
+    """What a download holds. Of several audio tracks, it describes the first."""
+
+    video_kbps: int | None = None
+    audio_codec: str | None = None
+    channels: int | None = None
+    sample_rate: int | None = None
+    audio_kbps: int | None = None
+    md5: str | None = None
+    # What a master playlist must say of a transport stream.
+    codecs: str = ""
+    peak_bitrate: int = 0
+
+
+class Stitches(Record):
+    """What is stored of a download that `packaging/stitching.py` has taken apart."""
+
+    size: int
+    head: int  # The length of the MP4 header, with which the stored file starts.
+    pattern_at: int
+
+
+class File(Record):
+    """An output's file that viewers fetch by name, as opposed to a segment."""
+
+    path: str  # Among the video's media: the folder of the attempt that made it, and its name.
+    size: int
+    role: Role
+    label: str = ""  # An image's size.
+    makeup: Makeup | None = None
+    # With these, nothing is stored at `path`, and `playback/stitches.py` reads the file.
+    stitches: Stitches | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path.partition("/")[2]
+
+    @property
+    def folder(self) -> str:
+        return self.path.partition("/")[0]
+
+    @property
+    def stored_path(self) -> str:
+        return self.path + STITCHES_SUFFIX if self.stitches else self.path
+
+    @property
+    def stored_size(self) -> int:
+        return (self.stitches or self).size
+
+    @property
+    def prefix(self) -> str:
+        """Of a still's name. It tells which of its profile's groups the still is in."""
+        return self.name.rpartition("_")[0]
 
 
 class Check(Record):
@@ -65,6 +157,7 @@ class Speech(Record):
     language: str | None  # None if nobody speaks.
     folder: str  # It has the sound of each part.
     parts: int
+    start: float = 0  # Where on the source's clock the sound starts.
     heard: dict[int, str] = Field(default_factory=dict)  # The folder that has each part's words.
 
     @property
@@ -81,112 +174,132 @@ class RemoteJob(Record):
     done: bool = False
 
 
-class Workflow(Record):
-    """Steps that run stage by stage, and finish, fail or are cancelled together."""
+class Outline(Record):
+    """The few numbers of a plan that decide its steps, so that handing them out never reads it."""
 
-    name: str = ""  # The profile's name, or empty for the video's own steps.
-    state: State = State.PENDING
-    error: Error | None = None
-    stage: Stage | None = None  # None before the first.
-    todo: tuple[Step, ...] = ()  # The steps of this stage that have not been handed out.
-    redone: tuple[str, ...] = ()  # The steps that a failed check has already had run again.
-    delivered: tuple[int, ...] = ()  # The destinations that its delivery has reached.
-    sent: dict[str, int] = Field(default_factory=dict)  # How many files of an unfinished one.
-    warnings: tuple[str, ...] = ()
-    started_at: float | None = None
+    plan_id: str = ""
+    seconds: float = 0
+    source_seconds: float = 0  # How far into the source a step may have to read.
+    chunks: int = 0
+    opening_chunks: int = 0
+    segments: int = 0  # Of each rendition.
+    longest_segment: float = 0  # In seconds.
+    chunk_pixels: int = 0  # Decoded and encoded by the largest chunk.
+    recoded_pixels: int = 0  # Encoded again when its file is assembled.
+    sounds: int = 0
+    sound_parts: int = 0
+    subtitles: int = 0
+    own_steps: int = 0
+    stills: int = 0
 
-
-class Need(StrEnum):
-    """How an output bears on its video's state."""
-
-    REQUIRED = "required"  # The video waits for it, and fails or is cancelled with it.
-    ADDED = "added"  # The video waits for it, and is finished however it ends.
-    OPTIONAL = "optional"  # The video does not wait for it.
+    @classmethod
+    def of(cls, plan: WholePlan) -> "Outline":
+        chunk_pixels = recoded_pixels = 0
+        if plan.picture:
+            frames = max(chunk.frames + chunk.lead for chunk in plan.chunks)
+            frame_pixels = plan.picture.width * plan.picture.height + plan.rungs[0].pixels
+            chunk_pixels = frames * frame_pixels
+            if plan.profile.recodes_picture:
+                recoded_pixels = plan.frames * plan.rungs[0].pixels
+        opening = sum(plan.time_of(chunk.start) < OPENING_SECONDS for chunk in plan.chunks)
+        return cls(
+            plan_id=plan.id,
+            seconds=plan.seconds,
+            source_seconds=plan.profile.clip_start + plan.seconds,
+            chunks=len(plan.chunks),
+            opening_chunks=0 if plan.profile.joins else opening,  # No viewer waits for AV1.
+            segments=sum(len(chunk.cuts) for chunk in plan.chunks),
+            longest_segment=plan.longest_segment,
+            chunk_pixels=chunk_pixels,
+            recoded_pixels=recoded_pixels,
+            sounds=len(plan.sounds),
+            sound_parts=len(plan.sound_parts),
+            subtitles=len(plan.subtitles),
+            own_steps=len(plan.profile.steps),
+            stills=sum(len(g.moments(plan.seconds, float(plan.rate))) for g in plan.profile.stills),
+        )
 
 
 class Output(Workflow):
-    key: str  # Prefixes its fields in the video's hash. An output that replaces it has another.
-    need: Need
-    format: Format = "mp4"
-    hls: bool = False
-    dash: bool = False
-    remote: bool = False
-    joins: str | None = None  # Of a companion: its host, which it waits for.
-    transcribes: bool = False  # It makes captions, which then belong to the video.
-    # It replaces or completes a finished output, so the video does not wait for it.
-    in_background: bool = False
-    on_demand: bool = False  # All but its opening is left until it is watched.
-    deferred: tuple[Step, ...] = ()  # The steps that are left so.
-    wanted: tuple[Step, ...] = ()  # The steps that viewers have asked for, not yet handed out.
+    # Its inputs. An output with other inputs is another output.
+    recipe: Recipe
+    source: str
+    clip: Trim = WHOLE
 
+    in_background: bool = False  # It replaces or completes an output, so the video does not wait.
     skipped: bool = False  # It is finished with nothing, as its profile is not for this source.
     outline: Outline | None = None  # Set once it is planned.
     remote_job: RemoteJob | None = None
     speech: Speech | None = None
     seconds: float | None = None
+    # Seconds that it lacks at the clip's start, as when sound alone begins after the picture does.
+    late_by: float = 0
     renditions: tuple[Rendition, ...] = ()
-    needed_to_play: tuple[str, ...] = ()  # The steps still to run before its HLS can start.
+    needed_to_play: tuple[str, ...] = ()  # The spans still to be made before its HLS can start.
     work_done: float = 0  # In seconds of picture, or for a transcription from 0 to 1.
     segment_bytes: int = 0
-    files: dict[str, File] = Field(default_factory=dict)
+    files: tuple[File, ...] = ()
+    tracks: tuple[Track, ...] = ()  # Those that its steps have made, until it is live.
     checks: tuple[Check, ...] = ()
     checked: bool = False  # It has passed its checks; only delivery may be left.
     whole: bool = False  # Every segment was among them. On demand, that comes later or never.
 
     @classmethod
-    def of(cls, profile: Profile, need: Need, key: str | None = None) -> "Output":
-        return cls(
-            name=profile.name,
-            key=key or profile.name,
-            need=Need.OPTIONAL if profile.optional else need,
-            format=profile.format,
-            hls=profile.hls,
-            dash=profile.dash,
-            remote=profile.remote,
-            joins=profile.joins,
-            transcribes=profile.transcribes,
-            on_demand=profile.on_demand,
-        )
+    def of(cls, recipe: Recipe, source: str, trim: Trim) -> "Output":
+        pipeline = "on_demand" if recipe.on_demand else recipe.pipeline
+        output = cls(recipe=recipe, source=source, pipeline=pipeline, clip=trim)
+        if clip := trim.clipped(recipe.clip_start, recipe.clip_seconds):
+            return output.but(clip=clip)
+        warning = f"The profile {recipe.name} was skipped, as its clip lies outside the trim."
+        return output.but(skipped=True, warnings=(warning,))
+
+    def afresh(self) -> "Output":
+        """The same output with nothing planned or made."""
+        kept = ("id", "pipeline", "priority", "recipe", "source", "clip", "in_background")
+        return Output(**{name: getattr(self, name) for name in kept})
+
+    @property
+    def name(self) -> str:
+        return self.recipe.name
+
+    @property
+    def hls(self) -> bool:
+        return self.recipe.hls and not self.skipped
+
+    @property
+    def is_on_demand(self) -> bool:
+        """Whether its steps make only its opening."""
+        return self.pipeline == "on_demand"
 
     @property
     def plan_id(self) -> str | None:
         return self.outline.plan_id if self.outline else None
 
     @property
-    def edition(self) -> str:
-        """Tells its files and playlists from those of an output that takes its place."""
-        return f"{zlib.crc32(self.key.encode()):08x}"
-
-    @property
-    def stretch(self) -> tuple[float, float]:
-        """Where in its source it starts and ends."""
-        seconds = self.seconds or 0
-        end = self.outline.source_seconds if self.outline else seconds
-        return end - seconds, end
+    def window(self) -> Trim:
+        """The part of the source's clock that its own clock stands for."""
+        return self.clip.but(start=self.clip.start + self.late_by)
 
     @property
     def is_good(self) -> bool:
         """Whether it has something to play."""
-        return self.checked and not (self.skipped or self.joins)
-
-    @property
-    def is_awaited(self) -> bool:
-        return self.need is not Need.OPTIONAL and not self.in_background
-
-    @property
-    def is_decisive(self) -> bool:
-        return self.need is Need.REQUIRED and not self.in_background
+        return self.checked and not (self.skipped or self.recipe.follows)
 
     @property
     def streams(self) -> bool:
         """Whether its HLS can be played now."""
         is_open = self.hls and self.outline is not None and not self.needed_to_play
-        return is_open and not self.joins and (self.checked or not self.state.stopped)
+        return is_open and not self.recipe.follows and (self.checked or not self.state.stopped)
 
     @property
     def plays_in_browsers(self) -> bool:
         is_old = any(rung.codec == "mpeg4" for rung in self.renditions)
-        return FORMATS[self.format].plays_in_browsers and not is_old
+        return FORMATS[self.recipe.format].plays_in_browsers and not is_old
+
+    @property
+    def published(self) -> list[File]:
+        """The download is held back until it has been checked."""
+        return [file for file in self.files if self.whole or file.role != "media"]
 
     @property
     def download(self) -> File | None:
@@ -195,31 +308,9 @@ class Output(Workflow):
     @property
     def work_total(self) -> float:
         if not self.outline:
-            return float(self.transcribes)
+            return 1 if self.recipe.language else 0
         return self.outline.seconds * (1 + self.outline.own_steps)
 
     @property
     def stored_bytes(self) -> int:
-        return self.segment_bytes + sum(file.stored_size for file in self.files.values())
-
-    @property
-    def published(self) -> list[File]:
-        """The download is held back until it has been checked."""
-        return [file for file in self.files.values() if self.whole or file.role != "media"]
-
-    def afresh(self) -> "Output":
-        """The same output with nothing planned or made."""
-        kept = {
-            "name",
-            "key",
-            "need",
-            "format",
-            "hls",
-            "dash",
-            "remote",
-            "joins",
-            "transcribes",
-            "in_background",
-            "on_demand",
-        }
-        return Output.model_validate(self.model_dump(include=kept))
+        return self.segment_bytes + sum(file.stored_size for file in self.files)

@@ -1,68 +1,131 @@
-"""The files that a video offers: its outputs' own, with what users have added or removed."""
+"""What a video offers under its playback URL, and by which names.
 
-from collections.abc import Iterable
+video.mp4               of the first profile, or a track
+gif.preview.gif         of another profile
+<output id>~video.mp4   of that very output, also once it is retired
+"""
 
-from reelq.workflow.file import File, Role
-from reelq.workflow.output import Output
+import re
+from typing import NamedTuple
+
+from reelq.base.errors import Gone, NotFound
+from reelq.workflow.output import File, Output, Role
+from reelq.workflow.tracks import SPEECH, Track
 from reelq.workflow.video import Video
 
-
-def users_files(video: Video) -> list[File]:
-    return [*video.captions.values(), *video.supplied.values()]
-
-
-def files_with(video: Video, outputs: Iterable[Output]) -> list[File]:
-    """As if it had only these outputs."""
-    gone = {*video.hidden, *video.supplied, *video.captions}
-    made = (file for output in outputs for file in output.published if file.name not in gone)
-    found = [*video.supplied.values(), *made, *video.captions.values()]
-    return sorted(found, key=lambda file: file.automatic)  # A player takes a language's first.
+TRANSCRIPT = "transcript.txt"
+_WITH_AN_ID = re.compile(r"([0-9a-f]{8,16})~(.+)")
 
 
-def files(video: Video) -> list[File]:
-    return files_with(video, video.outputs.values())
+class Offer(NamedTuple):
+    name: str
+    item: File | Track
+    output: Output  # A file's own output, or the one to whose window a track is cut.
 
 
-def named(video: Video, name: str, output: Output | None = None) -> File | None:
-    """Once the first profile has been dropped, its plain names lead to the one that plays."""
-    offered = {
-        file.name: file for file in (files_with(video, [output]) if output else files(video))
+def tracks_for(video: Video, output: Output) -> list[Track]:
+    """A player takes a language's first track, so automatic ones come last."""
+    own = (track for track in video.tracks if track.source == output.source)
+    return sorted((t for t in own if t.shows_in(output.window)), key=lambda track: track.automatic)
+
+
+def captions(video: Video) -> list[Track]:
+    return [track for track in tracks_for(video, video.main_output) if track.role == "captions"]
+
+
+def captions_for(video: Video, output: Output) -> list[Track]:
+    """Those that a player of this output gets."""
+    own = [track for track in tracks_for(video, output) if track.role == "captions"]
+    return [*_moved_on(video, output), *own]
+
+
+def captions_named(video: Video, name: str) -> Track:
+    _, own_name = output_named_in(video, name)
+    if found := next((track for track in captions(video) if track.name in (name, own_name)), None):
+        return found
+    raise NotFound("not_found", "The video has no such captions.")
+
+
+def spoken_track(video: Video) -> Track | None:
+    """The captions that make the transcript: the best in the language that is spoken."""
+    speech = (t for t in video.tracks if (t.source, t.made_as) == (video.live.source, SPEECH))
+    language = next((track.language for track in speech), None)
+    whole = (track for track in captions(video) if not track.forced)
+    return min(whole, key=lambda track: track.language != language, default=None)
+
+
+def offers(video: Video) -> list[Offer]:
+    """Of several with one name, a person's track wins, then a file, then any other track."""
+    main = video.main_output
+    tracks = [Offer(track.name, track, main) for track in tracks_for(video, main)]
+    own = {
+        offer.name for offer in tracks if isinstance(offer.item, Track) and offer.item.is_a_persons
     }
-    if name not in offered and video.plainly_named not in video.outputs:
-        name = video.public_name(video.main_output.name, name)
-    return offered.get(name)
+    files = {
+        name: Offer(name, file, output)
+        for output in video.live_outputs
+        for file in output.published
+        if (name := video.live.public_name(output.name, file.name)) not in own
+        and not (output is main and file.name in own)
+    }
+    return [*files.values(), *(offer for offer in tracks if offer.name not in files)]
 
 
-def tracks_with(video: Video, output: Output) -> list[File]:
-    """The captions that a player of this output gets."""
-    return [file for file in files_with(video, [output]) if file.role == "captions"]
+def first(video: Video, role: Role) -> Offer | None:
+    """A track if there is one, or else the main output's file, as a GIF's may be small."""
+    main, fitting = video.main_output, (o for o in offers(video) if o.item.role == role)
+    return min(
+        fitting, key=lambda o: (isinstance(o.item, File), o.output is not main), default=None
+    )
 
 
-def tracks(video: Video) -> list[File]:
-    """Its captions, from every origin."""
-    return [file for file in files(video) if file.role == "captions"]
+def named(video: Video, name: str) -> Offer | None:
+    if listed := next((offer for offer in offers(video) if offer.name == name), None):
+        return listed
+    output, own_name = output_named_in(video, name)
+    items: list[File | Track] = [*tracks_for(video, output), *output.published]
+    if item := next((item for item in items if item.name == own_name), None):
+        return Offer(name, item, output)
+    moved = (track for track in _moved_on(video, output) if track.name == own_name)
+    return next((Offer(name, track, video.main_output) for track in moved), None)
 
 
-def spoken_track(video: Video) -> File | None:
-    """The captions that make its transcript: the best in the language that is spoken."""
-    speech = video.transcription and video.transcription.speech
-    language = speech.language if speech else None
-    whole = (file for file in tracks(video) if not file.forced)
-    return min(whole, key=lambda file: file.language != language, default=None)
+def _moved_on(video: Video, output: Output) -> list[Track]:
+    """A person's captions leave a retired output's source, but keep the times that it had."""
+    is_replaced = output.source != video.live.source
+    return [track for track in captions(video) if track.is_a_persons] if is_replaced else []
 
 
-def first(video: Video, role: Role) -> File | None:
-    """The main output's if it has one, since a GIF's or a clip's may be small or elsewhere."""
-    found = files_with(video, [video.main_output, *video.outputs.values()])
-    return next((file for file in found if file.role == role), None)
+def with_id(output: Output, name: str) -> str:
+    """A name that goes on meaning this output's file after another output has replaced it.
+
+    Without it, a player that changes rendition in mid-play would get the new video's playlist.
+    """
+    return f"{output.id}~{name}"
 
 
-def poster(video: Video) -> File | None:
-    return first(video, "poster")
+def output_named_in(video: Video, name: str) -> tuple[Output, str]:
+    """The output that a name in a playback URL belongs to, and the output's own name for it."""
+    if parts := _WITH_AN_ID.fullmatch(name):
+        output = video.outputs.get(parts[1]) or video.outputs.get(
+            video.live.aliases.get(parts[1], "")
+        )
+        if not (output and (video.live.has(output) or parts[1] in video.retired)):
+            raise replaced()
+        return output, parts[2]
+    profile, _, rest = name.partition(".")
+    if "." in rest and profile != video.live.plain and (output := video.output(profile)):
+        return output, rest
+    # Once the first profile has been dropped, its plain names lead to the one that plays.
+    return video.output(video.live.plain) or video.main_output, name
+
+
+def replaced() -> Gone:
+    return Gone("playlist_replaced", "This video has been encoded anew. Load its playlist again.")
 
 
 def shape(video: Video) -> tuple[int, int] | None:
     """The width and height of what a player shows. None for sound without cover art."""
     if rungs := video.main_output.renditions:
         return rungs[0].width, rungs[0].height
-    return (640, 360) if poster(video) else None
+    return (640, 360) if first(video, "poster") else None

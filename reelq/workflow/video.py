@@ -1,24 +1,43 @@
-"""The record of one video: a source, and a set of outputs made from it.
+"""The record of one video. `published.py` says which files it offers."""
 
-`published.py` says which files it offers.
-"""
-
-import re
 from typing import Any, Literal
 
 from pydantic import Field
 
 from reelq.base.record import Record
-from reelq.workflow.addressees import Destination, Webhook
-from reelq.workflow.file import File
-from reelq.workflow.output import Check, Error, Need, Output, RemoteJob, State, Workflow
-from reelq.workflow.slot import Slot
-from reelq.workflow.source import Source
-from reelq.workflow.steps import Stage
+from reelq.planning.trim import Trim
+from reelq.workflow import pipelines
+from reelq.workflow.output import Output, RemoteJob
+from reelq.workflow.task import PRIORITIES, Error, Priority, Slot, Stage, State, Step, Workflow
+from reelq.workflow.tracks import Tracks
+from reelq.workflow.version import Need, Source, Version
 
-FORMAT_VERSION = 2
-Priority = Literal["high", "normal", "low"]
-PRIORITIES: tuple[Priority, ...] = ("high", "normal", "low")
+FORMAT_VERSION = 3
+Part = Literal["all", "media", "hls", "playlist", "still", "source"]
+_ALL_SKIPPED = Error(
+    code="all_skipped",
+    message="Every profile is skipped for this source or trim, so nothing would be left to play.",
+)
+
+
+class Webhook(Record):
+    url: str
+    style: str = "standard"  # Any other names a job API's own payload, sent only at a job's end.
+    profile: str = ""
+    headers: dict[str, str] = Field(default_factory=dict)
+
+
+class Destination(Record):
+    """Where outputs are copied: all of them under a prefix, or one profile's to one place."""
+
+    url: str
+    secondary_url: str | None = None
+    profile: str = ""
+    part: Part = "all"
+    headers: dict[str, str] = Field(default_factory=dict)  # For S3, such as `x-amz-acl`.
+    stills: str = ""  # The prefix of the group that goes here, if not every group does.
+    still_name: str = ""  # What to call each still there, with {{placeholders}}.
+    delivered_to: Literal["primary", "secondary"] | None = None
 
 
 class IdempotencyKey(Record):
@@ -26,6 +45,22 @@ class IdempotencyKey(Record):
 
     key: str
     request: str = ""
+
+
+class JobTerms(Record):
+    """What a client of a job API has ordered. Its downloads are also described and checksummed."""
+
+    number: int = 0  # A second id, as such clients need an integer.
+    profiles: tuple[str, ...]  # The job's replies and destinations name these, so they must stay.
+    # Master playlists over several outputs. Each gives its outputs' paths at the destination.
+    playlists: dict[str, dict[str, str]] = Field(default_factory=dict)
+
+
+class Move(Record):
+    """After a change of privacy, files are copied to their new place and cleared from the old."""
+
+    stage: Literal["copying", "clearing"]
+    error: str | None = None  # Why storage keeps refusing.
 
 
 class Tally(Record):
@@ -38,42 +73,6 @@ class Tally(Record):
     messages: int = 0  # Webhook messages.
 
 
-class Retired(Record):
-    """An output that has been replaced. Viewers may still be playing it."""
-
-    until: float
-    output: Output
-
-
-class Revision(Workflow):
-    """Other profiles, another source or both. Its outputs are remakes that take over together.
-
-    Its own only step fetches the source. `revising.py` has its life.
-    """
-
-    source: Source | None = None  # None keeps the video's.
-    profiles: tuple[str, ...]
-    plain_profile: str
-    priority: Priority | None = None  # None keeps the video's.
-    # Its outputs, until the source is there and while it is stopped. They then hinder nothing.
-    parked: dict[str, Output] = Field(default_factory=dict)
-
-
-class Leftovers(Record):
-    """What the video does not use now, and must not forget yet."""
-
-    # Folders that a request is writing to, and when each is given up.
-    arriving: dict[str, float] = Field(default_factory=dict)
-    retired: dict[str, Retired] = Field(default_factory=dict)  # By the output's key.
-    # Jobs that the remote encoder has not yet been told to cancel.
-    remote_jobs: tuple[RemoteJob, ...] = ()
-
-    @property
-    def next_deadline(self) -> float | None:
-        deadlines = (*self.arriving.values(), *(each.until for each in self.retired.values()))
-        return min(deadlines, default=None)
-
-
 class Video(Record):
     id: str
     play_key: str
@@ -81,206 +80,98 @@ class Video(Record):
     name: str = ""
     priority: Priority = "normal"
     private: bool = False
-    # After `private` has changed: its files are being copied to their new place, or cleared from
-    # the old one.
-    move: Literal["copying", "clearing"] | None = None
+    move: Move | None = None
     embed_sites: tuple[str, ...] = ()  # If there are any, no other site may frame its player.
     external_id: str | None = None
-    number: int | None = None  # A second id, for API clients that need an integer.
     once: IdempotencyKey | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
     imported: dict[str, str] = Field(default_factory=dict)  # Digests of what an import last gave.
     base_url: str = ""
     webhooks: tuple[Webhook, ...] = ()
     destinations: tuple[Destination, ...] = ()
-    # Master playlists over several outputs. Each gives its outputs' paths at the destination.
-    playlists: dict[str, dict[str, str]] = Field(default_factory=dict)
+    job: JobTerms | None = None
 
-    source: Source = Source()
-    outputs: dict[str, Output] = Field(default_factory=dict)
-    remakes: dict[str, Output] = Field(default_factory=dict)  # Each will replace its namesake.
-    captions: dict[str, File] = Field(default_factory=dict)  # Added, or made from its speech.
-    supplied: dict[str, File] = Field(default_factory=dict)  # A user's poster and chapters.
-    hidden: tuple[str, ...] = ()  # The names of outputs' files that a user has removed.
-    plain_profile: str | None = None  # See `public_name`. None means the first.
-    revision: Revision | None = None
-    own: Workflow = Workflow()  # Fetches the source, and delivers the required outputs.
+    live: Version  # What viewers get.
+    next: Version | None = None  # It is being built, or has failed.
+    retired: dict[str, float] = Field(default_factory=dict)  # Replaced outputs, and when each goes.
+    sources: dict[str, Source]
+    outputs: dict[str, Output]
+    tracks: Tracks = ()
+    # It delivers the outputs that the video came with, together. Later ones deliver themselves.
+    delivery: Workflow = Workflow(id="delivery", pipeline="delivery")
 
     lock_version: int = 0
     admitted: bool = False  # It has a place among the videos being worked on.
     slots: dict[str, Slot] = Field(default_factory=dict)
-    leftovers: Leftovers = Leftovers()
+    # Folders that a request is writing to, and when each is given up.
+    arriving: dict[str, float] = Field(default_factory=dict)
+    unwanted_jobs: tuple[RemoteJob, ...] = ()  # The remote encoder must be told to cancel these.
     tally: Tally = Tally()
     started_at: float | None = None
     changed_at: float = 0
     expiring: bool = False  # Its retention has ended, and it is about to be deleted.
 
-    # `advance` derives these from the workflows.
+    # `scheduling.advance` derives these from the workflows.
     state: State = State.PENDING
     error: Error | None = None
     settled_at: float | None = None
 
-    @property
-    def running_revision(self) -> Revision | None:
-        return self.revision if self.revision and not self.revision.state.settled else None
+    # What it is made of
 
     @property
-    def is_zencoder_job(self) -> bool:
-        return self.number is not None
-
-    def is_fixed(self, profile: str) -> bool:
-        """Whether a Zencoder job asked for it. The job's replies and destinations name it."""
-        return self.is_zencoder_job and bool(re.fullmatch(r"output\d+", profile))
-
-    def workflow(self, name: str) -> Workflow:
-        """While a revision runs, it stands in for the video's own workflow, which is over."""
-        return self.in_work(name) if name else self.running_revision or self.own
-
-    def is_revised(self, name: str) -> bool:
-        """Whether the steps of this name's workflow are for the running revision."""
-        revision = self.running_revision
-        return bool(revision and (not name or (name in revision.profiles and not revision.parked)))
-
-    def source_of(self, name: str) -> Source:
-        """The source that this name's workflow fetches or reads."""
-        new = self.revision.source if self.revision and self.is_revised(name) else None
-        return new or self.source
-
-    def with_source_of(self, name: str, source: Source) -> "Video":
-        if self.revision and self.revision.source and self.is_revised(name):
-            return self.but(revision=self.revision.but(source=source))
-        return self.but(source=source)
+    def source(self) -> Source:
+        return self.sources[self.live.source]
 
     @property
-    def working_priority(self) -> Priority:
-        """Captions alone come after all encoding, so that no other video's playback waits."""
-        if revision := self.running_revision:
-            return revision.priority or self.priority
-        if (speech := self.transcription) and not speech.state.settled:
-            others = (each for each in self.workflows if each is not speech)
-            return self.priority if any(map(self.can_go_on, others)) else "low"
-        return self.priority
+    def versions(self) -> list[Version]:
+        return [self.live, self.next] if self.next else [self.live]
+
+    @property
+    def latest(self) -> Version:
+        """The version that further changes build on: the next one, unless that has failed."""
+        return self.next if self.next and not self.next_error else self.live
+
+    def outputs_of(self, version: Version) -> list[Output]:
+        return [self.outputs[output_id] for output_id in version.outputs.values()]
+
+    @property
+    def live_outputs(self) -> list[Output]:
+        return self.outputs_of(self.live)
+
+    def output(self, profile: str, version: Version | None = None) -> Output | None:
+        return self.outputs.get((version or self.live).outputs.get(profile, ""))
+
+    def host_of(self, output: Output) -> Output | None:
+        """The output that this one waits for."""
+        version = self.live if self.live.has(output) else self.next
+        return self.output(output.recipe.follows or "", version)
 
     @property
     def transcription(self) -> Output | None:
-        return next((output for output in self.outputs.values() if output.transcribes), None)
+        return next((output for output in self.live_outputs if output.recipe.language), None)
 
-    def in_work(self, name: str) -> Output:
-        """The output that a step of this profile works on: the remake, if there is one."""
-        return self.remakes.get(name) or self.outputs[name]
-
-    def with_workflow(self, workflow: Workflow) -> "Video":
-        if isinstance(workflow, Revision):
-            return self.but(revision=workflow)
-        if not isinstance(workflow, Output):
-            return self.but(own=workflow)
-        if workflow.name in self.remakes:
-            return self.but(remakes=self.remakes | {workflow.name: workflow})
-        return self.but(outputs=self.outputs | {workflow.name: workflow})
-
-    @property
-    def workflows(self) -> list[Workflow]:
-        return [self.workflow(""), *(self.outputs | self.remakes).values()]
-
-    @property
-    def every_output(self) -> list[Output]:
-        """Those that are published, and those that are being made to replace them."""
-        parked = self.revision.parked if self.revision else {}
-        return [*self.outputs.values(), *self.remakes.values(), *parked.values()]
-
-    @property
-    def revised_outputs(self) -> list[Output]:
-        """What the revision makes, whether it is parked or at work."""
-        if not (revision := self.revision):
-            return []
-        return [revision.parked.get(name) or self.remakes[name] for name in revision.profiles]
-
-    @property
-    def has_good_output(self) -> bool:
-        return any(output.is_good for output in self.outputs.values())
-
-    @property
-    def sources(self) -> list[Source]:
-        new = self.revision.source if self.revision else None
-        return [self.source, new] if new else [self.source]
-
-    def slots_of(self, workflow: Workflow) -> list[Slot]:
-        return [slot for slot in self.slots.values() if slot.step.profile == workflow.name]
-
-    def background_slots_of(self, workflow: Workflow) -> list[Slot]:
-        return [slot for slot in self.slots_of(workflow) if not slot.step.viewer]
-
-    def can_go_on(self, workflow: Workflow) -> bool:
-        """Whether it is unfinished, and not waiting for another workflow."""
-        if workflow.state.settled:
-            return False
-        if isinstance(workflow, Revision):
-            return bool(workflow.parked)
-        if not isinstance(workflow, Output):
-            decisive = (output for output in self.outputs.values() if output.is_decisive)
-            return workflow.stage is not Stage.DELIVER or all(o.checked for o in decisive)
-        if workflow.stage is Stage.DELIVER:
-            return self.own.state is State.FINISHED
-        if workflow.joins and not self.host_of(workflow).checked:
-            return False
-        if workflow.transcribes and self.is_revised(workflow.name):
-            return False  # Its captions would show on the video that is being replaced.
-        awaited = (output for output in self.outputs.values() if output.is_awaited)
-        if workflow.transcribes and any(map(self.can_go_on, awaited)):
-            return False  # It would take workers from what the video waits for.
-        return self.source_of(workflow.name).key is not None
-
-    def host_of(self, companion: Output) -> Output:
-        assert companion.joins
-        return (self.remakes if self.is_revised(companion.name) else self.outputs)[companion.joins]
-
-    def with_its_companions(self, name: str) -> list[str]:
-        known = self.outputs | self.remakes
-        return [name, *(other for other, output in known.items() if output.joins == name)]
-
-    @property
-    def has_work(self) -> bool:
-        """A finished video can have some too: an optional output, or a remake."""
-        return any(map(self.can_go_on, self.workflows))
-
-    @property
-    def is_at_rest(self) -> bool:
-        return not (self.has_work or self.slots)
-
-    @property
-    def next_try(self) -> float | None:
-        """When a step that has failed is next tried."""
-        return min((slot.due for slot in self.slots.values() if slot.error), default=None)
-
-    @property
-    def is_partly_made(self) -> bool:
-        """Whether viewers may still have more of it encoded, though it is finished."""
-        return any(output.checked and not output.whole for output in self.outputs.values())
-
-    @property
-    def awaits_download(self) -> bool:
-        source = self.source_of("")
-        return source.url is not None and not (source.key or source.expired)
-
-    @property
-    def output_keys(self) -> set[str]:
-        """Of every output whose plan and segments must be kept."""
-        return {*(output.key for output in self.every_output), *self.leftovers.retired}
+    # What plays
 
     @property
     def main_output(self) -> Output:
         """The one that a player shows: HLS if there is any, and a GIF only if nothing else is."""
         return min(
-            self.outputs.values(),
+            self.live_outputs,
             key=lambda output: (
-                output.joins is not None,
+                output.recipe.follows is not None,
                 output.skipped,
-                output.need is not Need.REQUIRED,
+                not (output.checked or self.is_decisive(output)),
+                self.live.need_of(output) is not Need.REQUIRED,
                 not output.hls,
-                output.format == "gif",
+                output.recipe.format == "gif",
                 not output.plays_in_browsers,
             ),
         )
+
+    @property
+    def window(self) -> Trim:
+        """The part of the source that plays. The API's times count from its start."""
+        return self.main_output.window
 
     @property
     def playable(self) -> bool:
@@ -288,42 +179,138 @@ class Video(Record):
         return main.streams or main.is_good
 
     @property
-    def duration(self) -> float | None:
-        return self.main_output.seconds
+    def has_good_output(self) -> bool:
+        return any(output.is_good for output in self.live_outputs)
+
+    @property
+    def is_partly_made(self) -> bool:
+        """Whether viewers may still have more of it encoded, though it is finished."""
+        return any(output.checked and not output.whole for output in self.live_outputs)
 
     @property
     def is_stored_privately(self) -> bool:
-        return self.private != (self.move == "copying")
-
-    @property
-    def checks(self) -> list[Check]:
-        return [check for output in self.outputs.values() for check in output.checks]
-
-    @property
-    def warnings(self) -> list[str]:
-        workflows = (*self.outputs.values(), self.own)
-        return list(dict.fromkeys(text for workflow in workflows for text in workflow.warnings))
+        return self.private != bool(self.move and self.move.stage == "copying")
 
     @property
     def stored_bytes(self) -> int:
-        sources = sum(source.size for source in self.sources if source.key)
-        return sources + sum(output.stored_bytes for output in self.every_output)
+        """Without retired outputs, which are about to go, and without the segment cache."""
+        sources = sum(source.size for source in self.sources.values() if source.key)
+        outputs = (output for output in self.outputs.values() if output.id not in self.retired)
+        return sources + sum(output.stored_bytes for output in outputs)
 
-    def new_key(self, name: str) -> str:
-        """For an output that is made in this change, and may take another's place."""
-        return f"{name}.{self.lock_version}"
+    # Its work
 
     @property
-    def plainly_named(self) -> str:
-        """The profile whose files have plain names."""
-        return self.plain_profile or next(iter(self.outputs))
+    def workflows(self) -> list[Workflow]:
+        """Each comes after those that it may be waiting for."""
+        outputs = (output for output in self.outputs.values() if output.id not in self.retired)
+        in_order = sorted(
+            outputs, key=lambda o: (pipelines.of(o).comes_last, bool(o.recipe.follows))
+        )
+        return [*self.sources.values(), *in_order, self.delivery]
 
-    def public_name(self, profile: str, name: str) -> str:
-        """The first profile's files have plain names; the others' start with their profile's."""
-        return name if profile in ("", self.plainly_named) else f"{profile}.{name}"
+    def workflow(self, workflow_id: str) -> Workflow:
+        return self.outputs.get(workflow_id) or self.sources.get(workflow_id) or self.delivery
 
-    def name_in_work(self, profile: str, name: str) -> str:
-        """The public name of a file that a step makes now."""
-        if self.revision and self.is_revised(profile):
-            return name if profile == self.revision.plain_profile else f"{profile}.{name}"
-        return self.public_name(profile, name)
+    def with_workflow(self, workflow: Workflow) -> "Video":
+        if isinstance(workflow, Output):
+            return self.but(outputs=self.outputs | {workflow.id: workflow})
+        if isinstance(workflow, Source):
+            return self.but(sources=self.sources | {workflow.id: workflow})
+        return self.but(delivery=workflow)
+
+    def source_of(self, workflow: Workflow) -> Source:
+        source_id = workflow.source if isinstance(workflow, Output) else workflow.id
+        return self.sources.get(source_id) or self.source
+
+    def slots_of(self, workflow: Workflow) -> list[Slot]:
+        return [slot for slot in self.slots.values() if slot.step.workflow == workflow.id]
+
+    def label_of(self, step: Step) -> str:
+        """A step's name for people, such as `web-chunk-3`."""
+        output = self.outputs.get(step.workflow)
+        return f"{output.name}-{step.span.name}" if output else step.span.name
+
+    def is_live(self, workflow: Workflow) -> bool:
+        return workflow.id == self.delivery.id or self.live.has(workflow)
+
+    def is_awaited(self, workflow: Workflow) -> bool:
+        """Whether the video is unfinished for as long as this workflow is."""
+        is_aside = isinstance(workflow, Output) and (
+            workflow.in_background or workflow.recipe.optional
+        )
+        return self.is_live(workflow) and not is_aside
+
+    def is_decisive(self, workflow: Workflow) -> bool:
+        """Whether the video also fails, or is cancelled, with this workflow."""
+        is_added = isinstance(workflow, Output) and workflow.name in self.live.added
+        return self.is_awaited(workflow) and not is_added
+
+    def can_go_on(self, workflow: Workflow) -> bool:
+        """Whether the workflow is unfinished, and not waiting for another."""
+        if workflow.state.settled or not (self.is_live(workflow) or self.latest.has(workflow)):
+            return False
+        if isinstance(workflow, Source):
+            return True
+        if not isinstance(workflow, Output):
+            return all(output.checked for output in self.live_outputs if self.is_decisive(output))
+        if workflow.stage is Stage.DELIVER:
+            return self.is_live(workflow) and self.delivery.state is State.FINISHED
+        if (host := self.host_of(workflow)) and not host.checked:
+            return False
+        if pipelines.of(workflow).comes_last:
+            awaited = filter(self.is_awaited, self.live_outputs)
+            if not self.is_live(workflow) or any(map(self.can_go_on, awaited)):
+                return False
+        return self.source_of(workflow).key is not None
+
+    def state_of(self, output: Output) -> State:
+        """An output counts as cancelled while the one that it waits for has stopped."""
+        host = None if output.state.settled else self.host_of(output)
+        is_stranded = host and host.state.stopped and not host.checked
+        return State.CANCELLED if is_stranded else output.state
+
+    @property
+    def next_error(self) -> Error | None:
+        """Why the next version has failed, if it has."""
+        if not self.next:
+            return None
+        needed = [self.outputs[output_id] for output_id in self.next.waits_for]
+        for workflow in (self.sources[self.next.source], *needed):
+            if workflow.state is State.FAILED:
+                return workflow.error
+        is_built = all(output.checked for output in needed)
+        is_empty = not any(output.is_good for output in self.outputs_of(self.next))
+        return _ALL_SKIPPED if is_built and is_empty else None
+
+    @property
+    def failure(self) -> Error | None:
+        """Of the video, its next version or any one of its outputs."""
+        failed = (w.error for w in self.workflows if self.is_live(w) and w.state is State.FAILED)
+        return self.next_error or next(failed, None)
+
+    def priority_of(self, workflow: Workflow) -> Priority:
+        return "low" if pipelines.of(workflow).comes_last else workflow.priority or self.priority
+
+    @property
+    def working_priority(self) -> Priority:
+        going = map(self.priority_of, filter(self.can_go_on, self.workflows))
+        return min(going, key=PRIORITIES.index, default=self.priority)
+
+    @property
+    def has_work(self) -> bool:
+        """A finished video can have some too: an optional output, or a next version."""
+        return any(map(self.can_go_on, self.workflows))
+
+    @property
+    def is_at_rest(self) -> bool:
+        return not (self.has_work or self.slots)
+
+    @property
+    def awaits_download(self) -> bool:
+        return self.sources[self.latest.source].awaits_download
+
+    @property
+    def next_try(self) -> float | None:
+        """When a step that has failed is next tried."""
+        return min((slot.due for slot in self.slots.values() if slot.error), default=None)

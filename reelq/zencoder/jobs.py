@@ -3,7 +3,7 @@
 The job's id is the video's number. Its input has the same id, and its outputs the next ones.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from reelq.base.errors import no_such_video
@@ -16,7 +16,7 @@ from reelq.state.search import listing
 from reelq.workflow.video import Video
 
 IDS_PER_JOB = 32
-_FIELD = "zencoder"
+_FIELD = "job"
 
 
 class AskedOutput(Record):
@@ -25,7 +25,6 @@ class AskedOutput(Record):
     label: str | None
     format: str
     group_labels: dict[str, str | None] = {}  # Of its thumbnails, by their stored prefix.
-    thumbnails_label: str | None = None  # Format 1 had one group.
 
 
 class Asked(Record):
@@ -41,11 +40,16 @@ class Job(NamedTuple):
     asked: Asked
 
 
-def create(job: Job, profiles: Sequence[Profile]) -> Job:
-    video = job.video.but(number=listing.next_number(IDS_PER_JOB))
-    return Job(
-        intake.accept(video, profiles, more={_FIELD: job.asked.model_dump_json()}), job.asked
-    )
+def create(job: Job, profiles: list[Profile]) -> Job:
+    assert job.video.job
+    video = job.video.but(job=job.video.job.but(number=listing.next_number(IDS_PER_JOB)))
+    more = {_FIELD: job.asked.model_dump_json()}
+    return Job(intake.accept(intake.Draft(video, profiles), more=more), job.asked)
+
+
+def number_of(video: Video) -> int | None:
+    """None for a mock job."""
+    return (video.job and video.job.number) or None
 
 
 def of(video: Video) -> Job:

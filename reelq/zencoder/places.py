@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 from reelq.base import s3_headers, urls
 from reelq.base.errors import BadInput
 from reelq.settings import settings
-from reelq.workflow.addressees import Destination, Part
+from reelq.workflow.video import Destination, Part
 from reelq.zencoder.schema import Grant, OutputRequest, Placed, Thumbnails
 from reelq.zencoder.values import refusal
 

@@ -6,9 +6,8 @@ from reelq.base import urls
 from reelq.ingest import intake
 from reelq.ingest.options import UploadOptions
 from reelq.planning.profile import Profile
-from reelq.workflow.addressees import Destination, Part, Webhook
-from reelq.workflow.source import Source
-from reelq.workflow.video import Video
+from reelq.workflow.version import Source
+from reelq.workflow.video import Destination, JobTerms, Part, Video, Webhook
 from reelq.zencoder import places
 from reelq.zencoder.jobs import Asked, AskedOutput, Job
 from reelq.zencoder.profiles import profile_of, with_settings_of
@@ -33,8 +32,12 @@ def translate(job: JobRequest, base_url: str) -> tuple[Job, list[Profile]]:
     }
     if not profiles:
         raise refusal("outputs", "needs one that is encoded")
-    video = intake.new_video(
-        UploadOptions(), list(profiles.values()), urls.file_name(source), base_url
+    video, _ = intake.new_video(
+        UploadOptions(),
+        Source(url=source),
+        list(profiles.values()),
+        urls.file_name(source),
+        base_url,
     )
     reported = [_reported(video, n, output, profiles.get(n)) for n, output in enumerate(outputs)]
     webhooks = _webhooks(job.notifications, "", "notifications")
@@ -49,16 +52,18 @@ def translate(job: JobRequest, base_url: str) -> tuple[Job, list[Profile]]:
         r.profile: o for r, o in zip(reported, outputs, strict=True) if o.type == "segmented"
     }
     video = video.but(
-        source=Source(url=source),
         webhooks=tuple(webhooks),
         # A playlist goes last, after all that it names.
         destinations=tuple(sorted(destinations, key=lambda place: place.part == "playlist")),
-        playlists={
-            reported[n].profile: _paths(output, segmented, f"outputs.{n}.streams")
-            for n, output in enumerate(outputs)
-            if output.type == "playlist"
-        },
-        own=video.own.but(warnings=tuple(_warnings(job))),
+        job=JobTerms(
+            profiles=tuple(video.live.outputs),
+            playlists={
+                reported[n].profile: _paths(output, segmented, f"outputs.{n}.streams")
+                for n, output in enumerate(outputs)
+                if output.type == "playlist"
+            },
+        ),
+        delivery=video.delivery.but(warnings=tuple(_warnings(job))),
     )
     traits = job.model_dump(include={"pass_through", "grouping", "test", "private"})
     return Job(video, Asked(outputs=tuple(reported), **traits)), list(profiles.values())
@@ -93,7 +98,7 @@ def _reported(video: Video, n: int, output: OutputRequest, profile: Profile | No
     groups = zip(profile.stills, output.thumbnails, strict=True)
     return AskedOutput(
         profile=profile.name,
-        name=video.public_name(profile.name, file),
+        name=video.live.public_name(profile.name, file),
         label=output.label,
         format=profile.format,
         group_labels={stills.prefix: asked.label for stills, asked in groups},

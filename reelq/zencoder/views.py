@@ -6,14 +6,11 @@ from typing import Any
 from reelq.auth.links import Links, Right
 from reelq.base import urls
 from reelq.library import view
-from reelq.planning.formats import FORMATS
 from reelq.playback import export
-from reelq.workflow import published
-from reelq.workflow.addressees import Destination
-from reelq.workflow.file import File, Makeup
-from reelq.workflow.output import Output, State
-from reelq.workflow.video import Video
-from reelq.zencoder.jobs import Job
+from reelq.workflow.output import File, Makeup, Output
+from reelq.workflow.task import State
+from reelq.workflow.video import Destination, Video
+from reelq.zencoder.jobs import Job, number_of
 
 Json = dict[str, Any]
 _STILLS_PER_OUTPUT = 10_000  # More than it can have, so that each gets an id of its own.
@@ -83,8 +80,8 @@ def input_file(job: Job) -> Json:
     video = job.video
     is_read = "format" in video.source.facts
     return {
-        "id": video.number,
-        "job_id": video.number,
+        "id": number_of(video),
+        "job_id": number_of(video),
         "state": "finished" if is_read else state(video),
         "url": urls.redacted(video.source.url or ""),
         **_media(video.source.facts, video.source.size or None),
@@ -107,15 +104,13 @@ def _reached(place: Destination) -> str:
     return place.secondary_url or "" if place.delivered_to == "secondary" else place.url
 
 
-def _facts(video: Video, output: Output) -> Json:
+def _facts(output: Output) -> Json:
     facts: Json = {"duration_in_ms": output.seconds and round(output.seconds * 1000)}
     for rung in output.renditions[:1]:
         facts |= {"width": rung.width, "height": rung.height, "video_codec": rung.codec}
         facts["frame_rate"] = rung.fps
     if output.download and (makeup := output.download.makeup):
         return facts | _file_facts(makeup)
-    if output.download and video.source.facts.get("audio_codec"):  # Format 1 kept no makeup.
-        facts["audio_codec"] = FORMATS[output.format].audio[0]
     return facts
 
 
@@ -134,22 +129,20 @@ def output_file(job: Job, index: int) -> Json:
     video, asked = job.video, job.asked.outputs[index]
     own = (place for place in video.destinations if place.profile == asked.profile)
     place = next((place for place in own if place.part != "still"), None)
-    output, name = video.outputs.get(asked.profile), asked.name
+    output, name = video.output(asked.profile), asked.name
     media = _media({"format": asked.format}, None)
     if asked.format == "source":
         media = _media(video.source.facts, video.source.size or None)
     elif output:
         file = output.download
-        media = _media(
-            {"format": asked.format, **_facts(video, output)}, file.size if file else None
-        )
+        media = _media({"format": asked.format, **_facts(output)}, file.size if file else None)
         if file and not name.endswith(".m3u8"):  # A source without a picture gives another name.
-            name = file.name
-    is_stream = name.endswith("master.m3u8") or name in video.playlists
+            name = video.live.public_name(output.name, file.name)
+    is_stream = name.endswith("master.m3u8") or asked.format == "m3u8"
     right = Right.STREAMING if is_stream else Right.DOWNLOAD
     return {
-        "id": (video.number or 0) + 1 + index,
-        "job_id": video.number,
+        "id": (number_of(video) or 0) + 1 + index,
+        "job_id": number_of(video),
         "label": asked.label,
         "state": "skipped" if output and output.skipped else state(video, "queued"),
         "url": _http(_reached(place)) if place else Links(video).play(name, right),
@@ -162,24 +155,31 @@ def output_file(job: Job, index: int) -> Json:
 
 def _thumbnail_groups(job: Job, index: int) -> list[Json]:
     video, asked = job.video, job.asked.outputs[index]
-    stills = (f for f in published.files(video) if (f.profile, f.role) == (asked.profile, "still"))
-    ids = itertools.count(((video.number or 0) + 1 + index) * _STILLS_PER_OUTPUT)
-    delivered = {still.file.name: url for url, still in export.stills(video).items()}
+    output = video.output(asked.profile)
+    stills = [file for file in output.files if file.role == "still"] if output else []
+    ids = itertools.count(((number_of(video) or 0) + 1 + index) * _STILLS_PER_OUTPUT)
+    delivered = {still.file.path: url for url, still in export.stills(video).items()}
     groups = []
     for prefix, members in itertools.groupby(stills, lambda still: still.prefix):
-        label = asked.group_labels.get(prefix, asked.thumbnails_label)
+        label = asked.group_labels.get(prefix)
         images = [
-            {"id": next(ids), "group_label": label, **_still(video, s, delivered.get(s.name))}
+            {
+                "id": next(ids),
+                "group_label": label,
+                **_still(video, asked.profile, s, delivered.get(s.path)),
+            }
             for s in members
         ]
         groups.append({"label": label, "images": images})
     return groups
 
 
-def _still(video: Video, still: File, delivered_to: str | None) -> Json:
+def _still(video: Video, profile: str, still: File, delivered_to: str | None) -> Json:
     width, height = map(int, still.label.split("x"))
     return {
-        "url": _http(delivered_to) if delivered_to else Links(video).play(still.name, Right.IMAGES),
+        "url": _http(delivered_to)
+        if delivered_to
+        else Links(video).play(video.live.public_name(profile, still.name), Right.IMAGES),
         "format": still.name.rpartition(".")[2],
         "dimensions": still.label,
         "width": width,
@@ -192,7 +192,7 @@ def _still(video: Video, still: File, delivered_to: str | None) -> Json:
 
 def _summary(job: Job) -> Json:
     return {
-        "id": job.video.number,
+        "id": number_of(job.video),
         "state": state(job.video),
         "pass_through": job.asked.pass_through,
         "grouping": job.asked.grouping,

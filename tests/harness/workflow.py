@@ -6,16 +6,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from reelq.base.errors import BadInput, Conflict, Crash, NotFound, Outage, Stale
-from reelq.workflow import changes, lifecycle
-from reelq.workflow.addressees import Destination, Webhook
-from reelq.workflow.advance import advance
-from reelq.workflow.file import File
-from reelq.workflow.output import Need, Output, RemoteJob, Speech, State
-from reelq.workflow.result import StepResult
-from reelq.workflow.retry import RetryPolicy
-from reelq.workflow.source import Source
-from reelq.workflow.steps import CheckFailed, Kind, Span
-from reelq.workflow.video import Video
+from reelq.workflow import attempts, changes
+from reelq.workflow.attempts import StepResult
+from reelq.workflow.output import File, Output, RemoteJob, Speech
+from reelq.workflow.scheduling import advance
+from reelq.workflow.task import CheckFailed, Kind, RetryPolicy, Span, State
+from reelq.workflow.version import Need, Source
+from reelq.workflow.video import Destination, Video, Webhook
 from tests.harness import plans
 
 POLICY = RetryPolicy(max_attempts=2, max_outage_attempts=3)
@@ -146,12 +143,12 @@ class Workflows(RuleBasedStateMachine):
         return True
 
     def admit(self):
-        self.change(lambda video, _: lifecycle.admit(video))
+        self.change(lambda video, _: attempts.admit(video))
 
     def claim(self, name, dispatch_id):
         token = f"t{len(self.attempts)}"
         if self.change(
-            lambda v, now: lifecycle.claim(v, name, dispatch_id, token=token, worker="w", now=now)
+            lambda v, now: attempts.claim(v, name, dispatch_id, token=token, worker="w", now=now)
         ):
             self.attempts.append((self.video.slots[name].step, token))
 
@@ -171,7 +168,7 @@ class Workflows(RuleBasedStateMachine):
                 "checks come after the encode"
             )
         result = result_of(self.video, step) if slot else StepResult()
-        is_done = self.change(lambda v, now: lifecycle.complete(v, step.name, token, result, now))
+        is_done = self.change(lambda v, now: attempts.complete(v, step.name, token, result, now))
         assert is_done == bool(slot and slot.token == token), (
             "only the attempt that holds a step publishes"
         )
@@ -215,9 +212,7 @@ class Workflows(RuleBasedStateMachine):
             if step.profile not in (name, output.joins)
         }
         self.change(
-            lambda v, now: lifecycle.fail_attempt(
-                v, step.name, token, fault("x", "X."), POLICY, now
-            )
+            lambda v, now: attempts.fail(v, step.name, token, fault("x", "X."), POLICY, now)
         )
         for name, was in others.items():
             assert self.video.outputs[name].state.stopped == was.state.stopped, (
@@ -242,9 +237,7 @@ class Workflows(RuleBasedStateMachine):
             for step in list(done):
                 if kind is Kind.PREPARE or step in ((kind, 0), (Kind.ASSEMBLE, 0)):
                     del done[step]
-        self.change(
-            lambda v, now: lifecycle.fail_attempt(v, slot.step.name, slot.token, fault, POLICY, now)
-        )
+        self.change(lambda v, now: attempts.fail(v, slot.step.name, slot.token, fault, POLICY, now))
         [after] = [each for each in self.video.every_output if each.key == output.key]
         assert (after.state is State.FAILED) == was_redone, (
             "a check fails an output the second time"
@@ -255,7 +248,7 @@ class Workflows(RuleBasedStateMachine):
     @rule(pick=picks)
     def hand_back(self, pick):
         (step, token), attempts = self.some_attempt(pick), self.video.tally.attempts
-        self.change(lambda v, now: lifecycle.hand_back(v, step.name, token, now))
+        self.change(lambda v, now: attempts.hand_back(v, step.name, token, now))
         assert self.video.tally.attempts == attempts
 
     @precondition(
@@ -266,7 +259,7 @@ class Workflows(RuleBasedStateMachine):
         slot = self.video.slots["remote-collect-0"]
         job = self.video.in_work("remote").remote_job
         self.change(
-            lambda v, now: lifecycle.complete(
+            lambda v, now: attempts.complete(
                 v, slot.step.name, slot.token, StepResult(start_over=where), now
             )
         )

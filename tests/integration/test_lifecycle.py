@@ -13,9 +13,9 @@ from reelq.state.queue import dispatch
 from reelq.state.records import fields, hashes, plans, videos
 from reelq.state.records.lineage import FIRST_SNAPSHOT
 from reelq.storage import layout, storage
-from reelq.workflow import changes, lifecycle
-from reelq.workflow.file import File
-from reelq.workflow.output import State
+from reelq.workflow import attempts, changes
+from reelq.workflow.output import File
+from reelq.workflow.task import State
 from tests.harness import plans as made_up
 from tests.harness.workflow import PROFILES, Workflows, new_video
 
@@ -122,7 +122,7 @@ def test_an_older_redis_tidies_nothing_away():
 
 def test_a_slow_writer_cannot_undo_a_later_copy(monkeypatch):
     create(new_video(["web"]))
-    videos.change(ID, lambda video, _: lifecycle.admit(video))
+    videos.change(ID, lambda video, _: attempts.admit(video))
     write = snapshots.write
 
     def write_late(*arguments, **options):

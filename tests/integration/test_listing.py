@@ -9,8 +9,8 @@ from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.records import fields, hashes, videos
 from reelq.state.search import listing, names, transcripts
-from reelq.workflow.file import File
-from reelq.workflow.output import State
+from reelq.workflow.output import File
+from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
 

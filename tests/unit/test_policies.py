@@ -5,8 +5,8 @@ from reelq import capacity
 from reelq.base.errors import BadInput, Crash, Outage, RemoteOutage
 from reelq.planning.catalog import BUILT_IN, choose
 from reelq.storage.s3 import part_size
-from reelq.workflow.retry import RetryPolicy
-from reelq.workflow.timeline import Message
+from reelq.workflow.events import Message
+from reelq.workflow.task import RetryPolicy
 
 POLICY = RetryPolicy()
 

@@ -15,9 +15,9 @@ from reelq.planning import speech
 from reelq.planning.catalog import BUILT_IN, choose
 from reelq.planning.speech import Stretch
 from reelq.speech import calls, model
-from reelq.workflow import captioning, changes, published
-from reelq.workflow.file import File
-from reelq.workflow.output import State
+from reelq.workflow import changes, published
+from reelq.workflow.output import File
+from reelq.workflow.task import State
 from tests.harness.workflow import new_video
 
 

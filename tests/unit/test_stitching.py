@@ -17,7 +17,7 @@ from reelq.packaging.fmp4 import box
 from reelq.packaging.stitching import JoinedTrack, Mp4
 from reelq.playback import stitches
 from reelq.storage import storage
-from reelq.workflow.file import File, Stitches
+from reelq.workflow.output import File, Stitches
 
 
 def mp4(data):

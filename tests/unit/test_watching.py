@@ -16,11 +16,12 @@ from hypothesis.stateful import (
 
 from reelq.base.errors import BadInput, Conflict, Crash, Stale
 from reelq.planning.sound_grid import SoundGrid
-from reelq.workflow import changes, lifecycle, watching
-from reelq.workflow.advance import advance
-from reelq.workflow.output import Need, Output, State
-from reelq.workflow.result import StepResult
-from reelq.workflow.steps import Haste, Kind, Span
+from reelq.workflow import attempts, changes
+from reelq.workflow.attempts import StepResult
+from reelq.workflow.output import Output
+from reelq.workflow.scheduling import advance
+from reelq.workflow.task import Kind, Span, State
+from reelq.workflow.version import Need
 from tests.harness import plans
 from tests.harness.workflow import POLICY, new_video
 
@@ -68,11 +69,11 @@ class Watched:
         with suppress(Stale, Conflict):
             video = advance(decide(self.video.but(lock_version=self.video.lock_version + 1)), 2, 0)
             is_waiting = video.has_work and not video.admitted
-            self.video = advance(lifecycle.admit(video), 2, 0) if is_waiting else video
+            self.video = advance(attempts.admit(video), 2, 0) if is_waiting else video
 
     def claim(self, name):
         dispatch_id = self.video.slots[name].dispatch_id
-        self.change(lambda v: lifecycle.claim(v, name, dispatch_id, token="t", worker="w", now=0))
+        self.change(lambda v: attempts.claim(v, name, dispatch_id, token="t", worker="w", now=0))
 
     def run(self, name):
         self.claim(name)
@@ -80,7 +81,7 @@ class Watched:
         assert step.kind is not Kind.ASSEMBLE or self.made.keys() == set(SEGMENTS)
         self.made.update(segments_of(step))
         result = StepResult(plan=PLAN) if step.kind is Kind.PREPARE else StepResult()
-        self.change(lambda video: lifecycle.complete(video, name, "t", result, 0))
+        self.change(lambda video: attempts.complete(video, name, "t", result, 0))
 
     def run_all(self):
         while self.video.slots:
@@ -135,7 +136,7 @@ class Viewers(Watched, RuleBasedStateMachine):
     @rule(pick=picks, fault=st.sampled_from([Crash, BadInput]))
     def fail_a_step(self, pick, fault):
         self.claim(name := self.some_step(pick))
-        self.change(lambda v: lifecycle.fail_attempt(v, name, "t", fault("x", "X."), POLICY, 0))
+        self.change(lambda v: attempts.fail(v, name, "t", fault("x", "X."), POLICY, 0))
 
     @rule(request=st.sampled_from([changes.cancel, changes.retry, changes.make_whole]))
     def use_the_api(self, request):

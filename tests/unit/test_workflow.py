@@ -8,12 +8,11 @@ from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from reelq.base.errors import BadInput, RemoteOutage
-from reelq.workflow import captioning, changes, lifecycle, timeline
-from reelq.workflow.advance import advance
-from reelq.workflow.file import File
-from reelq.workflow.output import State
-from reelq.workflow.source import Source
-from reelq.workflow.steps import Kind
+from reelq.workflow import attempts, changes, events
+from reelq.workflow.output import File
+from reelq.workflow.scheduling import advance
+from reelq.workflow.task import Kind, State
+from reelq.workflow.version import Source
 from tests.harness.service import ROOT
 from tests.harness.workflow import POLICY, PROFILES, Workflows, new_video, profiles_for, result_of
 
@@ -33,12 +32,12 @@ class Run:
     def change(self, decide):
         before = self.video
         self.video = advance(decide(before.but(lock_version=before.lock_version + 1)), 1, 0)
-        self.told += timeline.announcements(before, self.video)
+        self.told += events.announcements(before, self.video)
 
     def work(self, faults=None):
         while True:
             if self.video.has_work and not self.video.admitted:
-                self.change(lifecycle.admit)
+                self.change(attempts.admit)
             if not (due := [slot for slot in self.video.slots.values() if slot.due <= 0]):
                 return self
             self.run(due[0], (faults or {}).get(due[0].step.name))
@@ -47,12 +46,12 @@ class Run:
         name = slot.step.name
         self.steps.append(name)
         self.change(
-            lambda v: lifecycle.claim(v, name, slot.dispatch_id, token="t", worker="w", now=0)
+            lambda v: attempts.claim(v, name, slot.dispatch_id, token="t", worker="w", now=0)
         )
         if fault:
-            self.change(lambda v: lifecycle.fail_attempt(v, name, "t", fault, POLICY, 0))
+            self.change(lambda v: attempts.fail(v, name, "t", fault, POLICY, 0))
         else:
-            self.change(lambda v: lifecycle.complete(v, name, "t", result_of(v, slot.step), 0))
+            self.change(lambda v: attempts.complete(v, name, "t", result_of(v, slot.step), 0))
 
 
 def test_steps_run_in_the_documented_order():
@@ -139,12 +138,12 @@ def test_an_own_steps_automatic_captions_are_announced():
     before = Run("audio").work().video
     track = File(name="a.vtt", path="a", size=1, role="captions", language="en", automatic=True)
     after = before.with_workflow(before.outputs["audio"].but(files={track.name: track}))
-    assert timeline.announcements(before, after) == ["captioned"]
+    assert events.announcements(before, after) == ["captioned"]
 
 
 def test_only_steps_that_wait_on_another_server_are_transfers():
     def first_step(video):
-        [slot] = advance(lifecycle.admit(video), 1, 0).slots.values()
+        [slot] = advance(attempts.admit(video), 1, 0).slots.values()
         return slot.step.kind, slot.step.transfer
 
     by_url = new_video(["web"], by_url=True)

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from reelq.base.errors import BadInput, name_the_fields
 from reelq.playback import export
-from reelq.workflow.file import File
+from reelq.workflow.output import File
 from reelq.zencoder import views
 from reelq.zencoder.jobs import Job
 from reelq.zencoder.schema import JobRequest

@@ -12,8 +12,8 @@ from reelq.base.record import Record
 from reelq.library.schema import VideoView
 from reelq.planning.profile import Profile
 from reelq.settings import settings
-from reelq.workflow.output import Error
-from reelq.workflow.timeline import Announcement
+from reelq.workflow.events import Announcement
+from reelq.workflow.task import Error
 from webapp.api import tus_paths
 from webapp.api.blueprint import TAGS, WEBHOOKS, Json, json_of, reference
 from webapp.api.videos import Page

@@ -4,15 +4,17 @@ from flask import Response, request
 from pydantic import AliasChoices, ConfigDict, Field
 
 from reelq.base import urls
-from reelq.base.errors import BadInput, Conflict, Gone
+from reelq.base.errors import Conflict, Gone
 from reelq.base.record import Options, Record
 from reelq.durability import records
-from reelq.ingest import intake, replacing
-from reelq.ingest.options import Choices
-from reelq.library import actions, keeping
+from reelq.ingest import replacing
+from reelq.ingest.options import Choices, Replacement
+from reelq.library import actions
 from reelq.library.schema import VideoView
+from reelq.planning.trim import Trim
 from reelq.settings import settings
-from reelq.workflow.source import Source
+from reelq.workflow import changes, revisions
+from reelq.workflow.version import Source
 from webapp.api.blueprint import ENCODING, THE_VIDEO, OfVideo, api, file_or, has_a_form, shown
 from webapp.playback import replies
 from webapp.server import incoming
@@ -33,7 +35,7 @@ class Profiles(Options):
     profile: Choices = Field(validation_alias=AliasChoices("profile", "profiles"))
 
 
-class SourceUrl(Options):
+class SourceUrl(Replacement):
     url: str = Field(max_length=8000, description="http, https, or s3 in an allowed bucket.")
 
 
@@ -57,34 +59,49 @@ def get_source(path: OfVideo) -> Response:
     "/videos/<video_id>/source",
     tags=[ENCODING],
     responses={202: THE_VIDEO},
-    openapi_extensions=file_or(SourceUrl),
+    openapi_extensions=file_or(SourceUrl, Replacement),
 )
 def replace_source(path: OfVideo) -> tuple[VideoView, int]:
     """Replace the video, by a file or a URL.
 
     Its id and URLs stay. The old one plays until the new one is checked, and stays if that fails;
-    `revision` tells. For tus or a ticket, give them `replaces`.
+    `revision` tells. All of the new source plays, unless a `trim` is given.
+    For tus or a ticket, give them `replaces`.
     """
     replacing.require_replaceable(path.video_id)
     if not has_a_form():
-        url = SourceUrl.model_validate_json(request.get_json()).url
-        source = Source(url=urls.check(url, "url", settings().allow_buckets))
-        return shown(replacing.with_source(path.video_id, source)), 202
+        body = SourceUrl.model_validate_json(request.get_json())
+        source = Source(url=urls.check(body.url, "url", settings().allow_buckets))
+        return shown(replacing.with_source(path.video_id, source, body.trim)), 202
     file, _ = incoming.form_file(settings().max_bytes)
-    if fields := incoming.form_fields():
-        raise BadInput("invalid_request", f"{min(fields):.60}: is not supported")
-    return shown(replacing.with_file(path.video_id, file)), 202
+    trim = Replacement.model_validate(incoming.form_fields()).trim
+    return shown(replacing.with_file(path.video_id, file, trim)), 202
+
+
+@api.put("/videos/<video_id>/trim", tags=[ENCODING], responses={202: THE_VIDEO})
+def set_trim(path: OfVideo, body: Trim) -> tuple[VideoView, int]:
+    """Cut the video's start or end, or bring them back. `{}` undoes the trim.
+
+    The times are the source's. Captions, chapters and the poster follow. The video plays as it was
+    until the new outputs are checked; `revision` tells.
+    """
+    return shown(actions.set_trim(path.video_id, body)), 202
+
+
+@api.delete("/videos/<video_id>/revision", tags=[ENCODING], responses={200: THE_VIDEO})
+def discard_revision(path: OfVideo) -> VideoView:
+    """Discard a replacement, trim or new encode that is under way or has failed."""
+    return shown(actions.change(path.video_id, revisions.discard))
 
 
 @api.put("/videos/<video_id>/profiles", tags=[ENCODING], responses={202: THE_VIDEO})
 def set_profiles(path: OfVideo, body: Profiles) -> tuple[VideoView, int]:
     """Encode a video again under these profiles, at the same URLs.
 
-    The present outputs play until the new ones are checked; `revision` tells. A clip and automatic
-    captions stay, unless a profile gives those options.
+    The present outputs play until the new ones are checked; `revision` tells. Outputs whose
+    options are unchanged are kept. So is the trim, unless the profiles all give one clip.
     """
-    profiles = keeping.for_new_profiles(path.video_id, intake.choose_profiles(body.profile))
-    return shown(actions.set_profiles(path.video_id, profiles, None)), 202
+    return shown(actions.NewProfiles(body.profile).apply(path.video_id)), 202
 
 
 @api.post("/videos/<video_id>/profiles", tags=[ENCODING], responses={200: THE_VIDEO})
@@ -99,18 +116,18 @@ def drop_profile(path: OfProfile) -> VideoView:
 
     If it was the first, its URLs lead to the one that plays from then on.
     """
-    return shown(actions.drop_profile(path.video_id, path.name))
+    return shown(actions.change(path.video_id, lambda video: revisions.drop(video, path.name)))
 
 
 @api.post("/videos/<video_id>/complete", tags=[ENCODING], responses={202: THE_VIDEO})
 def complete_video(path: OfVideo) -> tuple[VideoView, int]:
     """Encode what nobody has watched of a video on demand, and make its download."""
-    return shown(actions.make_whole(path.video_id)), 202
+    return shown(actions.change(path.video_id, changes.make_whole)), 202
 
 
 @api.post("/videos/<video_id>/cancel", tags=[ENCODING], responses={200: THE_VIDEO})
 def cancel_video(path: OfVideo) -> VideoView:
-    """Stop all work on a video. If it had been finished before, it stays so."""
+    """Stop all work on a video. A revision is discarded, and a finished video stays so."""
     return shown(actions.cancel(path.video_id))
 
 
@@ -134,5 +151,5 @@ def retry_profile(path: OfProfile) -> VideoView:
 
 @api.post("/retry-failed", tags=[ENCODING], responses={200: Retried})
 def retry_failed() -> Retried:
-    """Retry every failed video."""
+    """Retry every failed video, revision and profile."""
     return Retried(retried=actions.retry_failed())

@@ -2,17 +2,16 @@
 
 from typing import Literal
 
-from flask import request
+from flask import Response, request
 from pydantic import Field
 
 from reelq.base.errors import BadInput
 from reelq.base.record import Options
 from reelq.durability import records
-from reelq.library import actions, editing, posters
-from reelq.library.editing import Caption, Chapter
+from reelq.library import actions, posters, tracks
 from reelq.library.schema import VideoView
+from reelq.library.tracks import Caption, Chapter
 from reelq.planning.profile import SpokenLanguage
-from reelq.workflow import captioning
 from webapp.api.blueprint import EXTRAS, THE_VIDEO, OfVideo, api, file_or, has_a_form, shown
 from webapp.server import incoming
 
@@ -64,27 +63,29 @@ def add_captions(path: OfVideo) -> tuple[VideoView, int]:
     if (file := request.files.get("file")) is None:
         raise BadInput("invalid_request", "file: send the captions as the form field `file`")
     form = Captions.model_validate(incoming.form_fields())
-    return shown(editing.add_captions(path.video_id, file.read(), form.language, form.label)), 201
+    return shown(tracks.add_captions(path.video_id, file.read(), form.language, form.label)), 201
 
 
 @api.get("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: Cues})
-def get_captions(path: OfCaptions) -> Cues:
-    """Get one track's cues."""
+def get_captions(path: OfCaptions) -> Response:
+    """Get one track's cues, as far as they are within the trim."""
     video = records.find(path.video_id)
-    track = captioning.track(video, path.name)
-    return Cues.model_construct(cues=editing.captions_of(video, track), version=track.folder)
+    return Response(tracks.as_json(video, path.name), mimetype="application/json")
 
 
 @api.put("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: THE_VIDEO})
 def correct_captions(path: OfCaptions, body: Cues) -> VideoView:
-    """Set one track's cues. It then counts as a person's, and is never made anew."""
-    return shown(editing.correct_captions(path.video_id, path.name, body.cues, body.version))
+    """Set one track's cues. It then counts as a person's, and is never made anew.
+
+    Cues outside the trim stay as they are.
+    """
+    return shown(tracks.correct_captions(path.video_id, path.name, body.cues, body.version))
 
 
 @api.delete("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: THE_VIDEO})
 def delete_captions(path: OfCaptions) -> VideoView:
     """Remove one track, whether it was added or came with the source."""
-    return shown(editing.remove_file(path.video_id, "captions", path.name))
+    return shown(tracks.delete_captions(path.video_id, path.name))
 
 
 @api.put(
@@ -103,13 +104,25 @@ def set_poster(path: OfVideo) -> VideoView:
     return shown(posters.set_from_image(path.video_id, file))
 
 
+@api.delete("/videos/<video_id>/poster", tags=[EXTRAS], responses={200: THE_VIDEO})
+def delete_poster(path: OfVideo) -> VideoView:
+    """Go back to the poster that reelq has chosen."""
+    return shown(tracks.delete_poster(path.video_id))
+
+
+@api.delete("/videos/<video_id>/notice", tags=[EXTRAS], responses={200: THE_VIDEO})
+def dismiss_notice(path: OfVideo) -> VideoView:
+    """Dismiss the warning to check captions and chapters, which follows a replacement."""
+    return shown(tracks.dismiss_notice(path.video_id))
+
+
 @api.get("/videos/<video_id>/chapters", tags=[EXTRAS], responses={200: Chapters})
 def get_chapters(path: OfVideo) -> Chapters:
     """Get the chapters."""
-    return Chapters.model_construct(chapters=editing.chapters_of(records.find(path.video_id)))
+    return Chapters.model_construct(chapters=tracks.chapters_of(records.find(path.video_id)))
 
 
 @api.put("/videos/<video_id>/chapters", tags=[EXTRAS], responses={200: THE_VIDEO})
 def set_chapters(path: OfVideo, body: Chapters) -> VideoView:
     """Set the chapters. Each lasts until the next, and an empty list removes them."""
-    return shown(editing.set_chapters(path.video_id, body.chapters))
+    return shown(tracks.set_chapters(path.video_id, body.chapters))

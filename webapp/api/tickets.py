@@ -7,7 +7,7 @@ from flask import Response, request
 from pydantic import Field
 
 from reelq.base.record import Record
-from reelq.ingest import intake, replacing, tickets
+from reelq.ingest import tickets
 from reelq.library import view
 from reelq.settings import settings
 from webapp.api import tus
@@ -60,12 +60,7 @@ def redeem_ticket(path: OfTicket) -> Response | tuple[Redeemed, int]:
     count(settings().sign_in_limit, "ticket", path.ticket)
     if "Tus-Resumable" in request.headers:
         size, name, _ = tus.announced()
-        return tus.begin(*tickets.redeem(grant, name, size), path.ticket)
+        return tus.begin(tickets.redeem(grant, name, size))
     file, name = incoming.form_file(grant.terms.max_bytes)
-    video, profiles = tickets.redeem(grant, name, file.stat().st_size)
-    if grant.terms.replaces:
-        replacing.with_file(video.id, file)
-        tickets.use_up(path.ticket)
-    else:
-        video = intake.accept(video, profiles, file)
+    video = tickets.accept(tickets.redeem(grant, name, file.stat().st_size), file)
     return Redeemed(id=video.id), 201

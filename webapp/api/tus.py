@@ -1,7 +1,6 @@
 """Resumable uploads: tus 1.0 with creation, termination and expiration."""
 
 import base64
-from collections.abc import Sequence
 
 from flask import Blueprint, Response, abort, request
 from werkzeug.exceptions import MethodNotAllowed
@@ -9,12 +8,10 @@ from werkzeug.http import http_date
 
 from reelq.base.errors import BadInput, Conflict, TooLarge
 from reelq.ingest import intake, uploads
-from reelq.ingest.options import UploadOptions
+from reelq.ingest.options import Replacement, UploadOptions
 from reelq.ingest.uploads import Upload
-from reelq.planning.profile import Profile
 from reelq.settings import settings
-from reelq.workflow.source import Source
-from reelq.workflow.video import Video
+from reelq.workflow.version import Source
 from webapp.api.upload import once
 from webapp.server import incoming
 from webapp.server.access import authenticate, base_url, for_uploaders, public, require
@@ -67,7 +64,7 @@ def _reply(upload: Upload, status: int) -> Response:
         "Upload-Offset": str(upload.offset),
         "Upload-Length": str(upload.size),
         "Upload-Expires": http_date(upload.expires),
-        "Reelq-Video-Id": upload.video_id or upload.video.id,
+        "Reelq-Video-Id": upload.video_id or upload.target,
     }
     if upload.metadata and request.method == "HEAD":
         headers["Upload-Metadata"] = upload.metadata
@@ -76,9 +73,9 @@ def _reply(upload: Upload, status: int) -> Response:
     return Response(status=status, headers=headers)
 
 
-def begin(video: Video, profiles: Sequence[Profile], ticket: str | None = None) -> Response:
+def begin(upload: Upload) -> Response:
     metadata = request.headers.get("Upload-Metadata", "")
-    return _reply(uploads.begin(video, profiles, metadata=metadata, ticket=ticket), 201)
+    return _reply(uploads.begin(upload.but(metadata=metadata)), 201)
 
 
 @blueprint.post("/api/uploads", strict_slashes=False)
@@ -88,22 +85,23 @@ def create() -> Response:
     size, name, metadata = announced()
     if video_id := metadata.get("replaces"):
         require("manage")
-        return begin(uploads.draft_of_replacement(video_id, size), [])
+        trim = Replacement.model_validate({"trim": metadata.get("trim") or None}).trim
+        return begin(Upload.of_replacement(video_id, size, trim))
     fields = {
         key: value for key, value in metadata.items() if key in UploadOptions.model_fields and value
     }
-    order = UploadOptions.model_validate(fields)
-    video, profiles = intake.draft(order, name=name, base_url=base_url())
-    video = video.but(source=Source(size=size), once=once(order, f"{size} {name}"))
-    intake.earlier(video.once)  # This refuses a reused key before the bytes are sent.
-    return begin(video, profiles)
+    options = UploadOptions.model_validate(fields)
+    draft = intake.draft(options, Source(size=size), name=name, base_url=base_url())
+    draft = draft.but(once=once(options, f"{size} {name}"))
+    intake.earlier(draft.video.once)  # This refuses a reused key before the bytes are sent.
+    return begin(Upload.of_new_video(draft))
 
 
 @blueprint.route("/api/uploads/<upload_id>", methods=["HEAD", "PATCH", "DELETE", "POST"])
 @public
 def act(upload_id: str) -> Response:
     upload = uploads.load(upload_id)
-    if not upload.by_ticket:
+    if not upload.ticket:
         authenticate("upload")
     _require_version()
     match request.headers.get("X-HTTP-Method-Override", request.method):

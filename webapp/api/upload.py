@@ -6,13 +6,13 @@ from pathlib import Path
 from flask import request
 from pydantic import ConfigDict, Field
 
-from reelq.base import urls
+from reelq.base import text, urls
 from reelq.ingest import intake
 from reelq.ingest.options import UploadOptions
 from reelq.library.schema import VideoView
 from reelq.settings import settings
 from reelq.storage import offload
-from reelq.workflow.source import Source
+from reelq.workflow.version import Source
 from reelq.workflow.video import IdempotencyKey
 from webapp.api.blueprint import THE_VIDEO, UPLOAD, api, file_or, has_a_form, shown
 from webapp.server import incoming
@@ -32,14 +32,14 @@ class UrlOrder(UploadOptions):
     url: str = Field(max_length=8000, description="http, https, or s3 in an allowed bucket.")
 
 
-def once(order: UploadOptions, content: Path | str) -> IdempotencyKey | None:
+def once(options: UploadOptions, content: Path | str) -> IdempotencyKey | None:
     if not (key := request.headers.get("Idempotency-Key")):
         return None
     if isinstance(content, Path):
         with content.open("rb") as file:
             content = offload.call(hashlib.file_digest, file, "sha256").hexdigest()
     return IdempotencyKey(
-        key=f"key:{intake.digest(key)}", request=intake.digest(f"{order.described()} {content}")
+        key=f"key:{text.digest(key)}", request=text.digest(f"{options.described()} {content}")
     )
 
 
@@ -55,10 +55,9 @@ def create_video() -> tuple[VideoView, int]:
     if not has_a_form():
         body = UrlOrder.model_validate_json(request.get_json())
         url = urls.check(body.url, "url", settings().allow_buckets)
-        video, profiles = intake.draft(body, name=urls.file_name(url), base_url=base_url())
-        video = video.but(source=Source(url=url), once=once(body, url))
-        return shown(intake.accept(video, profiles)), 201
+        draft = intake.draft(body, Source(url=url), name=urls.file_name(url), base_url=base_url())
+        return shown(intake.accept(draft.but(once=once(body, url)))), 201
     file, name = incoming.form_file(settings().max_bytes)
-    order = UploadOptions.model_validate(incoming.form_fields())
-    video, profiles = intake.draft(order, name=name, base_url=base_url())
-    return shown(intake.accept(video.but(once=once(order, file)), profiles, file)), 201
+    options = UploadOptions.model_validate(incoming.form_fields())
+    draft = intake.draft(options, Source(), name=name, base_url=base_url())
+    return shown(intake.accept(draft.but(once=once(options, file)), file)), 201

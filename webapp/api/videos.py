@@ -7,12 +7,13 @@ from pydantic import ConfigDict, Field
 from reelq.base.record import Record
 from reelq.durability import deletion, records, restore
 from reelq.ingest.options import Details
-from reelq.library import editing, spoken
-from reelq.library.schema import VideoView
+from reelq.library import actions
+from reelq.library.schema import SaidView, VideoView
+from reelq.playback import tracks
 from reelq.state.records import videos
 from reelq.state.search import listing
-from reelq.workflow.output import State
-from reelq.workflow.timeline import Event
+from reelq.workflow.events import Event
+from reelq.workflow.task import State
 from reelq.workflow.video import Video
 from webapp.api.blueprint import THE_VIDEO, VIDEOS, OfVideo, Signing, api, json_of, shown
 from webapp.playback import recent
@@ -49,7 +50,8 @@ class Changes(Details):
 
 
 def as_found(video: Video, query: Filter) -> VideoView:
-    return shown(video, query).but(said=spoken.moment(video, query.search))
+    found = tracks.moment(video, query.search)
+    return shown(video, query).but(said=found and SaidView(time=found.time, text=found.text))
 
 
 def find_page(query: Filter) -> tuple[list[Video], str | None]:
@@ -87,7 +89,7 @@ def update_video(path: OfVideo, body: Changes) -> VideoView:
 
     Once this has made it private, none of its public URLs works.
     """
-    video = editing.set_details(path.video_id, body)
+    video = actions.set_details(path.video_id, body)
     if video.move:  # By then, every web process has learnt who may have its segments.
         time.sleep(recent.FRESH_SECONDS)
     return shown(video)
@@ -103,4 +105,4 @@ def delete_video(path: OfVideo) -> tuple[str, int]:
 @api.get("/videos/<video_id>/events", tags=[VIDEOS], responses={200: Timeline})
 def get_events(path: OfVideo) -> Timeline:
     """Get a video's latest states and attempts, oldest first."""
-    return Timeline(events=videos.events(records.find(path.video_id)))
+    return Timeline(events=videos.timeline(records.find(path.video_id)))

@@ -11,7 +11,7 @@ from reelq.durability import records
 from reelq.library import view
 from reelq.state.connection import clock
 from reelq.state.records import outbox, videos
-from reelq.workflow.timeline import Message, Try
+from reelq.workflow.events import Message, Try
 from webapp.api.blueprint import WEBHOOKS, OfVideo, api
 
 

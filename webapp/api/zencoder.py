@@ -11,7 +11,7 @@ from reelq.base.bounded_json import require_few_values
 from reelq.base.errors import Conflict, NotFound
 from reelq.durability import restore
 from reelq.library import actions, view
-from reelq.workflow.output import State
+from reelq.workflow.task import State
 from reelq.zencoder import jobs, views
 from reelq.zencoder.jobs import IDS_PER_JOB, Job
 from reelq.zencoder.schema import JobRequest
@@ -50,7 +50,7 @@ def create_job() -> ResponseReturnValue:
         {"id": None if asked.mock else output["id"], "label": output["label"], "url": output["url"]}
         for output in views.details(job)["output_media_files"]
     ]
-    return {"id": job.video.number, "test": asked.test, "outputs": outputs}, 201
+    return {"id": jobs.number_of(job.video), "test": asked.test, "outputs": outputs}, 201
 
 
 @_route("GET /jobs")
@@ -121,7 +121,7 @@ def output_progress(number: int) -> Json:
     job, index = _output(number)
     video = job.video
     state, percent = views.output_file(job, index)["state"], 100 * view.live(video).progress
-    is_made = all(output.checked or output.transcribes for output in video.outputs.values())
+    is_made = all(output.checked for output in video.live_outputs if video.is_awaited(output))
     event = {
         "current_event": "Uploading" if is_made else "Transcoding",
         "current_event_progress": percent,

@@ -35,6 +35,9 @@ def _row(job: Job) -> Json:
     for video in videos.load_many([name.video_id]):
         row |= {"video": video.name or video.id, "state": video.state}
         row["video_url"] = url_for("pages.video", video_id=video.id)
+        output_id, _, rest = name.step.partition("-")
+        output = video.outputs.get(output_id)
+        row["step"] = f"{output.name}-{rest}" if output else rest
         slot = video.slots.get(name.step)
         if slot and slot.error and slot.dispatch_id == name.dispatch_id:
             row["waits"] = f"{slot.error.message} Next try in {roughly(slot.due - clock())}."

@@ -7,17 +7,17 @@ from flask import Blueprint, Response, render_template, request
 from reelq.auth.links import Links, Right, steady_expiry
 from reelq.base.file_names import NOT_VIDEO
 from reelq.base.urls import redacted
-from reelq.durability import records
+from reelq.durability import records, restore
 from reelq.library import posters, view
-from reelq.planning import succession
+from reelq.planning import catalog
 from reelq.settings import settings
 from reelq.state.queue import stats
 from reelq.state.records import plans, videos
 from reelq.state.search import listing
 from reelq.storage import storage
-from reelq.workflow import revising
-from reelq.workflow.output import Output, State
-from reelq.workflow.steps import Kind
+from reelq.workflow import pipelines
+from reelq.workflow.output import Output
+from reelq.workflow.task import Kind, State
 from reelq.workflow.video import Video
 from webapp.api.blueprint import shown
 from webapp.api.videos import Filter, as_found, find_page, total_of
@@ -31,7 +31,7 @@ CARDS = 24
 
 
 class Cell(NamedTuple):
-    """A chunk on the chunk map, or a part that a viewer has split off, placed in percent."""
+    """A chunk on the chunk map, placed in percent."""
 
     start: float
     width: float
@@ -46,7 +46,7 @@ def home() -> str:
     return render_template(
         "home.html",
         videos=[as_found(video, query) for video in found],
-        previews={video.id for video in found if posters.exists(video)},
+        previews={video.id for video in found if posters.has_preview(video)},
         next_cursor=cursor,
         total=total_of(query, found, cursor),
         not_video=NOT_VIDEO.pattern,
@@ -65,10 +65,11 @@ def _profile_names() -> list[str]:
 
 @blueprint.get("/videos/<video_id>")
 def video(video_id: str) -> str:
-    record, present = records.with_profiles(video_id, revising.wanted_outputs)
-    maps = {
-        name: _chunk_map(record, record.in_work(name)) for name in record.outputs | record.remakes
-    }
+    record = records.find(video_id)
+    newest = {output.name: output for each in record.versions for output in record.outputs_of(each)}
+    maps = {name: _chunk_map(record, output) for name, output in newest.items()}
+    chosen = (output for output in record.outputs_of(record.latest) if not output.recipe.follows)
+    profiles = (plans.profile(record.id, output) for output in chosen)
     return render_template(
         "video.html",
         video=shown(record),
@@ -76,17 +77,19 @@ def video(video_id: str) -> str:
         start=seconds_in(request.args.get("t", "")),
         transcription=record.transcription and record.transcription.name,
         has_work=record.has_work,
-        fixed_profiles=list(filter(record.is_fixed, record.outputs)),
-        own_options=sorted(set(succession.own_options(present, settings().catalog))),
+        fixed_profiles=record.job.profiles if record.job else (),
+        own_options=sorted(
+            {n for each in profiles for n in catalog.own_options(each, settings().catalog)}
+        ),
+        dismissable=view.CHECK_TRACKS,
+        has_own_poster=any(track.role == "poster" for track in record.tracks),
         has_source=bool(record.source.key),
         profiles=_profile_names(),
         webhook_url=next((redacted(w.url) for w in record.webhooks if w.style == "standard"), ""),
         awaits_download=record.awaits_download,
-        can_complete=any(
-            o.on_demand and o.state is State.FINISHED for o in record.outputs.values()
-        ),
+        can_complete=any(o.recipe.on_demand and o.checked for o in record.live_outputs),
         chunk_maps={profile: cells for profile, cells in maps.items() if cells},
-        events=videos.events(record),
+        events=videos.timeline(record),
         messages=list(map(MessageView.of, videos.messages(record))),
         idle=stats.missing_processes(),
     )
@@ -105,19 +108,25 @@ def _source(video: Video) -> dict[str, object]:
 
 @blueprint.get("/videos/<video_id>/preview.jpg")
 def preview(video_id: str) -> Response:
-    picture = posters.jpeg(records.find(video_id))
+    picture = posters.preview(records.find(video_id))
     caching = {"Cache-Control": "private, max-age=60"}
     return Response(picture, headers=caching, mimetype="image/jpeg")
 
 
 def _chunk_map(video: Video, output: Output) -> list[Cell]:
-    if not output.outline or output.format == "gif":
+    if not output.outline or output.recipe.format == "gif":
         return []
     presentation = plans.presentation(video.id, output)
     plan = presentation.plan
     stretches = [(presentation.chunk_of(made), "done") for made in presentation.chunks]
     left = [(slot.step, "running" if slot.token else "waiting") for slot in video.slots_of(output)]
-    left += [(run, "waiting") for run in (*output.wanted, *output.todo, *output.deferred)]
+    left += [
+        (run, "waiting")
+        for run in (
+            *output.todo,
+            *(pipelines.after_the_opening(output, video.source) if output.is_on_demand else ()),
+        )
+    ]
     for run, state in left:
         if run.kind is Kind.CHUNK:
             chunks = plan.chunks[run.index : run.index + run.count]
@@ -130,14 +139,19 @@ def _chunk_map(video: Video, output: Output) -> list[Cell]:
 
 @blueprint.get("/status")
 def service_status() -> str:
-    failed, _ = find_page(Filter(limit=10, state=State.FAILED))
+    restore.require_restored()
+    failed = listing.with_failures()
     return render_template(
         "view.html",
         now=stats.status(),
         totals=stats.totals(),
         minutes=stats.encoded_by_minute(),
         free_bytes=storage().free_bytes(),
-        failed=failed,
+        failed=records.find_many(failed[:10]),
+        failures=len(failed),
+        not_moved=[
+            view.show(each) for each in records.find_many(listing.with_failing_moves()[:10])
+        ],
         retrying=[view.show(video) for video in records.find_many(listing.retrying(10))],
         idle=stats.missing_processes(),
     )

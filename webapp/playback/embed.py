@@ -81,7 +81,7 @@ def page(access: str) -> ResponseReturnValue:
     given.require(Right.STREAMING)
     video = find_video(given)
     g.embed_sites = video.embed_sites
-    return _page(access, player.source(video, access, given.right), video.duration)
+    return _page(access, player.source(video, access, given.right), video.main_output.seconds)
 
 
 @blueprint.get("/embed/<access>/source.json")
@@ -107,7 +107,7 @@ def oembed() -> ResponseReturnValue:
         video = find_video(given)
     except Forbidden as refusal:  # oEmbed's status for what is private is 401.
         raise Unauthorized(refusal.code, refusal.message) from None
-    shape, poster = published.shape(video), published.poster(video)
+    shape, poster = published.shape(video), published.first(video, "poster")
     width, height = embedding.size(shape, query.maxwidth, query.maxheight)
     fixed = (width, height) if query.maxwidth or query.maxheight else None
     answer = {
@@ -117,10 +117,10 @@ def oembed() -> ResponseReturnValue:
         "width": width,
         "height": height,
         "html": embedding.code(f"{base_url()}/embed/{access}{options}", shape, fixed),
-        "duration": video.duration,
+        "duration": video.main_output.seconds,
     }
-    if poster and poster.label:  # Its size, which posters of format 1 lack.
-        poster_width, poster_height = map(int, poster.label.split("x"))
+    if poster and poster.item.label:  # oEmbed takes no thumbnail without its size.
+        poster_width, poster_height = map(int, poster.item.label.split("x"))
         links = Links(video, base_url(), given.left and int(time.time()) + given.left - 1)
         answer |= {
             "thumbnail_url": links.play(poster.name, Right.IMAGES),

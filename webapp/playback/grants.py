@@ -5,6 +5,7 @@ is private, signed. reelq signs its own with an HMAC, and sites sign theirs as J
 import hmac
 import re
 import time
+from collections.abc import Collection
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from reelq.durability import deployment, records, restore
 from reelq.state.records import videos
 from reelq.state.search import listing
 from reelq.storage import layout
+from reelq.workflow import published
 from reelq.workflow.video import Video
 from webapp.playback.recent import Recent
 from webapp.server.access import Forbidden
@@ -102,28 +104,37 @@ def _play_key_of(video_id: str) -> str | None:
         return None
 
 
-def _place_of(play_key: str) -> tuple[bool, str] | None:
-    found = videos.load_many(list(filter(None, [listing.id_for_play_key(play_key)])))
-    return (found[0].private, layout.media(found[0])) if found else None
+class _Place(NamedTuple):
+    is_private: bool
+    prefix: str
+    outputs: Collection[str] | None  # The ids of those that viewers may get, if that is known.
 
 
-_secrets, _play_keys, _places = (
-    Recent(tokens.signing_secret),
-    Recent(_play_key_of),
-    Recent(_place_of),
-)
+def _place_of(play_key: str) -> _Place | None:
+    for video in videos.load_many(list(filter(None, [listing.id_for_play_key(play_key)]))):
+        return _Place(video.private, layout.media(video), frozenset(video.outputs))
+    return None
 
 
-def media_prefix(given: PlaybackToken) -> str:
+_secrets = Recent(tokens.signing_secret)
+_play_keys = Recent(_play_key_of)
+_places = Recent(_place_of)
+
+
+def media_prefix(given: PlaybackToken, output_id: str | None = None) -> str:
     """Where the video's files are, without loading it for each segment.
 
     Without Redis, the token says where to look: a private video's files are not under `media/`.
     """
     is_signed = given.left is not None
-    by_the_token = is_signed, layout.media_of(given.subject, private=is_signed)
-    is_private, prefix = _places(given.subject, can_do_without=True) or by_the_token
-    _require_signature(given, is_private=is_private)
-    return prefix
+    by_the_token = _Place(is_signed, layout.media_of(given.subject, private=is_signed), None)
+    place = _places(given.subject, can_do_without=True) or by_the_token
+    _require_signature(given, is_private=place.is_private)
+    # An output that is not among those remembered may be new, or have been cut or dropped.
+    is_unknown = output_id and place.outputs is not None and output_id not in place.outputs
+    if is_unknown and output_id not in find_video(given).outputs:
+        raise published.replaced()
+    return place.prefix
 
 
 def _require_signature(given: PlaybackToken, *, is_private: bool) -> None:

@@ -2,6 +2,7 @@
 
 import hmac
 import re
+from functools import partial
 
 from flask import Blueprint, Response, request
 from flask.typing import ResponseReturnValue
@@ -10,15 +11,13 @@ from reelq.auth.links import Right
 from reelq.base import file_names
 from reelq.base.errors import no_such_video
 from reelq.durability import records
-from reelq.library import spoken
-from reelq.library.schema import TRANSCRIPT
 from reelq.packaging.listing import WATCH
-from reelq.playback import manifests, viewing
+from reelq.playback import manifests, tracks, viewing
 from reelq.settings import settings
 from reelq.storage import layout, storage
 from reelq.workflow import published
-from reelq.workflow.file import File
-from reelq.workflow.output import Output
+from reelq.workflow.output import File
+from reelq.workflow.published import Offer
 from reelq.workflow.video import Video
 from webapp.playback import playlists, replies
 from webapp.playback.grants import PlaybackToken, find_video, granted, media_prefix
@@ -27,7 +26,10 @@ from webapp.server.access import public
 from webapp.server.clients import client_has_gone
 
 blueprint = Blueprint("playback", __name__)
-_SEGMENT = re.compile(r"[\w-]+-(chunk|sound)-[\d_]+-[0-9a-f]+/[\w-]+\.(m4s|mp4)", re.ASCII)
+_SEGMENT = re.compile(
+    r"(?:(?P<output>[0-9a-f]{16})|[\w-]+)-(chunk|sound)-[\d_]+-[0-9a-f]+/[\w-]+\.(m4s|mp4)",
+    re.ASCII,
+)
 
 
 def quick_reply(access: str, name: str, accept_encoding: str) -> Reply | None:
@@ -35,8 +37,8 @@ def quick_reply(access: str, name: str, accept_encoding: str) -> Reply | None:
     given = granted(access)
     if not given.right.includes(Right.STREAMING):
         return None
-    if _SEGMENT.fullmatch(name):
-        return replies.stored(media_prefix(given) + name, YEAR, given.left)
+    if segment := _SEGMENT.fullmatch(name):
+        return replies.stored(media_prefix(given, segment["output"]) + name, YEAR, given.left)
     return playlists.repeat(given.subject, name, given.left, accept_encoding)
 
 
@@ -50,41 +52,55 @@ def play(access: str, name: str) -> ResponseReturnValue:
     video = find_video(given)
     if name.startswith(WATCH):
         given.require(Right.STREAMING)
-        path = viewing.locate(video, name, _viewer(), client_has_gone)
-        # The files may have moved during the wait.
-        return respond(replies.stored(media_prefix(given) + path, HOUR, given.left))
-    output, public_name = manifests.edition_in(video, name)
-    if file := published.named(video, public_name, output):
-        return _send(video, file, given, accept_encoding, output)
-    if name == TRANSCRIPT and (transcript := spoken.transcript(video)):
+        key = viewing.locate(video, name, _viewer(), client_has_gone)
+        media_prefix(given)  # The video may have been made private during the wait.
+        return respond(replies.stored(key, HOUR, given.left))
+    if offer := published.named(video, name):
+        return _send(video, offer, given, accept_encoding)
+    if name == published.TRANSCRIPT and (transcript := tracks.transcript(video)):
         given.require(Right.TEXT)
-        text = playlists.Text.of(name, transcript.encode())
+        text = playlists.Text.of(name, transcript)
         return respond(text.reply(accept_encoding, 0, given.left))
     given.require(Right.STREAMING)
     return respond(playlists.reply(video, name, given.left, accept_encoding))
 
 
-def _send(
-    video: Video, file: File, given: PlaybackToken, accept_encoding: str, edition: Output | None
-) -> Response:
+def _send(video: Video, offer: Offer, given: PlaybackToken, accept_encoding: str) -> Response:
     """Another file may take its name, so caches must ask again: at once, or soon if it is large."""
-    given.require(Right.to_file(file.role, file.name))
-    key, seconds = layout.media(video) + file.path, 0 if file.is_for_streaming else 60
-    download_as = _download_name(video, file.name) if "download" in request.args else None
-    if file.stitches:
+    name, item, _ = offer
+    given.require(Right.to_file(item.role, name))
+    seconds = 60 if item.role in ("media", "still", "extra") else 0
+    download_as = (
+        _download_name(video, name.rpartition("~")[2]) if "download" in request.args else None
+    )
+    if content := _as_text(video, offer):
+        response = respond(
+            playlists.Text.of(name, content).reply(accept_encoding, seconds, given.left)
+        )
+        return replies.as_attachment(response, download_as)
+    if not isinstance(item, File):
+        key = layout.home(video.id) + item.path
+    elif item.stitches:
         caching = replies.caching(seconds, given.left)
-        return replies.stitched(layout.media(video), file, caching, download_as)
-    if download_as:
-        return respond(replies.stored(key, seconds, given.left, download_as), download_as)
-    if file.name.endswith((".vtt", ".m3u8")):  # A redirect would break its relative links.
-        content = storage().read(key)
-        if file.role == "media":  # Its byte ranges would be wrong for a stream that replaces it.
-            stream = file.name.removesuffix(".m3u8") + ".ts"
-            lasting = manifests.in_edition(edition or video.outputs[file.profile], stream)
-            content = content.replace(stream.encode(), lasting.encode())
-        text = playlists.Text.of(file.name, content)
-        return respond(text.reply(accept_encoding, seconds, given.left))
-    return respond(replies.stored(key, seconds, given.left))
+        return replies.stitched(layout.media(video), item, caching, download_as)
+    else:
+        key = layout.media(video) + item.path
+    return respond(replies.stored(key, seconds, given.left, download_as), download_as)
+
+
+def _as_text(video: Video, offer: Offer) -> bytes | None:
+    """Of a file that is computed, or whose relative links a redirect to storage would break."""
+    name, item, output = offer
+    if not isinstance(item, File):
+        return None if item.role == "poster" else tracks.webvtt(video, item, output)
+    # The byte ranges and tiles in it would be wrong for the files of an output that replaces this.
+    if content := manifests.linking(video, item, partial(published.with_id, output)):
+        return content
+    return (
+        storage().read(layout.media(video) + item.path)
+        if name.endswith((".vtt", ".m3u8"))
+        else None
+    )
 
 
 def _viewer() -> str:
@@ -102,7 +118,9 @@ def _download_name(video: Video, name: str) -> str:
 @public
 def source(access: str) -> ResponseReturnValue:
     """The remote encoder fetches a video's source here."""
-    video_id, left, _ = granted(access)
-    if left is None or not (key := records.find(video_id).source_of("").key):
+    subject, left, _ = granted(access)
+    video_id, source_id = subject[:20], subject[20:]
+    sources = records.find(video_id).sources.values() if left is not None else ()
+    if not (key := next((each.key for each in sources if each.id.startswith(source_id)), None)):
         raise no_such_video()
     return respond(replies.stored(key, 0, left))

@@ -5,11 +5,11 @@ from typing import Literal
 from flask import url_for
 
 from reelq.auth.links import Right
+from reelq.base import text
 from reelq.base.record import Record
 from reelq.packaging.hls import distinct
-from reelq.playback.manifests import in_edition
 from reelq.workflow import published
-from reelq.workflow.file import File
+from reelq.workflow.published import Offer
 from reelq.workflow.video import Video
 
 Kind = Literal["video", "sound", "gif", "download"]
@@ -24,11 +24,14 @@ class Captions(Record):
 
 
 class Source(Record):
-    edition: str  # It changes when the video is encoded again.
+    output: str  # The id of the one that plays. It changes when the video is encoded again.
     kind: Kind
     shape: tuple[int, int] | None
     duration: float | None
     hls: str | None
+    copied: (
+        int | None
+    )  # While segments are made on request: the height of a rendition that needs no encode.
     file: str | None
     poster: str | None
     storyboard: str | None
@@ -52,28 +55,33 @@ def source(video: Video, access: str, right: Right) -> dict[str, object]:
     def url(name: str, **query: str) -> str:
         return url_for("playback.play", access=access, name=name, **query)  # type: ignore[arg-type]
 
-    def latest(file: File | None) -> str | None:
-        """A file that has been replaced keeps its name, which a browser may have in its cache."""
-        return url(file.name, v=file.folder.rpartition("-")[2]) if file else None
+    def latest(offer: Offer | None) -> str | None:
+        """A file that has been replaced or cut keeps its name, which a browser may have cached."""
+        return (
+            url(offer.name, v=text.digest(offer.item.path + offer.output.id)[:10])
+            if offer
+            else None
+        )
 
-    playlist = video.public_name(main.name, "master.m3u8") if main.streams else None
-    if media and main.format == "ts":  # Browsers play it only through its playlist.
-        playlist, media = media.name.removesuffix(".ts") + ".m3u8", None
-    captions = published.tracks_with(video, main)
+    playlist = video.live.public_name(main.name, "master.m3u8") if main.streams else None
+    if media and main.recipe.format == "ts":  # Browsers play it only through its playlist.
+        playlist, media = published.with_id(main, media.name.removesuffix(".ts") + ".m3u8"), None
+    captions = published.captions(video)
     return Source(
-        edition=main.edition,
+        output=main.id,
+        copied=next((r.height for r in main.renditions if r.copied and not main.whole), None),
         kind=_kind(video),
         shape=published.shape(video),
-        duration=video.duration,
+        duration=main.seconds,
         hls=url(playlist) if playlist else None,
-        file=url(in_edition(main, media.name)) if media else None,
-        poster=latest(published.poster(video)),
+        file=url(published.with_id(main, media.name)) if media else None,
+        poster=latest(published.first(video, "poster")),
         storyboard=latest(published.first(video, "storyboard")),
         chapters=latest(published.first(video, "chapters")),
         captions=[
             Captions(
                 name=file.name,
-                url=latest(file),
+                url=latest(Offer(file.name, file, main)),
                 language=file.language,
                 label=label,
                 forced=file.forced,
@@ -90,8 +98,8 @@ def problem(code: str) -> dict[str, object]:
 
 def _kind(video: Video) -> Kind:
     main = video.main_output
-    if main.format == "gif":
+    if main.recipe.format == "gif":
         return "gif"
-    if not (main.plays_in_browsers or main.format == "ts"):
+    if not (main.plays_in_browsers or main.recipe.format == "ts"):
         return "download"
     return "video" if main.renditions else "sound"

@@ -64,7 +64,7 @@ def cache_seconds(video: Video) -> int:
 
 
 def _key(video: Video, name: str) -> Hashable:
-    return video.id, video.private, video.move, name, manifests.edition(video)
+    return video.id, video.private, video.is_stored_privately, name, manifests.cache_key(video)
 
 
 # With a condition, requests that ask at the same moment wait for the first one's result.

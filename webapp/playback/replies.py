@@ -10,6 +10,7 @@ from functools import lru_cache
 from http import HTTPStatus
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+from urllib.parse import quote
 from wsgiref.handlers import format_date_time
 
 from flask import Response, has_request_context, request, send_file
@@ -23,7 +24,7 @@ from reelq.playback import stitches
 from reelq.settings import settings
 from reelq.storage import layout, storage
 from reelq.storage.local import version_of
-from reelq.workflow.file import File
+from reelq.workflow.output import File
 
 YEAR, HOUR = 365 * 24 * 3600, 3600
 
@@ -115,6 +116,14 @@ def of_file(
     )
     response.headers.update(headers)
     response.content_length = size
+    return response
+
+
+def as_attachment(response: Response, download_as: str | None) -> Response:
+    if download_as:
+        response.headers["Content-Disposition"] = (
+            f"attachment; filename*=UTF-8''{quote(download_as)}"
+        )
     return response
 
 

@@ -16,6 +16,7 @@ from reelq.cli.importing.importer import Importer
 from reelq.cli.importing.sheet import Row, rows, unused_columns
 from reelq.ingest import intake
 from reelq.log import configure
+from reelq.migrations import upgrade
 from reelq.settings import settings
 
 _URLS_AT_ONCE = 1000  # A file takes so long to copy that each is taken alone.
@@ -28,15 +29,17 @@ def run(
     private: bool,
     dry_run: bool,
     wait: bool,
+    restore_deleted: bool,
     map_path: Path | None,
 ) -> None:
     settings().log_level = "warning"
     configure()
     intake.choose_profiles(defaults["profile"])
     service.connect()
+    upgrade.finish()
     found = list(_folder(source) if source.is_dir() else _sheet(source))
     found = _without_clashes([row._replace(private=private or row.private) for row in found])
-    importer = Importer(source, defaults, dry_run=dry_run)
+    importer = Importer(source, defaults, dry_run=dry_run, restore_deleted=restore_deleted)
     map_path = map_path or settings().folder("imports") / f"{source.resolve().stem}-map.csv"
     if map_path.resolve() == source.resolve():
         raise click.UsageError("The map would overwrite the CSV. Give it another name.")
@@ -78,8 +81,10 @@ def _batches(found: list[Row]) -> Iterator[list[Row]]:
 
 def _summary(counts: Counter[str], *, dry_run: bool) -> str:
     foretold = {"imported": "to import", "changed": "to change", "retried": "to retry"}
-    outcomes = ("imported", "changed", "retried", "already there", "refused")
-    shown = (each for each in outcomes if counts[each] or each not in ("changed", "retried"))
+    outcomes = ("imported", "changed", "retried", "already there", "deleted", "refused")
+    shown = (
+        each for each in outcomes if counts[each] or each not in ("changed", "retried", "deleted")
+    )
     return ", ".join(f"{counts[o]} {foretold.get(o, o) if dry_run else o}" for o in shown) + "."
 
 

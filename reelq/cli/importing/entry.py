@@ -2,18 +2,18 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
-from reelq.base import bounded_json, urls
+from reelq.base import bounded_json, text, urls
 from reelq.base.errors import BadInput
 from reelq.cli.importing import caption_files
 from reelq.cli.importing.caption_files import CaptionFile
 from reelq.cli.importing.sheet import Row, path_in
-from reelq.ingest import intake
 from reelq.ingest.options import UploadOptions
 from reelq.settings import settings
 
@@ -27,7 +27,7 @@ class Entry:
     key: str  # A rerun knows a sheet's row by its id, if it has one, and all else by its place.
     url: str | None
     file: Path | None
-    order: UploadOptions
+    options: UploadOptions
     # Digests of the source, and of each option that the row itself gives. A rerun compares them
     # with the last import's, so it leaves alone what has been changed in other ways since.
     digests: dict[str, str]
@@ -46,18 +46,24 @@ class Entry:
             raise BadInput("not_found", f"there is no file {click.format_filename(file)}")
         given = _options(row)
         digests = {name: digest(repr(value)) for name, value in given.items()}
+        digests |= {"private": "yes"} if row.private else {}
         return cls(
             row=row,
             key=key_of(row, listing, is_sheet=is_sheet),
             url=url,
             file=file,
-            order=UploadOptions(
+            options=UploadOptions(
                 external_id=row.id or None, private=row.private, **defaults | given
             ),
-            digests=digests | ({"file": fingerprint(file)} if file else {"url": digest(url or "")}),
+            digests=digests
+            | ({"file": fingerprint(file)} if file else {"url": digest(urls.unsigned(url or ""))}),
             captions=list(caption_files.in_cells(row.options, listing.parent)),
             captions_beside=caption_files.beside(file) if file else [],
         )
+
+    @property
+    def source_digest(self) -> dict[str, str]:
+        return {name: self.digests[name] for name in ("url", "file") if name in self.digests}
 
     @property
     def source(self) -> str:
@@ -69,12 +75,19 @@ def key_of(row: Row, listing: Path, *, is_sheet: bool) -> str:
     if row.id and is_sheet:
         return f"import:{row.id}"
     if "://" in row.source:
-        return BY_PLACE + intake.digest(row.source.strip())
+        return BY_PLACE + text.digest(_unsigned(row.source.strip()))
     return BY_PLACE + click.format_filename(path_in(row.source, listing.parent).resolve())
 
 
-def digest(text: str) -> str:
-    return intake.digest(text)[:16]
+def _unsigned(url: str) -> str:
+    """A row that is refused for a malformed URL still needs a key."""
+    with suppress(ValueError):
+        return urls.unsigned(url)
+    return url
+
+
+def digest(given: str) -> str:
+    return text.digest(given)[:16]
 
 
 def fingerprint(file: Path) -> str:
@@ -103,8 +116,8 @@ def _options(row: Row) -> dict[str, Any]:
     return given
 
 
-def _json_object(text: str) -> dict[str, Any]:
+def _json_object(cell: str) -> dict[str, Any]:
     try:
-        return dict(**bounded_json.parse(text.encode()))
+        return dict(**bounded_json.parse(cell.encode()))
     except (ValueError, TypeError):
         raise BadInput("invalid_csv", "metadata: must be a JSON object") from None

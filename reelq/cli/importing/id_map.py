@@ -37,13 +37,15 @@ class Line(NamedTuple):
         links, main = Links(video), video.main_output
 
         def url(name: str) -> str:
-            return links.play(video.public_name(main.name, name), Right.DOWNLOAD)
+            return links.play(video.live.public_name(main.name, name), Right.DOWNLOAD)
 
         return line._replace(
             embed_url=links.embed(),
             hls_url=url("master.m3u8") if main.hls else "",
-            mp4_url=url("video.mp4") if main.format == "mp4" and not main.on_demand else "",
-            poster_url=url("poster.jpg") if main.format not in ("m4a", "mp3", "aac") else "",
+            mp4_url=url("video.mp4")
+            if main.recipe.format == "mp4" and not main.recipe.on_demand
+            else "",
+            poster_url=url("poster.jpg") if main.recipe.format not in ("m4a", "mp3", "aac") else "",
         )
 
 

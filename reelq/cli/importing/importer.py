@@ -18,27 +18,31 @@ from reelq.cli.importing.entry import Entry, key_of
 from reelq.cli.importing.id_map import Line
 from reelq.cli.importing.rerun import Outcome
 from reelq.cli.importing.sheet import Row
-from reelq.durability import records
+from reelq.durability import deletion, records
 from reelq.ingest import intake
 from reelq.ingest.options import Details
-from reelq.library import editing
+from reelq.library import actions, tracks
 from reelq.planning.profile import Profile
 from reelq.state.search import listing
+from reelq.storage import layout, storage
 from reelq.storage.scratch import scratch
-from reelq.workflow.source import Source
+from reelq.workflow.version import Source
 from reelq.workflow.video import IdempotencyKey, Video
 
 Captions = list[tuple[CaptionFile, bytes]]
 
 
 class Importer:
-    def __init__(self, source: Path, defaults: dict[str, Any], *, dry_run: bool) -> None:
+    def __init__(
+        self, source: Path, defaults: dict[str, Any], *, dry_run: bool, restore_deleted: bool
+    ) -> None:
         self.source, self.is_sheet = source, not source.is_dir()
         self.defaults, self.dry_run = defaults, dry_run
         self.lines: dict[str, Line] = {}  # By where their rows are.
         self._first_with_key: dict[str, Row] = {}
         self._claimed: set[str] = set()
         self._profiles: dict[str, list[Profile]] = {}
+        self._deleted = set() if restore_deleted else set(storage().keys(layout.DELETED_IMPORTS))
 
     def take(self, rows: Sequence[Row]) -> None:
         """New videos with a URL are accepted together, which is ten times as quick."""
@@ -57,6 +61,10 @@ class Importer:
                 captions = self._captions(entry)
                 if video := known.get(video_id or "") or self._moved(entry):
                     self._update(entry, video, captions)
+                elif self._deleted.intersection(
+                    deletion.import_marks(entry.key, entry.digests, entry.options.external_id)
+                ):
+                    self.lines[entry.row.where] = Line(entry.row.id, entry.source, "deleted")
                 elif entry.file or self.dry_run or video_id:
                     self._add(entry, captions)
                 else:
@@ -68,7 +76,9 @@ class Importer:
         for entry in repeats:
             first = self.lines[self._first_with_key[entry.key].where]
             self.lines[entry.row.where] = (
-                first._replace(outcome="already there") if first.id or self.dry_run else first
+                first._replace(outcome="already there")
+                if first.outcome not in ("refused", "deleted")
+                else first
             )
         for row in rows:
             if self.lines[row.where].outcome == "refused" and row.source.isprintable():
@@ -85,7 +95,7 @@ class Importer:
             if row.private and not video.private:
                 fate = "is only made private"
                 if not self.dry_run:
-                    video = editing.set_details(video.id, Details(private=True))
+                    video = actions.set_details(video.id, Details(private=True))
             problem = f"{line.problem.rstrip('.')}. Its video {fate}."
             self.lines[row.where] = line._replace(problem=problem).of(video)
 
@@ -128,17 +138,19 @@ class Importer:
                 click.echo(f"{entry.row.where}: left out {fault.message}", err=True)
         return found
 
-    def _draft(self, entry: Entry) -> tuple[Video, list[Profile]]:
-        order = entry.order
-        if not (profiles := self._profiles.get(choice := repr(order.profile))):
-            profiles = self._profiles[choice] = intake.choose_profiles(order.profile)
+    def _draft(self, entry: Entry) -> intake.Draft:
+        """Rows mostly name the same profiles, which are therefore checked only once."""
+        options, source = entry.options, Source(url=entry.url)
+        if not (profiles := self._profiles.get(choice := repr(options.profile))):
+            profiles = self._profiles[choice] = intake.choose_profiles(options.profile)
         name = entry.file.name if entry.file else urls.file_name(entry.url or "")
-        video = intake.new_video(order, profiles, name, "")
-        source, once = Source(url=entry.url), IdempotencyKey(key=entry.key)
-        return video.but(once=once, source=source, imported=entry.digests), profiles
+        draft = intake.draft(options, source, name=name, profiles=profiles)
+        return draft.but(
+            once=IdempotencyKey(key=entry.key), imported=entry.digests | {"source": source.id}
+        )
 
     def _add(self, entry: Entry, captions: Captions) -> None:
-        video, profiles = self._draft(entry)
+        draft = self._draft(entry)
         if self.dry_run:
             self._foretell(entry, "imported")
             return
@@ -146,7 +158,7 @@ class Importer:
             intake.require_room(entry.file.stat().st_size)
         with scratch() as folder:
             copy = entry.file and Path(shutil.copyfile(entry.file, folder / "source"))
-            video = intake.accept(video, profiles, copy)
+            video = intake.accept(draft, copy)
         self._finish(entry, video, "imported", captions)
 
     def _update(self, entry: Entry, video: Video, captions: Captions) -> None:
@@ -161,7 +173,7 @@ class Importer:
     def _foretell(self, entry: Entry, outcome: Outcome) -> None:
         self.lines[entry.row.where] = Line(entry.row.id, entry.source, outcome)
         if outcome != "already there":
-            notes = ["private"] if entry.order.private else []
+            notes = ["private"] if entry.options.private else []
             notes += [] if outcome == "imported" else [outcome]
             click.echo("\t".join([entry.row.id or "-", entry.source, *notes]))
 
@@ -175,7 +187,7 @@ def _checked(file: CaptionFile) -> bytes:
     try:
         if not file.language:
             raise BadInput("invalid_captions", "Its name needs a language, as in a.en.srt.")
-        editing.checked_captions(data := file.read(), file.language)
+        tracks.as_webvtt(data := file.read(), file.language)
     except (Fault, OSError) as error:
         reason = error.message if isinstance(error, Fault) else error.strerror
         raise BadInput("invalid_captions", f"{file.name}: {reason}") from None

@@ -1,4 +1,7 @@
-"""Bring a video that an earlier import made up to date with its entry."""
+"""Bring a video that an earlier import made up to date with its entry.
+
+A rerun applies only what has changed in the row, so it undoes nothing that was done in other ways.
+"""
 
 import shutil
 from pathlib import Path
@@ -11,15 +14,16 @@ from reelq.cli.importing.entry import BY_PLACE, Entry, digest
 from reelq.durability import records
 from reelq.ingest import intake, replacing
 from reelq.ingest.options import Details
-from reelq.library import actions, editing
+from reelq.library import actions, tracks
+from reelq.planning.trim import shared_clip
 from reelq.state.search import listing
 from reelq.storage.scratch import scratch
-from reelq.workflow import revising
-from reelq.workflow.output import State
-from reelq.workflow.source import Source
+from reelq.workflow.output import recipes_of
+from reelq.workflow.task import State
+from reelq.workflow.version import Source
 from reelq.workflow.video import IdempotencyKey, Video
 
-Outcome = Literal["imported", "changed", "retried", "already there", "refused"]
+Outcome = Literal["imported", "changed", "retried", "already there", "deleted", "refused"]
 _DESTINATIONS = ("destination", "secondary_destination")
 
 
@@ -31,9 +35,10 @@ def moved_from(entry: Entry) -> Video | None:
     if not (entry.file and entry.key.startswith(BY_PLACE)):
         return None
     candidates = records.find_many(listing.ids_imported_from(entry.digests["file"]))
-    if entry.row.id:  # reelq 0.1 kept no fingerprints.
-        same_name = listing.every(records.find_many, external_id=entry.row.id)
-        candidates += [v for v in same_name if not v.imported and not _has_new_source(entry, v)]
+    known_by_size = records.find_many(listing.ids_imported_from(f"{entry.file.stat().st_size}-"))
+    candidates += [
+        video for video in known_by_size if entry.row.id and video.external_id == entry.row.id
+    ]
     for video in sorted(candidates, key=lambda video: video.external_id != entry.row.id):
         if video.once and video.once.key.startswith(BY_PLACE):
             was_at = Path(video.once.key.removeprefix(BY_PLACE))
@@ -42,32 +47,57 @@ def moved_from(entry: Entry) -> Video | None:
     return None
 
 
+def _is_the_same_file(entry: Entry, video: Video) -> bool:
+    """A fingerprint that has only the size matches any file of that size."""
+    kind = "file" if entry.file else "url"
+    return kind in video.imported and entry.digests[kind].startswith(video.imported[kind])
+
+
+def _own_source(video: Video) -> Source | None:
+    """The source that the last import gave, unless another has taken its place or is about to."""
+    newest = video.sources[(video.next or video.live).source]
+    is_own = video.imported.get("source") in (newest.id, video.sources[video.latest.source].id)
+    return video.sources[video.imported["source"]] if is_own else None
+
+
 def _has_new_source(entry: Entry, video: Video) -> bool:
-    if video.imported:
-        return any(entry.digests.get(kind) != video.imported.get(kind) for kind in ("url", "file"))
-    if entry.file:
-        return entry.file.stat().st_size != video.source.size
-    return entry.url != video.source.url
+    """A fresh signature counts only where the URL has given nothing usable yet."""
+    if not (own := _own_source(video)):
+        return False
+    if not _is_the_same_file(entry, video):
+        return True
+    return entry.url != own.url and (own.is_awaited or _has_failed_with(video, own))
+
+
+def _has_failed_with(video: Video, source: Source) -> bool:
+    if source.id == video.live.source:
+        return video.state is State.FAILED and not video.has_good_output
+    return video.next_error is not None
 
 
 def _changed_options(entry: Entry, video: Video) -> set[str]:
+    """A row that is no longer private has no digest for that, so no rerun makes a video public."""
     changed = {name for name, now in entry.digests.items() if video.imported.get(name) != now}
-    if not video.imported and video.name == entry.order.name:
-        changed.discard("name")
-    # A rerun never makes a video public, since `--private` is easily forgotten.
-    return changed - {"url", "file"} | (
-        {"private"} if entry.order.private > video.private else set()
-    )
+    return changed - {"url", "file", *(["private"] if video.private else [])}
 
 
 def _has_failed(video: Video) -> bool:
-    return State.FAILED in (video.state, video.revision and video.revision.state)
+    """A revision counts only if it is for the import's own new source."""
+    is_own = video.next and video.imported.get("source") == video.next.source != video.live.source
+    return video.state is State.FAILED or bool(is_own and video.next_error)
 
 
 def outcome_for(entry: Entry, video: Video) -> Outcome:
     changed = _changed_options(entry, video)
     if not changed.isdisjoint(_DESTINATIONS):
-        message = f"its video, {video.id}, cannot get another destination; delete it to start anew"
+        message = f"its video, {video.id}, cannot get another destination; delete it, "
+        message += "and import with --restore-deleted"
+        raise BadInput("invalid_csv", message)
+    is_known = "url" in video.imported or "file" in video.imported
+    if is_known and not (_is_the_same_file(entry, video) or _own_source(video)):
+        message = (
+            f"its video, {video.id}, has been replaced since the import; replace it that way again"
+        )
         raise BadInput("invalid_csv", message)
     if changed or _has_new_source(entry, video):
         return "changed"
@@ -76,33 +106,60 @@ def outcome_for(entry: Entry, video: Video) -> Outcome:
 
 def update(entry: Entry, video: Video) -> Video:
     """What was given is noted last, so that the next run completes one that was killed."""
-    changed, is_new_source = _changed_options(entry, video), _has_new_source(entry, video)
-    if details := changed & Details.model_fields.keys():
-        editing.set_details(video.id, Details(**entry.order.model_dump(include=details)))
-    if is_new_source:
-        _replace_source(entry, video)
+    changed, noted = _changed_options(entry, video), dict(video.imported)
     has_nothing = video.state is State.FAILED and not video.has_good_output
+    if details := changed & Details.model_fields.keys():
+        video = actions.set_details(video.id, Details(**entry.options.model_dump(include=details)))
+    if _has_new_source(entry, video):
+        video = _with_new_source(entry, video)
+        source_id = (video.next or video.live).source
+        noted = {name: old for name, old in noted.items() if name not in ("url", "file")}
+        video = _noted(video, noted := noted | entry.source_digest | {"source": source_id})
     if "profile" in changed or has_nothing:
-        profiles = intake.choose_profiles(entry.order.profile)
-        if profiles != records.with_profiles(video.id, revising.wanted_outputs)[1]:
-            actions.set_profiles(video.id, profiles, entry.order.priority)
-    if _has_failed(records.find(video.id) if changed or is_new_source or has_nothing else video):
-        video = actions.retry(video.id)
-    kept = {name: old for name, old in video.imported.items() if name not in ("url", "file")}
-    noted, once = kept | entry.digests, IdempotencyKey(key=entry.key)
-    if (noted, once) == (video.imported, video.once):
-        return records.find(video.id) if changed else video
-    return actions.change(video.id, lambda video: video.but(imported=noted, once=once))
+        video = _with_profiles(entry, video, is_from_the_row="profile" in changed)
+    if "trim" in changed and entry.options.trim:
+        video = actions.set_trim(video.id, entry.options.trim)
+    if _has_failed(video):
+        video = actions.retry(video.id, only_failed=True)
+    given = {name: each for name, each in entry.digests.items() if name not in ("url", "file")}
+    noted |= given | (entry.source_digest if _is_the_same_file(entry, video) else {})
+    is_moved = not video.once or video.once.key != entry.key
+    return _noted(video, noted, entry.key) if noted != video.imported or is_moved else video
 
 
-def _replace_source(entry: Entry, video: Video) -> None:
+def _noted(video: Video, digests: dict[str, str], key: str | None = None) -> Video:
+    def decide(video: Video) -> Video:
+        is_moved = key and not (video.once and video.once.key == key)
+        return video.but(
+            imported=digests, once=IdempotencyKey(key=key) if key and is_moved else video.once
+        )
+
+    return actions.change(video.id, decide)
+
+
+def _with_profiles(entry: Entry, video: Video, *, is_from_the_row: bool) -> Video:
+    """A clip in a cell that has not changed must not undo a later trim."""
+    asked = actions.NewProfiles(entry.options.profile, entry.options.priority)
+    if not is_from_the_row:
+        asked.explicit = []
+    present = [output.recipe.digest for output in video.outputs_of(video.latest)]
+    wanted = [recipe.digest for recipe in recipes_of(shared_clip(asked.profiles)[1])]
+    return asked.apply(video.id) if is_from_the_row or present != wanted else video
+
+
+def _with_new_source(entry: Entry, video: Video) -> Video:
+    """Another file gets the row's own trim. The same one, freshly signed, keeps the video's."""
+    trim = entry.options.trim or shared_clip(intake.choose_profiles(entry.options.profile))[0]
+    if _is_the_same_file(entry, video):
+        trim = (video.next or video.live).trim
     if not entry.file:
-        replacing.with_source(video.id, Source(url=entry.url))
-        return
+        return replacing.with_source(video.id, Source(url=entry.url), trim)
     replacing.require_replaceable(video.id)
     intake.require_room(entry.file.stat().st_size)
     with scratch() as folder:
-        replacing.with_file(video.id, Path(shutil.copyfile(entry.file, folder / "source")))
+        return replacing.with_file(
+            video.id, Path(shutil.copyfile(entry.file, folder / "source")), trim
+        )
 
 
 def _note_of(file: CaptionFile, data: bytes) -> dict[str, str]:
@@ -117,6 +174,6 @@ def add_captions(video: Video, file: CaptionFile, data: bytes) -> Video:
     if not is_new(video, file, data):
         return video
     label = file.label or languages.name(languages.tag(file.language))
-    editing.add_captions(video.id, data, file.language, label)
+    tracks.add_captions(video.id, data, file.language, label)
     note = _note_of(file, data)
     return actions.change(video.id, lambda video: video.but(imported=video.imported | note))

@@ -20,6 +20,7 @@ _HEADINGS = {
     "public": "public ispublic",
     "visibility": "visibility privacy privacystatus",
     "profile": "profile profiles",
+    "trim": "trim",
     "priority": "priority",
     "metadata": "metadata",
     "webhook_url": "webhookurl webhook",

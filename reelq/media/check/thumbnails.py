@@ -11,6 +11,7 @@ from reelq.planning.plan import Plan, WholePlan
 
 COLUMNS = 10
 SHEET_TILES = 100
+MOST_DIFFERENCE = 14  # Between a frame that was encoded and its source, in levels of 255.
 
 
 def scaler(plan: Plan) -> list[Filter]:

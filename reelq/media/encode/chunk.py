@@ -13,39 +13,62 @@ from reelq.planning.rung import Rung, Size
 
 THUMBNAILS = "thumbnails.rgb"
 _SPARE_FRAMES = 3
+_SHORT_FRAGMENT_MICROSECONDS = 400_000
+_REPORT_SECONDS = 0.05  # Each report of progress is a chance to take a segment that has ended.
 _UNBUFFERED = {"flush_packets": 1}
 _SHARPNESS = 1  # above the default, because a player that scales up again softens the picture
 # Frames are alike if no block of 8 by 8 differs by more than one level on average.
 _ALIKE = 64
 
 
-def command(plan: Plan, chunk: Chunk, location: str | None, folder: Path) -> ffmpeg.Arguments:
+def command(
+    plan: Plan, chunk: Chunk, location: str | None, folder: Path, only: Rung | None = None
+) -> ffmpeg.Arguments:
     """The command writes `<rung>.raw` for each rung, and then the thumbnails, into `folder`.
 
-    With no `location`, the picture is black.
+    With no `location`, the picture is black. With `only`, it makes that one rung, and writes it in
+    small fragments so that it can be read meanwhile. A copy alone is not decoded at all.
     """
-    outputs = []
-    if location is None:
-        source, top = None, picture.blank(plan, chunk)
-    else:
-        source = picture.source(plan, chunk, location)
-        frames = picture.timed(source, plan, chunk)
-        if plan.picture and combing.is_possible(plan.picture):
-            frames, spare = frames.split(2)
-            outputs.append(combing.samples(spare, plan.picture, folder))
-        top = picture.styled(frames, plan, folder)
-    scaled, smallest = _ladder(top, plan, chunk)
     container = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED, "video_track_timescale": plan.timescale}
-    # Each segment reaches the disk as soon as it ends, so that a chunk can be stopped early.
-    container |= {"movflags": f"{container['movflags']}+frag_keyframe", **_UNBUFFERED}
-    for rung in plan.rungs:
-        if rung.copied:
-            assert source, "a blank chunk has no packets to copy"
-            stream, options = source, _copy_options(plan, chunk)
-        else:
-            stream, options = scaled[rung], _encode_options(plan, chunk, rung)
-        outputs.append(stream.output(folder / f"{rung.name}.raw", {**options, **container}))
-    return graph.command(*outputs, _thumbnails(smallest, plan, chunk, folder))
+    if only:
+        container |= {"movflags": f"{container['movflags']}+frag_keyframe", **_UNBUFFERED}
+        container["frag_duration"] = _SHORT_FRAGMENT_MICROSECONDS
+    source = picture.source(plan, chunk, location) if location else None
+    rungs, outputs = (only,) if only else plan.rungs, []
+    if rungs[0].copied:
+        assert source, "a blank chunk has no packets to copy"
+        copy = source.output(
+            folder / f"{rungs[0].name}.raw", {**_copy_options(plan, chunk), **container}
+        )
+        if only:
+            return graph.command(copy)
+        outputs.append(copy)
+    frames = source and picture.timed(source, plan, chunk)
+    if frames and plan.picture and combing.is_possible(plan.picture):
+        frames, spare = frames.split(2)
+        outputs.insert(0, combing.samples(spare, plan.picture, folder))
+    if only:
+        own, smallest = _alone(frames, plan, chunk, only, folder).split(2)
+        scaled = {only: own}
+    else:
+        top = picture.styled(frames, plan, folder) if frames else picture.blank(plan, chunk)
+        scaled, smallest = _ladder(top, plan, chunk)
+    for rung in (rung for rung in rungs if not rung.copied):
+        options = {**_encode_options(plan, chunk, rung), **container}
+        outputs.append(scaled[rung].output(folder / f"{rung.name}.raw", options))
+    arguments = graph.command(*outputs, _thumbnails(smallest, plan, chunk, folder))
+    return ["-stats_period", str(_REPORT_SECONDS), *arguments] if only else arguments
+
+
+def _alone(frames: Stream | None, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> Stream:
+    """One rung's picture. It is scaled first, so that a small one is cheap to tone map.
+
+    A watermark is placed in the top rung's pixels, so with one the picture is scaled last.
+    """
+    if frames and rung != plan.rungs[0] and not plan.profile.watermark:
+        return picture.styled(frames, plan, folder, rung, _kernel(plan))
+    top = picture.styled(frames, plan, folder) if frames else picture.blank(plan, chunk)
+    return top if rung == plan.rungs[0] else top.through(*_scale(plan, rung))
 
 
 def _ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], Stream]:
@@ -75,12 +98,15 @@ def _parent(rung: Rung, rungs: Sequence[Rung]) -> Rung:
     return much_larger[-1] if much_larger else rungs[0]
 
 
-def _scale(plan: Plan, size: Size) -> list[graph.Filter]:
+def _kernel(plan: Plan) -> dict[str, str]:
     # `bicublin` takes a cheaper kernel for colour, in which a camera's picture has little detail.
     is_light = plan.profile.is_light and not plan.rungs[0].copied
-    kernel = "bicublin" if is_light else "bicubic"
+    return {"flags": "bicublin" if is_light else "bicubic", "param1": str(_SHARPNESS)}
+
+
+def _scale(plan: Plan, size: Size) -> list[graph.Filter]:
     return [
-        step("scale", w=size.width, h=size.height, flags=kernel, param1=_SHARPNESS),
+        step("scale", w=size.width, h=size.height, **_kernel(plan)),
         step("setsar", sar=1),  # `scale` would record the rounding of the sides as a pixel shape
     ]
 

@@ -1,5 +1,6 @@
 """The filters that turn any source picture into a chunk's frames at the top rung's size."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from reelq.media import ffmpeg, graph
@@ -66,13 +67,23 @@ def cropped(decoded: Stream, plan: Plan) -> Stream:
     return decoded.through(step("crop", **size, x=crop.x, y=crop.y, exact=1))
 
 
-def styled(frames: Stream, plan: Plan, folder: Path) -> Stream:
-    """At the top rung's size, in the output's colours, and with any watermark."""
+def styled(
+    frames: Stream,
+    plan: Plan,
+    folder: Path,
+    size: Size | None = None,
+    kernel: Mapping[str, str] | None = None,
+) -> Stream:
+    """At the top rung's size or another, in the output's colours, and with any watermark.
+
+    `kernel` has options for the filter that scales.
+    """
     assert plan.picture
-    frames = frames.through(*_fit_and_colour(plan, plan.picture))
+    size = size or plan.rungs[0]
+    frames = frames.through(*_fit_and_colour(plan, plan.picture, size, kernel or {}))
     if colour.needs_new_colours(plan.picture):
         matrix = colour.input_matrix(plan.picture)
-        frames = hdr.to_bt709(frames, plan.picture, matrix, plan.rungs[0], folder)
+        frames = hdr.to_bt709(frames, plan.picture, matrix, size, folder)
         frames = frames.through(colour.tags(plan))
     if plan.profile.watermark:
         return _watermarked(frames, plan, plan.profile.watermark, folder / "watermark.png")
@@ -143,9 +154,11 @@ def filled(plan: Plan, chunk: Chunk, since: float = 0) -> list[Filter]:
     ]
 
 
-def _fit_and_colour(plan: Plan, picture: Picture) -> list[Filter]:
+def _fit_and_colour(
+    plan: Plan, picture: Picture, top: Size, kernel: Mapping[str, str]
+) -> list[Filter]:
     """A frame of another shape, as when a phone is turned midway, is fitted inside and padded."""
-    top, (across, down) = plan.rungs[0], picture.display_size
+    across, down = picture.display_size
     shape, usual = across / down, picture_in(top, (across, down), plan.profile.fit)
     # Variable 0 is the shape of the frame at hand. Within 2% of the usual one, it counts as that.
     sizes = ((picture.width, picture.height), *ANAMORPHIC_SIZES)
@@ -157,6 +170,7 @@ def _fit_and_colour(plan: Plan, picture: Picture) -> list[Filter]:
         "w": f"if(lt({own},{shape * 0.98:.6f}),{narrowed},{usual.width})",
         "h": f"if(gt({own},{shape * 1.02:.6f}),{flattened},{usual.height})",
         "eval": "frame",  # work the size out for every frame, not only the first
+        **kernel,
     }
     width, height = max(top.width, usual.width), max(top.height, usual.height)
     filters = [

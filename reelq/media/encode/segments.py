@@ -2,7 +2,6 @@
 
 import itertools
 import mmap
-import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -63,11 +62,21 @@ def _stands_alone(frames: Sequence[fmp4.Sample], rung: Rung, setup: bytes) -> bo
     return codecs.stands_alone(frames, setup) if rung.codec == "h264" else frames[0].key
 
 
-def cut_rung(raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> SegmentRun:
-    """Write one rung's segments of a chunk. The first chunk also writes the init segment."""
+def cut_rung(
+    raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path, skipped: int | None = None
+) -> SegmentRun:
+    """Write one rung's segments of a chunk. The first chunk also writes the init segment.
+
+    With `skipped`, the chunk is a part of a longer run that ffmpeg may still be writing, and
+    starts after so many of that run's frames.
+    """
     start = LEAD_SECONDS * plan.timescale + chunk.start * plan.frame_ticks
     with _mapped(raw) as data:
-        frames = list(fmp4.samples(data))
+        if skipped is None:
+            frames = list(fmp4.samples(data))
+        else:
+            written = data[: fmp4.size_holding(data, skipped + chunk.frames)]
+            frames = list(itertools.islice(fmp4.samples(written), skipped, skipped + chunk.frames))
         if rung.copied:
             frames = _own_packets(frames, chunk)
         if len(frames) != chunk.frames:
@@ -124,11 +133,11 @@ def cut_sound(raw: Path, plan: Plan, sound: SoundPlan, folder: Path) -> SegmentR
         )
 
 
-def cut_off(raw: Path, frames: int) -> None:
-    """Keep only what a stopped ffmpeg had written of its first so many frames."""
+def first_frame(raw: Path) -> bytes:
+    """An MP4 file with just that frame, from a file that ffmpeg may still be writing."""
     with _mapped(raw) as data:
-        size = fmp4.size_holding(data, frames)
-    os.truncate(raw, size or 0)
+        start = data[: fmp4.size_holding(data, 1)]
+    return fmp4.init_segment(start) + fmp4.segment([next(fmp4.samples(start))])
 
 
 def holds(raw: Path, frames: int) -> bool:

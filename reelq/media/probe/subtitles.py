@@ -8,7 +8,6 @@ from reelq.base import text
 from reelq.media import ffmpeg
 from reelq.packaging import ass, captions, line21
 from reelq.packaging.captions import Cue
-from reelq.planning.plan import Plan
 from reelq.planning.source import Subtitle
 
 TEXT_CODECS = ("subrip", "srt", "ass", "ssa", "mov_text", "webvtt", "text", "eia_608")
@@ -18,12 +17,12 @@ COPIED_FORMATS = {"ass": "ass", "subrip": "srt", "webvtt": "webvtt"}
 CAPTION_UNITS = {"h264": 6, "hevc": 39, "mpeg2video": 0xB2}
 
 
-def extract(plan: Plan, track: Subtitle, inputs: ffmpeg.Arguments, folder: Path) -> list[Cue]:
-    """The cues are on the source's clock."""
+def extract(track: Subtitle, inputs: ffmpeg.Arguments, end: float, folder: Path) -> list[Cue]:
+    """The cues have the file's own timestamps, of which `end` is the last."""
     index, target = track.index, folder / "subtitles"
     if track.codec in CAPTION_UNITS:
         timed = _closed_captions(track, inputs, folder)
-        (folder / "scc").write_text(line21.scc(timed, plan.origin + plan.seconds))
+        (folder / "scc").write_text(line21.scc(timed, end))
         inputs, index = ["-f", "scc", "-i", folder / "scc"], 0
     form = COPIED_FORMATS.get(track.codec, "ass")
     codec = "copy" if track.codec in COPIED_FORMATS else "ass"

@@ -7,8 +7,9 @@ from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.queue import queues
 from reelq.state.records import indexes, videos
-from reelq.workflow import lifecycle
-from reelq.workflow.video import PRIORITIES, Priority, Video
+from reelq.workflow import attempts
+from reelq.workflow.task import PRIORITIES, Priority
+from reelq.workflow.video import Video
 
 SPARE_PLACES = 4  # So that a short video need not wait for long ones to end.
 DOWNLOADS_PER_WORKER = queues.TRANSFERS_PER_WORKER - 2  # The rest are left for deliveries.
@@ -39,7 +40,7 @@ def _admit(line: keys.Line, places: int, counts: list[int], most_ahead: int | No
                 return
             places -= 1
             with suppress(Stale, NotFound):
-                videos.change(video_id, lambda video, _: lifecycle.admit(video))
+                videos.change(video_id, lambda video, _: attempts.admit(video))
 
 
 def _waiting_ahead(video_id: str, priority: Priority, line: keys.Line) -> int:

@@ -7,25 +7,27 @@ from reelq.settings import settings
 from reelq.state import keys
 from reelq.state.connection import redis, rq_redis
 from reelq.state.queue import queues
-from reelq.workflow.slot import Slot
-from reelq.workflow.steps import Haste, Kind
+from reelq.workflow.task import Kind, Slot
 from reelq.workflow.video import Video
 
 # Seconds for which the dashboard shows a job. One whose video has failed with it stays longer.
 KEEP_JOBS, KEEP_FAILURES = 600, 30 * 24 * 3600
+_SHARED_MODULES = {
+    "remote": (Kind.SUBMIT, Kind.COLLECT),
+    "speech": (Kind.FETCH_MODEL, Kind.LISTEN, Kind.TRANSCRIBE, Kind.CAPTION),
+}
 
 
 def _queue_for(video: Video, slot: Slot) -> queues.Queue:
     step = slot.step
-    if step.haste and step.kind is Kind.SOUND:
-        return queues.queue(queues.SOUND)
-    if step.haste:
-        return queues.queue(queues.AHEAD if step.haste is Haste.AHEAD else queues.WAITED_FOR)
-    is_urgent = step.urgent and not step.viewer
-    sort: queues.Sort = "transfer" if step.transfer else "urgent" if is_urgent else "ordinary"
-    # The video's own priority changes while captions are made, and their jobs must stay findable.
-    is_for_captions = step.profile and video.in_work(step.profile).transcribes
-    return queues.queue(queues.name_of("low" if is_for_captions else video.working_priority, sort))
+    sort: queues.Sort = "transfer" if step.transfer else "urgent" if step.urgent else "ordinary"
+    return queues.queue(queues.name_of(video.priority_of(video.workflow(step.workflow)), sort))
+
+
+def function_of(kind: Kind) -> str:
+    """The RQ job's function. Most steps have a module of their own."""
+    module = next((name for name, kinds in _SHARED_MODULES.items() if kind in kinds), None)
+    return f"jobs.{module}.{kind}" if module else f"jobs.{kind}.run"
 
 
 def _job_id(video: Video, slot: Slot) -> str:
@@ -34,7 +36,7 @@ def _job_id(video: Video, slot: Slot) -> str:
 
 def send(video: Video, slot: Slot, now: float) -> None:
     step = slot.step
-    call = f"jobs.{step.kind}.run", video.id, step.name, slot.dispatch_id
+    call = function_of(step.kind), video.id, step.name, slot.dispatch_id
     timeout = math.ceil(step.timeout * settings().timeout_scale)
     if slot.due > now:
         queues.Scheduler(queue=_queue_for(video, slot), connection=rq_redis()).enqueue_in(

@@ -7,8 +7,7 @@ from reelq.settings import settings
 from reelq.state import keys
 from reelq.state.connection import clock, redis
 from reelq.state.records import fields, indexes
-from reelq.workflow.slot import Slot
-from reelq.workflow.steps import Step
+from reelq.workflow.task import Slot, Step
 from reelq.workflow.video import Video
 
 _RENEW = """
@@ -18,21 +17,15 @@ end
 local time = redis.call('TIME')
 redis.call('ZADD', KEYS[1], time[1] + time[2] / 1e6 + ARGV[2], ARGV[1])
 redis.call('HSET', KEYS[2], ARGV[3], ARGV[4])
-return redis.call('HGET', KEYS[2], ARGV[5]) or ''
+return 1
 """
 
 
-def renew(video_id: str, slot: Slot, work: float) -> Step | None:
-    """Also report the work done so far. None means that the step is no longer ours.
-
-    Otherwise it is the step as it now stands: a viewer may have taken its later segments over.
-    """
+def renew(video_id: str, slot: Slot, work: float) -> bool:
+    """Also report the work done so far. False means that the step is no longer ours."""
     lease = indexes.lease_name(video_id, slot), settings().lease_seconds
-    report = fields.running(slot.step.name), work, fields.running_end(slot.step.name)
-    end = redis().eval(_RENEW, 2, keys.LEASES, keys.video(video_id), *lease, *report)
-    if end is None:
-        return None
-    return slot.step.but(end=int(end)) if end else slot.step
+    report = fields.running(slot.step.name), work
+    return bool(redis().eval(_RENEW, 2, keys.LEASES, keys.video(video_id), *lease, *report))
 
 
 class Lease(NamedTuple):
@@ -58,11 +51,11 @@ def work_of(video_id: str, step: Step) -> float:
 
 
 def running_work(video: Video) -> dict[str, float]:
-    """For each profile, the seconds of picture that its running steps have done so far."""
+    """By output id, the seconds of picture that its running steps have done so far."""
     steps = [slot.step for slot in video.slots.values() if slot.token]
     names = [fields.running(step.name) for step in steps]
     reports = redis().hmget(keys.video(video.id), names) if names else []
     work: dict[str, float] = defaultdict(float)
     for step, report in zip(steps, reports, strict=True):
-        work[step.profile] += float(report or 0)
+        work[step.workflow] += float(report or 0)
     return work

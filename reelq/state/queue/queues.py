@@ -9,7 +9,7 @@ from rq.worker import BaseWorker
 
 from reelq.state import keys
 from reelq.state.connection import FEW_CLIENTS, redis, rq_redis
-from reelq.workflow.video import PRIORITIES, Priority
+from reelq.workflow.task import PRIORITIES, Priority
 
 Sort = Literal["transfer", "urgent", "ordinary"]
 # How many transfers a worker runs at once, beside the one step that uses its core.
@@ -24,9 +24,10 @@ def name_of(priority: Priority, sort: Sort) -> str:
 # them, so they cannot starve the others.
 TRANSFERS = [name_of(priority, "transfer") for priority in PRIORITIES]
 WORK = [name for p in PRIORITIES for name in (name_of(p, "urgent"), name_of(p, "ordinary"))]
-# What is made for viewers has no priority but their need. Sound is light, so it has its own queue.
-WAITED_FOR, AHEAD, SOUND = "reelq-waited-for", "reelq-ahead", "reelq-viewers-sound"
-FOR_VIEWERS = [WAITED_FOR, SOUND, AHEAD]
+# Segments that viewers ask for have no priority but their need. Sound and copied pictures take so
+# little work that they must not wait behind an encode.
+ENCODES, LIGHT = "reelq-viewers", "reelq-viewers-light"
+FOR_VIEWERS = [LIGHT, ENCODES]
 ALL = [*FOR_VIEWERS, *TRANSFERS, *WORK]
 
 
@@ -41,9 +42,8 @@ def lanes(most_clients: int) -> list[Lane]:
     """Each running job has a connection to Redis, so where those are few, lanes are narrow."""
     is_narrow = most_clients < FEW_CLIENTS
     return [
-        Lane([WAITED_FOR], 1),
-        Lane([SOUND], 1 if is_narrow else 2),
-        Lane([AHEAD], 1),
+        Lane([LIGHT], 1 if is_narrow else 2),
+        Lane([ENCODES], 2),
         Lane(TRANSFERS, 1 if is_narrow else TRANSFERS_PER_WORKER),
         Lane(WORK, 1),
     ]

@@ -9,8 +9,8 @@ from reelq.state import keys
 from reelq.state.connection import clock, redis
 from reelq.state.queue import queues
 from reelq.state.records.indexes import Command
-from reelq.workflow.output import State
-from reelq.workflow.video import PRIORITIES, Priority, Video
+from reelq.workflow.task import PRIORITIES, Priority, State
+from reelq.workflow.video import Video
 
 CHART_MINUTES = 60
 

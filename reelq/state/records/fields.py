@@ -6,24 +6,26 @@ copies, unsaved                         see `lineage.py`
 event:<n>                               the timeline, as a ring
 message:<n>                             one of the latest webhook messages, and its tries
 running:<step>                          how far a running step has come
-running:<step>:end                      the segment at which it has been told to stop
-<key>/profile, <key>/plan               of the output with that key
-<key>/chunk/<n>                         one chunk of its plan
-<key>/made/<kind>-<n>[_<segment>]       what one of its chunk or sound steps has stored
-spoken, spoken:<n>                      a digest of its captions, and their words; see `said.py`
-zencoder                                the job, if the video came through that API
+<digest>/profile                        the whole profile of each recipe
+<output id>/plan                        an output's plan
+<output id>/chunk/<n>                   one chunk of that plan
+<output id>/made/<kind>-<n>[_<segment>] what one of its chunk or sound steps has stored
+spoken, spoken:<n>                      a digest of its captions, and their words
+job                                     the request, if the video came through a job API
 """
 
 import json
 from collections.abc import Callable, Iterable, Sequence
 
 from reelq.packaging.presentation import Made, Presentation, StepMedia
+from reelq.planning.chunks import Chunk
 from reelq.planning.plan import WholePlan
 from reelq.planning.profile import Profile
 from reelq.planning.sound_grid import SoundGrid
-from reelq.workflow.result import StepResult
-from reelq.workflow.steps import Kind, Step, step_name
-from reelq.workflow.timeline import Event, Message
+from reelq.workflow.attempts import StepResult
+from reelq.workflow.events import Event, Message
+from reelq.workflow.output import Recipe, stored_form
+from reelq.workflow.task import Kind, Span, Step
 from reelq.workflow.video import FORMAT_VERSION, Video
 
 Fields = dict[str, str]
@@ -50,12 +52,8 @@ def running(step: str) -> str:
     return f"running:{step}"
 
 
-def running_end(step: str) -> str:
-    return f"running:{step}:end"
-
-
-def profile(key: str) -> str:
-    return f"{key}/profile"
+def profile(recipe: Recipe) -> str:
+    return f"{recipe.digest}/profile"
 
 
 def plan(key: str) -> str:
@@ -66,17 +64,23 @@ def chunk(key: str, index: int) -> str:
     return f"{key}/chunk/{index}"
 
 
-def made(key: str, kind: Kind, index: int, first: int = 0) -> str:
-    return f"{key}/made/{step_name('', kind, index, first)}"
+def made(key: str, span: Span) -> str:
+    return f"{key}/made/{span.name}"
 
 
-def output_key(field: str) -> str | None:
+def owner(field: str) -> str | None:
+    """The output id or the profile digest that a field belongs to, if any."""
     key, slash, _ = field.partition("/")
     return key if slash else None
 
 
+def owners(video: Video) -> set[str]:
+    """Those whose fields the hash must keep."""
+    return {*video.outputs, *(output.recipe.digest for output in video.outputs.values())}
+
+
 def is_lasting(field: str) -> bool:
-    """Whether it belongs in storage's copy. The others only mean something to this Redis."""
+    """Whether it belongs in a snapshot. The others only mean something to this Redis."""
     return not (field.startswith("running:") or field in ("commit", "copies", "unsaved"))
 
 
@@ -97,10 +101,9 @@ def of_new_video(video: Video, profiles: Iterable[Profile]) -> Fields:
 
 
 def of_profiles(video: Video, profiles: Iterable[Profile]) -> Fields:
-    parked = video.running_revision.parked if video.running_revision else {}
-    newest = video.outputs | video.remakes | parked
-    taken = (each for each in profiles if each.name in newest)
-    return {profile(newest[each.name].key): each.model_dump_json() for each in taken}
+    """Of these profiles, those that the video uses."""
+    recipes = ((Recipe.of(each), each) for each in profiles)
+    return {profile(r): stored_form(each) for r, each in recipes if r.digest in owners(video)}
 
 
 def of_plan(key: str, whole: WholePlan) -> Fields:
@@ -112,10 +115,10 @@ def of_plan(key: str, whole: WholePlan) -> Fields:
     return {plan(key): json.dumps(rest), **chunks}
 
 
-def of_result(key: str, step: Step, result: StepResult) -> Fields:
-    found = of_plan(key, result.plan) if result.plan else {}
+def of_result(step: Step, result: StepResult) -> Fields:
+    found = of_plan(step.workflow, result.plan) if result.plan else {}
     if result.media:
-        found[made(key, step.kind, step.index, step.first)] = result.media.model_dump_json()
+        found[made(step.workflow, step.span)] = result.media.model_dump_json()
     return found
 
 
@@ -137,26 +140,39 @@ def read_messages(video: Video, read: Reader) -> list[Message]:
     return [Message.model_validate_json(text) for text in read(names) if text]
 
 
-def read_presentation(key: str, read: Reader) -> Presentation | None:
+def read_media(texts: Iterable[str | None], plan_id: str) -> list[StepMedia]:
+    """What has been made of one chunk or sound part, from its fields in order of segments.
+
+    Segments that were made again as part of a longer run are left out.
+    """
+    found: list[StepMedia] = []
+    for media in map(StepMedia.model_validate_json, filter(None, texts)):
+        is_covered = found and (found[-1].end is None or media.first < found[-1].end)
+        if media.plan == plan_id and not is_covered:
+            found.append(media)
+    return found
+
+
+def read_presentation(key: str, content: Fields) -> Presentation | None:
     """None if the output has no plan yet."""
-    [text] = read([plan(key)])
-    if not text:
+    if not (text := content.get(plan(key))):
         return None
     document = json.loads(text)
-    indexes = range(document["chunk_count"])
-    chunks = [json.loads(each or "") for each in read([chunk(key, index) for index in indexes])]
+    chunks = [
+        Chunk.model_validate_json(content[chunk(key, index)])
+        for index in range(document["chunk_count"])
+    ]
     whole = WholePlan.model_validate(document | {"chunks": chunks})
 
     def all_made(kind: Kind, segments: list[int]) -> list[Made]:
         """Any segment may be the first that a step has made."""
-        places = [(index, first) for index, count in enumerate(segments) for first in range(count)]
-        texts = read([made(key, kind, *place) for place in places])
-        found = (
-            Made(index, StepMedia.model_validate_json(text))
-            for (index, _), text in zip(places, texts, strict=True)
-            if text
-        )
-        return [each for each in found if each.media.plan == whole.id]
+        return [
+            Made(index, media)
+            for index, count in enumerate(segments)
+            for media in read_media(
+                (content.get(made(key, Span(kind, index, n))) for n in range(count)), whole.id
+            )
+        ]
 
     return Presentation(
         whole,

@@ -82,7 +82,10 @@ def remove(video_id: str, stored: Video | None = None) -> None:
         commands: list[Command] = [
             ("DEL", keys.video(video_id)),
             *indexes.removals(video_id, video),
-            *(("ZREM", key, video_id) for key in (keys.UNSAVED, keys.UPGRADING, keys.UNCLAIMED)),
+            *(
+                ("ZREM", key, video_id)
+                for key in (keys.UNSAVED, keys.BACKLOG, keys.GARBAGE, keys.UNCLAIMED)
+            ),
             ("HINCRBYFLOAT", keys.TOTALS, "stored_bytes", -_counted_bytes(video_id, held, stored)),
         ]
         if video:

@@ -6,9 +6,9 @@ from reelq.state import keys
 from reelq.state.records import fields
 from reelq.state.search import names
 from reelq.workflow import changes, published
-from reelq.workflow.output import RemoteJob, State
-from reelq.workflow.slot import Slot
-from reelq.workflow.video import PRIORITIES, Video
+from reelq.workflow.output import RemoteJob
+from reelq.workflow.task import PRIORITIES, Slot, State
+from reelq.workflow.video import Video
 
 Command = tuple[str | int | float, ...]
 Entry = tuple[str, str]  # A sorted set's key, and a member of it.
@@ -23,6 +23,9 @@ _LISTS_OF_IDS = [
     keys.MOVING,
     keys.REVISING,
     keys.REVISION_FAILED,
+    keys.PROFILE_FAILED,
+    keys.MOVE_FAILED,
+    keys.PARTLY_MADE,
     keys.LEFTOVERS,
     keys.FINISHED_WITH_SOURCE,
     keys.FAILED_SINCE,
@@ -52,28 +55,32 @@ def _scores(video: Video, now: float) -> dict[Entry, float]:
         scores[keys.waiting(video.working_priority, line_of(video))] = 0
     if dues := [slot.due for slot in video.slots.values() if not slot.token]:
         scores[keys.DUE] = min(dues) + QUEUEING_GRACE
-    if video.running_revision:
-        scores[keys.REVISING] = 0
-    elif video.revision and video.revision.state is State.FAILED:
-        scores[keys.REVISION_FAILED] = 0
-    if published.tracks(video):
+    if video.next:
+        scores[keys.REVISION_FAILED if video.next_error else keys.REVISING] = 0
+    if video.state is not State.FAILED and any(o.state is State.FAILED for o in video.live_outputs):
+        scores[keys.PROFILE_FAILED] = 0
+    if video.is_partly_made:
+        scores[keys.PARTLY_MADE] = 0
+    if video.move and video.move.error:
+        scores[keys.MOVE_FAILED] = 0
+    if published.captions(video):
         scores[keys.CAPTIONED] = 0
     if video.move:
         scores[keys.MOVING] = 0
     if next_try := video.next_try:
         scores[keys.RETRYING] = next_try
-    if deadline := video.leftovers.next_deadline:
+    if deadline := min((*video.arriving.values(), *video.retired.values()), default=None):
         scores[keys.LEFTOVERS] = deadline
     if changes.may_lose_source(video):
         scores[keys.FINISHED_WITH_SOURCE] = video.settled_at or now
     if changes.may_expire(video):
         scores[keys.FAILED_SINCE] = video.settled_at or now
-    if video.number:
-        scores[keys.NUMBERS] = video.number
+    if video.job:
+        scores[keys.NUMBERS] = video.job.number
     entries = {(key, video.id): score for key, score in scores.items()}
     if fingerprint := video.imported.get("file"):
         entries[keys.IMPORTED, f"{fingerprint} {video.id}"] = 0
-    for job in video.leftovers.remote_jobs:
+    for job in video.unwanted_jobs:
         entries[keys.REMOTE_CANCELS, remote_cancel(video.id, job)] = 0
     return entries
 
@@ -89,8 +96,13 @@ def _leases(video: Video) -> dict[str, str]:
 
 def _holds_a_place(video: Video, now: float) -> bool:
     """A video that only waits for a later try, or for a destination, leaves its place to others."""
-    active = (slot for slot in video.slots.values() if slot.is_active(now) and not slot.step.viewer)
+    active = (slot for slot in video.slots.values() if slot.is_active(now))
     return any(video.awaits_download or not slot.step.transfer for slot in active)
+
+
+def _files_of(video: Video) -> set[str]:
+    """What must not stay in storage once the video has let go of it: viewers may know its URLs."""
+    return {*video.outputs, *video.sources, *(track.path for track in video.tracks if track.path)}
 
 
 def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[Command]:
@@ -109,15 +121,9 @@ def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[C
     held, holds = _leases(before), _leases(after)
     for name in held.keys() - holds.keys():
         yield "ZREM", keys.LEASES, name
-        yield (
-            "HDEL",
-            keys.video(after.id),
-            fields.running(held[name]),
-            fields.running_end(held[name]),
-        )
-    for step in (holds[name] for name in holds.keys() & held.keys()):
-        if (end := after.slots[step].step.end) is not None and end != before.slots[step].step.end:
-            yield "HSET", keys.video(after.id), fields.running_end(step), end
+        yield "HDEL", keys.video(after.id), fields.running(held[name])
+    if _files_of(before) - _files_of(after):
+        yield "ZADD", keys.GARBAGE, "LT", now, after.id
     if after.once != before.once and after.once and before.once:
         yield "HDEL", keys.ONCE, before.once.key
         yield "HSET", keys.ONCE, after.once.key, after.id
@@ -134,8 +140,8 @@ def additions(video: Video, now: float, lease: float) -> Iterator[Command]:
     yield "HSETNX", keys.PLAY_KEYS, video.play_key, video.id
     if video.once:
         yield "HSETNX", keys.ONCE, video.once.key, video.id
-    if video.number:
-        yield "ZADD", keys.COUNTERS, "GT", video.number, "number"
+    if video.job:
+        yield "ZADD", keys.COUNTERS, "GT", video.job.number, "number"
 
 
 def removals(video_id: str, video: Video | None) -> Iterator[Command]:

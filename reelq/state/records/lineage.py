@@ -38,7 +38,6 @@ class Lineage(NamedTuple):
     copies: str  # Names, oldest first. The later ones may never have reached storage.
     commit: str
     has_unsaved: bool
-    format_1_version: int  # The `lock_version` that it had when it was upgraded.
 
     def includes(self, copy: str) -> bool:
         return copy in self.copies.split()
@@ -54,10 +53,10 @@ class Taken(NamedTuple):
 
 
 def of(video_id: str) -> Lineage:
-    videos.load(video_id)  # This raises if there is no hash, and upgrades one of format 1.
-    names = "copies", "commit", "unsaved", "format_1_version"
-    copies, commit, unsaved, version = videos.reader(video_id)(names)
-    return Lineage(copies or "", commit or "", bool(unsaved), int(version or 0))
+    videos.load(video_id)  # This raises if there is no hash, and brings an older one up to date.
+    names = "copies", "commit", "unsaved"
+    copies, commit, unsaved = videos.reader(video_id)(names)
+    return Lineage(copies or "", commit or "", bool(unsaved))
 
 
 def name_after(copy: str | None) -> str:

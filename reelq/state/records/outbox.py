@@ -6,7 +6,7 @@ from reelq.state import keys, timers
 from reelq.state.connection import clock, redis
 from reelq.state.records import commits, fields
 from reelq.state.records.indexes import Command
-from reelq.workflow.timeline import Message
+from reelq.workflow.events import Message
 from reelq.workflow.video import Video
 
 

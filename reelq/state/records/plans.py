@@ -5,9 +5,23 @@ from reelq.packaging.presentation import Presentation, StepMedia
 from reelq.planning.chunks import Chunk
 from reelq.planning.plan import Plan
 from reelq.planning.profile import Profile
+from reelq.state import keys
+from reelq.state.connection import redis
 from reelq.state.records import fields, videos
+from reelq.storage import offload
 from reelq.workflow.output import Output
-from reelq.workflow.steps import Span
+from reelq.workflow.task import Span, Step
+
+# The names and values of the fields that have a prefix, one to a line. None holds a line break.
+_FIELDS_OF = """
+local found = {}
+for _, name in ipairs(redis.call('HKEYS', KEYS[1])) do
+  if string.sub(name, 1, #ARGV[1]) == ARGV[1] then
+    found[#found + 1] = name .. '\\n' .. redis.call('HGET', KEYS[1], name)
+  end
+end
+return table.concat(found, '\\n')
+"""
 
 
 def _field(video_id: str, name: str) -> str:
@@ -18,7 +32,7 @@ def _field(video_id: str, name: str) -> str:
 
 
 def profile(video_id: str, output: Output) -> Profile:
-    return Profile.model_validate_json(_field(video_id, fields.profile(output.key)))
+    return Profile.model_validate_json(_field(video_id, fields.profile(output.recipe)))
 
 
 def plan(video_id: str, key: str) -> Plan:
@@ -31,15 +45,27 @@ def chunk(video_id: str, key: str, index: int) -> Chunk:
 
 def made_with(video_id: str, key: str, plan_id: str, span: Span) -> StepMedia | None:
     """What has been made of this plan that has the span's first segment, if anything has."""
-    firsts = range(span.first, -1, -1)
-    names = [fields.made(key, span.kind, span.index_in_plan, first) for first in firsts]
-    found = map(StepMedia.model_validate_json, filter(None, videos.reader(video_id)(names)))
-    nearest = next((media for media in found if media.plan == plan_id), None)
-    return nearest if nearest and (nearest.end is None or span.first < nearest.end) else None
+    names = [fields.made(key, span._replace(first=first)) for first in range(span.first + 1)]
+    found = fields.read_media(videos.reader(video_id)(names), plan_id)[-1:]
+    return next((media for media in found if media.end is None or span.first < media.end), None)
+
+
+def bytes_replaced_by(video_id: str, step: Step, media: StepMedia) -> int:
+    """The size of the segments that were made before, and whose place these take."""
+    count = len(next(iter(media.tracks.values())).segments)
+    spans = (step.span._replace(first=media.first + number) for number in range(count))
+    texts = videos.reader(video_id)([fields.made(step.workflow, span) for span in spans])
+    return sum(old.size for old in fields.read_media(texts, media.plan))
 
 
 def presentation(video_id: str, output: Output) -> Presentation:
-    """Of an output that has been planned."""
-    if found := fields.read_presentation(output.key, videos.reader(video_id)):
+    """Of an output that has been planned. A long video's takes long to parse."""
+    text = redis().eval(_FIELDS_OF, 1, keys.video(video_id), f"{output.id}/")
+
+    def parse() -> Presentation | None:
+        words = text.split("\n")
+        return fields.read_presentation(output.id, dict(zip(words[::2], words[1::2], strict=False)))
+
+    if found := offload.compute(parse):
         return found
     raise no_such_video()

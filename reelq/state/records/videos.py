@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterable, Sequence
 
 from reelq.base.errors import no_such_video
 from reelq.log import log
-from reelq.migrations import hashes
+from reelq.migrations import upgrade
 from reelq.settings import settings
 from reelq.state import keys
 from reelq.state.connection import clock, redis
 from reelq.state.queue import dispatch, stats
 from reelq.state.records import commits, fields, indexes, outbox
 from reelq.state.records.fields import Fields
-from reelq.workflow import timeline
-from reelq.workflow.advance import advance, step_limit
-from reelq.workflow.timeline import Event, Message
-from reelq.workflow.video import FORMAT_VERSION, PRIORITIES, Video
+from reelq.workflow import events
+from reelq.workflow.events import Event, Message
+from reelq.workflow.scheduling import advance, step_limit
+from reelq.workflow.task import PRIORITIES
+from reelq.workflow.video import FORMAT_VERSION, Video
 
 SAVE_EVERY = 3  # Seconds of finished work that a lost Redis may cost.
 _RECORD = ("format", "record", "commit")
@@ -28,7 +29,7 @@ def _parse(video_id: str, reply: Sequence[str | None]) -> tuple[Video, str]:
     if record is None:
         raise no_such_video()
     if format != str(FORMAT_VERSION):
-        hashes.in_redis(video_id)
+        upgrade.video_hash(video_id)
         return load_with_commit(video_id)
     return Video.model_validate_json(record), commit or ""
 
@@ -62,7 +63,7 @@ def whole_hash(video_id: str) -> Fields:
     raise no_such_video()
 
 
-def events(video: Video) -> list[Event]:
+def timeline(video: Video) -> list[Event]:
     return fields.read_events(video, reader(video.id))
 
 
@@ -79,7 +80,7 @@ def change(
 ) -> Video:
     """Apply `decide` to the latest record and the time, again if another change came first.
 
-    `more` gives other fields to write with the record that was decided on.
+    `more` gives other fields to write with the new record.
     """
     while True:
         pipe = redis().pipeline(transaction=False).hmget(keys.video(video_id), _RECORD).time()
@@ -90,7 +91,7 @@ def change(
         limit = step_limit(workers, busy[PRIORITIES.index(before.working_priority)])
         decided = decide(before.but(lock_version=before.lock_version + 1, changed_at=now), now)
         after = advance(decided, limit, now)
-        if committed := _commit(before, commit, after, more(decided), event, now):
+        if committed := _commit(before, commit, after, more(after), event, now):
             break
         # Without a pause of their own, the losers would collide again.
         time.sleep(random.uniform(0, 0.002 * limit))
@@ -106,7 +107,7 @@ def _commit(
     told = [event] if event else []
     if after.state is not before.state:
         told.append(Event(type="state", state=after.state, error=after.error))
-    messages = timeline.messages(before, after, now)
+    messages = events.messages(before, after, now)
     tally = before.tally
     after = after.but(
         tally=after.tally.but(
@@ -118,7 +119,7 @@ def _commit(
         written[fields.event(number)] = each.but(time=now).model_dump_json()
     for message in messages:
         written[fields.message(message.number)] = message.model_dump_json()
-    dropped = list(_fields_of_outputs(before.id, before.output_keys - after.output_keys))
+    dropped = list(_fields_of(before.id, fields.owners(before) - fields.owners(after)))
     too_old = (message.number - fields.MAX_MESSAGES for message in messages)
     dropped += [fields.message(number) for number in too_old if number >= 0]
     commands = [
@@ -135,6 +136,6 @@ def _commit(
     return after if is_done else None
 
 
-def _fields_of_outputs(video_id: str, output_keys: set[str]) -> Iterable[str]:
-    names = redis().hkeys(keys.video(video_id)) if output_keys else []
-    return (name for name in names if fields.output_key(name) in output_keys)
+def _fields_of(video_id: str, owners: set[str]) -> Iterable[str]:
+    names = redis().hkeys(keys.video(video_id)) if owners else []
+    return (name for name in names if fields.owner(name) in owners)

@@ -11,7 +11,7 @@ from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.records import videos
 from reelq.state.search.names import Search
-from reelq.workflow.output import State
+from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
 MOST_COUNTED = 1000
@@ -60,7 +60,7 @@ def page(
 
     def fits(video: Video) -> bool:
         is_chosen = state in (None, video.state) and external_id in (None, video.external_id)
-        return is_chosen and (not wanted or wanted.fits(video) or wanted.is_said_in(video.id))
+        return is_chosen and (not wanted or wanted.fits(video) or wanted.is_said_in(video))
 
     found = list(itertools.islice(filter(fits, _loaded(load, ids, limit + 1)), limit + 1))
     return found[:limit], found[limit - 1].id if len(found) > limit else None
@@ -92,8 +92,14 @@ def retrying(limit: int) -> list[str]:
     return list(redis().zrange(keys.RETRYING, 0, limit - 1))
 
 
-def ids_in(state: State) -> list[str]:
-    return list(redis().zrange(keys.in_state(state), 0, -1))
+def with_failures() -> list[str]:
+    """Videos that have failed, or whose revision or one of whose profiles has. Newest first."""
+    lists = [keys.in_state(State.FAILED), keys.REVISION_FAILED, keys.PROFILE_FAILED]
+    return sorted(redis().zunion(lists), reverse=True)
+
+
+def with_failing_moves() -> list[str]:
+    return list(redis().zrevrange(keys.MOVE_FAILED, 0, -1))
 
 
 def id_for_play_key(play_key: str) -> str | None:

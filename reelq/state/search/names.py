@@ -3,7 +3,7 @@
 `TEXTS` has each video's words, in the order of ids, and decides what matches. A common word is soon
 found by reading it from the newest video on. For a rare one that would mean reading all of it, so
 `ENDINGS` has every ending of every word: a part of a word is the start of one of its endings.
-`said.py` has the spoken words.
+`transcripts.py` has the spoken words.
 """
 
 import heapq
@@ -14,7 +14,7 @@ from reelq.base import words
 from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.search import transcripts
-from reelq.workflow.output import State
+from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
 COMMON = 1000  # A word in more videos than this is found sooner by reading from the newest on.
@@ -57,8 +57,8 @@ class Search:
         self.words = list(dict.fromkeys(words.of(text)))[:_MOST_WORDS]
         self._parts = [f" {word}" if words.is_short(word) else word for word in self.words]
 
-    def is_said_in(self, video_id: str) -> bool:
-        return bool(self.words) and transcripts.has_all(video_id, self.words)
+    def is_said_in(self, video: Video) -> bool:
+        return bool(self.words) and transcripts.has_all(video, self.words)
 
     def fits(self, video: Video) -> bool:
         text = " ".join(["", *_words_of(video)])

@@ -5,12 +5,15 @@ them once, and a search reads through the captioned videos, from the newest on. 
 out to several fields by their first letters, so that it reads only a small part of each video's.
 """
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 
 from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.records import fields
 from reelq.state.records.fields import Fields
+from reelq.workflow import published
+from reelq.workflow.video import Video
 
 _UNSPACED = "\u0e00"  # From Thai on come the scripts that are written without spaces.
 _LETTER_GROUPS = 16  # One more group has the words in those scripts.
@@ -50,9 +53,18 @@ def as_fields(words: Iterable[str]) -> Fields:
     return {name: " ".join(group) for name, group in groups.items()}
 
 
-def has_all(video_id: str, words: Sequence[str]) -> bool:
-    texts = redis().hmget(keys.video(video_id), [_field(word[0]) for word in words])
-    return all(part(word) in (text or "") for word, text in zip(words, texts, strict=True))
+def digest(video: Video) -> str:
+    """It changes whenever the words that viewers get may have."""
+    shown = [(track.path, track.offset, track.span) for track in published.captions(video)]
+    return hashlib.sha256(repr((shown, video.window)).encode()).hexdigest()[:16] if shown else ""
+
+
+def has_all(video: Video, words: Sequence[str]) -> bool:
+    """An index that is out of date finds nothing, since it may hold words that were removed."""
+    names = [fields.SPOKEN, *(_field(word[0]) for word in words)]
+    indexed, *texts = redis().hmget(keys.video(video.id), names)
+    found = (part(word) in (text or "") for word, text in zip(words, texts, strict=True))
+    return indexed == digest(video) and all(found)
 
 
 def ids_with_all(words: Sequence[str], cursor: str | None, within: str) -> Iterator[str]:

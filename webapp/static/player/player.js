@@ -20,7 +20,7 @@ class Player extends HTMLElement {
   problem = null;
   stream;
   #captions;
-  #edition; // Of what the stream is playing.
+  #output; // Of what the stream is playing.
 
   connectedCallback() {
     customElements.upgrade(this);
@@ -63,7 +63,7 @@ class Player extends HTMLElement {
   show(source) {
     if (source.error) return this.stream.isOpen || this.tell(source.error.code);
     const { video } = this;
-    const isNewEdition = this.stream.isOpen && source.edition !== this.#edition;
+    const isNewOutput = this.stream.isOpen && source.output !== this.#output;
     this.source = source;
     this.dataset.kind = source.kind;
     this.style.setProperty("--shape", source.shape?.join("/") ?? null);
@@ -85,13 +85,13 @@ class Player extends HTMLElement {
       this.tell(null);
       this.open();
       if (this.hasAttribute("autoplay")) this.#autoplay();
-    } else if (isNewEdition && video.paused) {
-      this.open(); // One who is watching goes on with the old edition.
+    } else if (isNewOutput && video.paused) {
+      this.open(); // One who is watching goes on with the old output.
     }
   }
 
   open() {
-    this.#edition = this.source.edition;
+    this.#output = this.source.output;
     this.stream.open(this.source);
     offerChoices(this, this.video, this.stream.hls);
   }

@@ -1,17 +1,22 @@
-"""What is worth telling about a change: to the operator, and to webhooks."""
+"""What is worth telling about a change: in the video's timeline, and to webhooks."""
 
 from typing import Literal
 
 from reelq.base.record import Record
 from reelq.workflow import published
-from reelq.workflow.addressees import Webhook
-from reelq.workflow.output import Error, State
-from reelq.workflow.video import Leftovers, Video
+from reelq.workflow.task import Error, State
+from reelq.workflow.video import Video, Webhook
 
 EventType = Literal["state", "step_done", "step_failed", "step_handed_back"]
 Announcement = Literal[
     "playable", "finished", "failed", "cancelled", "updated", "captioned", "deleted"
 ]
+_ENDINGS: dict[State, Announcement] = {
+    State.FINISHED: "finished",
+    State.FAILED: "failed",
+    State.CANCELLED: "cancelled",
+}
+_DETAILS = {"name", "external_id", "metadata", "priority", "private", "embed_sites", "webhooks"}
 
 
 class Event(Record):
@@ -46,18 +51,11 @@ class Message(Record):
     tries: tuple[Try, ...] = ()
 
 
-_ENDINGS: dict[State, Announcement] = {
-    State.FINISHED: "finished",
-    State.FAILED: "failed",
-    State.CANCELLED: "cancelled",
-}
-
-
 def announcements(before: Video, after: Video) -> list[Announcement]:
     found: list[Announcement] = ["playable"] if after.playable and not before.playable else []
     if after.state is not before.state and after.state in _ENDINGS:
         found.append(_ENDINGS[after.state])
-    elif _is_edited(before, after) or _ended_unawaited(before, after):
+    elif _is_edited(before, after) or _has_ended_aside(before, after):
         found.append("updated")
     if _automatic_tracks(after) - _automatic_tracks(before):
         found.append("captioned")
@@ -65,40 +63,41 @@ def announcements(before: Video, after: Video) -> list[Announcement]:
 
 
 def _automatic_tracks(video: Video) -> set[str]:
-    return {file.path for file in published.tracks(video) if file.automatic}
-
-
-_EDITABLE = (
-    *("name", "external_id", "metadata", "priority", "private", "embed_sites", "webhooks"),
-    *("captions", "supplied", "hidden"),
-)
+    return {track.path for track in published.captions(video) if track.automatic}
 
 
 def _is_edited(before: Video, after: Video) -> bool:
-    has_lost_an_output = bool(before.outputs.keys() - after.outputs.keys())
-    return has_lost_an_output or any(getattr(before, n) != getattr(after, n) for n in _EDITABLE)
+    def edited(video: Video) -> list[object]:
+        tracks = [track for track in video.tracks if track.is_a_persons]
+        return [video.live.trim, tracks, *(getattr(video, name) for name in _DETAILS)]
+
+    has_lost_a_profile = bool(before.live.outputs.keys() - after.live.outputs.keys())
+    return has_lost_a_profile or edited(before) != edited(after)
 
 
-def _ended_unawaited(before: Video, after: Video) -> bool:
-    """The end of an optional output, a remake or a revision leaves the video's state as it is."""
-    if before.running_revision:
-        return not after.running_revision
-    ended = (after.in_work(name) for name in after.outputs.keys() & before.outputs.keys())
+def _has_ended_aside(before: Video, after: Video) -> bool:
+    """Whether a revision, or an output that the video does not wait for, has just ended."""
+    if before.latest is not before.live:
+        return after.latest is after.live
     return any(
-        now.state.settled and not (now.is_awaited or before.in_work(now.name).state.settled)
-        for now in ended
+        output.state.settled and not (after.is_awaited(output) or earlier.state.settled)
+        for output in after.live_outputs
+        if (earlier := before.outputs.get(output.id))
     )
 
 
-def _as_it_is(video: Video) -> Video:
-    """For a message, without what is large and never shown."""
+def _for_a_message(video: Video) -> Video:
+    """Without what is large and never shown."""
     return video.but(
-        slots={}, webhooks=(), source=video.source.but(blocks=()), leftovers=Leftovers()
+        slots={},
+        webhooks=(),
+        retired={},
+        sources={key: source.but(blocks=()) for key, source in video.sources.items()},
+        outputs={key: each for key, each in video.outputs.items() if key not in video.retired},
     )
 
 
 def deletion_message(video: Video, now: float) -> Message | None:
-    """The message for a video that is being deleted."""
     for webhook in video.webhooks:
         if webhook.style == "standard":
             return Message(
@@ -106,7 +105,7 @@ def deletion_message(video: Video, now: float) -> Message | None:
                 number=video.tally.messages,
                 event="deleted",
                 webhook=webhook,
-                video=_as_it_is(video).but(lock_version=video.lock_version + 1),
+                video=_for_a_message(video).but(lock_version=video.lock_version + 1),
                 time=now,
                 since=now,
             )
@@ -116,7 +115,7 @@ def deletion_message(video: Video, now: float) -> Message | None:
 def messages(before: Video, after: Video, now: float) -> list[Message]:
     wanted = [
         (event, position, webhook)
-        for event in announcements(before, after)
+        for event in (announcements(before, after) if after.webhooks else ())
         for position, webhook in enumerate(after.webhooks)
         if webhook.style == "standard" or event in _ENDINGS.values()
     ]
@@ -126,7 +125,7 @@ def messages(before: Video, after: Video, now: float) -> list[Message]:
             number=number,
             event=event,
             webhook=webhook,
-            video=_as_it_is(after),
+            video=_for_a_message(after),
             time=now,
             since=now,
         )

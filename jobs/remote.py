@@ -1,34 +1,105 @@
-"""Ask the remote encoder once how its job is doing; when it is finished, bring the MP4 back."""
+"""Have the remote encoder make an output.
 
+`submit` hands the video over, once. `collect` asks once how the job is doing, and when it is
+finished, brings the MP4 back.
+"""
+
+import random
 from typing import Any
 
 from jobs.pictures import poster
 from jobs.runtime.attempt import Attempt
+from jobs.runtime.examination import examine
 from jobs.runtime.runner import step
-from jobs.submit import local_fallback, secondary_url, wait_for_a_read
+from reelq.auth.links import Links
 from reelq.base import urls
-from reelq.base.errors import BadInput, Crash, Fault, Later, RemoteOutage
+from reelq.base.errors import BadInput, Crash, Fault, Later, RemoteOutage, Stale
+from reelq.base.urls import under
+from reelq.durability import records
 from reelq.ingest import intake
 from reelq.media.encode import stills
 from reelq.media.probe import source_facts, survey
 from reelq.outbound.download import download
 from reelq.planning import timing
+from reelq.planning.profile import Profile
 from reelq.settings import settings
-from reelq.workflow.output import Check, Rendition
-from reelq.workflow.result import StepResult
+from reelq.state import timers
+from reelq.state.connection import clock
+from reelq.state.records import videos
+from reelq.workflow.attempts import StepResult
+from reelq.workflow.output import Check, RemoteJob, Rendition
 from reelq.zencoder import client
+
+
+@step
+def submit(job: Attempt) -> StepResult:
+    if fallback := _local_fallback(job):
+        return fallback
+    if "format" not in job.source.facts:
+        facts = job.source.facts | examine(job)[1].facts
+        job.note_source(lambda source: source.but(facts=facts))
+    if asked := job.output.remote_job:  # An earlier request may have got through.
+        _wait_for_a_read()
+        found = client.find(asked)
+    else:
+        pass_through = f"reelq:{job.video.id}:{job.slot.folder}"
+        asked, found = RemoteJob(pass_through=pass_through, asked_at=clock()), None
+    if not found:
+        _record(job, asked)
+        found = client.create(_request(job, job.profile, asked))
+    return StepResult(remote_job=asked.but(id=found))
+
+
+def _record(job: Attempt, asked: RemoteJob) -> None:
+    """The request is in storage before it is sent, so that no crash can hide it."""
+    output_id = job.output.id
+    job.note(lambda video: video.with_workflow(video.outputs[output_id].but(remote_job=asked)))
+    records.save(job.video.id)
+    if videos.load(job.video.id).slots.get(job.step.name) != job.slot:
+        raise Stale  # Saving showed that Redis was out of date.
+
+
+def _request(job: Attempt, profile: Profile, asked: RemoteJob) -> dict[str, Any]:
+    output: dict[str, Any] = {"label": "mp4", "format": "mp4", "quality": profile.quality}
+    options = {"width": profile.max_width, "height": profile.max_height}
+    clip = {"start_clip": profile.clip_start, "clip_length": profile.clip_seconds}
+    output |= {name: value for name, value in (options | clip).items() if value}
+    if secondary := _secondary_url(job):
+        output["secondary_url"] = secondary
+    source = Links(job.video).source(job.source)
+    return {"input": source, "pass_through": asked.pass_through, "outputs": [output]}
+
+
+def _secondary_url(job: Attempt) -> str | None:
+    folder = settings().remote_secondary_url
+    return folder and under(folder, f"{job.video.id}-{job.output.name}.mp4")
+
+
+def _wait_for_a_read() -> None:
+    """All workers together stay within the remote's limit, and none sits waiting."""
+    if not timers.my_turn("remote-read", 60 / settings().remote_reads_per_minute):
+        raise Later(settings().remote_poll_seconds * random.uniform(0.2, 1))
+
+
+def _local_fallback(job: Attempt) -> StepResult | None:
+    waited = clock() - (job.output.started_at or clock())
+    if job.profile.local_after is None or waited < job.profile.local_after:
+        return None
+    warning = "The remote encoder took too long, so the video was encoded here."
+    return StepResult(warnings=[warning], start_over="encode")
+
 
 MP4 = "video.mp4"
 
 
 @step
-def run(job: Attempt) -> StepResult:
+def collect(job: Attempt) -> StepResult:
     asked = job.output.remote_job
     assert asked
     assert asked.id
-    if fallback := local_fallback(job):
+    if fallback := _local_fallback(job):
         return fallback
-    wait_for_a_read()
+    _wait_for_a_read()
     details = client.details(asked.id)
     if details is None:  # The remote has lost the job.
         return StepResult(start_over="remote")
@@ -40,7 +111,7 @@ def run(job: Attempt) -> StepResult:
     if details["state"] != "finished":
         raise Later(settings().remote_poll_seconds)
     # The remote gives an HTTP URL for a file in a bucket, which works only if that is public.
-    ours = secondary_url(job) if output.get("backup_server_used") else None
+    ours = _secondary_url(job) if output.get("backup_server_used") else None
     _bring_back(job, ours if ours and ours.startswith("s3:") else output["url"])
     checks, renditions, seconds = _check(job)
     files = [job.file(MP4, "media")]
@@ -77,12 +148,12 @@ def _bring_back(job: Attempt, url: str) -> None:
 
 
 def _check(job: Attempt) -> tuple[list[Check], list[Rendition], float]:
-    location, wanted, name = str(job.out / MP4), job.source.facts, job.step.profile
+    location, wanted, name = str(job.out / MP4), job.source.facts, job.output.name
     try:
         got = source_facts.interpret(survey.take(location), job.scratch)
     except BadInput:
         raise Crash("check_failed", "The remote's output is not a video.") from None
-    seconds = wanted["duration_in_ms"] / 1000
+    seconds = min(wanted["duration_in_ms"] / 1000, job.output.clip.stop) - job.output.clip.start
     has_picture, has_sound = bool(wanted["video_codec"]), bool(wanted["audio_codec"])
     results = {
         "file": (not got.damaged, "it reads to its end"),

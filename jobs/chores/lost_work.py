@@ -1,8 +1,9 @@
-"""Send again any step whose job has gone missing from its queue."""
+"""Send again the steps whose jobs have gone missing, and take back those of silent workers."""
 
 import time
 
 from reelq.durability import lost_steps
+from reelq.durability.records import for_one_video
 from reelq.log import log
 from reelq.state import keys, timers
 from reelq.state.connection import clock, redis
@@ -24,7 +25,9 @@ class Resender:
                 if slot.token or slot.due > now or dispatch.is_on_its_way(video, slot):
                     continue
                 if self.missed.pop(job := (video.id, name, slot.dispatch_id), None):
-                    log.warning("job lost; sent again", video=video.id, step=name)
+                    log.warning(
+                        "job lost; sent again", video=video.id, step=video.label_of(slot.step)
+                    )
                     dispatch.send(video, slot, now)
                 else:
                     self.missed[job] = now
@@ -48,4 +51,5 @@ class Reaper:
         self.looked_at = now
         if now >= self.trusted_from:
             for lease in expired:
-                lost_steps.take_back(lease)
+                with for_one_video(lease.video_id):
+                    lost_steps.take_back(lease)

@@ -1,0 +1,114 @@
+"""Save changed videos, and remove what is no longer needed.
+
+Redis only says when to look; what may go is settled with storage.
+"""
+
+from contextlib import suppress
+
+from reelq.base.errors import NotFound
+from reelq.durability import deletion, garbage, records
+from reelq.durability.records import for_one_video
+from reelq.ingest import uploads
+from reelq.playback import tracks
+from reelq.settings import settings
+from reelq.state import cache, keys, timers
+from reelq.state.connection import redis
+from reelq.state.records import videos
+from reelq.storage import storage
+from reelq.workflow import changes
+
+DAY = 24 * 3600
+
+
+def deleted_videos() -> None:
+    for timer in timers.take(keys.DELETED, again_in=30):
+        with for_one_video(timer.split()[0]):
+            deletion.sweep(deletion.Remains.from_timer(timer))
+            timers.clear(keys.DELETED, timer)
+
+
+def abandoned_uploads() -> None:
+    for video_id in timers.take(keys.UNCLAIMED, again_in=30):
+        with for_one_video(video_id):
+            uploads.discard_unless_accepted(video_id)
+            timers.clear(keys.UNCLAIMED, video_id)
+
+
+def leftovers() -> None:
+    """Garbage collection then removes their files."""
+    for video_id in timers.take(keys.LEFTOVERS, again_in=30):
+        with for_one_video(video_id):
+            videos.change(video_id, changes.release_leftovers)
+
+
+def expired_sources() -> None:
+    """Garbage collection then removes the file."""
+    if (days := settings().keep_sources_days) is None:
+        return
+    for video_id in timers.older_than(keys.FINISHED_WITH_SOURCE, days * DAY):
+        with for_one_video(video_id):
+            records.confirm(video_id)
+            videos.change(
+                video_id, lambda video, now: changes.expire_source(video, now - days * DAY)
+            )
+
+
+def expired_failures() -> None:
+    if (days := settings().keep_failed_days) is None:
+        return
+    for video_id in timers.older_than(keys.FAILED_SINCE, days * DAY):
+        with for_one_video(video_id):
+            videos.change(video_id, lambda video, now: changes.expire(video, now - days * DAY))
+            records.save(video_id)  # If storage knows of a retry, its record takes over here.
+            if videos.load(video_id).expiring:
+                deletion.delete(video_id)
+
+
+def idle_segments() -> None:
+    """Evict the cached segments that nobody has asked for in `REELQ_KEEP_CACHE_DAYS`."""
+    for member in timers.older_than(keys.CACHED, settings().keep_cache_days * DAY):
+        video_id, key = member.split()
+        storage().delete(key)
+        cache.remove(video_id, [key])
+
+
+def changed_videos() -> None:
+    _each_due(keys.UNSAVED, limit=200)
+
+
+def released_files() -> None:
+    _each_due(keys.GARBAGE, limit=200)
+
+
+def backlog() -> None:
+    """A few at a time, so that a large library leaves the machine to its real work."""
+    _each_due(keys.BACKLOG, limit=20)
+
+
+def _each_due(timer: str, limit: int) -> None:
+    """A video stays in the timer if it has changed meanwhile."""
+    for video_id in timers.take(timer, again_in=10, limit=limit):
+        with for_one_video(video_id):
+            asked = redis().zscore(timer, video_id)
+            with suppress(NotFound):
+                if not _save_and_collect(video_id, is_urgent=timer == keys.GARBAGE):
+                    timers.start_unless_sooner(
+                        timer, video_id, 1 if timer == keys.GARBAGE else videos.SAVE_EVERY
+                    )
+            timers.clear_unless_moved(timer, video_id, asked)
+
+
+def _save_and_collect(video_id: str, *, is_urgent: bool) -> bool:
+    """Gives whether the latest change has been dealt with.
+
+    Unless it is urgent, garbage waits until the video's work is done, to be listed only once.
+    """
+    records.find(video_id)  # It is restored if Redis has lost it.
+    video, commit = videos.load_with_commit(video_id)
+    if tracks.index(video, commit):
+        video, commit = videos.load_with_commit(video_id)
+    if (video.is_at_rest or is_urgent) and not video.move:
+        is_done = garbage.collect(video, commit)
+    else:
+        is_done = records.save(video_id) == commit
+    return is_done and videos.load_with_commit(video_id)[1] == commit

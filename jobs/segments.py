@@ -1,0 +1,300 @@
+"""Make the segment that a viewer has asked for, of that one track, and then prefetch.
+
+This job is no step of the video's workflow. It writes to the segment cache, and commits nothing.
+"""
+
+import itertools
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from redis import RedisError
+from rq import get_current_job
+from structlog.contextvars import bind_contextvars
+
+from jobs import chunk as chunk_step
+from jobs import sound as sound_step
+from jobs.runtime import memory
+from jobs.runtime.runner import StepFailed, as_fault
+from jobs.runtime.signals import HEARTBEAT_SECONDS, Signals
+from reelq import capacity
+from reelq.base.errors import BadInput, Conflict, Crash, Interrupted, Later, NotFound, Stale
+from reelq.durability import records
+from reelq.log import log
+from reelq.media import process
+from reelq.media.check import thumbnails
+from reelq.media.encode import segments, stills
+from reelq.media.encode.chunk import THUMBNAILS
+from reelq.packaging.listing import Address
+from reelq.packaging.presentation import SegmentRun
+from reelq.planning.chunks import MOST_THREADS, SEGMENT_SECONDS, Chunk
+from reelq.playback import limits, viewing
+from reelq.playback.addresses import PlannedSegment, PlannedTrack
+from reelq.state import cache, keys
+from reelq.state.connection import redis
+from reelq.state.queue import admission, queues
+from reelq.state.records import plans, videos
+from reelq.storage import layout, storage
+from reelq.storage.scratch import scratch
+from reelq.workflow import changes, revisions
+from reelq.workflow.task import CheckFailed, Span
+from reelq.workflow.video import Video
+
+MOSTLY_WATCHED = 2 / 3  # The share of an on-demand video's segments from which it is completed.
+_CLAIM = """
+if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
+return redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) and 1
+"""
+
+
+def run(video_id: str, path: str, viewer: str) -> None:
+    bind_contextvars(video=video_id, segment=path)
+    job, address = get_current_job(), Address.parse(path)
+    assert address
+    process.set_niceness(0 if job and job.origin in queues.FOR_VIEWERS else 19)
+    try:
+        with Signals().raising(), suppress(Stale, Later):
+            _serve(video_id, address, viewer)
+    except (BadInput, Interrupted):  # The video has gone, or the worker is stopping.
+        return
+    except Exception as error:
+        fault = as_fault(error)
+        log.warning("segment failed", code=fault.code, message=fault.message)
+        raise StepFailed(f"{fault.code}: {fault.message}") from None
+
+
+def _serve(video_id: str, address: Address, viewer: str) -> None:
+    track = PlannedTrack.of(records.find(video_id), address)
+    name, first = viewing.job_id(video_id, address), next(track.segments_from(address))
+    segment = next(track.missing([first]), None) if _is_wanted(track, [first], viewer) else None
+    while segment:
+        with _claimed(track, _run_for(track, segment, viewer), name) as claimed:
+            if not claimed:  # Another job is making the segment, and will prefetch.
+                return
+            _make(track, claimed, viewer)
+        track = PlannedTrack.of(videos.load(video_id), address)
+        _complete_if_mostly_watched(track)
+        place = viewing.position(track, viewer)
+        may_go_on = (
+            place and limits.may_prefetch(viewer, video_id) and limits.has_a_place(viewer, track)
+        )
+        segment = track.next_to_prefetch(place) if place and may_go_on else None
+
+
+def _is_wanted(track: PlannedTrack, run: list[PlannedSegment], viewer: str) -> bool:
+    """Whether a request waits for one of these segments, or the viewer is about to need one."""
+    if redis().exists(*(keys.waited_for(track.video.id, each.address) for each in run)):
+        return True
+    place = viewing.position(track, viewer)
+    near = (
+        [*itertools.islice(track.segments_from(place), 1), *track.prefetch_after(place)]
+        if place
+        else []
+    )
+    return any(segment in near for segment in run)
+
+
+def _run_for(track: PlannedTrack, segment: PlannedSegment, viewer: str) -> list[PlannedSegment]:
+    """The segment, and those after it that the same process should make."""
+    # Sound is stored only when its process ends, so a segment that is waited for comes alone.
+    is_alone = not track.rung and redis().exists(keys.waited_for(track.video.id, segment.address))
+    if is_alone or not viewing.position(track, viewer):
+        return [segment]
+    run = track.run_from(segment)
+    missing = list(track.missing(run))
+    return list(itertools.takewhile(missing.__contains__, run))
+
+
+@contextmanager
+def _claimed(
+    track: PlannedTrack, run: list[PlannedSegment], job: str
+) -> Iterator[list[PlannedSegment]]:
+    """Claim the segments, up to one that another job has. A claimed segment gets no second job."""
+
+    def claim(segment: PlannedSegment) -> bool:
+        key = keys.claim(track.video.id, segment.address)
+        return bool(redis().eval(_CLAIM, 1, key, job, viewing.CLAIM_MS))
+
+    def renew() -> None:
+        while not over.wait(HEARTBEAT_SECONDS):
+            with suppress(RedisError):
+                list(map(claim, claimed))
+
+    claimed, over = list(itertools.takewhile(claim, run)), threading.Event()
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield claimed
+    finally:
+        over.set()
+    # After a failure the claims stay until they expire, which spaces the tries.
+    for segment in claimed:
+        redis().delete(keys.claim(track.video.id, segment.address))
+
+
+def _make(track: PlannedTrack, run: list[PlannedSegment], viewer: str) -> None:
+    with suppress(FileNotFoundError):  # Redis may have lost the index, or the files have moved.
+        key = track.cache_key(run[0].address)
+        cache.add(track.video.id, key, storage().size(key))
+        return
+    span = run[0].span._replace(end=run[-1].span.end)
+    try:
+        with scratch() as folder, suppress(Stale):
+            if track.rung:
+                _Pictures(track, run, viewer, folder).make(span)
+            else:
+                _make_sound(track, run, span, viewer, folder)
+    except CheckFailed:
+        _plan_again(track)
+        raise
+
+
+def _make_sound(
+    track: PlannedTrack, run: list[PlannedSegment], span: Span, viewer: str, folder: Path
+) -> None:
+    size = track.video.sources[track.output.source].size
+    sound_step.encode(track.plan, span, size, folder, folder)
+    for number, segment in enumerate(run):
+        _publish(track, segment, folder / f"{track.name}-{number}.m4s", viewer)
+
+
+class _Pictures:
+    """One ffmpeg run for one rendition. Each segment is checked and stored as soon as it ends."""
+
+    def __init__(
+        self, track: PlannedTrack, run: list[PlannedSegment], viewer: str, folder: Path
+    ) -> None:
+        assert track.rung
+        self.track, self.rung, self.run, self.viewer = track, track.rung, run, viewer
+        self.left = list(run)  # The segments that are not stored yet.
+        self.folder, self.raw = folder, folder / f"{track.name}.raw"
+        self.is_checked = self.rung.copied  # A copy is held to the sizes of the source's packets.
+
+    def make(self, span: Span) -> None:
+        plan, self.planned = self.track.plan, self.track.chunk(span.index_in_plan)
+        if self.rung.copied and not self.planned.is_divisible:
+            span = span._replace(first=0, end=None)
+        # One thread uses the least CPU, which counts once viewers are as many as cores.
+        is_crowded = not self.rung.copied and len(limits.places()) >= capacity.cores() > 1
+        threads = 1 if is_crowded else min(capacity.cores() + 1, MOST_THREADS)
+        self.first = span.first
+        self.chunk = self.planned.part(span.first, span.end).but(
+            threads=memory.threads_that_fit(plan.but(rungs=(self.rung,)), threads)
+        )
+        began = process.cpu_seconds()
+        chunk_step.encode(plan, self.chunk, self.folder, self._finish, self._look, only=self.rung)
+        if len(self.chunk.cuts) > 1 and not self.rung.copied:
+            limits.note_cost(
+                self.track, (process.cpu_seconds() - began) / plan.time_of(self.chunk.frames)
+            )
+
+    def _look(self, _: int) -> None:
+        """While ffmpeg runs. Checking the first frame now keeps that out of the viewer's wait."""
+        if self.rung.copied:
+            return
+        if (
+            not self.is_checked
+            and segments.holds(self.raw, 1)
+            and (self.folder / THUMBNAILS).stat().st_size
+        ):
+            self._check_first_frame()
+        while (
+            self.is_checked
+            and len(self.left) > 1
+            and segments.holds(self.raw, self._end_of(self.left[0]))
+        ):
+            self._cut(self.left[0])
+        # The viewer may be anywhere within the run, whose end can lie beyond its prefetch.
+        if not _is_wanted(self.track, self.run, self.viewer):
+            raise Stale
+
+    def _finish(self) -> None:
+        if self.rung.copied:
+            made = segments.cut_rung(self.raw, self.track.plan, self.chunk, self.rung, self.folder)
+            self._require_joins(made)
+            for segment in self.left:
+                number = segment.span.first - self.first
+                _publish(
+                    self.track, segment, self.folder / f"{self.rung.name}-{number}.m4s", self.viewer
+                )
+            return
+        while self.left:
+            self._cut(self.left[0])
+
+    def _part(self, segment: PlannedSegment) -> Chunk:
+        return self.planned.part(segment.span.first, segment.span.end)
+
+    def _end_of(self, segment: PlannedSegment) -> int:
+        return self._part(segment).end - self.chunk.start
+
+    def _cut(self, segment: PlannedSegment) -> None:
+        part = self._part(segment)
+        skipped = part.start - self.chunk.start
+        made = segments.cut_rung(self.raw, self.track.plan, part, self.rung, self.folder, skipped)
+        self._require_joins(made)
+        if not self.is_checked:
+            self._check_first_frame()
+        _publish(self.track, segment, self.folder / f"{self.rung.name}-0.m4s", self.viewer)
+        self.left.remove(segment)
+
+    def _require_joins(self, made: SegmentRun) -> None:
+        """Players decode every segment with the init segment that the opening has made."""
+        track = self.track
+        opening = plans.made_with(track.video.id, track.output.id, track.plan.id, Span(track.kind))
+        if not opening or opening.tracks[track.name].setup != made.setup:
+            raise segments.WrongFrames(self.rung, "needs other decoder settings than its opening")
+
+    def _check_first_frame(self) -> None:
+        """Decode it, and compare it with the source's frame as the encoder got it."""
+        plan, excerpt = self.track.plan, self.folder / "excerpt.mp4"
+        excerpt.write_bytes(segments.first_frame(self.raw))
+        wanted = thumbnails.split(plan, (self.folder / THUMBNAILS).read_bytes())[0]
+        [got] = thumbnails.split(plan, stills.keyframes(plan, [excerpt])[0])
+        if (levels := thumbnails.difference(wanted, got)) > thumbnails.MOST_DIFFERENCE:
+            raise Crash(
+                "check_failed", f"A frame differs from the source's by {levels:.0f} levels."
+            )
+        self.is_checked = True
+
+
+def _publish(track: PlannedTrack, segment: PlannedSegment, file: Path, viewer: str) -> None:
+    key, size = track.cache_key(segment.address), file.stat().st_size
+    storage().put({key: file})
+    cache.add(track.video.id, key, size)
+    redis().delete(keys.waited_for(track.video.id, segment.address))
+    limits.charge(viewer, track, segment.seconds)
+    # The video may have been deleted, trimmed or made private meanwhile.
+    with suppress(NotFound):
+        video = records.find(track.video.id)
+        if track.output.id in video.outputs and layout.media(video) == layout.media(track.video):
+            return
+    storage().delete(layout.cache(layout.media(track.video), track.plan.id))
+    cache.remove(track.video.id, [key])
+    raise Stale
+
+
+def _plan_again(track: PlannedTrack) -> None:
+    """The source cannot be copied after all. An output that is being encoded finds that itself."""
+
+    def decide(video: Video, _: float) -> Video:
+        if video.next or not (video.live.has(track.output) and track.output.checked):
+            raise Stale
+        return revisions.repair(video, [track.output.name], may_copy=False)
+
+    with suppress(Stale, Conflict):
+        videos.change(track.video.id, decide)
+        admission.admit_waiting()
+
+
+def _complete_if_mostly_watched(track: PlannedTrack) -> None:
+    video, output = track.video, track.output
+    if not (output.recipe.on_demand and output.outline and video.live.has(output)):
+        return
+    folder = layout.cache(layout.media(video), track.plan.id)
+    names = (key.removeprefix(folder) for key in cache.keys_of(video.id) if key.startswith(folder))
+    own = {each.name for each in track.plan.rungs or track.plan.sounds[:1]}
+    watched = {place for name, _, place in (each.partition("-") for each in names) if name in own}
+    total = output.outline.segments or track.plan.seconds / SEGMENT_SECONDS
+    if len(watched) + 1 >= MOSTLY_WATCHED * total:  # One more is the opening.
+        videos.change(video.id, lambda video, _: changes.make_whole(video, output.id, "low"))
+        admission.admit_waiting()

@@ -1,0 +1,185 @@
+"""Convert each stored thing when anything first reads it, and the rest in the background."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from reelq.migrations import format_1, format_2
+from reelq.planning.profile import Profile
+from reelq.state import keys
+from reelq.state.connection import clock, redis
+from reelq.state.records import commits, fields, indexes, outbox
+from reelq.state.records.fields import Fields
+from reelq.state.records.indexes import Command
+from reelq.storage import layout, storage
+from reelq.workflow.events import Message
+from reelq.workflow.task import PRIORITIES, Kind
+from reelq.workflow.video import FORMAT_VERSION
+
+CURRENT = str(FORMAT_VERSION)
+_FORMAT = "reelq:format"  # That of the release which last looked this Redis over.
+_OUTBOX_1, _WORDS_1 = "reelq:outbox", "reelq:words"
+_SCHEDULED_JOBS_1 = "rq:scheduler:scheduled_jobs"
+# A video's id, a step's name and a number. None of the site's own jobs is named like this.
+_JOB_ID = re.compile(
+    rf"[0-9a-f]{{20}}-(?![0-9a-f]{{16}}-|delivery-)([\w-]+-)?({'|'.join(Kind)})[\d_-]+"
+)
+
+
+def start() -> None:
+    """Convert the videos that have steps out or webhooks to send, and list the rest for later."""
+    if redis().get(_FORMAT) == CURRENT:
+        return
+    _remove_jobs()
+    lists = _OUTBOX_1, keys.OUTBOX, keys.LEASES, keys.DUE
+    for video_id in {member.split()[0] for key in lists for member in _members(key)}:
+        video_hash(video_id)
+    for timer in _members(keys.DELETED):  # Format 1 had a third word in each.
+        if (short := " ".join(timer.split()[:2])) != timer:
+            redis().pipeline().zadd(keys.DELETED, {short: 0}).zrem(keys.DELETED, timer).execute()
+    pipe = redis().pipeline().unlink(_OUTBOX_1, _WORDS_1)
+    pipe.zunionstore(keys.BACKLOG, [keys.BACKLOG, keys.ALL]).set(_FORMAT, CURRENT).execute()
+
+
+def finish() -> None:
+    """For a command that finds videos by keys which the conversion changes."""
+    for video_id in _members(keys.BACKLOG):
+        if redis().hget(keys.video(video_id), "format") != CURRENT:
+            video_hash(video_id)
+
+
+def _members(key: str) -> list[str]:
+    return list(redis().zrange(key, 0, -1))
+
+
+def _remove_jobs() -> None:
+    """Their steps are handed out anew. Format 1's queues may be read by the site's workers."""
+    names = [f"{name}{ending}" for name in PRIORITIES for ending in ("", "-urgent", "-transfer")]
+    names += [f"reelq-{name}" for name in (*names, "waited-for", "ahead", "viewers-sound")]
+    queues = [f"rq:queue:{name}" for name in names]
+    scheduled = _SCHEDULED_JOBS_1, keys.SCHEDULED_JOBS
+    listed = [job_id for queue in queues for job_id in redis().lrange(queue, 0, -1)]
+    listed += [job_id for key in scheduled for job_id in _members(key)]
+    for job_id in filter(_JOB_ID.fullmatch, listed):
+        pipe = redis().pipeline().delete(f"rq:job:{job_id}")
+        for key in scheduled:
+            pipe.zrem(key, job_id)
+        for queue in queues:
+            pipe.lrem(queue, 0, job_id)
+        pipe.execute()
+
+
+def video_hash(video_id: str) -> None:
+    """Bring a hash of an older format up to date, in one commit."""
+    hash_key = keys.video(video_id)
+    events_key, messages_key = f"reelq:events:{video_id}", f"reelq:deliveries:{video_id}"
+    pipe = redis().pipeline().hgetall(hash_key).lrange(events_key, 0, -1).hgetall(messages_key)
+    old, events, messages = pipe.execute()
+    if old.get("format", CURRENT) == CURRENT:
+        return
+    new = snapshot(
+        format_1.convert(old, events, messages.values()) if old["format"] == "1" else old
+    )
+    video, record = fields.video_in(new), json.loads(old["record"])
+    leases = (f"{video_id} {name} {slot['token']}" for name, slot in record["slots"].items())
+    commands: list[Command] = [
+        ("DEL", hash_key, events_key, messages_key),
+        *(("ZREM", _OUTBOX_1, f"{video_id} {message_id}") for message_id in messages),
+        *(("ZREM", keys.LEASES, lease) for lease in leases),
+        *_without_an_old_key(record, video.once.key if video.once else None),
+        *indexes.removals(video_id, None),
+        # Storage has no snapshot of this last name, which forces the next one to be whole.
+        *commits.writes(video_id, new | {"copies": f"{old.get('copies', '')} 0-upgraded".strip()}),
+        *indexes.additions(video, clock(), 0),
+        *outbox.additions(fields.read_messages(video, fields.reader(new))),
+        ("ZADD", keys.BACKLOG, "NX", 0, video_id),
+    ]
+    expected = {name: old.get(name) for name in ("format", "lock_version", "commit")}
+    commits.commit(video_id, expected, commands)
+
+
+def _without_an_old_key(record: format_2.Json, new_key: str | None) -> Iterator[Command]:
+    if record["once"] and record["once"]["key"] != new_key:
+        yield "HDEL", keys.ONCE, record["once"]["key"]
+
+
+def snapshot(content: Fields, *, copies_files: bool = True) -> Fields:
+    """A hash's fields in today's format. Those that have it already are given back as they are."""
+    if content["format"] == CURRENT:
+        return content
+    new = format_2.convert(content)
+    video = fields.video_in(new)
+    pending = (track for output in video.outputs.values() for track in output.tracks)
+    paths = [track.path for track in (*video.tracks, *pending) if track.path and copies_files]
+    # Tracks lay among the media, where a CDN reaches. Garbage collection removes them there.
+    for media in (layout.other_media(video), layout.media(video))[not video.move :]:
+        storage().copy({media + path: layout.home(video.id) + path for path in paths})
+    return new
+
+
+def _first_release_copy(video_id: str) -> format_1.Json | None:
+    data = storage().read_if_there(f"{layout.home(video_id)}video.json")
+    return dict(json.loads(data)) if data else None
+
+
+def snapshot_elsewhere(video_id: str) -> Fields | None:
+    """For a video without a snapshot in `records/`. Format 1 kept its copy beside the source."""
+    old = _first_release_copy(video_id)
+    return format_1.convert(old["fields"], old["events"]) if old else None
+
+
+def has_missed_one_elsewhere(video_id: str) -> bool:
+    """Whether the hash was converted from an earlier state than that copy has."""
+    old, seen = (
+        _first_release_copy(video_id),
+        redis().hget(keys.video(video_id), "format_1_version"),
+    )
+    return old is not None and int(old["fields"]["lock_version"]) > int(seen or 0)
+
+
+def has_videos_of_other_storage() -> bool:
+    """For a Redis that names no storage. Format 1's Redis is known only by its videos."""
+    ids = redis().zrange(keys.ALL, -5, -1)
+    prefixes = [place(each) for each in ids for place in (layout.records, layout.home)]
+    return bool(ids) and not any(next(storage().keys(prefix), None) for prefix in prefixes)
+
+
+def deletion_message(stored: bytes) -> Message:
+    is_current = "live" in json.loads(stored)["video"]
+    return (
+        Message.model_validate_json(stored) if is_current else format_2.message(stored.decode(), {})
+    )
+
+
+def upload(upload_id: str) -> bool:
+    """Convert an unfinished tus upload. False if there is none."""
+    key, old_key = keys.upload(upload_id), f"reelq:upload:{upload_id}"
+    written: dict[str, object] = {"format": CURRENT}
+    if stored := redis().hget(key, "record"):
+        old = json.loads(stored)
+    elif stored := redis().get(old_key):  # Format 1 had one string, with the blocks in its video.
+        old, offset = json.loads(stored), 0
+        profiles = {each["name"]: Profile.model_validate(each) for each in old["profiles"]}
+        old["video"] = format_1.video_of(old["video"], profiles, {}) | {"own": {}}
+        for block in old["video"]["source"]["blocks"]:
+            written[f"block:{offset}"] = json.dumps(block)
+            offset += block["size"]
+        written |= {"offset": offset, "expires": old["expires"]}
+        written |= {"video_id": old["video"]["id"]} if old["accepted"] else {}
+    else:
+        return False
+    if "source" not in old:  # Otherwise another request has just converted it.
+        new = {"target": old["video"]["id"], "source": old["video"]["source"], "video": None}
+        if old["profiles"]:
+            content = {f"{each['name']}/profile": json.dumps(each) for each in old["profiles"]}
+            conversion = format_2.Conversion(old["video"], content)
+            video = conversion.video()
+            used = fields.of_profiles(video, conversion.profiles).values()
+            new |= {"source": video.source.model_dump(mode="json")}
+            new |= {"video": video.model_dump(mode="json"), "profiles": list(map(json.loads, used))}
+        new |= {"ticket": old.get("ticket") or ("unknown" if old["by_ticket"] else None)}
+        pipe = redis().pipeline().hset(key, mapping=written | {"record": json.dumps(old | new)})
+        pipe.expireat(key, int(redis().hget(key, "expires") or old["expires"])).delete(
+            old_key
+        ).execute()
+    return True

@@ -1,0 +1,141 @@
+"""What viewers get of a track: its cues within an output's window, on that output's clock.
+
+The transcript and the words that search finds come from the same cues. A long track takes long to
+parse, so that runs beside the event loop, and the results are cached.
+"""
+
+import math
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+from cachetools import LRUCache
+
+from reelq.base import words
+from reelq.base.errors import NoSuchKey, StorageError
+from reelq.packaging import captions, phrasing
+from reelq.packaging.captions import Cue
+from reelq.state.records import commits, fields, videos
+from reelq.state.search import transcripts
+from reelq.state.search.names import Search
+from reelq.storage import layout, offload, storage
+from reelq.workflow import published
+from reelq.workflow.output import Output
+from reelq.workflow.tracks import Track
+from reelq.workflow.video import Video
+
+T = TypeVar("T")
+MOST_WORDS = 50_000  # Different ones, over all of a video's tracks. A day of speech has fewer.
+_results: LRUCache[Hashable, Any] = LRUCache(32 * 2**20, lambda result: 500 + len(result))
+
+
+class Moment(NamedTuple):
+    score: int
+    time: float
+    text: str
+
+
+def bounds(track: Track, output: Output) -> tuple[float, float]:
+    """Between which times of the source's clock the track shows with this output.
+
+    The last chapter lasts until the output ends.
+    """
+    window = output.window
+    end = window.start + output.seconds if track.role == "chapters" and output.seconds else math.inf
+    return max(window.start, track.span.start), min(window.stop, track.span.stop, end)
+
+
+def on_source_clock(track: Track, data: bytes) -> list[Cue]:
+    return captions.moved(captions.read(data.decode()), track.offset)
+
+
+def stored(video: Video, track: Track) -> bytes:
+    return storage().read(layout.home(video.id) + track.path)
+
+
+def computed(video: Video, track: Track, output: Output, work: Callable[[list[Cue]], T]) -> T:
+    """Give the cues that viewers of this output get to `work`, which runs on another thread."""
+    data = stored(video, track)
+
+    def compute() -> T:
+        shown = captions.cut(on_source_clock(track, data), *bounds(track, output))
+        return work(captions.moved(shown, -output.window.start))
+
+    return offload.compute(compute)
+
+
+def _cached(
+    purpose: Hashable, video: Video, track: Track, output: Output, work: Callable[[list[Cue]], T]
+) -> T:
+    key = purpose, video.id, track.path, track.offset, output.window.start, bounds(track, output)
+    if (result := _results.get(key)) is None:
+        result = computed(video, track, output, work)
+        with suppress(ValueError):  # It is too large to keep.
+            _results[key] = result
+    return result
+
+
+def webvtt(video: Video, track: Track, output: Output) -> bytes:
+    def write(cues: list[Cue]) -> bytes:
+        return captions.webvtt(cues, for_hls=track.role == "captions").encode()
+
+    return _cached("webvtt", video, track, output, write)
+
+
+def transcript(video: Video) -> bytes | None:
+    if not (track := published.spoken_track(video)):
+        return None
+    return _cached(
+        "text", video, track, video.main_output, lambda c: phrasing.transcript(c).encode()
+    )
+
+
+def index(video: Video, commit: str) -> bool:
+    """Bring the words that search finds the video by up to date. False if they were so already."""
+    digest = transcripts.digest(video)
+    [held] = videos.reader(video.id)([fields.SPOKEN])
+    if (held or "") == digest:
+        return False
+    found: dict[str, None] = {}
+    for track in published.captions(video):
+        with suppress(NoSuchKey, ValueError):  # `reelq verify` tells of a lost or damaged file.
+            text = computed(video, track, video.main_output, phrasing.transcript)
+            found |= dict.fromkeys(words.of(text))
+    written = {fields.SPOKEN: digest, **transcripts.as_fields(list(found)[:MOST_WORDS])}
+    # If the video has changed meanwhile, it is indexed again after that change.
+    commits.commit(video.id, {"commit": commit}, commits.writes(video.id, written), unsaved=written)
+    return True
+
+
+def moment(video: Video, search: str | None) -> Moment | None:
+    """Where the search's words are said. None if they are not, or the video's name has them."""
+    if not (search and published.captions(video)):
+        return None
+    wanted = Search(search)
+    if wanted.fits(video) or not wanted.is_said_in(video):
+        return None
+    best, parts = Moment(0, 0, ""), tuple(map(transcripts.part, wanted.words))
+    for track in published.captions(video):
+        with suppress(StorageError, ValueError):  # The video is listed all the same.
+            found = _cached(parts, video, track, video.main_output, lambda c: _best_of(c, parts))
+            best = max(best, found, key=lambda each: each.score)
+        if best.score >= len(parts):
+            break
+    return best if best.score else None
+
+
+def _best_of(cues: list[Cue], parts: tuple[str, ...]) -> Moment:
+    """The first cue that, with the next one, has the most of the words. A phrase counts more."""
+    texts = (" ".join(["", *words.of(phrasing.plain(cue))]) for cue in cues)
+    best, text, most = Moment(0, 0, ""), next(texts, ""), len(parts) + (len(parts) > 1)
+    for cue in cues:
+        following = next(texts, "")
+        if any(part in text for part in parts):
+            pair = text + following
+            is_phrase = len(parts) > 1 and 0 <= pair.find("".join(parts)) < len(text)
+            if (score := sum(part in pair for part in parts) + is_phrase) > best.score:
+                best = Moment(score, cue.start, phrasing.plain(cue))
+        if best.score == most:
+            break
+        text = following
+    return best

@@ -1,0 +1,75 @@
+"""The index of segments that were made for viewers. Storage has the segments themselves.
+
+None of this is in a video's record, so making or serving a segment commits nothing.
+"""
+
+from collections.abc import Collection, Sequence
+
+from reelq.state import keys
+from reelq.state.connection import clock, redis
+
+_TOTAL = "total "  # With a folder's name, it is the field that has the bytes in that folder.
+_ADD = """
+if redis.call('HSETNX', KEYS[1], ARGV[1], ARGV[2]) == 1 then
+  redis.call('HINCRBY', KEYS[1], ARGV[3], ARGV[2])
+  redis.call('HINCRBYFLOAT', KEYS[3], 'stored_bytes', ARGV[2])
+end
+redis.call('ZADD', KEYS[2], ARGV[5], ARGV[4] .. ' ' .. ARGV[1])
+redis.call('PUBLISH', ARGV[6], ARGV[4])
+"""
+_REMOVE = """
+local size = redis.call('HGET', KEYS[1], ARGV[1])
+redis.call('ZREM', KEYS[2], ARGV[3] .. ' ' .. ARGV[1])
+if not size then return end
+redis.call('HDEL', KEYS[1], ARGV[1])
+redis.call('HINCRBYFLOAT', KEYS[3], 'stored_bytes', 0 - size)
+if redis.call('HINCRBY', KEYS[1], ARGV[2], 0 - size) <= 0 then
+  redis.call('HDEL', KEYS[1], ARGV[2])
+end
+"""
+
+
+def _total_of(key: str) -> str:
+    return _TOTAL + key.rpartition("/")[0] + "/"
+
+
+def add(video_id: str, key: str, size: int) -> None:
+    """It also wakes the requests that wait for this video."""
+    values = key, size, _total_of(key), video_id, clock(), keys.CHANGES
+    redis().eval(_ADD, 3, keys.cache(video_id), keys.CACHED, keys.TOTALS, *values)
+
+
+def remove(video_id: str, stored: Collection[str]) -> None:
+    pipe = redis().pipeline(transaction=False)
+    for key in stored:
+        own = keys.cache(video_id), keys.CACHED, keys.TOTALS
+        pipe.eval(_REMOVE, 3, *own, key, _total_of(key), video_id)
+    pipe.execute()
+
+
+def forget(video_id: str) -> None:
+    remove(video_id, keys_of(video_id))
+
+
+def keys_of(video_id: str) -> set[str]:
+    return {key for key in redis().hkeys(keys.cache(video_id)) if not key.startswith(_TOTAL)}
+
+
+def has(video_id: str, stored: Sequence[str]) -> list[bool]:
+    return [size is not None for size in redis().hmget(keys.cache(video_id), stored)]
+
+
+def touch(video_id: str, key: str) -> bool:
+    """Note that a viewer has asked for a segment. False if it is not cached."""
+    pipe = redis().pipeline(transaction=False).hexists(keys.cache(video_id), key).time()
+    is_cached, now = pipe.execute()
+    if is_cached:
+        redis().zadd(keys.CACHED, {f"{video_id} {key}": clock(now)})
+    return bool(is_cached)
+
+
+def bytes_in(video_id: str, folders: Sequence[str]) -> list[int]:
+    names = [_TOTAL + folder for folder in folders]
+    return [
+        int(size or 0) for size in (redis().hmget(keys.cache(video_id), names) if names else ())
+    ]

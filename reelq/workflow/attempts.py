@@ -1,0 +1,257 @@
+"""The changes that attempts at steps make to a video, as functions from record to record.
+
+`changes.py` and `revisions.py` have those that users make. `scheduling.advance` follows each.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from reelq.base.errors import Conflict, Fault, Stale
+from reelq.packaging.presentation import StepMedia
+from reelq.planning.plan import WholePlan
+from reelq.workflow import pipelines, revisions
+from reelq.workflow.output import Check, File, Outline, Output, RemoteJob, Rendition, Speech
+from reelq.workflow.task import (
+    PLAN_AGAIN,
+    CheckFailed,
+    Error,
+    Kind,
+    RetryPolicy,
+    Slot,
+    Stage,
+    State,
+    Step,
+    Workflow,
+)
+from reelq.workflow.tracks import Track
+from reelq.workflow.video import Destination, Video
+
+AnyWorkflow = TypeVar("AnyWorkflow", bound=Workflow)
+Named = TypeVar("Named", File, Check)
+
+MAX_WARNINGS = 20
+_UNNOTICED_SECONDS = 0.25  # An output that starts only this much late counts as on time.
+_TOO_HEAVY = (
+    "The workers cannot encode this video as fast as it plays, so all of it is encoded ahead, "
+    "not on demand."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepResult:
+    """What a step publishes, in one atomic change."""
+
+    source_key: str | None = None  # Where the fetched source now is.
+    source_facts: dict[str, Any] = field(default_factory=dict)
+    plan: WholePlan | None = None
+    media: StepMedia | None = None
+    replaced_bytes: int = 0  # Of earlier segments, whose place `media` takes.
+    files: list[File] = field(default_factory=list)
+    tracks: list[Track] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    renditions: list[Rendition] = field(default_factory=list)
+    seconds: float | None = None
+    remote_job: RemoteJob | None = None
+    speech: Speech | None = None  # Of a transcription, only what this step has added.
+    work: float = 0  # In seconds of picture.
+    skipped: bool = False  # The source does not meet the profile's conditions.
+    too_heavy: bool = False  # One rendition takes longer to encode than to play.
+    start_over: str | None = None  # The pipeline with which to make the output instead.
+
+
+def admit(video: Video) -> Video:
+    if video.admitted or not video.has_work:
+        raise Stale
+    return video.but(admitted=True)
+
+
+def claim(
+    video: Video, name: str, dispatch_id: int, *, token: str, worker: str, now: float
+) -> Video:
+    slot = video.slots.get(name)
+    if not slot or slot.dispatch_id != dispatch_id or slot.token not in (None, token):
+        raise Stale
+    workflow = video.workflow(slot.step.workflow)
+    attempts = video.tally.attempts + 1 if slot.error else video.tally.attempts
+    return video.with_workflow(workflow.but(started_at=workflow.started_at or now)).but(
+        slots=video.slots | {name: slot.but(token=token, worker=worker, error=None, due=now)},
+        tally=video.tally.but(attempts=max(1, attempts)),
+        started_at=video.started_at or now,
+    )
+
+
+def complete(video: Video, name: str, token: str, result: StepResult, now: float) -> Video:
+    video, slot = _release(video, name, token, now)
+    step = slot.step
+    if step.kind is Kind.FETCH and step.transfer:
+        video = video.but(admitted=False)  # It had a place to download; now it needs one to encode.
+    source = video.source_of(video.workflow(step.workflow))
+    if result.source_key:
+        size = sum(block.size for block in source.blocks)
+        source = source.but(key=result.source_key, size=size, blocks=())
+    video = video.with_workflow(source.but(facts=source.facts | result.source_facts))
+    if result.start_over:
+        video = _without_remote_job(video, step.workflow)
+    workflow = video.workflow(step.workflow)
+    if isinstance(workflow, Output):
+        workflow = _with_result(workflow, step, result)
+    tally = video.tally.but(encoded_seconds=video.tally.encoded_seconds + result.work)
+    return video.but(tally=tally).with_workflow(_warned(workflow, result.warnings))
+
+
+def _with_result(output: Output, step: Step, result: StepResult) -> Output:
+    if result.start_over:
+        return output.but(stage=None, pipeline=result.start_over)
+    if speech := result.speech:
+        speech = speech.but(heard=(output.speech or speech).heard | speech.heard)
+        return output.but(speech=speech, work_done=speech.share_done)
+    if result.plan:
+        output = _planned(output, result.plan)
+    if result.seconds:
+        output = output.but(seconds=round(result.seconds, 3), renditions=tuple(result.renditions))
+    if result.too_heavy and output.recipe.on_demand:
+        output = _warned(output, [_TOO_HEAVY]).but(recipe=output.recipe.but(on_demand=False))
+    gain = result.media.size - result.replaced_bytes if result.media and output.hls else 0
+    return output.but(
+        skipped=result.skipped,
+        remote_job=result.remote_job or output.remote_job,
+        needed_to_play=tuple(name for name in output.needed_to_play if name != step.span.name),
+        work_done=output.work_done + result.work,
+        segment_bytes=output.segment_bytes + gain,
+        files=_by_name((*output.files, *result.files)),
+        tracks=(*output.tracks, *result.tracks),
+        checks=_by_name((*output.checks, *result.checks)),
+    )
+
+
+def _planned(output: Output, plan: WholePlan) -> Output:
+    outline, late_by = Outline.of(plan), round(plan.start - output.clip.start, 3)
+    is_all_opening = outline.chunks <= 1 and outline.sound_parts == outline.sounds
+    return output.but(
+        pipeline=output.recipe.pipeline
+        if output.is_on_demand and is_all_opening
+        else output.pipeline,
+        outline=outline,
+        needed_to_play=pipelines.needed_to_play(outline),
+        late_by=late_by if late_by > _UNNOTICED_SECONDS else 0,
+    )
+
+
+def sent(video: Video, workflow_id: str, shipment: str, count: int) -> Video:
+    """The first so many files of a list have arrived, so a later attempt can start after them."""
+    workflow = video.workflow(workflow_id)
+    return video.with_workflow(workflow.but(sent=workflow.sent | {shipment: count}))
+
+
+def delivered(
+    video: Video, workflow_id: str, number: int, place: Destination, warnings: Iterable[str]
+) -> Video:
+    """A workflow's delivery has reached one destination, which a later attempt can leave out."""
+    workflow, places = video.workflow(workflow_id), list(video.destinations)
+    places[number] = place
+    workflow = _warned(workflow.but(delivered=(*workflow.delivered, number), sent={}), warnings)
+    return video.but(destinations=tuple(places)).with_workflow(workflow)
+
+
+def hand_back(video: Video, name: str, token: str, now: float, delay: float = 0) -> Video:
+    """The attempt stopped through no fault of the step, so it is not counted."""
+    video, slot = _release(video, name, token, now)
+    return requeue(video, slot, now + delay)
+
+
+def fail(
+    video: Video, name: str, token: str, fault: Fault, policy: RetryPolicy, now: float
+) -> Video:
+    """Try again, redo what a check refused, or give up on the step."""
+    video, slot = _release(video, name, token, now)
+    slot, error = slot.but(failures=slot.failures + 1), Error.of(fault)
+    workflow = video.workflow(slot.step.workflow)
+    if isinstance(fault, CheckFailed) and isinstance(workflow, Output):
+        if mended := _mended(video, workflow, fault):
+            return mended
+        failed = Check(profile=workflow.name, name=fault.check, ok=False, detail=fault.message)
+        video = video.with_workflow(workflow.but(checks=_by_name((*workflow.checks, failed))))
+    elif (delay := policy.delay(fault, slot.failures)) is not None:
+        return requeue(video, slot.but(error=error), now + delay)
+    if slot.step.optional:
+        warning = f"The {slot.step.kind} could not be made: {error.message}"
+        return video.with_workflow(_warned(workflow, [warning]))
+    if slot.failures > 1:
+        error = error.but(message=f"{error.message} Gave up after {slot.failures} attempts.")
+    return stop(requeue(video, slot, now), workflow.id, State.FAILED, error)
+
+
+def _mended(video: Video, output: Output, fault: CheckFailed) -> Video | None:
+    """Redo the steps at fault, and the stages after them. None if that has been tried already."""
+    if any(span.name in output.redone for span in fault.redo):
+        return None
+    if output.checked and PLAN_AGAIN in fault.redo:  # It must play until a new one is checked.
+        with suppress(Conflict):
+            repairing = revisions.repair(video, [output.name], may_copy=False)
+            again = pipelines.after_the_opening(output, video.source_of(output))
+            repairing = _without(repairing, video.slots_of(output))
+            stopped = output.but(state=State.CANCELLED, stage=Stage.ENCODE, todo=again)
+            return repairing.with_workflow(stopped)
+        return None
+    todo = tuple(pipelines.step(span, output, video.source_of(output)) for span in fault.redo)
+    redone = (*output.redone, *(span.name for span in fault.redo))
+    video = _without(video, video.slots_of(output))
+    if PLAN_AGAIN in fault.redo:  # Nothing that was made from the old plan fits the new one.
+        output = output.afresh().but(state=output.state, started_at=output.started_at)
+    output = output.but(stage=pipelines.stage_of(todo[0].kind), todo=todo, redone=redone)
+    return video.with_workflow(output).but(tally=video.tally.but(attempts=video.tally.attempts + 1))
+
+
+def stop(video: Video, workflow_id: str, state: State, error: Error | None = None) -> Video:
+    """End a workflow early. What it has finished is kept, so that a retry can go on from there."""
+    workflow = video.workflow(workflow_id)
+    video = take_back_steps(video, workflow)
+    if isinstance(workflow, Output) and workflow.remote_job and not workflow.checked:
+        video = _without_remote_job(video, workflow_id)
+        video = video.with_workflow(video.workflow(workflow_id).but(stage=None, todo=()))
+    return video.with_workflow(video.workflow(workflow_id).but(state=state, error=error))
+
+
+def take_back_steps(video: Video, workflow: Workflow) -> Video:
+    """Return its handed-out steps to its list. Attempts that run them can no longer publish."""
+    slots = video.slots_of(workflow)
+    todo = (*(slot.step for slot in slots), *workflow.todo)
+    return _without(video, slots).with_workflow(workflow.but(todo=todo))
+
+
+def requeue(video: Video, slot: Slot, due: float) -> Video:
+    slot = slot.but(token=None, worker=None, dispatch_id=video.lock_version, due=due)
+    return video.but(slots=video.slots | {slot.step.name: slot})
+
+
+def _release(video: Video, name: str, token: str, now: float) -> tuple[Video, Slot]:
+    slot = video.slots.get(name)
+    if not slot or slot.token != token:
+        raise Stale
+    worked = 0 if slot.step.transfer else now - slot.due
+    tally = video.tally.but(worker_seconds=video.tally.worker_seconds + worked)
+    return _without(video, [slot]).but(tally=tally), slot
+
+
+def _without(video: Video, slots: Sequence[Slot]) -> Video:
+    return video.but(slots={name: slot for name, slot in video.slots.items() if slot not in slots})
+
+
+def _without_remote_job(video: Video, output_id: str) -> Video:
+    """The job joins `unwanted_jobs`, where a chore finds it and has it cancelled."""
+    output = video.outputs[output_id]
+    unwanted = (*video.unwanted_jobs, *filter(None, [output.remote_job]))
+    return video.but(unwanted_jobs=unwanted).with_workflow(output.but(remote_job=None))
+
+
+def _warned(workflow: AnyWorkflow, warnings: Iterable[str]) -> AnyWorkflow:
+    distinct = tuple(dict.fromkeys((*workflow.warnings, *warnings)))
+    return workflow.but(warnings=distinct[:MAX_WARNINGS])
+
+
+def _by_name(items: Iterable[Named]) -> tuple[Named, ...]:
+    """Of several that have one name, the last is kept."""
+    return tuple({item.name: item for item in items}.values())

@@ -1,0 +1,318 @@
+"""Change what a video is made from, or what is made of it.
+
+Replacing, trimming, encoding again and repairing are one operation: describe the next version,
+reuse the outputs whose inputs are unchanged, build the rest, and swap in one commit. Adding or
+dropping a profile leaves nothing to wait for, so it edits the versions in place.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from reelq.base.errors import BadInput, Conflict, NotFound, no_such_video
+from reelq.planning.trim import Trim
+from reelq.workflow import pipelines, tracks
+from reelq.workflow.output import Output, Recipe
+from reelq.workflow.task import PLAN_AGAIN, Priority, State
+from reelq.workflow.version import Need, Source, Version
+from reelq.workflow.video import Video
+
+# A replaced output's files stay this long beyond twice its length, for viewers in mid-play.
+RETIRED_SECONDS = 3600
+
+
+def first_version(
+    source: Source, trim: Trim, recipes: Sequence[Recipe]
+) -> tuple[Version, dict[str, Output]]:
+    outputs = [Output.of(recipe, source.id, trim) for recipe in recipes]
+    if all(output.skipped or output.recipe.follows for output in outputs):
+        raise BadInput("invalid_request", "trim: every profile's own clip lies outside it")
+    version = Version(source=source.id, trim=trim, outputs=_ids(outputs), plain=recipes[0].name)
+    return version, {output.id: output for output in outputs}
+
+
+def revise(
+    video: Video,
+    *,
+    source: Source | None = None,
+    trim: Trim | None = None,
+    recipes: Sequence[Recipe] | None = None,
+    priority: Priority | None = None,
+    keeps_captions: bool = True,
+) -> Video:
+    """Describe the next version. What is not given stays as in the latest one."""
+    require_open(video)
+    base = video.latest
+    if recipes:
+        _require_not_ordered(video, base.outputs)
+        require_deliverable(video, recipes)
+    source, trim = source or video.sources[base.source], trim or base.trim
+    wanted = list(recipes or _recipes_to_keep(video))
+    if keeps_captions:
+        wanted += _speech_to_add(video, wanted, source, trim)
+    outputs = [_output_for(video, recipe, source, trim) for recipe in wanted]
+    plain = recipes[0].name if recipes else base.plain
+    version = Version(source=source.id, trim=trim, outputs=_ids(outputs), plain=plain)
+    needed = [output for output in outputs if not output.recipe.optional]
+    if source.is_awaited or source.id not in video.sources:
+        video = video.with_workflow(source.resumed().but(priority=priority))
+    return _propose(video, version, outputs, needed, priority)
+
+
+def repair(video: Video, names: Collection[str], *, may_copy: bool = True) -> Video:
+    """Make these checked outputs again. The present ones play until the new ones are checked."""
+    if video.next and not is_repair(video):
+        raise Conflict("wrong_state", "The video has a revision. Let it finish, or discard it.")
+    base, redone = video.next or video.live, () if may_copy else (PLAN_AGAIN.name,)
+    outputs = [
+        Output.of(old.recipe, base.source, base.trim).but(redone=redone)
+        if old.name in names
+        else old
+        for old in video.outputs_of(base)
+    ]
+    needed = [output for output in outputs if not video.is_live(output)]
+    return _propose(video, base.but(outputs=_ids(outputs)), outputs, needed, None)
+
+
+def is_repair(video: Video) -> bool:
+    """Whether the next version has the live one's source, trim and profiles."""
+
+    def inputs(version: Version) -> object:
+        return version.source, version.trim, [o.recipe.digest for o in video.outputs_of(version)]
+
+    return video.next is not None and inputs(video.next) == inputs(video.live)
+
+
+def _propose(
+    video: Video,
+    version: Version,
+    outputs: Sequence[Output],
+    needed: Iterable[Output],
+    priority: Priority | None,
+) -> Video:
+    """Make it the next version, in place of any other."""
+    if video.expiring:
+        raise no_such_video()
+    for output in (output for output in outputs if not video.is_live(output)):
+        _require_source(video.sources[version.source])
+        output = output.resumed().but(in_background=video.has_good_output, priority=priority)
+        video = video.with_workflow(output)
+    waits_for = tuple(output.id for output in needed if not output.checked)
+    return video.but(next=version.but(waits_for=waits_for), admitted=False)
+
+
+def _output_for(video: Video, recipe: Recipe, source: Source, trim: Trim) -> Output:
+    """An output that has these inputs: one that the video has already, or else a new one."""
+    new = Output.of(recipe, source.id, trim)
+
+    def serves(old: Output) -> bool:
+        has_clip = (
+            old.clip.covers(new.clip) if pipelines.of(old).makes_a_track else old.clip == new.clip
+        )
+        is_alike = (old.name, old.recipe.digest, old.source) == (new.name, recipe.digest, source.id)
+        has_come_to_nothing = video.is_live(old) and old.state.stopped and not old.checked
+        return is_alike and has_clip and not (has_come_to_nothing or old.skipped or new.skipped)
+
+    held = (output for version in reversed(video.versions) for output in video.outputs_of(version))
+    return next(filter(serves, held), new)
+
+
+def _recipes_to_keep(video: Video) -> list[Recipe]:
+    """A profile that was added or optional, and came to nothing, is left out."""
+    version = video.latest
+    return [
+        output.recipe
+        for output in video.outputs_of(version)
+        if output.checked
+        or version.need_of(output) is Need.REQUIRED
+        or not video.state_of(output).stopped
+        or not video.has_good_output
+    ]
+
+
+def _speech_to_add(
+    video: Video, recipes: Sequence[Recipe], source: Source, trim: Trim
+) -> list[Recipe]:
+    """A video that has automatic captions, or is getting them, gets them for all that will play."""
+    hosts = [recipe for recipe in recipes if not recipe.follows and recipe.format != "gif"]
+    if not hosts or any(recipe.language for recipe in recipes):
+        return []
+    asked = [output for output in video.outputs_of(video.latest) if output.recipe.language]
+    host = min(hosts, key=lambda recipe: (recipe.optional, not recipe.hls))
+    recipe = host.transcription((asked and asked[0].recipe.language) or "auto")
+    is_under_way = any(not video.state_of(output).settled for output in asked)
+    has_track = any(
+        (track.source, track.made_as) == (video.live.source, tracks.SPEECH)
+        and not track.is_a_persons
+        for track in video.tracks
+    )
+    span = Output.of(recipe, source.id, trim).clip
+    is_lacking = has_track and not tracks.needs_no_step(
+        video.tracks, source.id, tracks.SPEECH, span
+    )
+    is_free = all(other.name != recipe.name for other in recipes)
+    return [recipe] if is_free and (is_under_way or is_lacking) else []
+
+
+def swap_if_ready(video: Video, now: float) -> Video:
+    """Let the next version go live. A video with nothing good to show need not wait for it."""
+    if not (new := video.next):
+        return video
+    was_good = video.has_good_output
+    is_built = all(video.outputs[output_id].checked for output_id in new.waits_for)
+    if was_good and (video.next_error or not is_built):
+        return video
+
+    def may_play_on(output: Output) -> bool:
+        """An output that shows what has just been cut off goes at once, with its viewers."""
+        return was_good and (output.source != new.source or new.trim.covers(output.clip))
+
+    replaced = (o for o in video.live_outputs if o.checked and not new.has(o))
+    retired = video.retired | {o.id: now + RETIRED_SECONDS + 2 * (o.seconds or 0) for o in replaced}
+    after = video.but(
+        live=new.but(waits_for=(), aliases=video.live.aliases),
+        next=None,
+        retired={key: until for key, until in retired.items() if may_play_on(video.outputs[key])},
+    )
+    if new.source != video.live.source:
+        start, seen = after.main_output.clip.start, video.window
+        moved = tracks.onto_source(video.tracks, new.source, seen, start, was_watched=was_good)
+        # A source is kept for so many days from `settled_at`.
+        after = after.but(tracks=tuple(moved), settled_at=video.settled_at and now)
+    if was_good:
+        return after.with_workflow(video.delivery.resumed())
+    places = tuple(place.but(delivered_to=None) for place in video.destinations)
+    delivery = video.delivery.but(state=State.PENDING, error=None, stage=None, delivered=())
+    return after.but(destinations=places, delivery=delivery, started_at=None)
+
+
+def discard(video: Video) -> Video:
+    if not video.next:
+        raise NotFound("not_found", "The video has no revision.")
+    return video.but(next=None)
+
+
+def add(video: Video, recipes: Sequence[Recipe]) -> Video:
+    """While a next version is being built, only that one gets them.
+
+    A profile that was added earlier and came to nothing gives way to a new one of its name.
+    """
+    if video.state.stopped:
+        raise Conflict("wrong_state", f"Profiles cannot be added to a {video.state} video.")
+    require_deliverable(video, recipes)
+    version, names = video.latest, {recipe.name for recipe in recipes}
+    present = video.outputs_of(version)
+    for old in (output for output in present if output.name in names):
+        if old.checked or version.need_of(old) is Need.REQUIRED or not video.state_of(old).stopped:
+            raise _name_taken(old.name)
+    gone = {old.name for old in present if old.name in names or old.recipe.follows in names}
+    if any(old.recipe.language and old.name not in gone for old in present):
+        recipes = [recipe for recipe in recipes if not recipe.language]
+    return _with_recipes(_without(video, gone), recipes)
+
+
+def transcribe(video: Video, language: str) -> Video:
+    """Make captions anew. Earlier automatic ones show until these are ready."""
+    if video.latest is not video.live:
+        raise Conflict("wrong_state", "The video is being encoded again. Ask once that is done.")
+    host = video.main_output
+    if host.state.stopped and not host.checked:
+        raise Conflict("wrong_state", f"A {video.state} video cannot be captioned.")
+    if old := video.transcription:
+        video = _without(video, {old.name})
+    if (recipe := host.recipe.transcription(language)).name in video.live.outputs:
+        raise _name_taken(recipe.name)
+    return _with_recipes(video.but(tracks=tracks.open_to_speech(video.tracks)), [recipe])
+
+
+def drop(video: Video, name: str) -> Video:
+    """The profile's files go at once, with those of the outputs that follow it."""
+    _require_not_ordered(video, [name])
+    outputs = [output for version in video.versions for output in video.outputs_of(version)]
+    if not (gone := {o.name for o in outputs if name in (o.name, o.recipe.follows)}):
+        raise NotFound("not_found", "The video has no such profile.")
+    after = _without(video, gone)
+    hosts = [o for o in after.live_outputs if not (o.skipped or o.recipe.follows)]
+    if not any(o.checked or after.is_decisive(o) for o in hosts) or video.playable > after.playable:
+        message = "The video would have nothing to play. Add another profile first, or delete it."
+        raise Conflict("last_profile", message)
+    if after.next and all(
+        o.recipe.optional or o.recipe.follows for o in after.outputs_of(after.next)
+    ):
+        message = (
+            "The video's revision needs this profile. Discard that, or give it other profiles."
+        )
+        raise Conflict("wrong_state", message)
+    retired = {
+        key: until for key, until in video.retired.items() if video.outputs[key].name not in gone
+    }
+    return after.but(retired=retired)
+
+
+def _with_recipes(video: Video, recipes: Sequence[Recipe]) -> Video:
+    """A next version that has failed gets them too, so that retrying it loses no profile."""
+    if video.expiring:
+        raise no_such_video()
+    adds_to_live = video.latest is video.live
+    _require_source(video.sources[video.latest.source])
+    video = video if video.has_work else video.but(started_at=None)
+
+    def extended(version: Version, *, in_background: bool) -> Version:
+        nonlocal video
+        wanted = (recipe for recipe in recipes if recipe.name not in version.outputs)
+        new = [
+            _output_for(video, recipe, video.sources[version.source], version.trim)
+            for recipe in wanted
+        ]
+        for output in (output for output in new if output.id not in video.outputs):
+            video = video.with_workflow(output.but(in_background=in_background))
+        return version.but(outputs=version.outputs | _ids(new), added=(*version.added, *_ids(new)))
+
+    if adds_to_live:
+        live = extended(video.live, in_background=False)
+        video = video.but(live=live)
+    following = video.next and extended(video.next, in_background=True)
+    return video.but(next=following)
+
+
+def _without(video: Video, names: Collection[str]) -> Video:
+    def reduced(version: Version) -> Version:
+        outputs = {name: key for name, key in version.outputs.items() if name not in names}
+        return version.but(
+            outputs=outputs,
+            added=tuple(name for name in version.added if name in outputs),
+            waits_for=tuple(key for key in version.waits_for if key in outputs.values()),
+        )
+
+    return video.but(live=reduced(video.live), next=video.next and reduced(video.next))
+
+
+def _ids(outputs: Iterable[Output]) -> dict[str, str]:
+    return {output.name: output.id for output in outputs}
+
+
+def require_open(video: Video) -> None:
+    """Work on a first source that nobody has seen fail is not thrown away for another."""
+    is_encoding = any(video.is_decisive(w) and video.can_go_on(w) for w in video.workflows)
+    if is_encoding and not video.source.awaits_download:
+        message = "The video is still being encoded. Wait for it, or cancel it first."
+        raise Conflict("wrong_state", message)
+
+
+def require_deliverable(video: Video, recipes: Sequence[Recipe]) -> None:
+    if video.destinations and any(recipe.on_demand for recipe in recipes):
+        message = "profile.on_demand: a destination needs the whole video; leave one of them out"
+        raise BadInput("invalid_profile", message)
+
+
+def _require_source(source: Source) -> None:
+    if source.expired:
+        raise Conflict("source_expired", "The video's source is no longer kept.")
+
+
+def _require_not_ordered(video: Video, names: Iterable[str]) -> None:
+    if video.job and not set(video.job.profiles).isdisjoint(names):
+        message = "A video that came through the jobs API keeps the outputs that it asked for."
+        raise Conflict("wrong_state", message)
+
+
+def _name_taken(name: str) -> Conflict:
+    return Conflict("profile_exists", f"The video already has a profile named {name!r}.")

@@ -1,0 +1,178 @@
+"""What follows from any change: stages open, versions swap, steps are handed out, states derive.
+
+pending -> submitting -> transcoding -> finished
+   ^           |              |     \\-> failed | cancelled
+   \\-----------+--------------/
+
+Each workflow goes through these states, and the video's state follows from theirs.
+"""
+
+from reelq.workflow import attempts, pipelines, revisions, tracks
+from reelq.workflow.output import Output
+from reelq.workflow.task import Error, Slot, Stage, State, Workflow
+from reelq.workflow.video import Video
+
+
+def step_limit(workers: int, busy_videos: int) -> int:
+    """How many steps a video may have out: every worker if it is alone, else twice its share."""
+    return max(1, min(workers, max(4, 2 * workers // max(busy_videos, 1))))
+
+
+def advance(video: Video, limit: int, now: float) -> Video:
+    video = _open_all_stages(_pruned(video))
+    if (swapped := revisions.swap_if_ready(video, now)) is not video:
+        video = _open_all_stages(_pruned(swapped))
+    video = _with_new_tracks(video)
+    if not video.has_work:
+        video = video.but(admitted=False)
+    while video.admitted and (workflow := _next_in_turn(video, limit, now)):
+        video = _hand_out(video, workflow, now)
+    for workflow in video.workflows:
+        if not workflow.state.settled:
+            video = video.with_workflow(_with_working_state(workflow, video.slots_of(workflow)))
+    state, error = _state_of(video)
+    settled_at = video.settled_at if state is video.state else now
+    return video.but(state=state, error=error, settled_at=settled_at if state.settled else None)
+
+
+def _pruned(video: Video) -> Video:
+    """Stop the work that no version waits for, and forget what none refers to.
+
+    Garbage collection then removes the files.
+    """
+    for workflow in (*video.sources.values(), *video.outputs.values()):
+        if not any(version.has(workflow) for version in video.versions):
+            if not workflow.state.settled:
+                video = attempts.stop(video, workflow.id, State.CANCELLED)
+        elif not (video.is_live(workflow) or video.latest.has(workflow)):
+            video = attempts.take_back_steps(video, workflow)  # The next version has failed.
+    used = {*video.retired, *(key for v in video.versions for key in v.outputs.values())}
+    outputs = {key: output for key, output in video.outputs.items() if key in used}
+    clocks = {output.source for output in outputs.values()}
+    return video.but(
+        outputs=outputs,
+        sources={version.source: video.sources[version.source] for version in video.versions},
+        tracks=tuple(track for track in video.tracks if track.source in clocks),
+    )
+
+
+def _with_new_tracks(video: Video) -> Video:
+    """The tracks that an output's steps have made become the video's once the output is live."""
+    for output in (output for output in video.live_outputs if output.tracks):
+        for track in output.tracks:
+            video = video.but(tracks=tracks.with_made(video.tracks, track))
+        video = video.with_workflow(output.but(tracks=()))
+    return video
+
+
+def _open_all_stages(video: Video) -> Video:
+    """It goes round until nothing moves, as a later output's delivery waits for the first one."""
+    while True:
+        before = video
+        for workflow in video.workflows:
+            video = _open_stages(video, workflow.id)
+        if video is before:
+            return video
+
+
+def _open_stages(video: Video, workflow_id: str) -> Video:
+    """Move a workflow on from a stage that is done, past any stages in which it has no step."""
+    while True:
+        workflow = video.workflow(workflow_id)
+        if isinstance(workflow, Output) and _is_to_be_completed(workflow):
+            video = video.with_workflow(workflow := _reopened_for_the_rest(video, workflow))
+        if workflow.todo or video.slots_of(workflow) or not video.can_go_on(workflow):
+            return video
+        stage = pipelines.stage_after(workflow.stage)
+        todo = pipelines.steps_of(stage, workflow, video.source_of(workflow)) if stage else ()
+        if stage is Stage.DELIVER and not _delivers(video, workflow):
+            todo = ()
+        workflow = workflow.but(stage=stage or workflow.stage, todo=todo)
+        if stage is None or (stage is Stage.DELIVER and not todo):
+            workflow = workflow.but(state=State.FINISHED, error=None)
+        if stage is Stage.DELIVER and isinstance(workflow, Output):
+            workflow = workflow.but(
+                checked=True, whole=workflow.skipped or not workflow.is_on_demand
+            )
+        video = video.with_workflow(workflow)
+
+
+def _delivers(video: Video, workflow: Workflow) -> bool:
+    """The outputs that decide the video's state are delivered together, by `video.delivery`."""
+    is_sent_with_others = isinstance(workflow, Output) and video.is_decisive(workflow)
+    return bool(video.destinations) and not is_sent_with_others
+
+
+def _is_to_be_completed(output: Output) -> bool:
+    is_asked_for = output.is_on_demand and not (output.recipe.on_demand or output.skipped)
+    return is_asked_for and output.state is State.FINISHED
+
+
+def _reopened_for_the_rest(video: Video, output: Output) -> Output:
+    return output.but(
+        pipeline=output.recipe.pipeline,
+        todo=pipelines.after_the_opening(output, video.source_of(output)),
+        state=State.PENDING,
+        stage=Stage.ENCODE,
+        in_background=True,
+    )
+
+
+def _next_in_turn(video: Video, limit: int, now: float) -> Workflow | None:
+    """The workflow whose next step should be handed out now, if there is room for one.
+
+    Steps that wait for a later try or for another server take no room from other workflows, so an
+    output whose remote encoder is away holds nothing up.
+    """
+    busy = sum(slot.is_active(now) and not slot.step.transfer for slot in video.slots.values())
+
+    def has_room(workflow: Workflow) -> bool:
+        own_limit = 1 if workflow.stage is Stage.OWN_STEPS else limit
+        is_free = workflow.todo[0].transfer or busy < limit
+        return is_free and len(video.slots_of(workflow)) < own_limit
+
+    def lateness(workflow: Workflow) -> tuple[bool, bool]:
+        step = workflow.todo[0]
+        return not video.is_awaited(workflow), not (step.urgent or step.submits)
+
+    ready = (w for w in video.workflows if w.todo and video.can_go_on(w) and has_room(w))
+    return min(ready, key=lateness, default=None)
+
+
+def _hand_out(video: Video, workflow: Workflow, now: float) -> Video:
+    run, *todo = workflow.todo
+    if run.count > 1:
+        todo.insert(0, run.but(index=run.index + 1, count=run.count - 1))
+    slot = Slot(step=run.but(count=1), dispatch_id=video.lock_version, due=now)
+    video = video.with_workflow(workflow.but(todo=tuple(todo)))
+    return video.but(slots=video.slots | {run.name: slot})
+
+
+def _with_working_state(workflow: Workflow, slots: list[Slot]) -> Workflow:
+    if error := next((slot.error for slot in slots if slot.error), None):
+        return workflow.but(state=State.PENDING, error=error)
+    if running := [slot.step for slot in slots if slot.token]:
+        is_submitting = all(step.submits for step in running)
+        state = State.SUBMITTING if is_submitting else State.TRANSCODING
+    else:
+        upcoming = [*(slot.step for slot in slots), *workflow.todo]
+        has_begun = workflow.state is not State.PENDING and not all(s.submits for s in upcoming)
+        state = State.TRANSCODING if has_begun else State.PENDING
+    return workflow.but(state=state, error=None)
+
+
+def _state_of(video: Video) -> tuple[State, Error | None]:
+    """Unfinished while anything that it waits for can go on; then as its required work ended."""
+    going = [w for w in video.workflows if video.is_awaited(w) and video.can_go_on(w)]
+    follows_on = (isinstance(w, Output) and w.recipe.follows and not w.error for w in going)
+    if video.admitted and any(follows_on):
+        return State.TRANSCODING, None  # The state must not step back between H.264 and AV1.
+    for state in (State.TRANSCODING, State.SUBMITTING):
+        if any(workflow.state is state for workflow in going):
+            return state, None
+    if going:
+        return State.PENDING, next((workflow.error for workflow in going if workflow.error), None)
+    for state in (State.FAILED, State.CANCELLED):
+        if stopped := [w for w in video.workflows if video.is_decisive(w) and w.state is state]:
+            return state, stopped[0].error
+    return State.FINISHED, None

@@ -1,0 +1,145 @@
+"""A video's captions, chapters and chosen poster. They belong to the video, not to an output.
+
+A track's times are on its source's clock. `playback/tracks.py` computes what viewers get of it.
+"""
+
+from collections.abc import Collection, Iterator
+from itertools import count
+from typing import Literal
+
+from reelq.base import languages
+from reelq.base.record import Record
+from reelq.planning.trim import WHOLE, Trim
+
+TrackRole = Literal["captions", "chapters", "poster"]
+SPEECH, CHAPTERS = "speech", "chapters"  # Values of `Track.made_as`.
+MOST_CAPTIONS = 100
+
+
+class Track(Record):
+    name: str  # Its id, and the last part of its URL.
+    role: TrackRole
+    origin: Literal["source", "speech", "person"]
+    source: str  # The id of the source whose clock it is on.
+    # What a step made it from, such as the source's second subtitles. A step adds no track in
+    # place of one that a person has corrected or deleted.
+    made_as: str = ""
+    path: str = ""  # In the video's own folder in storage, which viewers cannot reach.
+    size: int = 0
+    offset: float = 0  # A time in the file, plus this, is a time on the source's clock.
+    span: Trim = WHOLE  # The part of the source that it is for. It shows nothing outside that.
+    time: float | None = None  # Of a poster that shows a frame of the source.
+    language: str = ""
+    label: str = ""  # Of captions, or a poster's size. Empty means the language's name.
+    forced: bool = False  # Of captions that translate only what the sound's language does not say.
+    deleted: bool = False
+    needs_a_look: bool = False  # It was made for a source that has since been replaced.
+
+    @property
+    def automatic(self) -> bool:
+        return self.origin == "speech"
+
+    @property
+    def is_a_persons(self) -> bool:
+        """Whether a person has added, corrected or deleted it."""
+        return self.origin == "person" or self.deleted
+
+    @property
+    def folder(self) -> str:
+        return self.path.partition("/")[0]
+
+    @property
+    def title(self) -> str:
+        if self.label or not self.language:
+            return self.label
+        note = " (automatic)" if self.automatic else " (forced)" if self.forced else ""
+        return languages.name(self.language) + note
+
+    def shows_in(self, window: Trim) -> bool:
+        return not self.deleted and (self.time is None or window.start <= self.time < window.stop)
+
+
+Tracks = tuple[Track, ...]
+
+
+def needs_no_step(tracks: Tracks, source: str, made_as: str, span: Trim = WHOLE) -> bool:
+    """Whether this track is there already for that span, or a person has had the last word."""
+    alike = (t for t in tracks if (t.source, t.made_as) == (source, made_as))
+    return any(track.is_a_persons or track.span.covers(span) for track in alike)
+
+
+def with_made(tracks: Tracks, new: Track) -> Tracks:
+    """Add what a step has made. It takes the place of the same step's earlier track."""
+    earlier = [t for t in tracks if (t.source, t.made_as) == (new.source, new.made_as)]
+    if any(track.is_a_persons for track in earlier):
+        return tracks
+    others = tuple(track for track in tracks if track not in earlier)
+    return (*others, _with_free_name(new, others))
+
+
+def with_added(tracks: Tracks, new: Track) -> Tracks:
+    """Add a person's poster, chapters or captions, in place of those that they stand for.
+
+    Captions replace a person's track with their language and label or, without a label, the first.
+    """
+
+    def is_replaced(old: Track) -> bool:
+        if new.role != "captions":
+            return (old.source, old.role) == (new.source, new.role)
+        is_alike = (old.role, old.origin, old.language) == (new.role, "person", new.language)
+        return is_alike and not old.deleted and new.label in ("", old.title)
+
+    if not (old := next(filter(is_replaced, tracks), None)):
+        return (*tracks, _with_free_name(new, tracks))
+    if new.role == "captions":
+        new = new.but(name=old.name, label=old.label, made_as=old.made_as)
+    return replaced(tracks, old, new)
+
+
+def replaced(tracks: Tracks, old: Track, new: Track) -> Tracks:
+    return tuple(new if track == old else track for track in tracks)
+
+
+def without(tracks: Tracks, old: Track) -> Tracks:
+    """A track that a step could make again stays, marked as deleted, so that none does."""
+    if old.made_as:
+        return replaced(tracks, old, old.but(deleted=True, path="", size=0, needs_a_look=False))
+    return tuple(track for track in tracks if track != old)
+
+
+def open_to_speech(tracks: Tracks) -> Tracks:
+    """Let a new automatic track in, although a person has corrected or deleted the last one."""
+    kept = (track for track in tracks if not (track.made_as == SPEECH and track.deleted))
+    return tuple(t.but(made_as="") if t.made_as == SPEECH and t.is_a_persons else t for t in kept)
+
+
+def onto_source(
+    tracks: Tracks, source: str, seen: Trim, start: float, *, was_watched: bool
+) -> Iterator[Track]:
+    """After a replacement, a person's tracks keep the times that viewers saw.
+
+    `seen` is the part of the old source that played, and `start` where the new one starts to play.
+    What lay outside `seen` had been cut, and stays hidden.
+    """
+    shift = start - seen.start
+    for track in tracks:
+        if track.deleted and track.made_as == SPEECH:
+            yield track.but(source=source)
+        elif track.deleted or track.origin != "person":
+            yield track
+        elif track.shows_in(seen) and (span := seen.within(track.span.start, track.span.stop)):
+            yield track.but(
+                source=source,
+                made_as=CHAPTERS if track.role == "chapters" else "",
+                offset=round(track.offset + shift, 6),
+                span=span.but(start=span.start + shift, end=span.end and span.end + shift),
+                time=None,
+                needs_a_look=was_watched and track.role != "poster",
+            )
+
+
+def _with_free_name(track: Track, others: Collection[Track]) -> Track:
+    taken = {other.name for other in others if other.source == track.source}
+    stem, _, extension = track.name.rpartition(".")
+    names = (f"{stem}_{number}.{extension}" if number > 1 else track.name for number in count(1))
+    return track.but(name=next(name for name in names if name not in taken))
