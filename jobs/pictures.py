@@ -13,6 +13,7 @@ from reelq.media.encode import stills
 from reelq.media.process import ProgramFailed
 from reelq.packaging import captions
 from reelq.storage import storage
+from reelq.workflow import published
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.output import File
 
@@ -69,7 +70,8 @@ def _storyboard(job: Attempt, frames: dict[int, Image.Image]) -> list[File]:
     for number, (sheet, tiles) in enumerate(thumbnails.storyboard(job.presentation.plan, frames)):
         sheet.save(job.out / f"storyboard-{number}.jpg", quality=70)
         files.append(job.file(f"storyboard-{number}.jpg", "sheet"))
-        cues += [tile._replace(text=files[-1].name + tile.text) for tile in tiles]
+        name = published.with_id(job.output, files[-1].name)
+        cues += [tile._replace(text=name + tile.text) for tile in tiles]
     (job.out / "storyboard.vtt").write_text(captions.webvtt(cues, for_hls=False))
     return [job.file("storyboard.vtt", "storyboard"), *files]
 

@@ -8,15 +8,13 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from reelq.durability import deployment
-from reelq.settings import settings
-from reelq.state import connection
-from reelq.state.queue import queues
-from reelq.storage import s3_client, storage
 from tests.harness import marked, media, viewer
+from tests.harness.inline import Inline, configured, forget_settings
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import redis_server
 from tests.harness.service import Service, environment
+
+USUAL = {"allow_hosts": "127.0.0.1", "backoff_seconds": 0.5}
 
 hypothesis_settings.register_profile(
     "seeded",
@@ -75,16 +73,20 @@ def rigged(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with Service(
-        tmp_path_factory.mktemp("service"), allow_hosts="127.0.0.1", backoff_seconds=0.5
-    ) as running:
+    with Inline(tmp_path_factory.mktemp("service"), **USUAL) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def real_service(tmp_path_factory):
+    with Service(tmp_path_factory.mktemp("service"), **USUAL) as running:
         yield running
 
 
 @pytest.fixture(scope="module")
 def service_of_each_ffmpeg(request, tmp_path_factory, system_ffmpeg):
     program = system_ffmpeg if request.param == "system" else "ffmpeg"
-    with Service(tmp_path_factory.mktemp("service"), ffmpeg=program) as running:
+    with Inline(tmp_path_factory.mktemp("service"), ffmpeg=program) as running:
         yield running
 
 
@@ -92,29 +94,12 @@ def service_of_each_ffmpeg(request, tmp_path_factory, system_ffmpeg):
 def configure(tmp_path):
     """Give the code in this process its settings."""
 
-    def forget():
-        for cached in (
-            settings,
-            storage,
-            connection._pool,
-            connection.redis,
-            connection.rq_redis,
-            queues.queue,
-            deployment.require,
-            s3_client._client,
-            s3_client.region_of,
-            s3_client.bucket_url,
-        ):
-            cached.cache_clear()
-
     def apply(**values):
         os.environ.update(environment(data=tmp_path / "data", **values))
-        forget()
+        forget_settings()
 
-    with mock.patch.dict(os.environ, environment(), clear=True):
-        apply()
+    with configured(environment(data=tmp_path / "data")):
         yield apply
-    forget()
 
 
 @pytest.fixture

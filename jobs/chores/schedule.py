@@ -23,7 +23,7 @@ Chore = Callable[[], object]
 LOOK_SECONDS = 0.2
 
 
-def _requeue_due() -> None:
+def requeue_due() -> None:
     """Without rq-scheduler's own lock, which outlives a killed scheduler by ten seconds."""
     if timers.my_turn("requeue", 0.2):
         scheduler = queues.Scheduler(connection=rq_redis())
@@ -38,7 +38,7 @@ def _forget_dead_workers() -> None:
 def periodic_chores() -> dict[Chore, float]:
     """Each with the seconds between its runs."""
     return {
-        _requeue_due: 0.5,
+        requeue_due: 0.5,
         lost_work.Reaper(): 0.5,
         admission.admit_waiting: 0.5,
         restore.restore_if_needed: 0.5,

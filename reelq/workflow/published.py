@@ -25,6 +25,8 @@ class Offer(NamedTuple):
 
 def tracks_for(video: Video, output: Output) -> list[Track]:
     """A player takes a language's first track, so automatic ones come last."""
+    if output.recipe.follows:  # It is not played alone, and its clip may reach outside the trim.
+        return []
     own = (track for track in video.tracks if track.source == output.source)
     return sorted((t for t in own if t.shows_in(output.window)), key=lambda track: track.automatic)
 

@@ -93,7 +93,7 @@ def _propose(
         raise no_such_video()
     for output in (output for output in outputs if not video.is_live(output)):
         _require_source(video.sources[version.source])
-        output = output.resumed().but(in_background=video.has_good_output, priority=priority)
+        output = output.resumed().but(in_background=True, priority=priority)
         video = video.with_workflow(output)
     waits_for = tuple(output.id for output in needed if not output.checked)
     return video.but(next=version.but(waits_for=waits_for), admitted=False)
@@ -179,6 +179,8 @@ def swap_if_ready(video: Video, now: float) -> Video:
         after = after.but(tracks=tuple(moved), settled_at=video.settled_at and now)
     if was_good:
         return after.with_workflow(video.delivery.resumed())
+    for output in after.live_outputs:  # The video has nothing else to show, so it waits for these.
+        after = after.with_workflow(output.but(in_background=False))
     places = tuple(place.but(delivered_to=None) for place in video.destinations)
     delivery = video.delivery.but(state=State.PENDING, error=None, stage=None, delivered=())
     return after.but(destinations=places, delivery=delivery, started_at=None)

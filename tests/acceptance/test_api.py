@@ -12,7 +12,8 @@ import pytest
 import requests
 
 from tests.harness import media
-from tests.harness.service import AUTH, BIN, ROOT, TOKEN, Service, paused, until
+from tests.harness.inline import Inline
+from tests.harness.service import AUTH, BIN, ROOT, TOKEN, Service
 
 
 @pytest.fixture(scope="module")
@@ -20,12 +21,10 @@ def video(service, clip):
     return service.convert(clip, external_id="007", metadata='{"user": 5}')
 
 
-@pytest.fixture(scope="module")
-def idle(tmp_path_factory):
-    """No worker runs here, so no URL that a test sends is ever fetched."""
-    with Service(
-        tmp_path_factory.mktemp("idle"), workers=0, proxies=1, sign_in_limit="1000/minute"
-    ) as running:
+@pytest.fixture
+def idle(tmp_path):
+    """No job runs here, so no URL that a test sends is ever fetched."""
+    with Inline(tmp_path, workers=0, proxies=1, sign_in_limit="1000/minute") as running:
         yield running
 
 
@@ -51,8 +50,7 @@ def test_a_video_has_the_documented_fields(video, service):
     states = [event["state"] for event in service.events(video["id"]) if event["state"]]
     assert states == ["pending", "submitting", "transcoding", "finished"]
     stored = service.redis.hgetall(f"reelq:video:{video['id']}")
-    assert (stored["format"], stored["lock_version"]) == ("2", str(video["lock_version"]))
-    assert re.search(f"event=finished .*video={video['id']}", service.log.read_text())
+    assert (stored["format"], stored["lock_version"]) == ("3", str(video["lock_version"]))
 
 
 @pytest.mark.parametrize(
@@ -92,14 +90,14 @@ def test_a_private_video_needs_a_signature_that_has_not_expired(service, clip):
     video = service.convert(clip, private="true")
     segment = media.listed(media.listed(video["hls_url"])[0])[0]
     assert media.fetch(segment).headers["Cache-Control"].startswith("private")
-    key, expires, signature = video["hls_url"].split("/")[-2].split(".")
+    key, expires, _ = video["mp4_url"].split("/")[-2].split(".")
     for url in (video["hls_url"], video["mp4_url"], video["embed_url"], segment):
         assert requests.get(url).ok
-        assert requests.get(url.replace(f".{expires}.{signature}", "")).status_code in (403, 404)
+        assert requests.get(re.sub(rf"\.{expires}\.\w+", "", url)).status_code == 403
         assert requests.get(url.replace(expires, str(int(expires) + 1))).status_code == 403
-    assert set(re.findall(rf"{key}\.(\d+)", media.fetch(video["embed_url"]).text)) == {expires}
+    assert set(re.findall(rf"{key}s\.(\d+)", media.fetch(video["embed_url"]).text)) == {expires}
     brief = service.json("GET", f"/api/videos/{video['id']}?expires_in=1")["hls_url"]
-    until(lambda: requests.get(brief).status_code == 403)
+    service.until(lambda: requests.get(brief).status_code == 403)
     assert requests.get(brief).json()["error"]["code"] == "link_expired"
 
 
@@ -108,7 +106,7 @@ def test_delete_leaves_no_file_and_no_key(service, clip):
     assert service.call("DELETE", f"/api/videos/{video['id']}").status_code == 204
     assert requests.get(video["mp4_url"]).status_code == 404
     play_key = video["mp4_url"].split("/")[-2]
-    until(lambda: service.traces_of(video["id"], play_key) == ["deleted", "remains"], 10)
+    service.until(lambda: service.traces_of(video["id"], play_key) == ["deleted", "remains"], 10)
     assert service.redis.keys(f"reelq:*{video['id']}*") == []
     for query in ("external_id=gone", "search=unique"):
         assert service.json("GET", f"/api/videos?{query}")["videos"] == []
@@ -158,8 +156,7 @@ def test_higher_priority_goes_first_and_oldest_first_within_each(tmp_path, clip)
 
 
 def test_a_waiting_video_has_an_eta(service, video, clip):
-    with paused(service.processes("worker")):
-        assert service.post_file(clip).json()["eta_seconds"] is not None
+    assert service.post_file(clip).json()["eta_seconds"] is not None
 
 
 @pytest.mark.parametrize(
@@ -179,13 +176,12 @@ def test_a_wrong_request_names_its_field(idle, body, named):
     assert named in response.json()["error"]["message"]
 
 
-def test_urls_are_right_behind_a_proxy_that_is_trusted(idle, service):
+@pytest.mark.parametrize("proxies", [0, 1])
+def test_urls_are_right_behind_a_proxy_that_is_trusted(tmp_path, proxies):
     forwarded = {"X-Forwarded-Proto": "https", "X-Forwarded-Host": "videos.example"}
-    urls = [
-        s.json("POST", "/api/tickets", headers=forwarded, json={})["url"] for s in (idle, service)
-    ]
-    assert urls[0].startswith("https://videos.example/")
-    assert "videos.example" not in urls[1]
+    with Inline(tmp_path, proxies=proxies) as service:
+        url = service.json("POST", "/api/tickets", headers=forwarded, json={})["url"]
+    assert url.startswith("https://videos.example/" if proxies else service.url)
 
 
 def test_a_cookie_acts_only_from_our_own_pages(service, video):
@@ -202,18 +198,18 @@ def test_a_cookie_acts_only_from_our_own_pages(service, video):
     assert reply.headers["Location"] == "/"
 
 
-def test_signing_out_ends_every_copy_of_the_cookie_and_no_other(service):
+def test_signing_out_ends_every_copy_of_the_cookie_and_no_other(real_service):
     browser, other = requests.Session(), requests.Session()
     for each in (browser, other):
-        assert each.get(f"{service.url}/?token={TOKEN}").ok
+        assert each.get(f"{real_service.url}/?token={TOKEN}").ok
     saved = browser.cookies.get_dict()
-    assert requests.get(service.url, cookies=saved).ok
-    older = service.copy_redis()
-    browser.post(f"{service.url}/sign-out", headers={"Origin": service.url})
-    assert requests.get(service.url, cookies=saved).status_code == 401
-    service.roll_redis_back(older)
-    assert requests.get(service.url, cookies=saved).status_code == 401
-    assert other.get(service.url).ok
+    assert requests.get(real_service.url, cookies=saved).ok
+    older = real_service.copy_redis()
+    browser.post(f"{real_service.url}/sign-out", headers={"Origin": real_service.url})
+    assert requests.get(real_service.url, cookies=saved).status_code == 401
+    real_service.roll_redis_back(older)
+    assert requests.get(real_service.url, cookies=saved).status_code == 401
+    assert other.get(real_service.url).ok
 
 
 def test_a_revoked_token_ends_its_sessions_and_was_never_stored(service):
@@ -233,7 +229,7 @@ def test_a_revoked_token_ends_its_sessions_and_was_never_stored(service):
 
 
 def test_rate_limits_say_when_to_come_back(tmp_path):
-    service = Service(tmp_path, workers=0, rate_limit="5/hour", sign_in_limit="2/hour")
+    service = Inline(tmp_path, workers=0, rate_limit="5/hour", sign_in_limit="2/hour")
     with service:
         replies = [service.call("GET", "/api/videos") for _ in range(6)]
         sign_ins = [requests.post(f"{service.url}/sign-in", {"token": "guess"}) for _ in range(3)]
@@ -253,7 +249,7 @@ def test_rate_limits_say_when_to_come_back(tmp_path):
 
 def test_retention_removes_only_what_it_is_told_to(tmp_path, clip):
     (tmp_path / "bad.mp4").write_text("not a video")
-    with Service(
+    with Inline(
         tmp_path, 1, keep_sources_days=0, keep_failed_days=0, keep_uploads_hours=0.0005
     ) as service:
         headers = {
@@ -266,7 +262,7 @@ def test_retention_removes_only_what_it_is_told_to(tmp_path, clip):
         ).headers["Location"]
         assert requests.patch(upload, b"half", headers=AUTH | headers).ok
         bad, good = service.upload(tmp_path / "bad.mp4"), service.convert(clip)
-        until(lambda: not service.files("storage/videos"))
+        service.until(lambda: not service.files("storage/videos"))
         assert service.call("GET", f"/api/videos/{bad}").status_code == 404
         assert requests.head(upload, headers=AUTH | headers).status_code == 404
         assert media.tracks(good["hls_url"], "video")
@@ -326,14 +322,14 @@ def test_the_api_keeps_to_its_description(tmp_path, clip):
     assert done.returncode == 0, done.stdout
 
 
-def test_clients_that_linger_hold_nobody_up(service):
+def test_clients_that_linger_hold_nobody_up(real_service):
     """Waited for one by one, they would outlast the timeout."""
     with ExitStack() as lingering:
         for _ in range(40):
-            client = socket.create_connection(("127.0.0.1", service.port))
+            client = socket.create_connection(("127.0.0.1", real_service.port))
             lingering.enter_context(client).sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
         assert client.recv(100)
-        assert requests.get(f"{service.url}/healthz", timeout=20).ok
+        assert requests.get(f"{real_service.url}/healthz", timeout=20).ok
 
 
 def test_the_description_explains_every_field_of_a_video_and_starts_with_uploads(service):
@@ -345,9 +341,9 @@ def test_the_description_explains_every_field_of_a_video_and_starts_with_uploads
 
 
 @pytest.mark.parametrize("language", ["python", "typescript"])
-def test_a_generated_client_takes_a_video_through_its_life(service, clip, tmp_path, language):
+def test_a_generated_client_takes_a_video_through_its_life(real_service, clip, tmp_path, language):
     def run(*command):
-        env = service.env | {"PATH": f"{BIN}:{tools}:{service.env['PATH']}"}
+        env = real_service.env | {"PATH": f"{BIN}:{tools}:{real_service.env['PATH']}"}
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done
         # The Python generator does not know tus's media type.
@@ -358,7 +354,7 @@ def test_a_generated_client_takes_a_video_through_its_life(service, clip, tmp_pa
 
     clients = ROOT / "tests/clients"
     tools = clients / "node_modules/.bin"
-    (tmp_path / "openapi.json").write_text(service.call("GET", "/api/openapi.json").text)
+    (tmp_path / "openapi.json").write_text(real_service.call("GET", "/api/openapi.json").text)
     if language == "python":
         run("openapi-python-client", "generate", "--path", "openapi.json", "--meta", "none")
         life = ["python", shutil.copy(clients / "life.py", tmp_path)]
@@ -377,10 +373,15 @@ def test_a_generated_client_takes_a_video_through_its_life(service, clip, tmp_pa
             "life.mts",
         )
         life = ["node", "life.mjs"]
-    assert json.loads(run(*life, service.url, TOKEN, clip)) == [
+    assert json.loads(run(*life, real_service.url, TOKEN, clip)) == [
         "Renamed",
         True,
         ["small"],
         True,
         404,
     ]
+
+
+def test_the_log_names_the_video_at_each_state(real_service, clip):
+    video = real_service.convert(clip)
+    assert re.search(f"event=finished .*video={video['id']}", real_service.log.read_text())

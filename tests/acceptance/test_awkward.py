@@ -8,8 +8,8 @@ from PIL import Image, ImageChops, ImageStat
 
 from tests.harness import media
 from tests.harness.faulty import with_matrix
+from tests.harness.inline import Inline
 from tests.harness.media import X264, near, pattern, tone
-from tests.harness.service import Service, until
 
 RED, BLUE, ORANGE = (255, 0, 0), (0, 0, 255), (220, 120, 40)
 # Red on the left, blue on the right
@@ -20,7 +20,7 @@ FLAT = "-f lavfi -i color=0xdc7828:s=160x90:d=0.4,format=rgb24"
 @pytest.fixture(scope="module", params=["recent", pytest.param("system", marks=pytest.mark.long)])
 def service(request, tmp_path_factory, system_ffmpeg):
     program = system_ffmpeg if request.param == "system" else "ffmpeg"
-    with Service(tmp_path_factory.mktemp("service"), ffmpeg=program) as running:
+    with Inline(tmp_path_factory.mktemp("service"), ffmpeg=program) as running:
         yield running
 
 
@@ -262,7 +262,7 @@ def test_tags_are_gone_even_from_a_copied_rung_whatever_the_name(service, make):
     video = service.convert(source, name="-Отпуск: 100% <b>'x'.m3u8")
     assert video["renditions"][0]["copied"]
     assert video["name"] == "-Отпуск: 100% <b>'x'.m3u8"
-    until(lambda: not service.redis.zcard("reelq:unsaved"))
+    service.until(lambda: not service.redis.zcard("reelq:unsaved"))
     for file in service.files("storage/media"):
         assert not re.search(b"SECRET|12\\.3456|loci", file.read_bytes())
 

@@ -1,6 +1,5 @@
 """Captions from real speech, by a real model."""
 
-import json
 import signal
 from contextlib import suppress
 from types import SimpleNamespace
@@ -66,8 +65,8 @@ def made(service, tmp_path_factory):
     """One of its two parts is frozen until the other is done, and then dies with its worker."""
 
     def parts_done():
-        record = json.loads(service.redis.hget(f"reelq:video:{video_id}", "record"))
-        return record["outputs"]["web-captions"]["speech"]["heard"]
+        outputs = service.record(video_id)["outputs"]
+        return outputs[service.output_id(video_id, "web-captions")]["speech"]["heard"]
 
     source, readings = lecture(tmp_path_factory.mktemp("lecture"), 2)
     with http_server(lambda exchange: exchange.reply(200)) as site:

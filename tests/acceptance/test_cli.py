@@ -15,6 +15,11 @@ from tests.harness.servers import http_server, serving
 from tests.harness.service import REELQ, Service, environment, is_alive, until
 
 
+@pytest.fixture(scope="module")
+def service(real_service):
+    return real_service
+
+
 @pytest.mark.long
 def test_convert_resumes_after_an_interruption(tmp_path, marked_clip):
     rigged, source = RiggedFfmpeg(tmp_path), marked_clip()

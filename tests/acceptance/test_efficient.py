@@ -8,7 +8,7 @@ import requests
 
 from tests.harness import marked, media, viewer
 from tests.harness.cases import long
-from tests.harness.service import Service, until
+from tests.harness.inline import Inline
 
 PROFILE = '{"extends": "efficient", "rungs": [180, 90], "crf": 14}'
 WITHOUT_AV1 = """{
@@ -22,20 +22,11 @@ def codecs(video):
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory, rigged):
-    with Service(tmp_path_factory.mktemp("service"), ffmpeg=rigged.path) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def video(service, rigged, marked_clip):
+def video(service, marked_clip):
     """On the way it shows that H.264 plays, and can be downloaded, before any AV1 is made."""
-    gate = rigged.folder / "gate"
-    rigged.each_chunk(f'case "$*" in *libsvtav1*) until [ -e {gate} ]; do sleep 0.1; done ;; esac')
     video_id = service.upload(marked_clip(), profile=PROFILE)
     early = service.when(video_id, lambda video: video["mp4_url"])
     assert (early["state"], codecs(early)) == ("transcoding", ["avc1", "avc1"])
-    gate.touch()
     return service.finished(video_id)
 
 
@@ -51,7 +42,7 @@ def test_both_ladders_are_exact_checked_and_share_one_sound(video, marked_clip):
 
 
 def folders_fetched(page):
-    """It collects the profile of each picture segment that the page loads."""
+    """It collects the output of each picture segment that the page loads."""
     found = set()
     page.on("request", lambda sent: found.update(re.findall(r"/([\w-]+)-chunk-", sent.url)))
     return found
@@ -60,7 +51,7 @@ def folders_fetched(page):
 @pytest.mark.parametrize(
     ("script", "taken"), [("", "efficient-av1"), (WITHOUT_AV1, "efficient")], ids=["av1", "h264"]
 )
-def test_a_browser_takes_av1_if_it_can(page, video, script, taken):
+def test_a_browser_takes_av1_if_it_can(page, service, video, script, taken):
     fetched = folders_fetched(page)
     page.add_init_script(script)
     page.goto(video["embed_url"])
@@ -68,15 +59,16 @@ def test_a_browser_takes_av1_if_it_can(page, video, script, taken):
     viewer.choose(page, "Quality", "90p")
     viewer.jump(page, 12)
     viewer.plays_past(page, 12.2)
-    assert (page.locator("video").evaluate("video => video.videoHeight"), fetched) == (90, {taken})
+    assert page.locator("video").evaluate("video => video.videoHeight") == 90
+    assert fetched == {service.output_id(video["id"], taken)}
 
 
 @pytest.mark.long
-def test_a_dash_player_takes_av1(page, video):
+def test_a_dash_player_takes_av1(page, service, video):
     fetched = folders_fetched(page)
     with viewer.in_shaka_player(page, video["dash_url"], 11):
         viewer.plays_past(page, 11.5)
-    assert fetched == {"efficient-av1"}
+    assert fetched == {service.output_id(video["id"], "efficient-av1")}
 
 
 @pytest.mark.long
@@ -90,7 +82,7 @@ def test_a_viewer_of_av1_outlasts_a_replacement_and_the_ladder_can_be_dropped(se
     assert media.listed(media.listed(new["hls_url"])[-1]) != segments
     assert service.call("DELETE", f"{path}/profiles/efficient").status_code == 409
     assert codecs(service.json("DELETE", f"{path}/profiles/efficient-av1")) == ["avc1"]
-    until(lambda: requests.get(segments[0]).status_code == 404)
+    service.until(lambda: requests.get(segments[0]).status_code == 410)
 
 
 @pytest.mark.parametrize("inputs", [long(media.tone()), long(media.pattern("32x32"))])
@@ -112,7 +104,7 @@ def test_the_av1_ladder_holds_its_picture_while_the_sound_goes_on(service, tmp_p
 def test_each_av1_segment_starts_a_picture_on_the_systems_ffmpeg(
     tmp_path, system_ffmpeg, marked_clip
 ):
-    with Service(tmp_path, 1, ffmpeg=system_ffmpeg) as service:
+    with Inline(tmp_path, 1, ffmpeg=system_ffmpeg) as service:
         video = service.convert(marked_clip(), profile="efficient")
         assert marked.check(marked_clip(), video["hls_url"]) == []
 

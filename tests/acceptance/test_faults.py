@@ -274,8 +274,7 @@ SPOILERS = {
 @pytest.mark.parametrize("check", ["frames", long("sound"), long("picture")])
 def test_a_spoiled_output_fails_its_check_and_is_made_again(service, encoding, marked_clip, check):
     pattern, spoil = SPOILERS[check]
-    play_key = service.get(encoding)["hls_url"].split("/")[-2]
-    [file] = (service.data / "storage/media" / play_key).glob(f"web-{pattern}")
+    [file] = service.made(encoding, pattern)
     file.write_bytes(spoil(file.read_bytes()))
     send(service.processes("ffmpeg"), signal.SIGTERM)
     video = comes_out_right(service, encoding, marked_clip())
@@ -285,9 +284,8 @@ def test_a_spoiled_output_fails_its_check_and_is_made_again(service, encoding, m
 
 @pytest.mark.long
 def test_a_whole_segment_at_the_wrong_time_fails_the_length_check(service, encoding, marked_clip):
-    where = f"reelq:video:{encoding}", "web/made/chunk-0"
-    play_key = service.get(encoding)["hls_url"].split("/")[-2]
-    [file] = (service.data / "storage/media" / play_key).glob("web-chunk-0-*/*.m4s")
+    where = f"reelq:video:{encoding}", f"{service.output_id(encoding)}/made/chunk-0"
+    [file] = service.made(encoding, "chunk-0-*/*.m4s")
     right = file.read_bytes()
     late = fmp4.segment([frame._replace(time=frame.time + 1) for frame in fmp4.samples(right)])
     file.write_bytes(late)

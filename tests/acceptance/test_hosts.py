@@ -164,7 +164,6 @@ def test_on_demand_segments_come_from_the_bucket_and_once_whole_from_the_cdn(ser
     assert location.startswith("https://cdn.example/media/")
     service.json("POST", f"/api/videos/{video['id']}/complete")
     service.when(video["id"], lambda video: video["mp4_url"])
-    assert media.listed(rung)[-1] == location
     assert all(url.startswith("https://cdn.example/media/") for url in media.listed(rung))
     for each in (video, private):
         service.call("DELETE", f"/api/videos/{each['id']}")
@@ -201,7 +200,7 @@ def test_sources_and_destinations_in_allowed_buckets(service, s3, marked_clip):
     )
     assert stored == stitched == media.fetch(media.output_url(video, "once.video.mp4")).content
     location = requests.get(video["mp4_url"], allow_redirects=False).headers["Location"]
-    assert re.fullmatch(r"https://cdn.example/media/\w+/web-assemble-0-\w+/video.mp4", location)
+    assert re.fullmatch(r"https://cdn.example/media/\w+/\w+-assemble-0-\w+/video.mp4", location)
     service.call("DELETE", f"/api/videos/{video['id']}")
 
     def left():

@@ -16,14 +16,15 @@ from playwright.sync_api import expect
 from tusclient.client import TusClient
 
 from tests.harness import media, viewer
+from tests.harness.inline import Inline
 from tests.harness.servers import http_server, serving
-from tests.harness.service import AUTH, ROOT, Service, paused, send, until
+from tests.harness.service import AUTH, ROOT, paused, send
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory, rigged):
     settings = {"ffmpeg": rigged.path, "allow_hosts": "127.0.0.1", "backoff_seconds": 0.2}
-    with Service(tmp_path_factory.mktemp("service"), **settings) as running:
+    with Inline(tmp_path_factory.mktemp("service"), **settings) as running:
         yield running
 
 
@@ -68,7 +69,7 @@ def test_details_change_and_bad_input_changes_nothing(service, clip, hooks):
     changed = service.json("PATCH", at(video), json=changes | {"webhook_url": hooks.url})
     assert changed | changes == changed
     assert changed["metadata"] == {"a": 1}
-    until(lambda: hooks.types() == ["video.updated"])
+    service.until(lambda: hooks.types() == ["video.updated"])
     queries = ("search=ebra", "external_id=after", "external_id=before")
     assert [service.json("GET", f"/api/videos?{q}")["total"] for q in queries] == [1, 1, 0]
     for method, path, body in [
@@ -104,13 +105,13 @@ def test_once_private_no_public_url_works_even_before_the_files_have_moved(servi
         assert requests.get(segment_of(private["hls_url"])).ok
         send(scheduler, signal.SIGKILL)
     service.roll_redis_back(None)
-    until(lambda: not (service.data / "storage/media" / key).exists())
+    service.until(lambda: not (service.data / "storage/media" / key).exists())
     assert not any(requests.get(url).ok for url in public)
-    assert until(lambda: requests.get(segment_of(private["hls_url"])).ok)
+    assert service.until(lambda: requests.get(segment_of(private["hls_url"])).ok)
 
     service.json("PATCH", at(video), json={"private": False})
     assert all(requests.get(url).ok for url in public)
-    until(lambda: not (service.data / "storage/private" / key).exists())
+    service.until(lambda: not (service.data / "storage/private" / key).exists())
     assert service.cli("verify", video["id"], "--read").returncode == 0
 
 
@@ -145,7 +146,7 @@ def test_a_replacement_takes_over_whole_and_cuts_no_viewer_off(
     assert media.listed(old_rung) == old_segments
     assert all(requests.get(url).ok for url in old_segments)
     assert service.traces_of(f"videos/{video['id']}") == ["source"]
-    until(lambda: json.loads(hooks.seen[-1].body)["data"]["duration"] == 2)
+    service.until(lambda: json.loads(hooks.seen[-1].body)["data"]["duration"] == 2)
     assert len({e.headers["webhook-id"] for e in hooks.seen if b"video.finished" in e.body}) == 1
 
 
@@ -202,7 +203,7 @@ def test_profiles_are_changed_and_dropped_at_the_same_urls(service, clip):
     assert ([file["url"] for file in dropped["outputs"]], requests.get(sound).ok) == ([sound], True)
     assert requests.get(new["hls_url"]).status_code == 404
     key = video["hls_url"].split("/")[-2]
-    until(lambda: not service.traces_of(f"{key}/quality-"))
+    service.until(lambda: not service.traces_of(f"{key}/quality-"))
 
 
 def test_poster_captions_and_chapters(service, longer):
@@ -252,13 +253,13 @@ def test_poster_captions_and_chapters(service, longer):
 def test_a_deletion_is_told_although_the_receiver_and_redis_fail(service, clip, hooks):
     video = service.convert(clip)
     service.json("PATCH", at(video), json={"webhook_url": hooks.url})
-    until(lambda: hooks.seen)
+    service.until(lambda: hooks.seen)
     hooks.status = 500
     service.call("DELETE", at(video))
-    until(lambda: hooks.types()[-1] == "video.deleted")
+    service.until(lambda: hooks.types()[-1] == "video.deleted")
     hooks.status = 200
     service.roll_redis_back(None)
-    until(lambda: not service.traces_of("farewell"))
+    service.until(lambda: not service.traces_of("farewell"))
     assert hooks.types().count("video.deleted") > 1
     assert json.loads(hooks.seen[-1].body)["data"]["id"] == video["id"]
 
@@ -292,7 +293,7 @@ def test_a_site_signs_its_own_links_with_keys_that_rotate(service, clip):
         u: (403, c) for u, c in refused.items()
     }
     service.cli("key", "revoke", old[0])
-    until(lambda: requests.get(segment).status_code == 403)
+    service.until(lambda: requests.get(segment).status_code == 403)
     assert requests.get(url(new)).ok
 
 

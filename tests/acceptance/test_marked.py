@@ -127,11 +127,10 @@ def test_the_mp4_is_stored_once_and_is_served_as_a_file(service, ladder):
     data, tag = whole.content, whole.headers["ETag"]
     assert data.index(b"moov") < data.index(b"mdat")
     assert len(data) == ladder["outputs"][0]["bytes"] == int(whole.headers["Content-Length"])
-    folder = service.data / "storage/media" / url.split("/")[-2]
-    [own] = folder.glob("web-assemble-*/*")
+    [own] = service.made(ladder["id"], "assemble-*/*")
     assert own.stat().st_size < 1.2 * data.index(b"mdat") + 500
-    pictures = sum(path.stat().st_size for path in folder.glob("web-pictures-*/*"))
-    segments = sum(path.stat().st_size for path in folder.glob("*/*.m4s"))
+    pictures = sum(path.stat().st_size for path in service.made(ladder["id"], "pictures-*/*"))
+    segments = sum(path.stat().st_size for path in service.made(ladder["id"], "*/*.m4s"))
     made = own.stat().st_size + pictures + segments
     assert ladder["stored_bytes"] == made + ladder["source_bytes"]
 

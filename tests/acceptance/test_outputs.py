@@ -6,29 +6,22 @@ import pytest
 import requests
 
 from tests.harness import marked, media
-from tests.harness.cases import long
+from tests.harness.inline import Inline
 from tests.harness.servers import http_server
-from tests.harness.service import Service, until
 
 
 @pytest.fixture(scope="module")
-def service(tmp_path_factory, rigged):
+def service(tmp_path_factory):
     with (
         http_server(lambda exchange: exchange.reply(503)) as away,
-        Service(
+        Inline(
             tmp_path_factory.mktemp("service"),
             1,
-            ffmpeg=rigged.path,
             remote_url=away.url,
             allow_hosts="127.0.0.1",
         ) as running,
     ):
         yield running
-
-
-@pytest.fixture(autouse=True)
-def _fresh(rigged):
-    rigged.reset()
 
 
 @pytest.fixture(scope="module")
@@ -58,17 +51,15 @@ def test_an_added_profile_fails_alone(service, silent):
     assert media.fetch(media.output_url(service.finished(video["id"]), "audio.preview.gif"))
 
 
-@pytest.mark.parametrize("scope", [long(""), "/profiles/mp4"])
-def test_an_added_profile_is_cancelled_and_retried_alone(service, rigged, clip, scope):
+@pytest.mark.parametrize("scope", ["", "/profiles/mp4"])
+def test_an_added_profile_is_cancelled_and_retried_alone(service, clip, scope):
     video = service.convert(clip)
-    rigged.slow(0.01)
     add(service, video, "mp4")
     cancelled = service.json("POST", f"/api/videos/{video['id']}{scope}/cancel")
     assert (cancelled["state"], states(cancelled)) == (
         "finished",
         {"web": "finished", "mp4": "cancelled"},
     )
-    rigged.reset()
     service.json("POST", f"/api/videos/{video['id']}{scope}/retry")
     assert media.fetch(media.output_url(service.finished(video["id"]), "mp4.video.mp4"))
 
@@ -88,16 +79,15 @@ def test_a_gif_does_not_set_the_length(service, marked_clip):
     ] == pytest.approx(9, abs=0.05)
 
 
-def test_an_optional_profile_is_made_after_the_video_is_finished_and_delivered(
-    service, rigged, clip
-):
-    rigged.each_chunk(f"until [ -e {rigged.folder}/go ]; do sleep 0.1; done")
+def test_an_optional_profile_is_made_after_the_video_is_finished_and_delivered(service, clip):
     with http_server(lambda exchange: exchange.reply(200)) as site:
         profiles = json.dumps(["audio", {"extends": "mp4", "optional": True}])
-        video = service.convert(clip, profile=profiles, webhook_url=site.url, destination=site.url)
+        video_id = service.upload(
+            clip, profile=profiles, webhook_url=site.url, destination=site.url
+        )
+        video = service.when(video_id, lambda video: video["state"] == "finished")
         assert states(video)["mp4"] != "finished"
-        (rigged.folder / "go").touch()
-        until(lambda: [e for e in site.seen if b"video.updated" in e.body])
+        service.until(lambda: [e for e in site.seen if b"video.updated" in e.body])
     sent = [e.path for e in site.seen if e.command == "PUT"]
     assert (sent.count("/audio.m4a"), sent.count("/mp4.video.mp4")) == (1, 1)
     assert states(json.loads(site.seen[-1].body)["data"]) == {
@@ -107,32 +97,31 @@ def test_an_optional_profile_is_made_after_the_video_is_finished_and_delivered(
 
 
 @pytest.mark.long
-def test_lost_files_are_found_and_made_again_while_the_rest_plays(service, marked_clip):
+def test_lost_files_are_found_and_made_again_while_the_rest_plays(real_service, marked_clip):
     source = marked_clip(seconds=9)
-    video = service.convert(source, profile='["web", "audio"]')
-    service.wait_until_saved()
-    assert service.cli("verify").returncode == 0
-    folder = service.data / "storage/media" / video["hls_url"].split("/")[-2]
+    video = real_service.convert(source, profile='["web", "audio"]')
+    real_service.wait_until_saved()
+    assert real_service.cli("verify").returncode == 0
     [first, *_] = media.listed(media.listed(video["hls_url"])[0])
-    [segment] = folder.glob("web-chunk-1-*/*-0.m4s")
+    [segment] = real_service.made(video["id"], "chunk-1-*/*-0.m4s")
     segment.write_bytes(segment.read_bytes()[::-1])
-    assert [service.cli("verify", *flag).returncode for flag in ([], ["--read"])] == [0, 1]
-    next(folder.glob("web-assemble-*/*")).unlink()
-    found = service.cli("verify", video["id"])
+    assert [real_service.cli("verify", *flag).returncode for flag in ([], ["--read"])] == [0, 1]
+    real_service.made(video["id"], "assemble-*/*")[0].unlink()
+    found = real_service.cli("verify", video["id"])
     assert (found.returncode, "video.mp4" in found.stdout, "audio" in found.stdout) == (
         1,
         True,
         False,
     )
 
-    repaired = service.cli("verify", "--repair")
+    repaired = real_service.cli("verify", "--repair")
     assert (repaired.returncode, repaired.stdout.endswith("1 damaged, 1 repaired.\n")) == (0, True)
-    assert [event["state"] for event in service.events(video["id"]) if event["state"]].count(
+    assert [event["state"] for event in real_service.events(video["id"]) if event["state"]].count(
         "finished"
     ) == 1
-    service.wait_until_saved()
+    real_service.wait_until_saved()
     assert marked.check(source, video["hls_url"]) == marked.check(source, video["mp4_url"]) == []
     assert requests.get(first).ok, "a viewer in mid-play still gets the old segments"
 
-    next((service.data / "storage/videos" / video["id"]).glob("*/source")).unlink()
-    assert "the source is missing" in service.cli("verify", "--repair", video["id"]).stdout
+    next((real_service.data / "storage/videos" / video["id"]).glob("*/source")).unlink()
+    assert "the source is missing" in real_service.cli("verify", "--repair", video["id"]).stdout

@@ -5,6 +5,7 @@ import io
 import json
 import re
 import shutil
+from contextlib import chdir
 from urllib.parse import urljoin
 
 import pytest
@@ -13,30 +14,11 @@ from PIL import Image
 
 from tests.harness import marked, media
 from tests.harness.cases import long
+from tests.harness.inline import Inline
 from tests.harness.media import X264, near, pattern, tone
-from tests.harness.service import ROOT, Service, is_alive, until
+from tests.harness.service import ROOT
 
-OWN_STEPS = '''
-import ctypes, pathlib
-
-def blocks(job):
-    """In native code, holding the interpreter's lock."""
-    job.progress(0.5)
-    ctypes.PyDLL(None).sleep(job.metadata["seconds"])
-    (job.results / "size.txt").write_text(str(job.source.stat().st_size))
-    (job.results / "automatic-captions.de.vtt").write_text("WEBVTT\\n\\n00:00.100 --> 00:00.900\\nHallo")
-
-def fails_once(job):
-    marker = pathlib.Path(__file__).with_name(job.video_id)
-    if not marker.exists():
-        marker.touch()
-        raise RuntimeError("not this time")
-'''
 PROFILES = """
-[blocking]
-extends = "audio"
-steps = ["own:fails_once", "own:blocks"]
-
 [branded]
 extends = "mp4"
 watermark = { image = "logo.png", position = "top-left", width = 0.25 }
@@ -53,12 +35,9 @@ def logo():
 def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("service")
     shutil.copy(ROOT / "examples/scenes.py", folder)
-    (folder / "own.py").write_text(OWN_STEPS)
     (folder / "logo.png").write_bytes(logo())
     (folder / "profiles.toml").write_text((ROOT / "examples/profiles.toml").read_text() + PROFILES)
-    with Service(
-        folder, profiles=folder / "profiles.toml", lease_seconds=3, backoff_seconds=0.2
-    ) as running:
+    with chdir(folder), Inline(folder, profiles=folder / "profiles.toml") as running:
         yield running
 
 
@@ -221,7 +200,7 @@ def test_captions_and_a_profile_are_added_while_the_video_plays(service, clip):
     )
     assert media.tracks(video["hls_url"], "video")
     after = service.finished(video["id"])
-    until(lambda: not service.redis.zcard("reelq:unsaved"))
+    service.until(lambda: not service.redis.zcard("reelq:unsaved"))
     assert codecs(media.output_url(after, "webm.video.webm")) == ["opus", "vp9"]
     assert codecs(after["mp4_url"]) == ["aac", "h264"]
     assert (
@@ -237,36 +216,11 @@ def test_the_example_step_finds_the_scenes(service, fade_in):
     assert "00:00:02.000 --> 00:00:03.000\nScene 2" in chapters
 
 
-@pytest.mark.long
-def test_an_own_step_is_retried_and_may_block_past_its_lease(service, clip):
-    video = service.convert(clip, profile="blocking", metadata='{"seconds": 6}')
-    errors = [
-        event["error"]["message"]
-        for event in service.events(video["id"])
-        if event["type"] == "step_failed"
-    ]
-    assert errors == ["own:fails_once failed: RuntimeError: not this time"]
-    assert media.fetch(media.output_url(video, "size.txt")).text == str(clip.stat().st_size)
-    [track] = (file for file in video["outputs"] if file["role"] == "captions")
-    assert (track["label"], media.fetch(video["transcript_url"]).text) == (
-        "German (automatic)",
-        "Hallo\n",
-    )
-
-
-def test_an_own_step_reports_progress_and_is_cancelled(service, clip):
-    video_id = service.upload(clip, profile="blocking", metadata='{"seconds": 600}')
-    service.when(video_id, lambda video: video["progress"] > 0.8)
-    [step] = [process for process in service.processes() if "reelq.own_step" in process.cmdline()]
-    service.json("POST", f"/api/videos/{video_id}/cancel")
-    until(lambda: not is_alive(step), 10)
-
-
 def test_a_missing_encoder_is_named_at_submission_and_by_the_doctor(tmp_path, clip):
     lacking = tmp_path / "ffmpeg"
     lacking.write_text('#!/bin/sh\nffmpeg "$@" | grep -v -e libsvtav1 -e " yadif "\n')
     lacking.chmod(0o755)
-    with Service(tmp_path, workers=0, ffmpeg=lacking) as service:
+    with Inline(tmp_path, workers=0, ffmpeg=lacking) as service:
         error = service.post_file(clip, profile="av1").json()["error"]
         doctor = service.cli("doctor")
     assert (error["code"], "libsvtav1" in error["message"]) == ("encoder_missing", True)

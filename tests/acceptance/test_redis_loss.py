@@ -137,16 +137,7 @@ def test_captions_that_are_added_at_once_all_stay(service, clip):
             f"In {language}"
             in media.fetch(media.output_url(service.get(video_id), f"captions-{language}.vtt")).text
         )
-    assert (
-        len(
-            [
-                name
-                for name in service.traces_of(service.get(video_id)["hls_url"].split("/")[-2])
-                if "captions" in name
-            ]
-        )
-        == 8
-    )
+    until(lambda: len(service.traces_of(f"{video_id}/captions-")) == 8)
 
 
 def test_a_tus_upload_that_redis_takes_for_unfinished_keeps_its_video(service, clip):
@@ -227,7 +218,7 @@ def test_a_retry_beats_retention_even_if_redis_has_forgotten_it(tmp_path):
             sweep = [
                 *service.command[:2],
                 "-c",
-                "from jobs.chores import sweeps; sweeps.expired_failures()",
+                "from jobs.chores import retention; retention.expired_failures()",
             ]
             for has_forgotten in (False, True):
                 if has_forgotten:

@@ -5,21 +5,21 @@ import struct
 import pytest
 
 from tests.harness import media
+from tests.harness.inline import Inline
 from tests.harness.servers import serving
-from tests.harness.service import Service
 
 LIMITS = {"max_seconds": 5, "max_pixels": 640 * 360, "max_tracks": 3, "max_bytes": 10**6}
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("service"), **LIMITS) as running:
+    with Inline(tmp_path_factory.mktemp("service"), **LIMITS) as running:
         yield running
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def default_service(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("default"), workers=1) as running:
+    with Inline(tmp_path_factory.mktemp("default"), workers=1) as running:
         yield running
 
 

@@ -5,15 +5,16 @@ import subprocess
 import pytest
 
 from reelq.media.check import reference
-from reelq.planning.plan import Plan
+from reelq.state.records import plans
 from tests.harness import faulty, media
-from tests.harness.release import unpack_first_release
-from tests.harness.service import REELQ, Service, environment
+from tests.harness.inline import Inline
+from tests.harness.release import unpack_release
+from tests.harness.service import REELQ, environment
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory, rigged):
-    with Service(tmp_path_factory.mktemp("service"), ffmpeg=rigged.path) as running:
+    with Inline(tmp_path_factory.mktemp("service"), ffmpeg=rigged.path) as running:
         yield running
 
 
@@ -26,9 +27,7 @@ def test_frames_from_the_wrong_place_fail_it(service, rigged, marked_clip):
 
 
 @pytest.mark.long
-def test_it_fails_what_the_first_release_made_of_three_kinds(
-    service, marked_clip, tmp_path, configure
-):
+def test_it_fails_what_the_first_release_made_of_three_kinds(service, marked_clip, tmp_path):
     good = marked_clip("web-ready", 6, 160)
     both = "-f lavfi -i anullsrc=d=6 -map 0:v -map 1 -map 0:a -c:v copy -disposition:a:1 0"
     media.ffmpeg(f"-i {good} {both}", tmp_path / "silent-first.mp4")
@@ -39,14 +38,17 @@ def test_it_fails_what_the_first_release_made_of_three_kinds(
         tmp_path / "silent-first.mp4",
     ]
     (release := tmp_path / "release").mkdir()
-    unpack_first_release(release)
+    unpack_release(1, release)
     command = [*REELQ, "convert", *sources, "-o", tmp_path / "old"]
     subprocess.run(command, env=environment(PYTHONPATH=release), cwd=release, check=True)
 
     def verdict(source):
         """The first release's output, in the place of the one that has just passed."""
-        record = service.redis.hgetall(f"reelq:video:{service.convert(source)['id']}")
-        plan, old = Plan.model_validate_json(record["web/plan"]), tmp_path / "old" / source.stem
+        video_id = service.convert(source)["id"]
+        plan, old = (
+            plans.plan(video_id, service.output_id(video_id)),
+            tmp_path / "old" / source.stem,
+        )
         seconds = float(media.probe(old / "video.mp4")["format"]["duration"])
         lack = plan.inventory.shortfall(plan.used, {}, seconds, is_clip=False)
         if problem := lack or plan.inventory.excess(plan.used, seconds):

@@ -13,12 +13,14 @@ from zencoder import Zencoder
 from tests.harness import marked, media
 from tests.harness.cases import long
 from tests.harness.servers import http_server, serving
-from tests.harness.service import ROOT, SETTLED, TOKEN, until
+from tests.harness.service import ROOT, SETTLED, TOKEN
 
 
 @pytest.fixture
 def client(service):
-    return Zencoder(TOKEN, base_url=f"{service.url}/api/v2/")
+    client = Zencoder(TOKEN, base_url=f"{service.url}/api/v2/")
+    client.service = service
+    return client
 
 
 @pytest.fixture
@@ -43,7 +45,7 @@ def site(tmp_path):
 
 
 def ended(client, job_id):
-    until(lambda: client.job.progress(job_id).body["state"] in SETTLED)
+    client.service.until(lambda: client.job.progress(job_id).body["state"] in SETTLED)
     return client.job.details(job_id).body["job"]
 
 
@@ -133,7 +135,7 @@ def test_a_job_from_creation_to_its_notifications(client, source, site, tmp_path
     assert client.job.list().body[0] == {"job": job}
     assert client.job.cancel(job["id"]).code == client.job.resubmit(job["id"]).code == 409
 
-    until(lambda: len([e for e in site.seen if e.command == "POST"]) == 2)
+    client.service.until(lambda: len([e for e in site.seen if e.command == "POST"]) == 2)
     told = {e.path: (json.loads(e.body), e.headers) for e in site.seen if e.command == "POST"}
     assert (told["/job"][0]["job"]["pass_through"], len(told["/job"][0]["outputs"])) == ("42", 2)
     groups = told["/job"][0]["outputs"][0]["thumbnails"]

@@ -20,7 +20,7 @@ class Exchange(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.server.answer(self)
 
-    do_GET = do_POST = do_PUT = do_HEAD = do_DELETE = handle_any
+    do_GET = do_POST = do_PUT = do_HEAD = do_DELETE = do_PATCH = do_OPTIONS = handle_any
 
     def reply(self, status, body=b"", headers=None):
         self.send_response(status)
@@ -44,9 +44,9 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def http_server(answer, host="127.0.0.1"):
+def http_server(answer, host="127.0.0.1", port=0):
     """`answer` gets each exchange; `.seen` lists them."""
-    with _Server((host, 0), Exchange) as server:
+    with _Server((host, port), Exchange) as server:
         server.answer, server.seen, server.url = answer, [], f"http://{host}:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:

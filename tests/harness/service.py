@@ -1,5 +1,6 @@
 """A real `reelq up`, and a client for it."""
 
+import json
 import os
 import shutil
 import signal
@@ -102,12 +103,15 @@ class Client:
         form = {"files": {"file": srt}, "data": {"language": language}}
         return self.call("POST", f"/api/videos/{video_id}/captions", **form)
 
+    def until(self, condition, seconds=90):
+        return until(condition, seconds)
+
     def when(self, video_id, condition, seconds=90):
         def check():
             response = self.call("GET", f"/api/videos/{video_id}")
             return response.ok and condition(response.json()) and response.json()
 
-        return until(check, seconds)
+        return self.until(check, seconds)
 
     def settled(self, video_id, seconds=90):
         return self.when(video_id, lambda video: video["state"] in SETTLED, seconds)
@@ -117,6 +121,10 @@ class Client:
         assert video["state"] == "finished", (video["error"], self.events(video_id)[-2:])
         return video
 
+    def revised(self, video_id):
+        """The video, once its revision has taken over or failed."""
+        return self.when(video_id, lambda v: (v["revision"] or {}).get("state") in (None, "failed"))
+
     def convert(self, file, **fields):
         return self.finished(self.upload(file, **fields))
 
@@ -124,13 +132,52 @@ class Client:
         until(lambda: requests.get(f"{self.url}/healthz", timeout=20).ok)
 
 
-class Service(Client):
+class Deployment(Client):
+    """A service whose data the test can look at."""
+
     def __init__(self, folder, workers=2, command=REELQ, port=None, **settings):
         super().__init__(port or free_port())
         self.folder, self.workers, self.command = Path(folder), workers, command
         self.data, self.log = self.folder / "data", self.folder / "log"
         self.folder.mkdir(parents=True, exist_ok=True)
         self.env = environment(**{"data": self.data, "PORT": self.port, **settings})
+
+    def cli(self, *arguments, **options):
+        command = [*self.command, *map(str, arguments)]
+        return subprocess.run(command, env=self.env, capture_output=True, text=True, **options)
+
+    @property
+    def redis(self):
+        return self._connect(decode_responses=True)
+
+    @property
+    def raw_redis(self):
+        return self._connect()
+
+    def traces_of(self, *words):
+        """The names of the files that have any of these words in their path."""
+        return sorted(f.name for f in self.files("") if any(word in str(f) for word in words))
+
+    def wait_until_saved(self):
+        self.until(lambda: not self.redis.exists("reelq:unsaved"))
+
+    def files(self, folder="storage"):
+        return [Path(at, name) for at, _, names in os.walk(self.data / folder) for name in names]
+
+    def record(self, video_id):
+        return json.loads(self.redis.hget(f"reelq:video:{video_id}", "record"))
+
+    def output_id(self, video_id, profile="web"):
+        return self.record(video_id)["live"]["outputs"][profile]
+
+    def made(self, video_id, pattern, profile="web"):
+        """The stored files of a public video's output, by a pattern such as `chunk-0-*/*.m4s`."""
+        folder = self.data / "storage/media" / self.record(video_id)["play_key"]
+        return sorted(folder.glob(f"{self.output_id(video_id, profile)}-{pattern}"))
+
+
+class Service(Deployment):
+    """A real `reelq up`."""
 
     def start(self):
         with self.log.open("ab") as log:
@@ -166,18 +213,6 @@ class Service(Client):
         lines = self.call("GET", "/metrics").text.splitlines()
         return sum(float(line.split()[1]) for line in lines if line.startswith("reelq_workers{"))
 
-    def cli(self, *arguments, **options):
-        command = [*self.command, *map(str, arguments)]
-        return subprocess.run(command, env=self.env, capture_output=True, text=True, **options)
-
-    @property
-    def redis(self):
-        return self._connect(decode_responses=True)
-
-    @property
-    def raw_redis(self):
-        return self._connect()
-
     def _connect(self, **options):
         [server] = self.processes("redis")
         [address] = {c.laddr for c in server.net_connections("unix") if c.laddr}
@@ -202,10 +237,6 @@ class Service(Client):
                     found.append(process)
         return found
 
-    def traces_of(self, *words):
-        """The names of the files that have any of these words in their path."""
-        return sorted(f.name for f in self.files("") if any(word in str(f) for word in words))
-
     def copy_redis(self):
         """A copy of the private Redis's data as it is now, for `roll_redis_back`."""
         copy, server = Path(tempfile.mkdtemp(dir=self.folder), "redis"), self.processes("redis")
@@ -221,12 +252,6 @@ class Service(Client):
             shutil.rmtree(self.data / "redis")
             shutil.copytree(copy, self.data / "redis") if copy else (self.data / "redis").mkdir()
         self.wait_until_healthy()
-
-    def wait_until_saved(self):
-        until(lambda: not self.redis.exists("reelq:unsaved"))
-
-    def files(self, folder="storage"):
-        return [Path(at, name) for at, _, names in os.walk(self.data / folder) for name in names]
 
 
 def send(processes, number):

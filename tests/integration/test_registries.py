@@ -25,7 +25,7 @@ def enqueue(queue, number):
     return queues.queue(queue).enqueue(print, job_id=f"{number:020}-web-chunk-0-1")
 
 
-@pytest.mark.parametrize(("queue", "row"), [("reelq-low-urgent", "low"), (queues.AHEAD, "viewers")])
+@pytest.mark.parametrize(("queue", "row"), [("reelq-low-urgent", "low"), (queues.LIGHT, "viewers")])
 def test_oldest_counts_every_kind_of_queue(queue, row):
     job = enqueue(queue, 1)
     job.enqueued_at = now() - timedelta(hours=1)

@@ -44,7 +44,7 @@ def test_an_old_code_page_that_could_be_any_language_is_refused():
 
 
 def test_cues_follow_a_clip():
-    cues = captions.shifted(captions.parse(SRT), origin=2, seconds=1)
+    cues = captions.moved(captions.cut(captions.parse(SRT), 2, 3), -2)
     assert (
         captions.webvtt(cues, for_hls=False)
         == "WEBVTT\n\n00:00:00.000 --> 00:00:00.500\nDéjà vu, señor\n1984\n"

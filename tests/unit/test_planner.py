@@ -196,7 +196,7 @@ def test_av1_follows_the_look_of_the_picture(levels, blur, steps):
     noise = np.random.default_rng(1).integers(0, levels, (180, 320), np.uint8)
     frame = Image.fromarray(noise).filter(ImageFilter.GaussianBlur(blur))
     rungs = plans.plan(plans.profile("efficient").av1_ladder, size=(1280, 720)).rungs
-    suited = svt_av1.suited_to(stills.of(frame), rungs)
+    suited = svt_av1.suited_to(stills.complexity(frame), rungs)
     assert [
         new.encoding.crf - old.encoding.crf for old, new in zip(rungs, suited, strict=True)
     ] == steps

@@ -6,6 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from reelq.base.errors import BadInput, name_the_fields
+from reelq.library import view
 from reelq.playback import export
 from reelq.workflow.output import File
 from reelq.zencoder import views
@@ -86,7 +87,7 @@ def test_fields_without_a_meaning_here_change_nothing():
     video, _, profiles = translated({"credentials": "s3"}, notifications=targets, **idle)
     assert profiles == translated({})[2]
     assert [hook.url for hook in video.webhooks] == ["https://example.com/hook"]
-    assert video.warnings == [
+    assert view.warnings(video) == [
         "No e-mail is sent when the job ends.",
         "These belong in an output, and were ignored: size.",
     ]
@@ -178,16 +179,9 @@ def test_two_outputs_cannot_go_to_one_place():
 def test_of_thumbnails_with_one_url_only_the_first_is_delivered_and_reported_there():
     asked_for = {"thumbnails": {"base_url": "https://example.com/t"}}
     video, asked, _ = translated(asked_for, asked_for)
-    for name, output in video.outputs.items():
-        still = File(
-            name=video.public_name(name, "frame_0000.png"),
-            path=f"{name}/frame_0000.png",
-            size=1,
-            role="still",
-            profile=name,
-            label="2x2",
-        )
-        video = video.with_workflow(output.but(files={still.name: still}, whole=True))
+    for output in video.live_outputs:
+        still = File(path=f"{output.id}/frame_0000.png", size=1, role="still", label="2x2")
+        video = video.with_workflow(output.but(files=(still,), whole=True))
     assert [len(export.files_for(video, place, "")) for place in video.destinations] == [1, 0]
     first, second = (still["url"] for still in views.details(Job(video, asked))["thumbnails"])
     assert first == "https://example.com/t/frame_0000.png"
@@ -198,4 +192,4 @@ def test_of_thumbnails_with_one_url_only_the_first_is_delivered_and_reported_the
 def test_a_stream_is_found_by_the_name_that_its_output_ends_up_with(place):
     playlist = {"type": "playlist", "streams": [{"path": "hi.m3u8"}]}
     video = translated({"type": "segmented", "filename": "hi.m3u8", **place}, playlist)[0]
-    assert video.playlists == {"output2.m3u8": {"output1": "hi.m3u8"}}
+    assert video.job.playlists == {"output2.m3u8": {"output1": "hi.m3u8"}}

@@ -142,7 +142,7 @@ def service_status() -> str:
     restore.require_restored()
     failed = listing.with_failures()
     return render_template(
-        "view.html",
+        "status.html",
         now=stats.status(),
         totals=stats.totals(),
         minutes=stats.encoded_by_minute(),

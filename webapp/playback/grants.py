@@ -42,7 +42,7 @@ def granted(access: str) -> PlaybackToken:
     if parts := _OURS.fullmatch(access):
         signed, subject, mark, expires, signature = parts.groups()
         if not expires:
-            return PlaybackToken(signed)
+            return PlaybackToken(subject, None, Right(mark))
         if not hmac.compare_digest(signature, links.signature(signed, int(expires))):
             raise Forbidden("bad_signature", "This link is not valid.")
         return PlaybackToken(subject, _seconds_until(int(expires)), Right(mark))
