@@ -13,7 +13,7 @@ CLIP_OPTIONS = ("clip_start", "clip_seconds")
 
 
 class Trim(Options):
-    start: float = Field(0, ge=0, le=1e6, description="In seconds of the source.")
+    start: float = Field(0.0, ge=0, le=1e6, description="In seconds of the source.")
     end: float | None = Field(None, gt=0, le=2e6, description="Null is the source's end.")
 
     @model_validator(mode="after")

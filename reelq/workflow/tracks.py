@@ -26,7 +26,7 @@ class Track(Record):
     made_as: str = ""
     path: str = ""  # In the video's own folder in storage, which viewers cannot reach.
     size: int = 0
-    offset: float = 0  # A time in the file, plus this, is a time on the source's clock.
+    offset: float = 0.0  # A time in the file, plus this, is a time on the source's clock.
     span: Trim = WHOLE  # The part of the source that it is for. It shows nothing outside that.
     time: float | None = None  # Of a poster that shows a frame of the source.
     language: str = ""

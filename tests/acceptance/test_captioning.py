@@ -1,6 +1,10 @@
 """Captions from real speech, by a real model."""
 
+import re
+import shutil
 import signal
+import subprocess
+import sys
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -11,7 +15,7 @@ from playwright.sync_api import expect
 from reelq.packaging import captions, phrasing
 from tests.harness import media, speech, viewer
 from tests.harness.servers import http_server
-from tests.harness.service import BIN, TOKEN, Service, send, until
+from tests.harness.service import BIN, REELQ, TOKEN, Service, environment, send, until
 
 pytestmark = pytest.mark.skipif(not speech.READINGS.exists(), reason="needs pocketsphinx-testdata")
 MODEL = {"speech_model": "openai/whisper-tiny", "models": BIN.parent / "models"}
@@ -176,7 +180,8 @@ def test_automatic_captions_follow_a_video_through_its_changes(service, tmp_path
     video_id = service.convert(source, profile='{"captions": "auto"}')["id"]
     names, whole = after("profiles", json={"profile": {"av1": True, "name": "new"}})
     assert (names, "young man" in whole) == (["new", "new-av1", "new-captions"], True)
-    assert after("profiles", json={"profile": "web"}) == (["web"], whole)
+    for profile in ("audio", "web"):
+        assert after("profiles", json={"profile": profile}) == ([profile], whole)
     names, text = after("source", files={"file": source.read_bytes()})
     assert (names, "young man" in text) == (["web", "web-captions"], True)
     _, text = after("profiles", json={"profile": {"clip_start": 26}})
@@ -197,3 +202,54 @@ def test_a_language_that_the_model_lacks_fails_only_the_captions(service, tmp_pa
     )
     service.json("POST", path, json={"generate": True, "language": "en-GB"})
     assert [each["language"] for each in tracks(captioned(service, video["id"]))] == ["en-GB"]
+
+
+IN_A_NAMESPACE = """
+import fcntl, socket, struct, subprocess, sys
+
+def strays():
+    '''Packets that found no route, and those for a name server on loopback.'''
+    rows = [line.split() for line in open("/proc/net/snmp")]
+    counts = {name: n for names, ns in zip(rows[::2], rows[1::2]) for name, n in zip(names, ns)}
+    return int(counts["OutNoRoutes"]) + int(counts["NoPorts"])
+
+socket.socket().connect_ex(("127.0.0.1", 9))  # Loopback is still down, so this must be counted.
+before = strays()
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sh22x", b"lo", 1))  # It brings loopback up.
+subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
+print(before, strays())
+"""
+
+
+def test_making_captions_contacts_no_other_host_and_leaves_no_id(made, tmp_path):
+    alone = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
+        pytest.skip("this needs a network namespace")
+    speech.write(tmp_path / "in.wav", [next(speech.readings())], pause=0)
+    (home := tmp_path / "home").mkdir()
+    convert = [
+        *REELQ,
+        "convert",
+        "in.wav",
+        "-o",
+        "out",
+        "--profile",
+        '{"extends": "audio", "captions": "en"}',
+    ]
+    env = {
+        name: v
+        for name, v in environment(HOME=home, **MODEL).items()
+        if not re.search("TELEMETRY|XDG", name)
+    }
+    done = subprocess.run(
+        [*alone, sys.executable, "-c", IN_A_NAMESPACE, *convert],
+        env=env,
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.split() == ["1", "1"], done.stderr
+    assert (
+        len(list(tmp_path.glob("out/**/*-auto.vtt"))),
+        [f for f in home.rglob("*") if f.is_file()],
+    ) == (1, [])

@@ -8,8 +8,9 @@ import subprocess
 
 import psutil
 import pytest
+import requests
 
-from tests.harness import marked
+from tests.harness import marked, media
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import http_server, serving
 from tests.harness.service import REELQ, Service, environment, is_alive, until
@@ -224,3 +225,31 @@ def test_a_rerun_takes_up_what_was_corrected_and_writes_a_map(service, clip, tmp
 def test_a_wrong_setting_stops_the_start_and_says_why(tmp_path, settings, said):
     done = Service(tmp_path, **settings).cli("up")
     assert (done.returncode, said in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+def at(video, path=""):
+    return f"/api/videos/{video['id']}{path}"
+
+
+def test_profiles_are_changed_and_dropped_at_the_same_urls(service, clip):
+    video = service.convert(clip, external_id="chosen")
+    command = ["reencode", "--profile", "quality", "--profile", "audio", "--external-id", "chosen"]
+    assert "1 to encode" in service.cli(*command, "--dry-run").stdout
+    assert service.get(video["id"]) == video
+    done = service.cli(*command, "--wait")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Encoding: 1 finished.")
+    assert "0 queued, 0 under way, 1 done already" in service.cli(*command).stdout
+    new = service.get(video["id"])
+    assert (new["profiles"], new["hls_url"], new["mp4_url"]) == (
+        ["quality", "audio"],
+        video["hls_url"],
+        video["mp4_url"],
+    )
+    assert requests.get(media.listed(media.listed(new["hls_url"])[0])[0]).ok
+
+    quality = service.output_id(video["id"], "quality")
+    [sound] = [file["url"] for file in new["outputs"] if file["profile"] == "audio"]
+    dropped = service.json("DELETE", at(video, "/profiles/quality"))
+    assert ([file["url"] for file in dropped["outputs"]], requests.get(sound).ok) == ([sound], True)
+    assert requests.get(new["hls_url"]).status_code == 404
+    until(lambda: not service.traces_of(quality))

@@ -280,6 +280,11 @@ def test_a_spoiled_output_fails_its_check_and_is_made_again(service, encoding, m
     video = comes_out_right(service, encoding, marked_clip())
     assert check in failed_checks(service, encoding)
     assert all(check["ok"] for check in video["checks"])
+    service.wait_until_saved()
+    stored = (file for file in service.made(encoding, "*/*") if file.suffix != ".mp4")
+    assert video["stored_bytes"] == video["source_bytes"] + sum(
+        file.stat().st_size for file in stored
+    )
 
 
 @pytest.mark.long

@@ -14,9 +14,10 @@ import requests
 from reelq.cli.supervisor import WEB
 from tests.harness import marked, media
 from tests.harness.hosts import Host, heroku_redis, redis_info
+from tests.harness.inline import Inline
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import http_server, redis_server, s3_server
-from tests.harness.service import REELQ, ROOT, Client, Service, environment, free_port, until
+from tests.harness.service import REELQ, ROOT, Client, environment, free_port, until
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +69,9 @@ def test_a_video_outlives_the_host_that_took_it_and_a_deploy(s3, tmp_path, marke
             video["outputs"][1]["bytes"],
         )
         until(lambda: not [path for host in workers for path in host.folder.glob("*/scratch/*")])
+
+        on_demand = client.convert(source, profile="on_demand")
+        assert marked.check(source, on_demand["hls_url"]) == []
 
         said = doctor(env | {"REELQ_WEB_PROCESSES": "2"}, tmp_path)
         assert "2 workers need up to 22, and Redis allows 20" in said["PROBLEM  connections"]
@@ -132,7 +136,7 @@ def service(tmp_path_factory, counted):
         "cdn_url": "https://cdn.example",
         "backoff_seconds": 0.2,
     }
-    with Service(
+    with Inline(
         tmp_path_factory.mktemp("service"), AWS_ENDPOINT_URL=counted.url, **settings
     ) as running:
         yield running
@@ -172,7 +176,7 @@ def test_on_demand_segments_come_from_the_bucket_and_once_whole_from_the_cdn(ser
 @pytest.mark.long
 def test_a_broken_read_is_retried_and_not_taken_for_the_end_of_the_file(service, counted, heavy):
     video_id = service.upload(heavy, private="true")
-    service.when(video_id, lambda video: video["state"] == "transcoding")
+    service.when(video_id, lambda video: video["duration"])
     counted.breaking = 9
     video = service.finished(video_id)
     assert (video["attempts"] > 1, video["warnings"]) == (True, [])
@@ -207,7 +211,7 @@ def test_sources_and_destinations_in_allowed_buckets(service, s3, marked_clip):
         stored = [entry["Key"] for entry in s3.list_objects_v2(Bucket="videos")["Contents"]]
         return [key.split("/")[-1] for key in stored if video["id"] in key or "one/media/" in key]
 
-    until(lambda: left() == ["deleted", "remains"], 10)
+    service.until(lambda: left() == ["deleted", "remains"], 10)
 
 
 def test_a_zencoder_job_gives_a_url_that_plays_only_while_it_is_public(service, s3, clip):
@@ -223,7 +227,7 @@ def test_a_zencoder_job_gives_a_url_that_plays_only_while_it_is_public(service, 
     created = service.json(
         "POST", "/api/v2/jobs", json={"input": "s3://site/in/clip.mp4", "outputs": outputs}
     )
-    until(
+    service.until(
         lambda: service.json("GET", f"/api/v2/jobs/{created['id']}/progress")["state"] == "finished"
     )
     public, kept = (requests.get(output["url"]) for output in created["outputs"])
@@ -237,4 +241,4 @@ def test_a_zencoder_job_gives_a_url_that_plays_only_while_it_is_public(service, 
     assert service.call("DELETE", f"{path}/profiles/output2").status_code == 409
     service.json("PATCH", path, json={"private": True})
     service.json("PUT", f"{path}/source", files={"file": clip.read_bytes()})
-    until(lambda: requests.get(created["outputs"][0]["url"]).status_code == 403)
+    service.until(lambda: requests.get(created["outputs"][0]["url"]).status_code == 403)

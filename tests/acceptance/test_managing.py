@@ -3,7 +3,6 @@
 import io
 import json
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -15,17 +14,10 @@ from PIL import Image
 from playwright.sync_api import expect
 from tusclient.client import TusClient
 
+from reelq.durability import records
 from tests.harness import media, viewer
-from tests.harness.inline import Inline
 from tests.harness.servers import http_server, serving
-from tests.harness.service import AUTH, ROOT, paused, send
-
-
-@pytest.fixture(scope="module")
-def service(tmp_path_factory, rigged):
-    settings = {"ffmpeg": rigged.path, "allow_hosts": "127.0.0.1", "backoff_seconds": 0.2}
-    with Inline(tmp_path_factory.mktemp("service"), **settings) as running:
-        yield running
+from tests.harness.service import AUTH, ROOT
 
 
 @pytest.fixture(scope="module")
@@ -47,12 +39,6 @@ def hooks():
 
 def at(video, path=""):
     return f"/api/videos/{video['id']}{path}"
-
-
-def revised(service, video):
-    """The video, once its revision has taken over or stopped."""
-    ended = (None, "failed", "cancelled")
-    return service.when(video["id"], lambda v: (v["revision"] or {}).get("state") in ended)
 
 
 def segment_of(hls_url):
@@ -99,12 +85,10 @@ def test_once_private_no_public_url_works_even_before_the_files_have_moved(servi
     ]
     assert all(requests.get(url).ok for url in public)
     key = video["hls_url"].split("/")[-2]
-    with paused(scheduler := service.processes("scheduler")):
-        private = service.json("PATCH", at(video), json={"private": True})
-        assert {requests.get(url).status_code for url in public} == {403}
-        assert requests.get(segment_of(private["hls_url"])).ok
-        send(scheduler, signal.SIGKILL)
-    service.roll_redis_back(None)
+    private = service.json("PATCH", at(video), json={"private": True})
+    assert {requests.get(url).status_code for url in public} == {403}
+    assert requests.get(segment_of(private["hls_url"])).ok
+    service.redis.flushall()
     service.until(lambda: not (service.data / "storage/media" / key).exists())
     assert not any(requests.get(url).ok for url in public)
     assert service.until(lambda: requests.get(segment_of(private["hls_url"])).ok)
@@ -115,27 +99,24 @@ def test_once_private_no_public_url_works_even_before_the_files_have_moved(servi
     assert service.cli("verify", video["id"], "--read").returncode == 0
 
 
-def test_a_replacement_takes_over_whole_and_cuts_no_viewer_off(
-    service, rigged, clip, longer, hooks
-):
+def test_a_replacement_takes_over_whole_and_cuts_no_viewer_off(service, clip, longer, hooks):
     video = service.convert(clip, profile='["web", "mp4"]', webhook_url=hooks.url)
     service.add_captions(video["id"], "de")
     old_rung, old_file = media.listed(video["hls_url"])[0], media.fetch(video["mp4_url"]).content
     old_segments = media.listed(old_rung)
-    rigged.each_chunk("before='-readrate 0.05'")
     assert (
         service.call("PUT", at(video, "/source"), files={"file": longer.read_bytes()}).status_code
         == 202
     )
     service.when(video["id"], lambda v: v["revision"]["state"] == "transcoding")
-    rigged.reset()
-    service.roll_redis_back(None)
+    service.run(records.save, video["id"])
+    service.redis.flushall()
     assert service.call("GET", at(video, "/source")).content in (
         clip.read_bytes(),
         longer.read_bytes(),
     )
 
-    new = revised(service, video)
+    new = service.revised(video["id"])
     assert (new["state"], new["revision"], new["duration"]) == ("finished", None, 2)
     assert {f["url"] for f in new["outputs"]} > {f["url"] for f in video["outputs"]}
     assert (new["hls_url"], new["embed_url"]) == (video["hls_url"], video["embed_url"])
@@ -145,7 +126,7 @@ def test_a_replacement_takes_over_whole_and_cuts_no_viewer_off(
     service.wait_until_saved()
     assert media.listed(old_rung) == old_segments
     assert all(requests.get(url).ok for url in old_segments)
-    assert service.traces_of(f"videos/{video['id']}") == ["source"]
+    assert service.traces_of(f"videos/{video['id']}") == ["captions-de.vtt", "source"]
     service.until(lambda: json.loads(hooks.seen[-1].body)["data"]["duration"] == 2)
     assert len({e.headers["webhook-id"] for e in hooks.seen if b"video.finished" in e.body}) == 1
 
@@ -154,7 +135,7 @@ def test_a_replacement_that_fails_leaves_the_video_and_can_be_retried(service, c
     video, status = service.convert(clip), [404]
     with http_server(lambda exchange: exchange.reply(status[0], longer.read_bytes())) as server:
         service.json("PUT", at(video, "/source"), json={"url": server.url})
-        failed = revised(service, video)
+        failed = service.revised(video["id"])
         assert (failed["state"], failed["revision"]["error"]["code"]) == (
             "finished",
             "source_not_found",
@@ -162,7 +143,7 @@ def test_a_replacement_that_fails_leaves_the_video_and_can_be_retried(service, c
         assert (failed["duration"], requests.get(segment_of(video["hls_url"])).ok) == (1, True)
         status[0] = 200
         service.json("POST", at(video, "/retry"))
-        assert revised(service, video)["duration"] == 2
+        assert service.revised(video["id"])["duration"] == 2
 
 
 @pytest.mark.parametrize("way", ["tus", "ticket"])
@@ -180,30 +161,6 @@ def test_a_failed_video_gets_a_new_source(service, longer, tmp_path, way):
         answers = [requests.post(url, files={"file": longer.read_bytes()}) for _ in range(2)]
         assert [answer.status_code for answer in answers] == [201, 404]
     assert service.finished(video["id"])["duration"] == 2
-
-
-def test_profiles_are_changed_and_dropped_at_the_same_urls(service, clip):
-    video = service.convert(clip, external_id="chosen")
-    command = ["reencode", "--profile", "quality", "--profile", "audio", "--external-id", "chosen"]
-    assert "1 to encode" in service.cli(*command, "--dry-run").stdout
-    assert service.get(video["id"]) == video
-    done = service.cli(*command, "--wait")
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Encoding: 1 finished.")
-    assert "0 queued, 0 under way, 1 done already" in service.cli(*command).stdout
-    new = service.get(video["id"])
-    assert (new["profiles"], new["hls_url"], new["mp4_url"]) == (
-        ["quality", "audio"],
-        video["hls_url"],
-        video["mp4_url"],
-    )
-    assert requests.get(segment_of(new["hls_url"])).ok
-
-    [sound] = [file["url"] for file in new["outputs"] if file["profile"] == "audio"]
-    dropped = service.json("DELETE", at(video, "/profiles/quality"))
-    assert ([file["url"] for file in dropped["outputs"]], requests.get(sound).ok) == ([sound], True)
-    assert requests.get(new["hls_url"]).status_code == 404
-    key = video["hls_url"].split("/")[-2]
-    service.until(lambda: not service.traces_of(f"{key}/quality-"))
 
 
 def test_poster_captions_and_chapters(service, longer):
@@ -258,7 +215,7 @@ def test_a_deletion_is_told_although_the_receiver_and_redis_fail(service, clip, 
     service.call("DELETE", at(video))
     service.until(lambda: hooks.types()[-1] == "video.deleted")
     hooks.status = 200
-    service.roll_redis_back(None)
+    service.redis.flushall()
     service.until(lambda: not service.traces_of("farewell"))
     assert hooks.types().count("video.deleted") > 1
     assert json.loads(hooks.seen[-1].body)["data"]["id"] == video["id"]

@@ -1,12 +1,9 @@
 """Every frame comes out once, in time with the sound, across chunks."""
 
 import operator
-import random
 import re
 from array import array
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from urllib.parse import urljoin
 
 import pytest
 import requests
@@ -14,7 +11,6 @@ import requests
 from tests.harness import marked, media
 from tests.harness.cases import long
 
-# Each kind is in one of the next two tests, and in the other's long run.
 USUAL_KINDS = ("web-ready", "ntsc", "uneven", "broadcast", "recorder")
 
 
@@ -27,30 +23,6 @@ def test_each_kind_is_exact_as_hls_and_as_mp4(service_of_each_ffmpeg, marked_cli
     assert marked.check(source, video["hls_url"]) == []
     assert marked.check(source, video["mp4_url"]) == []
     assert (video["attempts"], video["warnings"]) == (1, [])
-
-
-@pytest.mark.parametrize("kind", [long(k) if k in USUAL_KINDS[1:] else k for k in marked.KINDS])
-def test_each_kind_is_exact_when_its_segments_are_first_asked_for_in_random_order(
-    service, marked_clip, kind
-):
-    source = marked_clip(kind)
-    video = service.convert(source, profile="on_demand")
-    assert video["mp4_url"] is None
-    planned = {url: media.fetch(url).text for url in media.playlists(video["hls_url"])}
-    segments = [segment for url in planned for segment in media.listed(url)]
-    random.Random(kind).shuffle(segments)
-    with ThreadPoolExecutor(2) as viewers:
-        watched = dict(zip(segments, viewers.map(media.fetch, segments), strict=True))
-
-    video = service.when(video["id"], lambda video: video["mp4_url"])
-    assert marked.check(source, video["hls_url"]) == []
-    assert (video["attempts"], video["warnings"]) == (1, [])
-    for url, text in planned.items():
-        lengths = [re.findall("EXTINF.*", each) for each in (text, media.fetch(url).text)]
-        assert lengths[0][:-1] == lengths[1][:-1]
-        addresses = [urljoin(url, line) for line in re.findall("^watch.*", text, re.MULTILINE)]
-        for address, stored in zip(addresses, media.listed(url), strict=True):
-            assert watched[address].content == media.fetch(stored).content
 
 
 def test_slides_change_at_the_same_frames_in_every_rung(service, marked_clip, tmp_path):

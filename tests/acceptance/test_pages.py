@@ -1,6 +1,7 @@
 """The pages in Chromium."""
 
 import json
+import os
 import re
 
 import pytest
@@ -215,6 +216,13 @@ def names_in_library(service, search):
     return sorted(v["name"] for v in service.json("GET", f"/api/videos?search={search}")["videos"])
 
 
+def drop(page, folder):
+    drag = {"items": [], "files": [str(folder)], "dragOperationsMask": 1}
+    browser = page.context.new_cdp_session(page)
+    for stage in ("dragEnter", "dragOver", "drop"):
+        browser.send("Input.dispatchDragEvent", {"type": stage, "x": 200, "y": 150, "data": drag})
+
+
 def test_a_folders_videos_go_on_uploading_from_page_to_page(page, service, tmp_path):
     videos = [f"trip-{n}.mp4" for n in range(4)] + ["trip-last.MOV"]
     (tmp_path / "folder/inner").mkdir(parents=True)
@@ -223,10 +231,7 @@ def test_a_folders_videos_go_on_uploading_from_page_to_page(page, service, tmp_p
     held = []
     page.get_by_label("Profile").select_option("audio")
     page.route("**/api/uploads", lambda route: held.append(route))
-    drag = {"items": [], "files": [str(tmp_path / "folder")], "dragOperationsMask": 1}
-    browser = page.context.new_cdp_session(page)
-    for stage in ("dragEnter", "dragOver", "drop"):
-        browser.send("Input.dispatchDragEvent", {"type": stage, "x": 200, "y": 150, "data": drag})
+    drop(page, tmp_path / "folder")
     expect(page.locator("#uploads li")).to_have_count(5)
 
     page.get_by_role("searchbox").fill("nothing like it")
@@ -350,3 +355,26 @@ def test_the_dashboard_names_videos_and_its_requeue_retries_them(page, service, 
     page.get_by_role("link", name="Back to the videos").click()
     expect(page.get_by_role("heading", name="Library")).to_be_visible()
     assert [url for url in errors if "/videos/" not in url] == []
+
+
+def test_files_of_one_name_size_and_time_are_each_uploaded(page, service, tmp_path):
+    for camera in range(5):
+        (shot := tmp_path / f"shoot/cam{camera}/shot.avi").parent.mkdir(parents=True)
+        shot.write_bytes(bytes([camera]) * 300_000)
+        os.utime(shot, (10**9, 10**9))
+    drop(page, tmp_path / "shoot")
+    until(lambda: len(names_in_library(service, "shot")) == 5)
+    videos = service.json("GET", "/api/videos?search=shot")["videos"]
+    sources = {service.call("GET", f"/api/videos/{video['id']}/source").content for video in videos}
+    assert sources == {bytes([camera]) * 300_000 for camera in range(5)}
+
+
+def test_a_wrong_sign_in_link_is_tried_once(browser, service):
+    with viewer.watched_page(browser) as page:
+        asked = []
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(f"{service.url}/?token=wrong")
+        expect(page.get_by_label("Token")).to_be_visible()
+        with page.expect_request(lambda request: request.resource_type == "fetch"):
+            page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    assert len([url for url in asked if "wrong" in url]) == 1

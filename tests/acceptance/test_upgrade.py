@@ -1,4 +1,4 @@
-"""What the first release stored opens whole. That release is run to write it."""
+"""What each earlier release stored opens whole. That release is run to write it."""
 
 import json
 import re
@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 import requests
 
-from tests.harness import marked, media
+from tests.harness import coloured, marked, media
 from tests.harness.cases import long
-from tests.harness.release import unpack_first_release
+from tests.harness.release import unpack_release
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import http_server, serving
 from tests.harness.service import Service, send, until
@@ -28,10 +28,10 @@ def everything_served(video):
     return {url: media.fetch(url).content for url in urls if url}
 
 
-@pytest.fixture(scope="module")
-def old(tmp_path_factory, clip, marked_clip):
+@pytest.fixture(scope="module", params=[long(1), 2], ids="format {}".format)
+def old(request, tmp_path_factory, clip, marked_clip):
     folder = tmp_path_factory.mktemp("old")
-    unpack_first_release(folder)
+    unpack_release(request.param, folder)
     media.ffmpeg(f"{media.pattern()} {media.X264}", silent := folder / "silent.mp4")
     (bad := folder / "bad.mp4").write_text("not a video")
     rigged, status = RiggedFfmpeg(folder), [500]
@@ -74,7 +74,7 @@ def old(tmp_path_factory, clip, marked_clip):
                 "PATCH", upload, data=clip.read_bytes()[:9000], headers=TUS | {"Upload-Offset": "0"}
             )
             written = SimpleNamespace(
-                settings=settings, rigged=rigged, site=site, service=service, upload=upload,
+                format=request.param, settings=settings, rigged=rigged, site=site, service=service, upload=upload,
                 rich=rich, keyed=keyed, spoiled=spoiled, failed=failed, halves=halves, half_av1=half_av1,
                 token=service.cli("token", "create", "site").stdout.strip(),
                 ticket=service.json("POST", "/api/tickets", json={})["url"],
@@ -86,7 +86,7 @@ def old(tmp_path_factory, clip, marked_clip):
                 written.videos[keyed]
             )
             service.wait_until_saved()
-            assert service.redis.hget(f"reelq:video:{rich}", "format") == "1"
+            assert service.redis.hget(f"reelq:video:{rich}", "format") == str(request.param)
         status[0] = 200
         yield written
 
@@ -105,13 +105,13 @@ def comparable(video):
     for name in ("outputs", "checks", "renditions"):
         video[name].sort(key=lambda each: [str(each.get(n)) for n in ("profile", "name", "width")])
     text = json.dumps(video).replace('"label": "fr"', '"label": "French"')
-    return json.loads(re.sub(r"\.\d{10}\.\w{32}", "", text))
+    return json.loads(re.sub(r"[ipts]?\.\d{10}\.\w{32}", "", text))
 
 
-def as_in_format_1(content):
-    """A master playlist now names editions, and languages in words. DASH now has captions."""
+def comparable_file(content):
+    """Outputs have other ids. Format 1 had none, no languages in words and no captions in DASH."""
     content = re.sub(rb'<AdaptationSet mimeType="text/vtt".*?</AdaptationSet>', b"", content)
-    content = re.sub(rb'(?<=[\n"])[0-9a-f]{8}~', b"", content)
+    content = re.sub(rb'(?<=[\n"])[0-9a-f]{8,16}~', b"", content)
     return re.sub(rb'NAME="[^"]+",LANGUAGE=("\w+")', rb"NAME=\1,LANGUAGE=\1", content)
 
 
@@ -133,7 +133,8 @@ def test_everything_opens_and_goes_on(old, tmp_path, clip, marked_clip, kept):
         assert service.events(old.rich) == old.events
         job = until(lambda: service.call("GET", f"/api/v2/jobs/{old.job['job']['id']}")).json()
         assert job["job"]["input_media_file"]["format"] == "mpeg4"
-        job["job"]["input_media_file"]["format"] = "mov"  # It was ffprobe's name for it.
+        if old.format == 1:
+            job["job"]["input_media_file"]["format"] = "mov"  # It was ffprobe's name for it.
         assert as_known_to(old.job, job) == old.job
         assert service.call("GET", "/status", headers={"Authorization": f"Bearer {old.token}"}).ok
         assert (
@@ -152,7 +153,8 @@ def test_everything_opens_and_goes_on(old, tmp_path, clip, marked_clip, kept):
         assert len(old.rigged.starts) == 4, "the first chunks were kept"
         service.json("POST", f"/api/videos/{old.half_av1}/retry")
         assert marked.check(marked_clip(), service.finished(old.half_av1)["mp4_url"]) == []
-        assert old.rigged.starts[4:].count("PTS-(-3337)") == 1, "AV1 starts again, from frame 0"
+        starts_again = old.rigged.starts[4:].count("PTS-(-3337)")
+        assert starts_again == (old.format == 1), "format 1's AV1 chunks do not join today's"
 
         if kept == "redis and storage":
             until(lambda: any(b"video.finished" in exchange.body for exchange in old.site.seen))
@@ -164,12 +166,88 @@ def test_everything_opens_and_goes_on(old, tmp_path, clip, marked_clip, kept):
                 headers=TUS | {"Upload-Offset": "9000"},
             )
             service.finished(rest.headers["Reelq-Video-Id"])
-            for queue in ("rq:queue:normal", "rq:queue:normal-urgent"):
-                assert service.redis.lrange(queue, 0, -1) == []
+            until(lambda: not service.redis.keys("rq:queue:*"))
 
         until(lambda: not service.traces_of("video.json"))
         service.roll_redis_back(None)
         for url, content in old.served.items():
-            assert as_in_format_1(media.fetch(url).content) == content
+            assert comparable_file(media.fetch(url).content) == comparable_file(content)
         assert service.cli("verify", "--read").returncode == 0
-    assert (service.data / "storage/format").read_text() == "2\n"
+    assert (service.data / "storage/format").read_text() == "3\n"
+
+
+@pytest.fixture(scope="module")
+def edited(tmp_path_factory, marked_clip):
+    """Format 2's videos in the states that it kept in other ways than format 3 does."""
+    folder = tmp_path_factory.mktemp("edited")
+    unpack_release(2, folder)
+    source, rigged = coloured.with_text(folder, "eng"), RiggedFfmpeg(folder)
+    with Service(folder / "service", PYTHONPATH=folder, ffmpeg=rigged.path) as service:
+
+        def call(name, method, path, **request):
+            return service.json(method, f"/api/videos/{ids[name]}{path}", **request)
+
+        clipped = '{"clip_start": 1}'
+        ids = {name: service.upload(source, profile=clipped) for name in ("clipped", "redacted")}
+        ids |= {
+            name: service.upload(source) for name in ("emptied", "replaced", "failed", "revising")
+        }
+        ids["watched"] = service.upload(marked_clip(seconds=20), profile="on_demand")
+        videos = {name: service.finished(video_id) for name, video_id in ids.items()}
+        call(
+            "redacted",
+            "PUT",
+            "/captions/subtitles-0.vtt",
+            json={"cues": [{"start": 1.1, "end": 1.9, "text": "own"}]},
+        )
+        call("redacted", "PUT", "/poster", json={"time": 1.5})
+        call("redacted", "PUT", "/chapters", json={"chapters": [{"time": 1, "title": "mine"}]})
+        call("emptied", "DELETE", "/captions/subtitles-0.vtt")
+        call("emptied", "PUT", "/chapters", json={"chapters": []})
+        call("replaced", "PUT", "/source", files={"file": source.read_bytes()})
+        call("failed", "PUT", "/source", files={"file": b"no video"})
+        for name in ("replaced", "failed"):
+            service.revised(ids[name])
+        media.fetch(media.listed(media.listed(videos["watched"]["hls_url"])[0])[-2])
+        until(lambda: not service.record(ids["watched"])["slots"])
+        rigged.hold_later_chunks()
+        call("revising", "PUT", "/source", files={"file": marked_clip().read_bytes()})
+        service.when(ids["revising"], lambda video: video["revision"]["progress"] > 0.1)
+        videos = {name: service.get(video_id) for name, video_id in ids.items()}
+        served = {
+            name: everything_served(videos[name])
+            for name in ("clipped", "redacted", "emptied", "replaced")
+        }
+        service.wait_until_saved()
+    return SimpleNamespace(service=service, videos=videos, served=served)
+
+
+def test_clips_tracks_revisions_and_watched_segments_are_taken_over(edited, tmp_path, marked_clip):
+    service = Service(tmp_path, port=edited.service.port)
+    shutil.copytree(edited.service.data, service.data)
+    with service:
+        video = {name: coloured.Video(service, old["id"]) for name, old in edited.videos.items()}
+        for name, served in edited.served.items():
+            for field in ("duration", "warnings", "chapters_url", "poster_url", "transcript_url"):
+                assert video[name][field] == edited.videos[name][field]
+            for url, content in served.items():
+                assert comparable_file(media.fetch(url).content) == comparable_file(content), url
+        assert video["clipped"]["trim"] == {"start": 1, "end": None}
+        assert video["failed"]["revision"]["error"] == edited.videos["failed"]["revision"]["error"]
+        assert marked.check(marked_clip(), service.revised(video["revising"].id)["hls_url"]) == []
+        assert marked.check(marked_clip(seconds=20), video["watched"]["hls_url"]) == []
+        video["watched"].change("POST", "/complete")
+        whole = service.when(video["watched"].id, lambda video: video["mp4_url"])
+        assert marked.check(marked_clip(seconds=20), whole["mp4_url"]) == []
+
+        for name in ("clipped", "redacted"):
+            video[name].change("PUT", "/trim", json={})
+        video["emptied"].change("PUT", "/trim", json={"start": 1})
+        assert [text for _, text in video["clipped"].cues()] == ["engred", "englime", "engblue"]
+        assert (video["redacted"].cues(), video["redacted"].cues("chapters.vtt")) == (
+            [(2.1, "own")],
+            [(2, "mine")],
+        )
+        assert (video["redacted"].poster, len(video["redacted"].files("captions"))) == ("blue", 1)
+        assert (video["emptied"].files("captions"), video["emptied"]["chapters_url"]) == ([], None)
+        assert service.cli("verify", "--read").returncode == 0

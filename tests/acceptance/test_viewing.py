@@ -192,7 +192,7 @@ def test_shaka_player_starts_at_a_place_that_is_not_encoded(page, service, sourc
     start = """async (url) => {
       const video = document.querySelector("video"), player = new shaka.Player();
       await player.attach(video);
-      await player.load(url, 27.5);
+      await player.load(url, 31.5);
       video.playbackRate = 4;
       await video.play();
     }"""
@@ -201,6 +201,6 @@ def test_shaka_player_starts_at_a_place_that_is_not_encoded(page, service, sourc
         page.goto(site.url)
         page.add_script_tag(path=SHAKA)
         page.evaluate(start, video[url])
-        viewer.wait_until_past(page, 33)
+        viewer.wait_until_past(page, 37)
     assert page.locator("video").evaluate("video => video.webkitAudioDecodedByteCount") > 0
     assert service.get(video["id"])["mp4_url"] is None

@@ -25,6 +25,7 @@ from tests.harness.servers import http_server, redis_server
 from tests.harness.service import Deployment, until
 from webapp import app
 from webapp.playback import recent
+from webapp.server import access, headers
 
 _PERIODIC = (
     restore.restore_if_needed,
@@ -48,6 +49,8 @@ def forget_settings():
         s3_client._client,
         s3_client.region_of,
         s3_client.bucket_url,
+        access._limiter,
+        headers._media_origins,
     ):
         cached.cache_clear()
 
@@ -126,7 +129,8 @@ class Inline(Deployment):
         return bool(found)
 
     def _run_chores(self):
-        connection.redis().sadd(keys.WORKERS, *(f"inline-{n}" for n in range(self.workers)))
+        for number in range(self.workers):  # Plans and limits follow how many there are.
+            connection.redis().sadd(keys.WORKERS, f"rq:worker:inline-{number}")
         for chore in _PERIODIC:
             chore()
         for timer in timers.with_any_due(self._chores):

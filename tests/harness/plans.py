@@ -1,4 +1,4 @@
-"""Plans and segments without any media, for tests of what is decided from them."""
+"""Videos, plans and segments without any media, for tests of what is decided from them."""
 
 from fractions import Fraction
 from functools import cache
@@ -8,6 +8,11 @@ from reelq.planning.catalog import BUILT_IN, choose
 from reelq.planning.plan import LEAD_SECONDS
 from reelq.planning.planner import make_plan
 from reelq.planning.source import Frames, Picture, Sound, SourceFacts
+from reelq.planning.trim import WHOLE
+from reelq.workflow import revisions
+from reelq.workflow.output import recipes_of
+from reelq.workflow.version import Source
+from reelq.workflow.video import Video
 
 
 def profile(base="web", **options):
@@ -80,3 +85,11 @@ def presentation(whole, chunks=None):
         [Made(*each) for each in enumerate(made)],
         [Made(*each) for each in enumerate(sounds)],
     )
+
+
+def video(*profiles, source=None, **details):
+    """The record of a new video, as `intake` makes it."""
+    source = source or Source(key="source", size=1)
+    live, outputs = revisions.first_version(source, WHOLE, recipes_of(profiles or [profile()]))
+    own = {"id": "0" * 20, "play_key": "k", "created_at": 0} | details
+    return Video(live=live, sources={source.id: source}, outputs=outputs, **own)

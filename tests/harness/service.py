@@ -167,13 +167,14 @@ class Deployment(Client):
     def record(self, video_id):
         return json.loads(self.redis.hget(f"reelq:video:{video_id}", "record"))
 
-    def output_id(self, video_id, profile="web"):
-        return self.record(video_id)["live"]["outputs"][profile]
+    def output_id(self, video_id, profile=None):
+        live = self.record(video_id)["live"]
+        return live["outputs"][profile or live["plain"]]
 
-    def made(self, video_id, pattern, profile="web"):
-        """The stored files of a public video's output, by a pattern such as `chunk-0-*/*.m4s`."""
+    def made(self, video_id, pattern):
+        """The stored files of a public video's first output, by a pattern such as `chunk-0-*/*.m4s`."""
         folder = self.data / "storage/media" / self.record(video_id)["play_key"]
-        return sorted(folder.glob(f"{self.output_id(video_id, profile)}-{pattern}"))
+        return sorted(folder.glob(f"{self.output_id(video_id)}-{pattern}"))
 
 
 class Service(Deployment):

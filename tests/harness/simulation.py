@@ -6,6 +6,7 @@ a download holds `shows A 3.00 5.00`, and the subtitle for second 3 reads `Asub3
 
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
+from types import SimpleNamespace
 from unittest import mock
 
 from jobs import segments
@@ -25,6 +26,7 @@ from reelq.workflow.output import Speech
 from reelq.workflow.tracks import SPEECH
 
 SECONDS = 16
+speech = SimpleNamespace(times_asked=0)  # Each transcription that a person asks for has new words.
 
 
 @cache
@@ -106,7 +108,9 @@ def _listen(job):
 def _caption(job):
     clip = job.output.clip
     cues = [
-        cue for cue in _cues(f"{_name(job.source.key)}said") if clip.start < cue.start < clip.stop
+        cue
+        for cue in _cues(f"{_name(job.source.key)}said{'x' * speech.times_asked}")
+        if clip.start < cue.start < clip.stop
     ]
     track = job.track("captions-en-auto.vtt", cues, "captions", SPEECH)
     return StepResult(tracks=[track.but(origin="speech", language="en", span=clip)])

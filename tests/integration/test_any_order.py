@@ -51,7 +51,7 @@ FAULTS = {
     "wrong plan": CheckFailed("It is wrong.", "copy", [PLAN_AGAIN]),
 }
 SHOWS = re.compile(r"(?:shows|chosen) ([A-Z]+) ([\d.]+)(?: ([\d.]+))?")
-WORD = re.compile(r"\b([A-Z]+)(sub|said|chap)(\d+)\b")
+WORD = re.compile(r"\b([A-Z]+)(sub|saidx*|chap)(\d+)\b")
 OWN = re.compile(r"\bown\d+x\b")
 
 picks = st.integers(0, 7)
@@ -80,7 +80,7 @@ class Life(RuleBasedStateMachine):
         self.made = {}  # A person's cues, chapters and poster: each one's track and source time.
         self.names = set()  # All that a viewer may have learnt of, under the playback URL.
         self.stalled, self.done_jobs, self.dumps = [], [], [{}]
-        self.has_finished = False
+        self.has_finished, simulation.speech.times_asked = False, 0
 
     # The API, and the workers
 
@@ -268,19 +268,12 @@ class Life(RuleBasedStateMachine):
             words = WORD.findall(self.fetch(track["name"]))
             assert self.call("DELETE", f"/captions/{track['name']}")
             self.forget(track["name"])
-            if len(self.captions_with(words)) == 0:
-                self.removed |= {source + family for source, family, _ in words}
-
-    def captions_with(self, words):
-        families = {source + family for source, family, _ in words}
-        return [
-            t for t in self.captions() if any(each in self.fetch(t["name"]) for each in families)
-        ]
+            self.removed |= {source + family for source, family, _ in words}
 
     @rule(jobs=jobs_after)
     def ask_for_automatic_captions(self, jobs):
         if self.call("POST", "/captions", json={"generate": True}):
-            self.removed = {each for each in self.removed if "said" not in each}
+            simulation.speech.times_asked += 1
         self.work(jobs)
 
     @rule(is_empty=st.booleans())
@@ -365,7 +358,8 @@ class Life(RuleBasedStateMachine):
         records.save(self.id)
         lasting = {k: v for k, v in videos.whole_hash(self.id).items() if fields.is_lasting(k)}
         assert snapshots.read(snapshots.folder(self.id)) == lasting
-        self.dumps.append({key: rq_redis().dump(key) for key in rq_redis().keys()})  # noqa: SIM118
+        lasting_keys = (key for key in rq_redis().scan_iter() if rq_redis().ttl(key) == -1)
+        self.dumps.append({key: rq_redis().dump(key) for key in lasting_keys})
         redis().flushall()
         for key, value in one_of(self.dumps, pick)[0].items():
             rq_redis().restore(key, 0, value)
@@ -469,8 +463,8 @@ class Life(RuleBasedStateMachine):
             self.give_up_on_workers()
             self.call("POST", "/retry")
             self.work(999)
-        self.a_month_passes()
         self.the_promises_hold()
+        self.a_month_passes()
         view, (video, commit) = self.call("GET"), videos.load_with_commit(self.id)
         assert (view["state"], video.is_at_rest) == ("finished", True)
         assert not view["revision"] or view["revision"]["error"]["code"] == "all_skipped"

@@ -9,9 +9,9 @@ from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.records import fields, hashes, videos
 from reelq.state.search import listing, names, transcripts
-from reelq.workflow.output import File
 from reelq.workflow.task import State
-from reelq.workflow.video import Video
+from reelq.workflow.tracks import Track
+from tests.harness import plans
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def library(empty_redis):
     for n in range(30):
         name = f"{'Holiday' if n % 2 else 'Wedding'} film {n:02}.mp4"
         state = State.FAILED if n % 3 else State.FINISHED
-        video = Video(id=f"{n:020}", play_key=str(n), created_at=n, name=name, state=state)
+        video = plans.video(id=f"{n:020}", play_key=str(n), created_at=n, name=name, state=state)
         hashes.put(fields.of_video(video), copies="", replacing=None)
 
 
@@ -64,7 +64,7 @@ NAMES = [
 def test_search_finds_any_part_of_a_name_however_it_is_written(empty_redis, monkeypatch, common):
     monkeypatch.setattr(names, "COMMON", common)
     for n, name in enumerate(NAMES):
-        video = Video(id=f"{n:020}", play_key=f"{n:032}", created_at=n, name=name)
+        video = plans.video(id=f"{n:020}", play_key=f"{n:032}", created_at=n, name=name)
         hashes.put(fields.of_video(video), copies="", replacing=None)
     wanted = {
         "旅行": [0],
@@ -90,10 +90,12 @@ def test_search_finds_any_part_of_a_name_however_it_is_written(empty_redis, monk
 
 def test_search_finds_the_starts_of_spoken_words_and_any_part_of_unspaced_ones(empty_redis):
     talks = ["Start the quiz at 9", "Art and a zebra", "iPhone東京旅行です", "Привет, café"]
-    track = File(name="a.vtt", path="a", size=1, role="captions")
+    track = Track(name="a.vtt", role="captions", origin="person", source="")
     for n, talk in enumerate(talks):
-        video = Video(id=f"{n:020}", play_key=f"{n:032}", created_at=n, captions={"a.vtt": track})
+        video = plans.video(id=f"{n:020}", play_key=f"{n:032}", created_at=n)
+        video = video.but(tracks=(track.but(source=video.live.source),))
         content = fields.of_video(video) | transcripts.as_fields(words.of(talk))
+        content[fields.SPOKEN] = transcripts.digest(video)
         hashes.put(content, copies="", replacing=None)
     wanted = {"art": [1], "a": [1, 0], "quiz sta 9": [0], "quiz art": [], "?": []}
     wanted |= {"旅行": [2], "iphone": [2], "прив cafe": [3]}

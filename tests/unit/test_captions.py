@@ -1,4 +1,9 @@
+import html
+from contextlib import suppress
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from reelq.base import text
 from reelq.base.errors import BadInput
@@ -112,3 +117,57 @@ def test_typesetting_leaves_the_words_once(line, words):
 def test_an_srt_cue_for_the_top_of_the_picture_stays_there():
     text = "1\n00:00:01,000 --> 00:00:02,000\n{\\an8}Up\n\n2\n00:00:03,000 --> 00:00:04,000\nDown"
     assert [cue[2:] for cue in captions.parse(text)] == [("Up", "line:0"), ("Down", "")]
+
+
+TIMES = st.integers(0, 4_000_000_000).map(lambda milliseconds: milliseconds / 1000)
+PIECES = st.sampled_from(
+    [
+        "<",
+        ">",
+        "&",
+        "&amp;",
+        "-->",
+        "\n",
+        "\r",
+        " ",
+        "<c",
+        "<i>",
+        "</i>",
+        "<v A>",
+        "{\\an8}",
+        "1",
+        "NOTE",
+    ]
+)
+TEXTS = st.lists(PIECES | st.text(max_size=3), max_size=8).map("".join)
+
+
+@given(st.lists(st.tuples(TIMES, TIMES, TEXTS), max_size=4), st.booleans())
+def test_whatever_cues_are_accepted_are_read_back_the_same(given, for_hls):
+    cues = [captions.Cue(start, end, captions.cue_text(words)) for start, end, words in given]
+    cues = [cue for cue in cues if cue.text]
+    assert captions.read(captions.webvtt(cues, for_hls=for_hls)) == cues
+    assert [captions.cue_text(html.unescape(cue.text)) for cue in cues] == [
+        cue.text for cue in cues
+    ]
+
+
+@given(st.from_regex(r"[0-9]{1,3}:[0-9]{2}:[0-9]{2},[0-9]{3}", fullmatch=True), TEXTS)
+def test_whatever_file_is_accepted_is_read_back_the_same(end, words):
+    with suppress(BadInput):
+        cues = captions.parse(f"1\n00:00:00,000 --> {end}\nA {words}\n")
+        assert captions.read(captions.webvtt(cues)) == cues
+
+
+@pytest.mark.parametrize(
+    ("line", "is_data"),
+    [
+        ("F/2.8, SS 500.00, ISO 100, EV 0, GPS (-30.1234, 12.6543, 19), D 4.20m", True),
+        ("[iso : 100] [shutter : 1/640.0] [latitude: 41.42531] [longitude: 2.23418]", True),
+        ("$GPRMC,081836,A,3751.6500,S,14507.3600,E,000.0,360.0,130998", True),
+        ("In 1969, 3 men flew 384,000 km to the Moon.", False),
+        ("3, 2, 1, go!", False),
+    ],
+)
+def test_a_cameras_readings_are_told_from_speech(line, is_data):
+    assert captions.is_telemetry([captions.Cue(0, 1, line)] * 3) == is_data

@@ -15,10 +15,10 @@ from reelq.planning import speech
 from reelq.planning.catalog import BUILT_IN, choose
 from reelq.planning.speech import Stretch
 from reelq.speech import calls, model
-from reelq.workflow import changes, published
-from reelq.workflow.output import File
+from reelq.workflow import changes, tracks
+from reelq.workflow.output import recipes_of
 from reelq.workflow.task import State
-from tests.harness.workflow import new_video
+from tests.harness import plans
 
 
 def one_after_another(pauses_and_lengths):
@@ -82,9 +82,7 @@ def test_every_word_shows_once_in_time_and_in_two_short_lines(spoken):
     times = one_after_another((pause, length) for _, pause, length in spoken)
     words = [Word(*time, text) for time, (text, *_) in zip(times, spoken, strict=True)]
     cues, left = phrasing.cues(words), iter(words)
-    assert [cue.text for cue in captions.parse(captions.webvtt(cues))] == [
-        captions.cue_text(cue.text.splitlines()) for cue in cues
-    ]
+    assert [cue.text for cue in captions.read(captions.webvtt(cues))] == [cue.text for cue in cues]
     assert all(a.end <= b.start + 1e-9 for a, b in itertools.pairwise(cues))
     for cue in cues:
         lines, own = html.unescape(cue.text).splitlines(), []
@@ -102,34 +100,37 @@ def test_a_transcript_is_plain_and_has_paragraphs():
 
 def test_profiles_share_one_transcription_which_nothing_waits_for():
     asked = [{"captions": "pt-br"}, {"extends": "webm", "captions": "auto"}]
-    _, own, _ = choose(asked, BUILT_IN)
-    assert (own.name, own.captions, own.optional) == ("web-captions", "pt-BR", True)
+    _, _, own = recipes_of(choose(asked, BUILT_IN))
+    assert (own.name, own.language, own.optional) == ("web-captions", "pt-BR", True)
     with pytest.raises(BadInput, match="captions: must be auto, or a tag"):
         choose({"captions": "Portuguese please"}, BUILT_IN)
 
 
 def test_captions_alone_come_after_other_videos():
-    video = new_video(["spoken"])
+    video = plans.video(plans.profile(captions="auto"))
     assert video.working_priority == "normal"
-    done = video.outputs["spoken"].but(checked=True, state=State.FINISHED)
-    video = video.with_workflow(done).with_workflow(video.own.but(state=State.FINISHED))
+    for workflow in (video.source, video.main_output.but(checked=True), video.delivery):
+        video = video.with_workflow(workflow.but(state=State.FINISHED))
     assert video.working_priority == "low"
-    assert changes.cancel(video, "spoken-captions").working_priority == "normal"
+    assert changes.cancel(video, "web-captions").working_priority == "normal"
 
 
 def test_what_a_person_has_supplied_or_corrected_is_never_made_anew():
-    def track(path, automatic=False):
-        return File(name="", path=path, size=1, role="captions", language="en", automatic=automatic)
+    own = tracks.Track(name="a.vtt", role="captions", origin="person", source="s", path="own")
+    automatic = own.but(origin="speech", made_as=tracks.SPEECH)
 
-    def shown(video):
-        return [(file.title, file.path) for file in published.tracks(video)]
+    def made(held, path):
+        return tracks.with_made(held, automatic.but(path=path))
 
-    video = captioning.with_automatic(new_video(["web"]), [track("first", True)])
-    video = captioning.with_automatic(captioning.add(video, track("own")), [track("second", True)])
-    assert shown(video) == [("English", "own"), ("English (automatic)", "second")]
-    video = captioning.correct(video, "captions-en-auto.vtt", track("corrected"))
-    video = captioning.with_automatic(video, [track("third", True)])
-    assert [path for _, path in shown(video)] == ["own", "corrected", "third"]
+    held = made(tracks.with_added(made((), "first"), own), "second")
+    assert [track.path for track in held] == ["own", "second"]
+    held = tracks.replaced(held, held[1], held[1].but(origin="person", path="corrected"))
+    assert made(held, "third") == held
+    assert [t.path for t in made(tracks.open_to_speech(held), "asked")] == [
+        "own",
+        "corrected",
+        "asked",
+    ]
 
 
 def test_without_the_extra_or_the_model_the_error_says_what_to_do(configure, tmp_path, monkeypatch):
