@@ -19,7 +19,7 @@ from bench.common import say, timed
 from reelq.state.records import fields, hashes, videos
 from reelq.state.records.lineage import FIRST_SNAPSHOT
 from reelq.storage import layout, storage
-from reelq.workflow.task import Kind
+from reelq.workflow.task import Kind, Span
 from tests.harness import media, plans
 from tests.harness.service import AUTH, TOKEN, Service, free_port, paused, until
 
@@ -59,7 +59,7 @@ def per_second(url, headers, connections):
 
 def made_up_segment(service, video, size):
     service.wait_until_saved()  # Saving a video removes the files that it does not know.
-    path = f"web-chunk-0-{secrets.token_hex(4)}/480p-0.m4s"
+    path = f"{service.output_id(video['id'])}-chunk-0-{secrets.token_hex(4)}/480p-0.m4s"
     storage().write(layout.media(videos.load(video["id"])) + path, os.urandom(size))
     return video["hls_url"].replace("master.m3u8", path)
 
@@ -68,14 +68,14 @@ def made_up_playlist(service, video, seconds):
     """A copy of the video's hash, with the plan and the segments of one of this length."""
     content = videos.whole_hash(video["id"])
     other = fields.video_in(content).but(id=f"{seconds:020x}", play_key=f"{seconds:032x}")
-    key, plan = other.main_output.key, plans.plan(plans.profile(), seconds)
+    key, plan = other.main_output.id, plans.plan(plans.profile(), seconds)
     presentation = plans.presentation(plan)
     content |= fields.of_video(other) | fields.of_plan(key, plan)
     steps = {Kind.CHUNK: presentation.chunks, Kind.SOUND: presentation.sound_parts}
     for kind, made in steps.items():
         for n, each in made:
-            folder = f"web-{kind}-{n}-{secrets.token_hex(6)}"
-            content[fields.made(key, kind, n)] = each.but(folder=folder).model_dump_json()
+            folder = f"{key}-{kind}-{n}-{secrets.token_hex(6)}"
+            content[fields.made(key, Span(kind, n))] = each.but(folder=folder).model_dump_json()
     hashes.put(content, copies=FIRST_SNAPSHOT, replacing=None)
     return f"{service.url}/play/{other.play_key}/480p.m3u8"
 

@@ -42,6 +42,14 @@ def source(footage, target, seconds=30, coding=CAMERA, size="1920:1080"):
     return target
 
 
+def phone_like(clip, target):
+    """10-bit HEVC that is tagged as HLG. It serves for timing, not for judging colours."""
+    tags = "setparams=color_primaries=bt2020:color_trc=arib-std-b67:colorspace=bt2020nc"
+    coding = "-c:v libx265 -preset ultrafast -b:v 9M -x265-params keyint=30:log-level=error"
+    media.ffmpeg(f"-i {clip} -vf fps=30,format=yuv420p10le,{tags} {coding} -tag:v hvc1", target)
+    return target
+
+
 def repeated(clip, times, target, options=""):
     """A long source without a long encode: the picture is copied."""
     listing = target.with_suffix(".txt")

@@ -1,10 +1,16 @@
-"""How long a viewer waits for ten minutes of 1080p: at its start, after a jump, and on demand."""
+"""How long viewers wait for ten minutes of 1080p: at its start, after a jump, and several at once."""
 
+import itertools
 import random
+import re
 import shutil
 import statistics
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
+
+import requests
 
 from bench import common, peers
 from bench.common import say, timed, upload
@@ -18,8 +24,19 @@ WATCHED_SECONDS = 60
 
 class Sources:
     def __init__(self, folder, footage):
-        self.folder, self.piece = folder, common.source(footage, folder / "piece.mp4")
+        self.folder, self.footage = folder, footage
+        self.piece = common.source(footage, folder / "piece.mp4")
         self.long = common.repeated(self.piece, PIECES, folder / "long.mp4")
+
+    @cached_property
+    def phone(self):
+        piece = common.phone_like(self.piece, self.folder / "phone-piece.mp4")
+        return common.repeated(piece, PIECES, self.folder / "phone.mp4")
+
+    @cached_property
+    def web_ready(self):
+        piece = common.source(self.footage, self.folder / "web-piece.mp4", coding=common.WEB_READY)
+        return common.repeated(piece, PIECES, self.folder / "web.mp4")
 
     def peertube(self, heights):
         return PIECES * peers.run("peertube", self.piece, self.folder / "peer", heights)["wall_s"]
@@ -50,23 +67,95 @@ def first_play(folder, sources):
     say("first play", ours=ours, peer_top_rung=top_rung, ratio=top_rung / ours)
 
 
-def jumps(folder, sources):
+def _jumps(name, folder, file, heights):
     """Every worker is encoding the same video. The viewer stays at each place for two seconds."""
     places = [at + random.Random(at).uniform(0, 20) for at in range(150, 590, 440 // JUMPS)]
     random.Random(0).shuffle(places)
 
     def one_ffmpeg(second):
-        options = f"-ss {int(second)} -i {sources.long} -t 4 -an -c:v libx264 -preset veryfast"
+        options = (
+            f"-ss {int(second)} -i {file} -t 4 -an -pix_fmt yuv420p -c:v libx264 -preset veryfast"
+        )
         return timed(partial(media.ffmpeg, options, folder / "four.mp4"))
 
-    theirs, waits = statistics.median(map(one_ffmpeg, places)), []
-    with Service(folder) as service:
-        hls_url = _playing(service, sources.long)["hls_url"]
-        for second in places:
-            time.sleep(2)
-            waits.append(timed(partial(viewer.fetch_together, viewer.needed_at(hls_url, second))))
-    median = statistics.median(waits)
-    say("jump", seconds=median, ffmpeg=theirs, median=median / theirs, worst=max(waits) / theirs)
+    theirs = statistics.median(map(one_ffmpeg, places))
+    for height in heights:
+        with Service(folder / str(height)) as service:
+            video, waits = _playing(service, file), []
+            for second in places:
+                time.sleep(2)
+                needed = [viewer.segment_at(url, second) for url in _playlists(video, height)]
+                waits.append(timed(partial(viewer.fetch_together, needed)))
+        median = statistics.median(waits)
+        ratios = {"median": median / theirs, "worst": max(waits) / theirs}
+        say(f"{name} at {height}p", seconds=median, ffmpeg=theirs, **ratios)
+
+
+def _playlists(video, height):
+    *rungs, sound = media.playlists(video["hls_url"])
+    return [next(url for url in rungs if url.endswith(f"~{height}p.m3u8")), sound]
+
+
+def jumps(folder, sources):
+    _jumps("jump", folder, sources.long, [1080, 720])
+
+
+def phone_jumps(folder, sources):
+    _jumps("phone jump", folder, sources.phone, [1080, 720])
+
+
+def _play(playlists, second, name):
+    """As a player would that keeps 30 s ahead. Gives its first wait and its stalls, in seconds.
+
+    None means that it was told to come back later.
+    """
+
+    def load(playlist):
+        lengths = map(float, re.findall(r"EXTINF:([\d.]+)", media.fetch(playlist).text))
+        ends, start = (
+            zip(media.listed(playlist), itertools.accumulate(lengths), strict=True),
+            second,
+        )
+        for url, end in ((url, end) for url, end in ends if end > second):
+            if start > second + WATCHED_SECONDS:
+                return
+            time.sleep(max(0, began + start - second - 30 - time.monotonic()))
+            while not requests.get(url, headers={"User-Agent": name}, timeout=60).ok:
+                if start == second:
+                    refused.set()
+                    return
+                time.sleep(1)
+            lateness.append((start - second, time.monotonic() - began - (start - second)))
+            start = end
+
+    began, lateness, refused = time.monotonic(), [], threading.Event()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(load, playlists))
+    wait = max((late for at, late in lateness if not at), default=0)
+    return None if refused.is_set() else (wait, max(late for _, late in lateness) - wait)
+
+
+def _several(name, folder, file, height, counts):
+    """On demand. They arrive two seconds apart, each at the start of a segment of its own."""
+    for count in counts:
+        with Service(folder / str(count)) as service, ThreadPoolExecutor(count) as pool:
+            common.wait(service.redis, video_id := upload(service, file, profile="on_demand"))
+            playlists, viewers = _playlists(service.get(video_id), height), []
+            for number in range(count):
+                second = viewer.start_of_segment(playlists[0], 20 + number * 500 / count)
+                viewers.append(pool.submit(_play, playlists, second, f"viewer {number}"))
+                time.sleep(min(2, 20 / count))
+            waits, stalls = zip(*filter(None, (each.result() for each in viewers)), strict=True)
+        figures = {"first_wait": statistics.median(waits), "stalled_seconds": sum(stalls)}
+        say(f"{count} {name}", playing=len(waits), stalling=sum(s > 0.1 for s in stalls), **figures)
+
+
+def several(folder, sources):
+    _several("viewers at 720p", folder, sources.long, 720, [3, 4, 8])
+
+
+def several_of_a_copy(folder, sources):
+    _several("viewers of a copy", folder, sources.web_ready, 1080, [10, 50])
 
 
 def stalls(folder, sources):
@@ -115,7 +204,19 @@ def archive(folder, sources, count=20):
 
 
 if __name__ == "__main__":
-    measures = {f.__name__: f for f in (first_play, jumps, stalls, on_demand, archive)}
+    measures = {
+        f.__name__: f
+        for f in (
+            first_play,
+            jumps,
+            phone_jumps,
+            stalls,
+            several,
+            several_of_a_copy,
+            on_demand,
+            archive,
+        )
+    }
     parser = common.parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=measures, default=list(measures))
     args = parser.parse_args()

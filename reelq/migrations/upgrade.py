@@ -164,7 +164,7 @@ def upload(upload_id: str) -> bool:
         for block in old["video"]["source"]["blocks"]:
             written[f"block:{offset}"] = json.dumps(block)
             offset += block["size"]
-        written |= {"offset": offset, "expires": old["expires"]}
+        written |= {"offset": offset, "expires": int(old["expires"])}
         written |= {"video_id": old["video"]["id"]} if old["accepted"] else {}
     else:
         return False

@@ -1,6 +1,7 @@
 """Find a segment's address in its plan, the segments that follow it, and where each is stored."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -154,6 +155,17 @@ class PlannedTrack(NamedTuple):
         coming = {(step.kind, step.index) for step in running}
         missing = self.missing(self.prefetch_after(address))
         return next((segment for segment in missing if segment.span[:2] not in coming), None)
+
+
+def readiest_height(video: Video, output: Output) -> int | None:
+    """Of a partly made output's rendition that is copied, or else has most cached segments."""
+    if output.whole or not (output.streams and output.plan_id):
+        return None
+    sample = Counter(key.rpartition("/")[2].partition("-")[0] for key in cache.sample(video.id))
+    rungs = _plan(video.id, output.id, output.plan_id).rungs
+    ready = (rung for rung in rungs if rung.copied or sample[rung.name])
+    best = max(ready, key=lambda rung: (rung.copied, sample[rung.name]), default=None)
+    return best.height if best else None
 
 
 def _lasting(segments: Iterator[PlannedSegment], seconds: float) -> list[PlannedSegment]:

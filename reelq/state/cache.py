@@ -55,6 +55,13 @@ def keys_of(video_id: str) -> set[str]:
     return {key for key in redis().hkeys(keys.cache(video_id)) if not key.startswith(_TOTAL)}
 
 
+def sample(video_id: str) -> list[str]:
+    """Up to a hundred of the video's keys, at random."""
+    return [
+        key for key in redis().hrandfield(keys.cache(video_id), 100) if not key.startswith(_TOTAL)
+    ]
+
+
 def has(video_id: str, stored: Sequence[str]) -> list[bool]:
     return [size is not None for size in redis().hmget(keys.cache(video_id), stored)]
 

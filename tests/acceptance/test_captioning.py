@@ -226,6 +226,7 @@ def test_making_captions_contacts_no_other_host_and_leaves_no_id(made, tmp_path)
     if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
         pytest.skip("this needs a network namespace")
     speech.write(tmp_path / "in.wav", [next(speech.readings())], pause=0)
+    (tmp_path / "own.toml").write_text('[spoken]\nextends = "audio"\ncaptions = "en"')
     (home := tmp_path / "home").mkdir()
     convert = [
         *REELQ,
@@ -234,11 +235,11 @@ def test_making_captions_contacts_no_other_host_and_leaves_no_id(made, tmp_path)
         "-o",
         "out",
         "--profile",
-        '{"extends": "audio", "captions": "en"}',
+        "spoken",
     ]
     env = {
         name: v
-        for name, v in environment(HOME=home, **MODEL).items()
+        for name, v in environment(HOME=home, profiles="own.toml", **MODEL).items()
         if not re.search("TELEMETRY|XDG", name)
     }
     done = subprocess.run(

@@ -29,6 +29,12 @@ def segment_at(playlist_url, second):
     return next(url for url, end in ends if end > second)
 
 
+def start_of_segment(playlist_url, second):
+    """A moment just after the start of the first segment that starts after this second."""
+    lengths = map(float, re.findall(r"EXTINF:([\d.]+)", media.fetch(playlist_url).text))
+    return next(end for end in itertools.accumulate(lengths) if end > second) + 0.01
+
+
 def needed_at(hls_url, second):
     """The URLs of the top rung's segment and of the sound's."""
     top, *_, sound = media.playlists(hls_url)

@@ -8,6 +8,7 @@ from reelq.auth.links import Right
 from reelq.base import text
 from reelq.base.record import Record
 from reelq.packaging.hls import distinct
+from reelq.playback import addresses
 from reelq.workflow import published
 from reelq.workflow.published import Offer
 from reelq.workflow.video import Video
@@ -29,9 +30,7 @@ class Source(Record):
     shape: tuple[int, int] | None
     duration: float | None
     hls: str | None
-    copied: (
-        int | None
-    )  # While segments are made on request: the height of a rendition that needs no encode.
+    ready: int | None  # The height of the rendition that is least likely to need an encode.
     file: str | None
     poster: str | None
     storyboard: str | None
@@ -69,7 +68,7 @@ def source(video: Video, access: str, right: Right) -> dict[str, object]:
     captions = published.captions(video)
     return Source(
         output=main.id,
-        copied=next((r.height for r in main.renditions if r.copied and not main.whole), None),
+        ready=addresses.readiest_height(video, main),
         kind=_kind(video),
         shape=published.shape(video),
         duration=main.seconds,

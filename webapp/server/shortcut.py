@@ -1,12 +1,14 @@
 """Answer a plain GET of a segment or a playlist without Flask, which would take most of its time.
 
-Flask's view sends the same replies. It also gets all the rest: errors, ranges, conditions and HEAD.
+Flask's view sends the same replies. It also gets all the rest: errors, conditions, HEAD and any
+range but a simple one.
 """
 
 import re
 import socket
 import time
 from functools import lru_cache
+from http import HTTPStatus
 from typing import Any
 
 from gunicorn import SERVER
@@ -20,7 +22,8 @@ from webapp.server import headers
 from webapp.server.clients import Client
 
 _PATH = re.compile(r"/play/([^/]+)/(.+)")
-_NEEDS_FLASK = ("RANGE", "IF-", "CONTENT-LENGTH", "TRANSFER-ENCODING", "EXPECT")
+_RANGE = re.compile(r"bytes=(\d{1,15})-(\d{0,15})", re.ASCII)
+_NEEDS_FLASK = ("IF-", "CONTENT-LENGTH", "TRANSFER-ENCODING", "EXPECT")
 _MORE_FOLLOWS = getattr(socket, "MSG_MORE", 0)  # On Linux, it saves the head its own packet.
 _date = lru_cache(1)(http_date)
 
@@ -29,14 +32,28 @@ def answer(request: Any, client: Client) -> bool:
     """Takes gunicorn's request. False means that nothing was sent."""
     if not (reply := _reply_to(request)):
         return False
-    head = _head(request, reply)
-    if isinstance(reply.body, bytes):
-        client.sendall(head + reply.body)
+    if isinstance(reply.body, bytes):  # Like Flask's view, this ignores a range of a playlist.
+        client.sendall(_head(request, reply) + reply.body)
         return True
     with reply.body as file:
-        client.sendall(head, _MORE_FOLLOWS if reply.size else 0)
-        client.sendfile(file, 0, reply.size)
+        ranges = ",".join(value for name, value in request.headers if name == "RANGE")
+        if not (part := _part(reply, ranges) if ranges else (0, reply)):
+            return False
+        start, reply = part
+        client.sendall(_head(request, reply), _MORE_FOLLOWS if reply.size else 0)
+        client.sendfile(file, start, reply.size)
     return True
+
+
+def _part(whole: Reply, header: str) -> tuple[int, Reply] | None:
+    """Where a range starts, and its reply. None unless it is one range with a start in the file."""
+    if not (asked := _RANGE.fullmatch(header)):
+        return None
+    start, last = int(asked[1]), min(int(asked[2] or whole.size), whole.size - 1)
+    if start > last:
+        return None
+    headers = whole.headers | {"Content-Range": f"bytes {start}-{last}/{whole.size}"}
+    return start, Reply(headers, whole.body, last + 1 - start, HTTPStatus.PARTIAL_CONTENT)
 
 
 def _reply_to(request: Any) -> Reply | None:

@@ -5,8 +5,8 @@ import "../vendor/hls.min.js";
 const LONGEST_WAIT_MS = 30_000; // The server answers within 25 s, whether it has the segment or not.
 const ASKING_AGAIN_IS_USELESS = [403, 404, 410];
 
-// A wait for the encoder is no sign of a slow network, and a lower rung would come no sooner. So
-// such a request is timed from its first byte, and the wait does not lower the quality.
+// A wait for the encoder is no sign of a slow network, and another rendition would need an encode
+// of its own. So such a request is timed from its first byte, and the wait does not lower the quality.
 class PatientLoader extends Hls.DefaultConfig.loader {
   load(context, config, callbacks) {
     super.load(context, config, callbacks);
@@ -16,11 +16,30 @@ class PatientLoader extends Hls.DefaultConfig.loader {
   }
 }
 
+// hls.js takes no rendition that is larger than the player. A larger one that needs no encode starts
+// sooner and spares the workers, so this allows it. A slow network still gets a smaller one.
+const allowing = (height) =>
+  class extends Hls.DefaultConfig.capLevelController {
+    getMaxLevel(highest) {
+      return Math.max(super.getMaxLevel(highest), levelOf(this.hls, height));
+    }
+  };
+const levelOf = (hls, height) => (height ? hls.levels.findIndex((level) => level.height === height) : -1);
+
+// The code in a refusal's body, if it came from reelq.
+function codeOf(request) {
+  try {
+    return JSON.parse(new TextDecoder().decode(request.response)).error.code;
+  } catch {
+    return null;
+  }
+}
+
 export class Stream {
   hls = null;
   isOpen = false;
   isBroken = false; // Nothing more will load until it is opened again.
-  failure = null; // The `url` and `status` of a request that failed, until data comes again.
+  failure = null; // The `url`, `status` and `code` of a request that failed, until data comes again.
   #video;
   #wantsToPlay = false;
 
@@ -39,11 +58,11 @@ export class Stream {
   }
 
   // Opening it again keeps the place, and goes on playing if it was.
-  open({ hls, file, duration }) {
+  open({ hls, file, duration, ready }) {
     const video = this.#video;
     const position = video.currentTime < duration ? video.currentTime : 0; // It may have been replaced.
     this.hls?.destroy();
-    this.hls = hls && Hls.isSupported() ? this.#withHlsJs(hls, position) : null;
+    this.hls = hls && Hls.isSupported() ? this.#withHlsJs(hls, position, ready) : null;
     if (!this.hls) video.src = hls && video.canPlayType("application/vnd.apple.mpegurl") ? hls : (file ?? hls);
     this.isOpen = true;
     this.isBroken = false;
@@ -57,11 +76,12 @@ export class Stream {
     this.#video.load();
   }
 
-  #withHlsJs(url, position) {
+  #withHlsJs(url, position, ready) {
     const hls = new Hls({
       enableWorker: false,
       startPosition: position,
       capLevelToPlayerSize: true,
+      capLevelController: allowing(ready),
       // A player that is only on a page should cost its site one segment, and no more encoding.
       maxMaxBufferLength: this.#wantsToPlay ? Hls.DefaultConfig.maxMaxBufferLength : 1,
       fLoader: PatientLoader,
@@ -73,9 +93,13 @@ export class Stream {
       subtitleStreamController: null,
       timelineController: null,
     });
+    hls.on(Hls.Events.MANIFEST_PARSED, () => {
+      if (levelOf(hls, ready) >= 0) hls.startLevel = levelOf(hls, ready);
+    });
     hls.on(Hls.Events.FRAG_LOADED, () => (this.failure = null));
-    hls.on(Hls.Events.ERROR, (_, { type, fatal, response, frag }) => {
-      if (type === Hls.ErrorTypes.NETWORK_ERROR) this.failure = { url: frag?.url, status: response?.code };
+    hls.on(Hls.Events.ERROR, (_, { type, fatal, response, frag, networkDetails }) => {
+      const request = { url: frag?.url, status: response?.code, code: codeOf(networkDetails) };
+      if (type === Hls.ErrorTypes.NETWORK_ERROR) this.failure = request;
       else if (fatal) this.failure = { isOfTheBrowser: true };
       if (fatal || ASKING_AGAIN_IS_USELESS.includes(response?.code)) {
         this.isBroken = true;

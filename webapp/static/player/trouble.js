@@ -10,6 +10,7 @@ const WORDS = {
   unauthorized: "You have been signed out.",
   not_found: "This video has been deleted, or its address is wrong.",
   not_ready: "This video is not ready yet. It will play here once it is.",
+  too_many_viewers: "Many people are watching right now. The video will go on here as soon as there is room.",
   video_cancelled: "This video cannot be played: its encoding was cancelled.",
   video_skipped: "There is nothing to play: none of its profiles is for this kind of file.",
   video_failed: "This video cannot be played: its encoding failed.",
@@ -38,7 +39,8 @@ export async function fetchSource(url) {
 
 // For a request that failed although the service is well. A browser does not tell a script why it
 // refused an answer, but only a missing CORS header lets the same request pass unread.
-export async function causeOf({ url, status, isOfTheBrowser }) {
+export async function causeOf({ url, status, code, isOfTheBrowser }) {
+  if (code === "too_many_viewers") return code;
   if (status) return status === 503 ? "not_ready" : "missing_files";
   if (url && !(await answers(url, "no-cors"))) return "unreachable";
   if (isOfTheBrowser) return "unplayable";
