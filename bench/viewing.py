@@ -1,4 +1,4 @@
-"""How long viewers wait for ten minutes of 1080p: at its start, after a jump, and several at once."""
+"""How long viewers of ten minutes of 1080p wait: at its start, after a jump, and in a crowd."""
 
 import itertools
 import random

@@ -75,11 +75,19 @@ def _serve(video_id: str, address: Address, viewer: str) -> None:
             _make(track, claimed, viewer)
         track = PlannedTrack.of(videos.load(video_id), address)
         _complete_if_mostly_watched(track)
-        place = viewing.position(track, viewer)
-        may_go_on = (
-            place and limits.may_prefetch(viewer, video_id) and limits.has_a_place(viewer, track)
-        )
-        segment = track.next_to_prefetch(place) if place and may_go_on else None
+        segment = _next_to_prefetch(track, viewer)
+        if track.is_light:  # It takes a moment, so it can yield to the picture that is waited for.
+            process.set_niceness(10)
+
+
+def _next_to_prefetch(track: PlannedTrack, viewer: str) -> PlannedSegment | None:
+    """None also if the viewer has jumped. A prefetch would slow the job that it now waits for."""
+    if not (place := viewing.position(track, viewer)):
+        return None
+    if any(track.missing([next(track.segments_from(place))])):
+        return None
+    may_go_on = limits.may_prefetch(viewer, track.video.id) and limits.has_a_place(viewer, track)
+    return track.next_to_prefetch(place) if may_go_on else None
 
 
 def _is_wanted(track: PlannedTrack, run: list[PlannedSegment], viewer: str) -> bool:
@@ -96,10 +104,15 @@ def _is_wanted(track: PlannedTrack, run: list[PlannedSegment], viewer: str) -> b
 
 
 def _run_for(track: PlannedTrack, segment: PlannedSegment, viewer: str) -> list[PlannedSegment]:
-    """The segment, and those after it that the same process should make."""
-    # Sound is stored only when its process ends, so a segment that is waited for comes alone.
-    is_alone = not track.rung and redis().exists(keys.waited_for(track.video.id, segment.address))
-    if is_alone or not viewing.position(track, viewer):
+    """The segment, and those after it that the same process should make.
+
+    An encoder holds frames back until it has seen later ones. So a segment that a request waits
+    for comes soonest alone, unless a second process would have far to decode.
+    """
+    is_waited_for = redis().exists(keys.waited_for(track.video.id, segment.address))
+    if (is_waited_for and track.lead_seconds(segment) < segment.seconds) or not viewing.position(
+        track, viewer
+    ):
         return [segment]
     run = track.run_from(segment)
     missing = list(track.missing(run))

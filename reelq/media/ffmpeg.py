@@ -71,11 +71,11 @@ def run(
 
     def report(line: bytes) -> bool:
         name, _, value = line.partition(b"=")
+        if name == b"progress" and progress:  # This line ends each of ffmpeg's reports.
+            progress(reported[b"frame"], reported[b"out_time_us"] / 1e6)
         if not (name in reported and value.isdigit() and int(value) > reported[name]):
             return False
         reported[name] = int(value)
-        if progress:
-            progress(reported[b"frame"], reported[b"out_time_us"] / 1e6)
         return True
 
     unattended = ["-v", level, "-nostdin", "-hide_banner", "-nostats", "-y"]

@@ -119,6 +119,8 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
     # `loads` is a heap of the frames that each worker has so far. The least busy one goes next.
     share, loads = total / sizing.workers, [0] * sizing.workers
     is_short, is_long = share <= 2 * longest, total > 10 * longest
+    if is_long and sizing.streams:  # Viewers jump here, and wait longer for an overlong segment.
+        longest -= longest % min(longest, sizing.segment_seconds * second)
     speed, marks = max(1, SLOW_CORE_WORK / (sizing.frame_work * sizing.rate)), [0]
     while (start := marks[-1]) < total:
         fair = round(share - loads[0]) if is_short else (total - start) // sizing.workers

@@ -112,22 +112,25 @@ class PlannedTrack(NamedTuple):
     def prefetch_after(self, address: Address) -> list[PlannedSegment]:
         return _lasting(itertools.islice(self.segments_from(address), 1, None), PREFETCH_SECONDS)
 
+    def lead_seconds(self, segment: PlannedSegment) -> float:
+        """How much of the source must be decoded on the way to the segment."""
+        span = segment.span
+        if self.rung:
+            return self.plan.time_of(self.chunk(span.index_in_plan).part(span.first, span.end).lead)
+        part = self.plan.sound_parts[span.index_in_plan]
+        if sound_grid.can_seek(self.plan, part):
+            return 0
+        return SEGMENT_SECONDS * (part.first_segment + span.first)
+
     def run_from(self, segment: PlannedSegment) -> list[PlannedSegment]:
         """Those that are worth making in one process. They lie in one chunk or sound part.
 
         Where much must be decoded on the way to the first, the run is longer to make up for it.
         """
-        span, seconds = segment.span, 2.0 * PREFETCH_SECONDS if self.is_light else PREFETCH_SECONDS
-        if self.rung:
-            lead = self.chunk(span.index_in_plan).part(span.first, span.end).lead
-            seconds = max(seconds, self.plan.time_of(lead) / 4)
-        elif not sound_grid.can_seek(self.plan, part := self.plan.sound_parts[span.index_in_plan]):
-            seconds = max(seconds, SEGMENT_SECONDS * (part.first_segment + span.first) / 4)
+        index, usual = segment.span.index_in_plan, PREFETCH_SECONDS * (2 if self.is_light else 1)
         following = self.segments_from(segment.address)
-        return _lasting(
-            itertools.takewhile(lambda s: s.span.index_in_plan == span.index_in_plan, following),
-            seconds,
-        )
+        in_one_part = itertools.takewhile(lambda each: each.span.index_in_plan == index, following)
+        return _lasting(in_one_part, max(usual, self.lead_seconds(segment) / 4))
 
     def made_in_background(self, address: Address) -> str | None:
         """The segment's key in storage, if the output's own steps have made it."""
