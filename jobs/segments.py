@@ -110,9 +110,8 @@ def _run_for(track: PlannedTrack, segment: PlannedSegment, viewer: str) -> list[
     for comes soonest alone, unless a second process would have far to decode.
     """
     is_waited_for = redis().exists(keys.waited_for(track.video.id, segment.address))
-    if (is_waited_for and track.lead_seconds(segment) < segment.seconds) or not viewing.position(
-        track, viewer
-    ):
+    is_sooner_alone = not track.is_copied and track.lead_seconds(segment) < segment.seconds
+    if (is_waited_for and is_sooner_alone) or not viewing.position(track, viewer):
         return [segment]
     run = track.run_from(segment)
     missing = list(track.missing(run))

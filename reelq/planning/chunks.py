@@ -11,8 +11,10 @@ from reelq.base.record import Record
 
 SEGMENT_SECONDS = 4
 # A viewer who jumps ahead waits for one segment to be encoded. Where that is much work, as with
-# 1080p, segments are shorter.
-SHORT_SEGMENT_SECONDS = 3
+# 1080p, segments are shorter. In a long video they are shorter still if the source is also slow to
+# decode. Each step down costs bytes, for its keyframes.
+SHORT_SEGMENT_SECONDS, SHORTEST_SEGMENT_SECONDS = 3, 2
+LONG_VIDEO_SECONDS = 60  # A shorter one is soon encoded, so that few viewers jump ahead in it.
 HEAVY_SEGMENT_WORK = 450_000_000
 # Keyframes take a large share of AV1's bytes, so its segments are as long as the target duration
 # of the playlists allows.
@@ -90,11 +92,16 @@ class Sizing(NamedTuple):
     on_keyframes: bool  # whether chunks must start on the source's keyframes, as copying needs
     streams: bool = False  # whether viewers may wait for its segments
     opens_alone: bool = False  # whether the first chunk is made long before the others
+    expects_jumps: bool = False  # whether it streams, and is long
+    decodes_slowly: bool = False
 
     @property
     def segment_seconds(self) -> int:
         is_heavy = SEGMENT_SECONDS * self.rate * self.frame_work > HEAVY_SEGMENT_WORK
-        return SHORT_SEGMENT_SECONDS if self.streams and is_heavy else SEGMENT_SECONDS
+        if not (self.streams and is_heavy):
+            return SEGMENT_SECONDS
+        is_shortest = self.expects_jumps and self.decodes_slowly
+        return SHORTEST_SEGMENT_SECONDS if is_shortest else SHORT_SEGMENT_SECONDS
 
 
 def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int]:
@@ -113,14 +120,14 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
     longest = _within(
         LONGEST_CHUNK_WORK // sizing.frame_work, 2 * second, LONGEST_CHUNK_SECONDS * second
     )
+    if sizing.expects_jumps:  # Whole segments, since a viewer waits longer for a stretched one.
+        longest -= longest % min(longest, sizing.segment_seconds * second)
     longest = max(longest, total // MOST_CHUNKS)
     if total <= 2 * shortest and not sizing.opens_alone:  # More threads cost less than a process.
         return [0, total]
     # `loads` is a heap of the frames that each worker has so far. The least busy one goes next.
     share, loads = total / sizing.workers, [0] * sizing.workers
     is_short, is_long = share <= 2 * longest, total > 10 * longest
-    if is_long and sizing.streams:  # Viewers jump here, and wait longer for an overlong segment.
-        longest -= longest % min(longest, sizing.segment_seconds * second)
     speed, marks = max(1, SLOW_CORE_WORK / (sizing.frame_work * sizing.rate)), [0]
     while (start := marks[-1]) < total:
         fair = round(share - loads[0]) if is_short else (total - start) // sizing.workers
@@ -173,10 +180,19 @@ def _nearest_stop(keyframes: Sequence[int], total: int, start: int, wanted: int)
     return min(reversed(around), key=lambda frame: abs(frame - wanted))
 
 
-def even_cuts(start: int, end: int, sizing: Sizing) -> tuple[int, ...]:
-    """Divide an encoded chunk into equal segments, and return the first frame of each."""
+def even_cuts(start: int, end: int, keyframes: Sequence[int], sizing: Sizing) -> tuple[int, ...]:
+    """Divide an encoded chunk into about equal segments, and return the first frame of each.
+
+    A segment that starts on one of the source's `keyframes` is made sooner for a viewer who jumps.
+    """
     count = _within(round((end - start) / sizing.rate / sizing.segment_seconds), 1, end - start)
-    return tuple(start + (end - start) * part // count for part in range(count))
+    leeway = (end - start) / count / 5 if sizing.expects_jumps else 0
+
+    def near(cut: int) -> int:
+        keyframe = _nearest_stop(keyframes, end, start, cut)
+        return keyframe if abs(keyframe - cut) <= leeway else cut
+
+    return start, *(near(start + (end - start) * part // count) for part in range(1, count))
 
 
 def av1_stride(frames: int, rate: float) -> int:

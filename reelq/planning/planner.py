@@ -155,7 +155,11 @@ def _with_chunks(
         on_keyframes=copied,
         streams=streams,
         opens_alone=plan.profile.on_demand,
+        expects_jumps=streams and total > chunks.LONG_VIDEO_SECONDS * rate,
+        decodes_slowly=picture.hdr or picture.codec in ("hevc", "av1", "vp9"),
     )
+
+    seekable = keyframes if plan.container == "mov" else ()  # see `entry`
 
     def entry(start: int) -> tuple[float | None, int]:
         """The time of the keyframe to decode from, and the frames between it and `start`."""
@@ -180,7 +184,7 @@ def _with_chunks(
         elif plan.profile.picture_codec == "av1":
             inside = cuts = tuple(range(start, end, chunks.av1_stride(end - start, rate)))
         else:
-            inside = cuts = chunks.even_cuts(start, end, sizing)
+            inside = cuts = chunks.even_cuts(start, end, seekable, sizing)
         seek, lead = entry(start)
         is_alone = sizing.opens_alone and not start
         return Chunk(

@@ -78,9 +78,17 @@ class PlannedTrack(NamedTuple):
         return Kind.CHUNK if self.rung else Kind.SOUND
 
     @property
+    def is_copied(self) -> bool:
+        return any(
+            each.copied
+            for each in (self.rung, *self.plan.sounds)
+            if each and each.name == self.name
+        )
+
+    @property
     def is_light(self) -> bool:
         """Whether its segments take next to no work: sound, or a copy of the source's picture."""
-        return not self.rung or self.rung.copied
+        return not self.rung or self.is_copied
 
     def chunk(self, index: int) -> Chunk:
         return _chunk(self.video.id, self.output.id, self.plan.id, index)

@@ -14,7 +14,7 @@ from reelq.planning.rung import Rung, Size
 THUMBNAILS = "thumbnails.rgb"
 _SPARE_FRAMES = 3
 _SHORT_FRAGMENT_MICROSECONDS = 400_000
-_REPORT_SECONDS = 0.05  # Each report of progress is a chance to take a segment that has ended.
+_REPORT_SECONDS = "0.05"  # Each report of progress is a chance to take a segment that has ended.
 _UNBUFFERED = {"flush_packets": 1}
 _SHARPNESS = 1  # above the default, because a player that scales up again softens the picture
 # Frames are alike if no block of 8 by 8 differs by more than one level on average.
@@ -57,7 +57,11 @@ def command(
         options = {**_encode_options(plan, chunk, rung), **container}
         outputs.append(scaled[rung].output(folder / f"{rung.name}.raw", options))
     arguments = graph.command(*outputs, _thumbnails(smallest, plan, chunk, folder))
-    return ["-stats_period", str(_REPORT_SECONDS), *arguments] if only else arguments
+    for_a_viewer: ffmpeg.Options = {
+        "stats_period": _REPORT_SECONDS,
+        "filter_complex_threads": chunk.threads,
+    }
+    return [*ffmpeg.flags(for_a_viewer), *arguments] if only else arguments
 
 
 def _alone(frames: Stream | None, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> Stream:
