@@ -117,7 +117,7 @@ def _play(playlists, second, name):
             second,
         )
         for url, end in ((url, end) for url, end in ends if end > second):
-            if start > second + WATCHED_SECONDS:
+            if start > second + WATCHED_SECONDS or refused.is_set():
                 return
             time.sleep(max(0, began + start - second - 30 - time.monotonic()))
             while not requests.get(url, headers={"User-Agent": name}, timeout=60).ok:

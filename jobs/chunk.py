@@ -82,7 +82,7 @@ def encode(
     chunk: Chunk,
     folder: Path,
     cut: Callable[[], None],
-    report: Callable[[int], None],
+    report: Callable[[int], None] = lambda frames: None,
     only: Rung | None = None,
 ) -> Flaws:
     """Write `<rung>.raw` for every rendition, or `only` for one, and then call `cut` to read them.

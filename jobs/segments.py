@@ -27,8 +27,9 @@ from reelq.media.check import thumbnails
 from reelq.media.encode import segments, stills
 from reelq.media.encode.chunk import THUMBNAILS
 from reelq.packaging.listing import Address
-from reelq.packaging.presentation import SegmentRun
+from reelq.planning import chunks
 from reelq.planning.chunks import MOST_THREADS, SEGMENT_SECONDS, Chunk
+from reelq.planning.plan import Plan
 from reelq.playback import limits, viewing
 from reelq.playback.addresses import PlannedSegment, PlannedTrack
 from reelq.state import cache, keys
@@ -76,8 +77,6 @@ def _serve(video_id: str, address: Address, viewer: str) -> None:
         track = PlannedTrack.of(videos.load(video_id), address)
         _complete_if_mostly_watched(track)
         segment = _next_to_prefetch(track, viewer)
-        if track.is_light:  # It takes a moment, so it can yield to the picture that is waited for.
-            process.set_niceness(10)
 
 
 def _next_to_prefetch(track: PlannedTrack, viewer: str) -> PlannedSegment | None:
@@ -90,9 +89,13 @@ def _next_to_prefetch(track: PlannedTrack, viewer: str) -> PlannedSegment | None
     return track.next_to_prefetch(place) if may_go_on else None
 
 
+def _is_waited_for(track: PlannedTrack, run: list[PlannedSegment]) -> bool:
+    return bool(redis().exists(*(keys.waited_for(track.video.id, each.address) for each in run)))
+
+
 def _is_wanted(track: PlannedTrack, run: list[PlannedSegment], viewer: str) -> bool:
     """Whether a request waits for one of these segments, or the viewer is about to need one."""
-    if redis().exists(*(keys.waited_for(track.video.id, each.address) for each in run)):
+    if _is_waited_for(track, run):
         return True
     place = viewing.position(track, viewer)
     near = (
@@ -106,12 +109,13 @@ def _is_wanted(track: PlannedTrack, run: list[PlannedSegment], viewer: str) -> b
 def _run_for(track: PlannedTrack, segment: PlannedSegment, viewer: str) -> list[PlannedSegment]:
     """The segment, and those after it that the same process should make.
 
-    An encoder holds frames back until it has seen later ones. So a segment that a request waits
-    for comes soonest alone, unless a second process would have far to decode.
+    An encoder holds frames back until it has seen later ones, so a segment that a request waits
+    for comes soonest alone. The next one then comes later, which is too late if a second process
+    has far to decode or shares the cores with other viewers.
     """
-    is_waited_for = redis().exists(keys.waited_for(track.video.id, segment.address))
-    is_sooner_alone = not track.is_copied and track.lead_seconds(segment) < segment.seconds
-    if (is_waited_for and is_sooner_alone) or not viewing.position(track, viewer):
+    can_catch_up = track.lead_seconds(segment) < segment.seconds and len(limits.places()) <= 1
+    is_alone = _is_waited_for(track, [segment]) and can_catch_up and not track.is_copied
+    if is_alone or not viewing.position(track, viewer):
         return [segment]
     run = track.run_from(segment)
     missing = list(track.missing(run))
@@ -149,124 +153,98 @@ def _make(track: PlannedTrack, run: list[PlannedSegment], viewer: str) -> None:
         key = track.cache_key(run[0].address)
         cache.add(track.video.id, key, storage().size(key))
         return
-    span = run[0].span._replace(end=run[-1].span.end)
+    make = _make_sound if not track.rung else _copy_picture if track.is_copied else _encode_picture
     try:
         with scratch() as folder, suppress(Stale):
-            if track.rung:
-                _Pictures(track, run, viewer, folder).make(span)
-            else:
-                _make_sound(track, run, span, viewer, folder)
+            make(track, run, viewer, folder)
     except CheckFailed:
         _plan_again(track)
         raise
 
 
-def _make_sound(
-    track: PlannedTrack, run: list[PlannedSegment], span: Span, viewer: str, folder: Path
-) -> None:
-    size = track.video.sources[track.output.source].size
-    sound_step.encode(track.plan, span, size, folder, folder)
+def _make_sound(track: PlannedTrack, run: list[PlannedSegment], viewer: str, folder: Path) -> None:
+    span, source = run[0].span._replace(end=run[-1].span.end), track.video.source_of(track.output)
+    sound_step.encode(track.plan, span, source.size, folder, folder)
     for number, segment in enumerate(run):
         _publish(track, segment, folder / f"{track.name}-{number}.m4s", viewer)
 
 
-class _Pictures:
-    """One ffmpeg run for one rendition. Each segment is checked and stored as soon as it ends."""
+def _copy_picture(
+    track: PlannedTrack, run: list[PlannedSegment], viewer: str, folder: Path
+) -> None:
+    """Cutting a copy checks it, against the sizes of the source's packets."""
+    whole = track.chunk(run[0].span.index_in_plan)
+    first, end = (run[0].span.first, run[-1].span.end) if whole.is_divisible else (0, None)
+    chunk = whole.part(first, end)
+    chunk_step.encode(
+        track.plan, chunk, folder, lambda: _cut(track, chunk, folder), only=track.rung
+    )
+    for segment in run:
+        _publish(track, segment, folder / f"{track.name}-{segment.span.first - first}.m4s", viewer)
 
-    def __init__(
-        self, track: PlannedTrack, run: list[PlannedSegment], viewer: str, folder: Path
-    ) -> None:
-        assert track.rung
-        self.track, self.rung, self.run, self.viewer = track, track.rung, run, viewer
-        self.left = list(run)  # The segments that are not stored yet.
-        self.folder, self.raw = folder, folder / f"{track.name}.raw"
-        self.is_checked = self.rung.copied  # A copy is held to the sizes of the source's packets.
 
-    def make(self, span: Span) -> None:
-        plan, self.planned = self.track.plan, self.track.chunk(span.index_in_plan)
-        if self.rung.copied and not self.planned.is_divisible:
-            span = span._replace(first=0, end=None)
-        # One thread uses the least CPU, which counts once viewers are as many as cores.
-        is_crowded = not self.rung.copied and len(limits.places()) >= capacity.cores() > 1
-        threads = 1 if is_crowded else min(capacity.cores() + 1, MOST_THREADS)
-        self.first = span.first
-        self.chunk = self.planned.part(span.first, span.end).but(
-            threads=memory.threads_that_fit(plan.but(rungs=(self.rung,)), threads)
-        )
-        began = process.cpu_seconds()
-        chunk_step.encode(plan, self.chunk, self.folder, self._finish, self._look, only=self.rung)
-        if len(self.chunk.cuts) > 1 and not self.rung.copied:
-            limits.note_cost(
-                self.track, (process.cpu_seconds() - began) / plan.time_of(self.chunk.frames)
-            )
+def _encode_picture(
+    track: PlannedTrack, run: list[PlannedSegment], viewer: str, folder: Path
+) -> None:
+    """One ffmpeg makes the whole run. Each segment is checked and stored as soon as it ends."""
+    assert track.rung
+    plan, raw, is_checked = track.plan, folder / f"{track.name}.raw", False
+    left = [(each, track.frames_of(each)) for each in run]
+    # One thread uses the least CPU, which counts once viewers are as many as cores.
+    is_crowded = len(limits.places()) >= capacity.cores() > 1
+    threads = 1 if is_crowded else min(capacity.cores() + 1, MOST_THREADS)
+    threads = memory.threads_that_fit(plan.but(rungs=(track.rung,)), threads)
+    chunk = chunks.joined([part for _, part in left]).but(threads=threads)
 
-    def _look(self, _: int) -> None:
-        """While ffmpeg runs. Checking the first frame now keeps that out of the viewer's wait."""
-        if self.rung.copied:
-            return
-        if (
-            not self.is_checked
-            and segments.holds(self.raw, 1)
-            and (self.folder / THUMBNAILS).stat().st_size
-        ):
-            self._check_first_frame()
-        while (
-            self.is_checked
-            and len(self.left) > 1
-            and segments.holds(self.raw, self._end_of(self.left[0]))
-        ):
-            self._cut(self.left[0])
+    def check_once() -> None:
+        nonlocal is_checked
+        if not is_checked:
+            _check_first_frame(plan, raw, folder)
+        is_checked = True
+
+    def publish_next() -> None:
+        segment, part = left[0]
+        _cut(track, part, folder, skipped=part.start - chunk.start)
+        check_once()
+        _publish(track, segment, folder / f"{track.name}-0.m4s", viewer)
+        del left[0]
+
+    def while_encoding(_: int) -> None:
         # The viewer may be anywhere within the run, whose end can lie beyond its prefetch.
-        if not _is_wanted(self.track, self.run, self.viewer):
+        if not _is_wanted(track, run, viewer):
             raise Stale
+        if segments.holds(raw, 1) and (folder / THUMBNAILS).stat().st_size:
+            check_once()  # Now, it adds nothing to the viewer's wait.
+        while len(left) > 1 and segments.holds(raw, left[0][1].end - chunk.start):
+            publish_next()
 
-    def _finish(self) -> None:
-        if self.rung.copied:
-            made = segments.cut_rung(self.raw, self.track.plan, self.chunk, self.rung, self.folder)
-            self._require_joins(made)
-            for segment in self.left:
-                number = segment.span.first - self.first
-                _publish(
-                    self.track, segment, self.folder / f"{self.rung.name}-{number}.m4s", self.viewer
-                )
-            return
-        while self.left:
-            self._cut(self.left[0])
+    def publish_the_rest() -> None:
+        while left:
+            publish_next()
 
-    def _part(self, segment: PlannedSegment) -> Chunk:
-        return self.planned.part(segment.span.first, segment.span.end)
+    began = process.cpu_seconds()
+    chunk_step.encode(plan, chunk, folder, publish_the_rest, while_encoding, only=track.rung)
+    if len(run) > 1:
+        limits.note_cost(track, (process.cpu_seconds() - began) / plan.time_of(chunk.frames))
 
-    def _end_of(self, segment: PlannedSegment) -> int:
-        return self._part(segment).end - self.chunk.start
 
-    def _cut(self, segment: PlannedSegment) -> None:
-        part = self._part(segment)
-        skipped = part.start - self.chunk.start
-        made = segments.cut_rung(self.raw, self.track.plan, part, self.rung, self.folder, skipped)
-        self._require_joins(made)
-        if not self.is_checked:
-            self._check_first_frame()
-        _publish(self.track, segment, self.folder / f"{self.rung.name}-0.m4s", self.viewer)
-        self.left.remove(segment)
+def _cut(track: PlannedTrack, chunk: Chunk, folder: Path, skipped: int | None = None) -> None:
+    """Players decode every segment with the opening's init segment, so each must fit that."""
+    assert track.rung
+    raw, plan = folder / f"{track.name}.raw", track.plan
+    made = segments.cut_rung(raw, plan, chunk, track.rung, folder, skipped)
+    opening = plans.made_with(track.video.id, track.output.id, plan.id, Span(track.kind))
+    if not opening or opening.tracks[track.name].setup != made.setup:
+        raise segments.WrongFrames(track.rung, "needs other decoder settings than its opening")
 
-    def _require_joins(self, made: SegmentRun) -> None:
-        """Players decode every segment with the init segment that the opening has made."""
-        track = self.track
-        opening = plans.made_with(track.video.id, track.output.id, track.plan.id, Span(track.kind))
-        if not opening or opening.tracks[track.name].setup != made.setup:
-            raise segments.WrongFrames(self.rung, "needs other decoder settings than its opening")
 
-    def _check_first_frame(self) -> None:
-        """Decode it, and compare it with the source's frame as the encoder got it."""
-        plan, excerpt = self.track.plan, self.folder / "excerpt.mp4"
-        excerpt.write_bytes(segments.first_frame(self.raw))
-        wanted = thumbnails.split(plan, (self.folder / THUMBNAILS).read_bytes())[0]
-        [got] = thumbnails.split(plan, stills.keyframes(plan, [excerpt])[0])
-        if (levels := thumbnails.difference(wanted, got)) > thumbnails.MOST_DIFFERENCE:
-            raise Crash(
-                "check_failed", f"A frame differs from the source's by {levels:.0f} levels."
-            )
-        self.is_checked = True
+def _check_first_frame(plan: Plan, raw: Path, folder: Path) -> None:
+    """Decode the run's first frame, and compare it with the source's as the encoder got that."""
+    (excerpt := folder / "excerpt.mp4").write_bytes(segments.first_frame(raw))
+    wanted = thumbnails.split(plan, (folder / THUMBNAILS).read_bytes())[0]
+    [got] = thumbnails.split(plan, stills.keyframes(plan, [excerpt])[0])
+    if (levels := thumbnails.difference(wanted, got)) > thumbnails.MOST_DIFFERENCE:
+        raise Crash("check_failed", f"A frame differs from the source's by {levels:.0f} levels.")
 
 
 def _publish(track: PlannedTrack, segment: PlannedSegment, file: Path, viewer: str) -> None:

@@ -59,7 +59,7 @@ def step(work: Work) -> Callable[[str, str, int], str]:
         except (Stale, NotFound):
             return "stale"
         bind_contextvars(step=attempt.video.label_of(attempt.step))
-        # Viewers' jobs have niceness 0. Sound is light, and playback cannot start without it.
+        # Viewers' jobs have less niceness. Sound is light, and playback cannot start without it.
         process.set_niceness(10 if attempt.step.kind is Kind.SOUND else 19)
         try:
             with heartbeat(attempt):

@@ -82,6 +82,15 @@ class Chunk(Record):
         )
 
 
+def joined(parts: Sequence[Chunk]) -> Chunk:
+    """One chunk to encode in place of several that follow each other."""
+    return parts[0].but(
+        end=parts[-1].end,
+        cuts=tuple(cut for part in parts for cut in part.cuts),
+        keyframes=tuple(frame for part in parts for frame in part.keyframes),
+    )
+
+
 class Sizing(NamedTuple):
     """What decides how long chunks are."""
 

@@ -120,25 +120,29 @@ class PlannedTrack(NamedTuple):
     def prefetch_after(self, address: Address) -> list[PlannedSegment]:
         return _lasting(itertools.islice(self.segments_from(address), 1, None), PREFETCH_SECONDS)
 
+    def frames_of(self, segment: PlannedSegment) -> Chunk:
+        """A segment of the picture, as a chunk of its own."""
+        return self.chunk(segment.span.index_in_plan).part(segment.span.first, segment.span.end)
+
     def lead_seconds(self, segment: PlannedSegment) -> float:
         """How much of the source must be decoded on the way to the segment."""
-        span = segment.span
         if self.rung:
-            return self.plan.time_of(self.chunk(span.index_in_plan).part(span.first, span.end).lead)
-        part = self.plan.sound_parts[span.index_in_plan]
+            return self.plan.time_of(self.frames_of(segment).lead)
+        part = self.plan.sound_parts[segment.span.index_in_plan]
         if sound_grid.can_seek(self.plan, part):
             return 0
-        return SEGMENT_SECONDS * (part.first_segment + span.first)
+        return SEGMENT_SECONDS * (part.first_segment + segment.span.first)
 
     def run_from(self, segment: PlannedSegment) -> list[PlannedSegment]:
-        """Those that are worth making in one process. They lie in one chunk or sound part.
+        """Those that are worth making in one process. Only an encode crosses chunks.
 
         Where much must be decoded on the way to the first, the run is longer to make up for it.
         """
-        index, usual = segment.span.index_in_plan, PREFETCH_SECONDS * (2 if self.is_light else 1)
-        following = self.segments_from(segment.address)
-        in_one_part = itertools.takewhile(lambda each: each.span.index_in_plan == index, following)
-        return _lasting(in_one_part, max(usual, self.lead_seconds(segment) / 4))
+        following, seconds = self.segments_from(segment.address), PREFETCH_SECONDS
+        if self.is_light:
+            index, seconds = segment.span.index_in_plan, 2 * seconds
+            following = itertools.takewhile(lambda s: s.span.index_in_plan == index, following)
+        return _lasting(following, max(seconds, self.lead_seconds(segment) / 4))
 
     def made_in_background(self, address: Address) -> str | None:
         """The segment's key in storage, if the output's own steps have made it."""
