@@ -31,6 +31,8 @@ from tests.harness.service import Service, is_alive, send, until
 PASSING = (redis.RedisError, requests.RequestException, psutil.Error, ValueError)
 # Without Redis and a scheduler no step is taken back.
 HOLD_UP_RECOVERY = ("kill scheduler", "kill all", "deploy", "redis")
+WHOLE = {"start": 0, "end": None}
+TRIMS = (WHOLE, {"start": 2.01, "end": None}, {"start": 1.01, "end": 12.01})
 LANGUAGES = ("de", "en", "es", "fr", "it", "nl", "pl", "pt")
 
 
@@ -42,6 +44,10 @@ class Chaos:
         self.deleted, self.captions, self.profiles = set(), defaultdict(set), defaultdict(set)
         # The values that it may have: the last that was acknowledged, or one that was sent since.
         self.sources, self.privacy = {}, defaultdict(lambda: [False])
+        self.trims = defaultdict(lambda: [WHOLE])
+        self.ever_sent = defaultdict(
+            list
+        )  # A cancel discards a revision, so these are possible too.
         self.cancelled, self.seen_finished, self.missed = set(), set(), {}
         self.recoveries, self.threads, self.history = defaultdict(list), [], []
 
@@ -193,10 +199,15 @@ class Chaos:
     def replace(self, video_id, clip):
         possible = self.sources.setdefault(video_id, [self.videos[video_id]])
         possible.append(clip)
-        self.seen_finished.discard(video_id)
+        self.ever_sent[video_id].append(clip)
         path, files = f"/api/videos/{video_id}/source", {"file": clip.read_bytes()}
         if self.service.call("PUT", path, files=files).ok:
             possible[:] = [clip]
+
+    def trim(self, video_id, trim):
+        self.trims[video_id].append(trim)
+        if self.service.call("PUT", f"/api/videos/{video_id}/trim", json=trim).ok:
+            self.trims[video_id] = [trim]
 
     def set_private(self, video_id, private):
         self.privacy[video_id].append(private)
@@ -217,6 +228,7 @@ class Chaos:
         clip = self.random.choice(list(self.videos.values()))
         for action in (
             partial(self.replace, video_id, clip),
+            partial(self.trim, video_id, self.random.choice(TRIMS)),
             partial(self.set_private, video_id, not self.privacy[video_id][-1]),
         ):
             if self.random.random() < 0.7:
@@ -235,8 +247,7 @@ class Chaos:
                 if reply.ok and video_id in self.deleted:
                     self.miss(video_id, "came back after it was deleted")
                 elif reply.ok and reply.json()["state"] == "finished" and reply.json()["mp4_url"]:
-                    if video_id not in self.sources:  # On demand, a new source has no download.
-                        self.seen_finished.add(video_id)
+                    self.seen_finished.add(video_id)
                 elif video_id in self.seen_finished and reply.ok and not reply.json()["mp4_url"]:
                     self.miss(video_id, "lost its download")
                 if reply.status_code == 404 and video_id not in self.deleted:

@@ -9,7 +9,7 @@ import requests
 from reelq.state.records import videos
 from reelq.workflow import changes
 from tests.harness import marked
-from tests.harness.service import SETTLED, until
+from tests.harness.service import SETTLED
 
 
 def outcome(chaos, video_id):
@@ -39,16 +39,24 @@ def outcome(chaos, video_id):
     }
     wanted = {*chaos.captions[video_id], *(output["name"] for output in video["outputs"])}
     added = chaos.profiles[video_id]
-    if video_id in chaos.cancelled and video_id in chaos.sources:
-        added = added & {*video["profiles"]}  # A new source leaves out one that was cancelled.
+    is_revised = video_id in chaos.sources or video_id in chaos.trims
+    if video_id in chaos.cancelled and is_revised:
+        added = added & {*video["profiles"]}  # A revision leaves out one that was cancelled.
     if lacking := (wanted - served) | ({"web", *added} - finished):
         chaos.miss(video_id, f"lacks {lacking}, and has {video['profile_states']}")
         return "lost"
     source = service.call("GET", f"/api/videos/{video_id}/source").content
     possible = chaos.sources.get(video_id, [chaos.videos[video_id]])
+    if video_id in chaos.cancelled:
+        possible = [chaos.videos[video_id], *chaos.ever_sent[video_id]]
+    elif video_id not in chaos.sources and video["trim"] not in chaos.trims[video_id]:
+        chaos.miss(video_id, "has lost its trim")
+        return "lost"
     if not (clip := next((clip for clip in possible if clip.read_bytes() == source), None)):
         chaos.miss(video_id, "has lost its replacement")
         return "lost"
+    if any(video["trim"].values()):
+        return "right" if _shows_its_trim(clip, video) else "wrong"
     faults = [fault for url in ("hls_url", "mp4_url") for fault in marked.check(clip, video[url])]
     return "wrong" if faults else "right"
 
@@ -59,16 +67,22 @@ def _is_all_made(video):
 
 
 def _at_rest(chaos, video_id):
-    def has_no_revision():
-        revision = chaos.service.get(video_id)["revision"]
-        if revision and revision["state"] == "cancelled":
-            chaos.retry(video_id)
-        return not revision or revision["state"] == "failed"
-
-    until(has_no_revision, 300, pause=0.5)
+    chaos.service.when(
+        video_id, lambda v: not v["revision"] or v["revision"]["state"] == "failed", 300
+    )
     if video_id in chaos.cancelled:
         chaos.retry(video_id)
     return chaos.service.settled(video_id)
+
+
+def _shows_its_trim(clip, video):
+    """Whether it has exactly the frames that lie within its trim."""
+    frames, _ = marked.read_source(str(clip), 0)
+    zero = 0 if "late-picture" in clip.name else frames[0][1]
+    start, end = video["trim"]["start"], video["trim"]["end"] or math.inf
+    wanted = [number for number, time in frames if start <= time - zero < end]
+    shown = (marked.read(video[url], 0)[0] for url in ("hls_url", "mp4_url"))
+    return all(list(dict.fromkeys(number for number, _ in each)) == wanted for each in shown)
 
 
 def release_leftovers(video_ids):

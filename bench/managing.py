@@ -55,6 +55,7 @@ def routes(service, video_id):
         {
             "replace": ("PUT", f"{at}/source", {"json": {"url": "http://127.0.0.1:9/a.mp4"}}),
             "profiles": ("PUT", f"{at}/profiles", {"json": {"profile": ["on_demand", "audio"]}}),
+            "trim": ("PUT", f"{at}/trim", {"json": {"start": 1}}),
             "cancel": ("POST", f"{at}/cancel", {}),
         },
         {

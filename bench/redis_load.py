@@ -21,10 +21,8 @@ from reelq.state.queue import admission, leases, queues
 from reelq.state.records import fields, hashes, videos
 from reelq.workflow import attempts
 from reelq.workflow.attempts import StepResult
-from reelq.workflow.output import Output
 from reelq.workflow.task import Kind, Stage, Step
-from reelq.workflow.version import Need, Source
-from reelq.workflow.video import Video
+from tests.harness import plans
 from tests.harness.servers import redis_server
 from tests.harness.service import environment, until
 
@@ -56,7 +54,7 @@ def pretend(video_id, name, dispatch_id):
     videos.change(
         video_id,
         lambda v, now: attempts.complete(v, name, token, StepResult(work=8), now),
-        more=lambda _: {fields.made("web", Kind.CHUNK, video.slots[name].step.index): MEDIA},
+        more=lambda _: {fields.made(video.main_output.id, video.slots[name].step.span): MEDIA},
     )
     waits.append(waited + time.monotonic() - began)
 
@@ -76,18 +74,9 @@ class Worker(rq.SimpleWorker):
 def measure(count, workers):
     redis = connection.redis()
     for _ in range(count):
-        todo = (Step(kind=Kind.CHUNK, profile="web", count=100_000),)
-        video = Video(
-            id=secrets.token_hex(10),
-            play_key=secrets.token_hex(16),
-            created_at=0,
-            source=Source(key="source"),
-            outputs={
-                "web": Output(
-                    name="web", key="web", need=Need.REQUIRED, stage=Stage.ENCODE, todo=todo
-                )
-            },
-        )
+        video = plans.video(id=secrets.token_hex(10), play_key=secrets.token_hex(16))
+        todo = (Step(kind=Kind.CHUNK, workflow=video.main_output.id, count=100_000),)
+        video = video.with_workflow(video.main_output.but(stage=Stage.ENCODE, todo=todo))
         hashes.put(fields.of_video(video), copies="", replacing=None)
     admission.admit_waiting()
     time.sleep(2 * CHUNK_SECONDS)

@@ -278,7 +278,8 @@ def _plan_again(track: PlannedTrack) -> None:
 
 def _complete_if_mostly_watched(track: PlannedTrack) -> None:
     video, output = track.video, track.output
-    if not (output.recipe.on_demand and output.outline and video.live.has(output)):
+    is_to_stay = video.live.has(output) and video.latest.has(output)
+    if not (output.recipe.on_demand and output.outline and is_to_stay):
         return
     folder = layout.cache(layout.media(video), track.plan.id)
     names = (key.removeprefix(folder) for key in cache.keys_of(video.id) if key.startswith(folder))

@@ -102,6 +102,12 @@ def test_flask_and_the_shortcut_give_the_same_reply(video):
         assert quick.content == slow.content
         again = requests.get(url, headers={"If-None-Match": quick.headers["ETag"]})
         assert again.status_code == 304
+        for part in ("0-", "5-9", "5-999999999", "9-5", "-4", "0-1,4-5"):
+            slow, quick = (
+                requests.get(url, headers={"Range": f"bytes={part}"} | own)
+                for own in (THROUGH_FLASK, {})
+            )
+            assert (described(quick), quick.content) == (described(slow), slow.content)
 
 
 def test_a_playlist_is_compressed_only_for_clients_that_ask(video):

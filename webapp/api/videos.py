@@ -50,6 +50,7 @@ class Changes(Details):
 
 
 def as_found(video: Video, query: Filter) -> VideoView:
+    time.sleep(1e-4)  # A long list must let the event loop serve others in between.
     found = tracks.moment(video, query.search)
     return shown(video, query).but(said=found and SaidView(time=found.time, text=found.text))
 

@@ -1,5 +1,6 @@
 """The pages. Each is whole as served; scripts keep it fresh by fetching it again."""
 
+import itertools
 from typing import NamedTuple
 
 from flask import Blueprint, Response, render_template, request
@@ -28,6 +29,7 @@ from webapp.server.access import base_url
 
 blueprint = Blueprint("pages", __name__)
 CARDS = 24
+MOST_CELLS = 80  # With more chunks than this, the map joins neighbours that are in one state.
 
 
 class Cell(NamedTuple):
@@ -131,10 +133,14 @@ def _chunk_map(video: Video, output: Output) -> list[Cell]:
         if run.kind is Kind.CHUNK:
             chunks = plan.chunks[run.index : run.index + run.count]
             stretches += [(chunk.part(run.first, run.end), state) for chunk in chunks]
-    return sorted(
+    cells = sorted(
         Cell(100 * chunk.start / plan.frames, 100 * chunk.frames / plan.frames, state)
         for chunk, state in stretches
     )
+    if len(cells) <= MOST_CELLS:
+        return cells
+    runs = (list(run) for _, run in itertools.groupby(cells, lambda cell: cell.state))
+    return [run[0]._replace(width=sum(cell.width for cell in run)) for run in runs]
 
 
 @blueprint.get("/status")

@@ -4,6 +4,7 @@ All greenlets share one thread. Sockets, locks and `time.sleep` let the others r
 and work on the disk do not, so long file operations go through `reelq.storage.offload`.
 """
 
+import gc
 import socket
 import sys
 from collections.abc import Callable
@@ -36,6 +37,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
         for threads in offload.ALL:
             threads.runner = partial(_run_on_thread, ThreadPool(threads.count))
         sys.setswitchinterval(_GIL_SECONDS)
+        gc.freeze()  # Otherwise each full collection would hold the GIL to scan the whole app.
         self.clients: set[Client] = set()
         greenlets = Pool(self.worker_connections)
         servers = [
