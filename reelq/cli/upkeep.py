@@ -81,7 +81,7 @@ def _describe(video: Video, damage: integrity.Damage) -> None:
         click.echo(
             f"{video.id}: {name}: missing or changed: {', '.join(paths[:SHOWN_PATHS])}{more}"
         )
-    for name in damage.tracks:
+    for name in (track.name for track in damage.tracks if track.origin != "source"):
         click.echo(f"{video.id}: {name} is missing or changed. Add it again.")
 
 
@@ -90,7 +90,8 @@ def _repair(video: Video, damage: integrity.Damage) -> bool:
 
     def decide(video: Video) -> Video:
         begun = (o.name for o in video.outputs_of(video.next or video.live) if not video.is_live(o))
-        return revisions.repair(video, damage.outputs.keys() - begun)
+        kept = (t for t in video.tracks if t not in damage.tracks or t.origin != "source")
+        return revisions.repair(video.but(tracks=tuple(kept)), damage.outputs.keys() - begun)
 
     names = ", ".join(damage.outputs)
     try:

@@ -8,6 +8,7 @@ from reelq.base.errors import NoSuchKey
 from reelq.state.records import plans
 from reelq.storage import layout, storage
 from reelq.workflow.output import Output
+from reelq.workflow.tracks import Track
 from reelq.workflow.video import Video
 
 
@@ -20,7 +21,7 @@ class Expected(NamedTuple):
 class Damage(NamedTuple):
     has_lost_source: bool
     outputs: dict[str, list[str]]  # For each damaged output, the paths at fault.
-    tracks: list[str]  # By name. No output's repair makes these again.
+    tracks: list[Track]
 
     def __bool__(self) -> bool:
         return bool(self.has_lost_source or self.outputs or self.tracks)
@@ -42,11 +43,15 @@ def inspect(video: Video, *, read: bool = False) -> Damage:
         for output in video.live_outputs
         if output.checked
     }
+    tracks = [t for t in video.tracks if t.path and sizes.get(home + t.path) != t.size]
+    # Any new output extracts the source's own subtitles and chapters, if the video lacks them.
+    if extracted := [track.path for track in tracks if track.origin == "source"]:
+        faults[video.main_output.name] = faults.get(video.main_output.name, []) + extracted
     source = video.source
     return Damage(
         has_lost_source=source.key is not None and sizes.get(source.key) != source.size,
         outputs={name: paths for name, paths in faults.items() if paths},
-        tracks=[t.name for t in video.tracks if t.path and sizes.get(home + t.path) != t.size],
+        tracks=tracks,
     )
 
 

@@ -71,9 +71,9 @@ def _fits(group: Sequence[Word]) -> bool:
 
 def _cost_within(group: Sequence[Word]) -> float:
     """A cue that flashes by is hard to read, and so is one that runs on into the next sentence."""
-    haste = 6 * max(0, 1.2 - (group[-1].end - group[0].start))
+    too_brief = 6 * max(0, 1.2 - (group[-1].end - group[0].start))
     runs_on = not _ends_sentence(group[-1]) and any(map(_ends_sentence, group))
-    return _COST_OF_A_CUE + haste + 8 * runs_on
+    return _COST_OF_A_CUE + too_brief + 8 * runs_on
 
 
 def _ends_sentence(word: Word) -> bool:

@@ -57,7 +57,8 @@ class _Clock:
         self.reorders, self.repair = track.reorders, Repair()
         self.restarts: dict[int, float] = {}  # What the clock showed after each reset, by place.
         steps = np.diff(np.sort(self.times[:200]))
-        self.step = float(np.median(steps[steps > 0])) if steps.any() else 0.04
+        forward = steps[steps > 0]
+        self.step = float(np.median(forward)) if forward.size else 0.04
 
     def shift(self, place: int, seconds: float) -> None:
         number = int(self.numbers[place])

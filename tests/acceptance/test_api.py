@@ -270,8 +270,9 @@ def test_retention_removes_only_what_it_is_told_to(tmp_path, clip):
         assert more.json()["error"]["code"] == "source_expired"
 
 
-def test_metrics_count_what_happened(service, video):
-    lines = service.call("GET", "/metrics").text.splitlines()
+def test_metrics_count_what_happened(real_service, clip):
+    real_service.convert(clip)
+    lines = real_service.call("GET", "/metrics").text.splitlines()
     values = {line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")}
     assert values['reelq_videos{state="finished"}'] >= 1
     assert values["reelq_encoded_seconds_total"] >= 1

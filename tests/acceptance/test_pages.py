@@ -357,6 +357,18 @@ def test_the_dashboard_names_videos_and_its_requeue_retries_them(page, service, 
     assert [url for url in errors if "/videos/" not in url] == []
 
 
+def test_the_dashboard_lists_a_failed_revision_until_it_is_discarded(service, clip):
+    def is_listed():
+        return video_id in service.call("GET", "/rq/0/data/jobs/all/failed/50/asc/1.json").text
+
+    video_id = service.convert(clip, profile="audio")["id"]
+    service.json("PUT", f"/api/videos/{video_id}/source", files={"file": b"no video"})
+    service.when(video_id, lambda video: video["revision"]["state"] == "failed")
+    until(is_listed)
+    service.json("DELETE", f"/api/videos/{video_id}/revision")
+    until(lambda: not is_listed())
+
+
 def test_files_of_one_name_size_and_time_are_each_uploaded(page, service, tmp_path):
     for camera in range(5):
         (shot := tmp_path / f"shoot/cam{camera}/shot.avi").parent.mkdir(parents=True)
@@ -365,7 +377,8 @@ def test_files_of_one_name_size_and_time_are_each_uploaded(page, service, tmp_pa
     drop(page, tmp_path / "shoot")
     until(lambda: len(names_in_library(service, "shot")) == 5)
     videos = service.json("GET", "/api/videos?search=shot")["videos"]
-    sources = {service.call("GET", f"/api/videos/{video['id']}/source").content for video in videos}
+    ids = [service.settled(video["id"])["id"] for video in videos]
+    sources = {service.call("GET", f"/api/videos/{each}/source").content for each in ids}
     assert sources == {bytes([camera]) * 300_000 for camera in range(5)}
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
@@ -184,3 +185,17 @@ def test_a_wrong_trim_is_named_and_changes_nothing(service, english, trim, named
         True,
         None,
     )
+
+
+def test_a_repair_extracts_lost_subtitles_and_chapters_again(service, english):
+    video = Video.of(service, english, trim=json.dumps(MIDDLE))
+    for file in service.files(f"storage/videos/{video.id}"):
+        if file.suffix == ".vtt":
+            file.unlink()
+    with ThreadPoolExecutor(1) as pool:
+        command = pool.submit(service.cli, "verify", video.id, "--repair")
+        service.until(command.done)
+    service.work()
+    assert "web is being made again" in command.result().stdout
+    assert (video.cues(), video.cues("chapters.vtt")) == ([(0.1, "englime")], [(0, "inlime")])
+    assert service.cli("verify", video.id).returncode == 0

@@ -1,7 +1,9 @@
 """Any second of a video plays before it is encoded. bench/viewing.py times the waits."""
 
+import json
 import re
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -156,6 +158,28 @@ def test_a_cancelled_video_says_so_and_plays_on_after_a_retry(page, service, rig
     expect(page.get_by_role("alert")).to_be_hidden(timeout=60_000)
     viewer.press_play(page)
     viewer.wait_until_past(page, 30.5)
+
+
+def test_the_player_explains_a_full_house_and_goes_on_when_there_is_room(page, service, source):
+    page.goto(service.convert(source, profile="on_demand")["embed_url"])
+    viewer.plays_past(page, 0.1)
+    page.locator("video").evaluate("video => video.pause()")
+    # An earlier viewer, who takes every core.
+    service.redis.hset("reelq:viewers", "first", json.dumps([0, "first", time.time() + 600, 99]))
+    viewer.jump(page, 37)
+    expect(page.get_by_role("alert")).to_contain_text("Many people are watching")
+    service.redis.delete("reelq:viewers")
+    viewer.plays_past(page, 37.5)
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_small_player_takes_the_copied_rendition_and_needs_no_encoder(phone, service, tmp_path):
+    media.ffmpeg(f"-f lavfi -i smptebars=s=1280x720:r=5:d=30 {media.X264} -g 10", tmp_path / "web.mp4")
+    video = service.convert(tmp_path / "web.mp4", profile="on_demand")
+    assert video["renditions"][0]["copied"]
+    phone.goto(video["embed_url"] + "?t=20")
+    viewer.plays_past(phone, 21)
+    assert {file.name.split("-")[0] for file in service.made(video["id"], "*-cache/*")} == {"720p"}
 
 
 def test_only_forced_captions_show_until_others_are_chosen(page, service, tmp_path):

@@ -17,6 +17,7 @@ from jobs.chores import retention, schedule
 from jobs.runtime import signals
 from jobs.runtime.runner import StepFailed
 from reelq.durability import deployment, restore
+from reelq.media import abilities
 from reelq.settings import settings
 from reelq.state import connection, keys, pubsub, timers
 from reelq.state.queue import admission, queues
@@ -46,6 +47,7 @@ def forget_settings():
         connection.rq_redis,
         queues.queue,
         deployment.require,
+        abilities._listing,
         s3_client._client,
         s3_client.region_of,
         s3_client.bucket_url,

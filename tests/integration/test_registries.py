@@ -39,7 +39,7 @@ def test_finished_jobs_are_paged_without_gaps_or_repeats():
         key = FinishedJobRegistry(job.origin, rq_redis()).key
         has_expired = number < 9
         redis().zadd(key, {job.id: 1 if has_expired else 2**40 + number})
-    registries.tidy()
+    registries.clean_up()
     pages = [jobs.page("all", "finished", offset, 4, "asc", None) for offset in (0, 4, 8)]
     assert [int(row["id"][:20]) for _, rows in pages for row in rows] == list(range(9, 20))
     assert {total for total, _ in pages} == {11}
@@ -50,7 +50,7 @@ def test_a_killed_job_does_not_stay_started():
     job.set_status("started")
     redis().zadd(StartedJobRegistry(job.origin, rq_redis()).key, {f"{job.id}:execution": 1})
     assert registries.job_ids("started", queues.ALL) == [job.id]
-    registries.tidy()
+    registries.clean_up()
     assert registries.job_ids("started", queues.ALL) == []
 
 

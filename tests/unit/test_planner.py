@@ -1,3 +1,4 @@
+import statistics
 from fractions import Fraction
 from itertools import pairwise
 
@@ -32,8 +33,8 @@ def frames(count, rate, gop=50, start=0.0, digits=6, bytes_per_frame=10**6):
     )
 
 
-def plan(scanned, size=(1920, 1080), profile=WEB, container="mov", workers=2):
-    picture = Picture(index=0, codec="h264", width=size[0], height=size[1])
+def plan(scanned, size=(1920, 1080), profile=WEB, container="mov", workers=2, codec="h264"):
+    picture = Picture(index=0, codec=codec, width=size[0], height=size[1])
     source = SourceFacts(container=container, picture=picture, frames=scanned)
     return make_plan(source, profile, id="plan", input="source", may_copy=True, workers=workers)
 
@@ -127,6 +128,21 @@ def test_the_chunks_of_a_light_video_grow_sooner():
         for rate in (10, 30)
     )
     assert len(light) <= 4 < len(heavy)
+
+
+@pytest.mark.parametrize(
+    ("codec", "seconds", "usual"), [("h264", 600, 3), ("hevc", 600, 2), ("hevc", 50, 3)]
+)
+def test_a_long_video_that_is_slow_to_decode_has_the_shortest_segments(codec, seconds, usual):
+    made = plan(frames(25 * seconds, Fraction(25), gop=25), codec=codec)
+    lengths = [end - start for chunk in made.chunks for start, end in chunk.segments]
+    assert round(statistics.median(lengths) / 25) == usual
+
+
+def test_the_segments_of_a_long_video_start_on_keyframes_of_the_source():
+    made = plan(frames(15_000, Fraction(25), gop=12))
+    parts = [chunk.part(n, n + 1) for chunk in made.chunks for n in range(len(chunk.cuts))]
+    assert sum(part.lead == 0 for part in parts) > 0.95 * len(parts)
 
 
 def test_only_a_lean_source_is_copied():

@@ -51,4 +51,4 @@ def _refuse_changes_by_get() -> None:
 
 def _tidy() -> None:
     if request.path.endswith(".json"):
-        registries.tidy()
+        registries.clean_up()

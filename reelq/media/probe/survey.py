@@ -21,11 +21,11 @@ class Survey:
     found: Headers
     packets: dict[int, Packets]
     damaged: bool
-    glances: dict[int, Sampled]  # Those that were taken while the scan ran, by track.
+    samples: dict[int, Sampled]  # Those that were taken while the scan ran, by track.
 
     def sample(self, stream: Json, frames: Frames) -> Sampled:
-        if stream["index"] in self.glances:
-            return self.glances[stream["index"]]
+        if stream["index"] in self.samples:
+            return self.samples[stream["index"]]
         # Only a keyframe can change the size. A newer ffprobe does not report captions unasked.
         if len(frames.keyframes) == 1 and "closed_captions" in stream:
             return Sampled({}, bool(stream["closed_captions"]))
@@ -60,8 +60,8 @@ def take(location: str, index_only: Path | None = None) -> Survey:
             scan, [str(index_only or location)], {"index_only": bool(index_only)}
         )
         found = headers.read(location)
-        glances = _early_glances(location, found)
-        survey = Survey(location, found, *scanning.get(), glances)
+        samples = _early_samples(location, found)
+        survey = Survey(location, found, *scanning.get(), samples)
     for stream in survey.pictures + survey.sounds:
         # Only a fragmented MP4 file has no count. Where its clock resets, ffmpeg hides the packets.
         if found.container == "mov" and "nb_frames" not in stream:
@@ -74,7 +74,7 @@ def take(location: str, index_only: Path | None = None) -> Survey:
     return survey
 
 
-def _early_glances(location: str, found: Headers) -> dict[int, Sampled]:
+def _early_samples(location: str, found: Headers) -> dict[int, Sampled]:
     """A long MP4 file's scan leaves time for one, and its index can be trusted for the length."""
     if found.container != "mov" or (seconds := found.seconds or 0) < 10:
         return {}

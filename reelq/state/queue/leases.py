@@ -7,7 +7,7 @@ from reelq.settings import settings
 from reelq.state import keys
 from reelq.state.connection import clock, redis
 from reelq.state.records import fields, indexes
-from reelq.workflow.task import Slot, Step
+from reelq.workflow.task import Slot
 from reelq.workflow.video import Video
 
 _RENEW = """
@@ -44,10 +44,6 @@ def in_force() -> list[Lease]:
 
 def drop(lease: Lease) -> None:
     redis().zrem(keys.LEASES, " ".join(lease))
-
-
-def work_of(video_id: str, step: Step) -> float:
-    return float(redis().hget(keys.video(video_id), fields.running(step.name)) or 0)
 
 
 def running_work(video: Video) -> dict[str, float]:

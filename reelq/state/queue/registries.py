@@ -1,7 +1,7 @@
 """RQ's lists of jobs, as rq-dashboard should show them.
 
 RQ knows nothing of rq-scheduler's waiting jobs, nor of videos that have been retried or deleted
-since a job failed. And it tidies its lists only every ten minutes.
+since a job failed. And it cleans up its lists only every ten minutes.
 """
 
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ def _registry(name: str, queue: str) -> BaseRegistry:
     return _OF_RQ[name](queue, connection=rq_redis())
 
 
-def tidy() -> None:
+def clean_up() -> None:
     for queue in queues.ALL:
         for name in _OF_RQ:
             _registry(name, queue).cleanup()
