@@ -37,7 +37,7 @@ from reelq.storage.scratch import scratch
 from reelq.workflow import attempts
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.events import Event, EventType
-from reelq.workflow.task import Error, Kind, State
+from reelq.workflow.task import Error, Kind, Span, State
 from reelq.workflow.video import Video
 
 Work = Callable[[Attempt], StepResult]
@@ -59,8 +59,9 @@ def step(work: Work) -> Callable[[str, str, int], str]:
         except (Stale, NotFound):
             return "stale"
         bind_contextvars(step=attempt.video.label_of(attempt.step))
-        # Viewers' jobs have less niceness. Sound is light, and playback cannot start without it.
-        process.set_niceness(10 if attempt.step.kind is Kind.SOUND else 19)
+        # Viewers' jobs have less niceness. Playback cannot start without sound and the first chunk.
+        is_opening = attempt.step.kind is Kind.SOUND or attempt.step.span == Span(Kind.CHUNK)
+        process.set_niceness(10 if is_opening else 19)
         try:
             with heartbeat(attempt):
                 return _try(work, attempt, signals)

@@ -186,7 +186,8 @@ def _with_chunks(
         else:
             inside = cuts = chunks.even_cuts(start, end, seekable, sizing)
         seek, lead = entry(start)
-        is_alone = sizing.opens_alone and not start
+        # Playback waits for the opening. In a long video, its extra threads cost next to nothing.
+        is_awaited = not start and (sizing.opens_alone or sizing.expects_jumps)
         return Chunk(
             start=start,
             end=end,
@@ -196,7 +197,7 @@ def _with_chunks(
             lead=lead,
             on_keyframe=bool(keyframes[gops(start, start + 1)]),
             source_bytes=sum(sizes),
-            threads=min(sizing.workers, chunks.MOST_THREADS) if is_alone else threads,
+            threads=min(sizing.workers, chunks.MOST_THREADS) if is_awaited else threads,
             entries=tuple(map(entry, cuts[1:])) if sizing.streams else (),
             segment_bytes=tuple(sizes),
         )

@@ -174,7 +174,9 @@ def test_the_player_explains_a_full_house_and_goes_on_when_there_is_room(page, s
 
 
 def test_a_small_player_takes_the_copied_rendition_and_needs_no_encoder(phone, service, tmp_path):
-    media.ffmpeg(f"-f lavfi -i smptebars=s=1280x720:r=5:d=30 {media.X264} -g 10", tmp_path / "web.mp4")
+    media.ffmpeg(
+        f"-f lavfi -i smptebars=s=1280x720:r=5:d=30 {media.X264} -g 10", tmp_path / "web.mp4"
+    )
     video = service.convert(tmp_path / "web.mp4", profile="on_demand")
     assert video["renditions"][0]["copied"]
     phone.goto(video["embed_url"] + "?t=20")
