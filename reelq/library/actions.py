@@ -11,7 +11,7 @@ from reelq.ingest import intake
 from reelq.ingest.options import Choices, Details
 from reelq.planning import catalog
 from reelq.planning.profile import Profile
-from reelq.planning.trim import CLIP_OPTIONS, WHOLE, Trim, shared_clip
+from reelq.planning.trim import CLIP_OPTIONS, Trim, shared_clip
 from reelq.speech import calls
 from reelq.state.queue import admission
 from reelq.state.records import fields
@@ -120,9 +120,10 @@ class NewProfiles:
         return change(video_id, self.revised, [*self.profiles, *unclipped])
 
     def _present_trim(self, video: Video) -> Trim:
-        """A profile without a clip must not show what all the present ones leave out."""
-        if video.error and video.error.code == "clip_past_end":
-            return WHOLE
+        """The trim that the new profiles start from.
+
+        If one has no clip, it is narrowed to what the present outputs show, to reveal nothing.
+        """
         version = video.latest
         outputs = (o for o in video.outputs_of(version) if o.recipe.format != "gif")
         clips = [output.clip for output in outputs if not output.skipped]

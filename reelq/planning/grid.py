@@ -66,7 +66,7 @@ def choose(source: SourceFacts, sounds: Sequence[Sound], profile: Profile) -> Gr
 
 
 def clip_past_end() -> BadInput:
-    return BadInput("clip_past_end", "The clip starts after the end of the video.")
+    return BadInput("clip_past_end", "The trim or clip starts after the end of the source.")
 
 
 def _lay_out(

@@ -59,7 +59,10 @@ def retry(video: Video, profile: str | None = None, *, only_failed: bool = False
 
 
 def _chosen(video: Video, profile: str | None) -> tuple[State, list[Workflow]]:
-    """A profile stands for its outputs in both versions, and for those that follow them."""
+    """The state and the workflows that a cancel or retry applies to.
+
+    A profile selects its live and next outputs, and those that wait for them, such as captions.
+    """
     if profile is None:
         return video.state, video.workflows
     if not (newest := video.output(profile, video.next) or video.output(profile)):
@@ -81,6 +84,7 @@ def make_whole(
         is_partial = output.recipe.on_demand or (output.checked and not output.whole)
         if is_partial and output_id in (None, output.id):
             recipe = output.recipe.but(on_demand=False)
+            output = output.resumed() if output.checked else output
             video = video.with_workflow(output.but(recipe=recipe, priority=priority))
     return video
 

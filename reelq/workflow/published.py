@@ -112,6 +112,7 @@ def output_named_in(video: Video, name: str) -> tuple[Output, str]:
         output = video.outputs.get(parts[1]) or video.outputs.get(
             video.live.aliases.get(parts[1], "")
         )
+        # An alias can be guessed, so it never leads to a retired output.
         if not (output and (video.live.has(output) or parts[1] in video.retired)):
             raise replaced()
         return output, parts[2]

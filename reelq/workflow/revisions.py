@@ -51,6 +51,8 @@ def revise(
     outputs = [_output_for(video, recipe, source, trim) for recipe in wanted]
     plain = recipes[0].name if recipes else base.plain
     version = Version(source=source.id, trim=trim, outputs=_ids(outputs), plain=plain)
+    if video.has_good_output and not recipes:  # An added teaser must not become the main output.
+        version = version.but(added=tuple(name for name in base.added if name in version.outputs))
     needed = [output for output in outputs if not output.recipe.optional]
     if source.is_awaited or source.id not in video.sources:
         video = video.with_workflow(source.resumed().but(priority=priority))
@@ -173,7 +175,7 @@ def swap_if_ready(video: Video, now: float) -> Video:
         retired={key: until for key, until in retired.items() if may_play_on(video.outputs[key])},
     )
     if new.source != video.live.source:
-        start, seen = after.main_output.clip.start, video.window
+        seen, start = video.live.trim, new.trim.start
         moved = tracks.onto_source(video.tracks, new.source, seen, start, was_watched=was_good)
         # A source is kept for so many days from `settled_at`.
         after = after.but(tracks=tuple(moved), settled_at=video.settled_at and now)

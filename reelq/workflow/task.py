@@ -158,7 +158,7 @@ class Workflow(Record):
     error: Error | None = None
     stage: Stage | None = None  # None before the first.
     todo: tuple[Step, ...] = ()  # The steps of this stage that have not been handed out.
-    redone: tuple[str, ...] = ()  # The spans that a failed check has already had made again.
+    redone: tuple[str, ...] = ()  # Spans that have had their one redo after a failed check.
     delivered: tuple[int, ...] = ()  # The destinations that its delivery has reached.
     sent: dict[str, int] = Field(default_factory=dict)  # How many files of an unfinished delivery.
     warnings: tuple[str, ...] = ()

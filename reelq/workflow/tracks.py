@@ -118,7 +118,7 @@ def onto_source(
 ) -> Iterator[Track]:
     """After a replacement, a person's tracks keep the times that viewers saw.
 
-    `seen` is the part of the old source that played, and `start` where the new one starts to play.
+    `seen` is the old source's trim, and `start` is where the new source's trim starts.
     What lay outside `seen` had been cut, and stays hidden.
     """
     shift = start - seen.start

@@ -154,7 +154,10 @@ class Video(Record):
 
     @property
     def main_output(self) -> Output:
-        """The one that a player shows: HLS if there is any, and a GIF only if nothing else is."""
+        """The output that the embed plays.
+
+        Required outputs come before the others. Among equals, HLS is first and a GIF last.
+        """
         return min(
             self.live_outputs,
             key=lambda output: (
@@ -185,7 +188,8 @@ class Video(Record):
     @property
     def is_partly_made(self) -> bool:
         """Whether viewers may still have more of it encoded, though it is finished."""
-        return any(output.checked and not output.whole for output in self.live_outputs)
+        playing = (*self.live_outputs, *(self.outputs[key] for key in self.retired))
+        return any(output.checked and not output.whole for output in playing)
 
     @property
     def is_stored_privately(self) -> bool:

@@ -8,6 +8,7 @@ from urllib.parse import urljoin
 import pytest
 import requests
 
+from reelq.settings import settings
 from reelq.state.queue import queues
 from tests.harness import marked, media
 from tests.harness.cases import long
@@ -203,3 +204,13 @@ def test_those_who_are_playing_keep_their_places_and_a_newcomer_is_told_to_wait(
         assert as_viewer("third", urls[8]).ok, "what is cached is always served"
         assert as_viewer("third", segments(video, 2)[-1]).ok, "sound is too light to count"
         assert as_viewer("second", urls[-1]).ok
+
+
+def test_the_source_is_kept_for_viewers_of_a_replaced_on_demand_output(service, minute):
+    video = service.convert(minute, profile=ON_DEMAND)
+    urls = segments(video)
+    with mock.patch.object(settings(), "keep_sources_days", 0):
+        service.json("PUT", f"/api/videos/{video['id']}/profiles", json={"profile": "audio"})
+        service.revised(video["id"])
+        service.work()
+        assert requests.get(urls[-1]).ok

@@ -199,3 +199,34 @@ def test_a_repair_extracts_lost_subtitles_and_chapters_again(service, english):
     assert "web is being made again" in command.result().stdout
     assert (video.cues(), video.cues("chapters.vtt")) == ([(0.1, "englime")], [(0, "inlime")])
     assert service.cli("verify", video.id).returncode == 0
+
+
+def test_mending_a_profile_that_starts_too_late_keeps_the_trim(service, english):
+    profiles = json.dumps(["web", SMALL | {"clip_start": 900}])
+    video = Video(service, service.upload(english, profile=profiles, trim='{"start": 1}'))
+    assert service.settled(video.id)["error"]["code"] == "clip_past_end"
+    video.change("PUT", "/profiles", json={"profile": "web"})
+    assert (video["state"], colours_in(video["mp4_url"])) == ("finished", ["lime", "blue"])
+
+
+@pytest.mark.parametrize("is_added", [True, False])
+def test_a_teaser_costs_the_whole_video_none_of_its_cues(service, english, is_added):
+    profiles = [SMALL, {"name": "teaser", "clip_start": 1, "clip_seconds": 1}]
+    video = Video.of(service, english, profile=json.dumps(profiles[: 2 - is_added]))
+    if is_added:
+        video.change("POST", "/profiles", json={"profile": profiles[1]})
+    video.correct(is_added, "corrected")
+    duration = video["duration"]
+    video.replace(english)
+    assert video["duration"] == duration
+    video.change("DELETE", "/profiles/teaser")
+    [own] = (file["name"] for file in video.files("captions") if not file["profile"])
+    assert video.cues(own) == [(0.1, "engred"), (1.1, "corrected"), (2.1, "engblue")]
+
+
+def test_complete_goes_on_after_a_cancel(service, marked_clip):
+    video = Video.of(service, marked_clip(), profile="on_demand")
+    for path in ("/complete", "/cancel"):
+        assert video.ask("POST", path).ok
+    video.change("POST", "/complete")
+    assert video["mp4_url"]

@@ -89,7 +89,10 @@ def _send(video: Video, offer: Offer, given: PlaybackToken, accept_encoding: str
 
 
 def _as_text(video: Video, offer: Offer) -> bytes | None:
-    """Of a file that is computed, or whose relative links a redirect to storage would break."""
+    """The body of a computed file, or of one whose relative links a redirect would break.
+
+    None means that the stored file can be sent as it is.
+    """
     name, item, output = offer
     if not isinstance(item, File):
         return None if item.role == "poster" else tracks.webvtt(video, item, output)
