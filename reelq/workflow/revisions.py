@@ -175,8 +175,8 @@ def swap_if_ready(video: Video, now: float) -> Video:
         retired={key: until for key, until in retired.items() if may_play_on(video.outputs[key])},
     )
     if new.source != video.live.source:
-        seen, start = video.live.trim, new.trim.start
-        moved = tracks.onto_source(video.tracks, new.source, seen, start, was_watched=was_good)
+        seen, shift = video.live.trim, after.main_output.clip.start - video.window.start
+        moved = tracks.onto_source(video.tracks, new.source, seen, shift, was_watched=was_good)
         # A source is kept for so many days from `settled_at`.
         after = after.but(tracks=tuple(moved), settled_at=video.settled_at and now)
     if was_good:

@@ -114,28 +114,31 @@ def open_to_speech(tracks: Tracks) -> Tracks:
 
 
 def onto_source(
-    tracks: Tracks, source: str, seen: Trim, start: float, *, was_watched: bool
+    tracks: Tracks, source: str, seen: Trim, shift: float, *, was_watched: bool
 ) -> Iterator[Track]:
     """After a replacement, a person's tracks keep the times that viewers saw.
 
-    `seen` is the old source's trim, and `start` is where the new source's trim starts.
-    What lay outside `seen` had been cut, and stays hidden.
+    `seen` is the old source's trim. What lay outside that had been cut, and stays hidden.
+    `shift` is how much later in the new source playback starts.
     """
-    shift = start - seen.start
     for track in tracks:
         if track.deleted and track.made_as == SPEECH:
             yield track.but(source=source)
         elif track.deleted or track.origin != "person":
             yield track
-        elif track.shows_in(seen) and (span := seen.within(track.span.start, track.span.stop)):
+        elif track.shows_in(seen) and (span := _shifted(track.span, seen, shift)):
             yield track.but(
                 source=source,
                 made_as=CHAPTERS if track.role == "chapters" else "",
                 offset=round(track.offset + shift, 6),
-                span=span.but(start=span.start + shift, end=span.end and span.end + shift),
+                span=span,
                 time=None,
                 needs_a_look=was_watched and track.role != "poster",
             )
+
+
+def _shifted(span: Trim, seen: Trim, shift: float) -> Trim | None:
+    return WHOLE.within(max(span.start, seen.start) + shift, min(span.stop, seen.stop) + shift)
 
 
 def _with_free_name(track: Track, others: Collection[Track]) -> Track:

@@ -1,6 +1,6 @@
 """One video's life through the API, with every change, viewer and fault in any order.
 
-REELQ_TEST_LIVES sets how many lives are tried.
+REELQ_TEST_LIVES sets how many lives the long test tries.
 """
 
 import itertools
@@ -11,6 +11,7 @@ from contextlib import suppress
 from io import BytesIO
 from unittest import mock
 
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -34,11 +35,12 @@ from reelq.storage import layout, storage
 from reelq.workflow import changes
 from reelq.workflow.task import PLAN_AGAIN, CheckFailed, Kind, Span, State
 from tests.harness import simulation
+from tests.harness.cases import long
 from tests.harness.inline import Inline
 from tests.harness.servers import http_server
 from tests.harness.service import AUTH
 
-LIVES = int(os.environ.get("REELQ_TEST_LIVES", 15))
+LIVES = int(os.environ.get("REELQ_TEST_LIVES", 100))
 CAPTIONED = {"name": "spoken", "captions": "auto"}
 TEASER = {"extends": "mp4", "name": "teaser", "clip_start": 2, "clip_seconds": 5}
 OPTIONAL = {"extends": "audio", "name": "extra", "optional": True}
@@ -124,7 +126,7 @@ class Life(RuleBasedStateMachine):
             assert source == allowed[0]
             assert allowed[1].covers(video.live.trim)
         if source != self.live:
-            shift, seen = video.main_output.clip.start - self.window.start, self.window
+            shift, seen = video.main_output.clip.start - self.window.start, self.trims[self.live]
             self.made = {
                 word: (track, None if track == "poster" else time + shift)
                 for word, (track, time) in self.made.items()
@@ -479,7 +481,8 @@ class Life(RuleBasedStateMachine):
         assert float(redis().hget(keys.TOTALS, "stored_bytes")) == view["stored_bytes"]
 
 
-def test_the_promises_hold_in_any_order_of_events(tmp_path):
+@pytest.mark.parametrize("lives", [10, long(LIVES)])
+def test_the_promises_hold_in_any_order_of_events(tmp_path, lives):
     def answer(exchange):
         exchange.reply(200, exchange.path[1:].encode() if exchange.command == "GET" else b"")
 
@@ -495,5 +498,5 @@ def test_the_promises_hold_in_any_order_of_events(tmp_path):
             **slow,
         ) as service,
     ):
-        chosen = settings(max_examples=LIVES, stateful_step_count=25, phases=[Phase.generate])
+        chosen = settings(max_examples=lives, stateful_step_count=25, phases=[Phase.generate])
         run_state_machine_as_test(lambda: Life(service, site), settings=chosen)
