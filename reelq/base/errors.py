@@ -102,8 +102,8 @@ def name_the_fields(errors: Iterable[Any], within: str = "") -> str:
         return ".".join(f"{part!s:.60}" for part in (within, *error["loc"]) if part != "")
 
     def problem(error: Any) -> str:
-        unknown = error["type"] == "extra_forbidden"
-        return "is not supported" if unknown else str(error["msg"]).removeprefix("Value error, ")
+        plainer = {"extra_forbidden": "is not supported", "model_type": "must be a JSON object"}
+        return plainer.get(error["type"], str(error["msg"]).removeprefix("Value error, "))
 
     complaints, most_named = list(errors), 5
     named = [

@@ -156,12 +156,15 @@ def _profile(video: Video, output: Output, running: Work, cached_bytes: int) -> 
         return RemakeView(state=video.state_of(each), progress=done, error=each.error)
 
     remake = video.next and video.output(output.name, video.next)
+    remade = of(remake) if remake and remake.id != output.id else None
+    if remade and video.next_error and not remade.state.settled:  # It stops with its revision.
+        remade = remade.but(state=State.FAILED)
     return ProfileView(
         **dict(of(output)),
         need=video.live.need_of(output),
         whole=output.whole,
         stored_bytes=output.stored_bytes + cached_bytes,
-        remake=of(remake) if remake and remake.id != output.id else None,
+        remake=remade,
     )
 
 

@@ -1,5 +1,6 @@
 """HLS playlists. They always describe the whole video, so a player reads each only once."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -35,7 +36,13 @@ def _quoted(text: str) -> str:
 
 
 def distinct(labels: list[str]) -> list[str]:
-    return [f"{label} {n + 1}" if label in labels[:n] else label for n, label in enumerate(labels)]
+    """A second "English" becomes "English 2", or the next number that is free."""
+    chosen: dict[str, None] = {}
+    for label in labels:
+        numbered = (f"{label} {number}" for number in itertools.count(2))
+        free = (name for name in numbered if name not in labels and name not in chosen)
+        chosen[next(free) if label in chosen else label] = None
+    return list(chosen)
 
 
 def master(variants: Iterable[str]) -> str:

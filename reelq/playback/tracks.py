@@ -38,10 +38,10 @@ class Moment(NamedTuple):
 def bounds(track: Track, output: Output) -> tuple[float, float]:
     """Between which times of the source's clock the track shows with this output.
 
-    The last chapter lasts until the output ends.
+    The last chapter lasts until the output ends. A track may also come from a longer source.
     """
-    window = output.window
-    end = window.start + output.seconds if track.role == "chapters" and output.seconds else math.inf
+    window, may_overrun = output.window, track.role == "chapters" or track.carried_over
+    end = window.start + output.seconds if may_overrun and output.seconds else math.inf
     return max(window.start, track.span.start), min(window.stop, track.span.stop, end)
 
 

@@ -164,8 +164,12 @@ def swap_if_ready(video: Video, now: float) -> Video:
         return video
 
     def may_play_on(output: Output) -> bool:
-        """An output that shows what has just been cut off goes at once, with its viewers."""
-        return was_good and (output.source != new.source or new.trim.covers(output.clip))
+        """An output that may show what has just been cut off goes at once, with its viewers.
+
+        Another source's clock is unknown, so any cut counts against that source's outputs.
+        """
+        shown = output.clip if output.source == new.source else video.live.trim
+        return was_good and new.trim.covers(shown)
 
     replaced = (o for o in video.live_outputs if o.checked and not new.has(o))
     retired = video.retired | {o.id: now + RETIRED_SECONDS + 2 * (o.seconds or 0) for o in replaced}

@@ -28,12 +28,13 @@ class Track(Record):
     size: int = 0
     offset: float = 0.0  # A time in the file, plus this, is a time on the source's clock.
     span: Trim = WHOLE  # The part of the source that it is for. It shows nothing outside that.
-    time: float | None = None  # Of a poster that shows a frame of the source.
+    time: float | None = None  # Of a poster that shows a frame. A trim that cuts it hides it.
     language: str = ""
     label: str = ""  # Of captions, or a poster's size. Empty means the language's name.
     forced: bool = False  # Of captions that translate only what the sound's language does not say.
     deleted: bool = False
-    needs_a_look: bool = False  # It was made for a source that has since been replaced.
+    carried_over: bool = False  # It was made for a source that has since been replaced.
+    needs_a_look: bool = False  # It was carried over, and its owner has not dismissed the notice.
 
     @property
     def automatic(self) -> bool:
@@ -132,7 +133,7 @@ def onto_source(
                 made_as=CHAPTERS if track.role == "chapters" else "",
                 offset=round(track.offset + shift, 6),
                 span=span,
-                time=None,
+                carried_over=True,
                 needs_a_look=was_watched and track.role != "poster",
             )
 

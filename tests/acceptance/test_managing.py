@@ -343,8 +343,10 @@ def test_a_correction_of_captions_that_have_changed_since_is_refused(service, cl
     assert [service.call("PUT", path, json=read).status_code for _ in range(2)] == [200, 409]
 
 
-def test_a_clip_past_the_end_is_not_kept(service, clip):
-    video_id = service.upload(clip, profile='{"clip_start": 99}')
-    service.when(video_id, lambda video: video["state"] == "failed")
+def test_only_a_new_trim_mends_one_that_starts_past_the_end(service, clip):
+    video_id = service.upload(clip, profile='{"clip_start": 5}')
+    assert service.settled(video_id)["error"]["code"] == "clip_past_end"
     service.json("PUT", f"/api/videos/{video_id}/profiles", json={"profile": "audio"})
+    assert service.settled(video_id)["error"]["code"] == "clip_past_end"
+    service.json("PUT", f"/api/videos/{video_id}/trim", json={})
     assert service.finished(video_id)["profiles"] == ["audio"]

@@ -55,3 +55,10 @@ def test_another_profile_keeps_the_trim(service, rerun):
     assert rerun(profile="mp4") == "changed"
     video = service.json("GET", rerun.path)
     assert (video["profiles"], video["duration"]) == (["mp4"], 0.4)
+
+
+def test_another_file_does_not_undo_a_later_trim(service, rerun):
+    service.json("PUT", f"{rerun.path}/trim", json={"start": 0.6})
+    service.work()
+    assert rerun(path="another.mp4") == "refused"
+    assert service.json("GET", rerun.path)["duration"] == 0.4

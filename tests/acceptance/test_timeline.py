@@ -230,3 +230,29 @@ def test_complete_goes_on_after_a_cancel(service, marked_clip):
         assert video.ask("POST", path).ok
     video.change("POST", "/complete")
     assert video["mp4_url"]
+
+
+@pytest.mark.parametrize("in_one_request", [True, False])
+def test_a_trim_of_a_replacement_ends_what_the_old_source_showed(service, english, in_one_request):
+    video = Video.of(service, english)
+    video.change("PUT", "/poster", json={"time": 0.5})
+    [segment, *_] = media.listed(media.listed(video["hls_url"])[0])
+    video.replace(english, **({"trim": json.dumps(MIDDLE)} if in_one_request else {}))
+    if not in_one_request:
+        assert (requests.get(segment).status_code, video.poster) == (200, "red")
+        video.change("PUT", "/trim", json=MIDDLE)
+    assert (requests.get(segment).status_code, video.poster) == (410, "lime")
+
+
+def test_cues_past_the_end_of_a_shorter_source_are_hidden_but_kept(service, english, clip):
+    video = Video.of(service, english)
+    video.correct(0, "corrected")
+    video.replace(clip)
+    assert (video.cues(), video.is_found_by("engblue")) == ([(0.1, "corrected")], False)
+    video.replace(english)
+    [own] = (file["name"] for file in video.files("captions") if not file["profile"])
+    assert len(video.cues(own)) == 3
+    assert re.findall(r'SUBTITLES,.*NAME="(.*?)"', media.fetch(video["hls_url"]).text) == [
+        "English",
+        "English 2",
+    ]

@@ -184,6 +184,32 @@ def test_a_small_player_takes_the_copied_rendition_and_needs_no_encoder(phone, s
     assert {file.name.split("-")[0] for file in service.made(video["id"], "*-cache/*")} == {"720p"}
 
 
+def test_a_viewer_keeps_its_place_across_a_trim_and_loads_little_ahead(page, service, tmp_path):
+    media.ffmpeg(f"{media.pattern('160x90', 5, 300)} -c:v mpeg4 -g 5", tmp_path / "long.mkv")
+    video = service.convert(tmp_path / "long.mkv", profile="on_demand")
+    playlists = []
+    page.on(
+        "request", lambda request: "master.m3u8" in request.url and playlists.append(request.url)
+    )
+    page.goto(video["embed_url"])
+    viewer.plays_past(page, 1)
+    element = page.locator("video")
+    until(lambda: element.evaluate("video => video.buffered.end(0)") > 30)
+    viewer.wait_until_past(page, element.evaluate("video => video.currentTime") + 3)
+    assert element.evaluate("video => video.buffered.end(0) - video.currentTime") < 40
+
+    service.json("PUT", f"/api/videos/{video['id']}/trim", json={"start": 100})
+    service.revised(video["id"])
+    viewer.jump(page, 250)
+    until(
+        lambda: element.evaluate(
+            "v => v.duration < 201 && !v.paused && !v.seeking && v.currentTime"
+        )
+    )
+    assert 150 <= element.evaluate("video => video.currentTime") < 190
+    assert len(set(playlists)) == 2, "no cache can give it the old playlist"
+
+
 def test_only_forced_captions_show_until_others_are_chosen(page, service, tmp_path):
     (srt := tmp_path / "s.srt").write_text("1\n00:00:00,000 --> 00:00:01,000\nHello\n")
     tracks = "-map 0 -map 1 -map 1 -metadata:s:s language=eng -disposition:s:1 forced"

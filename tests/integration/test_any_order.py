@@ -128,9 +128,10 @@ class Life(RuleBasedStateMachine):
         if source != self.live:
             shift, seen = video.main_output.clip.start - self.window.start, self.trims[self.live]
             self.made = {
-                word: (track, None if track == "poster" else time + shift)
+                word: (track, time if track == "poster" else time + shift)
                 for word, (track, time) in self.made.items()
-                if time is None or seen.start <= time < seen.stop
+                if seen.start <= time < seen.stop
+                and (track == "poster" or time + shift < simulation.SECONDS - 1)
             }
         self.live, self.trims[source], self.window = source, video.live.trim, video.window
         self.asked = self.asked if video.next else None
@@ -435,7 +436,7 @@ class Life(RuleBasedStateMachine):
 
     def what_a_person_made_is_there(self, listed):
         for word, (track, time) in self.made.items():
-            is_shown = time is None or self.window.start <= time < self.window.stop
+            is_shown = self.window.start <= time < self.window.stop
             if track == "poster":
                 assert ("chosen" in listed.get("poster.jpg", "")) == is_shown
             elif is_shown:

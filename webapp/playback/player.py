@@ -26,6 +26,9 @@ class Captions(Record):
 
 class Source(Record):
     output: str  # The id of the one that plays. It changes when the video is encoded again.
+    source: str  # Its source's id. With `start`, it lets a viewer keep its place across a trim.
+    start: float  # Where in the source the output starts.
+    whole: bool  # Whether all of it is encoded.
     kind: Kind
     shape: tuple[int, int] | None
     duration: float | None
@@ -68,11 +71,15 @@ def source(video: Video, access: str, right: Right) -> dict[str, object]:
     captions = published.captions(video)
     return Source(
         output=main.id,
+        source=main.source,
+        start=main.window.start,
+        whole=main.whole,
         ready=addresses.readiest_height(video, main),
         kind=_kind(video),
         shape=published.shape(video),
         duration=main.seconds,
-        hls=url(playlist) if playlist else None,
+        # The name outlasts the output, so a cache may still have an earlier output's playlist.
+        hls=url(playlist, v=main.id) if playlist else None,
         file=url(published.with_id(main, media.name)) if media else None,
         poster=latest(published.first(video, "poster")),
         storyboard=latest(published.first(video, "storyboard")),

@@ -15,7 +15,7 @@ from reelq.durability import records
 from reelq.ingest import intake, replacing
 from reelq.ingest.options import Details
 from reelq.library import actions, tracks
-from reelq.planning.trim import shared_clip
+from reelq.planning.trim import Trim, shared_clip
 from reelq.state.search import listing
 from reelq.storage.scratch import scratch
 from reelq.workflow.output import recipes_of
@@ -99,6 +99,11 @@ def outcome_for(entry: Entry, video: Video) -> Outcome:
             f"its video, {video.id}, has been replaced since the import; replace it that way again"
         )
         raise BadInput("invalid_csv", message)
+    is_new_file = is_known and not _is_the_same_file(entry, video)
+    if is_new_file and "trim" not in changed and not video.latest.trim.covers(_trim_of(entry)):
+        message = f"its video, {video.id}, has been trimmed since the import, and its file has "
+        message += "changed; give its row a new trim, or replace it through the API"
+        raise BadInput("invalid_csv", message)
     if changed or _has_new_source(entry, video):
         return "changed"
     return "retried" if _has_failed(video) else "already there"
@@ -147,11 +152,13 @@ def _with_profiles(entry: Entry, video: Video, *, is_from_the_row: bool) -> Vide
     return asked.apply(video.id) if is_from_the_row or present != wanted else video
 
 
+def _trim_of(entry: Entry) -> Trim:
+    return entry.options.trim or shared_clip(intake.choose_profiles(entry.options.profile))[0]
+
+
 def _with_new_source(entry: Entry, video: Video) -> Video:
     """Another file gets the row's own trim. The same one, freshly signed, keeps the video's."""
-    trim = entry.options.trim or shared_clip(intake.choose_profiles(entry.options.profile))[0]
-    if _is_the_same_file(entry, video):
-        trim = (video.next or video.live).trim
+    trim = (video.next or video.live).trim if _is_the_same_file(entry, video) else _trim_of(entry)
     if not entry.file:
         return replacing.with_source(video.id, Source(url=entry.url), trim)
     replacing.require_replaceable(video.id)

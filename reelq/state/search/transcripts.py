@@ -55,7 +55,11 @@ def as_fields(words: Iterable[str]) -> Fields:
 
 def digest(video: Video) -> str:
     """It changes whenever the words that viewers get may have."""
-    shown = [(track.path, track.offset, track.span) for track in published.captions(video)]
+    seconds = video.main_output.seconds
+    shown = [
+        (track.path, track.offset, track.span, track.carried_over and seconds)
+        for track in published.captions(video)
+    ]
     return hashlib.sha256(repr((shown, video.window)).encode()).hexdigest()[:16] if shown else ""
 
 

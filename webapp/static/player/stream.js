@@ -3,6 +3,8 @@
 import "../vendor/hls.min.js";
 
 const LONGEST_WAIT_MS = 30_000; // The server answers within 25 s, whether it has the segment or not.
+// Players load minutes ahead, which would have that much encoded for a viewer who soon leaves.
+const UNENCODED_BUFFER_SECONDS = 30;
 const ASKING_AGAIN_IS_USELESS = [403, 404, 410];
 
 // A wait for the encoder is no sign of a slow network, and another rendition would need an encode
@@ -42,6 +44,7 @@ export class Stream {
   failure = null; // The `url`, `status` and `code` of a request that failed, until data comes again.
   #video;
   #wantsToPlay = false;
+  #playing = {}; // What it was last opened with.
 
   constructor(video) {
     this.#video = video;
@@ -58,9 +61,13 @@ export class Stream {
   }
 
   // Opening it again keeps the place, and goes on playing if it was.
-  open({ hls, file, duration, ready }) {
+  open(playing) {
+    const { hls, file, duration, ready, source, start } = playing;
     const video = this.#video;
-    const position = video.currentTime < duration ? video.currentTime : 0; // It may have been replaced.
+    const newlyCut = source === this.#playing.source ? start - this.#playing.start : 0;
+    const place = Math.max(0, video.currentTime - newlyCut);
+    const position = place < duration ? place : 0; // It may have been trimmed or replaced.
+    this.#playing = playing;
     this.hls?.destroy();
     this.hls = hls && Hls.isSupported() ? this.#withHlsJs(hls, position, ready) : null;
     if (!this.hls) video.src = hls && video.canPlayType("application/vnd.apple.mpegurl") ? hls : (file ?? hls);
@@ -83,7 +90,7 @@ export class Stream {
       capLevelToPlayerSize: true,
       capLevelController: allowing(ready),
       // A player that is only on a page should cost its site one segment, and no more encoding.
-      maxMaxBufferLength: this.#wantsToPlay ? Hls.DefaultConfig.maxMaxBufferLength : 1,
+      maxMaxBufferLength: this.#wantsToPlay ? this.#bufferSeconds : 1,
       fLoader: PatientLoader,
       fragLoadPolicy: {
         default: { ...Hls.DefaultConfig.fragLoadPolicy.default, maxTimeToFirstByteMs: LONGEST_WAIT_MS },
@@ -112,6 +119,10 @@ export class Stream {
   }
 
   #loadAhead() {
-    if (this.hls) this.hls.config.maxMaxBufferLength = Hls.DefaultConfig.maxMaxBufferLength;
+    if (this.hls) this.hls.config.maxMaxBufferLength = this.#bufferSeconds;
+  }
+
+  get #bufferSeconds() {
+    return this.#playing.whole ? Hls.DefaultConfig.maxMaxBufferLength : UNENCODED_BUFFER_SECONDS;
   }
 }
