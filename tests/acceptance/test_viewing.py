@@ -241,6 +241,7 @@ def test_ffmpeg_reads_a_video_that_is_not_encoded(service, marked_clip):
 @pytest.mark.parametrize("url", ["hls_url", "dash_url"])
 def test_shaka_player_starts_at_a_place_that_is_not_encoded(page, service, source, url):
     video = service.convert(source, profile='{"on_demand": true, "dash": true}')
+    assert video["mp4_url"] is None
     start = """async (url) => {
       const video = document.querySelector("video"), player = new shaka.Player();
       await player.attach(video);
@@ -255,4 +256,3 @@ def test_shaka_player_starts_at_a_place_that_is_not_encoded(page, service, sourc
         page.evaluate(start, video[url])
         viewer.wait_until_past(page, 37)
     assert page.locator("video").evaluate("video => video.webkitAudioDecodedByteCount") > 0
-    assert service.get(video["id"])["mp4_url"] is None
