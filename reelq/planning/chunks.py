@@ -168,13 +168,16 @@ def threads(marks: Sequence[int], workers: int) -> list[int]:
     other workers have run out of work.
     """
     counts, loads = [], [0] * workers
-    # Threads wait for each other, so one more fills the gaps.
-    many = min(workers + 1, MOST_THREADS)
     for start, end in itertools.pairwise(marks):
         alone = loads[0] + end - start - marks[-1] / workers
-        counts.append(many if alone > 0.08 * (end - start) else 1)
+        counts.append(all_threads(workers) if alone > 0.08 * (end - start) else 1)
         heapq.heapreplace(loads, loads[0] + end - start)
     return counts
+
+
+def all_threads(workers: int) -> int:
+    """To use every worker's core. Threads wait for each other, so one more fills the gaps."""
+    return min(workers + 1, MOST_THREADS) if workers > 1 else 1
 
 
 def _within(value: int, least: int, most: int) -> int:

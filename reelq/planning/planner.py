@@ -197,7 +197,7 @@ def _with_chunks(
             lead=lead,
             on_keyframe=bool(keyframes[gops(start, start + 1)]),
             source_bytes=sum(sizes),
-            threads=min(sizing.workers, chunks.MOST_THREADS) if is_awaited else threads,
+            threads=chunks.all_threads(sizing.workers) if is_awaited else threads,
             entries=tuple(map(entry, cuts[1:])) if sizing.streams else (),
             segment_bytes=tuple(sizes),
         )
