@@ -21,6 +21,7 @@ from reelq.state.records import fields, hashes, videos
 from reelq.state.records.lineage import FIRST_SNAPSHOT
 from reelq.state.search import transcripts
 from tests.harness import media
+from tests.harness.inline import forget_settings
 from tests.harness.service import AUTH, Service
 
 WORDS = ["team", "meeting", "lesson", "holiday", "keynote", "review", "Café", "東京旅行", "draft"]
@@ -148,6 +149,7 @@ def speech(folder):
     """Every video has ten minutes of speech, and one has two hours."""
     with Service(folder, rate_limit="1000000/minute") as service:
         os.environ.update(service.env)
+        forget_settings()  # An earlier measure had another Redis.
         video_id = service.convert(short_clip(folder))["id"]
         service.add_captions(video_id, "en")
         service.wait_until_saved()

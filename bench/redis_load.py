@@ -3,9 +3,11 @@
 Each is a thread with RQ's own worker loop, and reelq's claim, heartbeats and publication.
 """
 
+import io
 import os
 import random
 import secrets
+import sys
 import threading
 import time
 
@@ -114,4 +116,5 @@ if __name__ == "__main__":
             ).start()
         until(lambda: connection.redis().scard(keys.WORKERS) == args.workers)
         measure(args.videos, args.workers)
+        sys.stderr = io.StringIO()  # Each worker complains when its Redis stops.
     os._exit(0)  # The workers never end by themselves.

@@ -1,6 +1,7 @@
 """Follow, list, change and delete videos."""
 
 import time
+from collections.abc import Iterable, Iterator
 
 from pydantic import ConfigDict, Field
 
@@ -17,6 +18,8 @@ from reelq.workflow.task import State
 from reelq.workflow.video import Video
 from webapp.api.blueprint import THE_VIDEO, VIDEOS, OfVideo, Signing, api, json_of, shown
 from webapp.playback import recent
+
+_LONGEST_TURN = 0.01  # Seconds.
 
 
 class Filter(Signing):
@@ -49,10 +52,15 @@ class Changes(Details):
     model_config = ConfigDict(json_schema_extra={"example": {"name": "Lesson 1"}})
 
 
-def as_found(video: Video, query: Filter) -> VideoView:
-    time.sleep(1e-4)  # A long list must let the event loop serve others in between.
-    found = tracks.moment(video, query.search)
-    return shown(video, query).but(said=found and SaidView(time=found.time, text=found.text))
+def as_found(found: Iterable[Video], query: Filter) -> Iterator[VideoView]:
+    """A long list pauses now and then, so that the event loop can serve other requests."""
+    paused_at = time.monotonic()
+    for video in found:
+        if time.monotonic() - paused_at > _LONGEST_TURN:
+            time.sleep(1e-4)  # With 0, gevent would not look for other requests.
+            paused_at = time.monotonic()
+        said = tracks.moment(video, query.search)
+        yield shown(video, query).but(said=said and SaidView(time=said.time, text=said.text))
 
 
 def find_page(query: Filter) -> tuple[list[Video], str | None]:
@@ -72,7 +80,7 @@ def list_videos(query: Filter) -> Page:
     """List videos, newest first."""
     found, cursor = find_page(query)
     return Page(
-        videos=[as_found(video, query) for video in found],
+        videos=list(as_found(found, query)),
         next=cursor,
         total=total_of(query, found, cursor),
     )

@@ -47,7 +47,7 @@ def home() -> str:
     found, cursor = find_page(query)
     return render_template(
         "home.html",
-        videos=[as_found(video, query) for video in found],
+        videos=list(as_found(found, query)),
         previews={video.id for video in found if posters.has_preview(video)},
         next_cursor=cursor,
         total=total_of(query, found, cursor),
