@@ -42,11 +42,13 @@ def source(footage, target, seconds=30, coding=CAMERA, size="1920:1080"):
     return target
 
 
-def phone_like(clip, target):
-    """10-bit HEVC that is tagged as HLG. It serves for timing, not for judging colours."""
-    tags = "setparams=color_primaries=bt2020:color_trc=arib-std-b67:colorspace=bt2020nc"
-    coding = "-c:v libx265 -preset ultrafast -b:v 9M -x265-params keyint=30:log-level=error"
-    media.ffmpeg(f"-i {clip} -vf fps=30,format=yuv420p10le,{tags} {coding} -tag:v hvc1", target)
+def phone_like(clip, target, filters="fps=30", bitrate="9M", *, is_hdr=True):
+    """HEVC. With `is_hdr` it has 10 bits and is tagged as HLG, which serves only for timing."""
+    if is_hdr:
+        tags = "color_primaries=bt2020:color_trc=arib-std-b67:colorspace=bt2020nc"
+        filters += f",format=yuv420p10le,setparams={tags}"
+    coding = f"-c:v libx265 -preset ultrafast -b:v {bitrate} -x265-params keyint=30:log-level=error"
+    media.ffmpeg(f"-i {clip} -vf {filters} {coding} -tag:v hvc1", target)
     return target
 
 

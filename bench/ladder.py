@@ -45,6 +45,27 @@ def av1_conversion(service, source):
     return common.cpu_seconds(service) - before, service.get(video_id)
 
 
+def quality(video, source, folder, every=12, frames=None, *, is_av1=False):
+    """Our ladder against the peer's in `folder`. The names of saved frames start with `frames`."""
+    judge, pairs = peers.Judge(source, folder, every), []
+    playlists = media.listed(video["hls_url"])[-len(HEIGHTS) :]
+    for height, playlist in zip(HEIGHTS, playlists, strict=True):
+        media.ffmpeg(f"-i {playlist} -c copy", folder / "rung.mp4")
+        with ThreadPoolExecutor(2) as pool:
+            files = folder / "rung.mp4", folder / f"peer/{height}.mp4"
+            pairs.append(list(pool.map(judge.score, files)))
+        if frames:
+            side_by_side([source, *reversed(files)], f"{frames} {height}.png")
+    vmaf, ssim = (  # two copies of the source both have an infinite SSIM
+        [round(a[metric] - b[metric], 2) if a[metric] != b[metric] else 0 for a, b in pairs]
+        for metric in ("vmaf", "ssim_db")
+    )
+    size = sum(a["kbps"] for a, _ in pairs) / sum(b["kbps"] for _, b in pairs)
+    is_good = min(vmaf) >= -0.5 and min(ssim) >= (-1.5 if is_av1 else -0.5) and size <= 1
+    verdict = {"like_quality" if is_av1 else "equal_quality": is_good}
+    return verdict | {"bytes": size, "vmaf": vmaf, "ssim": ssim}
+
+
 def compare(service, folder, case, args):
     coding, profile, peer = CASES[case]
     name, source = f"{args.footage.stem[:14]} {args.look} {case}", args.footage
@@ -58,23 +79,8 @@ def compare(service, folder, case, args):
     else:
         ours, video = common.timed_conversion(service, source, profile=profile)
         speed = {"ours": ours, "peer": theirs["wall_s"], "ratio": theirs["wall_s"] / ours}
-    judge, pairs = peers.Judge(source, folder, args.every), []
-    playlists = media.listed(video["hls_url"])[-len(HEIGHTS) :]
-    for height, playlist in zip(HEIGHTS, playlists, strict=True):
-        media.ffmpeg(f"-i {playlist} -c copy", folder / "rung.mp4")
-        with ThreadPoolExecutor(2) as pool:
-            files = folder / "rung.mp4", folder / f"peer/{height}.mp4"
-            pairs.append(list(pool.map(judge.score, files)))
-        if args.frames:
-            side_by_side([source, *reversed(files)], args.frames / f"{name} {height}.png")
-    vmaf, ssim = (  # two copies of the source both have an infinite SSIM
-        [round(a[metric] - b[metric], 2) if a[metric] != b[metric] else 0 for a, b in pairs]
-        for metric in ("vmaf", "ssim_db")
-    )
-    size = sum(a["kbps"] for a, _ in pairs) / sum(b["kbps"] for _, b in pairs)
-    is_good = min(vmaf) >= -0.5 and min(ssim) >= (-1.5 if is_av1 else -0.5) and size <= 1
-    verdict = {"like_quality" if is_av1 else "equal_quality": is_good}
-    common.say(name, **speed, **verdict, bytes=size, vmaf=vmaf, ssim=ssim)
+    frames = args.frames and args.frames / name
+    common.say(name, **speed, **quality(video, source, folder, args.every, frames, is_av1=is_av1))
 
 
 if __name__ == "__main__":

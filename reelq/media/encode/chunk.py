@@ -52,7 +52,7 @@ def command(
         scaled = {only: own}
     else:
         top = picture.styled(frames, plan, folder) if frames else picture.blank(plan, chunk)
-        scaled, smallest = _ladder(top, plan, chunk)
+        scaled, smallest = ladder(top, plan, chunk)
     for rung in (rung for rung in rungs if not rung.copied):
         options = {**_encode_options(plan, chunk, rung), **container}
         outputs.append(scaled[rung].output(folder / f"{rung.name}.raw", options))
@@ -75,7 +75,7 @@ def _alone(frames: Stream | None, plan: Plan, chunk: Chunk, rung: Rung, folder: 
     return top if rung == plan.rungs[0] else top.through(*_scale(plan, rung))
 
 
-def _ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], Stream]:
+def ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], Stream]:
     """Return the picture for each rung, and a spare copy of the smallest."""
     rungs = plan.rungs
     # A frame that repeats the one before is not scaled again. Each rung repeats its own instead.

@@ -94,9 +94,11 @@ def conversion(plan: Plan, picture: Picture, fit: Mapping[str, str]) -> list[Fil
     levels = "pc" if picture.full_range else "tv"
     to_output = {"out_color_matrix": target, "out_range": "tv"}
     if needs_new_colours(picture):  # The `hdr` module does the rest.
-        given = {"in_color_matrix": source, "in_range": levels} if _is_yuv(picture) else {}
         kept = {"out_color_matrix": source, "out_range": "tv"}
-        return [step("scale", **fit, **given, **kept), step("format", pix_fmts=hdr.FORMAT)]
+        if _is_yuv(picture):  # Without options for colours, `scale` need not even copy a frame.
+            given = {"in_color_matrix": source, "in_range": levels}
+            kept = given | kept if picture.full_range else {}
+        return [step("scale", **fit, **kept), step("format", pix_fmts=hdr.FORMAT)]
     if picture.alpha:
         filters = [
             step("scale", **fit, in_color_matrix=source),

@@ -1,82 +1,131 @@
 """Convert HDR and wide-gamut pictures with filters that every ffmpeg has.
 
-A three-dimensional table is slow, so it runs only at the chroma's size, on a quarter of the pixels.
-The full luma goes through the curve for greys, and the table adds what the colour changes in that.
+Luma goes through the curve for greys at full size. The rest depends on all three of Y, U and V, so
+it is looked up at the chroma's size: the new U and V, and what the colour changes in the luma.
+
+`lut3d` interpolates, which is slow. Here the table is an image with a pixel for every colour, and
+`remap` reads it. The dither on the way to 8 bits does the work of interpolation.
 """
 
+import os
+import tempfile
+import zlib
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from reelq.media import graph
 from reelq.media.encode import tone_map
 from reelq.media.encode.tone_map import NEUTRAL, TOP
-from reelq.media.graph import Stream, step
+from reelq.media.graph import Filter, Stream, step
+from reelq.planning.plan import Plan
 from reelq.planning.rung import Size
 from reelq.planning.source import Picture
+from reelq.settings import settings
 
 FORMAT = "yuv420p10le"
-_TABLE_POINTS = 49  # Along each axis. An odd number has a middle, for the greys.
-# Even vivid colours lie close to neutral in HDR, so the table has its points closer together there.
+# The table has a row for each pair of U and V, and a column for every second level of luma.
+_LEVELS, _COLUMNS = 256, 128
+# Even vivid colours lie close to neutral in HDR, so the rows are closer together there.
 _ZOOMS = {"smpte2084": 4, "arib-std-b67": 2}
 _CURVE_POINTS = np.linspace(0, TOP, 65).round().astype(int)
 
 
-def to_bt709(frames: Stream, picture: Picture, matrix: str, size: Size, folder: Path) -> Stream:
-    """The frames must be in `FORMAT`, of limited range, and tagged as if they were done."""
-    curve = tone_map.greys(picture)[_CURVE_POINTS]
-    _write_table(picture, matrix, curve, table := folder / "colours.cube")
-    full, small = frames.split(2)
-    y, *chroma = small.planes()
-    u, v = (plane.through(step("lut", c0=_zoomed(picture))) for plane in chroma)
-    # `field` drops every other row at no cost, which halves the work of scaling.
-    y = y.through(
-        step("field"),
-        step("setparams", range="pc"),  # Or `scale` would stretch the levels of a grey picture.
-        step("scale", w=size.width // 2, h=size.height // 2, flags="neighbor"),
-        step("setsar", sar=1),
+def to_indexes(picture: Picture) -> list[Filter]:
+    """From `FORMAT`, of limited range, to the 8-bit frames that `to_bt709` takes.
+
+    Those can be scaled and padded like any picture, and much faster than 10 bits can.
+    """
+    zoom, chroma = _ZOOMS.get(picture.transfer, 0), f"(val/{NEUTRAL}-1)"
+    zoomed = f"{NEUTRAL + 0.5}+{NEUTRAL}*{chroma}*{1 + zoom}/(1+{zoom}*abs({chroma}))"
+    curve = _through_points(tone_map.greys(picture)[_CURVE_POINTS])
+    # `lutyuv` works each formula out for all 16-bit values, so those beyond 10 bits are skipped.
+    y, uv = (f"if(lte(val,{TOP}),{formula})" for formula in (curve, zoomed))
+    return [step("lutyuv", y=y, u=uv, v=uv), step("format", pix_fmts="yuv420p")]
+
+
+def to_bt709(indexes: Stream, plan: Plan, matrix: str, size: Size) -> Stream:
+    """The frames must be tagged as if they were done. They come out numbered from 0."""
+    assert plan.picture
+    # Filters with several inputs pair frames by their times, so the table is numbered alike.
+    numbering = step("settb", expr=1 / plan.rate), step("setpts", expr="N")
+    y, u, v = _planes(indexes.through(*numbering), "yuv420p")
+    greys, small = y.split(2)
+    small, same, pace = small.through(
+        step("field"),  # It drops every other row at no cost, which halves the work of scaling.
+        *_resized(size.width // 2, size.height // 2, "neighbor"),
+    ).split(3)
+    columns = _combined(small, same, f"x*{_COLUMNS / _LEVELS}", depth=16)
+    rows = _combined(u, v, f"x*{_LEVELS}+y", depth=16)
+    raw = ["-f", "rawvideo", "-pix_fmt", "yuv444p", "-s", f"{_COLUMNS}x{_LEVELS**2}"]
+    table = graph.track([*raw, "-i", _table_file(plan.picture, matrix)], "v").through(
+        step("setsar", sar=1), step("loop", loop=-1, size=1), *numbering
     )
-    # The table's filter takes only RGB, and cannot tell that these planes are not.
-    corrections = y.joined(
-        u, v, by=step("mergeplanes", map1s=1, map2s=2, format="gbrp10le")
-    ).through(
-        step("lut3d", file=str(table)),
-        step("mergeplanes", map1p=1, map2p=2, format="yuv444p10le"),
-        step("setparams", range="tv", colorspace="bt709"),
-        step("format", pix_fmts="yuv444p"),
-        step("scale", w=size.width, h=size.height, flags="bilinear"),
-        step("format", pix_fmts="yuv420p"),
-    )
-    greys = full.through(
-        step("lutyuv", y=_through_points(curve)), step("format", pix_fmts="yuv420p")
-    )
-    # This mode adds the two lumas and takes off `NEUTRAL`. The chroma is that of the first input.
-    return corrections.joined(greys, by=step("blend", c0_mode="grainmerge")).through(
+    # `remap` runs for as long as its table does, and `streamselect` ends that with the frames.
+    pace = pace.through(step("crop", w=1, h=1), step("scale"))
+    table = table.joined(pace, by=step("streamselect", inputs=2, map=0))
+    changes, u, v = _planes(table.joined(columns, rows, by=step("remap")), "yuv444p")
+    changes = changes.through(*_resized(size.width, size.height, "bilinear"))
+    y = _combined(greys, changes, f"x+y-{_LEVELS // 2}", depth=8)
+    return y.joined(u, v, by=step("mergeplanes", map1s=1, map2s=2, format="yuv420p")).through(
         step("sidedata", mode="delete"),  # Encoders would otherwise pass the HDR metadata on.
     )
 
 
-def _zoomed(picture: Picture) -> str:
-    """Spread the usual chroma over more of the table. `_write_table` undoes this."""
-    zoom, chroma = _ZOOMS.get(picture.transfer, 0), f"(val/{NEUTRAL}-1)"
-    return f"{NEUTRAL}+{TOP / 2}*{chroma}*{1 + zoom}/(1+{zoom}*abs({chroma}))"
+def _planes(frames: Stream, pixel_format: str) -> list[Stream]:
+    # `scale` would stretch the levels of a grey picture that is tagged as of limited range.
+    full_range = step("setparams", range="pc")
+    return frames.through(step("format", pix_fmts=pixel_format), full_range).planes()
 
 
-def _write_table(picture: Picture, matrix: str, curve: tone_map.Colours, file: Path) -> None:
-    """Y, U and V pose as green, blue and red. In the file, red runs fastest and blue slowest."""
-    places, zoom = np.linspace(-1, 1, _TABLE_POINTS), _ZOOMS.get(picture.transfer, 0)
-    chroma = NEUTRAL + NEUTRAL * places / (1 + zoom - zoom * np.abs(places))
-    u, y, v = np.meshgrid(chroma, np.linspace(0, TOP, _TABLE_POINTS), chroma, indexing="ij")
-    levels = tone_map.convert(np.stack([y, u, v], axis=-1), picture, matrix)
-    levels[..., 0] += NEUTRAL - np.interp(y, _CURVE_POINTS, curve)
-    # Looking the numbers' text up is far quicker than formatting each.
-    texts = np.array([b"%.4f " % (level / TOP) for level in range(TOP + 1)])
-    rows = texts[levels.round().clip(0, TOP).astype(int).reshape(-1, 3)[:, [2, 0, 1]]]
-    lines = np.strings.add(np.ascontiguousarray(rows).view(f"S{3 * texts.itemsize}"), b"\n")
-    file.write_bytes(b"LUT_3D_SIZE %d\n" % _TABLE_POINTS + lines.tobytes())
+def _resized(width: int, height: int, kernel: str) -> list[Filter]:
+    scale = step("scale", w=width, h=height, flags=kernel)
+    return [scale, step("format", pix_fmts="gray"), step("setsar", sar=1)]
+
+
+def _combined(x: Stream, y: Stream, formula: str, depth: int) -> Stream:
+    """Of two grey pictures, pixel by pixel."""
+    return x.joined(y, by=step("lut2", c0=formula, d=depth)).through(
+        step("format", pix_fmts="gray" if depth == 8 else "gray16le")
+    )
 
 
 def _through_points(curve: tone_map.Colours) -> str:
-    """The filter works this out for all 16-bit values, so those that cannot occur are skipped."""
+    """A formula for the straight lines between the curve's points."""
     pieces = zip(_CURVE_POINTS, np.diff(_CURVE_POINTS), np.diff(curve), strict=False)
     rises = (f"clip(val-{at},0,{run})*{rise / run:.5f}" for at, run, rise in pieces if rise)
-    return f"if(lte(val,{TOP}),{curve[0] + 0.5:.1f}+{'+'.join(rises)})"
+    return f"{curve[0] + 0.5:.1f}+{'+'.join(rises)}"
+
+
+def _table_file(picture: Picture, matrix: str) -> Path:
+    """A table takes a second to make, so each machine keeps it in its data folder.
+
+    The file is named after a sample of its content, so that changed formulas get a new one.
+    """
+    name = zlib.crc32(_table(picture, matrix, every=15).data)
+    file = settings().folder("colour-tables") / f"{name:08x}.yuv"
+    if not file.exists():
+        with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as partial:
+            partial.write(_table(picture, matrix).data)
+            partial.flush()
+            os.fsync(partial.fileno())  # A power cut must not leave a table of zeros.
+        Path(partial.name).replace(file)
+    return file
+
+
+def _table(picture: Picture, matrix: str, every: int = 1) -> NDArray[np.uint8]:
+    """Three planes of 8 bits: the change in luma, around the middle level; the new U; the new V."""
+    to_10_bits, zoom = (TOP + 1) // _LEVELS, _ZOOMS.get(picture.transfer, 0)
+    places = np.arange(0, _LEVELS, every) * to_10_bits / NEUTRAL - 1
+    chroma = NEUTRAL + NEUTRAL * places / (1 + zoom - zoom * np.abs(places))
+    curve = tone_map.greys(picture)[_CURVE_POINTS]
+    greys = (np.arange(0, _COLUMNS, every) * 2 + 0.5) * to_10_bits
+    luma = np.interp(greys, curve, _CURVE_POINTS)
+    planes = np.empty((3, len(chroma), len(chroma), len(luma)), np.uint8)
+    for number, u in enumerate(chroma):  # All at once, the arrays would take gigabytes.
+        colours = np.stack(np.broadcast_arrays(luma, u, chroma[:, None]), axis=-1, dtype=np.float32)
+        levels = tone_map.convert(colours, picture, matrix)
+        levels[..., 0] += NEUTRAL - np.interp(luma, _CURVE_POINTS, curve)
+        planes[:, number] = np.moveaxis(levels / to_10_bits, -1, 0).round().clip(0, _LEVELS - 1)
+    return planes

@@ -8,7 +8,7 @@ from reelq.media.encode import colour, hdr, watermark
 from reelq.media.graph import Filter, Stream, step
 from reelq.planning.chunks import Chunk
 from reelq.planning.extras import Watermark
-from reelq.planning.ladder import picture_in
+from reelq.planning.ladder import picture_in, scaled
 from reelq.planning.plan import ROUNDING_BIAS, Plan
 from reelq.planning.rung import Size
 from reelq.planning.source import ANAMORPHIC_SIZES, Picture
@@ -83,8 +83,7 @@ def styled(
     frames = frames.through(*_fit_and_colour(plan, plan.picture, size, kernel or {}))
     if colour.needs_new_colours(plan.picture):
         matrix = colour.input_matrix(plan.picture)
-        frames = hdr.to_bt709(frames, plan.picture, matrix, size, folder)
-        frames = frames.through(colour.tags(plan))
+        frames = hdr.to_bt709(frames, plan, matrix, size).through(colour.tags(plan))
     if plan.profile.watermark:
         return _watermarked(frames, plan, plan.profile.watermark, folder / "watermark.png")
     return frames
@@ -157,26 +156,44 @@ def filled(plan: Plan, chunk: Chunk, since: float = 0) -> list[Filter]:
 def _fit_and_colour(
     plan: Plan, picture: Picture, top: Size, kernel: Mapping[str, str]
 ) -> list[Filter]:
-    """A frame of another shape, as when a phone is turned midway, is fitted inside and padded."""
+    usual = picture_in(top, picture.display_size, plan.profile.fit)
+    if colour.needs_new_colours(picture):
+        # The filters that leave 10 bits behind need a constant size, and cost less than scaling.
+        stored = scaled((picture.width, picture.height), 1)
+        filters = [
+            *colour.conversion(plan, picture, _fitted(picture, stored)),
+            _padded(stored.width, stored.height),
+            colour.tags(plan),
+            *hdr.to_indexes(picture),
+            step("scale", w=usual.width, h=usual.height, **kernel),
+        ]
+    else:
+        filters = colour.conversion(plan, picture, {**_fitted(picture, usual), **kernel})
+    filters.append(_padded(max(top.width, usual.width), max(top.height, usual.height)))
+    if plan.profile.fit == "crop":
+        filters.append(step("crop", w=top.width, h=top.height))
+    return [*filters, step("setsar", sar=1), colour.tags(plan)]
+
+
+def _fitted(picture: Picture, usual: Size) -> dict[str, str]:
+    """Options of `scale` that give a frame the usual size.
+
+    A frame of another shape, as when a phone is turned midway, is fitted inside that size.
+    """
     across, down = picture.display_size
-    shape, usual = across / down, picture_in(top, (across, down), plan.profile.fit)
+    shape = across / down
     # Variable 0 is the shape of the frame at hand. Within 2% of the usual one, it counts as that.
     sizes = ((picture.width, picture.height), *ANAMORPHIC_SIZES)
     fills = "+".join(f"eq(iw,{width})*eq(ih,{height})" for width, height in sizes)
     own = f"st(0,if({fills},{shape:.6f},iw/ih))"
     narrowed = f"max(2,2*trunc({usual.width}*ld(0)/{shape:.6f}/2))"
     flattened = f"max(2,2*trunc({usual.height}*{shape:.6f}/ld(0)/2))"
-    fit = {
+    return {
         "w": f"if(lt({own},{shape * 0.98:.6f}),{narrowed},{usual.width})",
         "h": f"if(gt({own},{shape * 1.02:.6f}),{flattened},{usual.height})",
         "eval": "frame",  # work the size out for every frame, not only the first
-        **kernel,
     }
-    width, height = max(top.width, usual.width), max(top.height, usual.height)
-    filters = [
-        *colour.conversion(plan, picture, fit),
-        step("pad", w=width, h=height, x=-1, y=-1, eval="frame"),  # -1 means centred
-    ]
-    if plan.profile.fit == "crop":
-        filters.append(step("crop", w=top.width, h=top.height))
-    return [*filters, step("setsar", sar=1), colour.tags(plan)]
+
+
+def _padded(width: int, height: int) -> Filter:
+    return step("pad", w=width, h=height, x=-1, y=-1, eval="frame")  # -1 means centred

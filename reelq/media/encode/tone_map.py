@@ -17,6 +17,7 @@ _DIFFUSE_WHITE_NITS = 203  # As BT.2408 defines it. This is 1 in linear light.
 # fixed, so that every chunk gets the same curve.
 _KNEE, _PEAK = 0.4, 1000 / _DIFFUSE_WHITE_NITS
 _GAMMA = 2.4  # Of the display that BT.1886 describes.
+_FAINT = 0.02  # A channel with less than this share of the brightest one's light is hardly seen.
 _D65 = (0.3127, 0.3290)
 _P3 = ((0.680, 0.320), (0.265, 0.690), (0.150, 0.060))
 _PRIMARIES = {
@@ -30,23 +31,31 @@ _RED_AND_BLUE = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (
 
 def convert(levels: Colours, picture: Picture, matrix: str) -> Colours:
     """From the source's levels of Y, U and V to the output's. Both are of limited range."""
-    offsets, ranges = np.array([64, NEUTRAL, NEUTRAL]), np.array([876, 896, 896])
+    offsets, ranges = np.array([[64, NEUTRAL, NEUTRAL], [876, 896, 896]], levels.dtype)
     signal = _times(np.linalg.inv(_to_yuv(matrix)), (levels - offsets) / ranges)
     gamut = _to_xyz(picture.primaries if picture.primaries in _PRIMARIES else "bt2020")
     light = _times(np.linalg.solve(_to_xyz("bt709"), gamut), _light(signal.clip(0), picture))
-    if picture.hdr:
-        # All three shrink alike. A curve for each would turn a blue sky cyan.
-        brightest = light.max(axis=-1, keepdims=True).clip(1e-6)
-        light = light * _rolled_off(brightest) / brightest
+    brightest = np.maximum(np.maximum(light[..., :1], light[..., 1:2]), light[..., 2:]).clip(1e-9)
+    # All three shrink alike. A curve for each would turn a blue sky cyan.
+    shown_at = _rolled_off(brightest) if picture.hdr else brightest
     # Players clip to the gamut. If the table did, its points around a pure colour would all err the
     # same way, and make that paler.
-    coded = (np.sign(light) * np.abs(light) ** (1 / _GAMMA)).clip(-0.12, 1.02)
+    coded = (_gamma_encoded(light / brightest) * shown_at ** (1 / _GAMMA)).clip(-0.12, 1.02)
     shown = _times(_to_yuv("bt709"), coded)
     return np.asarray(shown * ranges + offsets)
 
 
+def _gamma_encoded(share: Colours) -> Colours:
+    """Of a channel's light as a share of the brightest channel's.
+
+    A pure power is infinitely steep at 0, where it would magnify noise in a vivid colour's weakest
+    channel. This curve is a straight line there.
+    """
+    return np.asarray(share * (share**2 + _FAINT**2) ** ((1 / _GAMMA - 1) / 2))
+
+
 def _times(matrix: Colours, colours: Colours) -> Colours:
-    return np.asarray(np.einsum("ij,...j->...i", matrix, colours))
+    return np.asarray(np.einsum("ij,...j->...i", matrix.astype(colours.dtype), colours))
 
 
 def _to_yuv(matrix: str) -> Colours:
