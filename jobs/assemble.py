@@ -9,8 +9,9 @@ from pathlib import Path
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import Crash
+from reelq.media import decode
+from reelq.media.decode import Contents
 from reelq.media.encode import container
-from reelq.media.encode.container import Contents
 from reelq.packaging import projection, stitching, transport_playlist
 from reelq.packaging.presentation import Track
 from reelq.packaging.stitching import JoinedTrack, Mp4
@@ -24,7 +25,7 @@ def run(job: Attempt) -> StepResult:
     target, tracks = job.out / plan.file_name, (*presentation.rungs[:1], *presentation.sounds)
     joined = [_gather(job, track) for track in tracks]
     container.join(plan if _has_own_chapters(job) else plan.but(chapters=()), joined, target)
-    found = container.contents(target)
+    found = decode.contents(target)
     detail = f"{target.name} has {found.frames} frames and {found.sounds} sound track(s)"
     if not _is_whole(job, found):
         raise Crash("check_failed", f"The output failed its file check: {detail}.")

@@ -26,6 +26,7 @@ from reelq.workflow.attempts import StepResult
 from reelq.workflow.task import cannot_copy
 
 _ONE_RENDITION = 0.7  # The top one alone takes about this share of a whole ladder's CPU time.
+_LONG_ENOUGH_TO_JUDGE = 1.5  # Seconds. In a shorter chunk, the start of ffmpeg weighs too much.
 
 
 class Flaws(NamedTuple):
@@ -62,7 +63,7 @@ def run(job: Attempt) -> StepResult:
         media=job.media(tracks).but(blank=flaws.blank),
         warnings=[warning] if flaws.damaged else [],
         work=seconds,
-        too_heavy=cores > min(capacity.cores(), MOST_THREADS),
+        too_heavy=seconds >= _LONG_ENOUGH_TO_JUDGE and cores > min(capacity.cores(), MOST_THREADS),
     )
 
 

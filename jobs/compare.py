@@ -1,11 +1,14 @@
 """Check the output against the upload itself, because a plan can be wrong too."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
+from reelq import capacity
 from reelq.media.check import reference, thumbnails
 from reelq.media.check.reference import HEARD_SECONDS, MOST_DIFFERENCE, Finding, Sample
 from reelq.media.process import ProgramFailed
@@ -44,20 +47,22 @@ def _failed(problem: str) -> CheckFailed:
 
 
 def _sampled(job: Attempt) -> str:
-    findings: list[Finding] = []
-    with storage().readable(job.plan.input) as location:
-        for seconds, made in _places(job):
-            found = None
-            # What is wrong with the output's own files is for `verify` to find.
-            with suppress(ProgramFailed, FileNotFoundError, ValueError, IndexError):
-                found = reference.compare(
-                    job.plan, location, _sample(job, seconds, made), job.scratch
-                )
-            if found and found.difference > MOST_DIFFERENCE:
-                raise _failed(f"the frame at {seconds:.1f} s is not the one in the source")
-            if found and found.unheard:
-                raise _failed(f"track {found.unheard[0]} cannot be heard at {seconds:.1f} s")
-            findings += [found] if found else []
+    def examine(seconds: float, made: Made | None) -> Finding | None:
+        folder, found = Path(tempfile.mkdtemp(dir=job.scratch)), None
+        # What is wrong with the output's own files is for `verify` to find.
+        with suppress(ProgramFailed, FileNotFoundError, ValueError, IndexError):
+            sample = _sample(job, seconds, made, folder)
+            found = reference.compare(job.plan, location, sample, folder)
+        if found and found.difference > MOST_DIFFERENCE:
+            raise _failed(f"the frame at {seconds:.1f} s is not the one in the source")
+        if found and found.unheard:
+            raise _failed(f"track {found.unheard[0]} cannot be heard at {seconds:.1f} s")
+        return found
+
+    # The other checks end sooner than this one, which leaves a core free for a second decode.
+    at_once = min(capacity.workers(), 2)
+    with storage().readable(job.plan.input) as location, ThreadPool(at_once) as pool:
+        findings = list(filter(None, pool.starmap(examine, list(_places(job)))))
     worst = max((found.difference for found in findings), default=0)
     within = f", within {worst:.1f} levels" if job.plan.rungs else ""
     return f"{len(findings)} moment(s) match a separate decode{within}"
@@ -82,16 +87,18 @@ def _places(job: Attempt) -> Iterator[tuple[float, Made | None]]:
             yield plan.time_of(presentation.chunk_of(made).start), made
 
 
-def _sample(job: Attempt, seconds: float, made: Made | None) -> Sample:
+def _sample(job: Attempt, seconds: float, made: Made | None, folder: Path) -> Sample:
     frame = None
     if made and job.plan.picture and not job.plan.picture.untimed_step:
         # `verify` holds the stored segments to these thumbnails.
         frame = thumbnails.split(job.plan, job.read(made.media.thumbnails_path))[0]
-    excerpts = {track.name: _excerpt(job, track, seconds) for track in job.presentation.sounds}
+    excerpts = {
+        track.name: _excerpt(job, track, seconds, folder) for track in job.presentation.sounds
+    }
     return Sample(seconds, frame, {name: file for name, file in excerpts.items() if file})
 
 
-def _excerpt(job: Attempt, track: Track, seconds: float) -> Path | None:
+def _excerpt(job: Attempt, track: Track, seconds: float, folder: Path) -> Path | None:
     """The sound from a little before this moment to a little after, if all that has been made."""
     start, end = LEAD_SECONDS + seconds - 0.3, LEAD_SECONDS + seconds + HEARD_SECONDS + 0.3
     packets: list[fmp4.Sample] = []
@@ -106,6 +113,6 @@ def _excerpt(job: Attempt, track: Track, seconds: float) -> Path | None:
     needed = min(HEARD_SECONDS + 0.2, job.plan.seconds - seconds - 0.1)
     if not packets or sum(packet.duration for packet in packets) < needed * rate:
         return None
-    file = job.scratch / f"{track.name}.mp4"
+    file = folder / f"{track.name}.mp4"
     file.write_bytes(job.read(track.init_path) + fmp4.segment(packets))
     return file

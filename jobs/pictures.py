@@ -8,6 +8,7 @@ from PIL import Image
 
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
+from reelq.media import decode
 from reelq.media.check import thumbnails
 from reelq.media.encode import stills
 from reelq.media.process import ProgramFailed
@@ -60,9 +61,8 @@ def _full_size(job: Attempt, frame: int) -> Image.Image:
     plan, track = job.presentation.plan, job.presentation.rungs[0]
     cuts = [cut for chunk in plan.chunks for cut in chunk.cuts]
     number = bisect.bisect_right(cuts, frame) - 1
-    excerpt = job.scratch / "segment.mp4"
-    excerpt.write_bytes(job.read(track.init_path) + job.read(track.segments[number].path))
-    return stills.frame(plan, excerpt, frame - cuts[number])
+    excerpt = job.read(track.init_path) + job.read(track.segments[number].path)
+    return decode.frame(plan, excerpt, frame - cuts[number])
 
 
 def _storyboard(job: Attempt, frames: dict[int, Image.Image]) -> list[File]:

@@ -22,9 +22,9 @@ from reelq import capacity
 from reelq.base.errors import BadInput, Conflict, Crash, Interrupted, Later, NotFound, Stale
 from reelq.durability import records
 from reelq.log import log
-from reelq.media import process
+from reelq.media import decode, process
 from reelq.media.check import thumbnails
-from reelq.media.encode import segments, stills
+from reelq.media.encode import segments
 from reelq.media.encode.chunk import THUMBNAILS
 from reelq.packaging.listing import Address
 from reelq.planning import chunks
@@ -240,9 +240,8 @@ def _cut(track: PlannedTrack, chunk: Chunk, folder: Path, skipped: int | None = 
 
 def _check_first_frame(plan: Plan, raw: Path, folder: Path) -> None:
     """Decode the run's first frame, and compare it with the source's as the encoder got that."""
-    (excerpt := folder / "excerpt.mp4").write_bytes(segments.first_frame(raw))
     wanted = thumbnails.split(plan, (folder / THUMBNAILS).read_bytes())[0]
-    [got] = thumbnails.split(plan, stills.keyframes(plan, [excerpt])[0])
+    [got] = decode.thumbnails(plan, segments.first_frame(raw))
     if (levels := thumbnails.difference(wanted, got)) > thumbnails.MOST_DIFFERENCE:
         raise Crash("check_failed", f"A frame differs from the source's by {levels:.0f} levels.")
 
@@ -286,6 +285,6 @@ def _complete_if_mostly_watched(track: PlannedTrack) -> None:
     own = {each.name for each in track.plan.rungs or track.plan.sounds[:1]}
     watched = {place for name, _, place in (each.partition("-") for each in names) if name in own}
     total = output.outline.segments or track.plan.seconds / SEGMENT_SECONDS
-    if len(watched) + 1 >= MOSTLY_WATCHED * total:  # One more is the opening.
+    if len(watched) + max(output.outline.chunks_ahead, 1) >= MOSTLY_WATCHED * total:
         videos.change(video.id, lambda video, _: changes.make_whole(video, output.id, "low"))
         admission.admit_waiting()

@@ -8,9 +8,8 @@ from contextlib import suppress
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import BadInput
+from reelq.media import decode
 from reelq.media.check import thumbnails
-from reelq.media.encode import stills
-from reelq.media.process import ProgramFailed
 from reelq.packaging import fmp4
 from reelq.packaging.presentation import Made, StepMedia
 from reelq.planning.plan import LEAD_SECONDS
@@ -134,20 +133,21 @@ def _sound(job: Attempt) -> str:
 def _picture(job: Attempt, opening: StepMedia, sampled: Sequence[Made]) -> str:
     """Decode some chunks' first frames, and compare each with the source's frame as decoded."""
     plan, chunks = job.plan, [made.media for made in sampled]
-    excerpts = [job.scratch / f"excerpt-{rung.name}.mp4" for rung in plan.rungs]
+
+    def first_frames(rung: str) -> bytes:
+        segments = (job.read(media.segment_path(rung, 0)) for media in chunks)
+        firsts = (fmp4.segment([next(fmp4.samples(segment))]) for segment in segments)
+        return job.read(opening.init_path(rung)) + b"".join(firsts)
+
     try:
-        for rung, excerpt in zip(plan.rungs, excerpts, strict=True):
-            segments = (job.read(media.segment_path(rung.name, 0)) for media in chunks)
-            firsts = (fmp4.segment([next(fmp4.samples(segment))]) for segment in segments)
-            excerpt.write_bytes(job.read(opening.init_path(rung.name)) + b"".join(firsts))
         wanted = [thumbnails.split(plan, job.read(media.thumbnails_path))[0] for media in chunks]
-        decoded = [thumbnails.split(plan, data) for data in stills.keyframes(plan, excerpts)]
+        decoded = [decode.thumbnails(plan, first_frames(rung.name)) for rung in plan.rungs]
         worst = max(
             thumbnails.difference(*pair)
             for got in decoded
             for pair in zip(wanted, got, strict=True)
         )
-    except (ProgramFailed, FileNotFoundError, ValueError, IndexError):
+    except (decode.Undecodable, FileNotFoundError, ValueError, IndexError):
         raise _failed(job, "picture", "its frames cannot be decoded", Kind.CHUNK, sampled) from None
     if worst > thumbnails.MOST_DIFFERENCE:
         problem = f"a frame differs from the source's by {worst:.0f} levels"

@@ -1,5 +1,6 @@
 """`reelq doctor`: is everything that reelq needs there?"""
 
+import platform
 import re
 import secrets
 import shutil
@@ -31,6 +32,10 @@ _ADDRESSES = "Viewers are sent to REELQ_S3_PUBLIC_URL and REELQ_CDN_URL, if thos
 _NEWER_FFMPEG = (
     "For the profiles efficient and av1, take an ffmpeg with SVT-AV1 2.3 or later: that of "
     "Debian 13 or the Dockerfile, or a static build that REELQ_FFMPEG names"
+)
+_QUICKER_HEVC = (
+    "phones record it, and on Arm ffmpeg 9 finishes such videos 1.2 to 1.5 times as fast as 5.1. "
+    "Take a static build, and name it in REELQ_FFMPEG"
 )
 
 
@@ -132,7 +137,7 @@ def _storage() -> str:
 
 
 def _ffmpeg() -> str:
-    if abilities.is_too_old():
+    if abilities.is_older_than(abilities.OLDEST_VERSION):
         raise Problem(f"version {abilities.version()} is too old; 5.1 is needed")
     if not shutil.which(settings().ffprobe):
         raise Problem("ffprobe is not installed")
@@ -158,6 +163,13 @@ def _av1() -> str:
     if found < abilities.OLDEST_QUICK_SVT_AV1:
         raise Advice(f"{name} works, but on Arm at a tenth of real time. {_NEWER_FFMPEG}")
     return name
+
+
+def _hevc() -> str:
+    is_arm = platform.machine() in ("aarch64", "arm64")
+    if is_arm and abilities.is_older_than(abilities.OLDEST_QUICK_HEVC_ON_ARM):
+        raise Advice(_QUICKER_HEVC)
+    return "no newer ffmpeg is known to decode it much faster"
 
 
 def _captions() -> str:
@@ -193,6 +205,7 @@ def report() -> None:
         "ffmpeg": _ffmpeg,
         "encoders": _encoders,
         "AV1": _av1,
+        "HEVC": _hevc,
         "filters": _filters,
         "captions": _captions,
     }

@@ -27,7 +27,7 @@ def require_programs() -> None:
         needed.append("redis-server")
     if missing := [name for name in needed if not shutil.which(name)]:
         raise click.ClickException(f"Install {' and '.join(missing)} first; scripts/setup does.")
-    if abilities.is_too_old():
+    if abilities.is_older_than(abilities.OLDEST_VERSION):
         raise click.ClickException(f"ffmpeg {abilities.version()} is too old; 5.1 is needed.")
 
 

@@ -11,6 +11,7 @@ from PIL.ExifTags import Base
 from reelq.base.errors import BadInput, Conflict, NotFound
 from reelq.durability import records
 from reelq.library import tracks
+from reelq.media import decode
 from reelq.media.check import thumbnails
 from reelq.media.encode import stills
 from reelq.packaging.listing import Address
@@ -100,9 +101,7 @@ def _from_a_segment(video: Video, output: Output, seconds: float, folder: Path) 
     number = bisect.bisect_right(cuts, frame) - 1
     addresses = Address(plan.id, track.name), Address(plan.id, track.name, index, number)
     stored = [viewing.locate(video, str(each), "poster", lambda: False) for each in addresses]
-    excerpt = folder / "segment.mp4"
-    excerpt.write_bytes(b"".join(map(storage().read, stored)))
-    return stills.frame(plan, excerpt, frame - cuts[number])
+    return decode.frame(plan, b"".join(map(storage().read, stored)), frame - cuts[number])
 
 
 def _from_the_download(video: Video, output: Output, seconds: float, folder: Path) -> Image.Image:

@@ -12,6 +12,7 @@ from reelq.planning.profile import Profile
 from reelq.settings import settings
 
 OLDEST_VERSION = (5, 1)
+OLDEST_QUICK_HEVC_ON_ARM = (7, 0)
 OLDEST_QUICK_SVT_AV1 = (2, 3)
 FILTERS = {  # the filters that some builds lack, and what needs each
     "yadif": "interlaced sources",
@@ -37,10 +38,10 @@ def version() -> str:
     return _listing("-version").split()[2]
 
 
-def is_too_old() -> bool:
+def is_older_than(release: tuple[int, int]) -> bool:
     """A build from a development branch has no version number, and counts as new enough."""
     numbers = re.match(r"n?(\d+)\.(\d+)", version())
-    return bool(numbers and tuple(map(int, numbers.groups())) < OLDEST_VERSION)
+    return bool(numbers and tuple(map(int, numbers.groups())) < release)
 
 
 def svt_av1_version() -> tuple[int, ...] | None:

@@ -63,8 +63,8 @@ def set_niceness(niceness: int) -> None:
 
 
 def cpu_seconds() -> float:
-    """What this process, and the programs that it has run to their end, have used so far."""
-    return sum(os.times()[:4])
+    """What the programs that this process has run to their end have used."""
+    return os.times().children_user + os.times().children_system
 
 
 def _confine() -> None:

@@ -100,7 +100,7 @@ class Sizing(NamedTuple):
     plays_early: bool  # whether a viewer may start watching before the encode ends
     on_keyframes: bool  # whether chunks must start on the source's keyframes, as copying needs
     streams: bool = False  # whether viewers may wait for its segments
-    opens_alone: bool = False  # whether the first chunk is made long before the others
+    on_demand: bool = False
     expects_jumps: bool = False  # whether it streams, and is long
     decodes_slowly: bool = False
 
@@ -112,6 +112,17 @@ class Sizing(NamedTuple):
         is_shortest = self.expects_jumps and self.decodes_slowly
         return SHORTEST_SEGMENT_SECONDS if is_shortest else SHORT_SEGMENT_SECONDS
 
+    @property
+    def opening(self) -> tuple[int, ...]:
+        """The seconds of each chunk that an on-demand video encodes before a viewer comes.
+
+        Playback waits only for the first, so a slow opening is cut in two.
+        """
+        if not self.on_demand:
+            return ()
+        is_slow = self.decodes_slowly and self.segment_seconds < SEGMENT_SECONDS
+        return (1, SHORTEST_SEGMENT_SECONDS) if is_slow else (self.segment_seconds,)
+
 
 def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int]:
     """Return the frame numbers at which chunks meet, starting with 0 and ending with `total`.
@@ -120,7 +131,8 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
 
     - For early playback, the first chunks are short. They grow only so fast that the workers stay
       ahead of the viewer, if each encodes in real time, or as fast as a slow core would. In a long
-      video they grow more slowly still, as a few more chunks cost little there.
+      video they grow more slowly still, as a few more chunks cost little there. A short one
+      that decodes slowly has at most one short chunk.
     - All workers should finish together. A short video is dealt out in equal shares. Over a long
       one the workers drift apart, so its last chunks get shorter.
     """
@@ -132,21 +144,24 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
     if sizing.expects_jumps:  # Whole segments, since a viewer waits longer for a stretched one.
         longest -= longest % min(longest, sizing.segment_seconds * second)
     longest = max(longest, total // MOST_CHUNKS)
-    if total <= 2 * shortest and not sizing.opens_alone:  # More threads cost less than a process.
+    if total <= 2 * shortest and not sizing.on_demand:  # More threads cost less than a process.
         return [0, total]
     # `loads` is a heap of the frames that each worker has so far. The least busy one goes next.
     share, loads = total / sizing.workers, [0] * sizing.workers
     is_short, is_long = share <= 2 * longest, total > 10 * longest
     speed, marks = max(1, SLOW_CORE_WORK / (sizing.frame_work * sizing.rate)), [0]
+    hurried_until = total
+    if is_short and sizing.decodes_slowly:  # Starting a chunk then costs too large a share.
+        hurried_until = 1 if total > 2 * sizing.segment_seconds * second else 0
     while (start := marks[-1]) < total:
         fair = round(share - loads[0]) if is_short else (total - start) // sizing.workers
         length = longest if fair > 1.25 * longest else fair
-        if sizing.plays_early:
+        if sizing.plays_early and start < hurried_until:
             in_time = shortest + round(start * speed) - loads[0]
             length = min(length, max(start // 4, 0 if is_long else in_time))
         length = max(length, shortest)
-        if sizing.opens_alone and not start:
-            length = sizing.segment_seconds * second
+        if len(marks) <= len(sizing.opening):
+            length = sizing.opening[len(marks) - 1] * second
         # A chunk first decodes everything since the keyframe behind it. It must be long in
         # proportion to that, or a source with few keyframes would take quadratic time.
         behind = keyframes[max(bisect.bisect_right(keyframes, start) - 1, 0)]

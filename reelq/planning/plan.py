@@ -53,6 +53,7 @@ class Plan(Record):
     rate: Fraction = Fraction(25)
     rungs: tuple[Rung, ...] = ()
     frames: int = 0
+    chunks_ahead: int = 1  # how many are encoded before a viewer comes, if it is on demand
     sound_parts: tuple[SoundPlan, ...] = ()
     subtitles: tuple[Subtitle, ...] = ()
     chapters: tuple[Chapter, ...] = ()  # on the output's clock

@@ -154,7 +154,7 @@ def _with_chunks(
         plays_early=streams and workers is not None and not plan.profile.on_demand,
         on_keyframes=copied,
         streams=streams,
-        opens_alone=plan.profile.on_demand,
+        on_demand=plan.profile.on_demand,
         expects_jumps=streams and total > chunks.LONG_VIDEO_SECONDS * rate,
         decodes_slowly=picture.hdr or picture.codec in ("hevc", "av1", "vp9"),
     )
@@ -172,7 +172,7 @@ def _with_chunks(
     def gops(start: int, end: int) -> slice:
         return slice(bisect.bisect_left(keyframes, start), bisect.bisect_left(keyframes, end))
 
-    def chunk(start: int, end: int, threads: int) -> Chunk:
+    def chunk(index: int, start: int, end: int, threads: int) -> Chunk:
         sizes = []
         if copied:
             # The rungs below need a keyframe only where a segment starts, which saves bytes.
@@ -187,7 +187,7 @@ def _with_chunks(
             inside = cuts = chunks.even_cuts(start, end, seekable, sizing)
         seek, lead = entry(start)
         # Playback waits for the opening. In a long video, its extra threads cost next to nothing.
-        is_awaited = not start and (sizing.opens_alone or sizing.expects_jumps)
+        is_awaited = index < len(sizing.opening) or (not start and sizing.expects_jumps)
         return Chunk(
             start=start,
             end=end,
@@ -206,7 +206,7 @@ def _with_chunks(
     marks = [0, total] if is_whole else chunks.boundaries(total, keyframes, sizing)
     if stride:
         marks = sorted({*(mark - mark % stride for mark in marks[:-1]), total})
-    made = map(chunk, marks, marks[1:], chunks.threads(marks, sizing.workers))
+    made = map(chunk, itertools.count(), marks, marks[1:], chunks.threads(marks, sizing.workers))
     ready = tuned(plan.profile, plan.rate, rungs, is_still=plan.still)
     if sizing.segment_seconds < SEGMENT_SECONDS and plan.profile.effort == "fast" and not copied:
         ready = tuple(map(for_short_segments, ready))
@@ -215,7 +215,7 @@ def _with_chunks(
     ):
         warning = f"The picture needs a higher H.264 level than {plan.profile.h264_level:g}."
         plan = plan.but(warnings=(*plan.warnings, warning))
-    return plan.but(rungs=ready, chunks=tuple(made))
+    return plan.but(rungs=ready, chunks=tuple(made), chunks_ahead=len(sizing.opening))
 
 
 def _reorder(plan: Plan) -> int:

@@ -129,7 +129,7 @@ def _with_result(output: Output, step: Step, result: StepResult) -> Output:
 
 def _planned(output: Output, plan: WholePlan) -> Output:
     outline, late_by = Outline.of(plan), round(plan.start - output.clip.start, 3)
-    is_all_opening = outline.chunks <= 1 and outline.sound_parts == outline.sounds
+    is_all_opening = (outline.chunks_ahead, outline.sounds) == (outline.chunks, outline.sound_parts)
     return output.but(
         pipeline=output.recipe.pipeline
         if output.is_on_demand and is_all_opening

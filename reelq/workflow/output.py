@@ -182,6 +182,7 @@ class Outline(Record):
     source_seconds: float = 0  # How far into the source a step may have to read.
     chunks: int = 0
     opening_chunks: int = 0
+    chunks_ahead: int = 1  # Those that the pipeline `on_demand` encodes.
     segments: int = 0  # Of each rendition.
     longest_segment: float = 0  # In seconds.
     chunk_pixels: int = 0  # Decoded and encoded by the largest chunk.
@@ -208,6 +209,7 @@ class Outline(Record):
             source_seconds=plan.profile.clip_start + plan.seconds,
             chunks=len(plan.chunks),
             opening_chunks=0 if plan.profile.joins else opening,  # No viewer waits for AV1.
+            chunks_ahead=min(plan.chunks_ahead, len(plan.chunks)),
             segments=sum(len(chunk.cuts) for chunk in plan.chunks),
             longest_segment=plan.longest_segment,
             chunk_pixels=chunk_pixels,

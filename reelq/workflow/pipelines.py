@@ -79,7 +79,7 @@ def after_the_opening(output: Output, source: Source) -> tuple[Step, ...]:
     """The steps that encode what the pipeline `on_demand` leaves out."""
     outline = _outline(output)
     sounds = _runs(Kind.SOUND, outline.sounds, outline.sound_parts, output, source)
-    return *sounds, *_runs(Kind.CHUNK, 1, outline.chunks, output, source)
+    return *sounds, *_runs(Kind.CHUNK, outline.chunks_ahead, outline.chunks, output, source)
 
 
 def needed_to_play(outline: Outline) -> tuple[str, ...]:
@@ -124,7 +124,7 @@ def _count(kind: Kind, workflow: Workflow) -> int:
         return 0
     outline, only_opening = _outline(workflow), of(workflow).only_opening
     counts = {
-        Kind.CHUNK: min(outline.chunks, 1) if only_opening else outline.chunks,
+        Kind.CHUNK: min(outline.chunks, outline.chunks_ahead) if only_opening else outline.chunks,
         Kind.SOUND: outline.sounds if only_opening else outline.sound_parts,
         Kind.SUBTITLES: outline.subtitles,
         Kind.TRANSCRIBE: workflow.speech.parts if workflow.speech else 0,

@@ -6,6 +6,9 @@ import re
 import pytest
 from PIL import Image, ImageChops, ImageStat
 
+from reelq.media import ffmpeg, graph
+from reelq.media.encode.picture import styled
+from reelq.state.records import plans
 from tests.harness import media
 from tests.harness.faulty import with_matrix
 from tests.harness.inline import Inline
@@ -100,14 +103,67 @@ def test_transparency_is_shown_over_black(service, make):
     )
 
 
-@pytest.mark.parametrize("transfer", ["smpte2084", "arib-std-b67"])
-def test_hdr_is_tone_mapped(service, make, transfer):
-    grade = f"zscale=tin=bt709:pin=bt709:t={transfer}:p=bt2020:m=bt2020nc:r=tv:npl=203,format=yuv420p10le"
+HLG, PQ = "arib-std-b67", "smpte2084"
+
+
+def graded(transfer):
+    """The filters and options that turn an RGB picture into HDR that looks the same."""
+    grade = f"zscale=tin=bt709:pin=bt709:t={transfer}:p=bt2020:m=bt2020nc:r=tv:npl=203"
     tags = f"-color_trc {transfer} -color_primaries bt2020 -colorspace bt2020nc"
-    video = service.convert(make(f"{FLAT} -vf format=gbrp,{grade} {tags} -preset ultrafast"))
+    return f"format=gbrp,{grade},format=yuv420p10le {tags} -c:v libx264 -preset ultrafast"
+
+
+@pytest.mark.parametrize("transfer", [PQ, HLG])
+def test_hdr_is_tone_mapped(service, make, tmp_path, transfer):
+    """Skin, sky, grass, pure colours and greys, all below the light at which highlights bend."""
+    colours = [(170, 120, 100), (70, 120, 170), (60, 130, 40), (160, 0, 0), (0, 0, 160)]
+    colours += [(0, 0, 0), (30, 30, 30), (160, 160, 160)]
+    patches = Image.new("RGB", (len(colours), 1))
+    patches.putdata(colours)
+    patches.resize((640, 360), Image.Resampling.NEAREST).save(tmp_path / "in.png")
+    source = make(f"-loop 1 -t 0.2 -i {tmp_path}/in.png -vf {graded(transfer)} -qp 0")
+    video = service.convert(source, profile='{"rungs": [180]}')
     track = picture(video)
     assert {track[tag] for tag in ("color_transfer", "color_primaries", "color_space")} == {"bt709"}
-    assert near(media.frame(video["mp4_url"]).getpixel((80, 45)), ORANGE, 16)
+    exactly = "-vf scale=160:90:flags=accurate_rnd+full_chroma_int,format=rgb24"
+    media.ffmpeg(f"-i {video['mp4_url']} {exactly} -frames:v 1", tmp_path / "out.png")
+    shown = Image.open(tmp_path / "out.png")
+    for number, colour in enumerate(colours):
+        # The weakest channel of a pure colour is hardly seen, and is the least exact.
+        tolerance = 14 if min(colour) == 0 < max(colour) else 4
+        assert near(shown.getpixel((10 + 20 * number, 45)), colour, tolerance), colour
+
+
+def test_a_table_for_tone_mapping_is_made_once(service, make):
+    source = make(f"{FLAT} -vf {graded(HLG)}")
+
+    def tables_after_an_upload():
+        service.convert(source)
+        return {file: file.stat().st_ino for file in service.files("colour-tables")}
+
+    assert tables_after_an_upload() == tables_after_an_upload() != {}
+
+
+def test_hdr_that_changes_its_size_is_padded(service, make, tmp_path):
+    white = "-f lavfi -i color=0xa0a0a0:d=1:s="
+    wide = make(f"{white}320x180 -vf {graded(HLG)}", "a.ts")
+    square = make(f"{white}480x480:d=0.4 -vf {graded(HLG)} -output_ts_offset 1", "b.ts")
+    (tmp_path / "in.ts").write_bytes(wide.read_bytes() + square.read_bytes())
+    late = media.frame(service.convert(tmp_path / "in.ts")["mp4_url"], 1.2)
+    assert near(late.getpixel((5, 45)), (0, 0, 0), 2)
+    assert near(late.getpixel((80, 45)), (160, 160, 160), 4)
+
+
+def test_tone_mapping_ends_with_its_frames_even_if_there_are_none(service, make, tmp_path):
+    """That is how a chunk of a damaged source may be."""
+    source = make(f"{FLAT} -vf {graded(HLG)}")
+    video_id = service.convert(source)["id"]
+    plan = plans.plan(video_id, service.output_id(video_id))
+    for count in (0, 3):
+        frames = graph.track(["-i", source], 0).through(graph.step("select", expr=f"lt(n,{count})"))
+        raw = styled(frames, plan, tmp_path).output(tmp_path / "raw", {"f": "rawvideo"})
+        ffmpeg.run(graph.command(raw))
+        assert (tmp_path / "raw").stat().st_size == count * 160 * 90 * 3 // 2
 
 
 def test_interlaced_pictures_lose_their_combing_and_progressive_ones_are_left(service, make):

@@ -8,6 +8,7 @@ from urllib.parse import urljoin
 import pytest
 import requests
 
+from reelq.planning.chunks import Sizing
 from reelq.settings import settings
 from reelq.state.queue import queues
 from tests.harness import marked, media
@@ -214,3 +215,14 @@ def test_the_source_is_kept_for_viewers_of_a_replaced_on_demand_output(service, 
         service.revised(video["id"])
         service.work()
         assert requests.get(urls[-1]).ok
+
+
+def test_an_opening_of_two_chunks_is_made_ahead_and_the_rest_follows_it(service, marked_clip):
+    source = marked_clip("ntsc")
+    with mock.patch.object(Sizing, "opening", (1, 2)):
+        video = service.convert(source, profile=ON_DEMAND)
+    assert len(service.made(video["id"], "chunk-*")) == 2
+    assert marked.check(source, video["hls_url"]) == []
+    service.json("POST", f"/api/videos/{video['id']}/complete")
+    whole = service.when(video["id"], lambda video: video["mp4_url"])
+    assert marked.check(source, whole["mp4_url"]) == []

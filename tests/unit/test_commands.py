@@ -153,13 +153,14 @@ def test_a_blank_chunk_does_not_read_the_source():
         ({}, []),
         ({"interlaced": True}, ["idet", "yadif"]),
         ({"alpha": True}, ["premultiply"]),
-        ({"primaries": "bt2020"}, ["lut3d"]),
-        ({"transfer": "smpte2084"}, ["lut3d"]),
+        ({"primaries": "bt2020"}, ["lutyuv"]),
+        ({"transfer": "smpte2084"}, ["lutyuv"]),
     ],
 )
+@pytest.mark.usefixtures("configure")
 def test_costly_filters_run_only_on_sources_that_need_them(traits, extra, tmp_path):
     names = chunk_command(plan(**traits), folder=tmp_path).names("1080p.raw")
-    assert [n for n in names if n in ("idet", "yadif", "premultiply", "lut3d")] == extra
+    assert [n for n in names if n in ("idet", "yadif", "premultiply", "lutyuv")] == extra
 
 
 @pytest.mark.parametrize(

@@ -161,6 +161,17 @@ def test_a_short_file_is_dealt_out_in_equal_shares():
     assert lengths(plan(clip, profile=mp4, workers=6)) == [100] * 6
 
 
+@pytest.mark.parametrize(("seconds", "wanted"), [(4, [60, 60]), (10, [30, 150, 120])])
+def test_a_short_file_that_is_slow_to_decode_has_few_chunks(seconds, wanted):
+    assert lengths(plan(frames(30 * seconds, 30, gop=30), codec="hevc")) == wanted
+
+
+@pytest.mark.parametrize(("codec", "wanted"), [("h264", [90]), ("hevc", [30, 60])])
+def test_a_slow_opening_on_demand_is_as_long_but_plays_sooner(codec, wanted):
+    made = plan(frames(1800, 30, gop=30), profile=WEB.but(on_demand=True), codec=codec)
+    assert lengths(made)[: made.chunks_ahead] == wanted
+
+
 def test_behind_a_backlog_a_clip_is_one_chunk_on_one_thread():
     [chunk] = plan(frames(75, Fraction(25), gop=25), workers=None).chunks
     assert chunk.threads == 1

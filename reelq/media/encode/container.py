@@ -1,15 +1,13 @@
-"""Make and inspect the single file that people download."""
+"""Make the single file that people download."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import langcodes
 
 from reelq.media import ffmpeg
 from reelq.media.encode import encoders
-from reelq.media.probe import headers
 from reelq.planning.chunks import SEGMENT_SECONDS
 from reelq.planning.formats import Format
 from reelq.planning.plan import LEAD_SECONDS, Plan
@@ -30,15 +28,6 @@ _MUXERS: dict[Format, str] = {
     "mp3": "-f mp3",
     "aac": "-f adts",
 }
-
-
-class Contents(NamedTuple):
-    """Of the tracks that are not empty."""
-
-    frames: int
-    seconds: float
-    sounds: int
-    video_kbps: int | None  # Where the format states it.
 
 
 def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
@@ -99,19 +88,6 @@ def _chapters(plan: Plan) -> str:
         title = re.sub(r"([=;#\\])", r"\\\1", chapter.title) + " " * chapter.title.endswith("\\")
         lines += ["[CHAPTER]", "TIMEBASE=1/1000", f"START={start}", f"END={end}", f"title={title}"]
     return "\n".join([*lines, ""])
-
-
-def contents(file: Path) -> Contents:
-    # `-skip_frame` keeps ffprobe from decoding any frame, as counting packets is enough.
-    found = headers.describe(file, "-count_packets", "-skip_frame", "all")
-    filled = [track for track in found["streams"] if int(track.get("nb_read_packets", 0))]
-    pictures = [track for track in filled if track["codec_type"] == "video"]
-    return Contents(
-        frames=sum(int(track["nb_read_packets"]) for track in pictures),
-        seconds=float(found["format"].get("duration", 0)),
-        sounds=sum(track["codec_type"] == "audio" for track in filled),
-        video_kbps=round(sum(int(track.get("bit_rate", 0)) for track in pictures) / 1000) or None,
-    )
 
 
 def sound_bytes(file: Path, folder: Path) -> int:

@@ -8,7 +8,6 @@ it is looked up at the chroma's size: the new U and V, and what the colour chang
 """
 
 import os
-import tempfile
 import zlib
 from pathlib import Path
 
@@ -23,12 +22,14 @@ from reelq.planning.plan import Plan
 from reelq.planning.rung import Size
 from reelq.planning.source import Picture
 from reelq.settings import settings
+from reelq.storage.scratch import scratch
 
 FORMAT = "yuv420p10le"
 # The table has a row for each pair of U and V, and a column for every second level of luma.
 _LEVELS, _COLUMNS = 256, 128
 # Even vivid colours lie close to neutral in HDR, so the rows are closer together there.
 _ZOOMS = {"smpte2084": 4, "arib-std-b67": 2}
+_MOST_LEAD_FRAMES = 10_000  # That a check decodes on its way from a keyframe.
 _CURVE_POINTS = np.linspace(0, TOP, 65).round().astype(int)
 
 
@@ -59,8 +60,10 @@ def to_bt709(indexes: Stream, plan: Plan, matrix: str, size: Size) -> Stream:
     columns = _combined(small, same, f"x*{_COLUMNS / _LEVELS}", depth=16)
     rows = _combined(u, v, f"x*{_LEVELS}+y", depth=16)
     raw = ["-f", "rawvideo", "-pix_fmt", "yuv444p", "-s", f"{_COLUMNS}x{_LEVELS**2}"]
+    # If no frame comes, `streamselect` reads all the table's repeats, so those must have an end.
+    repeats = step("loop", loop=plan.frames + _MOST_LEAD_FRAMES, size=1)
     table = graph.track([*raw, "-i", _table_file(plan.picture, matrix)], "v").through(
-        step("setsar", sar=1), step("loop", loop=-1, size=1), *numbering
+        step("setsar", sar=1), repeats, *numbering
     )
     # `remap` runs for as long as its table does, and `streamselect` ends that with the frames.
     pace = pace.through(step("crop", w=1, h=1), step("scale"))
@@ -106,11 +109,10 @@ def _table_file(picture: Picture, matrix: str) -> Path:
     name = zlib.crc32(_table(picture, matrix, every=15).data)
     file = settings().folder("colour-tables") / f"{name:08x}.yuv"
     if not file.exists():
-        with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as partial:
-            partial.write(_table(picture, matrix).data)
-            partial.flush()
-            os.fsync(partial.fileno())  # A power cut must not leave a table of zeros.
-        Path(partial.name).replace(file)
+        with scratch() as folder, (draft := folder / file.name).open("wb") as content:
+            _table(picture, matrix).tofile(content)
+            os.fsync(content)  # A power cut must not leave a table of zeros.
+            draft.replace(file)
     return file
 
 

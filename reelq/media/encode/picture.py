@@ -25,9 +25,9 @@ def source(plan: Plan, chunk: Chunk, location: str) -> Stream:
     options += ["-copyts"]
     # A filter graph that was rebuilt for a new frame size would forget its place in the chunk.
     options += ["-reinit_filter", "0"]
-    if plan.rungs[0].copied:
-        # The decoded frames are only scaled down, so deblocking can be skipped on those that no
-        # other frame is predicted from.
+    if plan.rungs[0].copied or picture.width * picture.height >= 4 * plan.rungs[0].pixels:
+        # The decoded frames are only scaled well down, so deblocking can be skipped on those that
+        # no other frame is predicted from.
         options += ["-skip_loop_filter", "noref"]
     if chunk.seek is not None:
         # Our filters drop the frames before the chunk, so ffmpeg must not. The time is on the

@@ -1,42 +1,17 @@
-"""Decode single frames, for the checks, the poster and stills."""
+"""Decode single frames of a source, and fit and judge frames."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageChops, ImageOps, ImageStat
 
 from reelq.media import ffmpeg, graph
-from reelq.media.check import thumbnails
 from reelq.media.encode import colour, picture
-from reelq.media.graph import Stream, step
+from reelq.media.graph import step
 from reelq.planning.chunks import Chunk
 from reelq.planning.extras import Stills
 from reelq.planning.plan import Plan
 from reelq.planning.svt_av1 import Complexity
-
-
-def keyframes(plan: Plan, tracks: Sequence[Path]) -> list[bytes]:
-    """Decode each file's frames at thumbnail size, all in one process."""
-    options = {**ffmpeg.EVERY_FRAME, "f": "rawvideo"}
-    outputs = [
-        _own(track).through(*thumbnails.scaler(plan)).output(track.with_suffix(".rgb"), options)
-        for track in tracks
-    ]
-    ffmpeg.run(graph.command(*outputs))
-    return [track.with_suffix(".rgb").read_bytes() for track in tracks]
-
-
-def frame(plan: Plan, track: Path, number: int) -> Image.Image:
-    """Decode one frame of an excerpt of the top rung."""
-    top, raw = plan.rungs[0], track.with_suffix(".rgb")
-    rgb = _own(track).through(
-        step("trim", start_frame=number),
-        step("scale", in_color_matrix=colour.output_matrix(plan)),
-        step("format", pix_fmts="rgb24"),
-    )
-    ffmpeg.run(graph.command(rgb.output(raw, {"frames:v": 1, "f": "rawvideo"})))
-    return Image.frombytes("RGB", (top.width, top.height), raw.read_bytes())
 
 
 def source_frame(plan: Plan, chunk: Chunk, location: str, folder: Path) -> Image.Image:
@@ -72,12 +47,6 @@ def fitted(image: Image.Image, asked: Stills) -> Image.Image:
             return image.resize(box)
     image.thumbnail(box)
     return image
-
-
-def _own(track: Path) -> Stream:
-    """The header of a file that we made says all there is to know, so ffmpeg need not probe it."""
-    no_probing = ["-f", "mp4", "-probesize", "32", "-analyzeduration", "1"]
-    return graph.track([*no_probing, "-threads", "1", "-i", track], 0)
 
 
 def complexity(frame: Image.Image) -> Complexity:
