@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from jobs.runtime import memory
+from jobs.runtime import memory, reuse
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq import capacity
@@ -43,6 +43,8 @@ def run(job: Attempt) -> StepResult:
     plan, asked, tracks = job.plan, job.step, dict[str, SegmentRun]()
     whole = plans.chunk(job.video.id, job.output.id, asked.index)
     chunk = whole.part(asked.first, asked.end)
+    if retimed := reuse.retime(job, chunk):
+        return StepResult(media=job.media(retimed), work=plan.time_of(chunk.frames), reused=True)
     chunk = chunk.but(threads=memory.threads_that_fit(plan, chunk.threads))
 
     def cut() -> None:

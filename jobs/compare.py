@@ -53,7 +53,9 @@ def _sampled(job: Attempt) -> str:
         with suppress(ProgramFailed, FileNotFoundError, ValueError, IndexError):
             sample = _sample(job, seconds, made, folder)
             found = reference.compare(job.plan, location, sample, folder)
-        if found and found.difference > MOST_DIFFERENCE:
+        # A chunk that was taken from an earlier output has only thumbnails of compressed frames.
+        allowed = MOST_DIFFERENCE * (2 if made and job.presentation.chunk_of(made).stored else 1)
+        if found and found.difference > allowed:
             raise _failed(f"the frame at {seconds:.1f} s is not the one in the source")
         if found and found.unheard:
             raise _failed(f"track {found.unheard[0]} cannot be heard at {seconds:.1f} s")

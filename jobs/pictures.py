@@ -62,7 +62,8 @@ def _full_size(job: Attempt, frame: int) -> Image.Image:
     cuts = [cut for chunk in plan.chunks for cut in chunk.cuts]
     number = bisect.bisect_right(cuts, frame) - 1
     excerpt = job.read(track.init_path) + job.read(track.segments[number].path)
-    return decode.frame(plan, excerpt, frame - cuts[number])
+    [image] = decode.frames(plan, excerpt, [frame - cuts[number]], plan.rungs[0])
+    return image
 
 
 def _storyboard(job: Attempt, frames: dict[int, Image.Image]) -> list[File]:
@@ -81,7 +82,8 @@ def _stills(job: Attempt) -> Iterator[File]:
     for asked in plan.profile.stills:
         for number, moment in enumerate(asked.moments(plan.seconds, float(plan.rate))):
             frame = _full_size(job, min(round(moment * plan.rate), plan.frames - 1))
-            image, name = stills.fitted(frame, asked), f"{asked.prefix}_{number:04}.{asked.format}"
+            image = stills.fitted(frame, (asked.max_width, asked.max_height), asked.fit)
+            name = f"{asked.prefix}_{number:04}.{asked.format}"
             image.save(job.out / name, quality=85)
             yield job.file(name, "still", label=f"{image.width}x{image.height}")
 

@@ -2,7 +2,9 @@
 
 import base64
 import html
+from dataclasses import replace
 
+from jobs.runtime import reuse
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.examination import examine
 from jobs.runtime.runner import step
@@ -25,6 +27,8 @@ from reelq.workflow.tracks import CHAPTERS, Track
 def run(job: Attempt) -> StepResult:
     profile = job.profile
     key, source = examine(job)
+    if job.source.parent:  # A clip's text comes from its parent's tracks, as they were then.
+        source = replace(source, subtitles=(), chapters=())
     if profile.only_if and (unmet := profile.only_if.first_unmet(source.facts)):
         warning = f"The profile {profile.name} was skipped, as the source does not meet {unmet}."
         return StepResult(source_facts=source.facts, skipped=True, warnings=[warning])
@@ -37,6 +41,7 @@ def run(job: Attempt) -> StepResult:
         input=key,
         may_copy=PLAN_AGAIN.name not in job.output.redone,
         workers=admission.workers_to_plan_for(job.video.working_priority),
+        earlier=reuse.earlier_output(job),
     )
     return StepResult(
         plan=plan,

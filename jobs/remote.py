@@ -82,6 +82,9 @@ def _wait_for_a_read() -> None:
 
 
 def _local_fallback(job: Attempt) -> StepResult | None:
+    if job.source.parent and job.source.parent.zero is not None:
+        # A clip's source is an excerpt, in which the remote would count the trim from elsewhere.
+        return StepResult(warnings=["A clip is always encoded here."], start_over="encode")
     waited = clock() - (job.output.started_at or clock())
     if job.profile.local_after is None or waited < job.profile.local_after:
         return None

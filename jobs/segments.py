@@ -4,24 +4,17 @@ This job is no step of the video's workflow. It writes to the segment cache, and
 """
 
 import itertools
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from redis import RedisError
-from rq import get_current_job
 from structlog.contextvars import bind_contextvars
 
 from jobs import chunk as chunk_step
 from jobs import sound as sound_step
-from jobs.runtime import memory
-from jobs.runtime.runner import StepFailed, as_fault
-from jobs.runtime.signals import HEARTBEAT_SECONDS, Signals
+from jobs.runtime import caching, memory
 from reelq import capacity
-from reelq.base.errors import BadInput, Conflict, Crash, Interrupted, Later, NotFound, Stale
+from reelq.base.errors import Conflict, Crash, Stale
 from reelq.durability import records
-from reelq.log import log
 from reelq.media import decode, process
 from reelq.media.check import thumbnails
 from reelq.media.encode import segments
@@ -34,35 +27,22 @@ from reelq.playback import limits, viewing
 from reelq.playback.addresses import PlannedSegment, PlannedTrack
 from reelq.state import cache, keys
 from reelq.state.connection import redis
-from reelq.state.queue import admission, queues
+from reelq.state.queue import admission
 from reelq.state.records import plans, videos
-from reelq.storage import layout, storage
+from reelq.storage import layout
 from reelq.storage.scratch import scratch
 from reelq.workflow import changes, revisions
 from reelq.workflow.task import CheckFailed, Span
 from reelq.workflow.video import Video
 
 MOSTLY_WATCHED = 2 / 3  # The share of an on-demand video's segments from which it is completed.
-_CLAIM = """
-if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
-return redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) and 1
-"""
 
 
 def run(video_id: str, path: str, viewer: str) -> None:
     bind_contextvars(video=video_id, segment=path)
-    job, address = get_current_job(), Address.parse(path)
+    address = Address.parse(path)
     assert address
-    process.set_niceness(0 if job and job.origin in queues.FOR_VIEWERS else 19)
-    try:
-        with Signals().raising(), suppress(Stale, Later):
-            _serve(video_id, address, viewer)
-    except (BadInput, Interrupted):  # The video has gone, or the worker is stopping.
-        return
-    except Exception as error:
-        fault = as_fault(error)
-        log.warning("segment failed", code=fault.code, message=fault.message)
-        raise StepFailed(f"{fault.code}: {fault.message}") from None
+    caching.serve(lambda: _serve(video_id, address, viewer))
 
 
 def _serve(video_id: str, address: Address, viewer: str) -> None:
@@ -70,10 +50,11 @@ def _serve(video_id: str, address: Address, viewer: str) -> None:
     name, first = viewing.job_id(video_id, address), next(track.segments_from(address))
     segment = next(track.missing([first]), None) if _is_wanted(track, [first], viewer) else None
     while segment:
-        with _claimed(track, _run_for(track, segment, viewer), name) as claimed:
-            if not claimed:  # Another job is making the segment, and will prefetch.
+        run = _run_for(track, segment, viewer)
+        with caching.claimed([keys.claim(video_id, each.address) for each in run], name) as count:
+            if not count:  # Another job is making the segment, and will prefetch.
                 return
-            _make(track, claimed, viewer)
+            _make(track, run[:count], viewer)
         track = PlannedTrack.of(videos.load(video_id), address)
         _complete_if_mostly_watched(track)
         segment = _next_to_prefetch(track, viewer)
@@ -122,36 +103,8 @@ def _run_for(track: PlannedTrack, segment: PlannedSegment, viewer: str) -> list[
     return list(itertools.takewhile(missing.__contains__, run))
 
 
-@contextmanager
-def _claimed(
-    track: PlannedTrack, run: list[PlannedSegment], job: str
-) -> Iterator[list[PlannedSegment]]:
-    """Claim the segments, up to one that another job has. A claimed segment gets no second job."""
-
-    def claim(segment: PlannedSegment) -> bool:
-        key = keys.claim(track.video.id, segment.address)
-        return bool(redis().eval(_CLAIM, 1, key, job, viewing.CLAIM_MS))
-
-    def renew() -> None:
-        while not over.wait(HEARTBEAT_SECONDS):
-            with suppress(RedisError):
-                list(map(claim, claimed))
-
-    claimed, over = list(itertools.takewhile(claim, run)), threading.Event()
-    threading.Thread(target=renew, daemon=True).start()
-    try:
-        yield claimed
-    finally:
-        over.set()
-    # After a failure the claims stay until they expire, which spaces the tries.
-    for segment in claimed:
-        redis().delete(keys.claim(track.video.id, segment.address))
-
-
 def _make(track: PlannedTrack, run: list[PlannedSegment], viewer: str) -> None:
-    with suppress(FileNotFoundError):  # Redis may have lost the index, or the files have moved.
-        key = track.cache_key(run[0].address)
-        cache.add(track.video.id, key, storage().size(key))
+    if caching.is_stored(track.video.id, track.cache_key(run[0].address)):
         return
     make = _make_sound if not track.rung else _copy_picture if track.is_copied else _encode_picture
     try:
@@ -241,25 +194,15 @@ def _cut(track: PlannedTrack, chunk: Chunk, folder: Path, skipped: int | None = 
 def _check_first_frame(plan: Plan, raw: Path, folder: Path) -> None:
     """Decode the run's first frame, and compare it with the source's as the encoder got that."""
     wanted = thumbnails.split(plan, (folder / THUMBNAILS).read_bytes())[0]
-    [got] = decode.thumbnails(plan, segments.first_frame(raw))
+    [got] = decode.thumbnails(plan, segments.first_frame(raw), [0])
     if (levels := thumbnails.difference(wanted, got)) > thumbnails.MOST_DIFFERENCE:
         raise Crash("check_failed", f"A frame differs from the source's by {levels:.0f} levels.")
 
 
 def _publish(track: PlannedTrack, segment: PlannedSegment, file: Path, viewer: str) -> None:
-    key, size = track.cache_key(segment.address), file.stat().st_size
-    storage().put({key: file})
-    cache.add(track.video.id, key, size)
+    caching.store(track.video.id, track.cache_key(segment.address), file)
     redis().delete(keys.waited_for(track.video.id, segment.address))
     limits.charge(viewer, track, segment.seconds)
-    # The video may have been deleted, trimmed or made private meanwhile.
-    with suppress(NotFound):
-        video = records.find(track.video.id)
-        if track.output.id in video.outputs and layout.media(video) == layout.media(track.video):
-            return
-    storage().delete(layout.cache(layout.media(track.video), track.plan.id))
-    cache.remove(track.video.id, [key])
-    raise Stale
 
 
 def _plan_again(track: PlannedTrack) -> None:

@@ -50,7 +50,7 @@ def _failed(
     job: Attempt, check: str, problem: str, kind: Kind, faulty: Iterable[Made]
 ) -> CheckFailed:
     message = f"The output failed its {check} check: {problem}."
-    if kind is Kind.CHUNK and job.plan.rungs[0].copied:
+    if kind is Kind.CHUNK and (job.plan.rungs[0].copied or job.plan.stored_inits):
         return CheckFailed(message, check, [PLAN_AGAIN])  # Copying again gives the same.
     return CheckFailed(
         message, check, [Span(kind, n, media.first, media.end) for n, media in faulty]
@@ -141,7 +141,8 @@ def _picture(job: Attempt, opening: StepMedia, sampled: Sequence[Made]) -> str:
 
     try:
         wanted = [thumbnails.split(plan, job.read(media.thumbnails_path))[0] for media in chunks]
-        decoded = [decode.thumbnails(plan, first_frames(rung.name)) for rung in plan.rungs]
+        numbers = range(len(chunks))
+        decoded = [decode.thumbnails(plan, first_frames(r.name), numbers) for r in plan.rungs]
         worst = max(
             thumbnails.difference(*pair)
             for got in decoded

@@ -56,6 +56,8 @@ def examine(job: Attempt) -> tuple[str, SourceFacts]:
         file = Path(mended.survey.location)
         storage().put({(key := job.private_key(file.name)): file})
     warnings = (*source.warnings, *mended.warnings)
+    if job.source.parent:
+        source = replace(source, whole_zero=job.source.parent.zero)
     return key, replace(source, inventory=_inventory(upload, mended, source), warnings=warnings)
 
 

@@ -44,12 +44,12 @@ _EXIT_SECONDS = 1  # How long a process may take to exit, once it has told of it
 
 def _preload() -> None:
     """Do once what every forked job would otherwise do again."""
-    for function in (*map(dispatch.function_of, Kind), "jobs.segments.run"):
+    for function in (*map(dispatch.function_of, Kind), "jobs.segments.run", "jobs.images.run"):
         importlib.import_module(function.rpartition(".")[0])
     for imported_on_first_use in ("numpy.ma", "numpy.fft", "multiprocessing.dummy"):
         importlib.import_module(imported_on_first_use)
     Record.build_all()
-    Image.preinit()
+    Image.init()
     for name in queues.ALL:
         queues.queue(name).get_redis_server_version()
     gc.freeze()

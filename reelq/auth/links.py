@@ -17,6 +17,7 @@ class Right(Enum):
     """What a signed URL gives. The value is its mark in the URL, which the signature covers."""
 
     IMAGES = "i"
+    ANIMATION = "a"  # The animated preview, of the range that it has by default.
     STORYBOARD = "p"
     TEXT = "t"
     STREAMING = "s"

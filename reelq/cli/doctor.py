@@ -34,7 +34,7 @@ _NEWER_FFMPEG = (
     "Debian 13 or the Dockerfile, or a static build that REELQ_FFMPEG names"
 )
 _QUICKER_HEVC = (
-    "phones record it, and on Arm ffmpeg 9 finishes such videos 1.2 to 1.5 times as fast as 5.1. "
+    "phones record it, and on Arm ffmpeg 9 finishes such videos 1.2 to 1.3 times as fast as 5.1. "
     "Take a static build, and name it in REELQ_FFMPEG"
 )
 

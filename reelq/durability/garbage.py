@@ -1,7 +1,9 @@
 """Remove a video's files that nothing refers to: of lost attempts, stages and old versions."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from reelq.base.errors import NotFound
 from reelq.durability import records
 from reelq.state import cache
 from reelq.state.records import fields, videos
@@ -36,7 +38,16 @@ def _stored(video: Video) -> Iterator[str]:
 
 def _cache_folders(video: Video) -> list[str]:
     outputs = (output for output in video.outputs.values() if output.hls and not output.whole)
-    return [layout.cache(layout.media(video), o.plan_id) for o in outputs if o.plan_id]
+    media = layout.media(video)
+    segments = [layout.cache(media, output.plan_id) for output in outputs if output.plan_id]
+    return segments + [media + folder for folder in layout.image_folders(video)]
+
+
+def keeps_cached(video_id: str, key: str) -> bool:
+    """Whether the video, as it is now, has a use for a cached file with this key."""
+    with suppress(NotFound):
+        return _top_folder(key) in _cache_folders(records.find(video_id))
+    return False
 
 
 def _index_the_cache(video: Video, indexed: set[str]) -> None:

@@ -3,7 +3,7 @@
 import itertools
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -164,10 +164,16 @@ def earlier(once: IdempotencyKey | None) -> Video | None:
     return video
 
 
-def accept(new: Draft, file: Path | None = None, more: Fields | None = None) -> Video:
-    """The source is `file`, which is moved away, or else the video's URL or blocks.
+def accept(
+    new: Draft,
+    file: Path | str | None = None,
+    more: Fields | None = None,
+    beside: Mapping[str, bytes] | None = None,
+) -> Video:
+    """The source is `file`, or else the video's URL or blocks.
 
-    `more` has further fields for the video's hash.
+    A path is moved away, and a key in storage is copied. `more` has further fields for the video's
+    hash, and `beside` further files for its folder.
     """
     video, profiles = new
     if repeat := _repeat_of(video):
@@ -175,11 +181,17 @@ def accept(new: Draft, file: Path | None = None, more: Fields | None = None) -> 
     timers.start(keys.UNCLAIMED, video.id, settings().keep_uploads_hours * 3600)
     key = f"{layout.home(video.id)}upload/source"
     if file:
-        video = video.with_workflow(video.source.but(key=key, size=file.stat().st_size))
+        size = file.stat().st_size if isinstance(file, Path) else storage().size(file)
+        video = video.with_workflow(video.source.but(key=key, size=size))
     content = fields.of_new_video(video, profiles) | (more or {})
     try:
-        if file:
+        if isinstance(file, Path):
             storage().put({key: file})
+        elif file:
+            storage().copy({file: key})
+            storage().size(key)  # `copy` passes over a file that has just been deleted.
+        for path, data in (beside or {}).items():
+            storage().write(layout.home(video.id) + path, data)
         snapshots.write(video.id, FIRST_SNAPSHOT, content)
     except StorageError:
         if file:

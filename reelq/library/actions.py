@@ -85,7 +85,8 @@ def transcribe(video_id: str, language: str) -> Video:
 
 def set_trim(video_id: str, trim: Trim) -> Video:
     def decide(video: Video) -> Video:
-        milliseconds = video.sources[video.latest.source].facts.get("duration_in_ms")
+        source = video.sources[video.latest.source]
+        milliseconds = None if source.parent else source.facts.get("duration_in_ms")
         if milliseconds and trim.start >= milliseconds / 1000:
             raise BadInput(
                 "invalid_request", f"start: the source ends at {milliseconds / 1000:g} s"

@@ -1,6 +1,5 @@
-"""Make a poster from a user's image or a moment of the video, or a preview until it has one."""
+"""Make a poster from a user's image or a moment of the video."""
 
-import bisect
 import io
 import math
 from pathlib import Path
@@ -8,21 +7,12 @@ from pathlib import Path
 from PIL import Image, ImageOps
 from PIL.ExifTags import Base
 
-from reelq.base.errors import BadInput, Conflict, NotFound
+from reelq.base.errors import BadInput, Conflict
 from reelq.durability import records
 from reelq.library import tracks
-from reelq.media import decode
-from reelq.media.check import thumbnails
-from reelq.media.encode import stills
-from reelq.packaging.listing import Address
-from reelq.playback import viewing
-from reelq.playback.addresses import PlannedTrack
-from reelq.state.records import plans
-from reelq.storage import layout, offload, storage
-from reelq.storage.scratch import scratch
-from reelq.workflow import published
-from reelq.workflow.output import Output
-from reelq.workflow.task import Kind, Span
+from reelq.planning.images import Thumbnail
+from reelq.playback import images
+from reelq.storage import offload, storage
 from reelq.workflow.video import Video
 
 MOST_BYTES = 30 * 10**6
@@ -42,9 +32,9 @@ def set_from_time(video_id: str, seconds: float) -> Video:
     output = video.main_output
     if not (output.renditions and video.playable):
         raise Conflict("no_picture", "The video has no picture to take, or not yet. Send an image.")
-    with scratch() as folder:
-        take = _from_a_segment if output.streams else _from_the_download
-        return _set(video, take(video, output, seconds, folder), min(seconds, length - 0.001))
+    key = images.locate(video, Thumbnail(format="png", time=seconds), "poster", lambda: False)
+    image = Image.open(io.BytesIO(storage().read(key)))
+    return _set(video, image, min(seconds, length - 0.001))
 
 
 def _set(video: Video, image: Image.Image, seconds: float | None) -> Video:
@@ -87,52 +77,3 @@ def _reduced(image: Image.Image) -> Image.Image:
         band = band.convert("RGBA").reduce(factor)
         reduced.paste(band, (0, top // factor), mask=band)
     return reduced
-
-
-def _from_a_segment(video: Video, output: Output, seconds: float, folder: Path) -> Image.Image:
-    """It is asked for as a viewer would, so that it is made if it does not exist yet."""
-    assert output.outline
-    plan = plans.plan(video.id, output.id)
-    track = PlannedTrack(video, output, plan, plan.rungs[0].name)
-    frame = min(int(seconds * plan.rate + 1e-6), plan.frames - 1)
-    indexes = range(output.outline.chunks)
-    index = bisect.bisect_right(indexes, frame, key=lambda index: track.chunk(index).start) - 1
-    cuts = track.chunk(index).cuts
-    number = bisect.bisect_right(cuts, frame) - 1
-    addresses = Address(plan.id, track.name), Address(plan.id, track.name, index, number)
-    stored = [viewing.locate(video, str(each), "poster", lambda: False) for each in addresses]
-    return decode.frame(plan, b"".join(map(storage().read, stored)), frame - cuts[number])
-
-
-def _from_the_download(video: Video, output: Output, seconds: float, folder: Path) -> Image.Image:
-    file = output.download
-    assert file
-    last_frame = (output.seconds or 0) - 1.5 / output.renditions[0].fps
-    with storage().readable(layout.media(video) + file.path) as location:
-        return stills.snapshot(location, max(0, min(seconds, last_frame)), folder)
-
-
-_CHUNKS = 3  # The first alone is often a fade from black.
-
-
-def has_preview(video: Video) -> bool:
-    main = video.main_output
-    if published.first(video, "poster") or not (
-        main.outline and main.outline.chunks and main.work_done
-    ):
-        return False
-    return Span(Kind.CHUNK).name not in main.needed_to_play
-
-
-def preview(video: Video) -> bytes:
-    """A small JPEG, from the thumbnails that the first chunks have kept."""
-    main, images = video.main_output, []
-    for index in range(_CHUNKS):
-        if made := plans.made_with(video.id, main.id, main.plan_id or "", Span(Kind.CHUNK, index)):
-            data = storage().read_if_there(layout.media(video) + made.thumbnails_path)
-            images += thumbnails.split(plans.plan(video.id, main.id), data or b"")
-    if not images:
-        raise NotFound("not_found", "Nothing of the video's picture has been encoded yet.")
-    file = io.BytesIO()
-    max(images, key=thumbnails.liveliness).save(file, "JPEG", quality=90)
-    return file.getvalue()

@@ -149,6 +149,10 @@ class VideoView(Described):
     """The download, once it is checked."""
     poster_url: str | None
     """A JPEG to show before it plays."""
+    thumbnail_url: str | None
+    """The poster, or any frame, at any size. Add `&time=`, `&width=`, `&height=` or `&fit=`."""
+    animated_url: str | None
+    """A silent preview. Add `&start=`, `&end=`, `&width=` or `&fps=`."""
     storyboard_url: str | None
     """WebVTT that names a small picture for each moment."""
     chapters_url: str | None

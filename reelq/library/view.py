@@ -87,6 +87,10 @@ def show(video: Video, links: Links | None = None, running: Work | None = None) 
     def url(output: Output, name: str) -> str:
         return links.play(video.live.public_name(output.name, name), Right.STREAMING)
 
+    def image(name: str, right: Right) -> str:
+        return f"{links.play(name, right)}?v={images_version}"
+
+    has_frames, images_version = video.playable and main.renditions, published.images_version(video)
     # An output that was added, or is optional, is offered only once it is checked.
     streams = [o for o in outputs if o.streams and (o.checked or video.is_decisive(o))]
     streams = sorted(streams, key=lambda output: output is not main) if video.playable else []
@@ -126,6 +130,8 @@ def show(video: Video, links: Links | None = None, running: Work | None = None) 
         dash_url=next((url(o, "manifest.mpd") for o in streams if o.recipe.dash), None),
         mp4_url=first("media", "mp4") or first("media", "m4a"),
         poster_url=links.play(poster.name, Right.IMAGES) if poster else None,
+        thumbnail_url=image("thumbnail.jpg", Right.IMAGES) if poster or has_frames else None,
+        animated_url=image("animated.webp", Right.ANIMATION) if has_frames else None,
         storyboard_url=first("storyboard"),
         chapters_url=first("chapters"),
         transcript_url=links.play(published.TRANSCRIPT, Right.TEXT) if has_transcript else None,
@@ -145,9 +151,12 @@ def show(video: Video, links: Links | None = None, running: Work | None = None) 
 
 
 def _cached_bytes(video: Video) -> dict[str, int]:
+    """Of segments by their output's id, and of images by their folder."""
     plan_ids = {o.id: o.plan_id for o in video.live_outputs if o.hls and o.plan_id and not o.whole}
     folders = [layout.cache(layout.media(video), plan_id) for plan_id in plan_ids.values()]
-    return dict(zip(plan_ids, cache.bytes_in(video.id, folders), strict=True))
+    owners = [*plan_ids, *layout.image_folders(video)]
+    folders += [layout.media(video) + folder for folder in layout.image_folders(video)]
+    return dict(zip(owners, cache.bytes_in(video.id, folders), strict=True))
 
 
 def _profile(video: Video, output: Output, running: Work, cached_bytes: int) -> ProfileView:

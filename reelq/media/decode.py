@@ -5,8 +5,7 @@ Uploads are never opened here, since a process of their own has limits on memory
 """
 
 import io
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -49,30 +48,27 @@ def _opened(file: bytes | Path) -> Iterator[InputContainer]:
         raise Undecodable from None
 
 
-def _frames(mp4: bytes) -> Iterator[av.VideoFrame]:
+def frames(
+    plan: Plan, mp4: bytes, numbers: Sequence[int], size: Size, kernel: str = "BICUBIC"
+) -> Iterator[Image.Image]:
+    """Some frames of an excerpt of any rung. Their numbers count from its start, and ascend."""
+    matrix, wanted = _MATRICES[colour.output_matrix(plan)], set(numbers)
     with _opened(mp4) as container:
         container.streams.video[0].thread_count = 1
-        yield from container.decode(video=0)
-
-
-def _image(frame: av.VideoFrame, plan: Plan, size: Size, kernel: str) -> Image.Image:
-    matrix = _MATRICES[colour.output_matrix(plan)]
-    rgb = frame.reformat(
-        size.width, size.height, "rgb24", src_colorspace=matrix, interpolation=kernel, threads=1
-    )
-    return Image.fromarray(rgb.to_ndarray())
-
-
-def thumbnails(plan: Plan, mp4: bytes) -> list[Image.Image]:
-    """Every frame of an excerpt of any rung, as `check.thumbnails.scaler` would give it."""
-    return [_image(frame, plan, plan.thumbnail, "AREA") for frame in _frames(mp4)]
-
-
-def frame(plan: Plan, mp4: bytes, number: int) -> Image.Image:
-    """One frame of an excerpt of the top rung."""
-    for found in itertools.islice(_frames(mp4), number, None):
-        return _image(found, plan, plan.rungs[0], "BICUBIC")
+        for number, frame in enumerate(container.decode(video=0)):
+            if number in wanted:
+                rgb = frame.reformat(
+                    size.width, size.height, "rgb24", matrix, interpolation=kernel, threads=1
+                )
+                yield Image.fromarray(rgb.to_ndarray())
+            if number == numbers[-1]:
+                return
     raise Undecodable
+
+
+def thumbnails(plan: Plan, mp4: bytes, numbers: Sequence[int]) -> list[Image.Image]:
+    """The frames as `check.thumbnails.scaler` would give them."""
+    return list(frames(plan, mp4, numbers, plan.thumbnail, "AREA"))
 
 
 def contents(file: Path) -> Contents:

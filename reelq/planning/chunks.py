@@ -30,6 +30,18 @@ MOST_THREADS = 4
 MOST_CHUNKS = 1000
 
 
+class Stored(Record):
+    """Where an earlier output has a chunk's segments."""
+
+    folder: str  # as a prefix in storage
+    first: int  # the number that the first segment has there
+    crcs: dict[str, tuple[int, ...]]  # of each rung's segments
+
+    def part(self, first: int, end: int | None) -> "Stored":
+        crcs = {rung: own[first:end] for rung, own in self.crcs.items()}
+        return self.but(first=self.first + first, crcs=crcs)
+
+
 class Chunk(Record):
     """The output frames from `start` up to, but not including, `end`."""
 
@@ -46,6 +58,7 @@ class Chunk(Record):
     # `source_bytes` for each one.
     entries: tuple[tuple[float | None, int], ...] = ()
     segment_bytes: tuple[int, ...] = ()
+    stored: Stored | None = None  # if its segments need only be retimed
 
     @property
     def frames(self) -> int:
@@ -79,6 +92,7 @@ class Chunk(Record):
             on_keyframe=self.on_keyframe and not first,
             source_bytes=sum(self.segment_bytes[first:end]),
             threads=self.threads,
+            stored=self.stored and self.stored.part(first, end),
         )
 
 
@@ -174,6 +188,15 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
         marks.append(total if total - end < shortest / 2 else end)
         heapq.heapreplace(loads, loads[0] + marks[-1] - start)
     return marks
+
+
+def between(start: int, end: int, keyframes: Sequence[int], sizing: Sizing) -> list[int]:
+    """The same for a range within the video, which nobody waits for."""
+    first, last = bisect.bisect_right(keyframes, start), bisect.bisect_right(keyframes, end)
+    own = [frame - start for frame in keyframes[max(first - 1, 0) : max(last, 1)]]
+    return [
+        start + mark for mark in boundaries(end - start, own, sizing._replace(plays_early=False))
+    ]
 
 
 def threads(marks: Sequence[int], workers: int) -> list[int]:

@@ -76,7 +76,8 @@ def _lay_out(
     first = frames.times[0]
 
     def next_tick(seconds: float) -> int:
-        return math.ceil((zero + seconds - first) * rate - 0.01)
+        # A frame's time may have been rounded to the millisecond.
+        return math.ceil((zero + seconds - first - 0.001) * rate)
 
     sound_lead = first - min((sound.start for sound in sounds), default=first)
     held = round(sound_lead * rate) if sound_lead > IGNORED_LEAD else 0

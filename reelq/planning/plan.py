@@ -54,6 +54,7 @@ class Plan(Record):
     rungs: tuple[Rung, ...] = ()
     frames: int = 0
     chunks_ahead: int = 1  # how many are encoded before a viewer comes, if it is on demand
+    stored_inits: str | None = None  # the prefix in storage of the init segments of `Chunk.stored`
     sound_parts: tuple[SoundPlan, ...] = ()
     subtitles: tuple[Subtitle, ...] = ()
     chapters: tuple[Chapter, ...] = ()  # on the output's clock

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import math
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from reelq.base.errors import BadInput
 from reelq.planning import chunks, copying, grid, sound_grid, timing
@@ -14,6 +14,7 @@ from reelq.planning.encoding import for_short_segments, keeps_level, tuned
 from reelq.planning.ladder import ladder
 from reelq.planning.plan import ROUNDING_BIAS, Plan, SoundPlan, WholePlan
 from reelq.planning.profile import Profile
+from reelq.planning.reuse import Earlier
 from reelq.planning.rung import UntunedRung
 from reelq.planning.source import Chapter, Frames, Picture, Sound, SourceFacts
 from reelq.planning.timing import is_mostly_still
@@ -32,6 +33,7 @@ def make_plan(
     input: str,
     may_copy: bool,
     workers: int | None,
+    earlier: Earlier | None = None,
 ) -> WholePlan:
     """`workers` is the number of workers to size chunks for, or None if videos are queued.
 
@@ -48,6 +50,7 @@ def make_plan(
         tails = [sound.end - laid.origin for sound in sounds if profile.clip_seconds is None]
         plan = plan.but(
             origin=laid.origin,
+            start=round(laid.origin - source.zero, 6),
             seconds=max([float(laid.frames / laid.rate), *tails]),
             picture=source.picture,
             rate=laid.rate,
@@ -57,7 +60,7 @@ def make_plan(
             still=is_mostly_still(source.picture, source.frames, float(laid.rate)),
             warnings=laid.warnings,
         )
-        plan = _with_chunks(plan, source.frames, may_copy=may_copy, workers=workers)
+        plan = _with_chunks(plan, source.frames, earlier, may_copy=may_copy, workers=workers)
     elif sounds:
         cut = source.zero + profile.clip_start
         origin = max(min(sound.start for sound in sounds), cut if profile.is_clip else -math.inf)
@@ -66,10 +69,10 @@ def make_plan(
             raise grid.clip_past_end()
         lacks = ("The file has no picture to take stills from.",) if profile.stills else ()
         plan = plan.but(origin=origin, seconds=seconds, cover=source.cover, warnings=lacks)
+        plan = plan.but(start=round(origin - source.zero, 6))
     else:
         lacking = "picture" if profile.wants_picture else "sound"
         raise BadInput(f"no_{lacking}", f"The file has no {lacking} to make {profile.format} from.")
-    plan = plan.but(start=round(plan.origin - source.zero, 6))
     if profile.joins:
         # An AV1 ladder has no sound. The sounds have only shaped its grid, to match its host's.
         heard = (index for sound in source.sounds for index in sound.indexes)
@@ -130,7 +133,7 @@ def _chapters(source: SourceFacts, plan: Plan) -> Iterator[Chapter]:
 
 
 def _with_chunks(
-    plan: WholePlan, frames: Frames, *, may_copy: bool, workers: int | None
+    plan: WholePlan, frames: Frames, earlier: Earlier | None, *, may_copy: bool, workers: int | None
 ) -> WholePlan:
     picture, rate, total = plan.picture, float(plan.rate), plan.frames
     assert picture
@@ -172,12 +175,16 @@ def _with_chunks(
     def gops(start: int, end: int) -> slice:
         return slice(bisect.bisect_left(keyframes, start), bisect.bisect_left(keyframes, end))
 
+    shift = earlier.shift_to(plan, rungs) if earlier and may_copy else None
+    kept = earlier.within(shift, total, round(rate)) if earlier and shift is not None else ()
+    reused = {each.start: each for each in kept}
+
     def chunk(index: int, start: int, end: int, threads: int) -> Chunk:
-        sizes = []
-        if copied:
+        if old := reused.get(start):
+            inside, cuts = old.keyframes, old.cuts
+        elif copied:
             # The rungs below need a keyframe only where a segment starts, which saves bytes.
             inside = cuts = chunks.cuts_among(keyframes[gops(start, end)], end, rate)
-            sizes = [sum(frames.gop_bytes[gops(*s)]) for s in itertools.pairwise((*cuts, end))]
         elif stride:
             inside = tuple(range(start, end, stride))
             cuts = chunks.cuts_among(inside, end, rate)
@@ -185,6 +192,8 @@ def _with_chunks(
             inside = cuts = tuple(range(start, end, chunks.av1_stride(end - start, rate)))
         else:
             inside = cuts = chunks.even_cuts(start, end, seekable, sizing)
+        segments = itertools.pairwise((*cuts, end))
+        sizes = [sum(frames.gop_bytes[gops(*each)]) for each in segments] if copied else []
         seek, lead = entry(start)
         # Playback waits for the opening. In a long video, its extra threads cost next to nothing.
         is_awaited = index < len(sizing.opening) or (not start and sizing.expects_jumps)
@@ -200,15 +209,24 @@ def _with_chunks(
             threads=chunks.all_threads(sizing.workers) if is_awaited else threads,
             entries=tuple(map(entry, cuts[1:])) if sizing.streams else (),
             segment_bytes=tuple(sizes),
+            stored=old and old.stored,
         )
 
-    is_whole = plan.profile.format == "gif"  # a GIF's palette comes from all its frames
-    marks = [0, total] if is_whole else chunks.boundaries(total, keyframes, sizing)
+    if reused:
+        marks = _around(reused.values(), total, keyframes, sizing)
+    elif plan.profile.format == "gif":  # A GIF's palette comes from all its frames.
+        marks = [0, total]
+    else:
+        marks = chunks.boundaries(total, keyframes, sizing)
     if stride:
         marks = sorted({*(mark - mark % stride for mark in marks[:-1]), total})
-    made = map(chunk, itertools.count(), marks, marks[1:], chunks.threads(marks, sizing.workers))
+    lengths = (0 if start in reused else end - start for start, end in itertools.pairwise(marks))
+    threads = chunks.threads([0, *itertools.accumulate(lengths)], sizing.workers)
+    made = map(chunk, itertools.count(), marks, marks[1:], threads)
     ready = tuned(plan.profile, plan.rate, rungs, is_still=plan.still)
-    if sizing.segment_seconds < SEGMENT_SECONDS and plan.profile.effort == "fast" and not copied:
+    if earlier and reused:  # The new segments must fit the earlier ones' init segments.
+        ready, plan = earlier.plan.rungs, plan.but(stored_inits=earlier.init_folder)
+    elif sizing.segment_seconds < SEGMENT_SECONDS and plan.profile.effort == "fast" and not copied:
         ready = tuple(map(for_short_segments, ready))
     if plan.profile.file_video_codec == "h264" and not keeps_level(
         plan.profile, plan.rate, ready[0]
@@ -216,6 +234,15 @@ def _with_chunks(
         warning = f"The picture needs a higher H.264 level than {plan.profile.h264_level:g}."
         plan = plan.but(warnings=(*plan.warnings, warning))
     return plan.but(rungs=ready, chunks=tuple(made), chunks_ahead=len(sizing.opening))
+
+
+def _around(
+    reused: Iterable[Chunk], total: int, keyframes: Sequence[int], sizing: Sizing
+) -> list[int]:
+    """The frames at which chunks meet, if these are among them."""
+    edges = [0, *(frame for chunk in reused for frame in (chunk.start, chunk.end)), total]
+    gaps = ((start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end)
+    return sorted({*edges, *(m for gap in gaps for m in chunks.between(*gap, keyframes, sizing))})
 
 
 def _reorder(plan: Plan) -> int:

@@ -152,10 +152,13 @@ class SourceFacts:
     inventory: Inventory | None = None
     damaged: bool = False
     warnings: tuple[str, ...] = ()
+    whole_zero: float | None = None  # `zero` of the file that this one is an excerpt of
 
     @property
     def zero(self) -> float:
         """The timestamp at which the uncut video starts. Trims, clips and tracks count from it."""
+        if self.whole_zero is not None:
+            return self.whole_zero
         first = self.frames.times[0] if self.frames else math.inf
         heard = min((sound.start for sound in self.sounds), default=first)
         return heard if first - heard > IGNORED_LEAD else first

@@ -35,7 +35,7 @@ def no_such_segment() -> NotFound:
 
 
 @lru_cache(256)
-def _plan(video_id: str, output_id: str, plan_id: str) -> Plan:
+def plan_of(video_id: str, output_id: str, plan_id: str) -> Plan:
     """A plan never changes. Another one for the same output has another id."""
     plan = plans.plan(video_id, output_id)
     if plan.id != plan_id:
@@ -64,7 +64,7 @@ class PlannedTrack(NamedTuple):
             output := next((o for o in playing if o.hls and o.plan_id == address.plan_id), None)
         ):
             raise published.replaced()
-        plan = _plan(video.id, output.id, address.plan_id)
+        plan = plan_of(video.id, output.id, address.plan_id)
         if all(track.name != address.track for track in (*plan.rungs, *plan.sounds)):  # type: ignore[attr-defined]
             raise no_such_segment()
         return cls(video, output, plan, address.track)
@@ -177,7 +177,7 @@ def readiest_height(video: Video, output: Output) -> int | None:
     if output.whole or not (output.streams and output.plan_id):
         return None
     sample = Counter(key.rpartition("/")[2].partition("-")[0] for key in cache.sample(video.id))
-    rungs = _plan(video.id, output.id, output.plan_id).rungs
+    rungs = plan_of(video.id, output.id, output.plan_id).rungs
     ready = (rung for rung in rungs if rung.copied or sample[rung.name])
     best = max(ready, key=lambda rung: (rung.copied, sample[rung.name]), default=None)
     return best.height if best else None

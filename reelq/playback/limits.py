@@ -41,8 +41,8 @@ class Allowance(NamedTuple):
     """How much encoding one viewer may cause: a burst, and after that a steady pace."""
 
     name: str
-    burst: float  # Seconds of video.
-    pace: float  # Seconds of video for each second that passes.
+    burst: float  # In seconds of video, or in images.
+    pace: float  # So much more for each second that passes.
 
     def spend(self, viewer: str, seconds: float) -> None:
         """A viewer is back within its allowance at most a minute after it stops asking."""
@@ -58,6 +58,27 @@ class Allowance(NamedTuple):
 
 # A viewer goes ahead of background work for as much as it could watch.
 PRECEDENCE = Allowance("precedence", burst=240, pace=1)
+
+
+# Images are counted in thumbnails of a frame, each of which takes about a quarter of a core-second.
+IMAGES = Allowance("images", burst=300, pace=1)
+_EVERYONE = "everyone"
+
+
+def _all_images() -> Allowance:
+    """Past this, images take turns with background work. It is about half of the workers' time."""
+    return Allowance("all-images", burst=2000, pace=2 * max(1, redis().scard(keys.WORKERS)))
+
+
+def pay_for_image(viewer: str, cost: float) -> None:
+    if seconds := IMAGES.overdrawn_for(viewer):
+        raise too_much(seconds)
+    IMAGES.spend(viewer, cost)
+    _all_images().spend(_EVERYONE, cost)
+
+
+def images_have_precedence() -> bool:
+    return not _all_images().overdrawn_for(_EVERYONE)
 
 
 def _work() -> Allowance:

@@ -5,7 +5,7 @@ it and then prefetches. This module has the keys by which requests and that job 
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from reelq.base.errors import Outage
 from reelq.durability import records
@@ -20,7 +20,7 @@ from reelq.workflow.video import Video
 
 LONGEST_WAIT = 25  # Seconds. Proxies such as Heroku's give up after 30.
 CLAIM_MS = 2000  # A claim outlasts a job that has died by this long.
-_LOOK_SECONDS = 0.5
+LOOK_SECONDS = 0.5
 _POSITION_SECONDS = 30
 
 
@@ -65,7 +65,7 @@ def _wait(video_id: str, address: Address, viewer: str, is_over: Callable[[], bo
             redis().set(waited_for, viewer, px=CLAIM_MS)
             if address.segment is not None:  # An init segment comes only from the background.
                 _ask_for(track, address, viewer)
-            changed.wait(_LOOK_SECONDS)
+            changed.wait(LOOK_SECONDS)
     redis().delete(waited_for)
     raise _not_ready()
 
@@ -111,24 +111,20 @@ def job_id(video_id: str, address: Address) -> str:
 
 
 def _enqueue(track: PlannedTrack, address: Address, viewer: str, *, has_precedence: bool) -> None:
-    """Unless a job is making the segment, or is queued for it."""
-    video, name = track.video, job_id(track.video.id, address)
-    if not redis().set(keys.claim(video.id, address), name, px=CLAIM_MS, nx=True):
-        return
+    video, outline = track.video, track.output.outline
+    assert outline
     usual = queues.LIGHT if track.is_light else queues.ENCODES
-    queue = queues.queue(usual if has_precedence else queues.name_of(video.priority, "ordinary"))
-    if redis().lpos(queue.key, name) is None:
-        assert track.output.outline
-        timeout = pipelines.timeout(track.kind, 0, track.output.outline)
-        arguments = video.id, str(address), viewer
-        queue.enqueue(
-            "jobs.segments.run",
-            *arguments,
-            job_id=name,
-            job_timeout=10 * timeout,
-            result_ttl=0,
-            failure_ttl=600,
-        )
+    queue = usual if has_precedence else queues.name_of(video.priority, "ordinary")
+    call = "jobs.segments.run", video.id, str(address), viewer
+    timeout = 10 * pipelines.timeout(track.kind, 0, outline)
+    enqueue_once(keys.claim(video.id, address), job_id(video.id, address), queue, call, timeout)
+
+
+def enqueue_once(claim: str, name: str, queue_name: str, call: Sequence[str], timeout: int) -> None:
+    """Unless a job holds the claim or is queued. `call` is a function and its arguments."""
+    queue = queues.queue(queue_name)
+    if redis().set(claim, name, px=CLAIM_MS, nx=True) and redis().lpos(queue.key, name) is None:
+        queue.enqueue(*call, job_id=name, job_timeout=timeout, result_ttl=0, failure_ttl=600)
 
 
 def _not_ready() -> Outage:

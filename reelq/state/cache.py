@@ -1,8 +1,9 @@
-"""The index of segments that were made for viewers. Storage has the segments themselves.
+"""The index of the segments and images that were made for viewers. Storage has the files.
 
-None of this is in a video's record, so making or serving a segment commits nothing.
+None of this is in a video's record, so making or serving one commits nothing.
 """
 
+import itertools
 from collections.abc import Collection, Sequence
 
 from reelq.state import keys
@@ -67,7 +68,7 @@ def has(video_id: str, stored: Sequence[str]) -> list[bool]:
 
 
 def touch(video_id: str, key: str) -> bool:
-    """Note that a viewer has asked for a segment. False if it is not cached."""
+    """Note that a viewer has asked for a file. False if it is not cached."""
     pipe = redis().pipeline(transaction=False).hexists(keys.cache(video_id), key).time()
     is_cached, now = pipe.execute()
     if is_cached:
@@ -80,3 +81,18 @@ def bytes_in(video_id: str, folders: Sequence[str]) -> list[int]:
     return [
         int(size or 0) for size in (redis().hmget(keys.cache(video_id), names) if names else ())
     ]
+
+
+def least_used(video_id: str, folder: str, most_files: int, most_bytes: int) -> list[str]:
+    """The files to evict so that a folder is within both limits."""
+    sizes = {
+        k: int(n) for k, n in redis().hgetall(keys.cache(video_id)).items() if k.startswith(folder)
+    }
+    if len(sizes) <= most_files and sum(sizes.values()) <= most_bytes:
+        return []
+    times = redis().zmscore(keys.CACHED, [f"{video_id} {key}" for key in sizes])
+    latest_first = [
+        key for _, key in sorted(zip((t or 0 for t in times), sizes, strict=True), reverse=True)
+    ]
+    totals = itertools.accumulate(sizes[key] for key in latest_first)
+    return latest_first[min(most_files, sum(total <= most_bytes for total in totals)) :]

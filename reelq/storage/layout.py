@@ -12,9 +12,10 @@
     private/<play key>/<folder>/... the same for private videos
 
 Every attempt at a step writes a folder of its own, so no file of a video is ever rewritten.
-Only a cached segment, in `<plan id>-cache/`, may be made again after it has been evicted.
+Only a cached segment or image, in `*-cache/` or `*-images/`, may be made again after its eviction.
 """
 
+from reelq.workflow import published
 from reelq.workflow.video import Video
 
 FORMAT = "format"
@@ -51,3 +52,13 @@ def other_media(video: Video) -> str:
 
 def cache(media_folder: str, plan_id: str) -> str:
     return f"{media_folder}{plan_id}-cache/"
+
+
+def images(owner: str) -> str:
+    """Among a video's media, the cache of the images that are made from an output or a poster."""
+    return f"{owner}-images/"
+
+
+def image_folders(video: Video) -> list[str]:
+    poster = published.first(video, "poster")
+    return [images(video.main_output.id), *([images(poster.item.folder)] if poster else [])]

@@ -57,6 +57,7 @@ class StepResult:
     remote_job: RemoteJob | None = None
     speech: Speech | None = None  # Of a transcription, only what this step has added.
     work: float = 0  # In seconds of picture.
+    reused: bool = False  # Its media come from an earlier output, so nothing was encoded.
     skipped: bool = False  # The source does not meet the profile's conditions.
     too_heavy: bool = False  # One rendition takes longer to encode than to play.
     start_over: str | None = None  # The pipeline with which to make the output instead.
@@ -98,7 +99,8 @@ def complete(video: Video, name: str, token: str, result: StepResult, now: float
     workflow = video.workflow(step.workflow)
     if isinstance(workflow, Output):
         workflow = _with_result(workflow, step, result)
-    tally = video.tally.but(encoded_seconds=video.tally.encoded_seconds + result.work)
+    encoded = 0 if result.reused else result.work
+    tally = video.tally.but(encoded_seconds=video.tally.encoded_seconds + encoded)
     return video.but(tally=tally).with_workflow(_warned(workflow, result.warnings))
 
 

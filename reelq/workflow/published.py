@@ -8,6 +8,7 @@ gif.preview.gif         of another profile
 import re
 from typing import NamedTuple
 
+from reelq.base import text
 from reelq.base.errors import Gone, NotFound
 from reelq.workflow.output import File, Output, Role
 from reelq.workflow.tracks import SPEECH, Track
@@ -125,6 +126,12 @@ def output_named_in(video: Video, name: str) -> tuple[Output, str]:
 
 def replaced() -> Gone:
     return Gone("playlist_replaced", "This video has been encoded anew. Load its playlist again.")
+
+
+def images_version(video: Video) -> str:
+    """It changes whenever a thumbnail's or an animated preview's URL would give another picture."""
+    poster = first(video, "poster")
+    return text.digest(f"{video.main_output.id} {poster and poster.item.path}")[:10]
 
 
 def shape(video: Video) -> tuple[int, int] | None:

@@ -45,6 +45,8 @@ def revise(
         _require_not_ordered(video, base.outputs)
         require_deliverable(video, recipes)
     source, trim = source or video.sources[base.source], trim or base.trim
+    if source.parent:
+        trim = _within_the_clip(trim, source.parent.span)
     wanted = list(recipes or _recipes_to_keep(video))
     if keeps_captions:
         wanted += _speech_to_add(video, wanted, source, trim)
@@ -57,6 +59,14 @@ def revise(
     if source.is_awaited or source.id not in video.sources:
         video = video.with_workflow(source.resumed().but(priority=priority))
     return _propose(video, version, outputs, needed, priority)
+
+
+def _within_the_clip(trim: Trim, span: Trim) -> Trim:
+    if not (inside := span.within(trim.start, trim.stop)):
+        end = f"{span.end:g} s" if span.end else "the end"
+        message = f"trim: this clip has only the source from {span.start:g} s to {end}"
+        raise BadInput("invalid_request", message)
+    return inside
 
 
 def repair(video: Video, names: Collection[str], *, may_copy: bool = True) -> Video:

@@ -18,6 +18,15 @@ class Block(Record):
     size: int
 
 
+class Parent(Record):
+    """The video that a clip was cut from. The clip's source keeps the clock of that one's."""
+
+    video: str
+    source: str
+    span: Trim  # All that the clip may ever show.
+    zero: float | None = None  # Of an excerpt, the timestamp at which the whole would start.
+
+
 class Source(Workflow):
     """The file that outputs are made from. Its one step downloads it, or joins its blocks."""
 
@@ -29,6 +38,7 @@ class Source(Workflow):
     version: str | None = None  # The ETag or date that `blocks` were fetched under.
     blocks: tuple[Block, ...] = ()
     upload: str | None = None  # The resumable upload that it came from.
+    parent: Parent | None = None
     facts: dict[str, Any] = Field(default_factory=dict)
 
     @property

@@ -61,3 +61,8 @@ def test_it_fails_what_the_first_release_made_of_three_kinds(service, marked_cli
     assert "and the source only 6.0 s" in stray
     assert "it has only 3." in pids
     assert silent_first == [2]
+
+
+def test_a_rung_smaller_than_a_thumbnail_is_no_mismatch(service, marked_clip):
+    video = service.convert(marked_clip(), profile='{"rungs": [180, 64]}')
+    assert video["attempts"] == 1

@@ -143,6 +143,36 @@ def faults(source: str, output: str, stream: int) -> list[str]:
     return found
 
 
+def number_in(image) -> int:
+    """Of the frame that a thumbnail shows."""
+    grey = image.convert("L")
+    places = ((int((bit + 0.5) * grey.width / BITS), grey.height // 12) for bit in range(BITS))
+    return sum((grey.getpixel(place) > 127) << bit for bit, place in enumerate(places))
+
+
+def check_part(source, output, start, end) -> list[str]:
+    """Of an output that should have the source's frames and sound between two times."""
+    (frames, source_peaks), (got, peaks) = read_source(str(source), 0), read(output, 0)
+    wanted = [(number, time) for number, time in frames if start <= time + 0.001 < end]
+    if [number for number, _ in got] != [number for number, _ in wanted]:
+        return [f"frames {got[0][0]} to {got[-1][0]} for {wanted[0][0]} to {wanted[-1][0]}"]
+    found, offset = [], wanted[0][1] - got[0][1]
+    heard = [time + offset for time in ticks(peaks)]
+    for tick in (tick for tick in ticks(source_peaks) if start + 0.05 < tick < end - 0.05):
+        if min(abs(tick - other) for other in heard) > 0.012:
+            found.append(f"the tick at {tick:.2f} s is out of sync")
+    return found + [f"a click at {time:.3f} s" for time in _clicks(output, wanted[0][1])]
+
+
+def _clicks(output, start) -> list[float]:
+    """The hum has nothing above 3 kHz, so between the ticks whatever is heard there is a click."""
+    options = "-vn -af apad=pad_dur=0.1,highpass=3000,highpass=3000 -ac 1 -ar 48000 -f s16le -"
+    command = ["ffmpeg", "-v", "error", "-i", output, *options.split()]
+    samples = array.array("h", subprocess.check_output(command))
+    loud = (at / 48000 for at, level in enumerate(samples) if abs(level) > 120)
+    return [time for time in loud if not 0.43 < (start + time) % 1 < 0.6][:1]
+
+
 def check(source, output) -> list[str]:
     source, output = str(source), str(output)
     listing = subprocess.run(

@@ -3,13 +3,13 @@
 import itertools
 from typing import NamedTuple
 
-from flask import Blueprint, Response, render_template, request
+from flask import Blueprint, render_template, request
 
 from reelq.auth.links import Links, Right, steady_expiry
 from reelq.base.file_names import NOT_VIDEO
 from reelq.base.urls import redacted
 from reelq.durability import records, restore
-from reelq.library import posters, view
+from reelq.library import view
 from reelq.planning import catalog
 from reelq.settings import settings
 from reelq.state.queue import stats
@@ -48,7 +48,6 @@ def home() -> str:
     return render_template(
         "home.html",
         videos=list(as_found(found, query)),
-        previews={video.id for video in found if posters.has_preview(video)},
         next_cursor=cursor,
         total=total_of(query, found, cursor),
         not_video=NOT_VIDEO.pattern,
@@ -106,13 +105,6 @@ def _source(video: Video) -> dict[str, object]:
     return player.source(
         video, Links(video, expires=steady_expiry()).token(Right.DOWNLOAD), Right.DOWNLOAD
     )
-
-
-@blueprint.get("/videos/<video_id>/preview.jpg")
-def preview(video_id: str) -> Response:
-    picture = posters.preview(records.find(video_id))
-    caching = {"Cache-Control": "private, max-age=60"}
-    return Response(picture, headers=caching, mimetype="image/jpeg")
 
 
 def _chunk_map(video: Video, output: Output) -> list[Cell]:

@@ -23,14 +23,23 @@ from reelq.workflow.video import Video
 from webapp.playback.recent import Recent
 from webapp.server.access import Forbidden
 
-_OURS = re.compile(r"(([0-9a-f]{20,32})([ipts]?))(?:\.(\d{1,12})\.([0-9a-f]{32}))?", re.ASCII)
+_OURS = re.compile(r"(([0-9a-f]{20,32})([iapts]?))(?:\.(\d{1,12})\.([0-9a-f]{32}))?", re.ASCII)
 _JWT = re.compile(r"[\w-]{10,500}\.[\w-]{1,2000}\.[\w-]{0,200}", re.ASCII)
+
+
+class Times(NamedTuple):
+    """What a JWT for images only has fixed: a thumbnail's time, and an animated preview's range."""
+
+    time: float | None = None
+    start: float | None = None
+    end: float | None = None
 
 
 class PlaybackToken(NamedTuple):
     subject: str  # A play key or, for a source, a video's id.
     left: int | None = None  # For how many more seconds it works, if it is signed.
     right: Right = Right.DOWNLOAD
+    times: Times = Times()
 
     def require(self, needed: Right) -> None:
         if not self.right.includes(needed):
@@ -54,7 +63,7 @@ def granted(access: str) -> PlaybackToken:
     left = _seconds_until(claims["exp"])
     if not (play_key := _play_keys(claims["sub"])):
         raise no_such_video()
-    return PlaybackToken(play_key, left, _right_in(claims))
+    return PlaybackToken(play_key, left, _right_in(claims), Times(*map(claims.get, Times._fields)))
 
 
 def _seconds_until(expires: float) -> int:
@@ -88,6 +97,9 @@ def _claims(token: str, secret: str) -> dict[str, Any]:
         raise _invalid("`exp` must be a number of seconds since 1970")
     if claims.get("only", "images") != "images":
         raise _invalid("`only` must be `images`, or be left out")
+    for name in Times._fields:
+        if type(value := claims.get(name, 0)) not in (int, float) or not 0 <= value < 10**7:
+            raise _invalid(f"`{name}` must be a number of seconds")
     return claims
 
 

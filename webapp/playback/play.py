@@ -19,7 +19,7 @@ from reelq.workflow import published
 from reelq.workflow.output import File
 from reelq.workflow.published import Offer
 from reelq.workflow.video import Video
-from webapp.playback import playlists, replies
+from webapp.playback import images, playlists, replies
 from webapp.playback.grants import PlaybackToken, find_video, granted, media_prefix
 from webapp.playback.replies import HOUR, YEAR, Reply, respond
 from webapp.server.access import public
@@ -32,9 +32,11 @@ _SEGMENT = re.compile(
 )
 
 
-def quick_reply(access: str, name: str, accept_encoding: str) -> Reply | None:
-    """Most requests are for a segment or a playlist, which need not load the video's record."""
+def quick_reply(access: str, name: str, query: str, accept_encoding: str) -> Reply | None:
+    """Most requests are for a segment, a playlist or an image, and need not load the record."""
     given = granted(access)
+    if image := images.repeat(given, name, query):
+        return image
     if not given.right.includes(Right.STREAMING):
         return None
     if segment := _SEGMENT.fullmatch(name):
@@ -46,7 +48,8 @@ def quick_reply(access: str, name: str, accept_encoding: str) -> Reply | None:
 @public
 def play(access: str, name: str) -> ResponseReturnValue:
     accept_encoding = request.headers.get("Accept-Encoding", "")
-    if reply := quick_reply(access, name, accept_encoding):
+    query = request.query_string.decode("latin-1")
+    if reply := quick_reply(access, name, query, accept_encoding):
         return respond(reply)
     given = granted(access)
     video = find_video(given)
@@ -57,6 +60,8 @@ def play(access: str, name: str) -> ResponseReturnValue:
         return respond(replies.stored(key, HOUR, given.left))
     if offer := published.named(video, name):
         return _send(video, offer, given, accept_encoding)
+    if reply := images.reply(video, given, name, query, _viewer()):
+        return respond(reply)
     if name == published.TRANSCRIPT and (transcript := tracks.transcript(video)):
         given.require(Right.TEXT)
         text = playlists.Text.of(name, transcript)
@@ -121,7 +126,7 @@ def _download_name(video: Video, name: str) -> str:
 @public
 def source(access: str) -> ResponseReturnValue:
     """The remote encoder fetches a video's source here."""
-    subject, left, _ = granted(access)
+    subject, left, *_ = granted(access)
     video_id, source_id = subject[:20], subject[20:]
     sources = records.find(video_id).sources.values() if left is not None else ()
     if not (key := next((each.key for each in sources if each.id.startswith(source_id)), None)):

@@ -1,4 +1,4 @@
-"""Answer a plain GET of a segment or a playlist without Flask, which would take most of its time.
+"""Answer a plain GET of a segment, playlist or image without Flask, which would take most time.
 
 Flask's view sends the same replies. It also gets all the rest: errors, conditions, HEAD and any
 range but a simple one.
@@ -67,7 +67,7 @@ def _reply_to(request: Any) -> Reply | None:
         if name == "ACCEPT-ENCODING":
             encodings.append(value)
     try:
-        return play.quick_reply(path[1], path[2], ",".join(encodings))
+        return play.quick_reply(path[1], path[2], request.query, ",".join(encodings))
     except (Fault, OSError):
         return None
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from reelq.media import ffmpeg, graph
 from reelq.media.check import thumbnails
-from reelq.media.encode import picture
+from reelq.media.encode import chunk, picture
 from reelq.media.graph import Stream, step
 from reelq.planning import sound_grid
 from reelq.planning.plan import Plan
@@ -48,7 +48,10 @@ def compare(
         frames = picture.cropped(graph.track(inputs, plan.picture.index), plan).through(until)
         if by_field:
             frames = frames.through(step("yadif", mode="send_field"))
-        wanted[_FRAMES] = picture.styled(frames, plan, folder).through(*thumbnails.scaler(plan))
+        frames = picture.styled(frames, plan, folder)
+        if len(plan.rungs) > 1:  # Thumbnails come from the smallest rung, which may blur colours.
+            frames = frames.through(*chunk.scaler(plan, plan.rungs[-1]))
+        wanted[_FRAMES] = frames.through(*thumbnails.scaler(plan))
     sounds = [sound for sound in plan.sounds if sample.sounds.get(sound.name)]
     # After a seek in such a track, nobody knows the time.
     sounds = [sound for sound in sounds if not sample.seconds or sound_grid.can_seek(plan, sound)]

@@ -72,7 +72,7 @@ def _alone(frames: Stream | None, plan: Plan, chunk: Chunk, rung: Rung, folder: 
     if frames and rung != plan.rungs[0] and not plan.profile.watermark:
         return picture.styled(frames, plan, folder, rung, _kernel(plan))
     top = picture.styled(frames, plan, folder) if frames else picture.blank(plan, chunk)
-    return top if rung == plan.rungs[0] else top.through(*_scale(plan, rung))
+    return top if rung == plan.rungs[0] else top.through(*scaler(plan, rung))
 
 
 def ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], Stream]:
@@ -88,7 +88,7 @@ def ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], S
     unscaled, scaled = {rungs[0]: below.through(*thinning)}, {rungs[0]: own}
     for rung in rungs:
         children = [child for child in rungs[1:] if _parent(child, rungs) == rung]
-        stream = unscaled[rung] if rung == rungs[0] else unscaled[rung].through(*_scale(plan, rung))
+        stream = unscaled[rung] if rung == rungs[0] else unscaled[rung].through(*scaler(plan, rung))
         own, *copies = stream.split(1 + len(children))
         unscaled.update(zip(children, copies, strict=True))
         if rung != rungs[0]:
@@ -108,7 +108,7 @@ def _kernel(plan: Plan) -> dict[str, str]:
     return {"flags": "bicublin" if is_light else "bicubic", "param1": str(_SHARPNESS)}
 
 
-def _scale(plan: Plan, size: Size) -> list[graph.Filter]:
+def scaler(plan: Plan, size: Size) -> list[graph.Filter]:
     return [
         step("scale", w=size.width, h=size.height, **_kernel(plan)),
         step("setsar", sar=1),  # `scale` would record the rounding of the sides as a pixel shape

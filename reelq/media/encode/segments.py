@@ -70,7 +70,6 @@ def cut_rung(
     With `skipped`, the chunk is a part of a longer run that ffmpeg may still be writing, and
     starts after so many of that run's frames.
     """
-    start = LEAD_SECONDS * plan.timescale + chunk.start * plan.frame_ticks
     with _mapped(raw) as data:
         if skipped is None:
             frames = list(fmp4.samples(data))
@@ -83,6 +82,18 @@ def cut_rung(
             problem = f"got {len(frames)} frames for {chunk.frames}"
             raise WrongFrames(rung, problem, empty=not frames)
         init = fmp4.init_segment(data)
+    return _write_rung(frames, init, plan, chunk, rung, folder)
+
+
+def retime_rung(mp4: bytes, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> SegmentRun:
+    """The same from an init segment and just the chunk's segments, as another output has them."""
+    return _write_rung(list(fmp4.samples(mp4)), fmp4.init_segment(mp4), plan, chunk, rung, folder)
+
+
+def _write_rung(
+    frames: list[fmp4.Sample], init: bytes, plan: Plan, chunk: Chunk, rung: Rung, folder: Path
+) -> SegmentRun:
+    start = LEAD_SECONDS * plan.timescale + chunk.start * plan.frame_ticks
     setup = fmp4.decoder_setup(init)
     frames = fmp4.on_grid(frames, start, plan.frame_ticks, rung.reorder)
     if rung.codec == "h264":

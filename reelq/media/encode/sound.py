@@ -1,7 +1,7 @@
 """Encode or copy one part of a sound track."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from reelq.media import ffmpeg, graph
@@ -17,6 +17,7 @@ WAYS = (False, True)
 RAW: ffmpeg.Options = {"f": "s16le"}
 _PEAK = 0.84  # -1.5 dB, which leaves the encoder room under R128's limit of -1 dBTP
 _DECODER_RUN_IN = 1  # seconds; a decoder's first output after a seek is not right yet
+_FADE_SECONDS = 0.005
 _SILENT_LUFS = -70  # what the meter reports when it hears nothing
 _MONO_IN_STEREO = {"left": "stereo|c0=c0", "right": "stereo|c1=c0", None: "stereo|c0=c0|c1=c0"}
 _CONTAINER = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED}
@@ -147,7 +148,17 @@ def _stretch(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> Stream:
         _limiter(_PEAK if is_summed else 1),
         step("atrim", start_sample=first, end_sample=end),
         step("asetpts", expr="PTS-STARTPTS"),
+        *_fades(plan, grid),
     )
+
+
+def _fades(plan: Plan, grid: SoundGrid) -> Iterator[Filter]:
+    """Sound that is cut in the middle of a wave would start or end with a click."""
+    if plan.profile.clip_start and not grid.from_seconds:
+        yield step("afade", type="in", duration=_FADE_SECONDS)
+    if plan.profile.clip_seconds and grid.to_seconds == plan.seconds:
+        start = max(0, grid.to_seconds - grid.from_seconds - _FADE_SECONDS)
+        yield step("afade", type="out", start_time=f"{start:.6f}", duration=_FADE_SECONDS)
 
 
 def _placed(member: Sound, channels: int) -> Filter:

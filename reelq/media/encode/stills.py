@@ -9,8 +9,9 @@ from reelq.media import ffmpeg, graph
 from reelq.media.encode import colour, picture
 from reelq.media.graph import step
 from reelq.planning.chunks import Chunk
-from reelq.planning.extras import Stills
+from reelq.planning.extras import Fit
 from reelq.planning.plan import Plan
+from reelq.planning.rung import Size
 from reelq.planning.svt_av1 import Complexity
 
 
@@ -36,9 +37,15 @@ def snapshot(location: str | Path, seconds: float, folder: Path, track: str = "v
         return Image.frombytes("RGB", image.size, image.convert("RGB").tobytes())
 
 
-def fitted(image: Image.Image, asked: Stills) -> Image.Image:
-    box = asked.max_width, asked.max_height
-    match asked.fit:
+def size_for(top: Size, box: tuple[int, int], fit: Fit) -> Size:
+    """The least size at which `fitted` needs a picture for this box."""
+    shares = box[0] / top.width, box[1] / top.height
+    share = min(1, (min if fit in ("inside", "pad") else max)(shares))
+    return Size(width=max(1, round(top.width * share)), height=max(1, round(top.height * share)))
+
+
+def fitted(image: Image.Image, box: tuple[int, int], fit: Fit) -> Image.Image:
+    match fit:
         case "pad":
             return ImageOps.pad(image, box, color="black")
         case "crop":

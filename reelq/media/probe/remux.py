@@ -1,9 +1,11 @@
-"""Give a file an index and one unbroken clock, so that each chunk can seek straight to its part."""
+"""Copy a file's packets: to give it an index and one unbroken clock, or to cut an excerpt."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from reelq.media import ffmpeg
+from reelq.media.probe import headers
 from reelq.media.probe.headers import Headers, Json
 from reelq.media.probe.subtitles import COPIED_FORMATS
 from reelq.media.probe.survey import Survey
@@ -46,6 +48,29 @@ def remux(
     # Without `unofficial`, an MP4 file would not keep its 360° projection.
     output: ffmpeg.Arguments = ["-strict", "unofficial", "-f", form, target]
     return ffmpeg.shows_damage(ffmpeg.run([*source, *maps, *tracks, *exactly, *output]))
+
+
+def excerpt(
+    location: str, tracks: Sequence[int], seek: float | None, end: float, target: Path
+) -> float:
+    """Copy tracks from the keyframe at `seek`, or from the start, up to `end`.
+
+    Returns how much earlier the copy's timestamps are. None of them becomes negative.
+    """
+    form, shift = headers.read(location).mp4_family or "matroska", 0
+    source: ffmpeg.Arguments = ["-copyts", *ffmpeg.untrusted(location)]
+    if seek is not None:
+        source = ["-seek_timestamp", "1", "-ss", f"{seek + 1e-4:.6f}", *source]
+        shift = max(0, math.floor(seek) - 1) if form != "matroska" else 0
+    options = {"c": "copy", "to": f"{end:.3f}", "output_ts_offset": str(-shift)}
+    # A track's start is rounded to the file's timescale, which by default counts milliseconds.
+    exactly = {} if form == "matroska" else {"movie_timescale": 90_000}
+    maps = [word for index in tracks for word in ("-map", f"0:{index}")]
+    output = ffmpeg.flags(
+        {**options, **exactly, "map_chapters": -1, "strict": "unofficial", "f": form}
+    )
+    ffmpeg.run([*source, *maps, *output, target])
+    return shift
 
 
 def _options(stream: Json, repairs: Mapping[int, Repair], form: str) -> dict[str, str]:

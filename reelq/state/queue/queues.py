@@ -27,7 +27,8 @@ WORK = [name for p in PRIORITIES for name in (name_of(p, "urgent"), name_of(p, "
 # Segments that viewers ask for have no priority but their need. Sound and copied pictures take so
 # little work that they must not wait behind an encode.
 ENCODES, LIGHT = "reelq-viewers", "reelq-viewers-light"
-FOR_VIEWERS = [LIGHT, ENCODES]
+THUMBNAILS, ANIMATIONS = "reelq-viewers-thumbnails", "reelq-viewers-animations"
+FOR_VIEWERS = [LIGHT, ENCODES, THUMBNAILS, ANIMATIONS]
 ALL = [*FOR_VIEWERS, *TRANSFERS, *WORK]
 
 
@@ -41,8 +42,9 @@ class Lane(NamedTuple):
 def lanes(most_clients: int) -> list[Lane]:
     """Each running job has a connection to Redis, so where those are few, lanes are narrow."""
     is_narrow = most_clients < FEW_CLIENTS
+    images = [THUMBNAILS, ANIMATIONS]
     return [
-        Lane([LIGHT], 1 if is_narrow else 2),
+        *([Lane([LIGHT, *images], 1)] if is_narrow else [Lane([LIGHT], 2), Lane(images, 2)]),
         Lane([ENCODES], 2),
         Lane(TRANSFERS, 1 if is_narrow else TRANSFERS_PER_WORKER),
         Lane(WORK, 1),

@@ -1,0 +1,134 @@
+"""Make a new video from a part of another. It gets a source of its own, and so outlives that."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from reelq.base.errors import BadInput, Conflict, NoSuchKey
+from reelq.ingest import intake
+from reelq.ingest.intake import Draft
+from reelq.ingest.options import UploadOptions
+from reelq.media.probe import remux
+from reelq.media.process import ProgramFailed
+from reelq.packaging import captions
+from reelq.planning.plan import WholePlan
+from reelq.planning.trim import WHOLE, Trim
+from reelq.state.records import plans
+from reelq.storage import layout, offload, storage
+from reelq.storage.scratch import scratch
+from reelq.workflow.tracks import Track
+from reelq.workflow.version import Parent, Source
+from reelq.workflow.video import IdempotencyKey, Video
+
+_MARGIN = 2  # Seconds of the source on each side, for decoders to start and end in.
+_LARGEST_EXCERPT = 10**9  # Bytes. A request waits while they are copied.
+
+
+def accept(
+    parent: Video, options: UploadOptions, base_url: str, once: IdempotencyKey | None
+) -> Video:
+    """`options.trim` is on the clock of what plays. What the options leave out is the parent's."""
+    main, given = parent.main_output, options.model_fields_set
+    if not (main.checked and main.seconds):
+        raise Conflict("wrong_state", "The video is not finished yet. Wait for it.")
+    if not parent.source.key:
+        raise _no_source()
+    span = _on_source_clock(options.trim or WHOLE, parent.window, main.seconds)
+    plan = plans.presentation(parent.id, main).plan if main.outline else None
+    inherited = {"private": parent.private, "embed_sites": parent.embed_sites}
+    options = options.model_copy(update={k: v for k, v in inherited.items() if k not in given})
+    profile = plans.profile(parent.id, main).but(clip_start=0, clip_seconds=None, optional=False)
+    profiles = intake.choose_profiles(options.profile) if "profile" in given else [profile]
+    if any(each.clip_start for each in profiles):
+        raise BadInput("invalid_profile", "profile.clip_start: give a clip's start in `trim`")
+    source = Source(parent=Parent(video=parent.id, source=parent.source.id, span=span))
+    draft = intake.draft(
+        options.but(trim=span), source, name=parent.name, base_url=base_url, profiles=profiles
+    )
+    files = dict(_tracks(parent, source, span))
+    draft = draft.but(once=once, tracks=tuple(files))
+    beside = {track.path: content for track, content in files.items()}
+    with scratch() as folder:
+        if plan and (zero := _cut(parent.source, plan, span, folder / "source")) is not None:
+            return intake.accept(_with_zero(draft, zero), folder / "source", beside=beside)
+    intake.require_room(parent.source.size, spooled=0)
+    try:
+        return intake.accept(draft, parent.source.key, beside=beside)
+    except NoSuchKey:
+        raise _no_source() from None
+
+
+def _no_source() -> Conflict:
+    return Conflict("source_expired", "The video's source is no longer kept.")
+
+
+def _on_source_clock(trim: Trim, window: Trim, seconds: float) -> Trim:
+    """A clip shows nothing that its parent's own trim has cut."""
+    span = window.within(window.start + trim.start, window.start + trim.stop)
+    if not span or trim.start >= seconds:
+        raise BadInput("invalid_request", f"trim.start: the video ends at {seconds:g} s")
+    return span
+
+
+def _with_zero(draft: Draft, zero: float) -> Draft:
+    source = draft.video.source
+    assert source.parent
+    source = source.but(parent=source.parent.but(zero=zero))
+    return draft._replace(video=draft.video.with_workflow(source))
+
+
+def _tracks(parent: Video, source: Source, span: Trim) -> Iterator[tuple[Track, bytes]]:
+    """The parent's captions and chapters, each with a file that has only the clip's cues."""
+
+    def cut(track: Track, data: bytes, shown: Trim) -> bytes | None:
+        cues = captions.moved(captions.read(data.decode()), track.offset)
+        cues = captions.cut(cues, shown.start, shown.stop)
+        return captions.webvtt(cues, for_hls=track.role == "captions").encode() if cues else None
+
+    for track in parent.tracks:
+        shown = span.within(track.span.start, track.span.stop)
+        if track.source != parent.live.source or track.deleted or track.role == "poster":
+            continue
+        data = storage().read_if_there(layout.home(parent.id) + track.path)
+        if shown and data and (content := offload.compute(cut, track, data, shown)):
+            path = f"{track.role}-{secrets.token_hex(4)}/{track.name}"
+            own = track.but(source=source.id, path=path, size=len(content), offset=0, span=shown)
+            yield own.but(needs_a_look=False), content
+
+
+def _cut(source: Source, plan: WholePlan, span: Trim, target: Path) -> float | None:
+    """Copy a span's packets, and give the copy's timestamp at which the whole source would start.
+
+    None means that the clip needs the whole source, or would gain little by an excerpt.
+    """
+    zero, whole_seconds = plan.origin - plan.start, source.facts["duration_in_ms"] / 1000
+    start, end = zero + span.start - _MARGIN, zero + min(span.stop, plan.start + plan.seconds)
+    share = (end - start) / whole_seconds
+    if not (source.key and share < 0.5 and share * source.size < _LARGEST_EXCERPT):
+        return None
+    if not (plan.input == source.key and plan.inventory and _can_be_cut(plan)):
+        return None
+    entries = (entry for chunk in plan.chunks for entry in ((chunk.seek, 0), *chunk.entries))
+    keyframes = (time for time, _ in entries if time is not None and time <= start)
+    seek = max(keyframes, default=None) if plan.chunks else start if start > zero else None
+    tracks = [entry.index for entry in plan.inventory.entries if not entry.left_out]
+    intake.require_room(int(share * source.size))
+    with suppress(ProgramFailed), storage().readable(source.key) as location:
+        return zero - remux.excerpt(location, tracks, seek, end + _MARGIN, target)
+    return None
+
+
+def _can_be_cut(plan: WholePlan) -> bool:
+    """Whether a copy of some packets shows just what the source does there.
+
+    A copy loses a crop and most edit lists, and ends early if the picture pauses at its end.
+    """
+    assert plan.inventory
+    pictures = [entry.count for entry in plan.inventory.entries if entry.kind == "picture"]
+    is_steady = all(
+        count.span and not count.hidden and count.seconds > 0.9 * (count.span[1] - count.span[0])
+        for count in pictures
+    )
+    is_plain = not (plan.inventory.damaged or (plan.picture and plan.picture.crop))
+    return plan.container in ("mov", "matroska") and is_steady and is_plain

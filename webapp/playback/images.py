@@ -1,0 +1,84 @@
+"""Serve thumbnails and animated previews, and hold each link to what its signer has allowed."""
+
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import parse_qsl
+
+from cachetools import TTLCache
+
+from reelq.auth.links import Right
+from reelq.base.errors import NotFound
+from reelq.planning.images import Thumbnail
+from reelq.playback import images
+from reelq.playback.images import Asked
+from reelq.state import cache
+from reelq.workflow import published
+from reelq.workflow.video import Video
+from webapp.playback import recent, replies
+from webapp.playback.grants import PlaybackToken, find_video
+from webapp.playback.replies import HOUR, Reply
+from webapp.server.access import Forbidden
+from webapp.server.clients import client_has_gone
+
+
+class _Served(NamedTuple):
+    """What an address last gave. It holds for as long as the video's record is the same."""
+
+    video_id: str
+    commit: str
+    key: str
+    seconds: int
+
+
+# An entry lasts only briefly, so that the cache hears now and then that its image is in use.
+_served: TTLCache[Hashable, _Served] = TTLCache(20_000, ttl=10)
+
+
+def _address(given: PlaybackToken, name: str, query: str) -> Hashable:
+    return given._replace(left=given.left and 1), name, query
+
+
+def reply(video: Video, given: PlaybackToken, name: str, query: str, viewer: str) -> Reply | None:
+    """None if the name is not that of an image on request."""
+    parameters = {key: value for key, value in parse_qsl(query) if key != "v"}
+    if not (asked := images.parse(name, parameters)):
+        return None
+    asked = _as_allowed(asked, given)
+    for _ in range(2):
+        key = images.locate(video, asked, viewer, client_has_gone)
+        # This also refuses the request if the video has been made private during the wait.
+        is_unchanged = find_video(given) == video
+        is_versioned = is_unchanged and ("v", published.images_version(video)) in parse_qsl(query)
+        seconds = HOUR if is_versioned else 0
+        if is_unchanged and (commit := recent.commit_of(video)):
+            _served[_address(given, name, query)] = _Served(video.id, commit, key, seconds)
+        with suppress(NotFound):
+            return replies.stored(key, seconds, given.left)
+        cache.remove(video.id, [key])  # The file has gone from storage, so it is made again.
+    raise replies.no_such_file()
+
+
+def repeat(given: PlaybackToken, name: str, query: str) -> Reply | None:
+    """The same reply without loading the video, if it was given before and nothing has changed."""
+    served = _served.get(_address(given, name, query))
+    if served and recent.latest_commit(served.video_id) == served.commit:
+        with suppress(NotFound):  # It has been evicted.
+            return replies.stored(served.key, served.seconds, given.left)
+    return None
+
+
+def _as_allowed(asked: Asked, given: PlaybackToken) -> Asked:
+    """With free times, a link for images would give the whole video, frame by frame."""
+    if given.right.includes(Right.STREAMING):
+        return asked
+    fixed = given.times
+    if isinstance(asked, Thumbnail):
+        given.require(Right.IMAGES)
+        if asked.time in (None, fixed.time):
+            return asked.but(time=fixed.time)
+    elif given.right is not Right.ANIMATION and fixed.start is None:
+        given.require(Right.ANIMATION)
+    elif asked.start in (None, fixed.start) and asked.end in (None, fixed.end):
+        return asked.but(start=fixed.start, end=fixed.end)
+    raise Forbidden("time_not_signed", "This link was not signed for that time.")
