@@ -1,5 +1,6 @@
 """Thumbnails, animated previews, trims and clips of camera-like 1080p. `cached` needs wrk."""
 
+import os
 import random
 import statistics
 import subprocess
@@ -127,6 +128,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     args = parser.parse_args()
     with common.workspace() as folder, Service(folder) as service:
+        os.environ.update(service.env)
         videos = Videos(service, args.footage)
         for name in args.only:
             PARTS[name](videos)

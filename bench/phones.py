@@ -34,7 +34,8 @@ CLIPS = {
     "8-bit": Clip(10, is_hdr=False),
 }
 ON_DEMAND = {"1080p-on-demand": "1080p", "4k-on-demand": "4k"}
-CASES = [*CLIPS, *ON_DEMAND, "2s-h264"]
+H264 = {"2s-h264": 2, "30s-h264": 30}  # Camera-like, of so many seconds.
+CASES = [*CLIPS, *ON_DEMAND, *H264]
 
 
 def _turned(clip, target):
@@ -101,5 +102,5 @@ if __name__ == "__main__":
                 scores = args.quality and not clip.is_turned and "fps=30" in clip.filters
                 to_finished(service, name, file, folder, scores)
             else:
-                file = common.source(args.footage, folder / "short.mp4", 2)
+                file = common.source(args.footage, folder / "h264.mp4", H264[name])
                 to_finished(service, name, file, folder, args.quality)

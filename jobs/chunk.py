@@ -9,10 +9,10 @@ from jobs.runtime import memory, reuse
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq import capacity
-from reelq.media import ffmpeg, process
+from reelq.media import ffmpeg, graph, process
 from reelq.media.check import combing
 from reelq.media.encode import chunk as commands
-from reelq.media.encode import segments, stills
+from reelq.media.encode import picture, segments, stills
 from reelq.media.encode.segments import WrongFrames
 from reelq.media.process import ProgramFailed
 from reelq.packaging.presentation import SegmentRun
@@ -59,7 +59,8 @@ def run(job: Attempt) -> StepResult:
     flaws = encode(_suited_to_the_picture(job, whole), chunk, job.scratch, cut, report)
     cores = _ONE_RENDITION * (process.cpu_seconds() - began) / seconds
     (job.scratch / commands.THUMBNAILS).rename(job.out / commands.THUMBNAILS)
-    span = f"between {plan.time_of(chunk.start):.1f} s and {plan.time_of(chunk.end):.1f} s"
+    first = chunk.start + (_intact_frames(job, chunk) if flaws.damaged and not flaws.blank else 0)
+    span = f"between {plan.time_of(first):.1f} s and {plan.time_of(chunk.end):.1f} s"
     warning = f"The picture is {'missing' if flaws.blank else 'damaged'} {span}."
     return StepResult(
         media=job.media(tracks).but(blank=flaws.blank),
@@ -67,6 +68,20 @@ def run(job: Attempt) -> StepResult:
         work=seconds,
         too_heavy=seconds >= _LONG_ENOUGH_TO_JUDGE and cores > min(capacity.cores(), MOST_THREADS),
     )
+
+
+def _intact_frames(job: Attempt, chunk: Chunk) -> int:
+    """How many of the chunk's frames come before its first flaw. ffmpeg's log gives no times."""
+    listing = job.scratch / "intact"
+    with storage().readable(job.plan.input) as location:
+        frames = picture.timed(picture.source(job.plan, chunk, location), job.plan, chunk)
+        lines = frames.output(listing, {**ffmpeg.EVERY_FRAME, "f": "framecrc", "flush_packets": 1})
+        try:
+            ffmpeg.run(["-xerror", *graph.command(lines)])
+        except ProgramFailed:
+            written = listing.read_bytes().splitlines() if listing.exists() else []
+            return min(sum(not line.startswith(b"#") for line in written), chunk.frames - 1)
+    return 0
 
 
 def _suited_to_the_picture(job: Attempt, chunk: Chunk) -> Plan:

@@ -24,6 +24,10 @@ FEWEST_SAMPLES, MOST_SAMPLES, SECONDS_PER_SAMPLE = 2, 20, 45
 _LONGEST_RUN_IN = 10  # Seconds that a sample may have to decode on its way from a keyframe.
 
 
+class _Cancels(Exception):
+    """One channel of the source's stereo may be upside down. The next plan looks at all of it."""
+
+
 @step
 def run(job: Attempt) -> StepResult:
     plan = job.plan
@@ -57,6 +61,8 @@ def _sampled(job: Attempt) -> str:
         allowed = MOST_DIFFERENCE * (2 if made and job.presentation.chunk_of(made).stored else 1)
         if found and found.difference > allowed:
             raise _failed(f"the frame at {seconds:.1f} s is not the one in the source")
+        if found and found.cancels and not job.plan.knows_polarity:
+            raise _Cancels
         if found and found.unheard:
             raise _failed(f"track {found.unheard[0]} cannot be heard at {seconds:.1f} s")
         return found
@@ -64,7 +70,11 @@ def _sampled(job: Attempt) -> str:
     # The other checks end sooner than this one, which leaves a core free for a second decode.
     at_once = min(capacity.workers(), 2)
     with storage().readable(job.plan.input) as location, ThreadPool(at_once) as pool:
-        findings = list(filter(None, pool.starmap(examine, list(_places(job)))))
+        try:
+            findings = list(filter(None, pool.starmap(examine, list(_places(job)))))
+        except _Cancels:
+            job.note_source(lambda source: source.but(cancels_in_mono=True))
+            raise _failed("its two channels cancel each other on one speaker") from None
     worst = max((found.difference for found in findings), default=0)
     within = f", within {worst:.1f} levels" if job.plan.rungs else ""
     return f"{len(findings)} moment(s) match a separate decode{within}"

@@ -12,7 +12,6 @@ from jobs.runtime.runner import step
 from reelq.base.errors import BadInput, Crash
 from reelq.library import tracks
 from reelq.media import process
-from reelq.packaging import captions
 from reelq.playback import stitches
 from reelq.settings import settings
 from reelq.storage import layout, storage
@@ -60,11 +59,11 @@ def _captions(job: Attempt, named: re.Match[str]) -> Track:
     """The file's times are those of the output. It becomes a track, and is taken out of `out`."""
     name, output = named[0], job.output
     try:
-        tag, content = tracks.as_webvtt((job.out / name).read_bytes(), named[1])
+        tag, cues = tracks.read_captions((job.out / name).read_bytes(), named[1])
     except BadInput as problem:
         raise BadInput("own_step_failed", f"{name} cannot be used. {problem.message}") from None
     (job.out / name).unlink()
-    track = job.track(name, captions.read(content.decode()), "captions", f"{output.name} {name}")
+    track = job.track(name, cues, "captions", f"{output.name} {name}")
     return track.but(origin="speech", language=tag, offset=output.window.start, span=output.clip)
 
 

@@ -1,30 +1,40 @@
 """Download a source from its URL, or take the blocks of a resumable upload, and make one file."""
 
 import hashlib
+import itertools
+import threading
 from collections.abc import Iterator
+from pathlib import Path
 
 from requests import RequestException
 
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
+from reelq.base import urls
 from reelq.base.errors import Outage
 from reelq.ingest import blocks, intake
+from reelq.media.probe import joining
+from reelq.outbound import streams
 from reelq.outbound.download import Download, download
 from reelq.storage import storage
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.version import Block, Source
+from reelq.workflow.video import Video
 
 STORE_EVERY = 10  # Seconds of a download that a killed worker may cost.
+_HEAD_BYTES = 1000  # They tell a playlist from a video.
+_ROOM_CHECK_BYTES = 4 * 2**20
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    if job.source.url:
-        _download(job, job.source.url)
-    source, key = job.source, job.private_key("source")
-    storage().join({block.key: block.size for block in source.blocks}, key)
+    key = job.private_key("source")
+    if job.source.url and not _download(job, job.source.url):
+        storage().put({key: _download_stream(job, job.source.url)})
+    else:
+        storage().join({block.key: block.size for block in job.source.blocks}, key)
     facts = {"md5_checksum": _md5(key)} if job.video.job else {}
-    return StepResult(source_key=key, source_facts=facts)
+    return StepResult(source_key=key, source_bytes=storage().size(key), source_facts=facts)
 
 
 def _md5(key: str) -> str:
@@ -38,14 +48,15 @@ def _received(job: Attempt) -> int:
     return sum(block.size for block in job.source.blocks)
 
 
-def _download(job: Attempt, url: str) -> None:
+def _download(job: Attempt, url: str) -> bool:
+    """False if the URL is that of an HLS playlist, in which case nothing is stored."""
     broken: list[Exception] = []
 
-    def content(remote: Download) -> Iterator[bytes]:
+    def content(remote: Download, head: bytes) -> Iterator[bytes]:
         """It ends quietly at a break, so that what has arrived is stored for the next try."""
         size = remote.start
         try:
-            for data in remote.content:
+            for data in itertools.chain([head], remote.content):
                 intake.require_size(size := size + len(data))
                 yield data
         except RequestException as error:
@@ -56,13 +67,50 @@ def _download(job: Attempt, url: str) -> None:
 
     with download(url, _received(job), job.source.version) as remote:
         intake.require_room(remote.size or 0, spooled=storage().block_bytes)
+        head = b"" if remote.start else remote.at_most(_HEAD_BYTES)
+        if streams.is_a_playlist(head):
+            return False
+        if remote.name:
+            job.note(lambda video: _named(video, url, remote.name))
         if not remote.start:
             job.note_source(lambda source: source.but(blocks=(), version=remote.version))
-        blocks.receive(content(remote), job.private_key(""), job.scratch, note, STORE_EVERY)
+        blocks.receive(content(remote, head), job.private_key(""), job.scratch, note, STORE_EVERY)
         if broken:
             raise broken[0]
     if remote.size is not None and _received(job) != remote.size:
         raise Outage("connection_failed", "The download stopped before the end of the file.")
+    return True
+
+
+def _named(video: Video, url: str, name: str) -> Video:
+    """The server's name replaces the URL's last part, but not a name that was given."""
+    has_default_name = video.source.url == url and video.name == urls.file_name(url)[:500]
+    return video.but(name=name) if has_default_name else video
+
+
+def _download_stream(job: Attempt, url: str) -> Path:
+    """A stream's segments are not stored as they come, so another attempt starts from the first."""
+    sizes, lock = [0], threading.Lock()
+
+    def count(size: int) -> None:
+        with lock:
+            before, sizes[0] = sizes[0], sizes[0] + size
+            intake.require_size(sizes[0])
+            if before // _ROOM_CHECK_BYTES != sizes[0] // _ROOM_CHECK_BYTES:
+                intake.require_room(sizes[0])  # Joining the tracks takes as much again.
+
+    main, *others = tracks = streams.tracks(url)
+    files = {track: job.scratch / f"track-{number}" for number, track in enumerate(tracks)}
+    for track, file in files.items():
+        streams.save(track, file, count)
+    if not others:
+        return files[main]
+    renditions = [
+        joining.Rendition(files[t], t.kind == "subtitles", t.language, t.name, t.forced)
+        for t in others
+    ]
+    joining.join(files[main], renditions, job.scratch / "joined")
+    return job.scratch / "joined"
 
 
 def _with_block(source: Source, block: Block) -> Source:

@@ -1,6 +1,7 @@
 """Make captions from the speech: fetch_model -> listen -> transcribe, for each part -> caption."""
 
 import json
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,25 +10,27 @@ from jobs.runtime.attempt import Attempt
 from jobs.runtime.examination import examine
 from jobs.runtime.runner import step
 from reelq import capacity
-from reelq.base import languages
 from reelq.base.errors import Crash
 from reelq.log import log
 from reelq.media.encode import sound
 from reelq.media.process import ProgramFailed
 from reelq.packaging import captions, phrasing
-from reelq.packaging.phrasing import Word
 from reelq.planning.chunks import MOST_THREADS
 from reelq.planning.plan import Plan
 from reelq.planning.planner import make_plan
 from reelq.planning.profile import Profile
-from reelq.planning.speech import SAMPLE_RATE
+from reelq.planning.speech import SAMPLE_RATE, Stretch
 from reelq.settings import settings
 from reelq.speech import calls, model
+from reelq.speech.calls import Passage
 from reelq.state.queue import admission
 from reelq.storage import layout, storage
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.output import MODEL_SHARE, Speech
 from reelq.workflow.tracks import SPEECH
+
+_LISTENING_MEGABYTES = 300
+_MOST_NAMED = 10  # Stretches in a warning.
 
 
 @step
@@ -47,7 +50,7 @@ def fetch_model(job: Attempt) -> StepResult:
 
 @step
 def listen(job: Attempt) -> StepResult:
-    """Find the first audio track's speech and its language, and cut it into parts at pauses."""
+    """Find the first audio track's speech, and cut it into parts at pauses."""
     output, folder = job.output, job.slot.folder
     if any(
         (t.source, t.made_as) == (output.source, SPEECH) and t.is_a_persons
@@ -58,27 +61,25 @@ def listen(job: Attempt) -> StepResult:
     key, source = examine(job)
     spans = (output.clip.within(s.start - source.zero, s.end - source.zero) for s in source.sounds)
     if not any(spans):
-        return StepResult(speech=Speech(language=None, folder=folder, parts=0))
+        return StepResult(speech=Speech(folder=folder, parts=0))
     profile = Profile(format="m4a", clip_start=output.clip.start, clip_seconds=output.clip.seconds)
     plan = make_plan(source, profile, id=folder, input=key, may_copy=False, workers=1)
     samples, workers = _decoded(job, plan), admission.workers_to_plan_for("low") or 1
-    with memory.reserved(model.megabytes()):
-        threads = min(capacity.cores(), MOST_THREADS)
-        language, parts = calls.listen(samples, output.recipe.language or "auto", workers, threads)
+    with memory.reserved(_LISTENING_MEGABYTES):
+        parts = calls.listen(samples, workers)
     names = map(calls.part_name, range(parts))
     storage().put({job.private_key(name): job.scratch / name for name in names})
-    tag = language and languages.tag(language)
-    return StepResult(speech=Speech(language=tag, folder=folder, parts=parts, start=plan.start))
+    return StepResult(speech=Speech(folder=folder, parts=parts, start=plan.start))
 
 
 def _decoded(job: Attempt, plan: Plan) -> Path:
-    whole = plan.sounds[0].but(end_segment=None, channels=1, sample_rate=SAMPLE_RATE)
+    whole = plan.sounds[0].but(end_segment=None, channels=2, sample_rate=SAMPLE_RATE)
     target = job.scratch / "samples"
     with sources.tracks(plan, job.source.size, job.scratch, whole.source.indexes) as inputs:
         for even_out in sound.WAYS:
             with suppress(ProgramFailed):
                 sound.encode(plan, whole, inputs, target, even_out=even_out, coding=sound.RAW)
-                if abs(target.stat().st_size / 2 / SAMPLE_RATE - plan.seconds) < 0.15:
+                if abs(target.stat().st_size / 4 / SAMPLE_RATE - plan.seconds) < 0.15:
                     return target
     raise Crash("encoder_failed", "The sound did not come out as long as the video.")
 
@@ -88,13 +89,12 @@ def transcribe(job: Attempt) -> StepResult:
     """Find the words of one part of the speech, each with its time."""
     speech, name = job.output.speech, calls.part_name(job.step.index)
     assert speech
-    assert speech.language
     part = job.scratch / name
     part.write_bytes(storage().read(f"{layout.home(job.video.id)}{speech.folder}/{name}"))
     threads = min(capacity.cores(), MOST_THREADS) if speech.parts == 1 else 1
     with memory.reserved(model.megabytes()):
-        words = calls.transcribe(part, speech.language, threads)
-    storage().write(job.private_key(calls.WORDS), json.dumps(words).encode())
+        passages = calls.transcribe(part, job.output.recipe.language or "auto", threads)
+    storage().write(job.private_key(calls.PASSAGES), json.dumps(passages).encode())
     return StepResult(speech=speech.but(heard={job.step.index: job.slot.folder}))
 
 
@@ -103,11 +103,36 @@ def caption(job: Attempt) -> StepResult:
     """Join the words of all parts into the video's automatic captions."""
     speech, clip, home = job.output.speech, job.output.clip, layout.home(job.video.id)
     assert speech
-    parts = (storage().read(f"{home}{speech.heard[n]}/{calls.WORDS}") for n in range(speech.parts))
-    words = [Word(*word) for part in parts for word in json.loads(part)]
-    end = min(clip.stop, job.source.facts["duration_in_ms"] / 1000)
-    cues = captions.cut(captions.moved(phrasing.cues(words), speech.start), clip.start, end)
-    if not (cues and speech.language):
-        return StepResult(warnings=["No speech was found to make captions from."])
-    track = job.track(f"captions-{speech.language}-auto.vtt", cues, "captions", SPEECH)
-    return StepResult(tracks=[track.but(origin="speech", language=speech.language, span=clip)])
+    parts = (
+        storage().read(f"{home}{speech.heard[n]}/{calls.PASSAGES}") for n in range(speech.parts)
+    )
+    passages = [Passage.from_json(fields) for part in parts for fields in json.loads(part)]
+    words = sorted((word for passage in passages for word in passage.words), key=lambda w: w.start)
+    end = clip.stop if job.source.parent else job.source.facts["duration_in_ms"] / 1000
+    cues = captions.moved(phrasing.cues(words), speech.start)
+    cues = captions.cut(cues, clip.start, min(clip.stop, end))
+    warnings = _about_missed(
+        [each.missed for each in passages if each.missed], speech.start - clip.start
+    )
+    if not cues:
+        return StepResult(warnings=warnings or ["No speech was found to make captions from."])
+    language = _main_language(passages)
+    track = job.track(f"captions-{language}-auto.vtt", cues, "captions", SPEECH)
+    return StepResult(
+        tracks=[track.but(origin="speech", language=language, span=clip)], warnings=warnings
+    )
+
+
+def _main_language(passages: list[Passage]) -> str:
+    seconds = defaultdict[str, float](float)
+    for passage in passages:
+        seconds[passage.language] += sum(word.end - word.start for word in passage.words)
+    return max(seconds, key=seconds.__getitem__)
+
+
+def _about_missed(stretches: list[Stretch], offset: float) -> list[str]:
+    named = [f"{a + offset:.0f} to {b + offset:.0f} s" for a, b in stretches[:_MOST_NAMED]]
+    more = (
+        f" and in {len(stretches) - len(named)} more places" if len(stretches) > len(named) else ""
+    )
+    return [f"Speech from {', '.join(named)}{more} could not be captioned."] if named else []

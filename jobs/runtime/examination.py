@@ -9,7 +9,7 @@ from jobs.runtime.attempt import Attempt
 from jobs.runtime.sources import index_of
 from reelq.base.errors import BadInput
 from reelq.media import ffmpeg
-from reelq.media.probe import headers, remux, sound_facts, source_facts, survey, transport
+from reelq.media.probe import headers, remux, sound_facts, source_facts, survey, transport, webp
 from reelq.media.probe.headers import Json
 from reelq.media.probe.subtitles import TEXT_CODECS
 from reelq.media.probe.survey import BROADCAST_CONTAINERS, Survey
@@ -19,6 +19,7 @@ from reelq.planning import clock
 from reelq.planning.inventory import Entry, Inventory
 from reelq.planning.source import Margins, SourceFacts
 from reelq.storage import storage
+from reelq.workflow.task import PLAN_AGAIN
 
 _ELSEWHERE = "belongs to another programme"
 
@@ -33,6 +34,10 @@ class _Version:
     damaged: bool = False
     warnings: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, upload: Survey) -> "_Version":
+        return cls(upload, {index: index for index in upload.packets}, {})
+
 
 def examine(job: Attempt) -> tuple[str, SourceFacts]:
     """The key of the file that later steps should read, and the facts about it."""
@@ -46,10 +51,15 @@ def examine(job: Attempt) -> tuple[str, SourceFacts]:
     with storage().readable(key) as location:
         is_far_mp4 = head[4:8] == b"ftyp" and ffmpeg.is_remote(location)
         upload = survey.take(
-            location, index_of(key, job.source.size, job.scratch) if is_far_mp4 else None
+            _from_webp(job, key) if webp.is_animated(head) else location,
+            index_of(key, job.source.size, job.scratch) if is_far_mp4 else None,
         )
-        mended = _mended(job, upload, head)
+        mended = _Version.of(upload) if upload.location != location else _mended(job, upload, head)
+        _mark_ambisonics(job, key, upload, mended)
         source = source_facts.interpret(mended.survey, job.scratch, _margins(job, key, upload))
+        if job.source.cancels_in_mono or PLAN_AGAIN.name in job.output.redone:
+            sounds = sound_facts.with_polarity(mended.survey.location, source.sounds, job.scratch)
+            source = replace(source, sounds=sounds, knows_polarity=True)
     if mended.damaged and not source.damaged:
         source = source_facts.as_damaged(source, upload.found)
     if mended.survey.location != location:
@@ -61,9 +71,27 @@ def examine(job: Attempt) -> tuple[str, SourceFacts]:
     return key, replace(source, inventory=_inventory(upload, mended, source), warnings=warnings)
 
 
+def _from_webp(job: Attempt, key: str) -> str:
+    copy, target = job.scratch / "webp", job.scratch / "frames"
+    with copy.open("wb") as file:
+        file.writelines(storage().stream(key))
+    webp.convert(copy, target)
+    return str(target)
+
+
+def _mark_ambisonics(job: Attempt, key: str, upload: Survey, mended: _Version) -> None:
+    """ffprobe names a loudspeaker layout for AAC, whatever the file's own box says."""
+    read = partial(storage().read, key)
+    for stream in upload.sounds if upload.found.container == "mov" else ():
+        index = mended.read_as.get(stream["index"])
+        has_room = index is not None and stream.get("channels", 0) >= 4
+        if has_room and aperture.is_ambisonic(read, job.source.size, stream["index"]):
+            mended.survey.found.streams[index or 0]["channel_layout"] = "ambisonic"
+
+
 def _mended(job: Attempt, upload: Survey, head: bytes) -> _Version:
     container = upload.found.container
-    version = _Version(upload, {index: index for index in upload.packets}, {})
+    version = _Version.of(upload)
     if container == "mpegts":
         version = _with_moved_tracks_joined(job, version)
     if container in BROADCAST_CONTAINERS:

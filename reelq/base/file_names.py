@@ -5,7 +5,7 @@ import re
 # Folders also hold subtitles, pictures and notes. Any other file is tried as a video.
 # Browsers use this pattern too.
 NOT_VIDEO = re.compile(
-    r"\.(srt|vtt|ass|sub|idx|txt|md|nfo|csv|json|xml|pdf|db|ini"
+    r"\.(srt|vtt|sbv|ttml|dfxp|ass|ssa|scc|sub|idx|txt|md|nfo|csv|json|xml|pdf|db|ini"
     r"|jpe?g|png|heic|webp|thm|xmp|aae|zip|part)",
     re.IGNORECASE,
 )

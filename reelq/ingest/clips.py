@@ -42,7 +42,8 @@ def accept(
     profiles = intake.choose_profiles(options.profile) if "profile" in given else [profile]
     if any(each.clip_start for each in profiles):
         raise BadInput("invalid_profile", "profile.clip_start: give a clip's start in `trim`")
-    source = Source(parent=Parent(video=parent.id, source=parent.source.id, span=span))
+    origin = Parent(video=parent.id, source=parent.source.id, span=span)
+    source = Source(parent=origin, cancels_in_mono=parent.source.cancels_in_mono)
     draft = intake.draft(
         options.but(trim=span), source, name=parent.name, base_url=base_url, profiles=profiles
     )
@@ -122,7 +123,7 @@ def _cut(source: Source, plan: WholePlan, span: Trim, target: Path) -> float | N
 def _can_be_cut(plan: WholePlan) -> bool:
     """Whether a copy of some packets shows just what the source does there.
 
-    A copy loses a crop and most edit lists, and ends early if the picture pauses at its end.
+    A copy loses a crop, ambisonics and most edit lists, and ends early if the picture pauses there.
     """
     assert plan.inventory
     pictures = [entry.count for entry in plan.inventory.entries if entry.kind == "picture"]
@@ -130,5 +131,6 @@ def _can_be_cut(plan: WholePlan) -> bool:
         count.span and not count.hidden and count.seconds > 0.9 * (count.span[1] - count.span[0])
         for count in pictures
     )
-    is_plain = not (plan.inventory.damaged or (plan.picture and plan.picture.crop))
+    is_ambisonic = any(sound.source.ambisonic for sound in plan.sounds)
+    is_plain = not (plan.inventory.damaged or is_ambisonic or (plan.picture and plan.picture.crop))
     return plan.container in ("mov", "matroska") and is_steady and is_plain

@@ -52,7 +52,7 @@ def choose_profiles(choices: Choices) -> list[Profile]:
             offload.decode_image(watermark.load, profile.watermark)
         if profile.captions:
             with suppress(Outage):  # A video is not refused because the hub is away for now.
-                calls.require_model()
+                calls.require_model(profile.captions)
     return profiles
 
 

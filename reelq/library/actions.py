@@ -77,7 +77,7 @@ def add_profiles(video_id: str, choices: Choices) -> Video:
 def transcribe(video_id: str, language: str) -> Video:
     """Asked again for the same language, it leaves work that is under way, or goes on with it."""
     video = records.find(video_id)
-    calls.require_model()
+    calls.require_model(language)
     if (old := video.transcription) and old.recipe.language == language and not old.checked:
         return retry(video_id, old.name) if old.state.stopped or old.error else video
     return change(video_id, lambda video: revisions.transcribe(video, language))

@@ -14,7 +14,7 @@ from reelq.base.errors import BadInput, Conflict, NotFound, Outage, Stale
 from reelq.base.record import Options
 from reelq.durability import records
 from reelq.library import actions
-from reelq.packaging import captions
+from reelq.packaging import caption_formats, captions
 from reelq.packaging.captions import Cue
 from reelq.playback import tracks as playback
 from reelq.state.records import videos
@@ -40,20 +40,24 @@ class Caption(Options):
     settings: str = Field("", max_length=200, description="WebVTT's, for its place on the screen.")
 
 
-def as_webvtt(data: bytes, language: str) -> tuple[str, bytes]:
-    """Check a file of captions. Gives its language's tag, and its cues as we store them."""
+def read_captions(data: bytes, language: str) -> tuple[str, list[Cue]]:
+    """Check a file of captions. Gives its language's tag, and its cues."""
     if (tag := languages.tag(language)) == languages.UNKNOWN:
         raise BadInput("invalid_request", "language: must be a tag such as en or pt-BR")
-    if not (cues := captions.parse(text.decode(data, tag))):
-        raise BadInput("invalid_captions", "The file holds no SRT or WebVTT captions.")
-    return tag, captions.webvtt(cues).encode()
+    if not (cues := caption_formats.parse(text.decode(data, tag))):
+        raise BadInput("invalid_captions", f"The file holds no {caption_formats.NAMES} captions.")
+    return tag, cues
 
 
 def add_captions(video_id: str, data: bytes, language: str, label: str | None) -> Video:
-    tag, content = offload.compute(as_webvtt, data, language)
+    tag, cues = offload.compute(read_captions, data, language)
+    content = offload.compute(captions.webvtt, cues).encode()
 
     def add(video: Video, file: Track) -> Tracks:
         new = file.but(language=tag, label=(label or "").strip(), offset=video.window.start)
+        new = new.but(starts=(cues[0].start, cues[-1].start))
+        if (seconds := video.main_output.seconds) and (new := tracks.placed(new, seconds)).starts:
+            raise BadInput("invalid_captions", tracks.past_the_end(new, seconds))
         after = tracks.with_added(video.tracks, new)
         if sum((t.role, t.origin) == ("captions", "person") for t in after) > MOST_CAPTIONS:
             raise Conflict("too_many_captions", f"A video may have {MOST_CAPTIONS} added tracks.")

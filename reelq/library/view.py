@@ -20,7 +20,7 @@ from reelq.state import cache
 from reelq.state.connection import clock
 from reelq.state.queue import admission, leases, stats
 from reelq.storage import layout
-from reelq.workflow import published
+from reelq.workflow import published, tracks
 from reelq.workflow.output import File, Output
 from reelq.workflow.published import Offer
 from reelq.workflow.task import State
@@ -64,6 +64,8 @@ def warnings(video: Video) -> list[str]:
     texts = [text for workflow in workflows for text in workflow.warnings]
     if any(track.needs_a_look for track in video.tracks):
         texts.append(CHECK_TRACKS)
+    if seconds := video.main_output.seconds:
+        texts += [tracks.past_the_end(track, seconds) for track in video.tracks if track.starts]
     if video.move and video.move.error:
         risk = " A CDN or an earlier presigned URL still reaches them." if video.private else ""
         texts.append(f"Its files cannot be moved, as storage fails ({video.move.error}).{risk}")

@@ -76,6 +76,7 @@ class Conversion:
         self.old, self.content = old, content
         self.profiles: list[Profile] = []  # Each output's, less a clip that has become the trim.
         self.outputs: dict[str, Output] = {}
+        self.spoken: dict[str, str] = {}  # The language that each transcription has found.
 
     def id_of(self, key: str) -> str:
         """Each conversion of a video must give the same ids, and no viewer may work them out."""
@@ -213,7 +214,6 @@ class Conversion:
             if is_local_now
             else recipe.pipeline,
             outline=self._outline(old),
-            speech=old.get("speech") and old["speech"] | {"start": profile.clip_start},
             redone=tuple(name.removeprefix(prefix) for name in old.get("redone", ())),
             needed_to_play=tuple(
                 name.removeprefix(prefix) for name in old.get("needed_to_play", ())
@@ -221,10 +221,14 @@ class Conversion:
             files=tuple(self._files(old, profile)),
             **_picked(old, _OF_AN_OUTPUT),
         )
-        todo = (
+        todo = [
             pipelines.step(_span(step), output, source).but(count=step["count"])
             for step in self._steps_left(old)
-        )
+        ]
+        if (old.get("speech") or {}).get("language"):
+            self.spoken[output.id] = old["speech"]["language"]
+        if recipe.language and not output.checked:  # Its parts were stored in another form.
+            output, todo = output.but(stage=None, work_done=0), []
         self.outputs[output.id] = output.but(
             todo=tuple(todo),
             state=output.state if output.state.settled else State.PENDING,
@@ -297,11 +301,11 @@ class Conversion:
             )
         yield from made.values()
         work = video.transcription
-        if work and work.checked and work.speech and work.speech.language and not has_automatic:
+        if work and work.checked and work.id in self.spoken and not has_automatic:
             gone = Track(
                 name="", role="captions", origin="speech", source=main.source, deleted=True
             )
-            yield gone.but(made_as=SPEECH, language=work.speech.language)
+            yield gone.but(made_as=SPEECH, language=self.spoken[work.id])
 
     def _job(self) -> JobTerms | None:
         if not (number := self.old.get("number")):

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
+
+from werkzeug.http import parse_options_header
 
 from reelq.base.errors import BadInput, Outage
 from reelq.outbound import http
@@ -19,17 +21,35 @@ class Download(NamedTuple):
     size: int | None
     version: str | None
     content: Iterator[bytes]
+    url: str  # After any redirect.
+    name: str = ""  # What the server calls the file, if it says.
+
+    def at_most(self, most_bytes: int) -> bytes:
+        """It stops reading once it has more than that, which the caller then refuses."""
+        content = bytearray()
+        for part in self.content:
+            content += part
+            if len(content) > most_bytes:
+                break
+        return bytes(content)
 
 
 @contextmanager
 def download(
-    url: str, start: int = 0, version: str | None = None, trusting: str = ""
+    url: str,
+    start: int = 0,
+    version: str | None = None,
+    trusting: str = "",
+    end: int | None = None,
 ) -> Iterator[Download]:
+    """With `end`, it gives just that range of an http(s) URL."""
     if url.startswith("s3:"):
         yield _from_s3(url, start, version)
         return
     headers = {"Accept-Encoding": "identity"}
-    if start and version:
+    if end:
+        headers["Range"] = f"bytes={start}-{end - 1}"
+    elif start and version:
         headers |= {"Range": f"bytes={start}-", "If-Range": version}
     with http.request("GET", url, MinimumRate(), headers=headers, trusting=trusting) as response:
         status, reply = response.status, response.headers
@@ -39,7 +59,7 @@ def download(
         if status in (404, 410):
             raise BadInput("source_not_found", f"{problem}: there is no file at that URL.")
         if status == 416 and reply.get("Content-Range") == f"bytes */{start}":
-            yield Download(start, start, version, iter(()))
+            yield Download(start, start, version, iter(()), url)
             return
         if status not in (200, 206):
             raise BadInput("source_refused", f"{problem}: check the URL and its credentials.")
@@ -52,18 +72,25 @@ def download(
             if not part or int(part[1]) not in (0, start):
                 raise Outage("source_unavailable", f"{problem}, with the wrong part of the file.")
             offset, size = int(part[1]), int(part[2])
-        yield Download(offset, size, version, response.content)
+        if end and (offset, length) != (start, str(end - start)):
+            raise BadInput(
+                "source_refused", f"{problem}, and not with the range that was asked for."
+            )
+        name = parse_options_header(reply.get("Content-Disposition"))[1].get("filename", "")
+        yield Download(offset, size, version, response.content, response.url, _base_name(name))
+
+
+def _base_name(name: str) -> str:
+    """HTTP reads a header as Latin-1, though many servers write a name in UTF-8."""
+    with suppress(UnicodeError):
+        name = name.encode("latin-1").decode()
+    return "".join(filter(str.isprintable, re.split(r"[/\\]", name)[-1]))[:500]
 
 
 def small_file(url: str, most_bytes: int) -> bytes:
     """It stops reading once it has more than `most_bytes`, which the caller then refuses."""
-    content = bytearray()
     with download(url) as remote:
-        for part in remote.content:
-            content += part
-            if len(content) > most_bytes:
-                break
-    return bytes(content)
+        return remote.at_most(most_bytes)
 
 
 def _from_s3(url: str, start: int, version: str | None) -> Download:
@@ -75,4 +102,5 @@ def _from_s3(url: str, start: int, version: str | None) -> Download:
     except FileNotFoundError:
         raise BadInput("source_not_found", "The bucket has no file with that key.") from None
     start = start if current == version else 0
-    return Download(start, size, current, bucket.stream(key, start) if start < size else iter(()))
+    content = bucket.stream(key, start) if start < size else iter(())
+    return Download(start, size, current, content, url)

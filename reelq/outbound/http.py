@@ -23,6 +23,7 @@ class Reply(NamedTuple):
     status: int
     headers: Mapping[str, str]
     content: Iterator[bytes]  # It raises requests.RequestException if the body breaks off.
+    url: str  # After any redirect.
 
     @property
     def retry_after(self) -> float | None:
@@ -44,7 +45,8 @@ def request(
                 if limit.expired:  # The headers only look whole because they were cut off.
                     raise requests.Timeout
                 limit.answered()
-                yield Reply(response.status_code, response.headers, _content(response, limit))
+                content = _content(response, limit)
+                yield Reply(response.status_code, response.headers, content, response.url)
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             raise _as_fault(error, limit) from None
 

@@ -1,4 +1,4 @@
-"""Read the crop that a container asks for, which ffprobe reports only from version 7.1 on."""
+"""Read from a container what ffprobe may not report: its crop, and that a sound is ambisonic."""
 
 import struct
 from collections.abc import Callable, Iterator
@@ -45,13 +45,26 @@ def _boxes(read: Read, at: int, end: int) -> Iterator[_Part]:
     return islice(mp4_index.between(read, at, end), _MOST_PARTS)
 
 
-def _clean_aperture(read: Read, size: int, index: int, picture: tuple[int, int]) -> Margins:
+def _description(read: Read, size: int, index: int) -> tuple[int, int]:
+    """Where an MP4 track's first sample description is."""
     movie = _boxes(read, *_inside(_boxes, read, (0, size), b"moov"))
     track = next(
         islice(((start, end) for kind, start, end in movie if kind == b"trak"), index, None)
     )
     start, end = _inside(_boxes, read, track, b"mdia", b"minf", b"stbl", b"stsd")
-    _, start, end = next(_boxes(read, start + 8, end))
+    return next(_boxes(read, start + 8, end))[1:]
+
+
+def is_ambisonic(read: Read, size: int, index: int) -> bool:
+    """Of an MP4 track. The fields before the description's boxes vary, so it is searched."""
+    with suppress(StopIteration, struct.error):
+        start, end = _description(read, size, index)
+        return b"SA3D" in read(start, min(end, start + 4096))
+    return False
+
+
+def _clean_aperture(read: Read, size: int, index: int, picture: tuple[int, int]) -> Margins:
+    start, end = _description(read, size, index)
     start, _ = _inside(_boxes, read, (start + PICTURE_FIELDS, end), b"clap")
     # Four fractions: the width and height, and how far their centre is from the picture's.
     numbers = struct.unpack(">8i", read(start, start + 32))

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from reelq.packaging.captions import Cue
+from reelq.packaging.captions import Cue, in_order
 
 _TIME = r"(\d{1,3}):(\d\d):(\d\d(?:\.\d{1,3})?)"
 _DIALOGUE = re.compile(
@@ -25,7 +25,7 @@ def parse(text: str) -> list[Cue]:
         is_on_top = _AT_THE_TOP.search(line) and "\\pos" not in line
         if words and end > start:
             cues.append(Cue(start, end, words, "line:0" if is_on_top else ""))
-    return _without_repeats(sorted(cues))
+    return _without_repeats(in_order(cues))
 
 
 def _pieces(line: str) -> Iterator[str]:

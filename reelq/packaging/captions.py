@@ -86,13 +86,34 @@ def parse(text: str) -> list[Cue]:
             raise BadInput("invalid_captions", message)
         body = lines[at + 1 : following]
         if is_vtt:  # A blank line ends the cue. Notes and the next cue's name may follow it.
-            body = list(itertools.takewhile(str.strip, body))
+            # YouTube starts a cue with a line of one space, to keep its words on the lower line.
+            body = list(itertools.takewhile(str.strip, itertools.dropwhile(str.isspace, body)))
         elif following <= len(lines):
             body = _without_next_number(body)
         times = timing.groups()
         settings = cue_settings(times[8]) or ("line:0" if _AT_THE_TOP.search("".join(body)) else "")
         cues.append(Cue(_seconds(*times[:4]), _seconds(*times[4:8]), _from_file(body), settings))
-    return in_order(cue for cue in cues if cue.text and cue.end > cue.start)
+    return unrolled(in_order(cue for cue in cues if cue.text and cue.end > cue.start))
+
+
+def unrolled(cues: list[Cue]) -> list[Cue]:
+    """Rolling captions repeat each line above the next one. This leaves each line only once."""
+
+    def repeated(before: Cue, cue: Cue) -> int:
+        """How many of a cue's first lines are the last ones of the cue before."""
+        old, new = before.text.split("\n")[-4:], cue.text.split("\n")
+        counts = range(1, len(old) + 1) if abs(cue.start - before.end) < 0.1 else ()
+        return max((count for count in counts if old[-count:] == new[:count]), default=0)
+
+    counts = [0, *itertools.starmap(repeated, itertools.pairwise(cues))]
+    rests = ["\n".join(cue.text.split("\n")[n:]) for cue, n in zip(cues, counts, strict=False)]
+    # Ordinary captions repeat a whole cue at times, but hardly ever add a line to one.
+    if 4 * sum(bool(n and rest) for n, rest in zip(counts, rests, strict=False)) < len(cues):
+        return cues
+    kept: list[Cue] = []
+    for cue, rest in zip(cues, rests, strict=True):
+        kept.append(cue._replace(text=rest) if rest else kept.pop()._replace(end=cue.end))
+    return kept
 
 
 def clock(seconds: float) -> str:

@@ -67,7 +67,7 @@ def suits_sound(plan: Plan, sound: Sound) -> bool:
     return (
         profile.sound_codec == "aac"
         and sound.gapless_from is not None
-        and not sound.mixed
+        and not (sound.mixed or sound.inverted)
         and sound.channels <= 2
         and sound.sample_rate in (44100, 48000)
         and profile.channels in (None, sound.channels)

@@ -38,6 +38,19 @@ def combine(tracks: Sequence[Sound], waves: Mapping[int, Wave]) -> Sound:
     return members[0].but(mixed=tuple(members[1:]), start=start, end=end)
 
 
+def cancels(stereo: Wave) -> bool:
+    """Whether much of a sound would all but vanish on one speaker, as when a cable is miswired.
+
+    The array has a row for each moment. Wide music loses a few decibels, but never this much.
+    """
+    blocks = stereo[: len(stereo) - len(stereo) % _BLOCK].reshape(-1, _BLOCK, 2)
+    mid, side = ((blocks[..., 0] + sign * blocks[..., 1]).std(axis=1) for sign in (1, -1))
+    is_audible = np.maximum(mid, side) > 10 * _SILENCE
+    # Turning one channel over would make the sound that is now in the middle cancel instead.
+    lost, kept = ((a > 4 * b) & is_audible for a, b in ((side, mid), (mid, side)))
+    return bool(lost.sum() > max(kept.sum(), 0.25 * is_audible.sum()))
+
+
 def _is_pair(left: Sound, right: Sound, waves: Mapping[int, Wave]) -> bool:
     """Cameras and broadcasters keep each channel in a mono track of its own."""
     are_mono_neighbours = left.channels == right.channels == 1 and right.index == left.index + 1

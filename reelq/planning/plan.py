@@ -61,6 +61,7 @@ class Plan(Record):
     pulldown: bool = False  # whether the source's frames last for two and three fields in turn
     still: bool = False  # whether most frames repeat the one before
     converts_large_bt601: bool = False  # whether HD in BT.601 is converted to BT.709
+    knows_polarity: bool = False  # whether each sound was examined for an inverted channel
     inventory: Inventory | None = None
     unwanted: dict[int, str] = {}  # why the profile leaves out each of these tracks
     hosts_sounds: tuple[int, ...] = ()  # Of an AV1 ladder, which lasts as long as these play too.

@@ -86,6 +86,7 @@ def make_plan(
         raise too_sparse(source, plan.seconds)
     tracks = [_sound(number, sound, plan, may_copy) for number, sound in enumerate(sounds)]
     plan = plan.but(sound_parts=tuple(_in_parts(tracks, plan)), inventory=source.inventory)
+    plan = plan.but(knows_polarity=source.knows_polarity)
     if 0 < len(sounds) < len(source.sounds):
         warning = f"Only the first language was kept, as {profile.format} holds one sound track."
         plan = plan.but(warnings=(*plan.warnings, warning))

@@ -95,6 +95,8 @@ class Sound(Record):
     # If its packets are evenly spaced, the time of one of them and the samples in each.
     packet_grid: tuple[float, int] | None = None
     side: Literal["left", "right"] | None = None  # if it is one channel of a pair
+    ambisonic: bool = False  # whether its first channels are W, Y, Z and X, as in AmbiX
+    inverted: bool = False  # whether one of its two channels is the other upside down
     mixed: tuple["Sound", ...] = ()  # other tracks that are heard together with it
 
     @property
@@ -152,6 +154,7 @@ class SourceFacts:
     inventory: Inventory | None = None
     damaged: bool = False
     warnings: tuple[str, ...] = ()
+    knows_polarity: bool = False  # whether `Sound.inverted` has been looked for
     whole_zero: float | None = None  # `zero` of the file that this one is an excerpt of
 
     @property

@@ -3,12 +3,18 @@
 import bisect
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 SAMPLE_RATE = 16000
 WINDOW_SECONDS = 30  # Whisper always hears this much, and takes as long for less.
 _SHORTEST_FULL_WINDOW = 22
+LONGEST_UNCOVERED = 2  # Seconds of voice without a word. A breath or a laugh is shorter.
+_SHORTEST_SPEECH = 1.2  # Seconds, with the margins that a stretch has.
+_WORD_SECONDS, _LETTER_SECONDS = 0.3, 0.07  # A slow speaker's word lasts so long, and each letter.
+_WORD_END_SECONDS = 0.2
+_SILENT_END = 0.3  # Seconds of a stretch's margin, into which Whisper lets a last word run on.
+_LONGEST_BLIP = 1.6  # Seconds, with its margins.
 _WINDOWS_IN_A_PART = 4  # Each part loads the model again, and holds a worker until it ends.
 
 
@@ -49,14 +55,62 @@ def parts(every: Sequence[Window], workers: int) -> list[Sequence[Window]]:
     return [every[len(every) * n // count : len(every) * (n + 1) // count] for n in range(count)]
 
 
-def placed(window: Window, start: float, end: float) -> Stretch:
-    """Put a word that is timed within a window on the output's clock. It spans no pause."""
-    passed = 0.0
+def within(window: Window, stretch: Stretch) -> Stretch:
+    """Where a part of one of the window's stretches lies in the window's own sound."""
+    before = sum(max(0, min(each.end, stretch.start) - each.start) for each in window)
+    return Stretch(before, before + stretch.seconds)
+
+
+def placed(window: Window, start: float, end: float, letters: int) -> Stretch:
+    """Put a word that is timed within a window on the output's clock. It spans no pause.
+
+    Whisper starts a word where the one before ends, however long the music or pause between them.
+    So only its end says where it belongs.
+    """
+    start, passed = max(start, end - _WORD_SECONDS - letters * _LETTER_SECONDS), 0.0
     for stretch in window[:-1]:
-        if (start + end) / 2 < passed + stretch.seconds:
+        if max(start, end - _WORD_END_SECONDS) < passed + stretch.seconds:
             break
         passed += stretch.seconds
     else:
         stretch = window[-1]
+    is_before_a_pause = all(other.start != stretch.end for other in window)
+    latest = max(stretch.start, stretch.end - is_before_a_pause * _SILENT_END)
     times = (stretch.start + time - passed for time in (start, end))
-    return Stretch(*(min(max(time, stretch.start), stretch.end) for time in times))
+    return Stretch(*(min(max(time, stretch.start), latest) for time in times))
+
+
+def is_a_false_start(stretch: Stretch, following: Stretch, text: str) -> bool:
+    """Whether the words that were placed in a stretch must belong to the next one.
+
+    The onset of music can pass for a voice, and Whisper then times the next sentence's first word
+    there. Nobody begins a sentence, and goes on with it only after a long pause.
+    """
+    is_lone = stretch.seconds < _LONGEST_BLIP and following.start - stretch.end > _LONGEST_BLIP
+    return is_lone and text[-1:].isalnum()
+
+
+def by_language(window: Window, languages: Sequence[str | None]) -> list[Window]:
+    """Runs of stretches in one language. A stretch whose language is unclear joins a neighbour."""
+    runs: list[list[Stretch]] = [[]]
+    latest = None
+    for stretch, language in zip(window, languages, strict=True):
+        if language and latest and language != latest:
+            runs.append([])
+        runs[-1].append(stretch)
+        latest = language or latest
+    return list(runs)
+
+
+def uncovered(window: Window, words: Sequence[Stretch]) -> Iterator[Stretch]:
+    """The parts of the window's stretches in which there is a voice, but no word."""
+    for stretch in window:
+        own = sorted(word for word in words if stretch.start <= word.start <= stretch.end)
+        starts, ends = (
+            [stretch.start, *(w.end for w in own)],
+            [*(w.start for w in own), stretch.end],
+        )
+        gaps = itertools.starmap(Stretch, zip(starts, ends, strict=True))
+        yield from (
+            gap for gap in gaps if gap.seconds > (LONGEST_UNCOVERED if own else _SHORTEST_SPEECH)
+        )

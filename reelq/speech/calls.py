@@ -3,19 +3,36 @@
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachetools.func import ttl_cache
 
 from reelq.base.errors import BadInput, Crash, Outage
 from reelq.media import process
 from reelq.packaging.phrasing import Word
+from reelq.planning.speech import Stretch
 from reelq.speech import model
 
-WORDS = "words.json"
+PASSAGES = "passages.json"
 Progress = Callable[[float], object]
+
+
+class Passage(NamedTuple):
+    """Speech in one language."""
+
+    language: str
+    words: Sequence[Word]
+    has_speech: bool = True  # False if the model takes the sound for music or noise.
+    missed: Stretch | None = None  # Where there is speech in which the model has found no word.
+
+    @classmethod
+    def from_json(cls, fields: Sequence[Any]) -> "Passage":
+        language, words, has_speech, missed = fields
+        return cls(
+            language, [Word(*word) for word in words], has_speech, missed and Stretch(*missed)
+        )
 
 
 def part_name(number: int) -> str:
@@ -43,9 +60,11 @@ def _call(task: str, progress: Progress = lambda share: None, **arguments: Any) 
     return answer["result"]
 
 
-def require_model() -> None:
-    """It is here, or the hub has it."""
+def require_model(language: str = "auto") -> None:
+    """It is here and knows the language, or the hub has it."""
     model.require_installed()
+    if language != "auto":
+        model.code_of(language)
     if not (model.is_ready() or model.given_folder()) and (fault := _trouble_at_the_hub()):
         raise type(fault)(fault.code, fault.message)
 
@@ -66,13 +85,10 @@ def fetch(progress: Progress) -> None:
         _call("fetch", progress)
 
 
-def listen(sound: Path, language: str, workers: int, threads: int) -> tuple[str | None, int]:
-    spoken, parts = _call(
-        "listen", sound=str(sound), language=language, workers=workers, threads=threads
-    )
-    return spoken, parts
+def listen(stereo: Path, workers: int) -> int:
+    return int(_call("listen", sound=str(stereo), workers=workers))
 
 
-def transcribe(part: Path, language: str, threads: int) -> list[Word]:
+def transcribe(part: Path, language: str, threads: int) -> list[Passage]:
     found = _call("transcribe", part=str(part), language=language, threads=threads)
-    return [Word(*word) for word in found]
+    return list(map(Passage.from_json, found))

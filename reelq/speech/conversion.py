@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes  # noqa: F401 - it teaches NumPy to read bfloat16
 import numpy as np
 from ctranslate2.specs import WhisperSpec
 from safetensors import SafetensorError, safe_open
@@ -38,15 +39,26 @@ def _described(source: Path) -> Any:
     )
     sides, counts = ("encoder", "decoder"), ("layers", "attention_heads")
     spec = WhisperSpec(*(shape[f"{side}_{count}"] for side in sides for count in counts))
-    spec.config.suppress_ids = use["suppress_tokens"]
-    spec.config.suppress_ids_begin = use["begin_suppress_tokens"]
+    spec.config.suppress_ids = use.get("suppress_tokens") or []
+    spec.config.suppress_ids_begin = use.get("begin_suppress_tokens") or []
     spec.config.lang_ids = sorted(use.get("lang_to_id", {}).values())
-    spec.config.alignment_heads = use["alignment_heads"]  # They give the times of words.
+    layers, heads = shape["decoder_layers"], shape["decoder_attention_heads"]
+    spec.config.alignment_heads = _alignment_heads(use.get("alignment_heads") or [], layers, heads)
     numbers = Tokenizer.from_file(str(source / "tokenizer.json")).get_vocab()
     tokens = sorted(numbers, key=numbers.__getitem__)
     times = (n * _SECONDS_PER_TIME_TOKEN for n in range(shape["vocab_size"] - len(tokens)))
     spec.register_vocabulary([*tokens, *(f"<|{time:.2f}|>" for time in times)])
     return spec
+
+
+def _alignment_heads(listed: list[list[int]], layers: int, heads: int) -> list[list[int]]:
+    """They give the times of words. A distilled model may list its teacher's, which it lacks.
+
+    Without a list, Whisper's authors take every head of the later half of the layers.
+    """
+    if listed and all(0 <= layer < layers and 0 <= head < heads for layer, head in listed):
+        return listed
+    return [[layer, head] for layer in range(layers // 2, layers) for head in range(heads)]
 
 
 class _Weights:

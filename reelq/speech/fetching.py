@@ -10,8 +10,11 @@ from typing import Any
 
 import huggingface_hub
 from huggingface_hub import errors
+from huggingface_hub.file_download import http_get
+from huggingface_hub.utils import build_hf_headers
 from tqdm import tqdm
 
+from reelq.base import text
 from reelq.base.errors import Outage
 from reelq.settings import settings
 from reelq.speech import model
@@ -81,7 +84,23 @@ def _downloaded(folder: Path, progress: Callable[[float], None]) -> Path:
 
     for name in files_at_the_hub():
         with _asking_the_hub():
-            huggingface_hub.hf_hub_download(
-                settings().speech_model, name, local_dir=folder, tqdm_class=Reporting
-            )
+            url = huggingface_hub.hf_hub_url(settings().speech_model, name)
+            facts = huggingface_hub.get_hf_file_metadata(url)
+            # The hub's client starts each download afresh. The tag tells whether ours can go on.
+            partial = folder / f"{name}.{text.digest(facts.etag or '')[:16]}.part"
+            folder.mkdir(exist_ok=True)
+            for stale in {*folder.glob(f"{name}*"), *folder.glob(".cache/**/*.incomplete")} - {
+                partial
+            }:
+                stale.unlink()
+            with partial.open("ab") as file:
+                http_get(
+                    url,
+                    file,
+                    resume_size=file.tell(),
+                    expected_size=facts.size,
+                    headers=build_hf_headers(),
+                    tqdm_class=Reporting,
+                )
+            partial.rename(folder / name)
     return folder

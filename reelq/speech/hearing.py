@@ -1,45 +1,82 @@
 """The two tasks of the speech program: cut a sound into parts, and find the words of one."""
 
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from reelq.packaging.phrasing import Word
 from reelq.planning import speech
-from reelq.planning.speech import Stretch, Window
+from reelq.planning.speech import SAMPLE_RATE, Stretch, Window
 from reelq.speech import voices
-from reelq.speech.calls import part_name
+from reelq.speech.calls import Passage, part_name
 from reelq.speech.whisper import Whisper
 
-_WINDOWS_FOR_EACH_VOTE, _MOST_VOTES = 15, 3  # On the language. Each costs half a transcription.
 
-
-def listen(sound: Path, language: str, workers: int, threads: int) -> tuple[str | None, int]:
-    """Write the parts beside the sound. Gives the language, and the number of parts."""
-
-    def samples_of(window: Window) -> np.ndarray:
-        return np.concatenate([voices.read(sound, stretch) for stretch in window])
-
-    if not (windows := speech.windows(list(voices.stretches(sound)))):
-        return None, 0
-    parts = speech.parts(windows, workers)
+def listen(sound: Path, workers: int) -> int:
+    """Write the parts beside the sound, and give their number."""
+    mono = voices.in_mono(sound)
+    windows = speech.windows(list(voices.stretches(mono)))
+    parts = speech.parts(windows, workers) if windows else []
     for number, part in enumerate(parts):
-        arrays = [array for window in part for array in (np.array(window), samples_of(window))]
+        arrays = []
+        for window in part:
+            samples = np.concatenate([voices.read(mono, stretch) for stretch in window])
+            arrays += [np.array(window), samples]
         np.savez(sound.with_name(part_name(number)), *arrays)
-    if language == "auto":
-        votes = min(1 + len(windows) // _WINDOWS_FOR_EACH_VOTE, _MOST_VOTES)
-        # The last window may hold only a word, and the first a jingle.
-        chosen = (windows[(len(windows) - 1) * (n + 1) // (votes + 1)] for n in range(votes))
-        language = Whisper(threads).language_of(voices.audible(samples_of(w)) for w in chosen)
-    return language, len(parts)
+    return len(parts)
 
 
-def transcribe(part: Path, language: str, threads: int) -> list[Word]:
-    whisper, found = Whisper(threads), []
+def transcribe(part: Path, language: str, threads: int) -> list[Passage]:
+    whisper, found = Whisper(threads), list[Passage]()
     with np.load(part) as stored:
         arrays = list(stored.values())
     for times, samples in zip(arrays[::2], arrays[1::2], strict=True):
         window = [Stretch(*pair) for pair in times.tolist()]
-        for start, end, text in whisper.words(voices.audible(samples), language):
-            found.append(Word(*speech.placed(window, start, end), text))
+        found += _Hearing(whisper, window, samples, language).passages()
     return found
+
+
+class _Hearing:
+    """One window. `language` is the one that the user has named, or "auto"."""
+
+    def __init__(
+        self, whisper: Whisper, window: Window, samples: np.ndarray, language: str
+    ) -> None:
+        self.whisper, self.window, self.samples, self.language = whisper, window, samples, language
+
+    def passages(self) -> Iterator[Passage]:
+        """Whisper takes one language for all that it hears, so each language is heard alone."""
+        runs = [self.window]
+        if self.language == "auto":
+            places = [speech.within(self.window, stretch) for stretch in self.window]
+            runs = speech.by_language(
+                self.window, self.whisper.languages(self._sound(self.window), places)
+            )
+        for run in runs:
+            yield (passage := self._heard(run))
+            # Whisper may skip a sentence or stop early. Heard alone, that stretch gets its words.
+            for gap in speech.uncovered(
+                run, [Stretch(word.start, word.end) for word in passage.words]
+            ):
+                again = self._heard([gap], doubtful=True)
+                yield again if again.words or not again.has_speech else again._replace(missed=gap)
+
+    def _sound(self, stretches: Window) -> np.ndarray:
+        places = (speech.within(self.window, stretch) for stretch in stretches)
+        pieces = (self.samples[round(a * SAMPLE_RATE) : round(b * SAMPLE_RATE)] for a, b in places)
+        return voices.audible(np.concatenate(list(pieces)))
+
+    def _heard(self, stretches: Window, *, doubtful: bool = False) -> Passage:
+        heard = self.whisper.transcribe(self._sound(stretches), self.language, doubtful=doubtful)
+        words = [
+            Word(*speech.placed(stretches, start, end, len(text.strip())), text)
+            for start, end, text in heard.words
+        ]
+        for stretch, following in itertools.pairwise(stretches):
+            own = [word for word in words if stretch.start <= word.start <= stretch.end]
+            if speech.is_a_false_start(stretch, following, "".join(word.text for word in own)):
+                at = following.start
+                words = [Word(at, at, word.text) if word in own else word for word in words]
+        return heard._replace(words=words)

@@ -2,14 +2,18 @@
 
 import hashlib
 import importlib.util
+import json
 import re
+from functools import cache
 from pathlib import Path
 
+from reelq.base import languages
 from reelq.base.errors import BadInput
 from reelq.settings import settings
 
 CONVERTED_WEIGHTS, PUBLISHED_WEIGHTS = "model.bin", "model.safetensors"
 INSTALL = 'Install it with `pip install ".[captions]"` in reelq\'s folder, or run scripts/setup'
+_OWN_CODES = {"nb": "no", "jv": "jw", "fil": "tl"}  # Where Whisper's differ from the standard.
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
@@ -32,6 +36,28 @@ def folder() -> Path:
 
 def is_ready() -> bool:
     return (folder() / CONVERTED_WEIGHTS).exists()
+
+
+def code_of(tag: str) -> str:
+    """The model's own code for a language. Until the model is here, any language passes."""
+    main = tag.partition("-")[0]
+    code = _OWN_CODES.get(main, main)
+    if is_ready() and code not in _languages(folder()):
+        message = f"The speech model {settings().speech_model} does not know the language {tag}."
+        raise BadInput("unsupported_language", message)
+    return code
+
+
+def tag_of(code: str) -> str:
+    return languages.tag(next((tag for tag, own in _OWN_CODES.items() if own == code), code))
+
+
+@cache
+def _languages(ready: Path) -> set[str]:
+    """A model for English alone has the other languages' tokens too, but lists none as its own."""
+    if not json.loads((ready / "config.json").read_bytes()).get("lang_ids"):
+        return {"en"}
+    return set(re.findall(r"<\|([a-z]{2,3})\|>", (ready / "tokenizer.json").read_text("utf-8")))
 
 
 def megabytes() -> int:

@@ -9,13 +9,25 @@ from faster_whisper.vad import VadOptions, get_speech_timestamps
 from reelq.planning.speech import SAMPLE_RATE, WINDOW_SECONDS, Stretch
 
 _BLOCK_SECONDS = 120  # So much of the sound is in memory at once.
+# Over music a voice is noticed late and lost early, so the threshold is low and the margins wide.
 _OPTIONS = VadOptions(
+    threshold=0.35,
     min_speech_duration_ms=150,
     max_speech_duration_s=WINDOW_SECONDS - 0.5,
     min_silence_duration_ms=250,
-    speech_pad_ms=200,
+    speech_pad_ms=500,
 )
 _MOST_GAIN = 30
+
+
+def in_mono(stereo: Path) -> Path:
+    """Where one channel is the other inverted, their sum is silent, so it takes the difference."""
+    mono = stereo.with_suffix(".mono")
+    with stereo.open("rb") as source, mono.open("wb") as target:
+        while len(second := np.fromfile(source, "<i2", 2 * SAMPLE_RATE).astype(np.float32)):
+            mid, side = ((second[::2] + sign * second[1::2]) / 2 for sign in (1, -1))
+            (side if side.std() > 2 * mid.std() else mid).astype("<i2").tofile(target)
+    return mono
 
 
 def read(file: Path, stretch: Stretch) -> np.ndarray:

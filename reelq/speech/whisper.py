@@ -1,66 +1,104 @@
 """What the speech model makes of a window of sound: its language, and its words."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from typing import Any
 
+import ctranslate2
 import numpy as np
 from faster_whisper import BatchedInferencePipeline, WhisperModel
+from faster_whisper.audio import pad_or_trim
 
-from reelq.base.errors import BadInput
 from reelq.packaging.phrasing import Word
-from reelq.planning.speech import SAMPLE_RATE
+from reelq.planning.speech import SAMPLE_RATE, Stretch
 from reelq.speech import model
+from reelq.speech.calls import Passage
 
-_OWN_CODES = {"nb": "no", "jv": "jw", "fil": "tl"}  # Where Whisper's differ from the standard.
 # Text that compresses better than this is the model repeating itself.
 _REPETITIVE, _ONLY_REPEATS = 2.4, 4
 _UNSURE = -1  # The mean logarithm of its tokens' probabilities.
 _MOST_TOKENS = 220  # One pass gives no more, which a fast speaker of some languages needs.
-_LONGEST_UNHEARD_END = 3  # Seconds.
+_NO_SPEECH = 0.6  # The probability from which Whisper's authors take a sound to hold none.
+_ENCODED_RATE = 50  # Frames of an encoding for each second.
+_SHORTEST_TO_TELL, _SURE_OF_LANGUAGE = 1.5, 0.6  # Seconds, and a probability.
 # This goes sentence by sentence. The default of six tries, each of five, would take a minute.
 _CAREFULLY = {"temperature": (0, 0.5), "best_of": 1, "condition_on_previous_text": False}
+
+
+class _Model(WhisperModel):  # type: ignore[misc]
+    """A window's language and its words come from one encoding, which is the costly half."""
+
+    latest: tuple[bytes, ctranslate2.StorageView] | None = None
+
+    def encode(self, features: np.ndarray) -> ctranslate2.StorageView:
+        if not (self.latest and self.latest[0] == features.tobytes()):
+            self.latest = features.tobytes(), super().encode(features)
+        return self.latest[1]
 
 
 class Whisper:
     def __init__(self, threads: int) -> None:
         try:
-            self.model = WhisperModel(str(model.folder()), "cpu", cpu_threads=threads)
+            self.model = _Model(str(model.folder()), "cpu", cpu_threads=threads)
         except (RuntimeError, ValueError):
             raise model.unusable(f"cannot be loaded from {model.folder()}") from None
 
-    def language_of(self, windows: Iterable[np.ndarray]) -> str:
-        if len(self.model.supported_languages) == 1:
-            return str(self.model.supported_languages[0])
-        votes: Counter[str] = Counter()
-        for sound in windows:
-            votes.update(dict(self.model.detect_language(sound)[2]))
-        return votes.most_common(1)[0][0]
+    def _encoded(self, sound: np.ndarray) -> ctranslate2.StorageView:
+        return self.model.encode(pad_or_trim(self.model.feature_extractor(sound)[..., :-1]))
 
-    def code_of(self, tag: str) -> str:
-        main = tag.partition("-")[0]
-        if (code := _OWN_CODES.get(main, main)) not in self.model.supported_languages:
-            raise BadInput("unsupported_language", f"The speech model does not know {tag}.")
-        return code
+    def _language_of(self, encoded: ctranslate2.StorageView) -> tuple[str, float]:
+        """The likeliest one, and its probability."""
+        if not self.model.model.is_multilingual:
+            return "en", 1
+        token, probability = self.model.model.detect_language(encoded)[0][0]
+        return token.strip("<|>"), probability
 
-    def words(self, sound: np.ndarray, language: str) -> Iterator[Word]:
-        """One quick pass nearly always does. Where it has gone astray, a careful one follows."""
+    def languages(self, sound: np.ndarray, stretches: Sequence[Stretch]) -> list[str | None]:
+        """Of each stretch of a window, or None where that is unclear.
+
+        Each is judged by its own part of the window's encoding, which costs little.
+        """
+        encoded = np.array(self._encoded(sound))
+
+        def of(stretch: Stretch) -> str | None:
+            if stretch.seconds < _SHORTEST_TO_TELL or len(stretches) == 1:
+                return None
+            first, end = (round(time * _ENCODED_RATE) for time in stretch)
+            own = ctranslate2.StorageView.from_array(np.ascontiguousarray(encoded[:, first:end]))
+            language, probability = self._language_of(own)
+            return language if probability > _SURE_OF_LANGUAGE else None
+
+        return list(map(of, stretches))
+
+    def transcribe(self, sound: np.ndarray, language: str, *, doubtful: bool) -> Passage:
+        """One quick pass nearly always does. Where it has gone astray, a careful one follows.
+
+        A `doubtful` sound has given no words once, and may be no speech. Whisper invents words for
+        such a sound, so they count only if it is sure of them.
+        """
         seconds = len(sound) / SAMPLE_RATE
-        asked = {"language": self.code_of(language), "word_timestamps": True, "beam_size": 1}
+        is_named = language != "auto"
+        code = model.code_of(language) if is_named else self._language_of(self._encoded(sound))[0]
+        asked = {"language": code, "word_timestamps": True, "beam_size": 1}
         quick, _ = BatchedInferencePipeline(self.model).transcribe(
             sound, clip_timestamps=[{"start": 0, "end": seconds}], **asked
         )
         segments = list(quick)
-        if _has_gone_astray(segments, seconds):
+        has_speech = not segments or segments[0].no_speech_prob < _NO_SPEECH
+        if doubtful:
+            segments = [each for each in segments if has_speech and each.avg_logprob > _UNSURE]
+        elif _has_gone_astray(segments):
             segments, _ = self.model.transcribe(sound, **_CAREFULLY, **asked)
-        for segment in segments:
-            if segment.compression_ratio < _ONLY_REPEATS:
-                yield from (Word(word.start, word.end, word.word) for word in segment.words)
+        words = [
+            Word(word.start, word.end, word.word)
+            for segment in segments
+            if segment.compression_ratio < _ONLY_REPEATS
+            for word in segment.words
+        ]
+        return Passage(language if is_named else model.tag_of(code), words, has_speech)
 
 
-def _has_gone_astray(segments: list[Any], seconds: float) -> bool:
-    last_word_end = max((word.end for each in segments for word in each.words), default=0)
-    return seconds - last_word_end > _LONGEST_UNHEARD_END or any(
+def _has_gone_astray(segments: list[Any]) -> bool:
+    return any(
         each.compression_ratio > _REPETITIVE
         or each.avg_logprob < _UNSURE
         or len(each.tokens) >= _MOST_TOKENS

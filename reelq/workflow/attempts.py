@@ -44,6 +44,7 @@ class StepResult:
     """What a step publishes, in one atomic change."""
 
     source_key: str | None = None  # Where the fetched source now is.
+    source_bytes: int = 0
     source_facts: dict[str, Any] = field(default_factory=dict)
     plan: WholePlan | None = None
     media: StepMedia | None = None
@@ -91,8 +92,7 @@ def complete(video: Video, name: str, token: str, result: StepResult, now: float
         video = video.but(admitted=False)  # It had a place to download; now it needs one to encode.
     source = video.source_of(video.workflow(step.workflow))
     if result.source_key:
-        size = sum(block.size for block in source.blocks)
-        source = source.but(key=result.source_key, size=size, blocks=())
+        source = source.but(key=result.source_key, size=result.source_bytes, blocks=())
     video = video.with_workflow(source.but(facts=source.facts | result.source_facts))
     if result.start_over:
         video = _without_remote_job(video, step.workflow)

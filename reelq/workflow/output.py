@@ -154,7 +154,6 @@ class Rendition(Record):
 class Speech(Record):
     """What a transcription has found. Its folders are beside the source, out of viewers' reach."""
 
-    language: str | None  # None if nobody speaks.
     folder: str  # It has the sound of each part.
     parts: int
     start: float = 0  # Where on the source's clock the sound starts.

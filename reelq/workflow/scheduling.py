@@ -57,11 +57,16 @@ def _pruned(video: Video) -> Video:
 
 
 def _with_new_tracks(video: Video) -> Video:
-    """The tracks that an output's steps have made become the video's once the output is live."""
+    """The tracks that an output's steps have made become the video's once the output is live.
+
+    Captions that were added before the video's length was known are placed once it is.
+    """
     for output in (output for output in video.live_outputs if output.tracks):
         for track in output.tracks:
             video = video.but(tracks=tracks.with_made(video.tracks, track))
         video = video.with_workflow(output.but(tracks=()))
+    if any(track.starts for track in video.tracks) and (seconds := video.main_output.seconds):
+        video = video.but(tracks=tuple(tracks.placed(track, seconds) for track in video.tracks))
     return video
 
 

@@ -29,6 +29,8 @@ class Track(Record):
     offset: float = 0.0  # A time in the file, plus this, is a time on the source's clock.
     span: Trim = WHOLE  # The part of the source that it is for. It shows nothing outside that.
     time: float | None = None  # Of a poster that shows a frame. A trim that cuts it hides it.
+    # When its first and last cues start, for as long as none is known to lie within the video.
+    starts: tuple[float, float] | None = None
     language: str = ""
     label: str = ""  # Of captions, or a poster's size. Empty means the language's name.
     forced: bool = False  # Of captions that translate only what the sound's language does not say.
@@ -69,6 +71,27 @@ def needs_no_step(tracks: Tracks, source: str, made_as: str, span: Trim = WHOLE)
     return any(track.is_a_persons or track.span.covers(span) for track in alike)
 
 
+def placed(track: Track, seconds: float) -> Track:
+    """Fit added captions to a video of this length. If that cannot be done, `starts` stays set.
+
+    Editors count a programme from 01:00:00 or 10:00:00, and export its captions so.
+    """
+    if not track.starts:
+        return track
+    first, last = track.starts
+    late_by = 0 if first < seconds else first // 3600 * 3600
+    fits = first < seconds or last - late_by < seconds
+    return track.but(starts=None, offset=track.offset - late_by) if fits else track
+
+
+def past_the_end(track: Track, seconds: float) -> str:
+    assert track.starts
+    return (
+        f"No caption of {track.title} would show: the first starts at {track.starts[0]:g} s, "
+        f"and the video ends at {seconds:g} s."
+    )
+
+
 def with_made(tracks: Tracks, new: Track) -> Tracks:
     """Add what a step has made. It takes the place of the same step's earlier track."""
     earlier = [t for t in tracks if (t.source, t.made_as) == (new.source, new.made_as)]
@@ -104,7 +127,9 @@ def replaced(tracks: Tracks, old: Track, new: Track) -> Tracks:
 def without(tracks: Tracks, old: Track) -> Tracks:
     """A track that a step could make again stays, marked as deleted, so that none does."""
     if old.made_as:
-        return replaced(tracks, old, old.but(deleted=True, path="", size=0, needs_a_look=False))
+        return replaced(
+            tracks, old, old.but(deleted=True, path="", size=0, needs_a_look=False, starts=None)
+        )
     return tuple(track for track in tracks if track != old)
 
 

@@ -38,6 +38,7 @@ class Source(Workflow):
     version: str | None = None  # The ETag or date that `blocks` were fetched under.
     blocks: tuple[Block, ...] = ()
     upload: str | None = None  # The resumable upload that it came from.
+    cancels_in_mono: bool = False  # A check has heard so, and plans must look at its polarity.
     parent: Parent | None = None
     facts: dict[str, Any] = Field(default_factory=dict)
 

@@ -2,7 +2,9 @@
 
 import io
 import re
+import struct
 
+import numpy as np
 import pytest
 from PIL import Image, ImageChops, ImageStat
 
@@ -10,7 +12,8 @@ from reelq.media import ffmpeg, graph
 from reelq.media.encode.picture import styled
 from reelq.state.records import plans
 from tests.harness import media
-from tests.harness.faulty import with_matrix
+from tests.harness.coloured import Video
+from tests.harness.faulty import box, describe_track, with_matrix
 from tests.harness.inline import Inline
 from tests.harness.media import X264, near, pattern, tone
 
@@ -386,3 +389,57 @@ def test_older_containers_keep_every_frame(service, make, name, options):
         ).mean
 
     assert min((-1, 0, 1), key=distance) == 0
+
+
+def levels(url, hertz):
+    """Of one tone: on the left, on the right, and on one speaker. Full scale is 1."""
+    raw = media.ffmpeg(f"-i {url} -ac 2 -ar 8000 -f f32le -").stdout
+    left, right = np.frombuffer(raw, "<f4").reshape(-1, 2)[1000:5000].T
+    return [abs(np.fft.rfft(wave)[hertz // 2]) / 2000 for wave in (left, right, (left + right) / 2)]
+
+
+@pytest.mark.parametrize("profile", ["web", '{"channels": 1}'])
+def test_stereo_with_one_channel_inverted_does_not_cancel_on_one_speaker(service, make, profile):
+    sound = "-f lavfi -i aevalsrc=sin(2*PI*400*t)/4|-sin(2*PI*400*t)/4:d=1:s=48000"
+    video = Video.of(service, make(f"{pattern()} {sound} {X264}"), profile=profile)
+    assert levels(video["mp4_url"], 400)[2] > 0.16
+    attempts = video["attempts"]
+    video.change("PUT", "/trim", json={"start": 0.1})
+    assert (levels(video["mp4_url"], 400)[2] > 0.16, video["attempts"]) == (True, attempts)
+
+
+def test_wide_stereo_is_left_as_it_is(service, make):
+    sound = "-f lavfi -i aevalsrc=(sin(2*PI*400*t)+sin(2*PI*700*t))/4|(sin(2*PI*400*t)-sin(2*PI*700*t))/4:d=1:s=48000"
+    video = service.convert(make(f"{pattern()} {sound} {X264}"))
+    assert (levels(video["mp4_url"], 400)[2] > 0.2, video["attempts"]) == (True, 1)
+
+
+def test_ambisonic_sound_is_heard_from_where_it_came(service, make):
+    left, front, right = (f"sin(2*PI*{hertz}*t)/9" for hertz in (400, 700, 1000))
+    scene = f"aevalsrc={left}+{front}+{right}|{left}-{right}|0|{front}:c=4.0:d=1:s=48000"
+    source = make(f"-f lavfi -i {scene} -c:a aac -b:a 256k")
+    first_order = box(b"SA3D", struct.pack(">BBIBBI4I", 0, 0, 1, 0, 0, 4, 0, 1, 2, 3))
+    describe_track(source, first_order, b"mp4a")
+    url = service.convert(source)["mp4_url"]
+    leans = [np.divide(*levels(url, hertz)[:2]) for hertz in (400, 700, 1000)]
+    assert (leans[0] > 3, leans[1], leans[2] < 1 / 3) == (True, pytest.approx(1, abs=0.1), True)
+
+
+def test_an_animated_webp_keeps_each_frames_time_over_black(service, tmp_path):
+    first, *rest = (Image.new("RGBA", (65, 49), c) for c in ("red", "blue", (0, 255, 0, 128)))
+    first.save(tmp_path / "in.webp", save_all=True, append_images=rest, duration=[200, 600, 400])
+    video = service.convert(tmp_path / "in.webp")
+    shown = [media.frame(video["mp4_url"], at).getpixel((9, 9)) for at in (0, 0.39, 0.79)]
+    assert all(map(near, shown, (RED, BLUE, (0, 128, 0)))), shown
+    assert video["duration"] == pytest.approx(1.2, abs=0.05)
+    (tmp_path / "cut.webp").write_bytes((tmp_path / "in.webp").read_bytes()[:-20])
+    assert service.settled(service.upload(tmp_path / "cut.webp"))["error"]["code"] == "undecodable"
+
+
+def test_damage_is_said_to_start_where_it_does(service, make):
+    source = make(f"{pattern(seconds=6)} {X264} -g 50 -movflags frag_keyframe+empty_moov")
+    source.write_bytes(source.read_bytes()[: source.stat().st_size * 9 // 10])
+    video = service.convert(source)
+    starts = re.findall(r"damaged between (\S+) s", " ".join(video["warnings"]))
+    assert "cut off" in video["warnings"][0]
+    assert all(float(start) > video["duration"] - 0.3 for start in starts), video["warnings"]

@@ -1,5 +1,6 @@
 """Captions from real speech, by a real model."""
 
+import json
 import re
 import shutil
 import signal
@@ -189,17 +190,13 @@ def test_automatic_captions_follow_a_video_through_its_changes(service, tmp_path
 
 
 @pytest.mark.long
-def test_a_language_that_the_model_lacks_fails_only_the_captions(service, tmp_path):
+def test_a_language_that_the_model_lacks_is_refused(service, tmp_path):
     video = service.convert(lecture(tmp_path, 1)[0])
     path = f"/api/videos/{video['id']}/captions"
-    assert service.call("POST", path, json={"generate": True, "language": "tlh"}).status_code == 202
-    failed = service.when(
-        video["id"], lambda v: v["profile_states"]["web-captions"]["state"] == "failed"
-    )
-    assert (failed["state"], failed["profile_states"]["web-captions"]["error"]["code"]) == (
-        "finished",
-        "unsupported_language",
-    )
+    service.cli("speech-model", check=True)
+    for language in ("tlh", "yue"):  # Only later models know Cantonese.
+        reply = service.call("POST", path, json={"generate": True, "language": language})
+        assert reply.json()["error"]["code"] == "unsupported_language"
     service.json("POST", path, json={"generate": True, "language": "en-GB"})
     assert [each["language"] for each in tracks(captioned(service, video["id"]))] == ["en-GB"]
 
@@ -254,3 +251,37 @@ def test_making_captions_contacts_no_other_host_and_leaves_no_id(made, tmp_path)
         len(list(tmp_path.glob("out/**/*-auto.vtt"))),
         [f for f in home.rglob("*") if f.is_file()],
     ) == (1, [])
+
+
+def cues_of(service, file, **profile):
+    options = json.dumps({"extends": "audio", "name": "web", "captions": "auto", **profile})
+    video = captioned(service, service.upload(file, profile=options))
+    [track] = tracks(video)
+    return track["language"], captions.parse(media.fetch(track["url"]).text), video["warnings"]
+
+
+def text_of(cues):
+    return " ".join(map(phrasing.plain, cues))
+
+
+@pytest.mark.long
+def test_each_passage_is_in_its_own_language_and_the_track_in_that_of_most(service, tmp_path):
+    foreign = speech.spanish()
+    first, second, *rest = speech.readings()
+    placed = speech.write(tmp_path / "in.wav", [foreign, first, second, foreign, *rest], pause=0.6)
+    language, cues, warnings = cues_of(service, tmp_path / "in.wav")
+    assert (language, warnings) == ("en", [])
+    for start, end, text in placed:
+        own = text_of(cue for cue in cues if start - 0.5 < (cue.start + cue.end) / 2 < end + 0.5)
+        assert speech.error_rate(text, own) < 0.6, own
+
+
+@pytest.mark.long
+def test_speech_over_music_with_one_channel_inverted_is_whole_and_on_time(service, tmp_path):
+    [(start, _, text)] = speech.write(tmp_path / "speech.wav", [next(speech.readings())], pause=12)
+    mix = "[0]volume=0.15,pan=stereo|c0=c0|c1=c0[a];[1]pan=stereo|c0=c0|c1=-1*c0[b];[a][b]amix"
+    inputs = f"-f lavfi -i {CHORDS}:d=25 -i {tmp_path}/speech.wav"
+    media.ffmpeg(f"{inputs} -filter_complex {mix}", tmp_path / "in.wav")
+    _, cues, _ = cues_of(service, tmp_path / "in.wav")
+    assert cues[0].start == pytest.approx(start, abs=0.5)
+    assert speech.error_rate(text, text_of(cues)) < 0.4

@@ -83,9 +83,7 @@ def test_soft_telecine_gives_each_film_frame_once(service, marked_clip, tmp_path
 
 
 def clean_aperture(path):
-    return faulty.describe_picture(
-        path, box(b"clap", struct.pack(">8i", 96, 1, 64, 1, -16, 1, 8, 1))
-    )
+    return faulty.describe_track(path, box(b"clap", struct.pack(">8i", 96, 1, 64, 1, -16, 1, 8, 1)))
 
 
 @pytest.mark.parametrize(
@@ -150,7 +148,7 @@ def test_a_projection_is_kept_in_the_mp4(service, tmp_path):
     pose = box(b"prhd", struct.pack(">4i", 0, 90 << 16, -10 << 16, 0))
     half = box(b"equi", struct.pack(">5I", 0, 0, 0, 2**30, 2**30))
     sphere = box(b"sv3d", box(b"svhd", bytes(5)), box(b"proj", pose, half))
-    faulty.describe_picture(source, box(b"st3d", bytes(4), b"\x01") + sphere)
+    faulty.describe_track(source, box(b"st3d", bytes(4), b"\x01") + sphere)
     before, after = (
         media.tracks(file, "video")[0]["side_data_list"]
         for file in (source, service.convert(source)["mp4_url"])
@@ -161,7 +159,7 @@ def test_a_projection_is_kept_in_the_mp4(service, tmp_path):
 
 def test_dolby_vision_5_fails_with_its_reason_but_gives_its_sound(service, tmp_path):
     media.ffmpeg(f"{pattern()} {media.tone()} {X264}", source := tmp_path / "in.mp4")
-    faulty.describe_picture(source, box(b"dvcC", bytes([1, 0, 5 << 1, 0x0D]), bytes(20)))
+    faulty.describe_track(source, box(b"dvcC", bytes([1, 0, 5 << 1, 0x0D]), bytes(20)))
     video = service.settled(service.upload(source, profile='["web", "audio"]'))
     assert video["error"]["code"] == "unsupported_colours"
     assert video["profile_states"]["audio"]["state"] == "finished"

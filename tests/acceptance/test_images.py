@@ -54,7 +54,14 @@ def stored(service, video):
 
 @pytest.mark.parametrize(
     "profile",
-    ["web", ON_DEMAND, "mp4", long("webm"), long("flv"), long('{"format": "ts", "hls": false}')],
+    [
+        "web",
+        ON_DEMAND,
+        "mp4",
+        long("webm"),
+        long("flv"),
+        long('{"extends": "mp4", "format": "ts"}'),
+    ],
 )
 def test_a_time_gives_the_frame_that_plays_then(service, marked_clip, profile):
     video = service.convert(marked_clip(), profile=profile, trim='{"start": 1.001, "end": 13}')

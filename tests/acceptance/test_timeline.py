@@ -256,3 +256,21 @@ def test_cues_past_the_end_of_a_shorter_source_are_hidden_but_kept(service, engl
         "English",
         "English 2",
     ]
+
+
+@pytest.mark.parametrize("is_known", [True, False], ids=["finished", "before-its-length-is-known"])
+def test_captions_that_start_at_an_hour_are_moved_back_or_named(service, english, is_known):
+    video = Video(service, service.convert(english)["id"] if is_known else service.upload(english))
+    replies = [
+        video.ask(
+            "POST",
+            "/captions",
+            files={"file": f"1\n{time}:01,000 --> {time}:02,000\nlate\n".encode()},
+            data={"language": language},
+        )
+        for time, language in (("01:00", "de"), ("00:30", "fr"))
+    ]
+    said = replies[1].text if is_known else " ".join(service.finished(video.id)["warnings"])
+    assert [reply.status_code for reply in replies] == [201, 400 if is_known else 201]
+    assert "No caption of French would show: the first starts at 1801 s" in said
+    assert video.cues("captions-de.vtt") == [(1, "late")]

@@ -43,11 +43,11 @@ def box(kind, *parts):
     return struct.pack(">I4s", 8 + sum(map(len, parts)), kind) + b"".join(parts)
 
 
-def describe_picture(path, added):
-    """Add boxes to an H.264 track's description, in an MP4 file whose index is at its end."""
+def describe_track(path, added, codec=b"avc1"):
+    """Add boxes to the first track's description, in an MP4 file whose index is at its end."""
     data = bytearray(path.read_bytes())
     at = data.rindex(b"moov")
-    for kind in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"):
+    for kind in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", codec):
         at = data.index(kind, at)
         [size] = struct.unpack_from(">I", data, at - 4)
         struct.pack_into(">I", data, at - 4, size + len(added))

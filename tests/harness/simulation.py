@@ -102,7 +102,7 @@ def _pictures(job):
 
 
 def _listen(job):
-    return StepResult(speech=Speech(language="en", folder=job.slot.folder, parts=0))
+    return StepResult(speech=Speech(folder=job.slot.folder, parts=0))
 
 
 def _caption(job):

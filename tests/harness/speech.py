@@ -5,6 +5,8 @@ import wave
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.harness import media
+
 READINGS = Path("/usr/share/pocketsphinx/test/data/librivox")
 RATE = 16000
 SILENCE_AROUND = 0.2  # Seconds, at each end of a reading.
@@ -30,6 +32,13 @@ def readings():
     ):
         with wave.open(str(READINGS / f"{name}.wav")) as file:
             yield file.readframes(file.getnframes()), text
+
+
+def spanish():
+    """A telephone prompt's samples and words, from Debian's asterisk-core-sounds-es-g722."""
+    file = "/usr/share/asterisk/sounds/es_MX_f_Allison/vm-intro.g722"
+    text = "Por favor deje su mensaje después del tono. Cuando termine, cuelgue o presione la tecla de número."
+    return media.ffmpeg(f"-f g722 -i {file} -f s16le -").stdout, text
 
 
 def write(path, recordings, pause):

@@ -53,8 +53,8 @@ def test_a_window_ends_at_the_longest_pause_near_its_limit():
 
 def test_a_word_goes_back_to_its_place_and_spans_no_pause():
     window = [Stretch(10, 12), Stretch(50, 53)]
-    assert speech.placed(window, 0.5, 1) == (10.5, 11)
-    assert speech.placed(window, 1.75, 2.5) == (50, 50.5)
+    assert speech.placed(window, 0.5, 1, 5) == (10.5, 11)
+    assert speech.placed(window, 1.75, 2.5, 9) == (50, 50.5)
 
 
 def test_cues_and_lines_break_at_phrases():
@@ -144,3 +144,27 @@ def test_without_the_extra_or_the_model_the_error_says_what_to_do(configure, tmp
     monkeypatch.setattr(model, "has_runtime", lambda: False)
     with pytest.raises(BadInput, match=r"reelq\[captions\].*pip install"):
         calls.require_model()
+
+
+def test_a_word_that_whisper_has_stretched_over_music_stays_where_it_ends():
+    assert speech.placed([Stretch(0, 3), Stretch(12, 18)], 0, 3.75, 5) == pytest.approx(
+        (12.1, 12.75)
+    )
+
+
+def test_each_language_is_a_run_and_an_unclear_stretch_joins_the_one_before():
+    window = list(one_after_another([(1, 2)] * 6))
+    runs = speech.by_language(window, [None, "es", None, "en", "en", "es"])
+    assert runs == [window[:3], window[3:5], window[5:]]
+
+
+def test_voice_without_words_is_found_wherever_it_lies():
+    window = [Stretch(0, 10), Stretch(20, 22), Stretch(30, 30.5), Stretch(40, 45)]
+    words = [Stretch(*pair) for pair in ((2.5, 3), (4, 5), (8, 9), (40.2, 41))]
+    assert list(speech.uncovered(window, words)) == [(0, 2.5), (5, 8), (20, 22), (41, 45)]
+
+
+def test_a_sentence_does_not_start_in_a_blip_long_before_its_rest():
+    blip, late, soon = Stretch(0, 0.7), Stretch(12, 19), Stretch(1, 8)
+    cases = (late, " And"), (late, " Hello."), (soon, " And"), (late, "")
+    assert [speech.is_a_false_start(blip, *case) for case in cases] == [True, False, False, False]

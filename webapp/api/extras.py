@@ -11,6 +11,7 @@ from reelq.durability import records
 from reelq.library import actions, posters, tracks
 from reelq.library.schema import VideoView
 from reelq.library.tracks import Caption, Chapter
+from reelq.packaging import caption_formats
 from reelq.planning.profile import SpokenLanguage
 from webapp.api.blueprint import EXTRAS, THE_VIDEO, OfVideo, api, file_or, has_a_form, shown
 from webapp.server import incoming
@@ -49,7 +50,7 @@ class Chapters(Options):
     "/videos/<video_id>/captions",
     tags=[EXTRAS],
     responses={201: THE_VIDEO, 202: THE_VIDEO},
-    openapi_extensions=file_or(Generate, Captions, "SRT or WebVTT."),
+    openapi_extensions=file_or(Generate, Captions, f"{caption_formats.NAMES}."),
 )
 def add_captions(path: OfVideo) -> tuple[VideoView, int]:
     """Add captions from a file, or have them made from the speech.

@@ -15,7 +15,7 @@ from reelq.outbound.download import small_file
 from reelq.settings import settings
 
 MOST_BYTES = 4 * 2**20
-_ENDINGS = (".srt", ".vtt")
+_ENDINGS = (".srt", ".vtt", ".sbv", ".ttml", ".dfxp", ".ass", ".ssa", ".scc")
 _KINDS = {"sdh": "SDH", "cc": "CC", "hi": "SDH", "forced": "(forced)"}
 
 

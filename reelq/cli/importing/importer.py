@@ -187,7 +187,7 @@ def _checked(file: CaptionFile) -> bytes:
     try:
         if not file.language:
             raise BadInput("invalid_captions", "Its name needs a language, as in a.en.srt.")
-        tracks.as_webvtt(data := file.read(), file.language)
+        tracks.read_captions(data := file.read(), file.language)
     except (Fault, OSError) as error:
         reason = error.message if isinstance(error, Fault) else error.strerror
         raise BadInput("invalid_captions", f"{file.name}: {reason}") from None

@@ -11,7 +11,7 @@ from reelq.media import ffmpeg, graph
 from reelq.media.check import thumbnails
 from reelq.media.encode import chunk, picture
 from reelq.media.graph import Stream, step
-from reelq.planning import sound_grid
+from reelq.planning import mixing, sound_grid
 from reelq.planning.plan import Plan
 
 HEARD_SECONDS = 1
@@ -34,6 +34,7 @@ class Sample(NamedTuple):
 class Finding(NamedTuple):
     difference: float  # Between the two frames. It is 0 if the source shows none yet.
     unheard: list[int]  # The source's tracks of which something audible is not in the output.
+    cancels: bool = False  # Whether the source's stereo would vanish on one speaker.
 
 
 def compare(
@@ -70,14 +71,16 @@ def compare(
         for index in sound.source.indexes
         if _is_lost(_bands(folder / str(index)), _bands(folder / sound.name), allowed)
     ]
+    pairs = (folder / str(s.source.index) for s in sounds if s.source.channels == 2)
+    cancels = any(mixing.cancels(_samples(file).reshape(-1, 2)) for file in pairs)
     if not sample.frame:
-        return Finding(0, unheard)
+        return Finding(0, unheard, cancels)
     shown = thumbnails.split(plan, (folder / _FRAMES).read_bytes())
     near = shown[-_CANDIDATES * (2 if by_field else 1) :]
     difference = min((thumbnails.difference(each, sample.frame) for each in near), default=0)
     if difference > MOST_DIFFERENCE and not by_field:  # The output may show one field of the frame.
         return compare(plan, location, sample, folder, by_field=True)
-    return Finding(difference, unheard)
+    return Finding(difference, unheard, cancels)
 
 
 def _heard(plan: Plan, sample: Sample) -> float:
@@ -112,9 +115,13 @@ def _decode(wanted: Mapping[str, Stream], folder: Path) -> str:
     return ffmpeg.run(graph.command(*outputs))
 
 
+def _samples(file: Path) -> np.ndarray:
+    return np.asarray(np.nan_to_num(np.fromfile(file, "<f4")).clip(-4, 4))
+
+
 def _bands(file: Path) -> np.ndarray:
     """The energy in each band, in decibels against `HEARD_SECONDS` at full scale."""
-    samples = np.nan_to_num(np.fromfile(file, "<f4")).clip(-4, 4)
+    samples = _samples(file)
     blocks = samples[: len(samples) - len(samples) % (2 * _BLOCK)].reshape(-1, _BLOCK, 2)
     # The first two bins hold any constant offset, which nobody hears.
     power = np.abs(np.fft.rfft(blocks * np.hanning(_BLOCK)[:, None], axis=1)) ** 2

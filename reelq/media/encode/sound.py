@@ -20,6 +20,9 @@ _DECODER_RUN_IN = 1  # seconds; a decoder's first output after a seek is not rig
 _FADE_SECONDS = 0.005
 _SILENT_LUFS = -70  # what the meter reports when it hears nothing
 _MONO_IN_STEREO = {"left": "stereo|c0=c0", "right": "stereo|c1=c0", None: "stereo|c0=c0|c1=c0"}
+# As two microphones would hear the scene, one facing left and one right.
+_AMBISONIC = {1: "c0=c0", 2: "c0=0.707*c0+0.5*c1|c1=0.707*c0-0.5*c1"}
+_UPRIGHT = {1: "c0=0.5*c0-0.5*c1", 2: "c0=c0|c1=-1*c1"}
 _CONTAINER = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED}
 
 
@@ -89,7 +92,10 @@ def even_out_command(
         "avoid_negative_ts": "disabled",  # or the muxer would shift a track that starts before 0
     }
     outputs = (
-        source.output(target, {**options, "ac": min(member.channels, 2)})
+        source.output(
+            target,
+            {**options, "ac": member.channels if member.ambisonic else min(member.channels, 2)},
+        )
         for member, source, target in zip(sound.source.members, sources, targets, strict=True)
     )
     return graph.command(*outputs)
@@ -166,6 +172,10 @@ def _placed(member: Sound, channels: int) -> Filter:
     if member.channels == 1 and channels == 2:
         return step("pan", args=_MONO_IN_STEREO[member.side])
     layout = "stereo" if channels == 2 else "mono"
+    if member.ambisonic:
+        return step("pan", args=f"{layout}|{_AMBISONIC[channels]}")
+    if member.inverted:
+        return step("pan", args=f"{layout}|{_UPRIGHT[channels]}")
     return step("aformat", sample_fmts="fltp", channel_layouts=layout)
 
 

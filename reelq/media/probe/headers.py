@@ -71,12 +71,7 @@ def read(location: str, *, deeply: bool = False) -> Headers:
         message = f"The file has {len(streams)} tracks; the limit is {allowed.max_tracks}."
         raise BadInput("too_many_tracks", message)
     for stream in streams:
-        width, height = stream.get("width", 0), stream.get("height", 0)
-        if width * height > allowed.max_pixels:
-            limit = f"{allowed.max_pixels / 1e6:.0f} megapixels"
-            raise BadInput(
-                "too_many_pixels", f"The picture is {width}x{height}; the limit is {limit}."
-            )
+        check_size(stream.get("width", 0), stream.get("height", 0))
     whole = facts["format"]
     seconds = float(whole["duration"]) if "duration" in whole else None
     container, brand = whole["format_name"].split(",")[0], whole.get("tags", {}).get("major_brand")
@@ -92,6 +87,12 @@ def read(location: str, *, deeply: bool = False) -> Headers:
     if found.container == "mov":
         _check_index(found)
     return found
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > (most := settings().max_pixels):
+        message = f"The picture is {width}x{height}; the limit is {most / 1e6:.0f} megapixels."
+        raise BadInput("too_many_pixels", message)
 
 
 def _check_index(found: Headers) -> None:

@@ -71,6 +71,7 @@ def _sound(stream: Json, track: Packets) -> Sound:
         # A copy in MP4 needs the decoder's settings, which raw ADTS streams do not keep apart.
         gapless_from=times[0] if gapless and stream.get("extradata_size") else None,
         packet_grid=_packet_grid(times, rate),
+        ambisonic=stream.get("channel_layout", "").startswith("ambisonic"),
     )
 
 
@@ -92,20 +93,33 @@ _RATE = 8000
 _HEARD_SECONDS = 120  # At most, spread over the whole length.
 
 
-def excerpts(location: str, tracks: Sequence[Sound], folder: Path) -> dict[int, Wave]:
+def with_polarity(location: str, sounds: Sequence[Sound], folder: Path) -> tuple[Sound, ...]:
+    """Mark each stereo track that cancels on one speaker. This takes a decode of them all."""
+    if not (stereo := [sound for sound in sounds if sound.channels == 2]):
+        return tuple(sounds)
+    waves = excerpts(location, stereo, folder, channels=2)
+    return tuple(
+        sound.but(inverted=sound in stereo and mixing.cancels(waves[sound.index].reshape(-1, 2)))
+        for sound in sounds
+    )
+
+
+def excerpts(
+    location: str, tracks: Sequence[Sound], folder: Path, channels: int = 1
+) -> dict[int, Wave]:
     start, end = min(t.start for t in tracks), max(t.end for t in tracks)
     stride = math.ceil((end - start) / _HEARD_SECONDS) or 1
     files = {track.index: folder / f"heard-{track.index}" for track in tracks}
     # Each track has a graph of its own, so that one which changes its format stops no other.
     filters = (
         f"asetpts=PTS-({start:.6f})/TB,aresample={_RATE}:async=1:first_pts=0,"
-        f"aformat=flt:channel_layouts=mono,asetnsamples={_RATE},aselect='not(mod(n,{stride}))'"
+        f"aformat=flt:channel_layouts={channels}c,asetnsamples={_RATE},aselect='not(mod(n,{stride}))'"
     )
     arguments: ffmpeg.Arguments = ["-copyts", *ffmpeg.untrusted(location)]
     for index, file in files.items():
         arguments += ["-map", f"0:{index}", "-af", filters, "-f", "f32le", file]
     ffmpeg.run(arguments)
-    most = (_HEARD_SECONDS + 1) * _RATE
+    most = (_HEARD_SECONDS + 1) * _RATE * channels
     waves = {index: np.fromfile(file, "<f4", most) for index, file in files.items()}
-    length = max(1, *map(len, waves.values()))
+    length = max(channels, *map(len, waves.values()))
     return {index: np.pad(wave, (0, length - len(wave))) for index, wave in waves.items()}

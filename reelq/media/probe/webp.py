@@ -1,0 +1,54 @@
+"""Turn an animated WebP into a file that ffmpeg reads. Most of its versions decode only a still."""
+
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image, ImageSequence
+
+from reelq.base.errors import BadInput
+from reelq.media.probe import headers
+
+MOST_PIXELS = 5 * 10**9  # In all its frames. A minute of 1080p has 4 billion.
+_ANIMATED = 0x02  # A flag of the extended header.
+_TOO_BRIEF, _USUAL = 10, 100  # Milliseconds. Browsers show a frame that is too brief for longer.
+_MILLISECOND = Fraction(1, 1000)
+
+
+def is_animated(head: bytes) -> bool:
+    return head[:4] + head[8:16] == b"RIFFWEBPVP8X" and bool(head[20] & _ANIMATED)
+
+
+def convert(source: Path, target: Path) -> None:
+    """Without loss, and with each frame's time."""
+    with source.open("rb") as file:
+        head = file.read(30)
+    # Opening the file allocates its canvas, so the size that its header states is checked first.
+    headers.check_size(*(1 + int.from_bytes(head[at : at + 3], "little") for at in (24, 27)))
+    try:
+        with Image.open(source, formats=["WEBP"]) as image:
+            if image.width * image.height * getattr(image, "n_frames", 1) > MOST_PIXELS:
+                limit = f"{MOST_PIXELS // 10**9} billion pixels in all its frames"
+                raise BadInput("too_many_pixels", f"The WebP has over the limit of {limit}.")
+            _write(image, target)
+    except (OSError, EOFError) as error:
+        if getattr(error, "errno", None):  # It is the disk.
+            raise
+        raise BadInput("undecodable", "The WebP is damaged or cut off. Export it again.") from None
+
+
+def _write(image: Image.Image, target: Path) -> None:
+    with av.open(target, "w", "matroska") as container:
+        stream = container.add_stream("ffv1", time_base=_MILLISECOND)
+        stream.width, stream.height, stream.pix_fmt = image.width, image.height, "bgra"
+        stream.codec_context.time_base, stream.codec_context.gop_size = _MILLISECOND, 1
+        time = 0
+        for each in ImageSequence.Iterator(image):
+            frame = av.VideoFrame.from_ndarray(np.asarray(each.convert("RGBA")), "rgba")
+            frame.pts, frame.time_base = time, _MILLISECOND
+            duration = each.info["duration"] if each.info["duration"] > _TOO_BRIEF else _USUAL
+            for packet in stream.encode(frame):
+                packet.duration = duration
+                container.mux(packet)
+            time += duration

@@ -1,0 +1,77 @@
+"""Read a file of captions in whichever format an editor or another host has saved it."""
+
+import html
+import logging
+import re
+from collections.abc import Iterator
+from fractions import Fraction
+from xml.etree import ElementTree
+
+from ttconv import model
+from ttconv.imsc import reader as ttml_reader
+from ttconv.scc import reader as scc_reader
+
+from reelq.base.errors import BadInput
+from reelq.packaging import ass, captions
+from reelq.packaging.captions import Cue
+
+NAMES = "SRT, WebVTT, SBV, TTML, ASS or SCC"
+_SBV_TIMES = re.compile(r"^(\d{1,3}:\d\d:\d\d\.\d{1,3}),(\d{1,3}:\d\d:\d\d\.\d{1,3})\s*?$", re.M)
+_DFXP = re.compile(r"http://www\.w3\.org/2006/(?:04|10)/ttaf1")  # TTML's namespace in its drafts.
+_LAST_CUE_SECONDS = 4  # For a caption that nothing takes off the screen.
+logging.getLogger("ttconv").setLevel(logging.CRITICAL)  # It would log users' text.
+
+
+def parse(text: str) -> list[Cue]:
+    start = text[:2000].lstrip()
+    if start.startswith("Scenarist_SCC"):
+        return _from_ttconv(text, "SCC")
+    if start.startswith("<"):
+        return _from_ttconv(text, "TTML")
+    if re.search(r"^\[(Script Info|Events)\]", start, re.M | re.I):
+        return ass.parse(text)
+    if _SBV_TIMES.match(start):  # SBV is WebVTT with a comma between its times.
+        return captions.parse(
+            "WEBVTT\n\n" + _SBV_TIMES.sub(r"\1 --> \2", text).replace("[br]", "\n")
+        )
+    return captions.parse(text)
+
+
+def _from_ttconv(text: str, kind: str) -> list[Cue]:
+    try:
+        if kind == "SCC":
+            document = scc_reader.to_model(text)
+        else:
+            root = ElementTree.fromstring(_DFXP.sub("http://www.w3.org/ns/ttml", text.lstrip()))
+            document = ttml_reader.to_model(ElementTree.ElementTree(root))
+        body = document and document.get_body()
+        cues = list(_paragraphs(body, Fraction(0))) if body else []
+    except Exception as error:  # ttconv has no error type of its own.
+        where = f": {error}" if isinstance(error, ElementTree.ParseError) else ""
+        raise BadInput("invalid_captions", f"The file cannot be read as {kind}{where}.") from None
+    return captions.unrolled(captions.in_order(c for c in cues if c.text and c.end > c.start))
+
+
+def _paragraphs(element: model.ContentElement, parent_begin: Fraction) -> Iterator[Cue]:
+    """An element's times count from where its parent begins."""
+    begin, end = parent_begin + (element.get_begin() or 0), element.get_end()
+    if not isinstance(element, model.P):
+        for child in element:
+            yield from _paragraphs(child, begin)
+        return
+    timed_spans = [span for span in element if span.get_begin()]
+    stop = begin + _LAST_CUE_SECONDS if end is None else parent_begin + end
+    if timed_spans and len(timed_spans) == len(element):  # Nothing shows before the first one.
+        begin += min(span.get_begin() for span in timed_spans)
+    lines = (
+        " ".join(line.split()) for line in "".join(map(_text, element.dfs_iterator())).split("\0")
+    )
+    words = html.escape("\n".join(filter(None, lines)), quote=False)
+    yield Cue(round(float(begin), 3), round(float(stop), 3), words)
+
+
+def _text(element: model.ContentElement) -> str:
+    """A line break is NUL here, as a line break in TTML's own text is only a space."""
+    if isinstance(element, model.Br):
+        return "\0"
+    return str(element.get_text()) if isinstance(element, model.Text) else ""
