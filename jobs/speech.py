@@ -1,7 +1,9 @@
 """Make captions from the speech: fetch_model -> listen -> transcribe, for each part -> caption."""
 
+import itertools
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from reelq.log import log
 from reelq.media.encode import sound
 from reelq.media.process import ProgramFailed
 from reelq.packaging import captions, phrasing
+from reelq.packaging.phrasing import Word
 from reelq.planning.chunks import MOST_THREADS
 from reelq.planning.plan import Plan
 from reelq.planning.planner import make_plan
@@ -107,9 +110,8 @@ def caption(job: Attempt) -> StepResult:
         storage().read(f"{home}{speech.heard[n]}/{calls.PASSAGES}") for n in range(speech.parts)
     )
     passages = [Passage.from_json(fields) for part in parts for fields in json.loads(part)]
-    words = sorted((word for passage in passages for word in passage.words), key=lambda w: w.start)
     end = clip.stop if job.source.parent else job.source.facts["duration_in_ms"] / 1000
-    cues = captions.moved(phrasing.cues(words), speech.start)
+    cues = captions.moved(phrasing.cues(*_by_language(passages)), speech.start)
     cues = captions.cut(cues, clip.start, min(clip.stop, end))
     warnings = _about_missed(
         [each.missed for each in passages if each.missed], speech.start - clip.start
@@ -121,6 +123,14 @@ def caption(job: Attempt) -> StepResult:
     return StepResult(
         tracks=[track.but(origin="speech", language=language, span=clip)], warnings=warnings
     )
+
+
+def _by_language(passages: list[Passage]) -> Iterator[list[Word]]:
+    """The words in order of time, in runs of a language. A second try may lie within a passage."""
+    spoken = ((word, passage.language) for passage in passages for word in passage.words)
+    in_order = sorted(spoken, key=lambda each: each[0].start)
+    for _, run in itertools.groupby(in_order, lambda each: each[1]):
+        yield [word for word, _ in run]
 
 
 def _main_language(passages: list[Passage]) -> str:

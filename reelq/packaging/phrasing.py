@@ -34,8 +34,9 @@ class Word(NamedTuple):
     text: str  # With the space before it, in a language that has those.
 
 
-def cues(words: Sequence[Word]) -> list[Cue]:
-    groups = list(_grouped(words))
+def cues(*runs: Sequence[Word]) -> list[Cue]:
+    """The runs follow each other, and no cue has words of two."""
+    groups = [group for words in runs for group in _grouped(words)]
     followers = [*(group[0].start for group in groups[1:]), math.inf]
     found, free_from = [], 0.0
     for group, following in zip(groups, followers, strict=False):

@@ -272,7 +272,7 @@ def test_each_passage_is_in_its_own_language_and_the_track_in_that_of_most(servi
     language, cues, warnings = cues_of(service, tmp_path / "in.wav")
     assert (language, warnings) == ("en", [])
     for start, end, text in placed:
-        own = text_of(cue for cue in cues if start - 0.5 < (cue.start + cue.end) / 2 < end + 0.5)
+        own = text_of(cue for cue in cues if cue.start < end - 0.5 and cue.end > start + 0.5)
         assert speech.error_rate(text, own) < 0.6, own
 
 

@@ -37,7 +37,7 @@ def readings():
 def spanish():
     """A telephone prompt's samples and words, from Debian's asterisk-core-sounds-es-g722."""
     file = "/usr/share/asterisk/sounds/es_MX_f_Allison/vm-intro.g722"
-    text = "Por favor deje su mensaje después del tono. Cuando termine, cuelgue o presione la tecla de número."
+    text = "Por favor deje su mensaje después del tono. Al terminar, cuelgue o presione la tecla de número."
     return media.ffmpeg(f"-f g722 -i {file} -f s16le -").stdout, text
 
 
