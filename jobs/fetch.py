@@ -28,13 +28,16 @@ _ROOM_CHECK_BYTES = 4 * 2**20
 
 @step
 def run(job: Attempt) -> StepResult:
-    key = job.private_key("source")
+    key, warnings = job.private_key("source"), list[str]()
     if job.source.url and not _download(job, job.source.url):
-        storage().put({key: _download_stream(job, job.source.url)})
+        file, warnings = _download_stream(job, job.source.url)
+        storage().put({key: file})
     else:
         storage().join({block.key: block.size for block in job.source.blocks}, key)
     facts = {"md5_checksum": _md5(key)} if job.video.job else {}
-    return StepResult(source_key=key, source_bytes=storage().size(key), source_facts=facts)
+    return StepResult(
+        source_key=key, source_bytes=storage().size(key), source_facts=facts, warnings=warnings
+    )
 
 
 def _md5(key: str) -> str:
@@ -88,29 +91,30 @@ def _named(video: Video, url: str, name: str) -> Video:
     return video.but(name=name) if has_default_name else video
 
 
-def _download_stream(job: Attempt, url: str) -> Path:
-    """A stream's segments are not stored as they come, so another attempt starts from the first."""
-    sizes, lock = [0], threading.Lock()
+def _download_stream(job: Attempt, url: str) -> tuple[Path, list[str]]:
+    """Gives one file, and warnings. Another attempt starts again from the first segment."""
+    total, lock = 0, threading.Lock()
 
     def count(size: int) -> None:
+        nonlocal total
         with lock:
-            before, sizes[0] = sizes[0], sizes[0] + size
-            intake.require_size(sizes[0])
-            if before // _ROOM_CHECK_BYTES != sizes[0] // _ROOM_CHECK_BYTES:
-                intake.require_room(sizes[0])  # Joining the tracks takes as much again.
+            before, total = total, total + size
+            intake.require_size(total)
+            if before // _ROOM_CHECK_BYTES != total // _ROOM_CHECK_BYTES:
+                intake.require_room(total)  # Joining the tracks takes as much again.
 
     main, *others = tracks = streams.tracks(url)
     files = {track: job.scratch / f"track-{number}" for number, track in enumerate(tracks)}
     for track, file in files.items():
         streams.save(track, file, count)
     if not others:
-        return files[main]
+        return files[main], []
     renditions = [
         joining.Rendition(files[t], t.kind == "subtitles", t.language, t.name, t.forced)
         for t in others
     ]
-    joining.join(files[main], renditions, job.scratch / "joined")
-    return job.scratch / "joined"
+    joined = job.scratch / "joined"
+    return joined, joining.join(files[main], renditions, joined)
 
 
 def _with_block(source: Source, block: Block) -> Source:

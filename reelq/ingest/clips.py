@@ -43,6 +43,8 @@ def accept(
     if any(each.clip_start for each in profiles):
         raise BadInput("invalid_profile", "profile.clip_start: give a clip's start in `trim`")
     origin = Parent(video=parent.id, source=parent.source.id, span=span)
+    if parent.source.parent:  # The parent's source may be an excerpt itself.
+        origin = origin.but(zero=parent.source.parent.zero)
     source = Source(parent=origin, cancels_in_mono=parent.source.cancels_in_mono)
     draft = intake.draft(
         options.but(trim=span), source, name=parent.name, base_url=base_url, profiles=profiles

@@ -20,8 +20,8 @@ from reelq.base.errors import BadInput, Outage
 from reelq.outbound.download import download
 from reelq.settings import settings
 
-MOST_PLAYLIST_BYTES, MOST_SEGMENTS = 32 * 2**20, 200_000
-_AT_ONCE, _TRIES = 4, 3
+MOST_TEXT_BYTES, MOST_SEGMENTS = 32 * 2**20, 200_000
+_AT_ONCE, _TRIES, _LINES_A_SEGMENT = 4, 3, 4
 
 
 class Track(NamedTuple):
@@ -49,14 +49,20 @@ def _refusal(problem: str) -> BadInput:
     return BadInput("unsupported_stream", f"The URL {problem}.")
 
 
+def _too_many_segments() -> BadInput:
+    return _refusal(f"has a playlist of over {MOST_SEGMENTS:,} segments")
+
+
 def _playlist(url: str) -> tuple[Any, str]:
     """Also gives the URL that its links count from, after any redirect."""
     if urlsplit(url).scheme not in ("http", "https"):
         raise _refusal("is an HLS playlist, which can be fetched only by http or https")
     with download(url) as remote:
-        content = remote.at_most(MOST_PLAYLIST_BYTES)
-    if len(content) > MOST_PLAYLIST_BYTES:
-        raise _refusal(f"has a playlist of over {MOST_PLAYLIST_BYTES // 2**20} MB")
+        content = remote.at_most(MOST_TEXT_BYTES)
+    if len(content) > MOST_TEXT_BYTES:
+        raise _refusal(f"has a playlist of over {MOST_TEXT_BYTES // 2**20} MB")
+    if content.count(b"\n") > _LINES_A_SEGMENT * MOST_SEGMENTS:  # Each costs memory to parse.
+        raise _too_many_segments()
     try:
         if is_a_playlist(content[:100]):
             return m3u8.M3U8(content.decode("utf-8-sig")), remote.url
@@ -111,8 +117,10 @@ def _parts(url: str) -> list[_Part]:
         raise _refusal("is a live stream. Give its recording once it has ended")
     if any(key and key.method != "NONE" for key in playlist.keys):
         raise _refusal("is an encrypted stream. Ask its host for the video's file")
-    if not 0 < len(segments) <= MOST_SEGMENTS:
-        raise _refusal(f"has {len(segments):,} segments; it needs from 1 to {MOST_SEGMENTS:,}")
+    if not segments:
+        raise _refusal("leads to an HLS playlist without segments")
+    if len(segments) > MOST_SEGMENTS:
+        raise _too_many_segments()
     inits = {(i.uri, i.byterange) for i in (s.init_section for s in segments) if i}
     if len(inits) > 1:
         raise _refusal("is a stream that is joined from several videos, as with advertisements")
@@ -143,6 +151,8 @@ def save(track: Track, target: Path, on_bytes: Callable[[int], None]) -> None:
                 # One file of WebVTT may end without a line break.
                 whole.write(b"\n\n" if track.kind == "subtitles" else b"")
                 piece.unlink()
+                if track.kind == "subtitles" and whole.tell() > MOST_TEXT_BYTES:
+                    raise _refusal(f"has subtitles of over {MOST_TEXT_BYTES // 2**20} MB")
 
 
 def _batches(parts: Sequence[_Part]) -> Iterator[list[tuple[int, _Part]]]:

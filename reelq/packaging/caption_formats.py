@@ -2,6 +2,7 @@
 
 import html
 import logging
+import math
 import re
 from collections.abc import Iterator
 from fractions import Fraction
@@ -45,29 +46,32 @@ def _from_ttconv(text: str, kind: str) -> list[Cue]:
             root = ElementTree.fromstring(_DFXP.sub("http://www.w3.org/ns/ttml", text.lstrip()))
             document = ttml_reader.to_model(ElementTree.ElementTree(root))
         body = document and document.get_body()
-        cues = list(_paragraphs(body, Fraction(0))) if body else []
+        cues = list(_paragraphs(body, Fraction(0), math.inf)) if body else []
     except Exception as error:  # ttconv has no error type of its own.
         where = f": {error}" if isinstance(error, ElementTree.ParseError) else ""
         raise BadInput("invalid_captions", f"The file cannot be read as {kind}{where}.") from None
     return captions.unrolled(captions.in_order(c for c in cues if c.text and c.end > c.start))
 
 
-def _paragraphs(element: model.ContentElement, parent_begin: Fraction) -> Iterator[Cue]:
-    """An element's times count from where its parent begins."""
-    begin, end = parent_begin + (element.get_begin() or 0), element.get_end()
+def _paragraphs(
+    element: model.ContentElement, parent_begin: Fraction, parent_end: float
+) -> Iterator[Cue]:
+    """An element's times count from where its parent begins, and it ends with its parent."""
+    begin, own_end = parent_begin + (element.get_begin() or 0), element.get_end()
+    end = parent_end if own_end is None else min(parent_end, float(parent_begin + own_end))
     if not isinstance(element, model.P):
         for child in element:
-            yield from _paragraphs(child, begin)
+            yield from _paragraphs(child, begin, end)
         return
     timed_spans = [span for span in element if span.get_begin()]
-    stop = begin + _LAST_CUE_SECONDS if end is None else parent_begin + end
+    stop = end if end < math.inf else float(begin) + _LAST_CUE_SECONDS
     if timed_spans and len(timed_spans) == len(element):  # Nothing shows before the first one.
         begin += min(span.get_begin() for span in timed_spans)
     lines = (
         " ".join(line.split()) for line in "".join(map(_text, element.dfs_iterator())).split("\0")
     )
     words = html.escape("\n".join(filter(None, lines)), quote=False)
-    yield Cue(round(float(begin), 3), round(float(stop), 3), words)
+    yield Cue(round(float(begin), 3), round(stop, 3), words)
 
 
 def _text(element: model.ContentElement) -> str:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 SAMPLE_RATE = 16000
 WINDOW_SECONDS = 30  # Whisper always hears this much, and takes as long for less.
 _SHORTEST_FULL_WINDOW = 22
-LONGEST_UNCOVERED = 2  # Seconds of voice without a word. A breath or a laugh is shorter.
+_LONGEST_UNCOVERED = 2  # Seconds of voice without a word. A breath or a laugh is shorter.
 _SHORTEST_SPEECH = 1.2  # Seconds, with the margins that a stretch has.
 _WORD_SECONDS, _LETTER_SECONDS = 0.3, 0.07  # A slow speaker's word lasts so long, and each letter.
 _WORD_END_SECONDS = 0.2
 _SILENT_END = 0.3  # Seconds of a stretch's margin, into which Whisper lets a last word run on.
-_LONGEST_BLIP = 1.6  # Seconds, with its margins.
+LONGEST_BLIP = 1.6  # Seconds, with its margins. A shorter stretch is one word, or no voice at all.
 _WINDOWS_IN_A_PART = 4  # Each part loads the model again, and holds a worker until it ends.
 
 
@@ -80,13 +80,13 @@ def placed(window: Window, start: float, end: float, letters: int) -> Stretch:
     return Stretch(*(min(max(time, stretch.start), latest) for time in times))
 
 
-def is_a_false_start(stretch: Stretch, following: Stretch, text: str) -> bool:
-    """Whether the words that were placed in a stretch must belong to the next one.
+def may_be_a_false_start(stretch: Stretch, following: Stretch, text: str) -> bool:
+    """Whether the words that were placed in a stretch may belong to the next one.
 
     The onset of music can pass for a voice, and Whisper then times the next sentence's first word
-    there. Nobody begins a sentence, and goes on with it only after a long pause.
+    there. Few people begin a sentence, and go on with it only after a long pause.
     """
-    is_lone = stretch.seconds < _LONGEST_BLIP and following.start - stretch.end > _LONGEST_BLIP
+    is_lone = stretch.seconds < LONGEST_BLIP and following.start - stretch.end > LONGEST_BLIP
     return is_lone and text[-1:].isalnum()
 
 
@@ -112,5 +112,5 @@ def uncovered(window: Window, words: Sequence[Stretch]) -> Iterator[Stretch]:
         )
         gaps = itertools.starmap(Stretch, zip(starts, ends, strict=True))
         yield from (
-            gap for gap in gaps if gap.seconds > (LONGEST_UNCOVERED if own else _SHORTEST_SPEECH)
+            gap for gap in gaps if gap.seconds > (_LONGEST_UNCOVERED if own else _SHORTEST_SPEECH)
         )

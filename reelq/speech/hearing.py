@@ -55,7 +55,8 @@ class _Hearing:
                 self.window, self.whisper.languages(self._sound(self.window), places)
             )
         for run in runs:
-            yield (passage := self._heard(run))
+            is_all_blips = all(stretch.seconds < speech.LONGEST_BLIP for stretch in run)
+            yield (passage := self._heard(run, doubtful=is_all_blips))
             # Whisper may skip a sentence or stop early. Heard alone, that stretch gets its words.
             for gap in speech.uncovered(
                 run, [Stretch(word.start, word.end) for word in passage.words]
@@ -76,7 +77,10 @@ class _Hearing:
         ]
         for stretch, following in itertools.pairwise(stretches):
             own = [word for word in words if stretch.start <= word.start <= stretch.end]
-            if speech.is_a_false_start(stretch, following, "".join(word.text for word in own)):
+            is_suspect = speech.may_be_a_false_start(
+                stretch, following, "".join(w.text for w in own)
+            )
+            if is_suspect and not self._heard([stretch], doubtful=True).words:
                 at = following.start
                 words = [Word(at, at, word.text) if word in own else word for word in words]
         return heard._replace(words=words)

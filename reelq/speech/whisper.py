@@ -72,8 +72,8 @@ class Whisper:
     def transcribe(self, sound: np.ndarray, language: str, *, doubtful: bool) -> Passage:
         """One quick pass nearly always does. Where it has gone astray, a careful one follows.
 
-        A `doubtful` sound has given no words once, and may be no speech. Whisper invents words for
-        such a sound, so they count only if it is sure of them.
+        A `doubtful` sound may be no speech. Whisper invents words for such a sound, so they count
+        only if it is sure of them.
         """
         seconds = len(sound) / SAMPLE_RATE
         is_named = language != "auto"

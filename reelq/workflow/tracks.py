@@ -29,7 +29,8 @@ class Track(Record):
     offset: float = 0.0  # A time in the file, plus this, is a time on the source's clock.
     span: Trim = WHOLE  # The part of the source that it is for. It shows nothing outside that.
     time: float | None = None  # Of a poster that shows a frame. A trim that cuts it hides it.
-    # When its first and last cues start, for as long as none is known to lie within the video.
+    # The start times of an added file's first and last cues, which `placed` needs once the video's
+    # length is known. None once the cues are known to fit the video.
     starts: tuple[float, float] | None = None
     language: str = ""
     label: str = ""  # Of captions, or a poster's size. Empty means the language's name.

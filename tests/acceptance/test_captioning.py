@@ -271,9 +271,10 @@ def test_each_passage_is_in_its_own_language_and_the_track_in_that_of_most(servi
     placed = speech.write(tmp_path / "in.wav", [foreign, first, second, foreign, *rest], pause=0.6)
     language, cues, warnings = cues_of(service, tmp_path / "in.wav")
     assert (language, warnings) == ("en", [])
-    for start, end, text in placed:
-        own = text_of(cue for cue in cues if cue.start < end - 0.5 and cue.end > start + 0.5)
-        assert speech.error_rate(text, own) < 0.6, own
+    for passage in (placed[:1], placed[1:3], placed[3:4], placed[4:]):
+        start, end = passage[0].start + 0.5, passage[-1].end - 0.5
+        own = text_of(cue for cue in cues if cue.start < end and cue.end > start)
+        assert speech.error_rate(" ".join(each.text for each in passage), own) < 0.5, own
 
 
 @pytest.mark.long

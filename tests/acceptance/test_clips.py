@@ -152,8 +152,9 @@ def test_a_clip_of_a_clip_and_of_sound_alone(service, marked_clip, tmp_path):
     source = marked_clip("ntsc", 36)
     outer = clip_of(service, Video.of(service, source, profile="on_demand"), 20, 34, profile="mp4")
     service.finished(outer.id)
-    inner = service.finished(clip_of(service, outer, 9, 11).id)
-    assert marked.check_part(source, inner["mp4_url"], 29, 31) == []
+    for start in (9, 0):  # The longer one takes all of the outer clip's excerpt.
+        inner = service.finished(clip_of(service, outer, start, 11).id)
+        assert marked.check_part(source, inner["mp4_url"], 20 + start, 31) == []
     media.ffmpeg(f"-i {source} -vn", tmp_path / "in.m4a")
     sound = service.finished(clip_of(service, Video.of(service, tmp_path / "in.m4a"), 20.2, 23).id)
     assert sound["duration"] == pytest.approx(2.8, abs=0.01)

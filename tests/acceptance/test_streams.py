@@ -60,7 +60,7 @@ def test_the_best_rendition_is_taken_with_its_sound(service, marked_clip, tmp_pa
 
 def test_our_own_stream_comes_back_with_its_subtitles(real_service, tmp_path):
     service = real_service
-    first = service.convert(with_text(tmp_path, "ger"))
+    first = service.add_captions(service.convert(with_text(tmp_path, "ger"))["id"], "pt-BR").json()
     video = Video(service, fetched(service, first["hls_url"])["id"])
     assert (colours_in(video["mp4_url"]), video["duration"]) == (
         ["red", "lime", "blue"],
@@ -71,7 +71,7 @@ def test_our_own_stream_comes_back_with_its_subtitles(real_service, tmp_path):
         pytest.approx((0.1, 1.1, 2.1), abs=0.01),
         ("gerred", "gerlime", "gerblue"),
     )
-    assert video.files("captions")[0]["language"] == "de"
+    assert [file["language"] for file in video.files("captions")] == ["de", "pt-BR"]
 
 
 def test_audio_without_a_container_is_placed_by_its_tag(service, marked_clip, tmp_path):

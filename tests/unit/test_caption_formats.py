@@ -10,8 +10,7 @@ TTML = """<?xml version="1.0" encoding="utf-8"?>
   <body><div>
     <p begin="{}" end="{}">One &amp;
        <span>two</span><br/>three</p>
-    <p begin="3s" dur="1s">Four</p>
-  </div></body>
+  </div><div begin="3s" dur="1s"><p>Four</p></div></body>
 </tt>"""
 FILES = {
     "sbv": "0:00:01.000,0:00:02.500\r\nOne & two\r\nthree\r\n\r\n0:00:03.000,0:00:04.000\r\nFour\r\n",

@@ -167,4 +167,9 @@ def test_voice_without_words_is_found_wherever_it_lies():
 def test_a_sentence_does_not_start_in_a_blip_long_before_its_rest():
     blip, late, soon = Stretch(0, 0.7), Stretch(12, 19), Stretch(1, 8)
     cases = (late, " And"), (late, " Hello."), (soon, " And"), (late, "")
-    assert [speech.is_a_false_start(blip, *case) for case in cases] == [True, False, False, False]
+    assert [speech.may_be_a_false_start(blip, *case) for case in cases] == [
+        True,
+        False,
+        False,
+        False,
+    ]

@@ -47,7 +47,10 @@ def to_indexes(picture: Picture) -> list[Filter]:
 
 
 def to_bt709(indexes: Stream, plan: Plan, matrix: str, size: Size) -> Stream:
-    """The frames must be tagged as if they were done. They come out numbered from 0."""
+    """Finish what `to_indexes` has begun. The frames come out numbered from 0.
+
+    They must come in tagged as BT.709 already, or a newer ffmpeg would convert their colours too.
+    """
     assert plan.picture
     # Filters with several inputs pair frames by their times, so the table is numbered alike.
     numbering = step("settb", expr=1 / plan.rate), step("setpts", expr="N")

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import langcodes
-
 from reelq.base.errors import BadInput
 from reelq.media import ffmpeg
 from reelq.media.probe import headers
@@ -27,8 +25,12 @@ class Rendition(NamedTuple):
     forced: bool
 
 
-def join(main: Path, others: Sequence[Rendition], target: Path) -> None:
-    """ffmpeg starts each input at 0 and closes its jumps, so each is told how late it begins."""
+def join(main: Path, others: Sequence[Rendition], target: Path) -> list[str]:
+    """Write one Matroska file, and give warnings.
+
+    ffmpeg mends timestamp discontinuities only if it may start each input at 0. So each input is
+    then delayed by as much as it began after the earliest.
+    """
     sounds, found = [each for each in others if not each.is_text], headers.read(str(main))
     main_start = _start_of(main)
     lags = [_after(_start_of(sound.file), main_start) for sound in sounds]
@@ -40,7 +42,7 @@ def join(main: Path, others: Sequence[Rendition], target: Path) -> None:
     options = ["-map", "0:v:0?", "-map", "0:a?"]
     for number, sound in enumerate(sounds):
         options += ["-map", f"{1 + number}:a:0", *_tags(f"a:{own_sounds + number}", sound)]
-    texts = ((each, _cues(each.file, main_start, -zero)) for each in others if each.is_text)
+    texts = [(each, _cues(each.file, main_start, -zero)) for each in others if each.is_text]
     for number, (text, cues) in enumerate(each for each in texts if each[1]):
         text.file.write_text(captions.webvtt(cues, for_hls=False), "utf-8")
         inputs += ["-f", "webvtt", "-i", text.file]
@@ -49,11 +51,12 @@ def join(main: Path, others: Sequence[Rendition], target: Path) -> None:
         ffmpeg.run([*inputs, *options, "-c", "copy", "-f", "matroska", target])
     except ProgramFailed:
         raise BadInput("unsupported_stream", "The stream's tracks cannot be joined.") from None
+    lacking = (text.name[:60] for text, cues in texts if not cues)
+    return [f"The subtitles {name!r} hold no WebVTT cues, and were left out." for name in lacking]
 
 
 def _tags(track: str, rendition: Rendition) -> Iterator[str]:
-    language = langcodes.Language.get(rendition.language).to_alpha3()
-    yield from (f"-metadata:s:{track}", f"language={language}")
+    yield from (f"-metadata:s:{track}", f"language={rendition.language}")
     yield from (f"-metadata:s:{track}", f"title={rendition.name[:60].replace(chr(0), '')}")
     yield from (f"-disposition:{track}", "forced" if rendition.forced else "0")
 

@@ -17,7 +17,9 @@ _MILLISECOND = Fraction(1, 1000)
 
 
 def is_animated(head: bytes) -> bool:
-    return head[:4] + head[8:16] == b"RIFFWEBPVP8X" and bool(head[20] & _ANIMATED)
+    return head[:4] + head[8:16] == b"RIFFWEBPVP8X" and bool(
+        int.from_bytes(head[20:21]) & _ANIMATED
+    )
 
 
 def convert(source: Path, target: Path) -> None:
