@@ -59,7 +59,7 @@ def _captions(job: Attempt, named: re.Match[str]) -> Track:
     """The file's times are those of the output. It becomes a track, and is taken out of `out`."""
     name, output = named[0], job.output
     try:
-        tag, cues = tracks.read_captions((job.out / name).read_bytes(), named[1])
+        tag, cues, _ = tracks.read_captions((job.out / name).read_bytes(), named[1])
     except BadInput as problem:
         raise BadInput("own_step_failed", f"{name} cannot be used. {problem.message}") from None
     (job.out / name).unlink()

@@ -20,7 +20,7 @@ from reelq.playback import tracks as playback
 from reelq.state.records import videos
 from reelq.storage import layout, offload, storage
 from reelq.workflow import changes, published, tracks
-from reelq.workflow.tracks import CHAPTERS, MOST_CAPTIONS, Track, TrackRole, Tracks
+from reelq.workflow.tracks import CHAPTERS, MOST_CAPTIONS, Track, TrackRole, Tracks, Unplaced
 from reelq.workflow.video import Video
 
 _OPEN_END = 99 * 3600.0  # Of the last chapter, which lasts as long as the video does.
@@ -40,23 +40,24 @@ class Caption(Options):
     settings: str = Field("", max_length=200, description="WebVTT's, for its place on the screen.")
 
 
-def read_captions(data: bytes, language: str) -> tuple[str, list[Cue]]:
-    """Check a file of captions. Gives its language's tag, and its cues."""
+def read_captions(data: bytes, language: str) -> tuple[str, list[Cue], Unplaced]:
+    """Check a file of captions. Gives its language's tag, its cues, and where those lie."""
     if (tag := languages.tag(language)) == languages.UNKNOWN:
         raise BadInput("invalid_request", "language: must be a tag such as en or pt-BR")
-    if not (cues := caption_formats.parse(text.decode(data, tag))):
+    if not (cues := caption_formats.parse(content := text.decode(data, tag))):
         raise BadInput("invalid_captions", f"The file holds no {caption_formats.NAMES} captions.")
-    return tag, cues
+    hour = caption_formats.hour_of(content)
+    return tag, cues, Unplaced(first=cues[0].start, last=cues[-1].start, hour=hour)
 
 
 def add_captions(video_id: str, data: bytes, language: str, label: str | None) -> Video:
-    tag, cues = offload.compute(read_captions, data, language)
+    tag, cues, unplaced = offload.compute(read_captions, data, language)
     content = offload.compute(captions.webvtt, cues).encode()
 
     def add(video: Video, file: Track) -> Tracks:
         new = file.but(language=tag, label=(label or "").strip(), offset=video.window.start)
-        new = new.but(starts=(cues[0].start, cues[-1].start))
-        if (seconds := video.main_output.seconds) and (new := tracks.placed(new, seconds)).starts:
+        new = new.but(unplaced=unplaced)
+        if (seconds := video.main_output.seconds) and (new := tracks.placed(new, seconds)).unplaced:
             raise BadInput("invalid_captions", tracks.past_the_end(new, seconds))
         after = tracks.with_added(video.tracks, new)
         if sum((t.role, t.origin) == ("captions", "person") for t in after) > MOST_CAPTIONS:

@@ -65,7 +65,7 @@ def warnings(video: Video) -> list[str]:
     if any(track.needs_a_look for track in video.tracks):
         texts.append(CHECK_TRACKS)
     if seconds := video.main_output.seconds:
-        texts += [tracks.past_the_end(track, seconds) for track in video.tracks if track.starts]
+        texts += [tracks.past_the_end(each, seconds) for each in video.tracks if each.unplaced]
     if video.move and video.move.error:
         risk = " A CDN or an earlier presigned URL still reaches them." if video.private else ""
         texts.append(f"Its files cannot be moved, as storage fails ({video.move.error}).{risk}")

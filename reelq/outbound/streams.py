@@ -8,6 +8,7 @@ import itertools
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -16,7 +17,7 @@ from urllib.parse import urljoin, urlsplit
 import m3u8
 
 from reelq.base import languages, urls
-from reelq.base.errors import BadInput, Outage
+from reelq.base.errors import BadInput, Fault, Outage
 from reelq.outbound.download import download
 from reelq.settings import settings
 
@@ -49,6 +50,17 @@ def _refusal(problem: str) -> BadInput:
     return BadInput("unsupported_stream", f"The URL {problem}.")
 
 
+@contextmanager
+def _naming(url: str) -> Iterator[None]:
+    """An error must say which file it is about, as the user has given only the first playlist."""
+    try:
+        yield
+    except Fault as fault:
+        message = f"Fetching {urls.file_name(url)[:100]!r} of the stream: {fault.message}"
+        kind = Outage if isinstance(fault, Outage) else BadInput
+        raise kind(fault.code, message, retry_after=fault.retry_after) from None
+
+
 def _too_many_segments() -> BadInput:
     return _refusal(f"has a playlist of over {MOST_SEGMENTS:,} segments")
 
@@ -57,7 +69,7 @@ def _playlist(url: str) -> tuple[Any, str]:
     """Also gives the URL that its links count from, after any redirect."""
     if urlsplit(url).scheme not in ("http", "https"):
         raise _refusal("is an HLS playlist, which can be fetched only by http or https")
-    with download(url) as remote:
+    with _naming(url), download(url) as remote:
         content = remote.at_most(MOST_TEXT_BYTES)
     if len(content) > MOST_TEXT_BYTES:
         raise _refusal(f"has a playlist of over {MOST_TEXT_BYTES // 2**20} MB")
@@ -167,7 +179,11 @@ def _fetch(target: Path, on_bytes: Callable[[int], None], numbered: tuple[int, _
     piece = target.with_name(f"{target.name}-{number}")
     for tries_left in reversed(range(_TRIES)):
         try:
-            with piece.open("wb") as file, download(part.url, part.start, end=part.end) as remote:
+            with (
+                piece.open("wb") as file,
+                _naming(part.url),
+                download(part.url, part.start, end=part.end) as remote,
+            ):
                 for data in remote.content:
                     on_bytes(file.write(data))
             break

@@ -19,6 +19,8 @@ from reelq.packaging.captions import Cue
 NAMES = "SRT, WebVTT, SBV, TTML, ASS or SCC"
 _SBV_TIMES = re.compile(r"^(\d{1,3}:\d\d:\d\d\.\d{1,3}),(\d{1,3}:\d\d:\d\d\.\d{1,3})\s*?$", re.M)
 _DFXP = re.compile(r"http://www\.w3\.org/2006/(?:04|10)/ttaf1")  # TTML's namespace in its drafts.
+_NON_DROP = re.compile(r"^\d\d:\d\d:\d\d:\d\d\s", re.M)
+_NTSC_IN_TTML = r"timeBase=.smpte", r"frameRateMultiplier=.1000 1001"
 _LAST_CUE_SECONDS = 4  # For a caption that nothing takes off the screen.
 logging.getLogger("ttconv").setLevel(logging.CRITICAL)  # It would log users' text.
 
@@ -36,6 +38,13 @@ def parse(text: str) -> list[Cue]:
             "WEBVTT\n\n" + _SBV_TIMES.sub(r"\1 --> \2", text).replace("[br]", "\n")
         )
     return captions.parse(text)
+
+
+def hour_of(text: str) -> float:
+    """The seconds in an hour of the file's timecode. NTSC's runs slow, unless it drops frames."""
+    is_slow_scc = text.lstrip().startswith("Scenarist_SCC") and _NON_DROP.search(text)
+    is_slow_ttml = all(re.search(setting, text[:4000]) for setting in _NTSC_IN_TTML)
+    return 3603.6 if is_slow_scc or (is_slow_ttml and "dropNTSC" not in text[:4000]) else 3600
 
 
 def _from_ttconv(text: str, kind: str) -> list[Cue]:

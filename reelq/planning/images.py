@@ -84,7 +84,7 @@ class Timeline(Record):
         elif start is None:
             start = max(0, (asked.end or 0) - USUAL_ANIMATION)
         end = asked.end or start + USUAL_ANIMATION
-        if not 0 < round(end - start, 3) <= LONGEST_ANIMATION:
+        if end <= start or round(min(end, self.seconds) - start, 3) > LONGEST_ANIMATION:
             message = f"end: must come after start, by at most {LONGEST_ANIMATION} s"
             raise BadInput("invalid_request", message)
         first, top = self.frame_at(start, "start"), self.top

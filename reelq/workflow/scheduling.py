@@ -65,7 +65,7 @@ def _with_new_tracks(video: Video) -> Video:
         for track in output.tracks:
             video = video.but(tracks=tracks.with_made(video.tracks, track))
         video = video.with_workflow(output.but(tracks=()))
-    if any(track.starts for track in video.tracks) and (seconds := video.main_output.seconds):
+    if any(track.unplaced for track in video.tracks) and (seconds := video.main_output.seconds):
         video = video.but(tracks=tuple(tracks.placed(track, seconds) for track in video.tracks))
     return video
 

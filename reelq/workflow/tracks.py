@@ -16,6 +16,14 @@ SPEECH, CHAPTERS = "speech", "chapters"  # Values of `Track.made_as`.
 MOST_CAPTIONS = 100
 
 
+class Unplaced(Record):
+    """Of added captions that are not yet known to fit the video, in seconds."""
+
+    first: float  # When the first cue starts, and the last.
+    last: float
+    hour: float = 3600  # How long an hour of the file's timecode lasts.
+
+
 class Track(Record):
     name: str  # Its id, and the last part of its URL.
     role: TrackRole
@@ -29,9 +37,7 @@ class Track(Record):
     offset: float = 0.0  # A time in the file, plus this, is a time on the source's clock.
     span: Trim = WHOLE  # The part of the source that it is for. It shows nothing outside that.
     time: float | None = None  # Of a poster that shows a frame. A trim that cuts it hides it.
-    # The start times of an added file's first and last cues, which `placed` needs once the video's
-    # length is known. None once the cues are known to fit the video.
-    starts: tuple[float, float] | None = None
+    unplaced: Unplaced | None = None  # Until `placed` has found that its cues fit the video.
     language: str = ""
     label: str = ""  # Of captions, or a poster's size. Empty means the language's name.
     forced: bool = False  # Of captions that translate only what the sound's language does not say.
@@ -73,24 +79,28 @@ def needs_no_step(tracks: Tracks, source: str, made_as: str, span: Trim = WHOLE)
 
 
 def placed(track: Track, seconds: float) -> Track:
-    """Fit added captions to a video of this length. If that cannot be done, `starts` stays set.
+    """Fit added captions to a video of this length. If that cannot be done, they stay unplaced.
 
     Editors count a programme from 01:00:00 or 10:00:00, and export its captions so.
     """
-    if not track.starts:
+    if not (cues := track.unplaced):
         return track
-    first, last = track.starts
-    late_by = 0 if first < seconds else first // 3600 * 3600
-    fits = first < seconds or last - late_by < seconds
-    return track.but(starts=None, offset=track.offset - late_by) if fits else track
+    late_by = 0 if cues.first < seconds else cues.first // cues.hour * cues.hour
+    fits = cues.first < seconds or cues.last - late_by < seconds
+    return track.but(unplaced=None, offset=round(track.offset - late_by, 6)) if fits else track
 
 
 def past_the_end(track: Track, seconds: float) -> str:
-    assert track.starts
-    return (
-        f"No caption of {track.title} would show: the first starts at {track.starts[0]:g} s, "
+    cues = track.unplaced
+    assert cues
+    message = (
+        f"No caption of {track.title} would show: the first starts at {cues.first:g} s, "
         f"and the video ends at {seconds:g} s."
     )
+    if hours := int(cues.first // cues.hour):
+        last = cues.last - hours * cues.hour
+        message += f" Moved back by {hours} h, the last would still start too late, at {last:g} s."
+    return message
 
 
 def with_made(tracks: Tracks, new: Track) -> Tracks:
@@ -129,7 +139,7 @@ def without(tracks: Tracks, old: Track) -> Tracks:
     """A track that a step could make again stays, marked as deleted, so that none does."""
     if old.made_as:
         return replaced(
-            tracks, old, old.but(deleted=True, path="", size=0, needs_a_look=False, starts=None)
+            tracks, old, old.but(deleted=True, path="", size=0, needs_a_look=False, unplaced=None)
         )
     return tuple(track for track in tracks if track != old)
 

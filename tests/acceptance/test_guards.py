@@ -134,7 +134,7 @@ def test_a_source_that_trickles_is_given_up_on_and_resumed(service, clip):
 
 
 def test_captions_with_a_great_many_blank_lines_are_accepted(service, clip):
-    srt = "1\n0:01,000 --> 0:02,000\nA" + "\n" * 200_000 + "B\n\n2\n0:03,000 --> 0:04,000\nC\n"
+    srt = "1\n0:00,000 --> 0:02,000\nA" + "\n" * 200_000 + "B\n\n2\n0:03,000 --> 0:04,000\nC\n"
     path = f"/api/videos/{service.convert(clip, profile='audio')['id']}/captions"
     video = service.json("POST", path, files={"file": srt}, data={"language": "en"})
     [url] = [output["url"] for output in video["outputs"] if output["role"] == "captions"]

@@ -73,5 +73,5 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or re.search(
-            f"^#+ {anchor.replace('-', ' ')}$", target.read_text().replace("'", ""), re.I | re.M
+            f"^#+ {anchor.replace('-', ' ')}$", re.sub("[',]", "", target.read_text()), re.I | re.M
         )

@@ -109,7 +109,7 @@ def test_a_video_is_managed_from_its_page(page, service, clip, tmp_path):
     page.get_by_label("Name", exact=True).fill("Renamed")
     page.get_by_label("Private").check()
     submit("Details and privacy", "Save")
-    page.get_by_label("An SRT or WebVTT file").set_input_files(tmp_path / "a.srt")
+    page.get_by_label("A file: SRT, WebVTT").set_input_files(tmp_path / "a.srt")
     page.get_by_label("Its language").fill("en")
     submit("Captions", "Add captions")
     page.get_by_label("A time and a title").fill("0:00 One\n0:00.5 - Two")
@@ -129,7 +129,7 @@ def test_a_video_is_managed_from_its_page(page, service, clip, tmp_path):
 
 def test_the_api_docs_upload_form_works_as_it_is_shown(page, service, clip):
     page.goto(f"{service.url}/api/docs")
-    page.get_by_text("Upload a file, or give a URL to fetch.").click()
+    page.get_by_text("Upload a file, give a URL to fetch").click()
     page.get_by_role("button", name="Try it out").click()
     page.locator("input[type=file]").set_input_files(clip)
     with page.expect_response("**/api/videos") as answer:
@@ -351,7 +351,7 @@ def test_the_dashboard_names_videos_and_its_requeue_retries_them(page, service, 
             service.call("DELETE", f"/api/videos/{each}")
     page.get_by_role("link", name="← reelq").click()
     page.get_by_role("link", name="API").click()
-    expect(page.get_by_text("Upload a file, or give a URL to fetch.")).to_be_visible()
+    expect(page.get_by_text("Upload a file, give a URL to fetch")).to_be_visible()
     page.get_by_role("link", name="Back to the videos").click()
     expect(page.get_by_role("heading", name="Library")).to_be_visible()
     assert [url for url in errors if "/videos/" not in url] == []

@@ -109,7 +109,7 @@ def test_audio_without_a_container_is_placed_by_its_tag(service, marked_clip, tm
             "DASH",
         ),
         ("#EXTM3U\n#EXTINF:soon,\na.ts\n", "unsupported_stream", "cannot be read"),
-        (ONE_SEGMENT.format("", "gone.ts"), "source_not_found", "404"),
+        (ONE_SEGMENT.format("", "gone.ts"), "source_not_found", "gone.ts"),
         (ONE_SEGMENT.format("", "file:///etc/hostname"), "invalid_url", "http"),
         (ONE_SEGMENT.format("", "s3://bucket/a.ts"), "invalid_url", "http"),
         (ONE_SEGMENT.format("", "http://127.0.0.2:9/a.ts"), "address_not_allowed", "private"),

@@ -1,6 +1,7 @@
 import pytest
 
 from reelq.base.errors import BadInput
+from reelq.library.tracks import read_captions
 from reelq.packaging import caption_formats, phrasing
 from reelq.workflow import tracks
 
@@ -44,6 +45,10 @@ to you
 to you
 all
 """
+
+
+def added(unplaced):
+    return tracks.Track(name="a", role="captions", origin="person", source="s", unplaced=unplaced)
 
 
 def scc_words(text):
@@ -105,6 +110,12 @@ def test_xml_that_is_broken_or_explodes_is_refused():
     ],
 )
 def test_captions_are_moved_back_by_whole_hours_only_if_all_then_fit(starts, offset):
-    track = tracks.Track(name="a", role="captions", origin="person", source="s", starts=starts)
-    placed = tracks.placed(track, 60)
-    assert (None if placed.starts else placed.offset) == offset
+    placed = tracks.placed(added(tracks.Unplaced(first=starts[0], last=starts[1])), 60)
+    assert (None if placed.unplaced else placed.offset) == offset
+
+
+@pytest.mark.parametrize("time", ["01:00:01:00", "10:00:01:00", "01:00:01;00"])
+def test_an_hour_of_timecode_is_as_long_as_its_kind_says(time):
+    file = f"Scenarist_SCC V1.0\n\n{time}\t94ae 9420 94e0 {scc_words('One')} 942f\n"
+    _, [cue], unplaced = read_captions(file.encode(), "en")
+    assert cue.start + tracks.placed(added(unplaced), 60).offset == pytest.approx(1.2, abs=0.1)
