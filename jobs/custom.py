@@ -12,6 +12,7 @@ from jobs.runtime.runner import step
 from reelq.base.errors import BadInput, Crash
 from reelq.library import tracks
 from reelq.media import process
+from reelq.media.probe import headers
 from reelq.playback import stitches
 from reelq.settings import settings
 from reelq.storage import layout, storage
@@ -27,13 +28,14 @@ def run(job: Attempt) -> StepResult:
     plan, video = job.plan, job.video
     function = plan.profile.steps[job.step.index]
     assert job.source.key
+    source = _on_disk(job, job.source.key)
     outputs = {file.name: str(_output_on_disk(job, file)) for file in job.output.files}
     call = {
         "function": function,
         "folder": str(settings().profiles_file.parent),
-        "source": str(_on_disk(job, job.source.key)),
+        "source": str(source),
         "outputs": outputs,
-        "trim": [job.output.clip.start, job.output.clip.end],
+        "trim": _trim(job, source),
         "results": str(job.out),
         "video_id": video.id,
         "metadata": video.metadata,
@@ -53,6 +55,14 @@ def run(job: Attempt) -> StepResult:
     made = [_captions(job, named) for named in map(_CAPTIONS.fullmatch, job.written()) if named]
     files = [job.file(name, "extra") for name in job.written()]
     return StepResult(files=files, tracks=made, work=plan.seconds)
+
+
+def _trim(job: Attempt, source: Path) -> tuple[float, float | None]:
+    """A clip's trim counts from its parent's start, but its source may be only an excerpt."""
+    clip, parent, skipped = job.output.clip, job.source.parent, 0.0
+    if parent and parent.zero is not None:
+        skipped = float(headers.describe(source)["format"]["start_time"]) - parent.zero
+    return clip.start - skipped, None if clip.end is None else clip.end - skipped
 
 
 def _captions(job: Attempt, named: re.Match[str]) -> Track:

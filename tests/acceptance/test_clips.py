@@ -95,8 +95,7 @@ def test_a_repair_encodes_only_the_segment_that_is_missing(service, marked_clip,
     ("kind", "is_excerpt"),
     [
         ("ntsc", True),
-        ("film", True),
-        *(long(kind, True) for kind in ("web-ready", "open-gop", "one-keyframe")),
+        *(long(kind, True) for kind in ("film", "web-ready", "open-gop", "one-keyframe")),
         *(long(kind, False) for kind in ("broadcast", "camcorder", "recorder")),
     ],
 )
