@@ -55,11 +55,11 @@ def _download(job: Attempt, url: str) -> bool:
     """False if the URL is that of an HLS playlist, in which case nothing is stored."""
     broken: list[Exception] = []
 
-    def content(remote: Download, head: bytes) -> Iterator[bytes]:
+    def content(remote: Download) -> Iterator[bytes]:
         """It ends quietly at a break, so that what has arrived is stored for the next try."""
         size = remote.start
         try:
-            for data in itertools.chain([head], remote.content):
+            for data in remote.content:
                 intake.require_size(size := size + len(data))
                 yield data
         except RequestException as error:
@@ -70,6 +70,7 @@ def _download(job: Attempt, url: str) -> bool:
 
     with download(url, _received(job), job.source.version) as remote:
         intake.require_room(remote.size or 0, spooled=storage().block_bytes)
+        remote = remote._replace(content=content(remote))
         head = b"" if remote.start else remote.at_most(_HEAD_BYTES)
         if streams.is_a_playlist(head):
             return False
@@ -77,7 +78,8 @@ def _download(job: Attempt, url: str) -> bool:
             job.note(lambda video: _named(video, url, remote.name))
         if not remote.start:
             job.note_source(lambda source: source.but(blocks=(), version=remote.version))
-        blocks.receive(content(remote, head), job.private_key(""), job.scratch, note, STORE_EVERY)
+        whole = itertools.chain([head], remote.content)
+        blocks.receive(whole, job.private_key(""), job.scratch, note, STORE_EVERY)
         if broken:
             raise broken[0]
     if remote.size is not None and _received(job) != remote.size:
