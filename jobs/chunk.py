@@ -102,6 +102,8 @@ def encode(
     cut: Callable[[], None],
     report: Callable[[int], None] = lambda frames: None,
     only: Rung | None = None,
+    *,
+    is_second_try: bool = False,
 ) -> Flaws:
     """Write `<rung>.raw` for every rendition, or `only` for one, and then call `cut` to read them.
 
@@ -147,6 +149,10 @@ def encode(
             failure.empty if isinstance(failure, WrongFrames) else ffmpeg.shows_damage(failure.log)
         ):
             raise
+        if not is_second_try:
+            # An ffmpeg that is interrupted as it opens the source also decodes nothing, but
+            # only real damage shows again.
+            return encode(plan, chunk, folder, cut, report, only, is_second_try=True)
         once(plan, None)
         return Flaws(damaged=True, blank=True)
     if is_damaged and is_copy:  # Browsers give up on flaws that ffmpeg hides.

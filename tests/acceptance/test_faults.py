@@ -301,6 +301,11 @@ def test_a_whole_segment_at_the_wrong_time_fails_the_length_check(service, encod
     assert failed_checks(service, encoding) == {"length"}
 
 
+def test_a_read_that_fails_once_does_not_blank_the_picture(service, rigged, clip):
+    rigged.once("echo 'source: Invalid data found when processing input' >&2; exit 1")
+    assert service.convert(clip)["warnings"] == []
+
+
 def test_a_download_that_lacks_frames_is_never_published(service, rigged, clip):
     rigged.each_assembly(
         'ffmpeg "$@" && head -c 9000 "$last" >"$last.cut" && mv "$last.cut" "$last"; exit'

@@ -25,13 +25,14 @@ class Killed(BaseException):
 
 @pytest.mark.long
 def test_a_broken_download_goes_on_and_a_distilled_model_in_bfloat16_works(configure, tmp_path):
-    def die_halfway(share):
-        if share > 0.5:
+    def die_late(share):
+        """The last 10 MB that were reported have not been written yet."""
+        if share > 0.75:
             raise Killed
 
     configure(speech_model=TINY)
     with pytest.raises(Killed):
-        fetching._downloaded(folder := tmp_path / "model", die_halfway)
+        fetching._downloaded(folder := tmp_path / "model", die_late)
     shares = []
     fetching._downloaded(folder, shares.append)
     assert (min(filter(None, shares)) > 0.5, list(folder.glob("*.part"))) == (True, [])
