@@ -150,8 +150,7 @@ def encode(
         ):
             raise
         if not is_second_try:
-            # An ffmpeg that is interrupted as it opens the source also decodes nothing, but
-            # only real damage shows again.
+            # A read of the source that breaks also decodes nothing, but only damage shows again.
             return encode(plan, chunk, folder, cut, report, only, is_second_try=True)
         once(plan, None)
         return Flaws(damaged=True, blank=True)

@@ -47,7 +47,7 @@ def run(job: Attempt) -> StepResult:
 
     command = [sys.executable, "-P", "-m", "reelq.own_step", str(job.scratch / "call.json")]
     try:
-        process.run(command, report, environment=os.environ, may_idle=True)
+        process.run(command, report, environment=os.environ, is_ffmpeg=False)
     except process.ProgramFailed as failure:
         raise Crash("own_step_failed", f"{function} failed: {failure.last_line}") from None
     if name := min(outputs.keys() & job.written(), default=None):

@@ -11,7 +11,7 @@ from rq import get_current_job
 from structlog.contextvars import bind_contextvars
 
 from jobs.runtime import caching, memory
-from reelq.base.errors import BadInput, Crash, NoSuchKey, Stale
+from reelq.base.errors import Crash, Interrupted, Later, NoSuchKey, Stale
 from reelq.durability import records
 from reelq.media import decode, ffmpeg, graph
 from reelq.media.encode import colour, picture, stills
@@ -56,7 +56,9 @@ def _serve(video: Video, order: Order) -> None:
             return
         try:
             _make(video, order, target := folder / Path(key).name)
-        except (BadInput, Crash, NoSuchKey):
+        except (Interrupted, Stale, Later):  # The request sends another job.
+            raise
+        except Exception:
             redis().set(claim, images.FAILED, ex=_FAILED_SECONDS)
             raise
         caching.store(video.id, key, target)

@@ -13,8 +13,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import psutil
 
@@ -25,6 +26,7 @@ from reelq.settings import settings
 LOG_BYTES = 64_000
 _PASSED_ON = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 _niceness = 10
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
@@ -67,8 +69,10 @@ def cpu_seconds() -> float:
     return os.times().children_user + os.times().children_system
 
 
-def _confine() -> None:
+def _confine(*, holds_signals: bool) -> None:
     """This runs in the child process, just before the program starts."""
+    if holds_signals:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     die_with_parent()
     os.nice(_niceness)
     with suppress(ValueError):  # a lower limit is already in force
@@ -80,12 +84,15 @@ def run(
     on_line: Callable[[bytes], object] = lambda line: None,
     *,
     environment: Mapping[str, str] | None = None,
-    may_idle: bool = False,
+    is_ffmpeg: bool = True,
 ) -> str:
     """Run a program until it exits, and return the last part of its log.
 
-    `on_line` gets each line of output, and returns true if that line shows progress. A program that
-    shows no progress and uses no CPU is killed as stalled, unless `may_idle` is set.
+    `on_line` gets each line of output, and returns true if that line shows progress.
+
+    Two things apply only to ffmpeg and ffprobe. They are killed as stalled if they show no progress
+    and use no CPU. And they run with SIGTERM blocked, and are killed when one is pending, because
+    an ffmpeg that handles the signal may end with the same errors as for a damaged file.
     """
     pasteable = shlex.join(map(str, command))
     program = Path(command[0]).name
@@ -98,14 +105,14 @@ def run(
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 env=environment or {k: os.environ[k] for k in _PASSED_ON if k in os.environ},
-                preexec_fn=_confine,
+                preexec_fn=partial(_confine, holds_signals=is_ffmpeg),
             )
         except FileNotFoundError:
             raise Outage("program_missing", f"{program} is not installed.") from None
         try:
             with process:
                 try:
-                    _follow(process, on_line, None if may_idle else settings().stall_seconds)
+                    _follow(process, on_line, settings().stall_seconds if is_ffmpeg else None)
                     process.wait()
                 finally:
                     process.kill()
@@ -113,14 +120,8 @@ def run(
             errors.seek(max(0, errors.seek(0, os.SEEK_END) - LOG_BYTES))
             text = errors.read().decode(errors="replace")
             history.append(Run(pasteable, text))
-    # ffmpeg exits with 255 after SIGTERM, but also after the error "Operation not permitted".
-    if process.returncode == -signal.SIGTERM or (
-        process.returncode == 255 and "permitted" not in text
-    ):
-        # In a deploy every process gets SIGTERM. Wait for ours, which hands the step back without
-        # counting a failed attempt.
-        time.sleep(1)
-        raise Crash("encoder_killed", f"{program} was told to stop.")
+    if process.returncode == -signal.SIGTERM:
+        _told_to_stop(program)
     if "No space left on device" in text:  # ffmpeg 5 may still exit with 0
         raise DiskFull
     if process.returncode < 0:
@@ -147,12 +148,30 @@ def _follow(
             for line in lines:
                 if on_line(line):
                     alive_at = time.monotonic()
+        if _has_a_stop_signal_waiting(process.pid):
+            _told_to_stop("The encoder")
         if (total := sum(watched.cpu_times()[:2])) > used + 0.025:
             used, alive_at = total, time.monotonic()
         elif stall and time.monotonic() - alive_at > stall:
             if not wants_a_core(process.pid):
                 raise Crash("stalled", f"The encoder did nothing for {stall:g} seconds.")
             alive_at = time.monotonic()
+
+
+def _has_a_stop_signal_waiting(pid: int) -> bool:
+    """Only Linux tells. Elsewhere, a program that blocks the signal runs to its end."""
+    with suppress(OSError):
+        status = Path(f"/proc/{pid}/status").read_bytes()
+        pending = int(status.partition(b"ShdPnd:\t")[2][:16] or b"0", 16)
+        return any(pending >> (number - 1) & 1 for number in _STOP_SIGNALS)
+    return False
+
+
+def _told_to_stop(program: str) -> NoReturn:
+    """In a deploy every process gets SIGTERM. This waits for our own, which hands the step back
+    without counting a failed attempt."""
+    time.sleep(1)
+    raise Crash("encoder_killed", f"{program} was told to stop.")
 
 
 def wants_a_core(pid: int) -> bool:

@@ -51,7 +51,7 @@ def _call(task: str, progress: Progress = lambda share: None, **arguments: Any) 
     command = [sys.executable, "-P", "-m", "reelq.speech", task, json.dumps(arguments)]
     try:
         # It needs the environment for the settings, and for a proxy or token for the hub.
-        process.run(command, read, environment=os.environ, may_idle=True)
+        process.run(command, read, environment=os.environ, is_ffmpeg=False)
     except process.ProgramFailed as failure:
         message = f"The speech model failed: {failure.last_line}"
         raise Crash("transcription_failed", message) from None
