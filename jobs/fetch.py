@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from requests import RequestException
@@ -12,7 +13,8 @@ from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base import urls
 from reelq.base.errors import Outage
-from reelq.ingest import blocks, intake
+from reelq.ingest import blocks, intake, replacing
+from reelq.ingest.quotas import Reservation
 from reelq.media.probe import joining
 from reelq.outbound import streams
 from reelq.outbound.download import Download, download
@@ -29,15 +31,22 @@ _ROOM_CHECK_BYTES = 4 * 2**20
 @step
 def run(job: Attempt) -> StepResult:
     key, warnings = job.private_key("source"), list[str]()
-    if job.source.url and not _download(job, job.source.url):
-        file, warnings = _download_stream(job, job.source.url)
-        storage().put({key: file})
-    else:
-        storage().join({block.key: block.size for block in job.source.blocks}, key)
+    with _reservation(job) as room:
+        if job.source.url and not _download(job, job.source.url, room):
+            file, warnings = _download_stream(job, job.source.url, room)
+            storage().put({key: file})
+        else:
+            storage().join({block.key: block.size for block in job.source.blocks}, key)
     facts = {"md5_checksum": _md5(key)} if job.video.job else {}
     return StepResult(
         source_key=key, source_bytes=storage().size(key), source_facts=facts, warnings=warnings
     )
+
+
+def _reservation(job: Attempt) -> Reservation:
+    """Room under the owner's quota for what is not stored yet."""
+    room = replacing.reservation(job.video)
+    return replace(room, freed_bytes=0) if job.video.is_live(job.source) else room
 
 
 def _md5(key: str) -> str:
@@ -51,7 +60,7 @@ def _received(job: Attempt) -> int:
     return sum(block.size for block in job.source.blocks)
 
 
-def _download(job: Attempt, url: str) -> bool:
+def _download(job: Attempt, url: str, room: Reservation) -> bool:
     """False if the URL is that of an HLS playlist, in which case nothing is stored."""
     broken: list[Exception] = []
 
@@ -61,6 +70,8 @@ def _download(job: Attempt, url: str) -> bool:
         try:
             for data in remote.content:
                 intake.require_size(size := size + len(data))
+                if size // _ROOM_CHECK_BYTES != (size - len(data)) // _ROOM_CHECK_BYTES:
+                    room.hold(max(size, remote.size or 0) - _received(job))
                 yield data
         except RequestException as error:
             broken.append(error)
@@ -78,6 +89,7 @@ def _download(job: Attempt, url: str) -> bool:
             job.note(lambda video: _named(video, url, remote.name))
         if not remote.start:
             job.note_source(lambda source: source.but(blocks=(), version=remote.version))
+        room.hold((remote.size or 1) - _received(job))
         whole = itertools.chain([head], remote.content)
         blocks.receive(whole, job.private_key(""), job.scratch, note, STORE_EVERY)
         if broken:
@@ -93,7 +105,7 @@ def _named(video: Video, url: str, name: str) -> Video:
     return video.but(name=name) if has_default_name else video
 
 
-def _download_stream(job: Attempt, url: str) -> tuple[Path, list[str]]:
+def _download_stream(job: Attempt, url: str, room: Reservation) -> tuple[Path, list[str]]:
     """Gives one file, and warnings. Another attempt starts again from the first segment."""
     total, lock = 0, threading.Lock()
 
@@ -104,6 +116,7 @@ def _download_stream(job: Attempt, url: str) -> tuple[Path, list[str]]:
             intake.require_size(total)
             if before // _ROOM_CHECK_BYTES != total // _ROOM_CHECK_BYTES:
                 intake.require_room(total)  # Joining the tracks takes as much again.
+                room.hold(total)
 
     main, *others = tracks = streams.tracks(url)
     files = {track: job.scratch / f"track-{number}" for number, track in enumerate(tracks)}

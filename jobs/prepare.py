@@ -40,7 +40,7 @@ def run(job: Attempt) -> StepResult:
         id=job.slot.folder,
         input=key,
         may_copy=PLAN_AGAIN.name not in job.output.redone,
-        workers=admission.workers_to_plan_for(job.video.working_priority),
+        workers=admission.workers_to_plan_for(job.video, job.video.working_priority),
         earlier=reuse.earlier_output(job),
     )
     return StepResult(

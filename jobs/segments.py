@@ -4,6 +4,7 @@ This job is no step of the video's workflow. It writes to the segment cache, and
 """
 
 import itertools
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from reelq.planning.chunks import MOST_THREADS, SEGMENT_SECONDS, Chunk
 from reelq.planning.plan import Plan
 from reelq.playback import limits, viewing
 from reelq.playback.addresses import PlannedSegment, PlannedTrack
-from reelq.state import cache, keys
+from reelq.state import cache, counts, keys
 from reelq.state.connection import redis
 from reelq.state.queue import admission
 from reelq.state.records import plans, videos
@@ -203,6 +204,10 @@ def _publish(track: PlannedTrack, segment: PlannedSegment, file: Path, viewer: s
     caching.store(track.video.id, track.cache_key(segment.address), file)
     redis().delete(keys.waited_for(track.video.id, segment.address))
     limits.charge(viewer, track, segment.seconds)
+    # For any other output, the background encodes the same seconds, and counts them.
+    if track.video.owner and track.output.recipe.on_demand and track.rung and not track.is_copied:
+        month = counts.monthly("encoded", time.time())
+        counts.add(counts.of_owner(track.video.owner), month, segment.seconds)
 
 
 def _plan_again(track: PlannedTrack) -> None:

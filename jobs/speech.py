@@ -67,7 +67,7 @@ def listen(job: Attempt) -> StepResult:
         return StepResult(speech=Speech(folder=folder, parts=0))
     profile = Profile(format="m4a", clip_start=output.clip.start, clip_seconds=output.clip.seconds)
     plan = make_plan(source, profile, id=folder, input=key, may_copy=False, workers=1)
-    samples, workers = _decoded(job, plan), admission.workers_to_plan_for("low") or 1
+    samples, workers = _decoded(job, plan), admission.workers_to_plan_for(job.video, "low") or 1
     with memory.reserved(_LISTENING_MEGABYTES):
         parts = calls.listen(samples, workers)
     names = map(calls.part_name, range(parts))

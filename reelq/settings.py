@@ -56,6 +56,7 @@ class Settings(BaseSettings):
     public_url: str | None = None
     s3_public_url: str | None = None
     cdn_url: str | None = None
+    count_views: bool = True
     proxies: int = Field(0, ge=0)
     allow_hosts: str = ""
     allow_buckets: str = ""

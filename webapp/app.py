@@ -20,11 +20,22 @@ from reelq.settings import settings
 from reelq.state import connection
 
 # Importing a module of the API adds its routes to the one blueprint.
-from webapp.api import docs, encoding, extras, tickets, tus, upload, videos, webhooks, zencoder  # noqa: F401
+from webapp.api import (  # noqa: F401
+    docs,
+    encoding,
+    extras,
+    owners,
+    tickets,
+    tus,
+    upload,
+    videos,
+    webhooks,
+    zencoder,
+)
 from webapp.api.blueprint import api
 from webapp.dashboard import mounting
 from webapp.pages import assets, filters, library, operations
-from webapp.playback import embed, play
+from webapp.playback import embed, play, reports
 from webapp.server import access, clients, errors, headers
 from webapp.server.incoming import SpoolingRequest
 
@@ -76,7 +87,7 @@ def create() -> Flask:
     app.after_request(headers.add)
     errors.register(app)
     assets.register(app)
-    for part in (access, filters, library, embed, play, operations, tus, docs, zencoder):
+    for part in (access, filters, library, embed, play, reports, operations, tus, docs, zencoder):
         app.register_blueprint(part.blueprint)
     app.register_api(api)
     mounting.mount(app)

@@ -11,7 +11,7 @@ from redis import RedisError
 from jobs.chores import audit, lost_work, remote_cancels, retention, webhooks
 from reelq import log as logs
 from reelq.base.errors import StorageError
-from reelq.durability import deployment, restore
+from reelq.durability import counts, deployment, restore
 from reelq.library import privacy
 from reelq.log import log
 from reelq.state import connection, keys, timers
@@ -62,6 +62,7 @@ def chores_by_timer() -> dict[str, tuple[Chore, float]]:
         keys.MOVING: (privacy.move_due, 0.1),
         keys.REMOTE_CANCELS: (remote_cancels.pass_on, 1),
         keys.UNSAVED: (retention.changed_videos, 0.1),
+        keys.UNSAVED_COUNTS: (counts.save_due, 0.1),
         keys.BACKLOG: (retention.backlog, 0.5),
         keys.GARBAGE: (retention.released_files, 0.1),
         keys.DELETED: (retention.deleted_videos, 2),

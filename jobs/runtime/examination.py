@@ -57,6 +57,7 @@ def examine(job: Attempt) -> tuple[str, SourceFacts]:
         mended = _Version.of(upload) if upload.location != location else _mended(job, upload, head)
         _mark_ambisonics(job, key, upload, mended)
         source = source_facts.interpret(mended.survey, job.scratch, _margins(job, key, upload))
+        _require_the_tickets_length(source.seconds, job.source.max_seconds)
         if job.source.cancels_in_mono or PLAN_AGAIN.name in job.output.redone:
             sounds = sound_facts.with_polarity(mended.survey.location, source.sounds, job.scratch)
             source = replace(source, sounds=sounds, knows_polarity=True)
@@ -69,6 +70,13 @@ def examine(job: Attempt) -> tuple[str, SourceFacts]:
     if job.source.parent:
         source = replace(source, whole_zero=job.source.parent.zero)
     return key, replace(source, inventory=_inventory(upload, mended, source), warnings=warnings)
+
+
+def _require_the_tickets_length(seconds: float, most: float | None) -> None:
+    """A recorder that is set to a minute writes a few frames more, which must pass."""
+    if most and seconds > most + min(0.5, most / 10):
+        message = f"The video is {seconds:.1f} s long, and this upload's limit is {most:g} s."
+        raise BadInput("too_long", message)
 
 
 def _from_webp(job: Attempt, key: str) -> str:

@@ -25,65 +25,77 @@ Scope = Literal["read", "upload", "manage"]
 _SEPARATOR = "\0"  # No name can hold it. A token that is stored without scopes may do all.
 
 
-class Owner(NamedTuple):
+class Token(NamedTuple):
     name: str
     scopes: tuple[str, ...] = ("manage",)
+    owner: str | None = None  # With one, the token reaches only that owner's videos.
 
     @classmethod
-    def of(cls, stored: str) -> "Owner":
-        name, _, scopes = stored.partition(_SEPARATOR)
-        return cls(name, tuple(scopes.split())) if scopes else cls(name)
+    def of(cls, stored: str) -> "Token":
+        name, scopes, owner, *_ = (stored + 2 * _SEPARATOR).split(_SEPARATOR)
+        return cls(name, tuple(scopes.split() or ["manage"]), owner or None)
 
     def may(self, scope: Scope) -> bool:
         return scope in self.scopes or "manage" in self.scopes
+
+
+class SigningKey(NamedTuple):
+    secret: str
+    owner: str | None  # With one, the key signs only for that owner's videos.
 
 
 def digest(token: str) -> str:
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
-def owner(token_digest: str) -> Owner | None:
+def find(token_digest: str) -> Token | None:
     """None if the token is not valid."""
     if hmac.compare_digest(token_digest, digest(settings().api_token)):
-        return Owner(MAIN)
+        return Token(MAIN)
     stored = _look_up(layout.TOKENS + token_digest) if token_digest else None
-    return None if stored is None else Owner.of(stored)
+    return None if stored is None else Token.of(stored)
 
 
-def owners() -> list[Owner]:
-    return sorted(map(Owner.of, _stored(layout.TOKENS).values()))
+def named() -> list[Token]:
+    return sorted(map(Token.of, _stored(layout.TOKENS).values()))
 
 
-def create(name: str, scopes: Sequence[Scope] = ()) -> str:
-    if name in (MAIN, *(each.name for each in owners())):
+def create(name: str, scopes: Sequence[Scope] = (), owner: str | None = None) -> str:
+    if name in (MAIN, *(each.name for each in named())):
         raise Conflict("name_taken", f"There is already a token named {name!r}.")
     token = f"reelq_{secrets.token_hex(24)}"
-    _add(layout.TOKENS + digest(token), f"{name}{_SEPARATOR}{' '.join(scopes)}")
+    _add(layout.TOKENS + digest(token), _SEPARATOR.join([name, " ".join(scopes), owner or ""]))
     return token
 
 
 def revoke(name: str) -> None:
-    found = [key for key, text in _stored(layout.TOKENS).items() if Owner.of(text).name == name]
+    found = [key for key, text in _stored(layout.TOKENS).items() if Token.of(text).name == name]
     if not found:
         raise NotFound("not_found", f"There is no token named {name!r}.")
     _remove(found)
 
 
-def create_signing_key() -> str:
-    """Gives its id. Storage has no more than that, since the secret is derived from it."""
+def create_signing_key(owner: str | None = None) -> str:
+    """Gives its id. The secret is derived from that, and is not stored."""
     key_id = f"{time.strftime('%Y%m%d', time.gmtime())}-{secrets.token_hex(6)}"
-    _add(layout.SIGNING_KEYS + key_id, "")
+    _add(layout.SIGNING_KEYS + key_id, owner or "")
     return key_id
 
 
-def signing_keys() -> list[str]:
-    return sorted(key.removeprefix(layout.SIGNING_KEYS) for key in _stored(layout.SIGNING_KEYS))
+def signing_keys() -> dict[str, str]:
+    """The owner of each, or an empty text, by its id."""
+    stored = sorted(_stored(layout.SIGNING_KEYS).items())
+    return {key.removeprefix(layout.SIGNING_KEYS): owner for key, owner in stored}
 
 
-def signing_secret(key_id: str) -> str | None:
+def signing_secret(key_id: str) -> str:
+    return settings().key(f"signing {key_id}").hex()
+
+
+def signing_key(key_id: str) -> SigningKey | None:
     """None if there is no such key, or no longer."""
-    is_known = _KEY_ID.fullmatch(key_id) and _look_up(layout.SIGNING_KEYS + key_id) is not None
-    return settings().key(f"signing {key_id}").hex() if is_known else None
+    owner = _look_up(layout.SIGNING_KEYS + key_id) if _KEY_ID.fullmatch(key_id) else None
+    return None if owner is None else SigningKey(signing_secret(key_id), owner or None)
 
 
 def revoke_signing_key(key_id: str) -> None:

@@ -19,6 +19,10 @@ class BadInput(Fault):
     """Another try would end the same way."""
 
 
+class Forbidden(BadInput):
+    status = 403
+
+
 class NotFound(BadInput):
     status = 404
 

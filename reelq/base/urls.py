@@ -2,11 +2,15 @@
 
 import ipaddress
 import re
+from contextvars import ContextVar
 from ipaddress import IPv4Address, IPv6Address
 from urllib.parse import quote, unquote, urlsplit
 
 from reelq.base import file_names
 from reelq.base.errors import BadInput
+
+# False while a request comes from an owner's token: all owners' files may lie in the same buckets.
+may_use_buckets = ContextVar("may_use_buckets", default=True)
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
@@ -85,6 +89,9 @@ def check(url: str, field: str, buckets: str | None = None) -> str:
     if valid and parts.scheme == "s3" and buckets is not None:
         if parts.password is not None:
             raise BadInput("invalid_url", f"{field}: leave the keys out, as reelq uses its own")
+        if not may_use_buckets.get():
+            message = f"{field}: an owner's token cannot use reelq's buckets; give a presigned URL"
+            raise BadInput("bucket_not_allowed", message)
         place = url.partition("://")[2]
         allowed = [entry.strip().removeprefix("s3://").strip("/") for entry in buckets.split(",")]
         if ".." not in place.split("/") and any(

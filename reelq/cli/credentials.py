@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from reelq.cli.options import data
+from reelq.cli.options import data, owner
 
 
 @click.group()
@@ -21,22 +21,26 @@ def token() -> None:
     multiple=True,
     help="May be repeated. [default: manage, which may do everything]",
 )
+@owner("It reaches only this owner's videos.")
 @data
-def create_token(name: str, scopes: Any) -> None:
+def create_token(name: str, scopes: Any, owner: str | None) -> None:
     """Print a new token. It cannot be shown again."""
     from reelq.auth import tokens
 
-    click.echo(tokens.create(name, scopes))
+    click.echo(tokens.create(name, scopes, owner))
 
 
 @token.command("list")
 @data
 def list_tokens() -> None:
-    """Print the names, and the scopes of those that may not do everything."""
+    """Print the names, and the scopes and owner of those that may not do everything."""
     from reelq.auth import tokens
 
-    for owner in tokens.owners():
-        click.echo(owner.name if owner.may("manage") else f"{owner.name}\t{' '.join(owner.scopes)}")
+    for each in tokens.named():
+        scopes = "" if each.may("manage") else " ".join(each.scopes)
+        click.echo(
+            "\t".join(filter(None, [each.name, scopes, each.owner and f"owner {each.owner}"]))
+        )
 
 
 @token.command("revoke")
@@ -55,12 +59,13 @@ def key() -> None:
 
 
 @key.command("create")
+@owner("It signs only for this owner's videos.")
 @data
-def create_key() -> None:
+def create_key(owner: str | None) -> None:
     """Print a new key, as two variables for your site's environment."""
     from reelq.auth import tokens
 
-    key_id = tokens.create_signing_key()
+    key_id = tokens.create_signing_key(owner)
     click.echo(f"REELQ_KEY_ID={key_id}\nREELQ_KEY_SECRET={tokens.signing_secret(key_id)}")
 
 
@@ -70,8 +75,8 @@ def list_keys() -> None:
     """Print their ids, which start with the day on which they were made."""
     from reelq.auth import tokens
 
-    for key_id in tokens.signing_keys():
-        click.echo(key_id)
+    for key_id, its_owner in tokens.signing_keys().items():
+        click.echo(f"{key_id}\towner {its_owner}" if its_owner else key_id)
 
 
 @key.command("revoke")

@@ -16,6 +16,7 @@ from reelq.base.errors import BadInput
 from reelq.durability import records
 from reelq.state.queue import stats
 from reelq.state.search import listing
+from reelq.state.search.selection import Selection
 from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
@@ -90,6 +91,7 @@ def _described(counts: Counter[str]) -> str:
 
 @dataclass(frozen=True)
 class Filters:
+    owner: str | None
     search: str | None
     external_id: str | None
     has_profile: str | None
@@ -98,20 +100,15 @@ class Filters:
 
     def videos(self) -> Iterator[Video]:
         """The finished ones that pass, newest first."""
-        found = listing.every(
-            records.find_many,
+        found = Selection(
             state=State.FINISHED,
+            owner=self.owner,
             search=self.search,
             external_id=self.external_id,
-        )
-        return filter(self._fits, found)
-
-    def _fits(self, video: Video) -> bool:
-        is_early_enough = not self.before or video.created_at < self.before.timestamp()
-        is_late_enough = not self.since or video.created_at >= self.since.timestamp()
-        return (
-            is_early_enough and is_late_enough and self.has_profile in (None, *video.live.outputs)
-        )
+            created_after=self.since.timestamp() if self.since else None,
+            created_before=self.before.timestamp() if self.before else None,
+        ).every(records.find_many)
+        return (video for video in found if self.has_profile in (None, *video.live.outputs))
 
 
 def filters_beside(video_ids: Sequence[str], given: dict[str, Any]) -> Filters:

@@ -10,6 +10,7 @@ from reelq.cli import credentials
 from reelq.cli.options import (
     data,
     dry_run,
+    owner,
     priority,
     profile,
     service_options,
@@ -104,6 +105,7 @@ def convert(
 @dry_run
 @wait
 @click.option("--private", is_flag=True, help="Make every video private, whatever a CSV says.")
+@owner("The owner of each video for which a CSV names none.")
 @click.option(
     "--restore-deleted", is_flag=True, help="Import rows again whose videos were deleted."
 )

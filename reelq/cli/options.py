@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from reelq.base import owner_names
+
 
 def _setting(flag: str, variable: str, **more: Any) -> Callable[[Any], Any]:
     """An option that is passed on, to this process and those it starts, as its variable."""
@@ -31,6 +33,16 @@ dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be d
 wait = click.option("--wait", is_flag=True, help="Stay, and show progress, until all is done.")
 
 
+def owner(meaning: str) -> Callable[[Any], Any]:
+    def check(_context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
+        try:
+            return None if name is None else owner_names.checked(name)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return click.option("--owner", metavar="NAME", callback=check, help=meaning)
+
+
 def service_options(command: Any) -> Any:
     host = _setting("--host", "REELQ_HOST", help="[default: 127.0.0.1]")
     port = _setting("--port", "PORT", type=click.IntRange(1, 65535), help="[default: 8000]")
@@ -43,6 +55,7 @@ def which_videos(command: Any) -> Any:
         click.option("--since", type=click.DateTime(), help="Only those added since this time."),
         click.option("--before", type=click.DateTime(), help="Only those added before this time."),
         click.option("--external-id", metavar="ID", help="Only those with this external id."),
+        owner("Only this owner's."),
         click.option("--search", metavar="WORDS", help="Only those that this search finds."),
         click.option("--has-profile", metavar="NAME", help="Only videos that have this one now."),
         click.argument("video_ids", metavar="[ID]...", nargs=-1),

@@ -15,7 +15,7 @@ from reelq.durability import deletion, deployment, integrity, records
 from reelq.library import actions
 from reelq.settings import settings
 from reelq.state.queue import stats
-from reelq.state.search import listing
+from reelq.state.search.selection import Selection
 from reelq.workflow import revisions
 from reelq.workflow.video import Video
 
@@ -47,7 +47,7 @@ def verify(video_ids: Sequence[str], *, repair: bool, read: bool) -> None:
     _log_only_errors()
     service.connect()
     looked_at, damaged, remaking = 0, set(), set()
-    for video in [records.find(each) for each in video_ids] or listing.every(records.find_many):
+    for video in [records.find(each) for each in video_ids] or Selection().every(records.find_many):
         looked_at += 1
         if not (damage := _damage_to(video, read=read)):
             continue

@@ -14,7 +14,7 @@ from reelq.durability import snapshots
 from reelq.durability.snapshots import DELETED, DELETION_WEBHOOK, REMAINS, SnapshotFolder
 from reelq.log import log
 from reelq.migrations import upgrade
-from reelq.state import cache, keys, timers
+from reelq.state import cache, counts, keys, timers
 from reelq.state.connection import once_writable, redis
 from reelq.state.records import fields, hashes, indexes, videos
 from reelq.storage import layout, storage
@@ -137,6 +137,7 @@ def _clear_storage(video: Video) -> Remains:
 def _clear_redis(video_id: str, video: Video | None, remains: Remains | None) -> None:
     hashes.remove(video_id, video)
     cache.forget(video_id)
+    counts.forget(counts.of_video(video_id))
     if DELETION_WEBHOOK in snapshots.folder(video_id).files:
         redis().zadd(keys.DELETION_WEBHOOKS, {video_id: 0}, nx=True)
     if remains:

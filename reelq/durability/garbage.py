@@ -63,7 +63,7 @@ def unused(stored: list[str], content: Fields) -> list[str]:
     """Among these files and folders, those that the video can do without."""
     video = fields.video_in(content)
     home, media = layout.home(video.id), layout.media(video)
-    files = {source.key or "" for source in video.sources.values()}
+    files = {layout.views(video.id), *(source.key or "" for source in video.sources.values())}
     files |= {block.key for source in video.sources.values() for block in source.blocks}
     files |= {home + track.path for track in video.tracks}
     running = [slot.folder for slot in video.slots.values() if slot.token]

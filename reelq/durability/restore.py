@@ -18,7 +18,7 @@ from reelq.durability.snapshots import DELETED, SnapshotFolder
 from reelq.log import log
 from reelq.migrations import upgrade
 from reelq.settings import settings
-from reelq.state import keys, timers, trust
+from reelq.state import keys, timers, trust, usage
 from reelq.state.connection import clock, redis
 from reelq.state.records import hashes
 from reelq.storage import layout, storage
@@ -56,6 +56,8 @@ def restore_if_needed() -> None:
         deployment.require_pair()
         restore = trust.begin_restore()
         tokens.restore()
+        for folders in _batches(storage().folders(layout.OWNERS), _BATCH):
+            usage.note_owners(list(map(layout.owner_in, folders)))
         upgrade.start()
         with ThreadPool(_AT_ONCE) as pool:
             ids = _ids_to_confirm(mends_indexes=restore.mends_indexes)

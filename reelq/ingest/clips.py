@@ -36,7 +36,11 @@ def accept(
         raise _no_source()
     span = _on_source_clock(options.trim or WHOLE, parent.window, main.seconds)
     plan = plans.presentation(parent.id, main).plan if main.outline else None
-    inherited = {"private": parent.private, "embed_sites": parent.embed_sites}
+    inherited = {
+        "owner": parent.owner,
+        "private": parent.private,
+        "embed_sites": parent.embed_sites,
+    }
     options = options.model_copy(update={k: v for k, v in inherited.items() if k not in given})
     profile = plans.profile(parent.id, main).but(clip_start=0, clip_seconds=None, optional=False)
     profiles = intake.choose_profiles(options.profile) if "profile" in given else [profile]

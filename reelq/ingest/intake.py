@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from redis import RedisError
 
-from reelq.base import urls
+from reelq.base import ids, urls
 from reelq.base.errors import (
     BadInput,
     Conflict,
@@ -23,6 +23,7 @@ from reelq.base.errors import (
 )
 from reelq.durability import records, restore, snapshots
 from reelq.ingest.options import Choices, UploadOptions
+from reelq.ingest.quotas import Reservation
 from reelq.log import log
 from reelq.media import abilities
 from reelq.media.encode import watermark
@@ -110,10 +111,12 @@ def new_video(
     recipes = recipes_of(profiles)
     live, outputs = revisions.first_version(source, options.trim or WHOLE, recipes)
     video = Video(
-        id=new_id(),
+        id=ids.new(now := time.time()),
         play_key=secrets.token_hex(16),
-        created_at=time.time(),
+        created_at=now,
+        changed_at=now,
         name=(options.name or name)[:500].encode(errors="replace").decode(),
+        owner=options.owner,
         live=live,
         sources={source.id: source},
         outputs=outputs,
@@ -128,10 +131,6 @@ def new_video(
     )
     revisions.require_deliverable(video, recipes)
     return Draft(video, profiles)
-
-
-def new_id() -> str:
-    return f"{time.time_ns() // 1000:013x}{secrets.token_hex(4)[:7]}"
 
 
 def require_size(size: int) -> None:
@@ -169,39 +168,28 @@ def accept(
     file: Path | str | None = None,
     more: Fields | None = None,
     beside: Mapping[str, bytes] | None = None,
+    reserved: Reservation | None = None,
 ) -> Video:
     """The source is `file`, or else the video's URL or blocks.
 
     A path is moved away, and a key in storage is copied. `more` has further fields for the video's
-    hash, and `beside` further files for its folder.
+    hash, and `beside` further files for its folder. `reserved` is the room that its upload took.
     """
     video, profiles = new
     if repeat := _repeat_of(video):
         return repeat
-    timers.start(keys.UNCLAIMED, video.id, settings().keep_uploads_hours * 3600)
-    key = f"{layout.home(video.id)}upload/source"
     if file:
         size = file.stat().st_size if isinstance(file, Path) else storage().size(file)
-        video = video.with_workflow(video.source.but(key=key, size=size))
+        source = video.source.but(key=f"{layout.home(video.id)}upload/source", size=size)
+        video = video.with_workflow(source)
     content = fields.of_new_video(video, profiles) | (more or {})
-    try:
-        if isinstance(file, Path):
-            storage().put({key: file})
-        elif file:
-            storage().copy({file: key})
-            storage().size(key)  # `copy` passes over a file that has just been deleted.
-        for path, data in (beside or {}).items():
-            storage().write(layout.home(video.id) + path, data)
-        snapshots.write(video.id, FIRST_SNAPSHOT, content)
-    except StorageError:
-        if file:
-            storage().delete(layout.records(video.id), layout.home(video.id))
-        raise
-    while not _created(video, content):
-        if repeat := _repeat_of(video):
-            if repeat.id != video.id:
-                storage().delete(layout.records(video.id), layout.home(video.id))
-            return repeat
+    with Reservation(video.owner, video.id).hold(video.source.size, instead_of=reserved):
+        _store(video, content, file, beside or {})
+        while not _created(video, content):
+            if repeat := _repeat_of(video):
+                if repeat.id != video.id:
+                    storage().delete(layout.records(video.id), layout.home(video.id))
+                return repeat
     log.info("accepted", video=video.id, bytes=video.source.size)
     try:
         admission.admit_waiting()
@@ -210,12 +198,35 @@ def accept(
     return fields.video_in(content)
 
 
+def _store(
+    video: Video, content: Fields, file: Path | str | None, beside: Mapping[str, bytes]
+) -> None:
+    timers.start(keys.UNCLAIMED, video.id, settings().keep_uploads_hours * 3600)
+    key = video.source.key or ""
+    try:
+        if isinstance(file, Path):
+            storage().put({key: file})
+        elif file:
+            storage().copy({file: key})
+            storage().size(key)  # `copy` passes over a file that has just been deleted.
+        for path, data in beside.items():
+            storage().write(layout.home(video.id) + path, data)
+        snapshots.write(video.id, FIRST_SNAPSHOT, content)
+    except StorageError:
+        if file:
+            storage().delete(layout.records(video.id), layout.home(video.id))
+        raise
+
+
 def accept_many(drafts: Sequence[Draft]) -> list[Video]:
-    """Like `accept` for each, but with one wait for the disk and one for Redis. All have a URL."""
+    """Like `accept` for each, but with one wait for the disk and one for Redis. All have a URL.
+
+    The caller holds room for each under its owner's quota.
+    """
     contents = [fields.of_new_video(video, profiles) for video, profiles in drafts]
-    ids = [video.id for video, _ in drafts]
-    timers.start_all(keys.UNCLAIMED, ids, settings().keep_uploads_hours * 3600)
-    files = map(snapshots.as_file, ids, itertools.repeat(FIRST_SNAPSHOT), contents)
+    video_ids = [video.id for video, _ in drafts]
+    timers.start_all(keys.UNCLAIMED, video_ids, settings().keep_uploads_hours * 3600)
+    files = map(snapshots.as_file, video_ids, itertools.repeat(FIRST_SNAPSHOT), contents)
     storage().write_many(dict(files))
     were_made = hashes.put_new([video for video, _ in drafts], contents, copies=FIRST_SNAPSHOT)
     accepted = []

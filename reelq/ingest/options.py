@@ -4,9 +4,9 @@ import json
 import re
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
-from reelq.base import bounded_json
+from reelq.base import bounded_json, owner_names
 from reelq.base.record import Options
 from reelq.planning.trim import WHOLE, Trim
 from reelq.workflow.task import Priority
@@ -14,13 +14,18 @@ from reelq.workflow.task import Priority
 MAX_METADATA_BYTES = 16_384
 MAX_METADATA_DEPTH = 20
 Choices = str | dict[str, Any] | Annotated[list[str | dict[str, Any]], Field(fail_fast=True)]
+OwnerName = Annotated[str, AfterValidator(owner_names.checked)]
 _SITE = re.compile(r"(https?://)?(\*\.)?[a-z0-9-]+(\.[a-z0-9-]+)*(:(\d{1,5}|\*))?")
+_NAMED_ONLY_IF_SET = ("url", "embed_sites", "trim", "owner")
 
 
 class Details(Options):
     """What can be said of a video when it is added, and changed later."""
 
     name: str | None = Field(None, max_length=500, description="Defaults to the file's name.")
+    owner: OwnerName | None = Field(
+        None, description="Whose it is, by your own name for a user or customer."
+    )
     priority: Priority = Field("normal", description="Higher ones are encoded first.")
     private: bool = Field(False, description="Playback then needs a signed URL, which expires.")
     external_id: str | None = Field(
@@ -83,7 +88,7 @@ class UploadOptions(Details):
         """Digests of this are stored, to tell a repeated request from another. It cannot change."""
         names = ["name", "profile", "priority", "private", "external_id", "metadata", "webhook_url"]
         names += ["destination", "secondary_destination"]
-        names += [name for name in ("url", "embed_sites", "trim") if getattr(self, name, None)]
+        names += [name for name in _NAMED_ONLY_IF_SET if getattr(self, name, None)]
         fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
         return f"{'UrlOrder' if 'url' in names else 'Order'}({fields})"
 

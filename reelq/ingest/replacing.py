@@ -5,6 +5,7 @@ from pathlib import Path
 
 from reelq.base.errors import Outage, Stale
 from reelq.durability import records
+from reelq.ingest.quotas import Reservation
 from reelq.planning.trim import Trim
 from reelq.settings import settings
 from reelq.state import keys, timers
@@ -37,15 +38,27 @@ def keep_folder(video_id: str, folder: str) -> None:
         )
 
 
-def with_file(video_id: str, file: Path, trim: Trim) -> Video:
+def reservation(video: Video) -> Reservation:
+    """Room for a new source. Only one can win, so all that arrive for a video share it."""
+    return Reservation(
+        video.owner,
+        f"source of {video.id}",
+        is_new_video=False,
+        freed_bytes=video.source.stored_bytes,
+    )
+
+
+def with_file(video_id: str, file: Path, trim: Trim, max_seconds: float | None = None) -> Video:
     """The file is moved away."""
-    folder, size = new_folder(), file.stat().st_size
-    key = f"{layout.home(require_replaceable(video_id).id)}{folder}/source"
-    keep_folder(video_id, folder)
-    # Should the video be deleted meanwhile, this timer finds the file.
-    timers.start(keys.UNCLAIMED, video_id, settings().keep_uploads_hours * 3600)
-    storage().put({key: file})
-    return with_source(video_id, Source(key=key, size=size), trim, folder)
+    video, folder, size = require_replaceable(video_id), new_folder(), file.stat().st_size
+    key = f"{layout.home(video.id)}{folder}/source"
+    with reservation(video).hold(size):
+        keep_folder(video_id, folder)
+        # Should the video be deleted meanwhile, this timer finds the file.
+        timers.start(keys.UNCLAIMED, video_id, settings().keep_uploads_hours * 3600)
+        storage().put({key: file})
+        source = Source(key=key, size=size, max_seconds=max_seconds)
+        return with_source(video_id, source, trim, folder)
 
 
 def with_source(video_id: str, source: Source, trim: Trim, folder: str | None = None) -> Video:

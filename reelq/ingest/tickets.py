@@ -10,6 +10,7 @@ from reelq.base.errors import Conflict, NotFound, TooLarge
 from reelq.ingest import intake, replacing
 from reelq.ingest.intake import Draft
 from reelq.ingest.options import UploadOptions
+from reelq.ingest.quotas import Reservation
 from reelq.ingest.uploads import Upload
 from reelq.planning.trim import WHOLE
 from reelq.state import keys
@@ -21,6 +22,9 @@ from reelq.workflow.video import IdempotencyKey, Video
 
 class Terms(UploadOptions):
     max_bytes: int = Field(5 * 10**9, gt=0, le=2**53)
+    max_seconds: float | None = Field(
+        None, gt=0, description="A longer video fails as `too_long`, before any of it is encoded."
+    )
     expires_in: int = Field(3600, gt=0, le=24 * 3600, description="Seconds in which to start.")
     replaces: str | None = Field(
         None, description="The id of a video that the upload is a new source for."
@@ -44,11 +48,12 @@ class Grant(NamedTuple):
 
 
 def issue(terms: Terms, base_url: str) -> str:
-    intake.draft(
-        terms, Source()
-    )  # Bad terms are refused now, because only the backend can correct them.
+    # Bad terms are refused now, because only the backend can correct them.
+    intake.draft(terms, Source())
     if terms.replaces:
         replacing.require_replaceable(terms.replaces)
+    else:
+        Reservation(terms.owner).hold(0).release()
     ticket = secrets.token_hex(16)
     fields = {"terms": terms.model_dump_json(exclude_unset=True), "base_url": base_url}
     pipe = redis().pipeline().hset(keys.ticket(ticket), mapping=fields)
@@ -65,25 +70,33 @@ def look_up(ticket: str) -> Grant:
     return Grant(ticket, Terms.model_validate_json(terms), base_url or "")
 
 
+def reservation(grant: Grant) -> Reservation:
+    """Room for the file of a form, while it arrives."""
+    if grant.terms.replaces:
+        return replacing.reservation(replacing.require_replaceable(grant.terms.replaces))
+    return Reservation(grant.terms.owner, f"ticket {grant.ticket}")
+
+
 def redeem(grant: Grant, name: str, size: int) -> Upload:
     """What the file is to become. It is not stored yet."""
     terms = grant.terms
     if size > terms.max_bytes:
         message = f"The file is over this upload's limit of {terms.max_bytes:,} bytes."
         raise TooLarge("too_large", message)
+    source = Source(size=size, max_seconds=terms.max_seconds)
     if terms.replaces:
-        return Upload.of_replacement(terms.replaces, size, terms.trim or WHOLE).but(
+        return Upload.of_replacement(terms.replaces, source, terms.trim or WHOLE).but(
             ticket=grant.ticket
         )
-    draft = intake.draft(terms, Source(size=size), name=name, base_url=grant.base_url)
+    draft = intake.draft(terms, source, name=name, base_url=grant.base_url)
     once = IdempotencyKey(key=f"ticket:{grant.ticket}", request=draft.video.id)
     return Upload.of_new_video(draft.but(once=once)).but(ticket=grant.ticket)
 
 
-def accept(upload: Upload, file: Path) -> Video:
+def accept(upload: Upload, file: Path, reserved: Reservation) -> Video:
     """For a file that has come whole, in a form. A new video's `once` key uses its ticket up."""
     if upload.video:
-        return intake.accept(Draft(upload.video, list(upload.profiles)), file)
-    video = replacing.with_file(upload.target, file, upload.trim)
+        return intake.accept(Draft(upload.video, list(upload.profiles)), file, reserved=reserved)
+    video = replacing.with_file(upload.target, file, upload.trim, upload.source.max_seconds)
     redis().delete(keys.ticket(upload.ticket or ""))
     return video

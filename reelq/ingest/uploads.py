@@ -14,12 +14,14 @@ from reelq.base.record import Record
 from reelq.durability import records, snapshots
 from reelq.ingest import blocks, intake, replacing
 from reelq.ingest.intake import Draft
+from reelq.ingest.quotas import Reservation
 from reelq.migrations import upgrade
 from reelq.planning.profile import Profile
 from reelq.planning.trim import WHOLE, Trim
 from reelq.settings import settings
 from reelq.state import keys, timers
 from reelq.state.connection import clock, redis
+from reelq.state.search import listing
 from reelq.storage import layout, storage
 from reelq.storage.scratch import scratch
 from reelq.workflow.version import Block, Source
@@ -40,6 +42,7 @@ return 1
 class Upload(Record):
     id: str = Field(default_factory=lambda: secrets.token_hex(16))
     target: str  # The id of the video that it is for.
+    owner: str | None = None  # That video's.
     source: Source
     # For a new video, its record and profiles. For a replacement, its trim.
     video: Video | None = None
@@ -55,14 +58,18 @@ class Upload(Record):
     @classmethod
     def of_new_video(cls, draft: Draft) -> "Upload":
         video, profiles = draft
-        return cls(target=video.id, source=video.source, video=video, profiles=tuple(profiles))
+        return cls(
+            target=video.id,
+            owner=video.owner,
+            source=video.source,
+            video=video,
+            profiles=tuple(profiles),
+        )
 
     @classmethod
-    def of_replacement(cls, video_id: str, size: int, trim: Trim) -> "Upload":
-        target = replacing.require_replaceable(video_id).id
-        return cls(
-            target=target, source=Source(size=size), trim=trim, folder=replacing.new_folder()
-        )
+    def of_replacement(cls, video_id: str, source: Source, trim: Trim) -> "Upload":
+        video, folder = replacing.require_replaceable(video_id), replacing.new_folder()
+        return cls(target=video.id, owner=video.owner, source=source, trim=trim, folder=folder)
 
     @property
     def size(self) -> int:
@@ -73,12 +80,23 @@ class Upload(Record):
         return f"{layout.home(self.target)}{self.folder}/"
 
 
+def _reservation(upload: Upload) -> Reservation:
+    """An upload that repeats an idempotency key makes no second video, and so needs no room."""
+    if not upload.owner:
+        return Reservation(None)
+    if not upload.video:
+        return replacing.reservation(records.find(upload.target))
+    is_repeat = upload.video.once and listing.id_for_once(upload.video.once.key)
+    return Reservation(None if is_repeat else upload.owner, upload.target)
+
+
 def begin(upload: Upload) -> Upload:
     if upload.ticket:  # A ticket has one upload at a time, so that it cannot fill the disk.
         earlier = redis().set(f"{keys.ticket(upload.ticket)}:upload", upload.id, get=True, ex=86400)
         with suppress(NotFound):
             abandon(load(earlier or ""))
     intake.require_room(upload.size, spooled=storage().block_bytes)
+    _reservation(upload).hold(upload.size)
     upload = upload.but(expires=_renewed_expiry(upload))
     held = {"format": FORMAT_VERSION, "offset": 0, "expires": upload.expires}
     pipe = redis().pipeline()
@@ -104,11 +122,16 @@ def load(upload_id: str) -> Upload:
         return upload.but(offset=int(offset), expires=int(expires), video_id=video_id)
     if upgrade.upload(upload_id):
         return load(upload_id)
-    raise NotFound("not_found", "There is no such upload, or it has expired.")
+    raise no_such_upload()
+
+
+def no_such_upload() -> NotFound:
+    return NotFound("not_found", "There is no such upload, or it has expired.")
 
 
 def append(upload: Upload, content: Iterator[bytes]) -> Upload:
     starts: dict[str, int] = {}
+    room = _reservation(upload).hold(upload.size)
 
     def note(block: Block) -> None:
         nonlocal upload
@@ -123,6 +146,7 @@ def append(upload: Upload, content: Iterator[bytes]) -> Upload:
                 storage().delete(block.key)
             raise Conflict("wrong_offset", "Another request has changed this upload.")
         upload = after
+        room.hold(upload.size)
 
     with scratch() as folder:
         blocks.receive(content, upload.prefix, folder, note, every=STORE_EVERY)
@@ -137,13 +161,15 @@ def settle(upload: Upload) -> Upload:
     starts = sorted(int(name[6:]) for name in held if name.startswith("block:"))
     parts = tuple(Block.model_validate_json(held[f"block:{start}"]) for start in starts)
     if sum(part.size for part in parts) != upload.size:
-        raise NotFound("not_found", "There is no such upload, or it has expired.")
+        raise no_such_upload()
     source = upload.source.but(blocks=parts, upload=upload.id)
     if upload.video:
-        video = upload.video.with_workflow(source).but(created_at=clock())
+        now = max(clock(), upload.video.created_at)
+        video = upload.video.with_workflow(source).but(created_at=now, changed_at=now)
         video = intake.accept(Draft(video, list(upload.profiles)))
     else:
-        video = replacing.with_source(upload.target, source, upload.trim, upload.folder)
+        with _reservation(upload):
+            video = replacing.with_source(upload.target, source, upload.trim, upload.folder)
         redis().delete(keys.ticket(upload.ticket or ""))
     pipe = redis().pipeline().hset(keys.upload(upload.id), "video_id", video.id)
     pipe.expireat(keys.upload(upload.id), upload.expires).execute()
@@ -155,6 +181,8 @@ def abandon(upload: Upload) -> None:
     redis().delete(keys.upload(upload.id))
     if upload.offset == upload.size:  # It may be becoming a video at this moment.
         return
+    with suppress(NotFound):
+        _reservation(upload).release()
     if not upload.video:
         storage().delete(upload.prefix)
     discard_unless_accepted(upload.target)

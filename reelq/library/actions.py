@@ -60,9 +60,9 @@ def retry(video_id: str, profile: str | None = None, *, only_failed: bool = Fals
     return change(video_id, lambda video: changes.retry(video, profile, only_failed=only_failed))
 
 
-def retry_failed() -> int:
+def retry_failed(owner: str | None = None) -> int:
     count = 0
-    for video_id in listing.with_failures():
+    for video_id in listing.with_failures(owner):
         with suppress(Conflict, NotFound):
             retry(video_id, only_failed=True)
             count += 1

@@ -87,6 +87,8 @@ class VideoView(Described):
     """It never changes. Ids sort by age."""
     name: str
     """Yours, or else the file's."""
+    owner: str | None
+    """Whose it is, by your own name for them."""
     state: State
     """`finished` means that the outputs were checked against the source."""
     progress: float
@@ -165,6 +167,8 @@ class VideoView(Described):
     """The player's own page, for an iframe."""
     embed_html: str | None
     """That iframe, responsive and in the video's shape."""
+    report_url: str | None
+    """Where a player of your own reports its views. Null if views are not counted."""
     streams: dict[str, str]
     """The master playlist of each profile that has HLS."""
     outputs: list[OutputView]

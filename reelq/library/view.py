@@ -16,6 +16,8 @@ from reelq.library.schema import (
     RevisionView,
     VideoView,
 )
+from reelq.playback import views
+from reelq.settings import settings
 from reelq.state import cache
 from reelq.state.connection import clock
 from reelq.state.queue import admission, leases, stats
@@ -97,10 +99,12 @@ def show(video: Video, links: Links | None = None, running: Work | None = None) 
     streams = [o for o in outputs if o.streams and (o.checked or video.is_decisive(o))]
     streams = sorted(streams, key=lambda output: output is not main) if video.playable else []
     embed_url, poster = links.embed() if video.playable else None, published.first(video, "poster")
+    is_counted = video.playable and settings().count_views
     has_transcript = published.spoken_track(video) is not None
     return VideoView(
         id=video.id,
         name=video.name,
+        owner=video.owner,
         state=video.state,
         progress=progress(video, running),
         playable=video.playable,
@@ -139,6 +143,7 @@ def show(video: Video, links: Links | None = None, running: Work | None = None) 
         transcript_url=links.play(published.TRANSCRIPT, Right.TEXT) if has_transcript else None,
         embed_url=embed_url,
         embed_html=embedding.code(embed_url, published.shape(video)) if embed_url else None,
+        report_url=links.play(views.NAME, Right.STREAMING) if is_counted else None,
         streams={output.name: url(output, "master.m3u8") for output in streams},
         outputs=files,
         destinations=[

@@ -82,6 +82,8 @@ def video_hash(video_id: str) -> None:
     )
     video, record = fields.video_in(new), json.loads(old["record"])
     leases = (f"{video_id} {name} {slot['token']}" for name, slot in record["slots"].items())
+    # Earlier formats counted a source only once it was whole.
+    arriving = (block for source in video.sources.values() for block in source.blocks)
     commands: list[Command] = [
         ("DEL", hash_key, events_key, messages_key),
         *(("ZREM", _OUTBOX_1, f"{video_id} {message_id}") for message_id in messages),
@@ -93,6 +95,7 @@ def video_hash(video_id: str) -> None:
         *indexes.additions(video, clock(), 0),
         *outbox.additions(fields.read_messages(video, fields.reader(new))),
         ("ZADD", keys.BACKLOG, "NX", 0, video_id),
+        ("HINCRBYFLOAT", keys.TOTALS, "stored_bytes", sum(block.size for block in arriving)),
     ]
     expected = {name: old.get(name) for name in ("format", "lock_version", "commit")}
     commits.commit(video_id, expected, commands)

@@ -6,26 +6,33 @@ None of this is in a video's record, so making or serving one commits nothing.
 import itertools
 from collections.abc import Collection, Sequence
 
-from reelq.state import keys
+from reelq.state import keys, usage
 from reelq.state.connection import clock, redis
 
-_TOTAL = "total "  # With a folder's name, it is the field that has the bytes in that folder.
-_ADD = """
+_TOTAL = "total "  # The field that has all bytes or, with a folder's name, those in that folder.
+_ADD = f"""
+{usage.ADD_TO_SIZE}
 if redis.call('HSETNX', KEYS[1], ARGV[1], ARGV[2]) == 1 then
   redis.call('HINCRBY', KEYS[1], ARGV[3], ARGV[2])
+  redis.call('HINCRBY', KEYS[1], '{_TOTAL}', ARGV[2])
+  add_to_size(ARGV[4], ARGV[2])
   redis.call('HINCRBYFLOAT', KEYS[3], 'stored_bytes', ARGV[2])
 end
 redis.call('ZADD', KEYS[2], ARGV[5], ARGV[4] .. ' ' .. ARGV[1])
 redis.call('PUBLISH', ARGV[6], ARGV[4])
 """
-_REMOVE = """
+_REMOVE = f"""
+{usage.ADD_TO_SIZE}
 local size = redis.call('HGET', KEYS[1], ARGV[1])
 redis.call('ZREM', KEYS[2], ARGV[3] .. ' ' .. ARGV[1])
 if not size then return end
 redis.call('HDEL', KEYS[1], ARGV[1])
 redis.call('HINCRBYFLOAT', KEYS[3], 'stored_bytes', 0 - size)
-if redis.call('HINCRBY', KEYS[1], ARGV[2], 0 - size) <= 0 then
-  redis.call('HDEL', KEYS[1], ARGV[2])
+add_to_size(ARGV[3], 0 - size)
+for _, total in ipairs({{ARGV[2], '{_TOTAL}'}}) do
+  if redis.call('HINCRBY', KEYS[1], total, 0 - size) <= 0 then
+    redis.call('HDEL', KEYS[1], total)
+  end
 end
 """
 

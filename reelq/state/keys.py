@@ -23,14 +23,22 @@ MOVE_FAILED = "reelq:move-failed"
 PARTLY_MADE = "reelq:partly-made"  # On-demand videos, which keep a segment cache.
 
 
+def listed(owner: str | None, state: State | None = None, private: bool | None = None) -> str:
+    """Each combination of these filters has its own list, so none costs more than another."""
+    key = f"reelq:state:{state}" if state else ALL
+    key += "" if private is None else ":private" if private else ":public"
+    return f"{key}:of:{owner}" if owner else key
+
+
 def in_state(state: State) -> str:
-    return f"reelq:state:{state}"
+    return listed(None, state)
 
 
 def with_external_id(external_id: str) -> str:
     return f"reelq:external:{external_id}"
 
 
+# Sorted by owner, and then by id. `queue/lines.py` has their members.
 def waiting(priority: Priority, line: Line = "encode") -> str:
     return (
         f"reelq:waiting:{priority}" if line == "encode" else f"reelq:waiting-to-download:{priority}"
@@ -39,6 +47,16 @@ def waiting(priority: Priority, line: Line = "encode") -> str:
 
 def busy(priority: Priority, line: Line = "encode") -> str:
     return f"reelq:busy:{priority}" if line == "encode" else f"reelq:downloading:{priority}"
+
+
+def waiting_since(priority: Priority) -> str:
+    """The videos of both lines, sorted by time."""
+    return f"reelq:waiting-since:{priority}"
+
+
+def numbers(owner: str | None) -> str:
+    """The videos that came through Zencoder's API, sorted by their jobs' numbers."""
+    return f"reelq:numbers:of:{owner}" if owner else "reelq:numbers"
 
 
 # Sorted by time
@@ -56,12 +74,15 @@ UNCLAIMED = "reelq:unclaimed"  # When the files of an upload that made no video 
 DELETED = "reelq:deleted"  # When a deleted video's files get their last sweep.
 LEFTOVERS = "reelq:leftovers"  # When a video's next announced file or replaced output may go.
 REMOTE_CANCELS = "reelq:remote-cancels"  # When to tell the remote that a job is not wanted.
+UNSAVED_COUNTS = "reelq:unsaved-counts"  # When to add each subject's latest counts to storage.
+CREATED_LATE = "reelq:created-late"  # `created_at`, where it is later than the time in the id.
 FINISHED_WITH_SOURCE = "reelq:finished-with-source"
 FAILED_SINCE = "reelq:failed-since"
 
 PLAY_KEYS = "reelq:play-keys"
 ONCE = "reelq:once"
-NUMBERS = "reelq:numbers"
+OWNERS = "reelq:owners"  # Their names, in order.
+LAST_ADMITTED = "reelq:last-admitted"  # For each waiting line, whose turn it last was.
 COUNTERS = "reelq:counters"
 TEXTS = "reelq:texts"  # See `search.py`.
 ENDINGS = "reelq:endings"
@@ -104,6 +125,30 @@ def allowance(name: str, viewer: str) -> str:
 def cache(video_id: str) -> str:
     """The size of each cached segment, by its key in storage, and the total of each plan."""
     return f"reelq:cache:{video_id}"
+
+
+def sizes(owner: str) -> str:
+    """The stored bytes of each of an owner's videos, and their total. See `usage.py`."""
+    return f"reelq:sizes:{owner}"
+
+
+def reservations(owner: str) -> str:
+    return f"reelq:reservations:{owner}"
+
+
+def counts(subject: str) -> str:
+    """What has been counted for a video or an owner since it was last saved. See `counts.py`."""
+    return f"reelq:counts:{subject}"
+
+
+def view(digest: str) -> str:
+    """What one view has reported so far."""
+    return f"reelq:view:{digest}"
+
+
+def views_begun(digest: str) -> str:
+    """How many views of one video one client has begun in this hour."""
+    return f"reelq:views-begun:{digest}"
 
 
 def claim(video_id: str, address: object) -> str:

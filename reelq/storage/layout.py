@@ -2,17 +2,20 @@
 
     format                          the version
     deployment.json                 this storage's id, and the Redis that works with it
-    tokens/<digest>                 the name and scopes of an API token
-    signing-keys/<id>               the mark of a key with which a site signs URLs
+    tokens/<digest>                 the name, scopes and owner of an API token
+    signing-keys/<id>               the owner, if any, of a key with which a site signs URLs
     signed-out/<expiry>-<id>        a browser session that has ended
     deleted-imports/<digest>        the mark of a row whose video was deleted after its import
+    owners/<name in hex>/...        an owner's quota, and its seconds by month
     records/<id>/...                snapshots of the video's Redis hash, or the mark of its deletion
     videos/<id>/<folder>/...        the source and the tracks, whole, which viewers cannot reach
+    videos/<id>/views.json          the video's viewing figures
     media/<play key>/<folder>/...   what viewers get; the only prefix a CDN should reach
     private/<play key>/<folder>/... the same for private videos
 
 Every attempt at a step writes a folder of its own, so no file of a video is ever rewritten.
-Only a cached segment or image, in `*-cache/` or `*-images/`, may be made again after its eviction.
+Only a cached segment or image, in `*-cache/` or `*-images/`, may be made again after its eviction,
+and the viewing figures are written anew as they grow.
 """
 
 from reelq.workflow import published
@@ -24,6 +27,7 @@ TOKENS = "tokens/"
 SIGNING_KEYS = "signing-keys/"
 SIGNED_OUT = "signed-out/"
 DELETED_IMPORTS = "deleted-imports/"
+OWNERS = "owners/"
 RECORDS = "records/"
 VIDEOS = "videos/"
 PUBLIC, PRIVATE = "media/", "private/"
@@ -35,6 +39,19 @@ def records(video_id: str) -> str:
 
 def home(video_id: str) -> str:
     return f"{VIDEOS}{video_id}/"
+
+
+def views(video_id: str) -> str:
+    return f"{home(video_id)}views.json"
+
+
+def owner(name: str, file: str) -> str:
+    """A restore finds the names in a listing, without reading any file."""
+    return f"{OWNERS}{name.encode().hex()}/{file}.json"
+
+
+def owner_in(folder: str) -> str:
+    return bytes.fromhex(folder).decode()
 
 
 def media_of(play_key: str, *, private: bool) -> str:

@@ -99,7 +99,7 @@ def complete(video: Video, name: str, token: str, result: StepResult, now: float
     workflow = video.workflow(step.workflow)
     if isinstance(workflow, Output):
         workflow = _with_result(workflow, step, result)
-    encoded = 0 if result.reused else result.work
+    encoded = 0 if result.reused or step.kind is Kind.CUSTOM else result.work
     tally = video.tally.but(encoded_seconds=video.tally.encoded_seconds + encoded)
     return video.but(tally=tally).with_workflow(_warned(workflow, result.warnings))
 

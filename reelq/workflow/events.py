@@ -16,7 +16,16 @@ _ENDINGS: dict[State, Announcement] = {
     State.FAILED: "failed",
     State.CANCELLED: "cancelled",
 }
-_DETAILS = {"name", "external_id", "metadata", "priority", "private", "embed_sites", "webhooks"}
+_DETAILS = {
+    "name",
+    "owner",
+    "external_id",
+    "metadata",
+    "priority",
+    "private",
+    "embed_sites",
+    "webhooks",
+}
 
 
 class Event(Record):

@@ -12,10 +12,12 @@ from reelq.workflow.output import Output
 from reelq.workflow.task import Error, Slot, Stage, State, Workflow
 from reelq.workflow.video import Video
 
+LEAST_STEP_LIMIT = 4  # However many videos are busy, if there are as many workers.
 
-def step_limit(workers: int, busy_videos: int) -> int:
+
+def step_limit(workers: int, sharers: int) -> int:
     """How many steps a video may have out: every worker if it is alone, else twice its share."""
-    return max(1, min(workers, max(4, 2 * workers // max(busy_videos, 1))))
+    return max(1, min(workers, max(LEAST_STEP_LIMIT, 2 * workers // sharers)))
 
 
 def advance(video: Video, limit: int, now: float) -> Video:

@@ -40,7 +40,12 @@ class Source(Workflow):
     upload: str | None = None  # The resumable upload that it came from.
     cancels_in_mono: bool = False  # A check has heard so, and plans must look at its polarity.
     parent: Parent | None = None
+    max_seconds: float | None = None  # The limit of the ticket that it was uploaded with.
     facts: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def stored_bytes(self) -> int:
+        return self.size if self.key else sum(block.size for block in self.blocks)
 
     @property
     def is_awaited(self) -> bool:

@@ -78,6 +78,7 @@ class Video(Record):
     play_key: str
     created_at: float
     name: str = ""
+    owner: str | None = None
     priority: Priority = "normal"
     private: bool = False
     move: Move | None = None
@@ -198,7 +199,7 @@ class Video(Record):
     @property
     def stored_bytes(self) -> int:
         """Without retired outputs, which are about to go, and without the segment cache."""
-        sources = sum(source.size for source in self.sources.values() if source.key)
+        sources = sum(source.stored_bytes for source in self.sources.values())
         outputs = (output for output in self.outputs.values() if output.id not in self.retired)
         return sources + sum(output.stored_bytes for output in outputs)
 

@@ -63,5 +63,5 @@ def find(number: int) -> Job:
     return of(records.find(listing.id_for_number(number)))
 
 
-def newest_first(skipping: int = 0) -> Iterator[Video]:
-    return listing.numbered(records.find_many, skipping)
+def newest_first(owner: str | None, skipping: int = 0) -> Iterator[Video]:
+    return listing.numbered(records.find_many, owner, skipping)

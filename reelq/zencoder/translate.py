@@ -22,7 +22,9 @@ _FOR_ANY_OUTPUT = {
 }
 
 
-def translate(job: JobRequest, base_url: str) -> tuple[Job, list[Profile]]:
+def translate(
+    job: JobRequest, base_url: str, owner: str | None = None
+) -> tuple[Job, list[Profile]]:
     source = places.readable(job.input, "input")
     outputs = list(_with_sources_resolved(job.outputs or [OutputRequest()]))
     profiles = {
@@ -33,7 +35,7 @@ def translate(job: JobRequest, base_url: str) -> tuple[Job, list[Profile]]:
     if not profiles:
         raise refusal("outputs", "needs one that is encoded")
     video, _ = intake.new_video(
-        UploadOptions(),
+        UploadOptions(owner=owner),
         Source(url=source),
         list(profiles.values()),
         urls.file_name(source),

@@ -1,14 +1,16 @@
 """Finding videos, against real Redis."""
 
+import random
 import unicodedata
 
 import pytest
 
-from reelq.base import words
+from reelq.base import ids, words
 from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.records import fields, hashes, videos
-from reelq.state.search import listing, names, transcripts
+from reelq.state.search import names, transcripts
+from reelq.state.search.selection import Selection
 from reelq.workflow.task import State
 from reelq.workflow.tracks import Track
 from tests.harness import plans
@@ -39,9 +41,9 @@ def test_search_finds_every_match_however_common_its_words(
 ):
     monkeypatch.setattr(names, "COMMON", common)
     monkeypatch.setattr(names, "_READ_AT_ONCE", 7)
-    found, cursor = listing.page(videos.load_many, limit=4, **query)
+    found, cursor = Selection(**query).page(videos.load_many, 4)
     while cursor:
-        more, cursor = listing.page(videos.load_many, limit=4, cursor=cursor, **query)
+        more, cursor = Selection(**query).page(videos.load_many, 4, cursor)
         found += more
     assert [int(video.id) for video in found] == list(wanted)
 
@@ -81,7 +83,7 @@ def test_search_finds_any_part_of_a_name_however_it_is_written(empty_redis, monk
         f"{3:020}": [3],
         f"https://example.com/embed/{4:032}?t=3": [4],
     }
-    found = {text: listing.page(videos.load_many, limit=9, search=text)[0] for text in wanted}
+    found = {text: Selection(search=text).page(videos.load_many, 9)[0] for text in wanted}
     assert {text: [int(video.id) for video in each] for text, each in found.items()} == wanted
     for n in range(len(NAMES)):
         hashes.remove(f"{n:020}")
@@ -99,5 +101,38 @@ def test_search_finds_the_starts_of_spoken_words_and_any_part_of_unspaced_ones(e
         hashes.put(content, copies="", replacing=None)
     wanted = {"art": [1], "a": [1, 0], "quiz sta 9": [0], "quiz art": [], "?": []}
     wanted |= {"旅行": [2], "iphone": [2], "прив cafe": [3]}
-    found = {text: listing.page(videos.load_many, limit=9, search=text)[0] for text in wanted}
+    found = {text: Selection(search=text).page(videos.load_many, 9)[0] for text in wanted}
     assert {text: [int(video.id) for video in each] for text, each in found.items()} == wanted
+
+
+def test_any_mix_of_filters_gives_just_the_videos_that_pass_them(empty_redis):
+    """A third were uploaded slowly, so that their ids are older than their `created_at`."""
+    choose, library = random.Random(1).choice, []
+    values = {
+        "owner": [None, "a", "ab", "b"],
+        "private": [True, False],
+        "state": [State.FAILED, State.FINISHED],
+        "external_id": [None, "x", "y"],
+    }
+    for n in range(120):
+        traits = {name: choose(among) for name, among in values.items()}
+        traits |= {"name": choose(["cat", "dog"]), "created_at": 1000 + n + choose([0, 0, 30])}
+        library.append(plans.video(id=ids.new(1000 + n), play_key=str(n), **traits))
+        hashes.put(fields.of_video(library[-1]), copies="", replacing=None)
+    for _ in range(150):
+        asked = {name: choose([None, None, *among]) for name, among in values.items()}
+        after, before = (choose([None, 1000 + choose(range(150))]) for _ in range(2))
+        search = choose([None, None, "cat"])
+        wanted = [
+            video.id
+            for video in reversed(library)
+            if all(value in (None, getattr(video, name)) for name, value in asked.items())
+            and (after or 0) <= video.created_at < (before or 9999)
+            and search in (None, video.name)
+        ]
+        selection = Selection(**asked, search=search, created_after=after, created_before=before)
+        found, cursor = selection.page(videos.load_many, 7)
+        while cursor:
+            more, cursor = selection.page(videos.load_many, 7, cursor)
+            found += more
+        assert ([video.id for video in found], selection.total()) == (wanted, len(wanted))

@@ -16,6 +16,7 @@ from reelq.base.record import Record
 from reelq.library import view
 from reelq.library.schema import VideoView
 from reelq.workflow.video import Video
+from webapp.server import owners
 from webapp.server.access import base_url
 
 Json = dict[str, Any]
@@ -26,7 +27,8 @@ VIDEOS = Tag(name="Videos", description="Follow, list, change and delete videos.
 ENCODING = Tag(name="Encoding", description="Change what is made of a video, and from what.")
 EXTRAS = Tag(name="Extras", description="Captions, the poster and chapters.")
 WEBHOOKS = Tag(name="Webhooks", description="What has been sent to your site.")
-TAGS = [UPLOAD, VIDEOS, ENCODING, EXTRAS, WEBHOOKS]
+OWNERS = Tag(name="Owners", description="What each of your users stores, and may store.")
+TAGS = [UPLOAD, VIDEOS, ENCODING, EXTRAS, WEBHOOKS, OWNERS]
 
 
 def reference(name: str) -> Json:
@@ -74,7 +76,7 @@ class Signing(Query):
 def shown(video: Video, signing: Signing | None = None) -> VideoView:
     signing = signing or Signing()
     expires = signing.expires_in and math.ceil(time.time()) + signing.expires_in
-    return view.live(video, Links(video, base_url(), expires, signing.download))
+    return view.live(owners.reach(video), Links(video, base_url(), expires, signing.download))
 
 
 def has_a_form() -> bool:

@@ -18,6 +18,7 @@ from webapp.api import tus_paths
 from webapp.api.blueprint import TAGS, WEBHOOKS, Json, json_of, reference
 from webapp.api.videos import Page
 from webapp.server.access import base_url
+from webapp.server.owners import for_owners
 
 blueprint = Blueprint("docs", __name__)
 ABOUT = "Upload a video, follow it, and play it. Zencoder's API is at `/api/v2/`."
@@ -74,6 +75,7 @@ def _webhook() -> Json:
 
 
 @blueprint.get("/api/openapi.json")
+@for_owners
 def description() -> Json:
     document: Json = copy.deepcopy(current_app.api_doc)  # type: ignore[attr-defined]
     schemas = document["components"]["schemas"]
@@ -93,5 +95,6 @@ def description() -> Json:
 
 
 @blueprint.get("/api/docs")
+@for_owners
 def page() -> str:
     return render_template("api_docs.html")

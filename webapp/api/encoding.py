@@ -17,7 +17,7 @@ from reelq.workflow import changes, revisions
 from reelq.workflow.version import Source
 from webapp.api.blueprint import ENCODING, THE_VIDEO, OfVideo, api, file_or, has_a_form, shown
 from webapp.playback import replies
-from webapp.server import incoming
+from webapp.server import incoming, owners
 
 _BYTES = {
     "description": "The file, or a part of it",
@@ -68,14 +68,15 @@ def replace_source(path: OfVideo) -> tuple[VideoView, int]:
     `revision` tells. All of the new source plays, unless a `trim` is given.
     For tus or a ticket, give them `replaces`.
     """
-    replacing.require_replaceable(path.video_id)
+    video = replacing.require_replaceable(path.video_id)
     if not has_a_form():
         body = SourceUrl.model_validate_json(request.get_json())
         source = Source(url=urls.check(body.url, "url", settings().allow_buckets))
         return shown(replacing.with_source(path.video_id, source, body.trim)), 202
-    file, _ = incoming.form_file(settings().max_bytes)
-    trim = Replacement.model_validate(incoming.form_fields()).trim
-    return shown(replacing.with_file(path.video_id, file, trim)), 202
+    with replacing.reservation(video) as room:
+        file, _ = incoming.form_file(settings().max_bytes, room=room)
+        trim = Replacement.model_validate(incoming.form_fields()).trim
+        return shown(replacing.with_file(path.video_id, file, trim)), 202
 
 
 @api.put("/videos/<video_id>/trim", tags=[ENCODING], responses={202: THE_VIDEO})
@@ -150,6 +151,7 @@ def retry_profile(path: OfProfile) -> VideoView:
 
 
 @api.post("/retry-failed", tags=[ENCODING], responses={200: Retried})
+@owners.for_owners
 def retry_failed() -> Retried:
     """Retry every failed video, revision and profile."""
-    return Retried(retried=actions.retry_failed())
+    return Retried(retried=actions.retry_failed(owners.of_token()))

@@ -12,7 +12,7 @@ from reelq.library import view
 from reelq.settings import settings
 from webapp.api import tus
 from webapp.api.blueprint import UPLOAD, api, file_or
-from webapp.server import incoming
+from webapp.server import incoming, owners
 from webapp.server.access import base_url, count, for_uploaders, public, require
 
 
@@ -32,6 +32,7 @@ class Redeemed(Record):
 
 @api.post("/tickets", tags=[UPLOAD], responses={201: Ticket})
 @for_uploaders
+@owners.for_owners
 def create_ticket(body: tickets.Terms) -> tuple[Ticket, int]:
     """Get a URL to which a browser may upload one video, without the token.
 
@@ -39,6 +40,9 @@ def create_ticket(body: tickets.Terms) -> tuple[Ticket, int]:
     """
     if body.replaces:
         require("manage")
+        owners.find(body.replaces)
+    else:
+        body = body.but(owner=owners.own(body.owner))
     ticket = Ticket(
         url=f"{base_url()}/api/tickets/{tickets.issue(body, base_url())}",
         max_bytes=body.max_bytes,
@@ -61,6 +65,7 @@ def redeem_ticket(path: OfTicket) -> Response | tuple[Redeemed, int]:
     if "Tus-Resumable" in request.headers:
         size, name, _ = tus.announced()
         return tus.begin(tickets.redeem(grant, name, size))
-    file, name = incoming.form_file(grant.terms.max_bytes)
-    video = tickets.accept(tickets.redeem(grant, name, file.stat().st_size), file)
+    with tickets.reservation(grant) as room:
+        file, name = incoming.form_file(grant.terms.max_bytes, room=room)
+        video = tickets.accept(tickets.redeem(grant, name, file.stat().st_size), file, room)
     return Redeemed(id=video.id), 201

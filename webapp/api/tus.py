@@ -13,7 +13,7 @@ from reelq.ingest.uploads import Upload
 from reelq.settings import settings
 from reelq.workflow.version import Source
 from webapp.api.upload import once
-from webapp.server import incoming
+from webapp.server import incoming, owners
 from webapp.server.access import authenticate, base_url, for_uploaders, public, require
 
 blueprint = Blueprint("tus", __name__)
@@ -80,17 +80,19 @@ def begin(upload: Upload) -> Response:
 
 @blueprint.post("/api/uploads", strict_slashes=False)
 @for_uploaders
+@owners.for_owners
 def create() -> Response:
     """Metadata may hold the fields of POST /api/videos; clients add others of their own."""
     size, name, metadata = announced()
     if video_id := metadata.get("replaces"):
         require("manage")
         trim = Replacement.model_validate({"trim": metadata.get("trim") or None}).trim
-        return begin(Upload.of_replacement(video_id, size, trim))
+        return begin(Upload.of_replacement(owners.find(video_id).id, Source(size=size), trim))
     fields = {
         key: value for key, value in metadata.items() if key in UploadOptions.model_fields and value
     }
     options = UploadOptions.model_validate(fields)
+    options = options.but(owner=owners.own(options.owner))
     draft = intake.draft(options, Source(size=size), name=name, base_url=base_url())
     draft = draft.but(once=once(options, f"{size} {name}"))
     intake.earlier(draft.video.once)  # This refuses a reused key before the bytes are sent.
@@ -103,6 +105,8 @@ def act(upload_id: str) -> Response:
     upload = uploads.load(upload_id)
     if not upload.ticket:
         authenticate("upload")
+    if not owners.may_reach(upload.owner):
+        raise uploads.no_such_upload()
     _require_version()
     match request.headers.get("X-HTTP-Method-Override", request.method):
         case "HEAD":

@@ -8,16 +8,17 @@ from flask import request
 from pydantic import ConfigDict, Field, model_validator
 
 from reelq.base import text, urls
-from reelq.durability import records
 from reelq.ingest import clips, intake
-from reelq.ingest.options import UploadOptions
+from reelq.ingest.options import Details, UploadOptions
+from reelq.ingest.quotas import Reservation
 from reelq.library.schema import VideoView
 from reelq.settings import settings
+from reelq.state.search import listing
 from reelq.storage import offload
 from reelq.workflow.version import Source
 from reelq.workflow.video import IdempotencyKey, Video
 from webapp.api.blueprint import THE_VIDEO, UPLOAD, api, file_or, has_a_form, shown
-from webapp.server import incoming
+from webapp.server import incoming, owners
 from webapp.server.access import base_url, for_uploaders, require
 
 IDEMPOTENCY_KEY = {
@@ -47,15 +48,19 @@ class UrlOrder(UploadOptions):
         return self
 
 
+def _idempotency_key(owner: str | None) -> str | None:
+    """Each owner has keys of its own."""
+    key = request.headers.get("Idempotency-Key")
+    return f"key:{text.digest(key)} {owner or ''}".rstrip() if key else None
+
+
 def once(options: UploadOptions, content: Path | str) -> IdempotencyKey | None:
-    if not (key := request.headers.get("Idempotency-Key")):
+    if not (key := _idempotency_key(options.owner)):
         return None
     if isinstance(content, Path):
         with content.open("rb") as file:
             content = offload.call(hashlib.file_digest, file, "sha256").hexdigest()
-    return IdempotencyKey(
-        key=f"key:{text.digest(key)}", request=text.digest(f"{options.described()} {content}")
-    )
+    return IdempotencyKey(key=key, request=text.digest(f"{options.described()} {content}"))
 
 
 @api.post(
@@ -65,17 +70,17 @@ def once(options: UploadOptions, content: Path | str) -> IdempotencyKey | None:
     openapi_extensions=file_or(UrlOrder, UploadOptions) | {"parameters": [IDEMPOTENCY_KEY]},
 )
 @for_uploaders
+@owners.for_owners
 def create_video() -> tuple[VideoView, int]:
     """Upload a file, give a URL to fetch, or cut a clip from another video.
 
     A clip also needs the scope `read`.
     """
     if has_a_form():
-        file, name = incoming.form_file(settings().max_bytes)
-        options = UploadOptions.model_validate(incoming.form_fields())
-        draft = intake.draft(options, Source(), name=name, base_url=base_url())
-        return shown(intake.accept(draft.but(once=once(options, file)), file)), 201
+        return shown(_from_the_form()), 201
     body = UrlOrder.model_validate_json(request.get_json())
+    if owner := owners.own(body.owner):
+        body = body.but(owner=owner)
     if body.parent:
         return shown(_clip(body)), 201
     url = urls.check(body.url, "url", settings().allow_buckets)
@@ -83,8 +88,21 @@ def create_video() -> tuple[VideoView, int]:
     return shown(intake.accept(draft.but(once=once(body, url)))), 201
 
 
+def _from_the_form() -> Video:
+    """The quota is asked before the file is read, unless `owner` comes after the file."""
+    incoming.expect_file(settings().max_bytes)
+    owner = owners.of_token() or Details(owner=incoming.leading_field("owner") or None).owner
+    is_repeat = (key := _idempotency_key(owner)) and listing.id_for_once(key)
+    with Reservation(None if is_repeat else owner) as room:
+        file, name = incoming.form_file(settings().max_bytes, room=room)
+        options = UploadOptions.model_validate(incoming.form_fields())
+        options = options.but(owner=owners.own(options.owner))
+        draft = intake.draft(options, Source(), name=name, base_url=base_url())
+        return intake.accept(draft.but(once=once(options, file)), file, reserved=room)
+
+
 def _clip(body: UrlOrder) -> Video:
     """A repeat of the request gives the same clip, even if its parent has been deleted since."""
     require("read")
     key = once(body, f"{body.parent} {sorted(body.model_fields_set)}")
-    return intake.earlier(key) or clips.accept(records.find(body.parent), body, base_url(), key)
+    return intake.earlier(key) or clips.accept(owners.find(body.parent), body, base_url(), key)

@@ -1,29 +1,38 @@
 """Follow, list, change and delete videos."""
 
+import re
 import time
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from reelq.base.record import Record
 from reelq.durability import deletion, records, restore
-from reelq.ingest.options import Details
+from reelq.ingest.options import Details, OwnerName
 from reelq.library import actions
 from reelq.library.schema import SaidView, VideoView
-from reelq.playback import tracks
+from reelq.playback import tracks, views
+from reelq.playback.views import Figures
 from reelq.state.records import videos
-from reelq.state.search import listing
+from reelq.state.search.selection import Selection
 from reelq.workflow.events import Event
 from reelq.workflow.task import State
 from reelq.workflow.video import Video
 from webapp.api.blueprint import THE_VIDEO, VIDEOS, OfVideo, Signing, api, json_of, shown
 from webapp.playback import recent
+from webapp.server import owners
 
 _LONGEST_TURN = 0.01  # Seconds.
 
 
 class Filter(Signing):
     state: State | None = None
+    owner: OwnerName | None = None
+    private: bool | None = None
+    created_after: datetime | None = Field(None, description="At or after this time.")
+    created_before: datetime | None = Field(None, description="Without an offset, both are in UTC.")
     external_id: str | None = None
     search: str | None = Field(
         None,
@@ -34,6 +43,23 @@ class Filter(Signing):
         None, pattern=r"^[0-9a-f]{20}$", description="An earlier page's `next`."
     )
     limit: int = Field(50, ge=1, le=200)
+
+    @field_validator("created_after", "created_before", mode="before")
+    @classmethod
+    def _with_its_plus(cls, text: Any) -> Any:
+        """Unless a client has escaped it, the plus of `+02:00` arrives as a space."""
+        return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", text) if text else None
+
+    def selection(self) -> Selection:
+        def seconds(moment: datetime | None) -> float | None:
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
+
+        return Selection(
+            owner=owners.own(self.owner),
+            created_after=seconds(self.created_after),
+            created_before=seconds(self.created_before),
+            **self.model_dump(include={"state", "private", "external_id", "search"}),
+        )
 
 
 class Page(Record):
@@ -47,12 +73,12 @@ class Timeline(Record):
 
 
 class Changes(Details):
-    """What is left out stays as it is. Null clears `name`, `external_id` or `webhook_url`."""
+    """What is left out stays as it is. Null clears a text, such as `owner` or `webhook_url`."""
 
     model_config = ConfigDict(json_schema_extra={"example": {"name": "Lesson 1"}})
 
 
-def as_found(found: Iterable[Video], query: Filter) -> Iterator[VideoView]:
+def _as_found(found: Iterable[Video], query: Filter) -> Iterator[VideoView]:
     """A long list pauses now and then, so that the event loop can serve other requests."""
     paused_at = time.monotonic()
     for video in found:
@@ -63,27 +89,20 @@ def as_found(found: Iterable[Video], query: Filter) -> Iterator[VideoView]:
         yield shown(video, query).but(said=said and SaidView(time=said.time, text=said.text))
 
 
-def find_page(query: Filter) -> tuple[list[Video], str | None]:
+def find_page(query: Filter) -> Page:
     restore.require_restored()
-    return listing.page(records.find_many, **query.model_dump(exclude=set(Signing.model_fields)))
-
-
-def total_of(query: Filter, found: list[Video], cursor: str | None) -> int | None:
-    """`found` and `cursor` are this page's. If it is the only one, nothing is searched again."""
-    if not (query.cursor or cursor):
-        return len(found)
-    return listing.total(query.state, query.external_id, query.search)
+    selection = query.selection()
+    found, cursor = selection.page(records.find_many, query.limit, query.cursor)
+    # If this is the only page, nothing is searched again.
+    total = selection.total() if query.cursor or cursor else len(found)
+    return Page(videos=list(_as_found(found, query)), next=cursor, total=total)
 
 
 @api.get("/videos", tags=[VIDEOS], responses={200: json_of("Page", "One page")})
+@owners.for_owners
 def list_videos(query: Filter) -> Page:
     """List videos, newest first."""
-    found, cursor = find_page(query)
-    return Page(
-        videos=list(as_found(found, query)),
-        next=cursor,
-        total=total_of(query, found, cursor),
-    )
+    return find_page(query)
 
 
 @api.get("/videos/<video_id>", tags=[VIDEOS], responses={200: THE_VIDEO})
@@ -98,8 +117,10 @@ def update_video(path: OfVideo, body: Changes) -> VideoView:
 
     Once this has made it private, none of its public URLs works.
     """
+    if is_given_away := "owner" in body.model_fields_set:
+        owners.require(body.owner)
     video = actions.set_details(path.video_id, body)
-    if video.move:  # By then, every web process has learnt who may have its segments.
+    if video.move or is_given_away:  # By then, every web process has learnt who may play it.
         time.sleep(recent.FRESH_SECONDS)
     return shown(video)
 
@@ -115,3 +136,9 @@ def delete_video(path: OfVideo) -> tuple[str, int]:
 def get_events(path: OfVideo) -> Timeline:
     """Get a video's latest states and attempts, oldest first."""
     return Timeline(events=videos.timeline(records.find(path.video_id)))
+
+
+@api.get("/videos/<video_id>/views", tags=[VIDEOS], responses={200: Figures})
+def get_views(path: OfVideo) -> Figures:
+    """Get how often a video is watched, which parts of it, and how well it plays."""
+    return views.figures(records.find(path.video_id))

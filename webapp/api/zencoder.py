@@ -17,6 +17,7 @@ from reelq.zencoder.jobs import IDS_PER_JOB, Job
 from reelq.zencoder.schema import JobRequest
 from reelq.zencoder.translate import translate
 from reelq.zencoder.views import Json
+from webapp.server import owners
 from webapp.server.access import base_url, for_uploaders
 
 blueprint = Blueprint("zencoder", __name__, url_prefix="/api/v2")
@@ -41,9 +42,10 @@ def _output(number: int) -> tuple[Job, int]:
 
 @_route("POST /jobs")
 @for_uploaders
+@owners.for_owners
 def create_job() -> ResponseReturnValue:
     asked = JobRequest.model_validate_json(require_few_values(request.get_data()))
-    job, profiles = translate(asked, base_url())
+    job, profiles = translate(asked, base_url(), owners.of_token())
     if not asked.mock:
         job = jobs.create(job, profiles)
     outputs = [
@@ -54,14 +56,16 @@ def create_job() -> ResponseReturnValue:
 
 
 @_route("GET /jobs")
+@owners.for_owners
 def list_jobs() -> list[Json]:
     size = min(max(request.args.get("per_page", PER_PAGE, int), 1), PER_PAGE)
     skipped = (min(max(request.args.get("page", 1, int), 1), 10**9) - 1) * size
+    owner = owners.of_token()
     if wanted := request.args.get("state"):
-        fitting = (video for video in jobs.newest_first() if views.state(video) == wanted)
+        fitting = (video for video in jobs.newest_first(owner) if views.state(video) == wanted)
         found = itertools.islice(fitting, skipped, skipped + size)
     else:
-        found = itertools.islice(jobs.newest_first(skipped), size)
+        found = itertools.islice(jobs.newest_first(owner, skipped), size)
     return [{"job": views.details(jobs.of(video))} for video in found]
 
 

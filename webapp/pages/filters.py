@@ -1,10 +1,11 @@
 """How templates show lengths and times."""
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from flask import Blueprint
 
 from reelq.library import view
+from reelq.playback.views import Day
 from reelq.state import connection
 
 blueprint = Blueprint("filters", __name__)
@@ -40,3 +41,11 @@ def shortened(name: str, most: int = 70) -> str:
 def from_now(time: datetime) -> str:
     left = time.timestamp() - connection.clock()
     return f"in {roughly(left)}" if left > 0 else "as soon as a worker is free"
+
+
+@blueprint.app_template_filter()
+def last_days(days: list[Day], count: int) -> list[Day]:
+    """Up to today, with the days on which nothing was watched."""
+    known, today = {day.date: day for day in days}, datetime.now(UTC).date()
+    dates = (today - timedelta(days=ago) for ago in reversed(range(count)))
+    return [known.get(date) or Day(date=date, views=0, watched_seconds=0) for date in dates]

@@ -1,16 +1,19 @@
 """The pages. Each is whole as served; scripts keep it fresh by fetching it again."""
 
 import itertools
+from contextlib import suppress
 from typing import NamedTuple
 
 from flask import Blueprint, render_template, request
 
 from reelq.auth.links import Links, Right, steady_expiry
+from reelq.base.errors import StorageError
 from reelq.base.file_names import NOT_VIDEO
 from reelq.base.urls import redacted
 from reelq.durability import records, restore
 from reelq.library import view
 from reelq.planning import catalog
+from reelq.playback import views
 from reelq.settings import settings
 from reelq.state.queue import stats
 from reelq.state.records import plans, videos
@@ -21,14 +24,16 @@ from reelq.workflow.output import Output
 from reelq.workflow.task import Kind, State
 from reelq.workflow.video import Video
 from webapp.api.blueprint import shown
-from webapp.api.videos import Filter, as_found, find_page, total_of
+from webapp.api.videos import Filter, find_page
 from webapp.api.webhooks import MessageView
 from webapp.playback import player
 from webapp.playback.embed import seconds_in
 from webapp.server.access import base_url
+from webapp.server.owners import for_owners
 
 blueprint = Blueprint("pages", __name__)
 CARDS = 24
+_FILTERS = Filter.model_fields.keys() - {"cursor", "limit"}
 MOST_CELLS = 80  # With more chunks than this, the map joins neighbours that are in one state.
 
 
@@ -41,15 +46,17 @@ class Cell(NamedTuple):
 
 
 @blueprint.get("/")
+@for_owners
 def home() -> str:
     asked = {name: value for name, value in request.args.items() if value}
     query = Filter.model_validate(asked | {"limit": CARDS})
-    found, cursor = find_page(query)
+    page = find_page(query)
     return render_template(
         "home.html",
-        videos=list(as_found(found, query)),
-        next_cursor=cursor,
-        total=total_of(query, found, cursor),
+        videos=page.videos,
+        next_cursor=page.next,
+        total=page.total,
+        filters={name: value for name, value in asked.items() if name in _FILTERS},
         not_video=NOT_VIDEO.pattern,
         query=query,
         states=list(State),
@@ -90,10 +97,18 @@ def video(video_id: str) -> str:
         awaits_download=record.awaits_download,
         can_complete=any(o.recipe.on_demand and o.checked for o in record.live_outputs),
         chunk_maps={profile: cells for profile, cells in maps.items() if cells},
+        figures=_figures(record),
         events=videos.timeline(record),
         messages=list(map(MessageView.of, videos.messages(record))),
         idle=stats.missing_processes(),
     )
+
+
+def _figures(video: Video) -> views.Figures | None:
+    """The page must still tell of a video while storage is away."""
+    with suppress(StorageError):
+        return views.figures(video) if settings().count_views and video.playable else None
+    return None
 
 
 @blueprint.get("/videos/<video_id>/source.json")
@@ -102,9 +117,8 @@ def player_source(video_id: str) -> dict[str, object]:
 
 
 def _source(video: Video) -> dict[str, object]:
-    return player.source(
-        video, Links(video, expires=steady_expiry()).token(Right.DOWNLOAD), Right.DOWNLOAD
-    )
+    access = Links(video, expires=steady_expiry()).token(Right.DOWNLOAD)
+    return player.source(video, access, Right.DOWNLOAD, counts_views=False)
 
 
 def _chunk_map(video: Video, output: Output) -> list[Cell]:

@@ -10,12 +10,12 @@ from pydantic import ConfigDict, Field
 
 from reelq.auth.links import Links, Right
 from reelq.base import embedding
-from reelq.base.errors import Fault, no_such_video
+from reelq.base.errors import Fault, Forbidden, no_such_video
 from reelq.base.record import Record
 from reelq.workflow import published
 from webapp.playback import player
 from webapp.playback.grants import find_video, granted
-from webapp.server.access import Forbidden, Unauthorized, base_url, public
+from webapp.server.access import Unauthorized, base_url, public
 
 blueprint = Blueprint("embed", __name__)
 _NO = ("0", "false", "no", "off")

@@ -13,7 +13,7 @@ import jwt
 
 from reelq.auth import links, tokens
 from reelq.auth.links import Right
-from reelq.base.errors import NotFound, no_such_video
+from reelq.base.errors import Forbidden, NotFound, no_such_video
 from reelq.durability import deployment, records, restore
 from reelq.state.records import videos
 from reelq.state.search import listing
@@ -21,7 +21,6 @@ from reelq.storage import layout
 from reelq.workflow import published
 from reelq.workflow.video import Video
 from webapp.playback.recent import Recent
-from webapp.server.access import Forbidden
 
 _OURS = re.compile(r"(([0-9a-f]{20,32})([iapts]?))(?:\.(\d{1,12})\.([0-9a-f]{32}))?", re.ASCII)
 _JWT = re.compile(r"[\w-]{10,500}\.[\w-]{1,2000}\.[\w-]{0,200}", re.ASCII)
@@ -57,11 +56,12 @@ def granted(access: str) -> PlaybackToken:
         return PlaybackToken(subject, _seconds_until(int(expires)), Right(mark))
     if not _JWT.fullmatch(access):
         raise no_such_video()
-    if not (secret := _secrets(_key_id(access))):
+    if not (key := _signing_keys(_key_id(access))):
         raise _invalid("its `kid` header names no key, or one that has been revoked")
-    claims = _claims(access, secret)
+    claims = _claims(access, key.secret)
     left = _seconds_until(claims["exp"])
-    if not (play_key := _play_keys(claims["sub"])):
+    play_key, owner = _play_keys(claims["sub"]) or (None, None)
+    if not play_key or key.owner not in (None, owner):
         raise no_such_video()
     return PlaybackToken(play_key, left, _right_in(claims), Times(*map(claims.get, Times._fields)))
 
@@ -109,11 +109,12 @@ def _right_in(claims: dict[str, Any]) -> Right:
     return Right.DOWNLOAD if claims.get("download") is True else Right.STREAMING
 
 
-def _play_key_of(video_id: str) -> str | None:
+def _play_key_and_owner(video_id: str) -> tuple[str, str | None] | None:
     try:
-        return records.find(video_id).play_key
+        video = records.find(video_id)
     except NotFound:
         return None
+    return video.play_key, video.owner
 
 
 class _Place(NamedTuple):
@@ -128,8 +129,8 @@ def _place_of(play_key: str) -> _Place | None:
     return None
 
 
-_secrets = Recent(tokens.signing_secret)
-_play_keys = Recent(_play_key_of)
+_signing_keys = Recent(tokens.signing_key)
+_play_keys = Recent(_play_key_and_owner)
 _places = Recent(_place_of)
 
 
@@ -141,7 +142,7 @@ def media_prefix(given: PlaybackToken, output_id: str | None = None) -> str:
     is_signed = given.left is not None
     by_the_token = _Place(is_signed, layout.media_of(given.subject, private=is_signed), None)
     place = _places(given.subject, can_do_without=True) or by_the_token
-    _require_signature(given, is_private=place.is_private)
+    require_signature(given, is_private=place.is_private)
     # An output that is not among those remembered may be new, or have been cut or dropped.
     is_unknown = output_id and place.outputs is not None and output_id not in place.outputs
     if is_unknown and output_id not in find_video(given).outputs:
@@ -149,7 +150,7 @@ def media_prefix(given: PlaybackToken, output_id: str | None = None) -> str:
     return place.prefix
 
 
-def _require_signature(given: PlaybackToken, *, is_private: bool) -> None:
+def require_signature(given: PlaybackToken, *, is_private: bool) -> None:
     if is_private and given.left is None:
         raise Forbidden("signature_needed", "This video is private, so its link must be signed.")
 
@@ -162,5 +163,5 @@ def find_video(given: PlaybackToken) -> Video:
     if not video_id:
         raise no_such_video()
     video = records.find(video_id)
-    _require_signature(given, is_private=video.private)
+    require_signature(given, is_private=video.private)
     return video

@@ -8,7 +8,8 @@ from reelq.auth.links import Right
 from reelq.base import text
 from reelq.base.record import Record
 from reelq.packaging.hls import distinct
-from reelq.playback import addresses
+from reelq.playback import addresses, views
+from reelq.settings import settings
 from reelq.workflow import published
 from reelq.workflow.published import Offer
 from reelq.workflow.video import Video
@@ -39,9 +40,12 @@ class Source(Record):
     storyboard: str | None
     chapters: str | None
     captions: list[Captions]
+    reports: str | None  # Where to report views, if they count.
 
 
-def source(video: Video, access: str, right: Right) -> dict[str, object]:
+def source(
+    video: Video, access: str, right: Right, *, counts_views: bool = True
+) -> dict[str, object]:
     """Its URLs are on the page's own host. A video that cannot be played gives an `error`."""
     main = video.main_output
     if main.skipped:
@@ -84,6 +88,7 @@ def source(video: Video, access: str, right: Right) -> dict[str, object]:
         poster=latest(published.first(video, "poster")),
         storyboard=latest(published.first(video, "storyboard")),
         chapters=latest(published.first(video, "chapters")),
+        reports=url(views.NAME) if counts_views and settings().count_views else None,
         captions=[
             Captions(
                 name=file.name,

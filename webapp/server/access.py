@@ -25,11 +25,12 @@ from limits.strategies import FixedWindowRateLimiter
 from redis import RedisError
 
 from reelq.auth import tokens
-from reelq.base import bounded_json
-from reelq.base.errors import Fault
+from reelq.base import bounded_json, urls
+from reelq.base.errors import Fault, Forbidden
 from reelq.durability import deployment
 from reelq.settings import settings
 from reelq.state.connection import refuses_writes, rq_redis
+from webapp.server import owners
 
 View = TypeVar("View", bound=Callable[..., Any])
 blueprint = Blueprint("access", __name__)
@@ -37,10 +38,6 @@ blueprint = Blueprint("access", __name__)
 
 class Unauthorized(Fault):
     status = 401
-
-
-class Forbidden(Fault):
-    status = 403
 
 
 class Sessions(SecureCookieSessionInterface):
@@ -65,6 +62,7 @@ def for_uploaders(view: View) -> View:
 
 
 def guard() -> ResponseReturnValue | None:
+    urls.may_use_buckets.set(True)  # An earlier request on this connection may have unset it.
     view = current_app.view_functions.get(request.endpoint or "")
     if request.method == "OPTIONS" or request.endpoint == "static" or hasattr(view, "is_public"):
         return None
@@ -72,6 +70,7 @@ def guard() -> ResponseReturnValue | None:
         return _sign_in(request.args["token"])
     by_method: tokens.Scope = "read" if request.method in ("GET", "HEAD") else "manage"
     authenticate(getattr(view, "scope", by_method))
+    owners.confine(view)
     return None
 
 
@@ -97,8 +96,8 @@ def _presented() -> str | None:
 def authenticate(scope: tokens.Scope) -> None:
     deployment.require()
     token = _presented()
-    owner = _session_owner() if token is None else tokens.owner(tokens.digest(token))
-    if not owner:
+    found = _session_token() if token is None else tokens.find(tokens.digest(token))
+    if not found:
         if token:
             count(settings().sign_in_limit, "wrong-token", request.remote_addr or "")
         raise Unauthorized(
@@ -107,19 +106,19 @@ def authenticate(scope: tokens.Scope) -> None:
     if token is None:
         _refuse_other_sites()
     else:
-        count(settings().rate_limit, "token", owner.name)
-    g.owner = owner
+        count(settings().rate_limit, "token", found.name)
+    g.token = found
     require(scope)
 
 
 def require(scope: tokens.Scope) -> None:
-    if not g.owner.may(scope):
+    if not g.token.may(scope):
         raise Forbidden("missing_scope", f"This needs a token with the scope `{scope}`.")
 
 
-def _session_owner() -> tokens.Owner | None:
+def _session_token() -> tokens.Token | None:
     is_open = "id" in session and tokens.is_open(session["id"])
-    return tokens.owner(session["token"]) if is_open else None
+    return tokens.find(session["token"]) if is_open else None
 
 
 def _refuse_other_sites() -> None:
@@ -144,7 +143,7 @@ def sign_in_page() -> str:
 def _sign_in(token: str, then: str = "") -> ResponseReturnValue:
     count(settings().sign_in_limit, "sign-in", request.remote_addr or "")
     digest = tokens.digest(token.strip())
-    if not tokens.owner(digest):
+    if not tokens.find(digest):
         return render_template("sign_in.html", wrong=True, then=then), 401
     session.clear()
     session.permanent, session["token"] = True, digest

@@ -26,7 +26,7 @@ def client_has_gone() -> bool:
     return isinstance(client, Client) and client.has_gone()
 
 
-class _Stalled(TimeoutError):
+class Stalled(TimeoutError):
     def __init__(self) -> None:
         # With this number, gunicorn closes the connection and logs no traceback.
         super().__init__(errno.ECONNRESET, "The client has stalled.")
@@ -50,7 +50,7 @@ class Client(gevent.socket.socket):
 
     def recv(self, size: int, flags: int = 0) -> bytes:
         patience = None if self.is_idle else self.gettimeout()
-        gevent.socket.wait_read(self.fileno(), patience, _Stalled)
+        gevent.socket.wait_read(self.fileno(), patience, Stalled)
         self.is_idle = False
         return super().recv(min(size, _READ_TURN_BYTES), flags)
 
@@ -61,7 +61,7 @@ class Client(gevent.socket.socket):
             while left := left[self.send(left, flags) :]:
                 self._wait_for_room()
         except TimeoutError:
-            raise _Stalled from None
+            raise Stalled from None
 
     def sendfile(self, file: IO[bytes], offset: int, count: int) -> int:  # type: ignore[override]
         """gevent's own would copy the file through Python, 8 kB at a time."""
@@ -77,7 +77,7 @@ class Client(gevent.socket.socket):
             self._wait_for_room()
 
     def _wait_for_room(self) -> None:
-        gevent.socket.wait_write(self.fileno(), self.gettimeout(), _Stalled)
+        gevent.socket.wait_write(self.fileno(), self.gettimeout(), Stalled)
 
     def has_gone(self) -> bool:
         patience = self.gettimeout()

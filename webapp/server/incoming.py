@@ -1,18 +1,20 @@
 """Request bodies that are too large for memory. They go to disk, and must leave its reserve."""
 
 import io
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from flask import Request, request
 from werkzeug.exceptions import ClientDisconnected, RequestEntityTooLarge, RequestTimeout
+from werkzeug.sansio import multipart
 
 from reelq.base.bounded_json import require_few_values
 from reelq.base.errors import BadInput, DiskFull
 from reelq.ingest import intake
+from reelq.ingest.quotas import Reservation
 from reelq.settings import settings
 from reelq.storage import offload, storage
 from reelq.storage.scratch import scratch
@@ -21,22 +23,25 @@ FORM_OVERHEAD = 2 * 2**20
 MOST_FIELD_BYTES = 4 * 2**20
 READ_BYTES = 2**16  # A read waits until it is full, so a sender's pause holds back this much.
 ROOM_CHECK_BYTES = 2**20
+_USUAL_FIELD_BYTES = 2**15  # All but a watermark's image fit in these.
 
 
 class _Spool(io.BufferedRandom):
     """A form's file. Free space is checked as it grows, since its size may not have been stated,
     and other uploads may be filling the disk at the same time."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, on_growth: Callable[[int], object]) -> None:
         file = offload.File(path, "wb+")
         super().__init__(file, file.claim_buffer())
         self.size = self._next_check = 0
+        self._on_growth = on_growth
         # Storage may be on another disk, which does not fill until the whole file is moved there.
         self._room_in_storage = storage().free_bytes() - settings().min_free_bytes
 
     def write(self, data: Any) -> int:
         if self.size >= self._next_check:
             intake.require_room(0)
+            self._on_growth(self.size)
             self._next_check = self.size + ROOM_CHECK_BYTES
         self.size += len(data)
         if self.size > self._room_in_storage:
@@ -47,13 +52,14 @@ class _Spool(io.BufferedRandom):
 class _FormStream:
     """Limits the total of a form's fields, which are held in memory. Werkzeug limits each alone."""
 
-    def __init__(self, stream: IO[bytes], spools: list[_Spool]) -> None:
-        self._stream, self._spools, self._size = stream, spools, 0
+    def __init__(self, head: bytes, stream: IO[bytes], spools: list[_Spool]) -> None:
+        """`head` has been read from the stream already."""
+        self._head, self._stream, self._spools, self._size = io.BytesIO(head), stream, spools, 0
 
     def read(self, size: int = -1) -> bytes:
         if self._size - sum(spool.size for spool in self._spools) > MOST_FIELD_BYTES:
             raise RequestEntityTooLarge("The form's fields are too large.")
-        data = self._stream.read(size)
+        data = self._head.read(size) or self._stream.read(size)
         self._size += len(data)
         return data
 
@@ -62,6 +68,8 @@ class SpoolingRequest(Request):
     """A form's files are written straight to scratch, from where storage can take them whole."""
 
     max_form_parts = 50
+    head = b""  # The start of a form, if `leading_field` has read it.
+    room = Reservation(None)  # For the form's file.
 
     @cached_property
     def _cleanup(self) -> ExitStack:
@@ -74,14 +82,17 @@ class SpoolingRequest(Request):
     def _get_stream_for_parsing(self) -> Any:
         stream = super()._get_stream_for_parsing()
         if self.mimetype == "multipart/form-data":
-            return _FormStream(stream, self._spools)
+            return _FormStream(self.head, stream, self._spools)
         return stream
 
     def _get_file_stream(self, *_: Any, **__: Any) -> IO[bytes]:
         folder = self._cleanup.enter_context(scratch())
-        spool = self._cleanup.enter_context(_Spool(folder / "upload"))
+        spool = self._cleanup.enter_context(_Spool(folder / "upload", self.hold_room))
         self._spools.append(spool)
         return spool
+
+    def hold_room(self, received: int = 0) -> None:
+        self.room.hold(max(received, (self.content_length or 0) - _USUAL_FIELD_BYTES))
 
     def get_json(self, *_: Any, **__: Any) -> Any:
         """The text, whatever its stated type. pydantic parses it, once it is known to be small."""
@@ -102,11 +113,37 @@ def form_fields() -> dict[str, str]:
     return {field: text for field, text in request.form.items() if text}
 
 
-def form_file(most_bytes: int, what: str = "the whole video") -> tuple[Path, str]:
-    """The `file` of a multipart form, and its name."""
+def expect_file(most_bytes: int) -> None:
+    """Refuse a form by its stated size, before any of it is read."""
     if request.mimetype == "multipart/form-data":  # Any other form would be read into memory.
         request.max_content_length = min(most_bytes, settings().max_bytes) + FORM_OVERHEAD
     intake.require_room(max(0, (request.content_length or 0) - FORM_OVERHEAD))
+
+
+def leading_field(name: str) -> str:
+    """The text of a form's field, if it comes before the file. The form can still be read after."""
+    decoder = multipart.MultipartDecoder(request.mimetype_params.get("boundary", "").encode())
+    form, field = cast(SpoolingRequest, request), None
+    form.head = request.stream.read(_USUAL_FIELD_BYTES)
+    decoder.receive_data(form.head)
+    with suppress(ValueError):  # Reading the whole form finds what is wrong with it.
+        while not isinstance(event := decoder.next_event(), multipart.File | multipart.NeedData):
+            if isinstance(event, multipart.Field):
+                field = event.name
+            elif isinstance(event, multipart.Data) and field == name and not event.more_data:
+                return event.data.decode()
+    return ""
+
+
+def form_file(
+    most_bytes: int, what: str = "the whole video", room: Reservation | None = None
+) -> tuple[Path, str]:
+    """The `file` of a multipart form, and its name. `room` is held for it from its first byte."""
+    expect_file(most_bytes)
+    if room:
+        form = cast(SpoolingRequest, request)
+        form.room = room
+        form.hold_room()
     if (file := request.files.get("file")) is None:
         message = f"file: send {what} as the form field `file`, or send JSON"
         raise BadInput("invalid_request", message)

@@ -1,4 +1,5 @@
-"""Answer a plain GET of a segment, playlist or image without Flask, which would take most time.
+"""Answer a plain GET of a segment, playlist or image, or a report of a view, without Flask, which
+would take most of the time.
 
 Flask's view sends the same replies. It also gets all the rest: errors, conditions, HEAD and any
 range but a simple one.
@@ -11,15 +12,19 @@ from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 
+import gevent
 from gunicorn import SERVER
+from pydantic import ValidationError
+from redis import RedisError
 from werkzeug.http import http_date
 
 from reelq.base.errors import Fault
+from reelq.playback import views
 from reelq.settings import settings
-from webapp.playback import play
+from webapp.playback import play, reports
 from webapp.playback.replies import Reply
 from webapp.server import headers
-from webapp.server.clients import Client
+from webapp.server.clients import Client, Stalled
 
 _PATH = re.compile(r"/play/([^/]+)/(.+)")
 _RANGE = re.compile(r"bytes=(\d{1,15})-(\d{0,15})", re.ASCII)
@@ -28,9 +33,14 @@ _MORE_FOLLOWS = getattr(socket, "MSG_MORE", 0)  # On Linux, it saves the head it
 _date = lru_cache(1)(http_date)
 
 
-def answer(request: Any, client: Client) -> bool:
+def answer(request: Any, client: Client, peer: str) -> bool:
     """Takes gunicorn's request. False means that nothing was sent."""
-    if not (reply := _reply_to(request)):
+    if not (path := _PATH.fullmatch(request.path.removeprefix(settings().path_prefix))):
+        return False
+    is_report = (request.method, path[2]) == ("POST", views.NAME)
+    if not (
+        reply := _take_report(request, path[1], peer) if is_report else _reply_to(request, path)
+    ):
         return False
     if isinstance(reply.body, bytes):  # Like Flask's view, this ignores a range of a playlist.
         client.sendall(_head(request, reply) + reply.body)
@@ -56,9 +66,26 @@ def _part(whole: Reply, header: str) -> tuple[int, Reply] | None:
     return start, Reply(headers, whole.body, last + 1 - start, HTTPStatus.PARTIAL_CONTENT)
 
 
-def _reply_to(request: Any) -> Reply | None:
-    path = _PATH.fullmatch(request.path.removeprefix(settings().path_prefix))
-    if request.method != "GET" or not path:
+def _take_report(request: Any, access: str, peer: str) -> Reply | None:
+    given = dict(request.headers)
+    size = int(given.get("CONTENT-LENGTH", 0))
+    if not 0 < size <= reports.MOST_BYTES or "EXPECT" in given:
+        return None
+    forwarded = (value for name, value in request.headers if name == "X-FORWARDED-FOR")
+    addresses = [*filter(None, ",".join(forwarded).replace(" ", "").split(",")), peer]
+    hops = settings().proxies if settings().proxies < len(addresses) else 0  # As ProxyFix does.
+    with gevent.Timeout(settings().slow_seconds, Stalled):
+        body = request.body.read(size)
+    try:
+        reports.take(access, body, addresses[-1 - hops])
+    except (Fault, ValidationError, RedisError, OSError):
+        request.body.buf.write(body)  # Flask reads it again, and words the error.
+        return None
+    return Reply({"Cache-Control": "no-store"}, b"", 0, HTTPStatus.NO_CONTENT)
+
+
+def _reply_to(request: Any, path: re.Match[str]) -> Reply | None:
+    if request.method != "GET":
         return None
     encodings = []
     for name, value in request.headers:

@@ -68,7 +68,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
     def handle_request(self, listener: Any, request: Any, client: Client, address: Any) -> None:
         """Raising StopIteration tells gunicorn to close the connection."""
         client.is_idle = False
-        if not (self.alive and shortcut.answer(request, client)):
+        if not (self.alive and shortcut.answer(request, client, address[0])):
             try:
                 super().handle_request(listener, request, client, address)
                 if not _discard_body(request.body):

@@ -26,6 +26,7 @@ def run(
     source: Path,
     defaults: dict[str, Any],
     *,
+    owner: str | None,
     private: bool,
     dry_run: bool,
     wait: bool,
@@ -39,6 +40,8 @@ def run(
     upgrade.finish()
     found = list(_folder(source) if source.is_dir() else _sheet(source))
     found = _without_clashes([row._replace(private=private or row.private) for row in found])
+    if owner:
+        found = [row._replace(options={"owner": owner, **row.options}) for row in found]
     importer = Importer(source, defaults, dry_run=dry_run, restore_deleted=restore_deleted)
     map_path = map_path or settings().folder("imports") / f"{source.resolve().stem}-map.csv"
     if map_path.resolve() == source.resolve():

@@ -2,8 +2,10 @@
 
 import hashlib
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,7 @@ class Entry:
     url: str | None
     file: Path | None
     options: UploadOptions
+    created_at: float | None
     # Digests of the source, and of each option that the row itself gives. A rerun compares them
     # with the last import's, so it leaves alone what has been changed in other ways since.
     digests: dict[str, str]
@@ -50,6 +53,7 @@ class Entry:
         return cls(
             row=row,
             key=key_of(row, listing, is_sheet=is_sheet),
+            created_at=_time_in(cell) if (cell := row.options.get("created_at")) else None,
             url=url,
             file=file,
             options=UploadOptions(
@@ -62,6 +66,10 @@ class Entry:
         )
 
     @property
+    def key_without_owner(self) -> str:
+        return self.key if self.key.startswith(BY_PLACE) else self.key.partition("\n")[0]
+
+    @property
     def source_digest(self) -> dict[str, str]:
         return {name: self.digests[name] for name in ("url", "file") if name in self.digests}
 
@@ -72,8 +80,9 @@ class Entry:
 
 
 def key_of(row: Row, listing: Path, *, is_sheet: bool) -> str:
+    """Each owner has ids of its own."""
     if row.id and is_sheet:
-        return f"import:{row.id}"
+        return f"import:{row.id}\n{row.options.get('owner', '')}".rstrip("\n")
     if "://" in row.source:
         return BY_PLACE + text.digest(_unsigned(row.source.strip()))
     return BY_PLACE + click.format_filename(path_in(row.source, listing.parent).resolve())
@@ -107,13 +116,30 @@ def _options(row: Row) -> dict[str, Any]:
         column, _, key = role.partition(".")
         if column == "metadata" and key:
             keyed[key] = cell
-        elif column != "captions":
+        elif column not in ("captions", "created_at"):
             given[role] = cell.lower() if role == "priority" else cell
     if not given.get("profile", "{").startswith(("{", "[")):
         given["profile"] = re.findall(r"[^\s,;|]+", given["profile"])
     if keyed:
         given["metadata"] = _json_object(given.get("metadata", "{}")) | keyed
     return given
+
+
+def _time_in(cell: str) -> float:
+    """ISO 8601, in UTC unless it says otherwise, or seconds or milliseconds since 1970."""
+    if re.fullmatch(r"(\d{9,10}|\d{12,13})(\.\d+)?", cell, re.ASCII):
+        seconds = float(cell) / (1000 if float(cell) > 10**11 else 1)
+    else:
+        try:
+            moment = datetime.fromisoformat(re.sub(r" ?(UTC|GMT)$| (?=[+-]\d)", "", cell))
+        except ValueError:
+            message = f"created_at: write {cell!r:.40} with the year first, as 2021-03-04 15:30"
+            raise BadInput("invalid_csv", message) from None
+        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    # A local time without its offset can be up to a day ahead.
+    if not 0 <= seconds <= time.time() + 24 * 3600:
+        raise BadInput("invalid_csv", f"created_at: {cell!r:.40} is not between 1970 and today")
+    return round(seconds, 3)
 
 
 def _json_object(cell: str) -> dict[str, Any]:

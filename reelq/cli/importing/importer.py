@@ -3,14 +3,15 @@
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import click
 from pydantic import ValidationError
 
-from reelq.base import urls
+from reelq.base import ids, urls
 from reelq.base.errors import BadInput, Fault, name_the_fields
 from reelq.cli.importing import rerun
 from reelq.cli.importing.caption_files import CaptionFile
@@ -19,8 +20,9 @@ from reelq.cli.importing.id_map import Line
 from reelq.cli.importing.rerun import Outcome
 from reelq.cli.importing.sheet import Row
 from reelq.durability import deletion, records
-from reelq.ingest import intake
+from reelq.ingest import intake, quotas
 from reelq.ingest.options import Details
+from reelq.ingest.quotas import Reservation
 from reelq.library import actions, tracks
 from reelq.planning.profile import Profile
 from reelq.state.search import listing
@@ -41,6 +43,7 @@ class Importer:
         self.lines: dict[str, Line] = {}  # By where their rows are.
         self._first_with_key: dict[str, Row] = {}
         self._claimed: set[str] = set()
+        self._quota_of = cache(quotas.read)
         self._profiles: dict[str, list[Profile]] = {}
         self._deleted = set() if restore_deleted else set(storage().keys(layout.DELETED_IMPORTS))
 
@@ -50,10 +53,10 @@ class Importer:
         for row in rows:
             with self._refusing(row):
                 entries.append(Entry.of(row, self.source, self.defaults, is_sheet=self.is_sheet))
-        ids = listing.ids_for_once([entry.key for entry in entries])
-        known = {video.id: video for video in records.find_many(list(filter(None, ids)))}
-        together, repeats = [], []
-        for entry, video_id in zip(entries, ids, strict=True):
+        found = listing.ids_for_once([entry.key for entry in entries])
+        known = {video.id: video for video in records.find_many(list(filter(None, found)))}
+        together, repeats, rooms = [], [], ExitStack()
+        for entry, video_id in zip(entries, found, strict=True):
             with self._refusing(entry.row):
                 if self._is_a_repeat(entry):
                     repeats.append(entry)
@@ -61,15 +64,17 @@ class Importer:
                 captions = self._captions(entry)
                 if video := known.get(video_id or "") or self._moved(entry):
                     self._update(entry, video, captions)
-                elif self._deleted.intersection(
-                    deletion.import_marks(entry.key, entry.digests, entry.options.external_id)
-                ):
+                elif self._was_deleted(entry):
                     self.lines[entry.row.where] = Line(entry.row.id, entry.source, "deleted")
                 elif entry.file or self.dry_run or video_id:
                     self._add(entry, captions)
                 else:
-                    together.append((entry, self._draft(entry), captions))
-        made = intake.accept_many([draft for _, draft, _ in together]) if together else []
+                    draft, owner = self._draft(entry), entry.options.owner
+                    room = Reservation(owner, draft.video.id, quota=self._quota_of(owner))
+                    rooms.enter_context(room.hold(0))
+                    together.append((entry, draft, captions))
+        with rooms:
+            made = intake.accept_many([draft for _, draft, _ in together]) if together else []
         for (entry, _, captions), video in zip(together, made, strict=True):
             with self._refusing(entry.row):
                 self._finish(entry, video, "imported", captions)
@@ -118,11 +123,20 @@ class Importer:
         first = self._first_with_key.setdefault(entry.key, entry.row)
         if first.source != entry.row.source:
             raise BadInput("invalid_csv", f"{first.where} has the same id for another video")
+        if first.options.get("owner") != entry.row.options.get("owner"):
+            raise BadInput("invalid_csv", f"{first.where} gives this video to another owner")
         return first is not entry.row
+
+    def _was_deleted(self, entry: Entry) -> bool:
+        return any(
+            mark in self._deleted
+            for key in (entry.key, entry.key_without_owner)
+            for mark in deletion.import_marks(key, entry.digests, entry.options.external_id)
+        )
 
     def _moved(self, entry: Entry) -> Video | None:
         """A dry run notes nothing, so two copies of a file could both claim one video."""
-        video = rerun.moved_from(entry)
+        video = rerun.moved_from(entry) or rerun.before_its_owner(entry)
         if not video or video.id in self._claimed:
             return None
         self._claimed.add(video.id)
@@ -145,6 +159,8 @@ class Importer:
             profiles = self._profiles[choice] = intake.choose_profiles(options.profile)
         name = entry.file.name if entry.file else urls.file_name(entry.url or "")
         draft = intake.draft(options, source, name=name, profiles=profiles)
+        if entry.created_at is not None:
+            draft = draft.but(id=ids.backdated(entry.created_at), created_at=entry.created_at)
         return draft.but(
             once=IdempotencyKey(key=entry.key), imported=entry.digests | {"source": source.id}
         )
@@ -154,9 +170,10 @@ class Importer:
         if self.dry_run:
             self._foretell(entry, "imported")
             return
+        size = entry.file.stat().st_size if entry.file else 0
         if entry.file:
-            intake.require_room(entry.file.stat().st_size)
-        with scratch() as folder:
+            intake.require_room(size)
+        with Reservation(entry.options.owner, draft.video.id).hold(size), scratch() as folder:
             copy = entry.file and Path(shutil.copyfile(entry.file, folder / "source"))
             video = intake.accept(draft, copy)
         self._finish(entry, video, "imported", captions)

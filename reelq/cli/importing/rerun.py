@@ -39,12 +39,23 @@ def moved_from(entry: Entry) -> Video | None:
     candidates += [
         video for video in known_by_size if entry.row.id and video.external_id == entry.row.id
     ]
+    if entry.options.owner:
+        candidates = [video for video in candidates if video.owner in (None, entry.options.owner)]
     for video in sorted(candidates, key=lambda video: video.external_id != entry.row.id):
         if video.once and video.once.key.startswith(BY_PLACE):
             was_at = Path(video.once.key.removeprefix(BY_PLACE))
             if (entry.row.id and video.external_id == entry.row.id) or not was_at.exists():
                 return video
     return None
+
+
+def before_its_owner(entry: Entry) -> Video | None:
+    """The video that this same row made before it named an owner."""
+    if entry.key == entry.key_without_owner:
+        return None
+    found = records.find_many(list(filter(None, [listing.id_for_once(entry.key_without_owner)])))
+    fitting = (video for video in found if video.owner in (None, entry.options.owner))
+    return next((video for video in fitting if _is_the_same_file(entry, video)), None)
 
 
 def _is_the_same_file(entry: Entry, video: Video) -> bool:

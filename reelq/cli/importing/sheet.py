@@ -19,6 +19,8 @@ _HEADINGS = {
     "private": "private isprivate privateyn privateyesno privat privé prive privado privato",
     "public": "public ispublic",
     "visibility": "visibility privacy privacystatus",
+    "owner": "owner",
+    "created_at": "createdat",
     "profile": "profile profiles",
     "trim": "trim",
     "priority": "priority",

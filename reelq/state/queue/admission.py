@@ -1,11 +1,14 @@
-"""Only so many videos are worked on at once; the rest start oldest first within each priority."""
+"""Only so many videos are worked on at once. Within a priority, owners take turns for a place,
+each with its oldest video.
+"""
 
+from collections import Counter
 from contextlib import suppress
 
 from reelq.base.errors import NotFound, Stale
 from reelq.state import keys
 from reelq.state.connection import redis
-from reelq.state.queue import queues
+from reelq.state.queue import lines, queues
 from reelq.state.records import indexes, videos
 from reelq.workflow import attempts
 from reelq.workflow.task import PRIORITIES, Priority
@@ -31,46 +34,88 @@ def admit_waiting() -> None:
 def _admit(line: keys.Line, places: int, counts: list[int], most_ahead: int | None = None) -> None:
     """A video competes for a place only with those of its own priority or a higher one."""
     for priority, busy, waiting in zip(PRIORITIES, counts[::2], counts[1::2], strict=True):
+        if waiting and places > 0:
+            busy = _admit_in_turn(line, priority, places, most_ahead)
         places -= busy
-        if not waiting or places <= 0:
+
+
+def _admit_in_turn(line: keys.Line, priority: Priority, places: int, most_ahead: int | None) -> int:
+    """Go round the waiting owners, and give how many videos then have a place.
+
+    When the places are full, an owner that has none still gets one, unless as many owners as there
+    are places have one. So a whole backlog keeps others out no more than one video does.
+    """
+    key, busy = keys.waiting(priority, line), lines.count_by_owner(keys.busy(priority, line))
+    tag, passed_over = redis().hget(keys.LAST_ADMITTED, key) or "", set[str]()
+    while len(busy) < places and len(passed_over) < 2 * places:
+        if not (found := lines.next_in_turn(key, tag)) or found[0] in passed_over:
+            break
+        tag, video_id = found
+        if tag in busy and busy.total() >= places:
+            passed_over.add(tag)
             continue
-        for video_id in redis().zrange(keys.waiting(priority, line), 0, places - 1):
-            # Sources that are downloaded long before their turn would only fill the disk.
-            if most_ahead and _waiting_ahead(video_id, priority, "encode") >= most_ahead:
-                return
-            places -= 1
-            with suppress(Stale, NotFound):
+        redis().hset(keys.LAST_ADMITTED, key, tag)
+        # Sources that are downloaded long before their turn would only fill the disk.
+        if most_ahead and _waiting_to_encode_before(tag, video_id, priority) >= most_ahead:
+            passed_over.add(tag)
+            continue
+        try:
+            with suppress(Stale):
                 videos.change(video_id, lambda video, _: attempts.admit(video))
+        except NotFound:  # Redis has lost the video. Its restore puts it back in line.
+            redis().zrem(key, tag + video_id)
+        busy[tag] += 1
+    return busy.total()
 
 
-def _waiting_ahead(video_id: str, priority: Priority, line: keys.Line) -> int:
+def _higher_than(priority: Priority) -> tuple[Priority, ...]:
+    return PRIORITIES[: PRIORITIES.index(priority)]
+
+
+def _waiting_to_encode_before(tag: str, video_id: str, priority: Priority) -> int:
     pipe = redis().pipeline(transaction=False)
-    pipe.zlexcount(keys.waiting(priority, line), "-", f"({video_id}")
-    for higher in PRIORITIES[: PRIORITIES.index(priority)]:
-        pipe.zcard(keys.waiting(higher, line))
+    pipe.zlexcount(keys.waiting(priority), *lines.span(tag, video_id))
+    for higher in _higher_than(priority):
+        pipe.zcard(keys.waiting(higher))
     return sum(pipe.execute())
 
 
 def position(video: Video) -> int | None:
-    """For a video that has not started: 1, plus the unfinished videos ahead of it."""
+    """For a video that has not started: 1, plus the unfinished videos ahead of it.
+
+    Each other owner gets a turn for each of this owner's.
+    """
     if video.state.settled or video.started_at:
         return None
-    pipe, older = redis().pipeline(transaction=False), ("-", f"({video.id}")
+    priority, tag = video.working_priority, lines.tag_of(video.owner)
+    pipe, ahead = redis().pipeline(transaction=False), []
     for line in keys.LINES:
-        # Of its own priority, those that have a place go first, and otherwise the older ones.
+        # Of its owner's videos, those that have a place go first, and otherwise the older ones.
         has_a_place = video.admitted and line == indexes.line_of(video)
-        pipe.zlexcount(
-            keys.busy(video.working_priority, line), *(older if has_a_place else ("-", "+"))
-        )
-        if not video.admitted:
-            pipe.zlexcount(keys.waiting(video.working_priority, line), *older)
-        for higher in PRIORITIES[: PRIORITIES.index(video.working_priority)]:
+        ahead.append((keys.busy(priority, line), video.id if has_a_place else "g"))
+        ahead.append((keys.waiting(priority, line), "0" if video.admitted else video.id))
+    for key, before in ahead:
+        pipe.zlexcount(key, *lines.span(tag, before)).zlexcount(key, *lines.span(tag)).zcard(key)
+    for higher in _higher_than(priority):
+        for line in keys.LINES:
             pipe.zcard(keys.busy(higher, line)).zcard(keys.waiting(higher, line))
-    return 1 + int(sum(pipe.execute()))
+    replies = pipe.execute()
+    ours, higher_ones = replies[: 3 * len(ahead)], replies[3 * len(ahead) :]
+    turns, others = 1 + sum(ours[::3]), Counter[str]()
+    for (key, _), own, everyones in zip(ahead, ours[1::3], ours[2::3], strict=True):
+        if everyones > own:
+            others.update(lines.recent_count_by_owner(key))
+    others.pop(tag, None)
+    return int(turns + sum(min(count, turns) for count in others.values()) + sum(higher_ones))
 
 
-def workers_to_plan_for(priority: Priority) -> int | None:
-    """The number of workers to size chunks for, or None if videos are queued and none will idle."""
-    pipe = redis().pipeline(transaction=False).exists(keys.waiting(priority))
+def workers_to_plan_for(video: Video, priority: Priority) -> int | None:
+    """The number of workers to size a video's chunks for: its owner's share of them.
+
+    None means that more of the owner's videos are queued, so that no worker will idle.
+    """
+    tag, pipe = lines.tag_of(video.owner), redis().pipeline(transaction=False)
+    pipe.zlexcount(keys.waiting(priority), *lines.span(tag))
     backlog, workers = pipe.scard(keys.WORKERS).execute()
-    return None if backlog else max(1, int(workers))
+    owners = lines.count_by_owner(keys.busy(priority)).keys() | {tag}
+    return None if backlog else max(1, int(workers) // len(owners))

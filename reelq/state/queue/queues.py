@@ -51,8 +51,41 @@ def lanes(most_clients: int) -> list[Lane]:
     ]
 
 
+# A job's rank is how many steps its owner has running, or queued before it. A new job goes behind
+# the last one whose rank is no higher than its own. Job ids and leases start with a video's id.
+_PUSH_IN_TURN = f"""
+if redis.call('EXISTS', '{keys.OWNERS}') == 0 then return redis.call('RPUSH', KEYS[1], ARGV[1]) end
+local owners, steps = {{}}, {{}}
+local function rank(name)
+  local id = string.sub(name, 1, 20)
+  owners[id] = owners[id] or redis.call('HGET', '{keys.video("")}' .. id, 'owner') or ''
+  steps[owners[id]] = (steps[owners[id]] or 0) + 1
+  return steps[owners[id]]
+end
+for _, lease in ipairs(redis.call('ZRANGE', '{keys.LEASES}', 0, -1)) do rank(lease) end
+local jobs, ranks = redis.call('LRANGE', KEYS[1], 0, -1), {{}}
+for n, job in ipairs(jobs) do ranks[n] = rank(job) end
+local own = rank(ARGV[1])
+for n = #jobs, 1, -1 do
+  if ranks[n] <= own then
+    if n == #jobs then return redis.call('RPUSH', KEYS[1], ARGV[1]) end
+    return redis.call('LINSERT', KEYS[1], 'AFTER', jobs[n], ARGV[1])
+  end
+end
+return redis.call('LPUSH', KEYS[1], ARGV[1])
+"""
+
+
 class Queue(rq.Queue):
     redis_queues_keys = keys.QUEUES
+
+    def push_job_id(self, job_id: str, pipeline: Any = None, at_front: bool = False) -> None:
+        """Owners take turns: a step goes ahead of those whose owners have more steps out."""
+        if at_front or self.name in FOR_VIEWERS:
+            super().push_job_id(job_id, pipeline, at_front)
+        else:
+            client = self.connection if pipeline is None else pipeline
+            client.eval(_PUSH_IN_TURN, 1, self.key, job_id)
 
 
 class Scheduler(rq_scheduler.Scheduler):  # type: ignore[misc]

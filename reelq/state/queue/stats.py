@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 from rq.worker import BaseWorker
 
-from reelq.state import keys
+from reelq.state import counts, keys
 from reelq.state.connection import clock, redis
 from reelq.state.queue import queues
 from reelq.state.records.indexes import Command
@@ -30,6 +30,11 @@ def updates(before: Video, after: Video, now: float) -> Iterator[Command]:
     if encoded := gains.get("encoded_seconds"):
         yield "INCRBYFLOAT", keys.minute(int(now // 60)), encoded
         yield "EXPIRE", keys.minute(int(now // 60)), 60 * (CHART_MINUTES + 1)
+    if after.owner and (encoded or (after.is_at_rest and not before.is_at_rest)):
+        # An ending is saved at once, so the seconds that led to it must be too.
+        save_after = 0 if after.is_at_rest else counts.SAVE_AFTER
+        month = counts.monthly("encoded", now)
+        yield "COUNT", counts.of_owner(after.owner), month, encoded or 0, save_after
 
 
 def totals() -> dict[str, float]:
@@ -99,9 +104,8 @@ def _queue_status(name: str, queue_names: list[str], priorities: list[Priority])
     lines = [keys.waiting(priority, line) for priority in priorities for line in keys.LINES]
     first_jobs = [job for queue in found for job in queue.get_jobs(0, 1)]
     times = [job.enqueued_at.timestamp() for job in first_jobs if job.enqueued_at]
-    for line in lines:
-        for video_id in redis().zrange(line, 0, 0):
-            times.append(int(video_id[:13], 16) / 1e6)  # An id starts with its time.
+    for key in map(keys.waiting_since, priorities):
+        times += [since for _, since in redis().zrange(key, 0, 0, withscores=True)]
     return QueueStatus(
         name=name,
         jobs=sum(queue.count for queue in found),

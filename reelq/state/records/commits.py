@@ -5,12 +5,21 @@ import secrets
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from reelq.state import keys
+from reelq.state import counts, keys, usage
 from reelq.state.connection import redis
 from reelq.state.records.indexes import Command
 
 # A client that loses a reply sends the command again, so the script knows its own commit.
-_COMPARE_AND_SET = """
+# Beside Redis's commands it takes two of our own, SIZE and COUNT.
+_COMPARE_AND_SET = f"""
+{usage.SET_SIZE}
+{counts.ADD}
+local function run(name, ...)
+  if name == 'SIZE' then return set_size(...) end
+  if name ~= 'COUNT' then return redis.call(name, ...) end
+  local subject, field, gain, save_after = ...
+  return add_counts(subject, {{[field] = gain}}, save_after)
+end
 if ARGV[1] ~= '' and redis.call('HGET', KEYS[1], 'commit') == ARGV[1] then return 0 end
 for field, value in pairs(cjson.decode(ARGV[2])) do
   if (redis.call('HGET', KEYS[1], field) or '') ~= value then return -1 end
@@ -21,7 +30,7 @@ if ARGV[5] ~= '' then
 end
 local sum = 0
 for _, command in ipairs(cjson.decode(ARGV[3])) do
-  sum = sum + (tonumber(redis.call(unpack(command))) or 0)
+  sum = sum + (tonumber(run(unpack(command))) or 0)
 end
 if ARGV[4] ~= '' then
   local unsaved = redis.call('HGET', KEYS[1], 'unsaved') or ' '

@@ -1,6 +1,7 @@
 """The fields of a video's hash. It holds everything, so that Redis keeps or loses a video whole.
 
-format, state, lock_version, record     the `Video`
+record                                  the `Video`
+format, state, lock_version, owner      what Lua scripts need of it
 commit                                  names the last change
 copies, unsaved                         see `lineage.py`
 event:<n>                               the timeline, as a ring
@@ -33,7 +34,7 @@ Reader = Callable[[Sequence[str]], Iterable[str | None]]  # Gives the values of 
 
 MAX_EVENTS = MAX_MESSAGES = 100
 SPOKEN = "spoken"
-OF_THE_RECORD = ("format", "state", "lock_version", "record")
+OF_THE_RECORD = ("format", "state", "lock_version", "owner", "record")
 
 
 def event(number: int) -> str:
@@ -68,14 +69,14 @@ def made(key: str, span: Span) -> str:
     return f"{key}/made/{span.name}"
 
 
-def owner(field: str) -> str | None:
+def output_or_profile(field: str) -> str | None:
     """The output id or the profile digest that a field belongs to, if any."""
     key, slash, _ = field.partition("/")
     return key if slash else None
 
 
-def owners(video: Video) -> set[str]:
-    """Those whose fields the hash must keep."""
+def outputs_and_profiles(video: Video) -> set[str]:
+    """The output ids and profile digests whose fields the hash must keep."""
     return {*video.outputs, *(output.recipe.digest for output in video.outputs.values())}
 
 
@@ -89,6 +90,7 @@ def of_video(video: Video) -> Fields:
         str(FORMAT_VERSION),
         video.state.value,
         str(video.lock_version),
+        video.owner or "",
         video.model_dump_json(),
     )
     return dict(zip(OF_THE_RECORD, values, strict=True))
@@ -103,7 +105,11 @@ def of_new_video(video: Video, profiles: Iterable[Profile]) -> Fields:
 def of_profiles(video: Video, profiles: Iterable[Profile]) -> Fields:
     """Of these profiles, those that the video uses."""
     recipes = ((Recipe.of(each), each) for each in profiles)
-    return {profile(r): stored_form(each) for r, each in recipes if r.digest in owners(video)}
+    return {
+        profile(r): stored_form(each)
+        for r, each in recipes
+        if r.digest in outputs_and_profiles(video)
+    }
 
 
 def of_plan(key: str, whole: WholePlan) -> Fields:

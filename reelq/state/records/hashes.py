@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from reelq.base.errors import NotFound
 from reelq.settings import settings
-from reelq.state import keys
+from reelq.state import keys, usage
 from reelq.state.connection import clock, redis
 from reelq.state.records import commits, fields, indexes, outbox, videos
 from reelq.state.records.fields import Fields
@@ -46,7 +46,7 @@ def put(
     gain = video.stored_bytes - _counted_bytes(video.id, held, video)
     commands = [
         ("DEL", keys.video(video.id)),
-        *indexes.removals(video.id, held),
+        *indexes.removals(video.id, held or video),
         *commits.writes(video.id, content | {"copies": copies}),
         *indexes.additions(video, now, 0),
         *outbox.additions(fields.read_messages(video, fields.reader(content))),
@@ -78,10 +78,11 @@ def remove(video_id: str, stored: Video | None = None) -> None:
     while True:
         held, commit = _held(video_id)
         video = held or stored
+        is_lost = not video and redis().zscore(keys.ALL, video_id) is not None
         # The first write must free memory, or a Redis that is full would refuse the script.
         commands: list[Command] = [
             ("DEL", keys.video(video_id)),
-            *indexes.removals(video_id, video),
+            *indexes.removals(video_id, video, usage.owner_of_lost(video_id) if is_lost else None),
             *(
                 ("ZREM", key, video_id)
                 for key in (keys.UNSAVED, keys.BACKLOG, keys.GARBAGE, keys.UNCLAIMED)

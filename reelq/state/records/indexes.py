@@ -1,8 +1,11 @@
 """The entries that a video has in Redis's indexes, derived from its record alone."""
 
+import itertools
 from collections.abc import Iterator
 
+from reelq.base import ids
 from reelq.state import keys
+from reelq.state.queue import lines
 from reelq.state.records import fields
 from reelq.state.search import names
 from reelq.workflow import changes, published
@@ -16,8 +19,8 @@ QUEUEING_GRACE = 1.0  # Seconds that a handed-out step gets to reach its queue.
 
 # The sorted sets in which a video's id can be found without knowing its record.
 _LISTS_OF_IDS = [
-    keys.ALL,
     keys.CAPTIONED,
+    keys.CREATED_LATE,
     keys.DUE,
     keys.RETRYING,
     keys.MOVING,
@@ -29,10 +32,12 @@ _LISTS_OF_IDS = [
     keys.LEFTOVERS,
     keys.FINISHED_WITH_SOURCE,
     keys.FAILED_SINCE,
-    keys.NUMBERS,
-    *map(keys.in_state, State),
-    *(key(p, line) for key in (keys.waiting, keys.busy) for p in PRIORITIES for line in keys.LINES),
+    *map(keys.waiting_since, PRIORITIES),
 ]
+_LINES = [
+    key(p, line) for key in (keys.waiting, keys.busy) for p in PRIORITIES for line in keys.LINES
+]
+_LATE_SECONDS = 0.001
 
 
 def lease_name(video_id: str, slot: Slot) -> str:
@@ -47,12 +52,19 @@ def line_of(video: Video) -> keys.Line:
     return "download" if video.awaits_download else "encode"
 
 
+def _in_line(video: Video) -> str:
+    return lines.member(video.owner, video.id)
+
+
 def _scores(video: Video, now: float) -> dict[Entry, float]:
-    scores: dict[str, float] = {keys.ALL: 0, keys.in_state(video.state): 0}
+    filters = itertools.product((None, video.owner), (None, video.state), (None, video.private))
+    scores: dict[str, float] = dict.fromkeys(itertools.starmap(keys.listed, filters), 0)
+    if video.created_at > ids.time_of(video.id) + _LATE_SECONDS:
+        scores[keys.CREATED_LATE] = video.created_at
     if video.external_id is not None:
         scores[keys.with_external_id(video.external_id)] = 0
-    if video.has_work and not video.admitted:
-        scores[keys.waiting(video.working_priority, line_of(video))] = 0
+    if is_waiting := video.has_work and not video.admitted:
+        scores[keys.waiting_since(video.working_priority)] = video.changed_at or video.created_at
     if dues := [slot.due for slot in video.slots.values() if not slot.token]:
         scores[keys.DUE] = min(dues) + QUEUEING_GRACE
     if video.next:
@@ -76,8 +88,10 @@ def _scores(video: Video, now: float) -> dict[Entry, float]:
     if changes.may_expire(video):
         scores[keys.FAILED_SINCE] = video.settled_at or now
     if video.job:
-        scores[keys.NUMBERS] = video.job.number
+        scores |= dict.fromkeys(map(keys.numbers, (None, video.owner)), video.job.number)
     entries = {(key, video.id): score for key, score in scores.items()}
+    if is_waiting:
+        entries[keys.waiting(video.working_priority, line_of(video)), _in_line(video)] = 0
     if fingerprint := video.imported.get("file"):
         entries[keys.IMPORTED, f"{fingerprint} {video.id}"] = 0
     for job in video.unwanted_jobs:
@@ -105,6 +119,12 @@ def _files_of(video: Video) -> set[str]:
     return {*video.outputs, *video.sources, *(track.path for track in video.tracks if track.path)}
 
 
+def _usage(video: Video) -> Iterator[Command]:
+    if video.owner:
+        yield "ZADD", keys.OWNERS, "NX", 0, video.owner
+        yield "SIZE", keys.sizes(video.owner), video.id, video.stored_bytes, keys.cache(video.id)
+
+
 def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[Command]:
     old, new = _scores(before, now), _scores(after, now)
     if (before.name, before.external_id) != (after.name, after.external_id):
@@ -115,9 +135,13 @@ def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[C
         if old.get((key, member)) != score:
             yield "ZADD", key, score, member
     # Whether it held a place depended on the time, so that cannot be read from `before`.
-    yield "ZREM", keys.busy(before.working_priority, line_of(before)), before.id
+    yield "ZREM", keys.busy(before.working_priority, line_of(before)), _in_line(before)
     if _holds_a_place(after, now):
-        yield "ZADD", keys.busy(after.working_priority, line_of(after)), 0, after.id
+        yield "ZADD", keys.busy(after.working_priority, line_of(after)), 0, _in_line(after)
+    if before.owner and before.owner != after.owner:
+        yield "SIZE", keys.sizes(before.owner), before.id
+    if (before.owner, before.stored_bytes) != (after.owner, after.stored_bytes):
+        yield from _usage(after)
     held, holds = _leases(before), _leases(after)
     for name in held.keys() - holds.keys():
         yield "ZREM", keys.LEASES, name
@@ -142,12 +166,22 @@ def additions(video: Video, now: float, lease: float) -> Iterator[Command]:
         yield "HSETNX", keys.ONCE, video.once.key, video.id
     if video.job:
         yield "ZADD", keys.COUNTERS, "GT", video.job.number, "number"
+    if (late_by := video.created_at - ids.time_of(video.id)) > _LATE_SECONDS:
+        yield "ZADD", keys.COUNTERS, "GT", late_by, "longest upload"
+    yield from _usage(video)
 
 
-def removals(video_id: str, video: Video | None) -> Iterator[Command]:
+def removals(video_id: str, video: Video | None, owner: str | None = None) -> Iterator[Command]:
     """Without the record, as when the hash was evicted, only some entries can be found."""
-    for key in _LISTS_OF_IDS:
+    owner = video.owner if video else owner
+    filters = itertools.product({None, owner}, (None, *State), (None, False, True))
+    lists = *itertools.starmap(keys.listed, filters), *map(keys.numbers, {None, owner})
+    for key in (*_LISTS_OF_IDS, *lists):
         yield "ZREM", key, video_id
+    for key in _LINES:
+        yield "ZREM", key, lines.member(owner, video_id)
+    if owner:
+        yield "SIZE", keys.sizes(owner), video_id
     yield "ZREMRANGEBYLEX", keys.TEXTS, f"[{video_id}", f"({video_id}!"
     if video:
         for key, member in _scores(video, 0) | _for_search(video):

@@ -10,13 +10,12 @@ from reelq.migrations import upgrade
 from reelq.settings import settings
 from reelq.state import keys
 from reelq.state.connection import clock, redis
-from reelq.state.queue import dispatch, stats
+from reelq.state.queue import dispatch, lines, stats
 from reelq.state.records import commits, fields, indexes, outbox
 from reelq.state.records.fields import Fields
 from reelq.workflow import events
 from reelq.workflow.events import Event, Message
-from reelq.workflow.scheduling import advance, step_limit
-from reelq.workflow.task import PRIORITIES
+from reelq.workflow.scheduling import LEAST_STEP_LIMIT, advance, step_limit
 from reelq.workflow.video import FORMAT_VERSION, Video
 
 SAVE_EVERY = 3  # Seconds of finished work that a lost Redis may cost.
@@ -84,11 +83,11 @@ def change(
     """
     while True:
         pipe = redis().pipeline(transaction=False).hmget(keys.video(video_id), _RECORD).time()
-        for priority in PRIORITIES:
-            pipe.zcard(keys.busy(priority))
-        reply, redis_time, *busy, workers = pipe.scard(keys.WORKERS).execute()
+        reply, redis_time, workers = pipe.scard(keys.WORKERS).execute()
         (before, commit), now = _parse(video_id, reply), clock(redis_time)
-        limit = step_limit(workers, busy[PRIORITIES.index(before.working_priority)])
+        is_shared = workers > LEAST_STEP_LIMIT
+        sharers = lines.sharers(before.owner, before.working_priority) if is_shared else 1
+        limit = step_limit(workers, sharers)
         decided = decide(before.but(lock_version=before.lock_version + 1, changed_at=now), now)
         after = advance(decided, limit, now)
         if committed := _commit(before, commit, after, more(after), event, now):
@@ -119,7 +118,8 @@ def _commit(
         written[fields.event(number)] = each.but(time=now).model_dump_json()
     for message in messages:
         written[fields.message(message.number)] = message.model_dump_json()
-    dropped = list(_fields_of(before.id, fields.owners(before) - fields.owners(after)))
+    unused = fields.outputs_and_profiles(before) - fields.outputs_and_profiles(after)
+    dropped = list(_fields_of(before.id, unused))
     too_old = (message.number - fields.MAX_MESSAGES for message in messages)
     dropped += [fields.message(number) for number in too_old if number >= 0]
     commands = [
@@ -136,6 +136,6 @@ def _commit(
     return after if is_done else None
 
 
-def _fields_of(video_id: str, owners: set[str]) -> Iterable[str]:
-    names = redis().hkeys(keys.video(video_id)) if owners else []
-    return (name for name in names if fields.owner(name) in owners)
+def _fields_of(video_id: str, unused: set[str]) -> Iterable[str]:
+    names = redis().hkeys(keys.video(video_id)) if unused else []
+    return (name for name in names if fields.output_or_profile(name) in unused)

@@ -14,7 +14,6 @@ from reelq.base import words
 from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.search import transcripts
-from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
 COMMON = 1000  # A word in more videos than this is found sooner by reading from the newest on.
@@ -64,21 +63,23 @@ class Search:
         text = " ".join(["", *_words_of(video)])
         return all(part in text for part in self._parts)
 
-    def ids(self, cursor: str | None, state: State | None) -> Iterator[str]:
-        """Newest first. They include all that fit, and may include a few that do not."""
+    def ids(self, before: str, within: str) -> Iterator[str]:
+        """Newest first, from the list `within`. They include all that fit, and may include more."""
         if not self.words:
             return
-        within = keys.in_state(state) if state else keys.ALL
-        spoken = transcripts.ids_with_all(self.words, cursor, within)
-        both = heapq.merge(self._named(cursor, within), spoken, reverse=True)
+        spoken = transcripts.ids_with_all(self.words, before, within)
+        both = heapq.merge(self._named(before, within), spoken, reverse=True)
         yield from (video_id for video_id, _ in itertools.groupby(both))
 
-    def _named(self, cursor: str | None, within: str) -> Iterator[str]:
-        if (rare := self._with_the_rare_words()) is not None:
-            yield from self._confirmed([n for n in rare if not cursor or n < cursor], within)
+    def _named(self, before: str, within: str) -> Iterator[str]:
+        few = self._with_the_rare_words()
+        if few is None and redis().zcard(within) <= COMMON:
+            few = redis().zrevrange(within, 0, -1)
+        if few is not None:
+            yield from self._confirmed([each for each in few if each < before], within)
             return
-        while reply := self._read(f"({cursor}" if cursor else "+", _READ_AT_ONCE, within):
-            cursor, *found = reply
+        while reply := self._read(f"({before}", _READ_AT_ONCE, within):
+            before, *found = reply
             yield from found
 
     def _with_the_rare_words(self) -> list[str] | None:

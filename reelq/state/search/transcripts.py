@@ -19,7 +19,7 @@ _UNSPACED = "\u0e00"  # From Thai on come the scripts that are written without s
 _LETTER_GROUPS = 16  # One more group has the words in those scripts.
 _READ_AT_ONCE = 1000  # Redis serves others in between.
 
-# Of a stretch of the captioned videos, gives the last id and then those that match.
+# Of a stretch of one list, gives the last id and then those that match and are in the other list.
 _READ = """
 local ids = redis.call('ZREVRANGEBYLEX', KEYS[1], ARGV[1], '-', 'LIMIT', 0, ARGV[2])
 local found = {ids[#ids]}
@@ -71,12 +71,13 @@ def has_all(video: Video, words: Sequence[str]) -> bool:
     return indexed == digest(video) and all(found)
 
 
-def ids_with_all(words: Sequence[str], cursor: str | None, within: str) -> Iterator[str]:
-    """Newest first, from after the cursor. `within` is the key of a list that they must be in."""
+def ids_with_all(words: Sequence[str], before: str, within: str) -> Iterator[str]:
+    """Newest first. `within` is the key of a list that they must be in."""
     wanted = [each for word in words for each in (_field(word[0]), part(word))]
+    shorter_first = sorted((keys.CAPTIONED, within), key=redis().zcard)
     while True:
-        stretch = f"({cursor}" if cursor else "+", _READ_AT_ONCE, keys.video("")
-        if not (reply := redis().eval(_READ, 2, keys.CAPTIONED, within, *stretch, *wanted)):
+        stretch = f"({before}", _READ_AT_ONCE, keys.video("")
+        if not (reply := redis().eval(_READ, 2, *shorter_first, *stretch, *wanted)):
             return
-        cursor, *found = reply
+        before, *found = reply
         yield from found

@@ -8,6 +8,7 @@ import { offerChoices } from "./choices.js";
 import { keepCaptionsClear } from "./clearance.js";
 import { recall, remember } from "./memory.js";
 import { closeAfterAChoice } from "./menus.js";
+import { Reports } from "./reports.js";
 import { Stream } from "./stream.js";
 import { setTrack } from "./tracks.js";
 import { wordsFor } from "./trouble.js";
@@ -20,6 +21,7 @@ class Player extends HTMLElement {
   problem = null;
   stream;
   #captions;
+  #reports;
   #output; // Of what the stream is playing.
 
   connectedCallback() {
@@ -27,6 +29,7 @@ class Player extends HTMLElement {
     const video = (this.video = this.querySelector("video"));
     this.stream = new Stream(video);
     this.#captions = new Captions(this, video, this.getAttribute("captions"));
+    this.#reports = new Reports(this);
     // Media Chrome leaves this picture without the text that says that it is only decoration.
     this.querySelector("media-time-range").shadowRoot.querySelector("media-preview-thumbnail").shadowRoot.querySelector("img").alt = "";
     closeAfterAChoice(this);
@@ -92,6 +95,7 @@ class Player extends HTMLElement {
 
   open() {
     this.#output = this.source.output;
+    this.#reports.follow(this.#output);
     this.stream.open(this.source);
     offerChoices(this, this.video, this.stream.hls);
   }

@@ -1,0 +1,28 @@
+"""A video's id starts with the time of its creation, so ids sort by age."""
+
+import itertools
+import math
+import secrets
+
+_TIME_DIGITS, _RANDOM_DIGITS = 13, 7  # In hexadecimal. The time is in microseconds.
+_serial = itertools.count(secrets.randbelow(16**_RANDOM_DIGITS // 2))
+
+
+def first_at(seconds: float) -> str:
+    """It sorts after the ids of all earlier times, and before all others."""
+    microseconds = min(max(0, math.floor(seconds * 1e6)), 16**_TIME_DIGITS - 1)
+    return f"{microseconds:0{_TIME_DIGITS}x}"
+
+
+def new(seconds: float) -> str:
+    return first_at(seconds) + secrets.token_hex(4)[:_RANDOM_DIGITS]
+
+
+def backdated(seconds: float) -> str:
+    """Thousands of imported rows may give one date, so random endings alone could collide."""
+    within_the_millisecond = secrets.randbelow(400) / 1e6
+    return first_at(seconds + within_the_millisecond) + f"{next(_serial):0{_RANDOM_DIGITS}x}"
+
+
+def time_of(video_id: str) -> float:
+    return int(video_id[:_TIME_DIGITS], 16) / 1e6

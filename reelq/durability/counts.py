@@ -1,0 +1,69 @@
+"""The totals of what is counted for a video or an owner. Storage has them; Redis has the latest."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from pydantic import Field
+
+from reelq.base.errors import NotFound
+from reelq.base.record import Record
+from reelq.durability import records
+from reelq.state import counts, keys, timers
+from reelq.state.counts import Batch
+from reelq.storage import layout, storage
+from reelq.workflow.video import FORMAT_VERSION
+
+_AT_ONCE = 8  # Requests to storage.
+
+
+class Totals(Record):
+    format: int = FORMAT_VERSION
+    last_batch: int = 0  # When the latest batch that has been added began.
+    counts: dict[str, float] = Field(default_factory=dict)
+
+    def adding(self, batch: Batch) -> "Totals":
+        """A batch comes twice if its save was cut off, or if Redis has gone back in time."""
+        if batch.began <= self.last_batch:
+            return self
+        sums = {name: round(self.counts.get(name, 0) + n, 3) for name, n in batch.counts.items()}
+        return self.but(last_batch=batch.began, counts=self.counts | sums)
+
+
+def _key(subject: str) -> str:
+    kind, _, name = subject.partition(" ")
+    return layout.views(name) if kind == "video" else layout.owner(name, "usage")
+
+
+def _stored(subject: str) -> Totals:
+    data = storage().read_if_there(_key(subject))
+    return Totals.model_validate_json(data) if data else Totals()
+
+
+def read(subjects: Sequence[str]) -> list[dict[str, float]]:
+    """Redis is read first, so a batch that is being saved is found in one place or the other."""
+    unsaved, found = counts.unsaved(subjects), []
+    with ThreadPoolExecutor(_AT_ONCE) as threads:
+        for totals, batches in zip(threads.map(_stored, subjects), unsaved, strict=True):
+            for batch in sorted(batches, key=lambda batch: batch.began):
+                totals = totals.adding(batch)
+            found.append(totals.counts)
+    return found
+
+
+def save_due() -> None:
+    with ThreadPoolExecutor(_AT_ONCE) as threads:
+        list(threads.map(save, timers.take(keys.UNSAVED_COUNTS, again_in=counts.SAVE_AFTER)))
+
+
+def save(subject: str) -> None:
+    kind, _, name = subject.partition(" ")
+    batch = counts.close(subject)
+    try:
+        if kind == "video":
+            records.find(name)
+    except NotFound:
+        counts.forget(subject)
+        return
+    if (after := (before := _stored(subject)).adding(batch)) is not before:
+        storage().write(_key(subject), after.model_dump_json().encode())
+    counts.finish(subject, batch)

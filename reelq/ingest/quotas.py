@@ -1,0 +1,79 @@
+"""An owner's limits, and the room that an upload takes under them before its bytes arrive."""
+
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Self
+
+from pydantic import Field
+from redis import RedisError
+
+from reelq.base.errors import Forbidden
+from reelq.base.record import Options
+from reelq.durability import restore
+from reelq.state import usage
+from reelq.storage import layout, storage
+
+IDLE_SECONDS = 20 * 60  # An upload that sends nothing for this long gives its room to others.
+
+
+class Quota(Options):
+    max_videos: int | None = Field(None, ge=0, le=10**12, description="Null means no limit.")
+    max_stored_bytes: int | None = Field(None, ge=0, le=2**53, description="Null means no limit.")
+
+
+def read(owner: str | None) -> Quota:
+    data = owner and storage().read_if_there(layout.owner(owner, "quota"))
+    return Quota.model_validate_json(data) if data else Quota()
+
+
+def write(owner: str, quota: Quota) -> None:
+    storage().write(layout.owner(owner, "quota"), quota.model_dump_json().encode())
+    usage.note_owners([owner])
+
+
+@dataclass
+class Reservation:
+    """Room for one upload, which concurrent uploads cannot take. As a context, it is given back.
+
+    Without an owner or a quota, it does nothing.
+    """
+
+    owner: str | None
+    name: str = field(default_factory=lambda: secrets.token_hex(8))
+    is_new_video: bool = True
+    freed_bytes: int = 0  # Of the source that the upload replaces.
+    quota: Quota | None = None  # It is read when it is first needed.
+
+    def hold(self, size: int, *, instead_of: "Reservation | None" = None) -> Self:
+        """Take room for so many bytes, or keep it for longer. 0 stands for a size not yet known."""
+        self.quota = self.quota or read(self.owner)
+        growth = size - self.freed_bytes
+        if not self.owner or self.quota == Quota() or not (self.is_new_video or growth > 0):
+            return self
+        restore.require_restored()
+        limits = self.quota.max_videos if self.is_new_video else None, self.quota.max_stored_bytes
+        wanted, earlier = usage.Stored(int(self.is_new_video), growth), (instead_of or self).name
+        match usage.reserve(
+            self.owner, self.name, wanted, limits, seconds=IDLE_SECONDS, instead_of=earlier
+        ):
+            case "videos", used:
+                problem = f"{used:,} of its {limits[0]:,} videos are used"
+            case "bytes", used:
+                problem = f"{used:,} of its {limits[1]:,} bytes are used"
+                problem += f", and this needs {growth:,} more" if growth else ""
+            case _:
+                return self
+        message = f"The owner's quota has no room: {problem}. Delete videos, or have it raised."
+        raise Forbidden("quota_exceeded", message)
+
+    def release(self) -> None:
+        if self.owner and self.quota != Quota():
+            with suppress(RedisError):  # Then it expires.
+                usage.release(self.owner, self.name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()

@@ -1,0 +1,111 @@
+"""What each owner stores, and what is reserved for uploads that have not arrived yet.
+
+An owner's hash has each video's bytes, with its cache, and their total. A size is set, not added
+to, so writing it again mends any loss.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from reelq.state import keys
+from reelq.state.connection import redis
+
+# For the script that commits a video. Without `bytes`, the video is taken out.
+SET_SIZE = """
+local function set_size(key, id, bytes, cache)
+  local old = redis.call('HGET', key, id)
+  local new = bytes and bytes + (redis.call('HGET', cache, 'total ') or 0)
+  if new then redis.call('HSET', key, id, new) else redis.call('HDEL', key, id) end
+  redis.call('HINCRBY', key, 'total', (new or 0) - (old or 0))
+  if redis.call('HLEN', key) == 1 then redis.call('DEL', key) end
+  return old and 0 or 1
+end
+"""
+# For the scripts that change a video's cache.
+ADD_TO_SIZE = f"""
+local function add_to_size(id, bytes)
+  local key = '{keys.sizes("")}' .. (redis.call('HGET', '{keys.video("")}' .. id, 'owner') or '')
+  if redis.call('HEXISTS', key, id) == 0 then return end
+  redis.call('HINCRBY', key, id, bytes)
+  redis.call('HINCRBY', key, 'total', bytes)
+end
+"""
+# A reservation that is named after a new video ends with the commit that creates the video.
+# An upload that has its room keeps it, though the owner's outputs may have grown since. A form's
+# size is only known to within its fields, so there a thousandth more passes too.
+_RESERVE = """
+local name, before, videos, bytes, most_videos, most_bytes, seconds = unpack(ARGV)
+local now, has_room = tonumber(redis.call('TIME')[1]), false
+local used_videos = math.max(0, redis.call('HLEN', KEYS[1]) - 1)
+local used_bytes = tonumber(redis.call('HGET', KEYS[1], 'total') or 0)
+local others = redis.call('HGETALL', KEYS[2])
+for n = 1, #others, 2 do
+  local other, its_videos, its_bytes, ends = others[n], unpack(cjson.decode(others[n + 1]))
+  if ends < now or redis.call('HEXISTS', KEYS[1], other) == 1 then
+    redis.call('HDEL', KEYS[2], other)
+  elseif other == name or other == before then
+    has_room = has_room or bytes + 0 <= 1.001 * its_bytes
+  else
+    used_videos, used_bytes = used_videos + its_videos, used_bytes + its_bytes
+  end
+end
+if not has_room and most_videos ~= '' and used_videos + videos > most_videos + 0 then
+  return {'videos', used_videos}
+end
+if not has_room and most_bytes ~= '' and used_bytes + math.max(1, bytes) > most_bytes + 0 then
+  return {'bytes', used_bytes}
+end
+redis.call('HDEL', KEYS[2], before)
+redis.call('HSET', KEYS[2], name, '[' .. videos .. ',' .. bytes .. ',' .. now + seconds .. ']')
+redis.call('EXPIRE', KEYS[2], seconds)
+"""
+
+
+class Stored(NamedTuple):
+    videos: int
+    bytes: int
+
+
+def stored_by(owners: Sequence[str]) -> list[Stored]:
+    pipe = redis().pipeline(transaction=False)
+    for owner in owners:
+        pipe.hlen(keys.sizes(owner)).hget(keys.sizes(owner), "total")
+    replies = pipe.execute()
+    pairs = zip(replies[::2], replies[1::2], strict=True)
+    return [Stored(max(0, fields - 1), int(total or 0)) for fields, total in pairs]
+
+
+def reserve(
+    owner: str,
+    name: str,
+    wanted: Stored,
+    limits: tuple[int | None, int | None],
+    *,
+    seconds: int,
+    instead_of: str,
+) -> tuple[str, int] | None:
+    """None if there is room. Otherwise `videos` or `bytes`, and how many of those are taken."""
+    values = name, instead_of, *wanted, *("" if n is None else n for n in limits), seconds
+    refusal = redis().eval(_RESERVE, 2, keys.sizes(owner), keys.reservations(owner), *values)
+    return (refusal[0], int(refusal[1])) if refusal else None
+
+
+def release(owner: str, name: str) -> None:
+    redis().hdel(keys.reservations(owner), name)
+
+
+def owners(after: str | None, count: int) -> list[str]:
+    return list(redis().zrangebylex(keys.OWNERS, f"({after}" if after else "-", "+", 0, count))
+
+
+def note_owners(names: Sequence[str]) -> None:
+    redis().zadd(keys.OWNERS, dict.fromkeys(names, 0))
+
+
+def owner_of_lost(video_id: str) -> str | None:
+    """For a video whose record is gone from both Redis and storage. It asks every owner's list."""
+    names, pipe = redis().zrange(keys.OWNERS, 0, -1), redis().pipeline(transaction=False)
+    for name in names:
+        pipe.zscore(keys.listed(name), video_id)
+    found = zip(names, pipe.execute(), strict=True)
+    return next((name for name, score in found if score is not None), None)
