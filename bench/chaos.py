@@ -22,7 +22,13 @@ import redis
 import requests
 
 from bench import chaos_viewers, common
-from bench.chaos_verdicts import orphan_files, outcome, release_leftovers, unheard
+from bench.chaos_verdicts import (
+    miscounted_owners,
+    orphan_files,
+    outcome,
+    release_leftovers,
+    unheard,
+)
 from tests.harness import marked
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import http_server, running
@@ -33,6 +39,7 @@ PASSING = (redis.RedisError, requests.RequestException, psutil.Error, ValueError
 HOLD_UP_RECOVERY = ("kill scheduler", "kill all", "deploy", "redis")
 WHOLE = {"start": 0, "end": None}
 TRIMS = (WHOLE, {"start": 2.01, "end": None}, {"start": 1.01, "end": 12.01})
+OWNERS = (None, "ann", "bob", "cy")
 LANGUAGES = ("de", "en", "es", "fr", "it", "nl", "pl", "pt")
 
 
@@ -214,6 +221,9 @@ class Chaos:
         if self.service.call("PATCH", f"/api/videos/{video_id}", json={"private": private}).ok:
             self.privacy[video_id] = [private]
 
+    def set_owner(self, video_id, owner):
+        self.service.call("PATCH", f"/api/videos/{video_id}", json={"owner": owner})
+
     def act_at_once(self):
         video_id = self.random.choice(
             [each for each in self.videos if each not in self.deleted][-12:]
@@ -229,6 +239,7 @@ class Chaos:
         for action in (
             partial(self.replace, video_id, clip),
             partial(self.trim, video_id, self.random.choice(TRIMS)),
+            partial(self.set_owner, video_id, self.random.choice(OWNERS)),
             partial(self.set_private, video_id, not self.privacy[video_id][-1]),
         ):
             if self.random.random() < 0.7:
@@ -318,10 +329,12 @@ class Chaos:
         key = {"Idempotency-Key": str(len(self.videos))}
         profile = json.dumps({"on_demand": self.random.random() < 0.4})
 
+        owner = self.random.choice(OWNERS)
+
         def accepted():
             with suppress(*PASSING):
                 reply = self.service.post_file(
-                    clip, headers=key, webhook_url=self.site.url, profile=profile
+                    clip, headers=key, webhook_url=self.site.url, profile=profile, owner=owner
                 )
                 return reply.ok and reply.json()["id"]
 
@@ -381,6 +394,7 @@ if __name__ == "__main__":
             timers = ("unsaved", "deleted", "unsent", "moving", "farewells")
             until(lambda: not service.redis.exists(*(f"reelq:{name}" for name in timers)), 300)
             files, untold = orphan_files(service, right, len(chaos.deleted)), unheard(site, right)
+            miscounted = miscounted_owners(service)
             doubled = service.redis.zcard("reelq:videos") - len(chaos.videos.keys() - chaos.deleted)
             chaos.seen.update(service.processes())
         processes = sum(map(is_alive, chaos.seen))
@@ -398,6 +412,7 @@ if __name__ == "__main__":
         **counts,
         doubled=doubled,
         unheard=untold,
+        miscounted_owners=miscounted,
         orphan_files=files,
         orphan_processes=processes,
     )
@@ -411,6 +426,7 @@ if __name__ == "__main__":
             counts["right"] + counts["deleted"] != len(outcomes)
             or doubled
             or untold
+            or miscounted
             or files
             or processes
             or endings.keys() - chaos_viewers.EXPECTED

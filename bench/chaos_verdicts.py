@@ -3,13 +3,17 @@
 import json
 import math
 import sys
+from collections import Counter
+from contextlib import suppress
 
 import requests
 
-from reelq.state.records import videos
+from reelq.durability import snapshots
+from reelq.state.records import fields, videos
+from reelq.storage import layout, storage
 from reelq.workflow import changes
 from tests.harness import marked
-from tests.harness.service import SETTLED
+from tests.harness.service import SETTLED, until
 
 
 def outcome(chaos, video_id):
@@ -97,9 +101,38 @@ def unheard(site, video_ids):
     return len({*video_ids} - {e["data"]["id"] for e in events if e["type"] == "video.finished"})
 
 
+def miscounted_owners(service):
+    """How many owners' usage differs from a recount from storage, once all is at rest."""
+    stored = Counter()
+    for folder in snapshots.all_folders():
+        video = None if folder.is_deleted else fields.video_in(snapshots.read(folder))
+        if video and video.owner:
+            cached = storage().sizes(layout.media(video)).items()
+            stored[video.owner, "videos"] += 1
+            stored[video.owner, "stored_bytes"] += video.stored_bytes + sum(
+                size for key, size in cached if "-cache/" in key or "-images/" in key
+            )
+
+    def differences():
+        owners = {each["name"]: each for each in service.json("GET", "/api/owners")["owners"]}
+        names = owners.keys() | {owner for owner, _ in stored}
+        return {
+            (name, what): (shown, stored[name, what])
+            for name in names
+            for what in ("videos", "stored_bytes")
+            if (shown := owners.get(name, {}).get(what)) != stored[name, what]
+        }
+
+    with suppress(AssertionError):  # The audit may still be mending what Redis has evicted.
+        until(lambda: not differences(), 60)
+    print("owners' usage:", dict(stored), "differs in:", found := differences())
+    return len({name for name, _ in found})
+
+
 def orphan_files(service, video_ids, deleted):
     """Files that no playlist, output, source, record or mark of deletion accounts for."""
     expected = 2 + deleted  # The storage's format and deployment.
+    expected += len(service.files("storage/owners"))
     for video in map(service.get, video_ids):
         folder = service.data / "storage/media" / video["hls_url"].split("/")[-2]
         playlists = [video["hls_url"].replace("master", name) for name in ("180p", "sound0")]

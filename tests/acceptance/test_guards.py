@@ -73,7 +73,7 @@ def test_an_empty_token_file_opens_nothing(tmp_path):
 
 def test_an_import_keeps_private_videos_private(service, clip, tmp_path):
     def run(*lines, options=()):
-        (tmp_path / "list.csv").write_text("\n".join(["id,path,private,owner", *lines]))
+        (tmp_path / "list.csv").write_text("\n".join(["id,path,private,author", *lines]))
         done = service.cli("import", tmp_path / "list.csv", "--profile", "audio", *options)
         return done.stdout.splitlines()[0], [line for line in done.stderr.splitlines() if line]
 
@@ -85,7 +85,7 @@ def test_an_import_keeps_private_videos_private(service, clip, tmp_path):
     summary, said = run(*(f"{name},{clip},{value},ann" for name, value in values))
     assert summary == "3 imported, 0 already there, 2 refused."
     assert [line.split(":")[0] for line in said[1:]] == ["line 4", "line 5"]
-    assert said[0] == "These columns are not used: owner."
+    assert said[0] == "These columns are not used: author."
     summary, said = run(*(f"{name},{clip},no" for name in "abe"), options=["--private"])
     assert summary == "1 imported, 1 changed, 1 already there, 0 refused."
     run(*(f"{name},{clip},no" for name in "abe"))

@@ -135,6 +135,7 @@ def service(tmp_path_factory, counted):
         "allow_buckets": "site/in,site/out",
         "cdn_url": "https://cdn.example",
         "backoff_seconds": 0.2,
+        "workers": 1,  # Only on one thread does x264 give the same bytes twice.
     }
     with Inline(
         tmp_path_factory.mktemp("service"), AWS_ENDPOINT_URL=counted.url, **settings
