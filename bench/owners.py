@@ -129,15 +129,20 @@ def turns(folder):
     for name, source in loads.items():
         with Service(folder / name) as service:
             os.environ.update(service.env)
-            for _ in range(0 if not source else 1 if name == "one_video" else 40):
+            for _ in range(
+                0 if not source else 1 if name == "one_video" else 80 if source is short else 25
+            ):
                 last = common.upload(service, source, owner="big")
             if name.startswith("backlog"):  # These never get their turn.
                 later = (ids.new(ids.time_of(last) + n) for n in range(1, 10_000))
                 members = (lines.member("big", video_id) for video_id in later)
                 service.redis.zadd(keys.waiting("normal"), dict.fromkeys(members, 0))
-            time.sleep(5 * bool(source))
-            runs = [common.timed_conversion(service, short, owner="small")[0] for _ in range(3)]
-            seconds[name] = statistics.median(runs)
+            time.sleep(45 * bool(source))  # A long video's first chunks are shorter than the rest.
+            runs = []
+            for pause in range(5):  # So that the uploads meet the running chunks at any point.
+                time.sleep(pause * bool(source))
+                runs.append(common.timed_conversion(service, short, owner="small")[0])
+            seconds[name] = statistics.mean(runs)
     say("a newcomer's clip, s", **seconds)
 
 

@@ -37,14 +37,16 @@ _COUNT = f"""
 {counts.ADD}
 local function count(r)
   local state, gains = redis.call('GET', r.view), {{}}
-  local seconds, stalled, cut, seen = 0, 0, '', ''
+  local seconds, stalled, cut, seen, is_counted = 0, 0, '', '', false
   if state then
-    seconds, stalled, cut, seen = unpack(cjson.decode(state))
+    seconds, stalled, cut, seen, is_counted = unpack(cjson.decode(state))
   else
     local begun = redis.call('INCR', r.client)
     if begun == 1 then redis.call('EXPIRE', r.client, 3600) end
     if begun > {MOST_VIEWS_PER_HOUR} then return end
-    for _, name in ipairs(r.once) do gains[name] = 1 end
+  end
+  if not is_counted then
+    for _, name in ipairs(r.once) do gains[name], is_counted = 1, true end
   end
   if r.cut ~= '' and r.cut ~= cut then
     cut, seen, gains[r.cut .. ' views'] = r.cut, string.rep('0', 100), 1
@@ -59,7 +61,7 @@ local function count(r)
   local waited = math.max(0, math.min(r.stalled, math.max(60, r.most) - stalled))
   if watched > 0 then gains['seconds ' .. r.day] = watched end
   if waited > 0 then gains.stalled = waited end
-  state = cjson.encode({{seconds + watched, stalled + waited, cut, seen}})
+  state = cjson.encode({{seconds + watched, stalled + waited, cut, seen, is_counted}})
   redis.call('SET', r.view, state, 'EX', 3600)
   if next(gains) then add_counts(r.video, gains, {counts.SAVE_AFTER}) end
   if r.owner ~= '' and watched > 0 then

@@ -43,7 +43,7 @@ STAGES: Mapping[Stage, tuple[Kind, ...]] = {
     Stage.OWN_STEPS: (Kind.CUSTOM,),
     Stage.DELIVER: (Kind.DELIVER,),
 }
-_TRANSFERS = Kind.SUBMIT, Kind.COLLECT, Kind.DELIVER, Kind.FETCH_MODEL
+TRANSFER_KINDS = Kind.SUBMIT, Kind.COLLECT, Kind.DELIVER, Kind.FETCH_MODEL
 
 # Timeouts allow for the slowest machine or network that could still be called working.
 _SLOWEST_PIXELS_PER_SECOND = 1_000_000  # A sixtieth of one modest core.
@@ -97,7 +97,7 @@ def step(span: Span, workflow: Workflow, source: Source) -> Step:
         end=span.end,
         timeout=timeout(kind, source.size, outline),
         urgent=span.index_in_plan < _urgent_count(kind, outline),
-        transfer=kind in _TRANSFERS or (kind is Kind.FETCH and source.awaits_download),
+        transfer=kind in TRANSFER_KINDS or (kind is Kind.FETCH and source.awaits_download),
         # Every video gets a poster unasked, whereas stills were ordered.
         optional=kind is Kind.PICTURES and not outline.stills,
     )

@@ -37,8 +37,9 @@ def figures(service, video):
 
 def test_reports_add_up_and_leave_the_record_alone(service, video):
     record = service.redis.hgetall(f"reelq:video:{video['id']}")
-    report(video, [0, 4], view="the first", startup=0.2)
-    report(video, [2, 5], [9, 99], view="the first", stalled=1, continued=True)
+    report(video, [2, 5], [9, 99], view="out of order", stalled=1, continued=True)
+    report(video, [0, 4], view="out of order", startup=0.2)
+    report(video, view="out of order", startup=0.2)
     report(video, [0, 1], startup=0.5)
     report(video, startup=3)
     found = figures(service, video)

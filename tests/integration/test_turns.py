@@ -8,7 +8,7 @@ import pytest
 from reelq.base import ids
 from reelq.state import keys
 from reelq.state.connection import redis, rq_redis
-from reelq.state.queue import admission, lines, queues
+from reelq.state.queue import admission, dispatch, lines, queues
 from reelq.state.records import fields, hashes, videos
 from reelq.workflow import attempts, changes
 from reelq.workflow.attempts import StepResult
@@ -24,14 +24,14 @@ def two_workers(empty_redis):
     lines.recent_count_by_owner.cache_clear()
 
 
-def add(owner, count=1, **traits):
+def add(owner, count=1, urgent=False, **traits):
     """Each has a thousand chunks to encode."""
     added = []
     for moment in itertools.islice(_times, count):
         video = plans.video(
             id=ids.new(moment), play_key=str(moment), created_at=moment, owner=owner, **traits
         )
-        todo = (Step(kind=Kind.CHUNK, workflow=video.main_output.id, count=1000),)
+        todo = (Step(kind=Kind.CHUNK, workflow=video.main_output.id, count=1000, urgent=urgent),)
         video = video.with_workflow(video.main_output.but(stage=Stage.ENCODE, todo=todo))
         hashes.put(fields.of_video(video), copies="", replacing=None)
         added.append(video.id)
@@ -66,11 +66,24 @@ def admitted(video_ids):
 @pytest.mark.parametrize("backlogged", ["big", None])
 def test_a_backlog_takes_no_more_steps_from_a_newcomer_than_one_video_would(backlogged):
     backlog = add(backlogged, 30)
+    # Downloads run beside the encodes, and so cost their owner no turn.
+    redis().zadd(keys.LEASES, {f"{each} source-fetch-0 t": 2e9 for each in backlog[-9:]})
     running = [begin_next_step(), begin_next_step()]
     assert admitted(backlog) == backlog[:8]
     add("small")
     steps = list(owners_of_next_steps(running, 20))
     assert (steps[0], Counter(steps)) == ("small", {"small": 10, backlogged: 10})
+
+
+def test_urgent_steps_do_not_shut_another_owner_out():
+    add("big", urgent=True)
+    running = [begin_next_step(), begin_next_step()]
+    [small] = videos.load_many(add("small"))
+    assert Counter(owners_of_next_steps(running, 20)) == {"small": 10, "big": 10}
+    for video in map(videos.load, (small.id, running[0][0].id, running[1][0].id)):
+        assert all(
+            slot.token or dispatch.is_on_its_way(video, slot) for slot in video.slots.values()
+        )
 
 
 def test_without_owners_steps_run_in_the_order_in_which_they_were_queued():

@@ -66,5 +66,6 @@ def send_new(video: Video, now: float) -> None:
 def is_on_its_way(video: Video, slot: Slot) -> bool:
     job_id = _job_id(video, slot)
     pipe = redis().pipeline().zscore(keys.SCHEDULED_JOBS, job_id)
-    pipe.lpos(_queue_for(video, slot).key, job_id)
+    for key in _queue_for(video, slot).possible_keys:
+        pipe.lpos(key, job_id)
     return any(found is not None for found in pipe.execute())

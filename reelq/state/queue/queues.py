@@ -9,7 +9,8 @@ from rq.worker import BaseWorker
 
 from reelq.state import keys
 from reelq.state.connection import FEW_CLIENTS, redis, rq_redis
-from reelq.workflow.task import PRIORITIES, Priority
+from reelq.workflow.pipelines import TRANSFER_KINDS
+from reelq.workflow.task import PRIORITIES, Kind, Priority
 
 Sort = Literal["transfer", "urgent", "ordinary"]
 # How many transfers a worker runs at once, beside the one step that uses its core.
@@ -51,41 +52,60 @@ def lanes(most_clients: int) -> list[Lane]:
     ]
 
 
-# A job's rank is how many steps its owner has running, or queued before it. A new job goes behind
-# the last one whose rank is no higher than its own. Job ids and leases start with a video's id.
+# While several owners have steps out, they take turns. A job's rank is how many steps its owner has
+# running, or queued before it, and a new job goes behind the last whose rank is no higher than its
+# own. An urgent step then passes only its own owner's, so it goes to KEYS[2], the ordinary queue.
+# A job's id and a lease both start with the video's id.
 _PUSH_IN_TURN = f"""
 if redis.call('EXISTS', '{keys.OWNERS}') == 0 then return redis.call('RPUSH', KEYS[1], ARGV[1]) end
-local owners, steps = {{}}, {{}}
-local function rank(name)
+local owners, steps, owner_count = {{}}, {{}}, 0
+local function owner_of(name)
   local id = string.sub(name, 1, 20)
   owners[id] = owners[id] or redis.call('HGET', '{keys.video("")}' .. id, 'owner') or ''
-  steps[owners[id]] = (steps[owners[id]] or 0) + 1
-  return steps[owners[id]]
+  return owners[id]
 end
-for _, lease in ipairs(redis.call('ZRANGE', '{keys.LEASES}', 0, -1)) do rank(lease) end
-local jobs, ranks = redis.call('LRANGE', KEYS[1], 0, -1), {{}}
+local function rank(name)
+  local owner = owner_of(name)
+  if not steps[owner] then owner_count = owner_count + 1 end
+  steps[owner] = (steps[owner] or 0) + 1
+  return steps[owner]
+end
+local function is_transfer(lease)
+  for kind in string.gmatch('{" ".join((Kind.FETCH, *TRANSFER_KINDS))}', '%S+') do
+    if string.find(lease, '-' .. kind, 1, true) then return true end
+  end
+  return false
+end
+for _, lease in ipairs(redis.call('ZRANGE', '{keys.LEASES}', 0, -1)) do
+  if is_transfer(lease) == (ARGV[2] == '1') then rank(lease) end
+end
+local running = steps[owner_of(ARGV[1])] or 0
+local jobs, ranks = redis.call('LRANGE', KEYS[2], 0, -1), {{}}
 for n, job in ipairs(jobs) do ranks[n] = rank(job) end
 local own = rank(ARGV[1])
+if owner_count == 1 then return redis.call('RPUSH', KEYS[1], ARGV[1]) end
+if KEYS[1] ~= KEYS[2] then own = running + 1 end
 for n = #jobs, 1, -1 do
-  if ranks[n] <= own then
-    if n == #jobs then return redis.call('RPUSH', KEYS[1], ARGV[1]) end
-    return redis.call('LINSERT', KEYS[1], 'AFTER', jobs[n], ARGV[1])
-  end
+  if ranks[n] <= own then return redis.call('LINSERT', KEYS[2], 'AFTER', jobs[n], ARGV[1]) end
 end
-return redis.call('LPUSH', KEYS[1], ARGV[1])
+return redis.call('LPUSH', KEYS[2], ARGV[1])
 """
 
 
 class Queue(rq.Queue):
     redis_queues_keys = keys.QUEUES
 
+    @property
+    def possible_keys(self) -> tuple[str, str]:
+        """Its own list, and the one that its jobs go to while owners take turns."""
+        return self.key, self.key.removesuffix("-urgent")
+
     def push_job_id(self, job_id: str, pipeline: Any = None, at_front: bool = False) -> None:
-        """Owners take turns: a step goes ahead of those whose owners have more steps out."""
         if at_front or self.name in FOR_VIEWERS:
             super().push_job_id(job_id, pipeline, at_front)
         else:
             client = self.connection if pipeline is None else pipeline
-            client.eval(_PUSH_IN_TURN, 1, self.key, job_id)
+            client.eval(_PUSH_IN_TURN, 2, *self.possible_keys, job_id, int(self.name in TRANSFERS))
 
 
 class Scheduler(rq_scheduler.Scheduler):  # type: ignore[misc]
