@@ -1,24 +1,25 @@
-FROM node:22-bookworm-slim AS assets
-WORKDIR /app
-COPY package.json package-lock.json ./
-COPY scripts/vendor.js scripts/
-RUN npm ci --ignore-scripts --no-audit --no-fund && npm run build
+FROM debian:13-slim AS build
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates npm python3-venv
+RUN python3 -m venv /opt/reelq
+WORKDIR /src
+COPY requirements.txt requirements-captions.txt ./
+RUN /opt/reelq/bin/pip install --no-cache-dir -r requirements.txt -r requirements-captions.txt
+COPY . .
+RUN /opt/reelq/bin/pip install --no-cache-dir --no-deps .
 
 # Debian 13 has an SVT-AV1 that is quick on Arm too.
-FROM python:3.11-slim-trixie
+FROM debian:13-slim
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ffmpeg \
+    && apt-get install -y --no-install-recommends ca-certificates ffmpeg python3 \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --create-home reelq \
+    && useradd --create-home --uid 1000 reelq \
     && install -d -o reelq /data
+COPY --from=build /opt/reelq /opt/reelq
+# Commands such as `python worker.py` find these in the working folder.
 WORKDIR /app
-COPY requirements.txt requirements-captions.txt ./
-RUN pip install --no-cache-dir --disable-pip-version-check -r requirements.txt -r requirements-captions.txt
 COPY worker.py scheduler.py ./
-COPY reelq reelq
-COPY jobs jobs
-COPY webapp webapp
-COPY --from=assets /app/webapp/static/vendor webapp/static/vendor
-USER reelq
-ENV REELQ_DATA=/data REELQ_HOST=0.0.0.0
+# Kubernetes can tell that a user is not root only by its number.
+USER 1000
+ENV PATH=/opt/reelq/bin:/usr/local/bin:/usr/bin:/bin REELQ_DATA=/data REELQ_HOST=0.0.0.0
+EXPOSE 8000
 CMD ["gunicorn", "-c", "python:webapp.gunicorn", "webapp:create_app()"]

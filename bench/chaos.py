@@ -30,6 +30,7 @@ from bench.chaos_verdicts import (
     unheard,
 )
 from tests.harness import marked
+from tests.harness.failover import failed_over
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import http_server, running
 from tests.harness.service import Service, is_alive, send, until
@@ -55,6 +56,7 @@ class Chaos:
         self.ever_sent = defaultdict(
             list
         )  # A cancel discards a revision, so these are possible too.
+        self.failovers = []
         self.cancelled, self.seen_finished, self.missed = set(), set(), {}
         self.recoveries, self.threads, self.history = defaultdict(list), [], []
 
@@ -115,6 +117,30 @@ class Chaos:
         send(server, signal.SIGSTOP)
         time.sleep(self.random.uniform(1, 6))
         send(server, signal.SIGCONT)
+
+    def fail_over(self):
+        """Time how long until the API, a worker and the scheduler have all written again."""
+
+        def wait_until_back():
+            began, client = time.monotonic(), self.service.redis
+            client.delete("reelq:workers", "reelq:scheduler-alive")
+
+            def is_back():
+                takes_writes = self.service.call("POST", "/api/tickets", json={}).ok
+                lists = self.service.call("GET", "/api/videos?limit=1").ok
+                return (
+                    takes_writes
+                    and lists
+                    and client.exists("reelq:workers", "reelq:scheduler-alive") == 2
+                )
+
+            until(is_back)
+            self.failovers.append(time.monotonic() - began)
+
+        self.service.wait_until_healthy()
+        with failed_over(self.service):
+            wait_until_back()
+        wait_until_back()
 
     def lose_jobs(self):
         client = self.service.redis
@@ -294,6 +320,7 @@ class Chaos:
                 lambda: self.signal("hang ffmpeg", self.one("ffmpeg"), signal.SIGSTOP),
             ),
             "restart redis": (1, lambda: send(service.processes("redis"), signal.SIGKILL)),
+            "fail over redis": (1, self.fail_over),
             "stall redis": (1, self.stall_redis),
             "empty redis": (1, lambda: service.redis.flushall()),
             "lose jobs": (2, self.lose_jobs),
@@ -416,8 +443,9 @@ if __name__ == "__main__":
         orphan_files=files,
         orphan_processes=processes,
     )
+    failovers = {"failover": chaos.failovers} if chaos.failovers else {}
     everything = {"all": [seconds for times in chaos.recoveries.values() for seconds in times]}
-    for name, times in (chaos.recoveries | everything).items():
+    for name, times in (chaos.recoveries | everything | failovers).items():
         common.say(
             f"recovery, {name}", count=len(times), median=statistics.median(times), worst=max(times)
         )
@@ -425,6 +453,7 @@ if __name__ == "__main__":
         bool(
             counts["right"] + counts["deleted"] != len(outcomes)
             or doubled
+            or max(chaos.failovers, default=0) > 10
             or untold
             or miscounted
             or files

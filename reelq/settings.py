@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 from pydantic import AliasChoices, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from reelq.base import urls
 from reelq.base.errors import BadInput, name_the_fields
 from reelq.planning.catalog import BUILT_IN, Catalog, define
 from reelq.workflow.task import RetryPolicy
@@ -53,9 +54,12 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, validation_alias=AliasChoices("PORT", "REELQ_PORT"))
     web_processes: int = Field(1, ge=1)
+    drain_seconds: float = Field(0, ge=0)
     public_url: str | None = None
     s3_public_url: str | None = None
     cdn_url: str | None = None
+    private_cdn_url: str | None = None
+    webhook_url: str | None = None
     count_views: bool = True
     proxies: int = Field(0, ge=0)
     allow_hosts: str = ""
@@ -99,11 +103,26 @@ class Settings(BaseSettings):
     ffmpeg: str = "ffmpeg"
     ffprobe: str = "ffprobe"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    access_log: bool = False
 
     @field_validator("data")
     @classmethod
     def _absolute(cls, path: Path) -> Path:
         return path.expanduser().resolve()
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _not_a_service_link(cls, port: Any) -> Any:
+        """For a Service named reelq, Kubernetes sets `REELQ_PORT=tcp://…` in every pod."""
+        return cls.model_fields["port"].default if str(port).startswith("tcp://") else port
+
+    @field_validator("webhook_url")
+    @classmethod
+    def _http(cls, url: str | None) -> str | None:
+        try:
+            return url and urls.check(url, "")
+        except BadInput:
+            raise ValueError("must be an http or https URL") from None
 
     @field_validator("token", "secret")
     @classmethod
@@ -112,7 +131,7 @@ class Settings(BaseSettings):
             raise ValueError("is blank, so anyone could guess it. Give it a value, or unset it")
         return secret
 
-    @field_validator("public_url", "s3_public_url", "cdn_url")
+    @field_validator("public_url", "s3_public_url", "cdn_url", "private_cdn_url")
     @classmethod
     def _base_of_urls(cls, url: str | None) -> str | None:
         if url is not None and not re.fullmatch(r"https?://[^/?#\s]+(/[\w.~/-]*)?", url, re.ASCII):

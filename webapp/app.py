@@ -36,7 +36,7 @@ from webapp.api.blueprint import api
 from webapp.dashboard import mounting
 from webapp.pages import assets, filters, library, operations
 from webapp.playback import embed, play, reports
-from webapp.server import access, clients, errors, headers
+from webapp.server import access, clients, errors, headers, traffic
 from webapp.server.incoming import SpoolingRequest
 
 
@@ -83,6 +83,7 @@ def create() -> Flask:
     app.url_map.merge_slashes = False
     app.json.sort_keys = False  # type: ignore[attr-defined]
     app.session_interface = access.Sessions()
+    traffic.register(app)
     app.before_request(access.guard)
     app.after_request(headers.add)
     errors.register(app)

@@ -5,6 +5,7 @@ from gevent import monkey
 # This comes before all other imports, so that every socket, lock and thread is gevent's.
 monkey.patch_all()
 
+import math  # noqa: E402
 import os  # noqa: E402
 import resource  # noqa: E402
 
@@ -35,7 +36,7 @@ worker_connections = min(
     max(100, (capacity.memory() // workers - _BYTES_WHEN_IDLE) // _BYTES_PER_CLIENT),
 )
 preload_app = True
-graceful_timeout = 5  # An upload that is cut off after this long can resume.
+graceful_timeout = 5 + math.ceil(settings().drain_seconds)  # Then a request is cut off.
 keepalive = 95  # A proxy must be the one to close an idle connection. Heroku's waits 90 s.
 loglevel = "warning"
 control_socket_disable = True

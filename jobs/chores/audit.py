@@ -47,7 +47,7 @@ class Audit:
     def __call__(self) -> None:
         if not trust.is_restored():
             return
-        evictions = redis().info("stats")["evicted_keys"]
+        evictions = redis().info("stats").get("evicted_keys", 0)
         has_evicted, self.evictions = self.evictions not in (None, evictions), evictions
         mended = sum(map(_mend, {*self._next_in_turn(), *_samples()}))
         if mended:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from redis import RedisError
 
 from jobs.chores import audit, lost_work, remote_cancels, retention, webhooks
+from reelq import liveness
 from reelq import log as logs
 from reelq.base.errors import StorageError
 from reelq.durability import counts, deployment, restore
@@ -97,7 +98,7 @@ def _repeat(chore: Chore, seconds: float, alarm: threading.Event | None = None) 
         time.sleep(seconds)
 
 
-def _start_all() -> None:
+def _start_all() -> list[threading.Thread]:
     """One look serves all timers. A look for each would take CPU that encodes could use."""
     by_timer = chores_by_timer()
     alarms = {timer: threading.Event() for timer in by_timer}
@@ -107,19 +108,26 @@ def _start_all() -> None:
             alarms[timer].set()
 
     timed = [(*chore, alarms[timer]) for timer, chore in by_timer.items()]
-    for arguments in (*periodic_chores().items(), *timed, (ring_alarms, LOOK_SECONDS)):
-        threading.Thread(target=_repeat, args=arguments, daemon=True).start()
+    every = *periodic_chores().items(), *timed, (ring_alarms, LOOK_SECONDS)
+    threads = [threading.Thread(target=_repeat, args=each, daemon=True) for each in every]
+    for thread in threads:
+        thread.start()
+    return threads
 
 
 def main() -> None:
     logs.configure()
+    liveness.watch_this_thread()
     connection.act_as(connection.SCHEDULER)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit())
     is_failing = False
     while not _succeeds(deployment.require, has_been_failing=is_failing):
         is_failing = True
+        liveness.beat()
         time.sleep(0.2)
-    _start_all()
-    while True:
-        signal.pause()
+    threads = _start_all()
+    while all(thread.is_alive() for thread in threads):
+        liveness.beat()
+        time.sleep(2)
+    sys.exit("A chore's thread has ended, so the scheduler must be started again.")

@@ -26,7 +26,7 @@ from rq.job import Job
 
 from jobs.runtime.horses import Horse, Horses
 from jobs.runtime.runner import StepFailed
-from reelq import log
+from reelq import liveness, log
 from reelq.base.record import Record
 from reelq.durability import deployment, lost_steps
 from reelq.media import process
@@ -59,6 +59,7 @@ class Worker(queues.ListedWorker):
     def __init__(self, _queues: Any = (), name: str | None = None, **options: Any) -> None:
         """It always takes from all of our queues, and from no others."""
         log.configure()
+        liveness.watch_this_thread()
         connection.act_as(connection.WORKER, waits_out_outages=True)
         try:
             connection.once_writable(deployment.require)
@@ -93,6 +94,7 @@ class Worker(queues.ListedWorker):
             return
         connection.once_writable(self._show_presence)
         self._last_beat = time.monotonic()
+        liveness.beat()
         with suppress(OSError):
             scratch.sweep()
 

@@ -1,6 +1,7 @@
 """The URLs at which a video is played or fetched, and their signatures."""
 
 import hmac
+import math
 import time
 from enum import Enum
 from typing import NamedTuple
@@ -20,6 +21,7 @@ class Right(Enum):
     ANIMATION = "a"  # The animated preview, of the range that it has by default.
     STORYBOARD = "p"
     TEXT = "t"
+    SEGMENTS = "c"  # Stored segments, which a CDN may cache for all viewers.
     STREAMING = "s"
     DOWNLOAD = ""
 
@@ -41,6 +43,21 @@ class Right(Enum):
 def signature(subject: str, expires: int) -> str:
     message = f"{subject}.{expires}".encode()
     return hmac.digest(settings().key("playback"), message, "sha256").hex()[:32]
+
+
+def signed(subject: str, expires: int) -> str:
+    return f"{subject}.{expires}.{signature(subject, expires)}"
+
+
+def segments_at_cdn(play_key: str, link_expires: float | None) -> str | None:
+    """Where a private video's playlists put its segments, if it has a CDN.
+
+    All links that end within one hour get the same URLs, so that the CDN caches each segment once.
+    """
+    if not ((cdn := settings().private_cdn_url) and link_expires):
+        return None
+    end_of_the_hour = 3600 * math.ceil(link_expires / 3600)
+    return f"{cdn}/play/{signed(play_key + Right.SEGMENTS.value, end_of_the_hour)}/"
 
 
 def _expiry(steps: int) -> int:
@@ -72,8 +89,7 @@ class Links(NamedTuple):
         """The part of a playback URL that grants access. In the path, relative links inherit it."""
         if not self.video.private:
             return self.video.play_key
-        subject, expires = self.video.play_key + right.value, self.expires or _expiry(steps=60)
-        return f"{subject}.{expires}.{signature(subject, expires)}"
+        return signed(self.video.play_key + right.value, self.expires or _expiry(steps=60))
 
     def play(self, name: str, right: Right) -> str:
         return f"{self.base}/play/{self.token(right)}/{name}"
@@ -89,4 +105,4 @@ class Links(NamedTuple):
     def source(self, source: Source) -> str:
         """Where a remote encoder fetches this source, and none that replaces it."""
         subject, expires = self.video.id + source.id[:12], int(time.time()) + SOURCE_URL_SECONDS
-        return f"{self.base}/source/{subject}.{expires}.{signature(subject, expires)}"
+        return f"{self.base}/source/{signed(subject, expires)}"

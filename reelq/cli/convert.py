@@ -88,7 +88,7 @@ def _use_work_folder(output: Path) -> Path:
     os.environ["REELQ_MODELS"] = str(Settings().models_folder)
     if (profiles := Settings().profiles_file).exists():
         os.environ["REELQ_PROFILES"] = str(profiles)
-    for name in ("REDIS_URL", "REELQ_STORAGE", "REELQ_PUBLIC_URL", "DYNO"):
+    for name in ("REDIS_URL", "REELQ_STORAGE", "REELQ_PUBLIC_URL", "REELQ_WEBHOOK_URL", "DYNO"):
         os.environ.pop(name, None)
     os.environ["REELQ_DATA"] = str(output.resolve() / WORK_FOLDER)
     os.environ.setdefault("REELQ_LOG_LEVEL", "warning")

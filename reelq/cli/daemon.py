@@ -47,7 +47,7 @@ def stop() -> None:
         click.echo("reelq is not running.")
         return
     os.kill(pid, signal.SIGTERM)
-    deadline = time.monotonic() + WAIT_SECONDS
+    deadline = time.monotonic() + WAIT_SECONDS + settings().drain_seconds
     while pidfile.running() == pid:
         if time.monotonic() > deadline:
             sys.exit(f"reelq (pid {pid}) has not stopped.")

@@ -21,7 +21,7 @@ from reelq.media import abilities
 from reelq.planning import catalog
 from reelq.settings import settings
 from reelq.speech import calls, model
-from reelq.state import connection, trust
+from reelq.state import connection, keys, trust
 from reelq.state.connection import outage_of, redis
 from reelq.state.queue import queues
 from reelq.storage import layout, scratch, storage
@@ -60,7 +60,7 @@ def _redis() -> str:
     if problem := deployment.problem():
         raise Problem(problem)
     try:
-        redis().set("reelq:health", 1, ex=1)
+        redis().set(keys.HEALTH, 1, ex=1)
     except RedisError as error:
         raise Problem(outage_of(error).message) from None
     append_only = "on" if info.get("aof_enabled") else "off"

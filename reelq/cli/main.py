@@ -238,6 +238,17 @@ def doctor() -> None:
 
 @main.command()
 @data
+def alive() -> None:
+    """A liveness probe: exit with 1 unless a worker or scheduler on this host is responsive."""
+    from reelq import liveness
+
+    if not liveness.is_alive():
+        seconds = liveness.STUCK_SECONDS
+        raise click.ClickException(f"No worker or scheduler here has stirred for {seconds} s.")
+
+
+@main.command()
+@data
 def secret() -> None:
     """Print the secret that webhooks are signed with."""
     from reelq.settings import settings

@@ -130,7 +130,7 @@ class Supervisor:
         everything = psutil.Process().children(recursive=True)
         others = [child for child in self.children if child.name != "redis"]
         self.children = [child for child in self.children if child.name == "redis"]
-        self._end(others, STOP_SECONDS)
+        self._end(others, STOP_SECONDS + settings().drain_seconds)
         last, self.children = self.children, []
         self._end(last, 30)
         for straggler in everything:

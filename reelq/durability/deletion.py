@@ -14,6 +14,7 @@ from reelq.durability import snapshots
 from reelq.durability.snapshots import DELETED, DELETION_WEBHOOK, REMAINS, SnapshotFolder
 from reelq.log import log
 from reelq.migrations import upgrade
+from reelq.settings import settings
 from reelq.state import cache, counts, keys, timers
 from reelq.state.connection import once_writable, redis
 from reelq.state.records import fields, hashes, indexes, videos
@@ -128,7 +129,7 @@ def _clear_storage(video: Video) -> Remains:
             key = video.once.key if video.once else None
             for mark in import_marks(key, video.imported, video.external_id):
                 storage().write(mark, b"")
-        if message := events.deletion_message(video, time.time()):
+        if message := events.deletion_message(video, time.time(), settings().webhook_url):
             storage().write(folder.key(DELETION_WEBHOOK), message.model_dump_json().encode())
     storage().delete(*(folder.key(file) for file in folder.files if file.endswith(".json")))
     return remains

@@ -5,6 +5,7 @@ or that of a second deployment. So it lays a claim, and waits: a first deploymen
 strikes the claim out.
 """
 
+import itertools
 import os
 import secrets
 import sys
@@ -14,10 +15,11 @@ from typing import NoReturn
 
 from redis import RedisError
 
+from reelq import liveness
 from reelq.base.errors import Fault
 from reelq.base.record import Record
 from reelq.log import log
-from reelq.migrations import upgrade
+from reelq.migrations import earlier_release, upgrade
 from reelq.state import connection, keys, trust
 from reelq.state.connection import redis
 from reelq.storage import layout, storage
@@ -55,13 +57,30 @@ class Deed(Record):
     claimant: Holder | None = None
 
 
-def check_format() -> None:
-    """Stamp the storage with this release's format, unless a later release has written it."""
+def stored_format() -> int:
+    """0 for new storage. A later release's format is refused."""
     found = int(storage().read_if_there(layout.FORMAT) or 0)
     if found > FORMAT_VERSION:
         raise Refused(f"This storage has format {found}, from a later reelq. Upgrade reelq.")
-    if found < FORMAT_VERSION:
-        storage().write(layout.FORMAT, b"%d\n" % FORMAT_VERSION)
+    return found
+
+
+def check_format() -> None:
+    """Stamp the storage with this release's format, once no earlier release is running on it."""
+    for tries in itertools.count():
+        if (found := stored_format()) == FORMAT_VERSION:
+            return
+        if not (found and (reason := earlier_release.reason_to_wait(tries))):
+            break
+        if tries % (10 * earlier_release.LOOKS_PER_SECOND) == 0:
+            log.warning(
+                f"waiting to upgrade the data from format {found} to {FORMAT_VERSION}: "
+                "stop every process of the earlier release",
+                reason=reason,
+            )
+        liveness.beat()
+        time.sleep(1 / earlier_release.LOOKS_PER_SECOND)
+    storage().write(layout.FORMAT, b"%d\n" % FORMAT_VERSION)
 
 
 @cache
@@ -167,7 +186,7 @@ def _claim() -> bool:
 def _me() -> Holder:
     while not (found := redis().hget(keys.DEPLOYMENT, "id")):
         redis().hsetnx(keys.DEPLOYMENT, "id", secrets.token_hex(8))
-    return Holder(id=found, run=redis().info("server")["run_id"])
+    return Holder(id=found, run=connection.run_id(redis().info("server")))
 
 
 def _read() -> Deed | None:

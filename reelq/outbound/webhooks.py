@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 from standardwebhooks import Webhook
 
@@ -25,8 +26,11 @@ def send(message: Message, payload: dict[str, Any]) -> tuple[int | None, str | N
         "webhook-signature": Webhook(settings().webhook_secret).sign(message.id, now, body),
     }
     limit = Deadline(TIMEOUT_SECONDS, silent_seconds=TIMEOUT_SECONDS)
+    url = message.webhook.url
+    # The operator's own URL may have a private address, as a service in the same cluster has.
+    host = (urlsplit(url).hostname or "") if url == settings().webhook_url else ""
     try:
-        with http.request("POST", message.webhook.url, limit, data=body, headers=headers) as reply:
+        with http.request("POST", url, limit, trusting=host, data=body, headers=headers) as reply:
             status = reply.status
     except Fault as fault:
         return None, fault.message

@@ -11,6 +11,8 @@ from reelq.packaging.listing import ListedTrack, Listing
 from reelq.planning.chunks import SEGMENT_SECONDS
 
 Namer = Callable[[str], str]  # Turns an output's name for a file into its name in URLs.
+# Otherwise Apple's players offer an empty "Unknown CC". A source's own become subtitles.
+_NO_CC = "CLOSED-CAPTIONS=NONE"
 _MACHINE_MADE = 'CHARACTERISTICS="public.machine-generated",'
 
 
@@ -45,13 +47,20 @@ def distinct(labels: list[str]) -> list[str]:
     return list(chosen)
 
 
+def _autoselect(traits: Sequence[object]) -> list[str]:
+    """A player chooses by language and kind, so of tracks that are alike it gets the first."""
+    return [
+        f"AUTOSELECT={'YES' if traits.index(each) == n else 'NO'}" for n, each in enumerate(traits)
+    ]
+
+
 def master(variants: Iterable[str]) -> str:
     return _text("#EXT-X-INDEPENDENT-SEGMENTS", *variants)
 
 
 def transport_variant(url: str, bitrate: int, codecs: str, size: str | None) -> str:
     resolution = f",RESOLUTION={size}" if size else ""
-    return f'#EXT-X-STREAM-INF:BANDWIDTH={bitrate},CODECS="{codecs}"{resolution}\n{url}'
+    return f'#EXT-X-STREAM-INF:BANDWIDTH={bitrate},CODECS="{codecs}"{resolution},{_NO_CC}\n{url}'
 
 
 def _bandwidth(picture: ListedTrack | None, sounds: Sequence[ListedTrack]) -> str:
@@ -72,19 +81,22 @@ def variants(
     """One output's lines of a master playlist. Its AV1 ladder shares its sound and captions."""
     plan, sounds, group = listing.plan, listing.sounds, f'"{listing.plan.profile.name}-sound"'
     lines, names = [], distinct([languages.name(each.source.language) for each in plan.sounds])
+    autoselect = _autoselect([sound.source.language for sound in plan.sounds])
     for number, (sound, track) in enumerate(zip(plan.sounds, sounds, strict=True)):
         language = sound.source.language
         lines.append(
             f"#EXT-X-MEDIA:TYPE=AUDIO,GROUP-ID={group},NAME={_quoted(names[number])},"
             f'LANGUAGE="{language}",DEFAULT={"NO" if number else "YES"},'
-            f'AUTOSELECT=YES,CHANNELS="{sound.channels}",URI="{named(track.name)}.m3u8"'
+            f'{autoselect[number]},CHANNELS="{sound.channels}",URI="{named(track.name)}.m3u8"'
         )
+    labels = distinct([text.label for text in captions])
+    autoselect = _autoselect([(text.language, text.forced, text.automatic) for text in captions])
     lines += [
         f'#EXT-X-MEDIA:TYPE=SUBTITLES,GROUP-ID="text",NAME={_quoted(label)},'
-        f'LANGUAGE="{text.language}",DEFAULT=NO,AUTOSELECT=YES,'
+        f'LANGUAGE="{text.language}",DEFAULT=NO,{selection},'
         f"{_MACHINE_MADE if text.automatic else ''}"
         f'{"FORCED=YES," if text.forced else ""}URI="{named(text.name)}.m3u8"'
-        for text, label in zip(captions, distinct([text.label for text in captions]), strict=True)
+        for text, label, selection in zip(captions, labels, autoselect, strict=True)
     ]
     groups = f",AUDIO={group}" if sounds else ""
     if captions:
@@ -100,7 +112,7 @@ def variants(
             lines += [
                 f"#EXT-X-STREAM-INF:{_bandwidth(track, sounds)},"
                 f'CODECS="{",".join([track.first.codec, *sound_codecs])}",'
-                f"{size},FRAME-RATE={float(plan.rate):.3f}{score}{groups}",
+                f"{size},FRAME-RATE={float(plan.rate):.3f}{score}{groups},{_NO_CC}",
                 f"{ladder.named(track.name)}.m3u8",
             ]
         lines += [
@@ -115,7 +127,7 @@ def variants(
         lines = lines if alternatives else []
         lines += [
             f"#EXT-X-STREAM-INF:{_bandwidth(None, sounds)},"
-            f'CODECS="{sound_codecs[0]}"{alternatives}',
+            f'CODECS="{sound_codecs[0]}"{alternatives},{_NO_CC}',
             f"{named(sounds[0].name)}.m3u8",
         ]
     return lines

@@ -9,6 +9,7 @@ from redis import OutOfMemoryError, ReadOnlyError, Redis, RedisError, ResponseEr
 from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
+from reelq import liveness
 from reelq.base.errors import DiskFull, Outage
 from reelq.settings import settings
 from reelq.state.pool import PoolView, SharedPool
@@ -43,6 +44,12 @@ def act_as(share: Share, *, waits_out_outages: bool = False) -> None:
         cached.cache_clear()
 
 
+class _Backoff(ConstantBackoff):
+    def compute(self, failures: int) -> float:
+        liveness.beat()  # A worker that waits for Redis is not stuck.
+        return super().compute(failures)
+
+
 @cache
 def _pool() -> SharedPool:
     return SharedPool(
@@ -51,7 +58,7 @@ def _pool() -> SharedPool:
         None if _waits_out_outages else _QUEUE_SECONDS,
         socket_timeout=REPLY_SECONDS,
         socket_connect_timeout=2,
-        retry=Retry(ConstantBackoff(0.2), -1 if _waits_out_outages else 1),
+        retry=Retry(_Backoff(0.2), -1 if _waits_out_outages else 1),
         protocol=2,
         driver_info=None,  # Looking the version up would cost each forked job milliseconds.
     )
@@ -84,13 +91,21 @@ def take_share() -> None:
 
 def hang_up() -> None:
     """For a process that will not use Redis for long. It connects again when it does."""
-    _pool().inner.disconnect(inuse_connections=False)
+    _pool().drop_idle()
 
 
 def clock(reply: tuple[int, int] | None = None) -> float:
     """Redis's time, which all hosts share."""
     seconds, microseconds = reply or redis().time()
     return seconds + microseconds / 1e6
+
+
+def run_id(info: dict[str, Any]) -> str:
+    """From `INFO`: what tells this Redis process from a restarted one, or from its replica.
+
+    Some hosts leave `run_id` out. Without the other id too, only `Pulse` notices older data.
+    """
+    return str(info.get("run_id") or redis().info("replication").get("master_replid", ""))
 
 
 def refuses_writes(error: RedisError) -> bool:
@@ -120,4 +135,5 @@ def once_writable(action: Callable[[], T], patience: float = float("inf")) -> T:
         except RedisError as error:
             if not refuses_writes(error) or time.monotonic() > deadline:
                 raise
+        liveness.beat()
         time.sleep(0.2)

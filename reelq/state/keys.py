@@ -94,6 +94,8 @@ RESTORED = "reelq:restored"  # See `trust.py`.
 PULSE = "reelq:pulse"  # A count that only grows, unless Redis goes back in time.
 DEPLOYMENT = "reelq:deployment"  # This Redis's own id, and that of the storage it belongs to.
 CHANGES = "reelq:changes"  # A pub/sub channel, with the id of each video that changes.
+HEALTH = "reelq:health"  # Health checks write it.
+HTTP = "reelq:http"  # Counts of requests, over all web processes.
 SCHEDULER_ALIVE = "reelq:scheduler-alive"
 
 # RQ's lists are shared by all its users, and the site may be one. These take their place.

@@ -5,35 +5,56 @@ connections, and small hosted plans allow only twenty.
 """
 
 import os
+import re
 import threading
+from collections.abc import Callable
 from typing import Any
 
-from redis import ConnectionError, ConnectionPool
+from redis import ConnectionError, ConnectionPool, ReadOnlyError, ResponseError
+
+# How a primary that has become a replica says so: to a write, in a script, and to a blocked read.
+_DEMOTED = re.compile(r"READONLY|UNBLOCKED force unblock")
 
 
-class _EitherReply:
+class _Connection:
     """Mixed into redis-py's class of connection."""
 
+    drop_idle: Callable[[], None]  # Closes the pool's connections that nobody has out.
     holder: int  # The thread that has it.
     wants_bytes: tuple[bool, ...] = ()  # For each client that has it out, the latest one last.
 
     def read_response(self, disable_decoding: bool = False, **options: Any) -> Any:
         is_raw = disable_decoding or any(self.wants_bytes[-1:])
-        return super().read_response(is_raw, **options)  # type: ignore[misc]
+        try:
+            return super().read_response(is_raw, **options)  # type: ignore[misc]
+        except ResponseError as error:
+            if not (isinstance(error, ReadOnlyError) or _DEMOTED.search(str(error))):
+                raise
+            # After a failover the old primary may stay up, and only a new connection looks the
+            # name up again. redis-py renews this one as it retries a `ReadOnlyError`.
+            self.drop_idle()
+            raise ReadOnlyError(str(error)) from None
 
 
 class SharedPool:
     def __init__(self, url: str, width: int, patience: float | None, **options: Any) -> None:
         """A thread waits up to `patience` seconds for its turn."""
-        self.inner: Any = ConnectionPool.from_url(url, decode_responses=True, **options)
+        self.inner: Any = ConnectionPool.from_url(
+            url, decode_responses=True, retry_on_error=[ReadOnlyError], **options
+        )
         kind = self.inner.connection_class
-        self.inner.connection_class = type(kind.__name__, (_EitherReply, kind), {})
+        self.inner.connection_class = type(
+            kind.__name__, (_Connection, kind), {"drop_idle": self.drop_idle}
+        )
         self._width, self._patience = width, patience
         self._start()
 
     def _start(self) -> None:
         self._turns, self._process = threading.Semaphore(self._width), os.getpid()
-        self._held: dict[int, _EitherReply] = {}
+        self._held: dict[int, _Connection] = {}
+
+    def drop_idle(self) -> None:
+        self.inner.disconnect(inuse_connections=False)
 
     def widen(self, width: int) -> None:
         if width > self._width:
@@ -57,7 +78,7 @@ class SharedPool:
         connection.wants_bytes += (wants_bytes,)
         return connection
 
-    def release(self, connection: _EitherReply) -> None:
+    def release(self, connection: _Connection) -> None:
         connection.wants_bytes = connection.wants_bytes[:-1]
         if not connection.wants_bytes and self._held.get(connection.holder) is connection:
             del self._held[connection.holder]

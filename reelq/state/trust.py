@@ -8,7 +8,7 @@ import secrets
 from typing import NamedTuple
 
 from reelq.state import keys
-from reelq.state.connection import redis
+from reelq.state.connection import redis, run_id
 from reelq.workflow.video import FORMAT_VERSION
 
 # Each table has this field, so that one which was evicted and then written to can be told apart.
@@ -31,7 +31,7 @@ def _look() -> tuple[str | None, str, bool]:
     for table in _TABLES:
         pipe.hexists(table, WHOLE)
     mark, server, *tables = pipe.execute()
-    return mark, f"{FORMAT_VERSION} {server['run_id']}", all(tables)
+    return mark, f"{FORMAT_VERSION} {run_id(server)}", all(tables)
 
 
 def is_restored() -> bool:

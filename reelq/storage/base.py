@@ -68,6 +68,10 @@ class Storage(Protocol):
     ) -> Path | str:
         """A path to send, or a URL to redirect a GET to that works for `left` seconds at most."""
 
+    def has_short_lived_urls(self) -> bool:
+        """Whether a URL from `locate` may stop working within minutes."""
+        return False
+
     def free_bytes(self) -> float: ...
 
     def size(self, key: str) -> int:

@@ -218,5 +218,11 @@ class S3Storage(Storage):
     def locate(self, key: str, left: int | None = None, download_as: str | None = None) -> str:
         return s3_urls.presigned(self.bucket, self.prefix + key, left, download_as)
 
+    def has_short_lived_urls(self) -> bool:
+        """A URL ends with the credentials that signed it, and a role's have a session token."""
+        with calling():
+            keys = s3_client.SESSION.get_credentials()
+            return bool(keys and keys.token)
+
     def free_bytes(self) -> float:
         return float("inf")

@@ -106,8 +106,13 @@ def _for_a_message(video: Video) -> Video:
     )
 
 
-def deletion_message(video: Video, now: float) -> Message | None:
-    for webhook in video.webhooks:
+def webhooks_of(video: Video, default_url: str | None) -> tuple[Webhook, ...]:
+    """The default is not stored with a video, so a new setting applies to all of them."""
+    return video.webhooks or ((Webhook(url=default_url),) if default_url else ())
+
+
+def deletion_message(video: Video, now: float, default_url: str | None) -> Message | None:
+    for webhook in webhooks_of(video, default_url):
         if webhook.style == "standard":
             return Message(
                 id=f"msg_{video.id}_deleted",
@@ -121,11 +126,14 @@ def deletion_message(video: Video, now: float) -> Message | None:
     return None
 
 
-def messages(before: Video, after: Video, now: float) -> list[Message]:
+def messages(
+    before: Video, after: Video, now: float, default_url: str | None = None
+) -> list[Message]:
+    webhooks = webhooks_of(after, default_url)
     wanted = [
         (event, position, webhook)
-        for event in (announcements(before, after) if after.webhooks else ())
-        for position, webhook in enumerate(after.webhooks)
+        for event in (announcements(before, after) if webhooks else ())
+        for position, webhook in enumerate(webhooks)
         if webhook.style == "standard" or event in _ENDINGS.values()
     ]
     return [

@@ -12,6 +12,7 @@ import pytest
 import requests
 
 from reelq.cli.supervisor import WEB
+from reelq.storage import s3_client
 from tests.harness import marked, media
 from tests.harness.hosts import Host, heroku_redis, redis_info
 from tests.harness.inline import Inline
@@ -243,3 +244,15 @@ def test_a_zencoder_job_gives_a_url_that_plays_only_while_it_is_public(service, 
     service.json("PATCH", path, json={"private": True})
     service.json("PUT", f"{path}/source", files={"file": clip.read_bytes()})
     service.until(lambda: requests.get(created["outputs"][0]["url"]).status_code == 403)
+
+
+def test_with_a_roles_credentials_a_file_that_is_played_does_not_depend_on_them(
+    service, clip, monkeypatch
+):
+    video = service.convert(clip, private="true", profile='{"store_download": true}')
+    stored = media.fetch(video["mp4_url"])
+    monkeypatch.setattr(s3_client.SESSION.get_credentials(), "token", "of a session")
+    part = requests.get(video["mp4_url"], headers={"Range": "bytes=4-99"})
+    assert (len(stored.history), part.history, part.content) == (1, [], stored.content[4:100])
+    assert media.fetch(f"{video['mp4_url']}?download").history
+    service.call("DELETE", f"/api/videos/{video['id']}")

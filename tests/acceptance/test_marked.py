@@ -115,7 +115,29 @@ def test_the_mp4_is_stored_once_and_is_served_as_a_file(service, ladder):
     assert ask(Range="bytes=-99") == (206, data[-99:])
     assert ask(Range="bytes=9-", If_Range='"another"') == (200, data)
     assert (ask(If_None_Match=tag), ask("HEAD")) == ((304, b""), (200, b""))
-    assert ask(Range=f"bytes={len(data)}-")[0] == 416
+
+
+@pytest.mark.parametrize("kind", ["stitched", "stored"])
+def test_ranges_and_conditions_follow_http(ladder, kind):
+    url = ladder["mp4_url" if kind == "stitched" else "poster_url"]
+    whole = media.fetch(url)
+    data, tag = whole.content, whole.headers["ETag"]
+
+    def ask(part, **headers):
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        reply = requests.get(url, headers=named | {"Range": f"bytes={part}"})
+        return reply.status_code, reply.headers.get("Content-Range"), reply.ok and reply.content[:9]
+
+    size, first_nine = len(data), (206, f"bytes 0-8/{len(data)}", data[:9])
+    assert ask(f"-{size + 1}") == (206, f"bytes 0-{size - 1}/{size}", data[:9])
+    assert ask(f"{size}-") == (416, f"bytes */{size}", False)
+    assert ask("0-8", If_Match=tag) == ask("0-8", If_None_Match='"another"') == first_nine
+    assert ask("0-8", If_Match='"another"') == (412, None, False)
+    assert (
+        ask("0-8", If_None_Match=tag)
+        == ask("0-8", If_Match="*", If_None_Match=tag)
+        == (304, None, b"")
+    )
 
 
 @pytest.mark.parametrize("coding", ["pcm_s16le", long("aac")], ids=["encoded", "copied"])

@@ -10,7 +10,9 @@ from tests.harness.service import AUTH, ROOT, TOKEN, Service, free_port, until
 
 
 def test_everything_works_behind_the_manuals_nginx(browser, tmp_path, clip):
-    [block] = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/operating.md").read_text(), re.DOTALL)
+    [block] = re.findall(
+        r"```nginx\n(server.*?)```", (ROOT / "docs/operating.md").read_text(), re.DOTALL
+    )
     port, (key, certificate) = free_port(), self_signed(tmp_path)
     base = f"https://127.0.0.1:{port}/video"
     service = Service(tmp_path, 1, public_url=base, proxies=1)

@@ -111,6 +111,7 @@ def comparable(video):
 def comparable_file(content):
     """Outputs have other ids. Format 1 had none, no languages in words and no captions in DASH."""
     content = re.sub(rb'<AdaptationSet mimeType="text/vtt".*?</AdaptationSet>', b"", content)
+    content = content.replace(b",CLOSED-CAPTIONS=NONE", b"")
     content = re.sub(rb'(?<=[\n"])[0-9a-f]{8,16}~', b"", content)
     return re.sub(rb'NAME="[^"]+",LANGUAGE=("\w+")', rb"NAME=\1,LANGUAGE=\1", content)
 

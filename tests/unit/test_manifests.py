@@ -124,3 +124,16 @@ def test_an_av1_ladder_has_the_same_frames_and_evenly_spaced_keyframes():
     assert (second.sound_parts, round(second.longest_segment) <= 5) == ((), True)
     for chunk in second.chunks:
         assert len({b - a for a, b in itertools.pairwise(chunk.keyframes)}) <= 1
+
+
+def test_a_player_has_one_track_to_choose_for_each_language_and_no_closed_captions():
+    twice = listing.stored(
+        plans.presentation(plans.plan(plans.profile("web"), languages=("en", "en", "fr")))
+    )
+    kinds = [{}, {}, {"forced": True}, {"automatic": True}]
+    text = master(
+        twice, [TextTrack(f"{n}.vtt", "en", "English", **kind) for n, kind in enumerate(kinds)]
+    )
+    assert re.findall(r"AUDIO,.*AUTOSELECT=(\w+)", text) == ["YES", "NO", "YES"]
+    assert re.findall(r"SUBTITLES,.*AUTOSELECT=(\w+)", text) == ["YES", "NO", "YES", "YES"]
+    assert text.count("X-STREAM-INF") == text.count(",CLOSED-CAPTIONS=NONE") == 2

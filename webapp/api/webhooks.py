@@ -9,8 +9,10 @@ from reelq.base.errors import NotFound
 from reelq.base.record import Record
 from reelq.durability import records
 from reelq.library import view
+from reelq.settings import settings
 from reelq.state.connection import clock
 from reelq.state.records import outbox, videos
+from reelq.workflow import events
 from reelq.workflow.events import Message, Try
 from webapp.api.blueprint import WEBHOOKS, OfVideo, api
 
@@ -60,7 +62,8 @@ def replay_delivery(path: OfMessage) -> tuple[str, int]:
     if not message:
         raise NotFound("not_found", "There is no such webhook message.")
     if message.webhook.style == "standard":
-        present = (webhook for webhook in video.webhooks if webhook.style == "standard")
+        webhooks = events.webhooks_of(video, settings().webhook_url)
+        present = (webhook for webhook in webhooks if webhook.style == "standard")
         message = message.but(webhook=next(present, message.webhook))
     outbox.save(message.but(state="pending", since=clock()), clock())
     return "", 202

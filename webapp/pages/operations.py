@@ -1,29 +1,49 @@
-"""/healthz and /metrics."""
+"""The probes, and /metrics."""
 
+import itertools
 from collections.abc import Callable, Iterator
 
 from flask import Blueprint, Response
 from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 from redis import RedisError
 
 from reelq.base.errors import StorageError
+from reelq.durability import deployment
+from reelq.state import keys
 from reelq.state.connection import redis
-from reelq.state.queue import stats
-from reelq.storage import layout, storage
+from reelq.state.queue import backlog, stats
+from webapp.server import traffic
 from webapp.server.access import public
+from webapp.server.clients import draining
 
 blueprint = Blueprint("operations", __name__)
 
 
 def _verdict(check: Callable[[], object]) -> str:
     try:
-        check()
+        return "ok" if check() else "failing"
     except (RedisError, StorageError):
         return "failing"
-    return "ok"
+    except deployment.Refused as refusal:
+        return refusal.message
+
+
+@blueprint.get("/livez")
+@public
+def livez() -> ResponseReturnValue:
+    """It asks nothing else: without Redis, the process still serves segments."""
+    return {"ok": True}
+
+
+@blueprint.get("/readyz")
+@public
+def readyz() -> ResponseReturnValue:
+    """Whether this process should get requests, which depends on no other service."""
+    return ({"ok": False, "draining": True}, 503) if draining.is_set() else {"ok": True}
 
 
 @blueprint.get("/healthz")
@@ -31,10 +51,10 @@ def _verdict(check: Callable[[], object]) -> str:
 def healthz() -> ResponseReturnValue:
     """Redis must take a write: a full or read-only one still answers a ping."""
     parts = {
-        "redis": _verdict(lambda: redis().set("reelq:health", 1, ex=1)),
-        "storage": _verdict(lambda: storage().size(layout.FORMAT)),
+        "redis": _verdict(lambda: redis().set(keys.HEALTH, 1, ex=1)),
+        "storage": _verdict(deployment.stored_format),
     }
-    healthy = set(parts.values()) == {"ok"}
+    healthy = set(parts.values()) == {"ok"} and not draining.is_set()
     return {"ok": healthy, **parts}, 200 if healthy else 503
 
 
@@ -43,6 +63,21 @@ def _gauge(name: str, meaning: str, label: str, values: dict[str, float]) -> Met
     for key, value in values.items():
         family.add_metric([key], value)
     return family
+
+
+def _requests() -> Iterator[Metric]:
+    labels = ["method", "route", "status"]
+    counter = CounterMetricFamily("reelq_http_requests", "Requests answered.", labels=labels)
+    histogram = HistogramMetricFamily(
+        "reelq_http_request_duration_seconds", "Until the reply begins.", labels=labels
+    )
+    for values, (counts, seconds) in traffic.totals().items():
+        counter.add_metric(values, sum(counts))
+        bounds = map(floatToGoString, traffic.BUCKETS)
+        histogram.add_metric(
+            values, list(zip(bounds, itertools.accumulate(counts), strict=True)), seconds
+        )
+    yield from (counter, histogram)
 
 
 class FromRedis(Collector):
@@ -79,6 +114,12 @@ class FromRedis(Collector):
         yield GaugeMetricFamily(
             "reelq_stored_bytes", "Sources and outputs.", totals["stored_bytes"]
         )
+        yield GaugeMetricFamily(
+            "reelq_work_waiting_seconds",
+            "An estimate of the time that one worker would need for all unfinished work.",
+            round(backlog.worker_seconds()),
+        )
+        yield from _requests()
         for name, meaning in {
             "encoded_seconds": "Seconds of video encoded; its rate is the encode speed.",
             "worker_seconds": "Seconds that workers spent on steps.",

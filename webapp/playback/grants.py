@@ -22,7 +22,7 @@ from reelq.workflow import published
 from reelq.workflow.video import Video
 from webapp.playback.recent import Recent
 
-_OURS = re.compile(r"(([0-9a-f]{20,32})([iapts]?))(?:\.(\d{1,12})\.([0-9a-f]{32}))?", re.ASCII)
+_OURS = re.compile(r"(([0-9a-f]{20,32})([iaptcs]?))(?:\.(\d{1,12})\.([0-9a-f]{32}))?", re.ASCII)
 _JWT = re.compile(r"[\w-]{10,500}\.[\w-]{1,2000}\.[\w-]{0,200}", re.ASCII)
 
 
@@ -36,9 +36,14 @@ class Times(NamedTuple):
 
 class PlaybackToken(NamedTuple):
     subject: str  # A play key or, for a source, a video's id.
-    left: int | None = None  # For how many more seconds it works, if it is signed.
+    expires: float | None = None  # If it is signed.
     right: Right = Right.DOWNLOAD
     times: Times = Times()
+
+    @property
+    def left(self) -> int | None:
+        """For how many more seconds it works."""
+        return None if self.expires is None else max(0, int(self.expires - time.time())) + 1
 
     def require(self, needed: Right) -> None:
         if not self.right.includes(needed):
@@ -53,23 +58,23 @@ def granted(access: str) -> PlaybackToken:
             return PlaybackToken(subject, None, Right(mark))
         if not hmac.compare_digest(signature, links.signature(signed, int(expires))):
             raise Forbidden("bad_signature", "This link is not valid.")
-        return PlaybackToken(subject, _seconds_until(int(expires)), Right(mark))
+        return PlaybackToken(subject, _unexpired(int(expires)), Right(mark))
     if not _JWT.fullmatch(access):
         raise no_such_video()
     if not (key := _signing_keys(_key_id(access))):
         raise _invalid("its `kid` header names no key, or one that has been revoked")
     claims = _claims(access, key.secret)
-    left = _seconds_until(claims["exp"])
+    ends = _unexpired(claims["exp"])
     play_key, owner = _play_keys(claims["sub"]) or (None, None)
     if not play_key or key.owner not in (None, owner):
         raise no_such_video()
-    return PlaybackToken(play_key, left, _right_in(claims), Times(*map(claims.get, Times._fields)))
+    return PlaybackToken(play_key, ends, _right_in(claims), Times(*map(claims.get, Times._fields)))
 
 
-def _seconds_until(expires: float) -> int:
-    if (left := expires - time.time()) <= 0:
+def _unexpired(expires: float) -> float:
+    if expires <= time.time():
         raise Forbidden("link_expired", "This link has expired.")
-    return int(left) + 1
+    return expires
 
 
 def _invalid(reason: object) -> Forbidden:

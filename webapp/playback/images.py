@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 from cachetools import TTLCache
 
 from reelq.auth.links import Right
-from reelq.base.errors import NotFound
+from reelq.base.errors import Forbidden, NotFound
 from reelq.planning.images import Thumbnail
 from reelq.playback import images
 from reelq.playback.images import Asked
@@ -18,7 +18,6 @@ from reelq.workflow.video import Video
 from webapp.playback import recent, replies
 from webapp.playback.grants import PlaybackToken, find_video
 from webapp.playback.replies import HOUR, Reply
-from webapp.server.access import Forbidden
 from webapp.server.clients import client_has_gone
 
 
@@ -36,7 +35,7 @@ _served: TTLCache[Hashable, _Served] = TTLCache(20_000, ttl=10)
 
 
 def _address(given: PlaybackToken, name: str, query: str) -> Hashable:
-    return given._replace(left=given.left and 1), name, query
+    return given._replace(expires=given.expires and 1), name, query
 
 
 def reply(video: Video, given: PlaybackToken, name: str, query: str, viewer: str) -> Reply | None:

@@ -26,6 +26,7 @@ from webapp.server.access import public
 from webapp.server.clients import client_has_gone
 
 blueprint = Blueprint("playback", __name__)
+ROUTE = "/play/<access>/<path:name>"
 _SEGMENT = re.compile(
     r"(?:(?P<output>[0-9a-f]{16})|[\w-]+)-(chunk|sound)-[\d_]+-[0-9a-f]+/[\w-]+\.(m4s|mp4)",
     re.ASCII,
@@ -41,10 +42,10 @@ def quick_reply(access: str, name: str, query: str, accept_encoding: str) -> Rep
         return None
     if segment := _SEGMENT.fullmatch(name):
         return replies.stored(media_prefix(given, segment["output"]) + name, YEAR, given.left)
-    return playlists.repeat(given.subject, name, given.left, accept_encoding)
+    return playlists.repeat(given, name, accept_encoding)
 
 
-@blueprint.get("/play/<access>/<path:name>")
+@blueprint.get(ROUTE)
 @public
 def play(access: str, name: str) -> ResponseReturnValue:
     accept_encoding = request.headers.get("Accept-Encoding", "")
@@ -52,6 +53,9 @@ def play(access: str, name: str) -> ResponseReturnValue:
     if reply := quick_reply(access, name, query, accept_encoding):
         return respond(reply)
     given = granted(access)
+    if given.right is Right.SEGMENTS and given.expires and (segment := _SEGMENT.fullmatch(name)):
+        key = media_prefix(given, segment["output"]) + name
+        return replies.relayed(key, replies.shared_until(given.expires))
     video = find_video(given)
     if name.startswith(WATCH):
         given.require(Right.STREAMING)
@@ -67,7 +71,7 @@ def play(access: str, name: str) -> ResponseReturnValue:
         text = playlists.Text.of(name, transcript)
         return respond(text.reply(accept_encoding, 0, given.left))
     given.require(Right.STREAMING)
-    return respond(playlists.reply(video, name, given.left, accept_encoding))
+    return respond(playlists.reply(video, given, name, accept_encoding))
 
 
 def _send(video: Video, offer: Offer, given: PlaybackToken, accept_encoding: str) -> Response:
@@ -90,6 +94,10 @@ def _send(video: Video, offer: Offer, given: PlaybackToken, accept_encoding: str
         return replies.stitched(layout.media(video), item, caching, download_as)
     else:
         key = layout.media(video) + item.path
+        # A player keeps asking the URL that it was redirected to for as long as it plays the file.
+        is_played = item.role == "media" and not download_as and not replies.on_cdn(key)
+        if is_played and storage().has_short_lived_urls():
+            return replies.relayed(key, replies.caching(seconds, given.left))
     return respond(replies.stored(key, seconds, given.left, download_as), download_as)
 
 
@@ -126,8 +134,8 @@ def _download_name(video: Video, name: str) -> str:
 @public
 def source(access: str) -> ResponseReturnValue:
     """The remote encoder fetches a video's source here."""
-    subject, left, *_ = granted(access)
-    video_id, source_id = subject[:20], subject[20:]
+    given = granted(access)
+    video_id, source_id, left = given.subject[:20], given.subject[20:], given.left
     sources = records.find(video_id).sources.values() if left is not None else ()
     if not (key := next((each.key for each in sources if each.id.startswith(source_id)), None)):
         raise no_such_video()

@@ -10,10 +10,12 @@ from typing import NamedTuple
 from cachetools import LRUCache, cached
 from werkzeug.http import parse_accept_header
 
+from reelq.auth import links
 from reelq.playback import manifests
 from reelq.storage import layout, offload
 from reelq.workflow.video import Video
 from webapp.playback import recent, replies
+from webapp.playback.grants import PlaybackToken
 from webapp.playback.replies import Reply
 
 MOST_BYTES = 64 * 2**20
@@ -56,45 +58,51 @@ class _Served(NamedTuple):
 
 
 _texts: LRUCache[Hashable, Text] = LRUCache(MOST_BYTES, getsizeof=lambda text: text.size)
-_served: LRUCache[tuple[str, bool, str], _Served] = LRUCache(_MOST_ADDRESSES)
+_served: LRUCache[Hashable, _Served] = LRUCache(_MOST_ADDRESSES)
 
 
 def cache_seconds(video: Video) -> int:
     return 0 if video.has_work or video.state.stopped else 60
 
 
-def _key(video: Video, name: str) -> Hashable:
-    return video.id, video.private, video.is_stored_privately, name, manifests.cache_key(video)
+def _key(video: Video, name: str, files_at: str) -> Hashable:
+    return video.id, name, files_at, manifests.cache_key(video)
 
 
 # With a condition, requests that ask at the same moment wait for the first one's result.
 @cached(_texts, key=_key, condition=threading.Condition())
-def _text(video: Video, name: str) -> Text:
-    files_at = None if video.private else replies.on_cdn(layout.media(video))
-    if not (text := manifests.write(video, name, files_at or "")):
+def _text(video: Video, name: str, files_at: str) -> Text:
+    if not (text := manifests.write(video, name, files_at)):
         raise replies.no_such_file()
     return Text.of(name, text.encode())
 
 
-def reply(video: Video, name: str, left: int | None, accept_encoding: str) -> Reply:
+def _address(given: PlaybackToken, name: str) -> Hashable:
+    """Signed and unsigned ones differ, so a private video's playlist is never given unsigned."""
+    at_cdn = links.segments_at_cdn(given.subject, given.expires)
+    return given.subject, given.expires is not None, at_cdn, name
+
+
+def reply(video: Video, given: PlaybackToken, name: str, accept_encoding: str) -> Reply:
     """For a request that has been allowed to see the video."""
-    text, seconds = _text(video, name), cache_seconds(video)
+    if video.private:
+        files_at = links.segments_at_cdn(video.play_key, given.expires) or ""
+    else:
+        files_at = replies.on_cdn(layout.media(video)) or ""
+    text, seconds = _text(video, name, files_at), cache_seconds(video)
     if commit := recent.commit_of(video):
-        address = video.play_key, left is not None, name
-        _served[address] = _Served(video.id, commit, _key(video, name), seconds)
-    return text.reply(accept_encoding, seconds, left)
+        served = _Served(video.id, commit, _key(video, name, files_at), seconds)
+        _served[_address(given, name)] = served
+    return text.reply(accept_encoding, seconds, given.left)
 
 
-def repeat(play_key: str, name: str, left: int | None, accept_encoding: str) -> Reply | None:
-    """The same reply without loading the video, if it was given before and nothing has changed.
-
-    Signed and unsigned addresses are kept apart, so a private video's is never given unsigned.
-    """
-    served = _served.get((play_key, left is not None, name))
+def repeat(given: PlaybackToken, name: str, accept_encoding: str) -> Reply | None:
+    """The same reply without loading the video, if it was given before and nothing has changed."""
+    served = _served.get(_address(given, name))
     if not served or recent.latest_commit(served.video_id) != served.commit:
         return None
     text = _texts.get(served.key)
-    return text.reply(accept_encoding, served.seconds, left) if text else None
+    return text.reply(accept_encoding, served.seconds, given.left) if text else None
 
 
 @lru_cache(64)

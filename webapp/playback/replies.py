@@ -5,8 +5,8 @@ import io
 import itertools
 import os
 import time
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -14,7 +14,7 @@ from urllib.parse import quote
 from wsgiref.handlers import format_date_time
 
 from flask import Response, has_request_context, request, send_file
-from werkzeug.exceptions import RequestedRangeNotSatisfiable
+from werkzeug.exceptions import HTTPException, PreconditionFailed
 from werkzeug.urls import iri_to_uri
 from werkzeug.utils import get_content_type
 
@@ -27,6 +27,7 @@ from reelq.storage.local import version_of
 from reelq.workflow.output import File
 
 YEAR, HOUR = 365 * 24 * 3600, 3600
+_ABOUT_RANGES = ("REQUEST_METHOD", "HTTP_RANGE", "HTTP_IF_RANGE")
 
 
 class Reply(NamedTuple):
@@ -48,6 +49,13 @@ def caching(seconds: int, left: int | None) -> dict[str, str]:
         f"public, max-age={seconds}" if left is None else f"private, max-age={min(seconds, left)}"
     )
     return {"Cache-Control": f"{scope}, immutable" if seconds == YEAR else scope}
+
+
+def shared_until(expires: float) -> dict[str, str]:
+    """For a CDN, which must not serve its copy for longer than the URL works."""
+    left = max(0, int(expires - time.time()))
+    control = f"public, max-age={left}, must-revalidate, immutable"
+    return {"Cache-Control": control, "Expires": format_date_time(expires)}
 
 
 def typed(name: str) -> dict[str, str]:
@@ -128,9 +136,32 @@ def as_attachment(response: Response, download_as: str | None) -> Response:
 
 
 def apply_request(response: Response, size: int) -> None:
-    """Its conditions and its range. A request for several ranges gets the whole, as HTTP allows."""
-    has_several = bool(request.range and len(request.range.ranges) > 1)
-    response.make_conditional(request, accept_ranges=not has_several, complete_length=size)
+    """The request's conditions, and then its range. Werkzeug alone would take the range first.
+
+    A request for several ranges gets the whole, as HTTP allows.
+    """
+    _apply_conditions(response)
+    ranges = request.range.ranges if request.range else []
+    if response.status_code == HTTPStatus.OK:
+        # Werkzeug refuses a suffix that is longer than the file, which HTTP takes as all of it.
+        whole = {"HTTP_RANGE": "bytes=0-"} if ranges and ranges[0][0] < -size else {}
+        asked = {name: request.environ[name] for name in _ABOUT_RANGES if name in request.environ}
+        response.make_conditional(
+            asked | whole, accept_ranges=len(ranges) < 2, complete_length=size
+        )
+
+
+def _apply_conditions(response: Response) -> None:
+    tag, changed_at = response.get_etag()[0] or "", response.last_modified
+    if request.if_match:
+        holds = request.if_match.contains(tag)
+    else:
+        since = request.if_unmodified_since
+        holds = not (since and changed_at and changed_at > since)
+    if not holds:
+        raise PreconditionFailed("The file has changed since that version.")
+    # With `If-Match`, Werkzeug would not look at `If-None-Match`.
+    response.make_conditional({k: v for k, v in request.environ.items() if k != "HTTP_IF_MATCH"})
 
 
 def respond(reply: Reply, download_as: str | None = None) -> Response:
@@ -139,13 +170,13 @@ def respond(reply: Reply, download_as: str | None = None) -> Response:
         response = Response(reply.body, reply.status, reply.headers)
         response.content_length = reply.size
         if reply.status is HTTPStatus.OK:
-            response.make_conditional(request)
+            _apply_conditions(response)
         return response
     response = of_file(reply.body, reply.size, reply.headers, download_as)
     whole_file = response.response
     try:
         apply_request(response, reply.size)
-    except RequestedRangeNotSatisfiable:
+    except HTTPException:
         response.close()
         raise
     if response.status_code == HTTPStatus.PARTIAL_CONTENT:
@@ -156,18 +187,32 @@ def respond(reply: Reply, download_as: str | None = None) -> Response:
 
 
 def stitched(prefix: str, file: File, caching: dict[str, str], download_as: str | None) -> Response:
-    headers = {**typed(file.name), **caching, "Accept-Ranges": "bytes"}
-    response = of_file(io.BytesIO(), file.size, headers, download_as)
     # Only one attempt ever writes to a path, so the path stands for the content.
-    response.set_etag(hashlib.sha256(file.path.encode()).hexdigest()[:32])
-    apply_request(response, file.size)
+    tag = hashlib.sha256(file.path.encode()).hexdigest()[:32]
+    headers = {**typed(file.name), **caching, "ETag": f'"{tag}"'}
+    return _streamed(partial(stitches.read, prefix, file), file.size, headers, download_as)
+
+
+def relayed(key: str, caching: dict[str, str]) -> Response:
+    """A stored file that passes through this process, where a redirect to a bucket would not do."""
+    described = _described(key, 0, None)
+    headers = described.headers | caching
+    return _streamed(partial(storage().stream, key), described.size, headers, None)
+
+
+def _streamed(
+    read: Callable[[int, int | None], Iterator[bytes]],
+    size: int,
+    headers: dict[str, str],
+    download_as: str | None,
+) -> Response:
+    response = of_file(io.BytesIO(), size, headers | {"Accept-Ranges": "bytes"}, download_as)
+    apply_request(response, size)
     if response.status_code not in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT):
         return response
-    blocks = stitches.read(
-        prefix, file, response.content_range.start or 0, response.content_range.stop
-    )
+    blocks = read(response.content_range.start or 0, response.content_range.stop)
     try:
-        first = next(blocks)  # Once the reply has begun, it is too late to say what is wrong.
+        first = next(blocks, b"")  # Once the reply has begun, it is too late to say what is wrong.
     except NoSuchKey:
         raise no_such_file() from None
     response.response = _taking_turns(itertools.chain([first], blocks))

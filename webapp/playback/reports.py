@@ -20,6 +20,7 @@ from webapp.playback.recent import Recent
 from webapp.server.access import public
 
 blueprint = Blueprint("reports", __name__)
+ROUTE = f"/play/<access>/{views.NAME}"
 MOST_BYTES = 2**13
 _waiting: list[dict[str, Any]] = []
 _next_count: "gevent.Greenlet[[], Fault | None] | None" = None
@@ -76,7 +77,7 @@ def _count_waiting() -> Fault | None:
     return None
 
 
-@blueprint.post(f"/play/<access>/{views.NAME}")
+@blueprint.post(ROUTE)
 @public
 def report(access: str) -> tuple[str, int]:
     """The body is JSON, whatever its stated type: a beacon's is plain text."""

@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import IO, Any, Self
@@ -18,6 +19,9 @@ from reelq.settings import settings
 _READ_TURN_BYTES = 2**16
 _SEND_TURN_BYTES = 2**20
 _MOST_UNSENT_BYTES = 2**18  # Without a limit, the kernel queues megabytes for each paused download.
+
+
+draining = threading.Event()  # Set once this process has been told to stop.
 
 
 def client_has_gone() -> bool:

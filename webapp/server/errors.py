@@ -5,7 +5,7 @@ import math
 from flask import Flask, Response, jsonify, make_response, render_template, request
 from pydantic import ValidationError
 from redis import RedisError
-from werkzeug.exceptions import HTTPException, MethodNotAllowed
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, RequestedRangeNotSatisfiable
 
 from reelq.base.errors import (
     BadInput,
@@ -75,6 +75,8 @@ def _respond(error: Exception) -> Response:
         response.headers["Retry-After"] = str(math.ceil(wait))
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
+    if isinstance(error, RequestedRangeNotSatisfiable):
+        response.headers["Content-Range"] = f"bytes */{error.length}"
     if isinstance(error, MethodNotAllowed):
         response.allow.update(error.valid_methods or ())
     return response

@@ -23,7 +23,12 @@ _DASHBOARD_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data:; fra
 @cache
 def _media_origins() -> str:
     """Playback may redirect to the bucket or a CDN."""
-    places = [settings().public_url, settings().cdn_url, storage().locate("media/")]
+    places = [
+        settings().public_url,
+        settings().cdn_url,
+        settings().private_cdn_url,
+        storage().locate("media/"),
+    ]
     parts = [urlsplit(place) for place in places if isinstance(place, str)]
     return " ".join(["'self'", *(f"{part.scheme}://{part.netloc}" for part in parts)])
 

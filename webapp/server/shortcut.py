@@ -23,7 +23,7 @@ from reelq.playback import views
 from reelq.settings import settings
 from webapp.playback import play, reports
 from webapp.playback.replies import Reply
-from webapp.server import headers
+from webapp.server import headers, traffic
 from webapp.server.clients import Client, Stalled
 
 _PATH = re.compile(r"/play/([^/]+)/(.+)")
@@ -37,22 +37,38 @@ def answer(request: Any, client: Client, peer: str) -> bool:
     """Takes gunicorn's request. False means that nothing was sent."""
     if not (path := _PATH.fullmatch(request.path.removeprefix(settings().path_prefix))):
         return False
-    is_report = (request.method, path[2]) == ("POST", views.NAME)
-    if not (
-        reply := _take_report(request, path[1], peer) if is_report else _reply_to(request, path)
-    ):
+    began, address = time.monotonic(), _client_address(request, peer)
+    if (request.method, path[2]) == ("POST", views.NAME):
+        route, reply = reports.ROUTE, _take_report(request, path[1], address)
+    else:
+        route, reply = play.ROUTE, _reply_to(request, path)
+    if not reply:
         return False
+
+    def head(reply: Reply) -> bytes:
+        traffic.note(request.method, route, {"name": path[2]}, reply.status.value, began, address)
+        return _head(request, reply)
+
     if isinstance(reply.body, bytes):  # Like Flask's view, this ignores a range of a playlist.
-        client.sendall(_head(request, reply) + reply.body)
+        client.sendall(head(reply) + reply.body)
         return True
     with reply.body as file:
         ranges = ",".join(value for name, value in request.headers if name == "RANGE")
         if not (part := _part(reply, ranges) if ranges else (0, reply)):
             return False
         start, reply = part
-        client.sendall(_head(request, reply), _MORE_FOLLOWS if reply.size else 0)
+        client.sendall(head(reply), _MORE_FOLLOWS if reply.size else 0)
         client.sendfile(file, start, reply.size)
     return True
+
+
+def _client_address(request: Any, peer: str) -> str:
+    """The one that `ProxyFix` gives Flask."""
+    if not (hops := settings().proxies):
+        return peer
+    forwarded = ",".join(value for name, value in request.headers if name == "X-FORWARDED-FOR")
+    addresses = forwarded.replace(",", " ").split()
+    return addresses[-hops] if hops <= len(addresses) else peer
 
 
 def _part(whole: Reply, header: str) -> tuple[int, Reply] | None:
@@ -66,18 +82,15 @@ def _part(whole: Reply, header: str) -> tuple[int, Reply] | None:
     return start, Reply(headers, whole.body, last + 1 - start, HTTPStatus.PARTIAL_CONTENT)
 
 
-def _take_report(request: Any, access: str, peer: str) -> Reply | None:
+def _take_report(request: Any, access: str, address: str) -> Reply | None:
     given = dict(request.headers)
     size = int(given.get("CONTENT-LENGTH", 0))
     if not 0 < size <= reports.MOST_BYTES or "EXPECT" in given:
         return None
-    forwarded = (value for name, value in request.headers if name == "X-FORWARDED-FOR")
-    addresses = [*filter(None, ",".join(forwarded).replace(" ", "").split(",")), peer]
-    hops = settings().proxies if settings().proxies < len(addresses) else 0  # As ProxyFix does.
     with gevent.Timeout(settings().slow_seconds, Stalled):
         body = request.body.read(size)
     try:
-        reports.take(access, body, addresses[-1 - hops])
+        reports.take(access, body, address)
     except (Fault, ValidationError, RedisError, OSError):
         request.body.buf.write(body)  # Flask reads it again, and words the error.
         return None

@@ -7,6 +7,7 @@ and work on the disk do not, so long file operations go through `reelq.storage.o
 import gc
 import socket
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -20,13 +21,15 @@ from gunicorn import util
 from gunicorn.workers.base_async import AsyncWorker
 from gunicorn.workers.ggevent import GeventWorker
 
+from reelq.settings import settings
 from reelq.storage import offload
-from webapp.server import shortcut
-from webapp.server.clients import Client
+from webapp.server import shortcut, traffic
+from webapp.server.clients import Client, draining
 
 T = TypeVar("T")
 _GIL_SECONDS = 0.0005  # After each system call, the event loop waits this long for a busy thread.
 _STOP_CHECK_SECONDS = 0.1
+_NOTICE_SECONDS = 5
 _MOST_UNREAD_BYTES = 2**16
 _UNREAD_SECONDS = 2
 
@@ -48,14 +51,27 @@ class Worker(GeventWorker):  # type: ignore[misc]
             if self.cfg.workers > 1:  # Otherwise one process would take a whole burst of clients.
                 server.max_accept = 1
             server.start()
-        while self.alive:
-            self.notify()
-            gevent.sleep(_STOP_CHECK_SECONDS)
+        self._serve_until(lambda: not self.alive)
+        draining.set()
+        # Load balancers take a moment to stop sending requests. Each reply now ends its connection.
+        noticed_at = time.monotonic() + min(settings().drain_seconds, _NOTICE_SECONDS)
+        deadline = (
+            time.monotonic() + self.cfg.graceful_timeout - 1
+        )  # The last second is for exiting.
+        self._serve_until(lambda: time.monotonic() >= noticed_at)
         for server in servers:
             server.close()
+        gevent.sleep(_STOP_CHECK_SECONDS)  # A client that has just connected sends its request.
         for client in self.clients:
             client.drop_if_idle()
-        greenlets.join(self.cfg.graceful_timeout - 1)  # The last second is for exiting.
+        self._serve_until(lambda: not greenlets or time.monotonic() >= deadline)
+        with gevent.Timeout(0.5, False):
+            traffic.send()
+
+    def _serve_until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self.notify()
+            gevent.sleep(_STOP_CHECK_SECONDS)
 
     def handle(self, listener: socket.socket, accepted: socket.socket, address: Any) -> None:
         client = Client.taking_over(accepted)

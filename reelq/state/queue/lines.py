@@ -44,6 +44,10 @@ def member(owner: str | None, video_id: str) -> str:
     return tag_of(owner) + video_id
 
 
+def video_in(member: str) -> str:
+    return member[-_ID_LENGTH:]
+
+
 def span(tag: str, before: str = "g") -> tuple[str, str]:
     """The range of an owner's members, or of those that are older than the video `before`."""
     return f"[{tag}0", f"({tag}{before}"
@@ -52,7 +56,7 @@ def span(tag: str, before: str = "g") -> tuple[str, str]:
 def next_in_turn(key: str, last_tag: str) -> tuple[str, str] | None:
     """The tag of the owner that follows `last_tag`, and the id of that owner's oldest video."""
     found = redis().eval(_NEXT, 1, key, last_tag)
-    return (found[:-_ID_LENGTH], found[-_ID_LENGTH:]) if found else None
+    return (found[:-_ID_LENGTH], video_in(found)) if found else None
 
 
 def count_by_owner(key: str) -> Counter[str]:

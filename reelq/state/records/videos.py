@@ -106,7 +106,7 @@ def _commit(
     told = [event] if event else []
     if after.state is not before.state:
         told.append(Event(type="state", state=after.state, error=after.error))
-    messages = events.messages(before, after, now)
+    messages = events.messages(before, after, now, settings().webhook_url)
     tally = before.tally
     after = after.but(
         tally=after.tally.but(
