@@ -1,5 +1,7 @@
 """The files for Compose and Kubernetes agree with reelq, and with Kubernetes's own schema."""
 
+from collections import Counter
+
 import kubernetes_validate
 import pytest
 import yaml
@@ -34,3 +36,12 @@ def test_a_service_named_reelq_does_not_set_the_port(monkeypatch):
     for value, port in {"tcp://10.0.0.1:80": 8000, "9000": 9000}.items():
         monkeypatch.setenv("REELQ_PORT", value)
         assert Settings().port == port
+
+
+def test_every_python_gets_the_libraries_that_are_tested():
+    """`deprecated` only words warnings."""
+    pins = [
+        (ROOT / f"requirements{kind}.txt").read_text().splitlines() for kind in ("", "-captions")
+    ]
+    names = [Counter(line.partition("==")[0] for line in lines) for lines in pins]
+    assert {name for each in names for name, count in each.items() if count > 1} <= {"deprecated"}
