@@ -6,8 +6,10 @@ how Debian makes its own. The containers run in chroots, on this machine's netwo
 
 import json
 import os
+import re
 import secrets
 import shutil
+import signal
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
@@ -70,14 +72,16 @@ def rehearse(buildah, folder):
                 stack.enter_context(running([*buildah.command, *run, *command], stderr=None))
             )
             until(lambda: requests.get(f"{client.url}/livez").ok)
+        until(lambda: client.call("GET", "/metrics").text.count("reelq_scheduler_up 1"))
         inside = [
             each for outer in started for each in psutil.Process(outer.pid).children(recursive=True)
         ]
-        stack.callback(send, inside, 15)
+        stack.callback(psutil.wait_procs, inside, 20)
+        stack.callback(send, [each for each in inside if each.uids().real == 1000], signal.SIGTERM)
         clip = marked.make(folder, "ntsc", 14)
         video = client.convert(clip)
-        for page in (video["embed_url"], f"{client.url}/static/vendor/hls.min.js"):
-            requests.get(page).raise_for_status()
+        scripts = re.findall(r'src="(.*?vendor.*?)"', requests.get(video["embed_url"]).text)
+        assert {requests.get(client.url + path).status_code for path in scripts} == {200}
         print(buildah(*run, "reelq", "doctor"))
         buildah(*run, "reelq", "alive")
         common.say(
