@@ -320,7 +320,7 @@ class Chaos:
                 lambda: self.signal("hang ffmpeg", self.one("ffmpeg"), signal.SIGSTOP),
             ),
             "restart redis": (1, lambda: send(service.processes("redis"), signal.SIGKILL)),
-            "fail over redis": (1, self.fail_over),
+            "fail over redis": (3, self.fail_over),
             "stall redis": (1, self.stall_redis),
             "empty redis": (1, lambda: service.redis.flushall()),
             "lose jobs": (2, self.lose_jobs),

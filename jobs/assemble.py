@@ -9,6 +9,7 @@ from pathlib import Path
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import Crash
+from reelq.base.words import counted
 from reelq.media import decode
 from reelq.media.decode import Contents
 from reelq.media.encode import container
@@ -26,7 +27,8 @@ def run(job: Attempt) -> StepResult:
     joined = [_gather(job, track) for track in tracks]
     container.join(plan if _has_own_chapters(job) else plan.but(chapters=()), joined, target)
     found = decode.contents(target)
-    detail = f"{target.name} has {found.frames} frames and {found.sounds} sound track(s)"
+    frames, sounds = counted(found.frames, "frame"), counted(found.sounds, "audio track")
+    detail = f"{target.name} has {frames} and {sounds}"
     if not _is_whole(job, found):
         raise Crash("check_failed", f"The output failed its file check: {detail}.")
     files = [job.file(target.name, "media")]

@@ -9,6 +9,7 @@ from pathlib import Path
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq import capacity
+from reelq.base.words import counted
 from reelq.media.check import reference, thumbnails
 from reelq.media.check.reference import HEARD_SECONDS, MOST_DIFFERENCE, Finding, Sample
 from reelq.media.process import ProgramFailed
@@ -77,7 +78,7 @@ def _sampled(job: Attempt) -> str:
             raise _failed("its two channels cancel each other on one speaker") from None
     worst = max((found.difference for found in findings), default=0)
     within = f", within {worst:.1f} levels" if job.plan.rungs else ""
-    return f"{len(findings)} moment(s) match a separate decode{within}"
+    return f"a separate decode matches at {counted(len(findings), 'moment')}{within}"
 
 
 def _places(job: Attempt) -> Iterator[tuple[float, Made | None]]:

@@ -6,6 +6,7 @@ from jobs.pictures import poster
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import Crash
+from reelq.base.words import counted
 from reelq.media import ffmpeg
 from reelq.media.check.thumbnails import liveliness
 from reelq.media.encode import gif
@@ -26,7 +27,7 @@ def run(job: Attempt) -> StepResult:
         for number in range(0, frames, max(1, frames // 4)):
             image.seek(number)
             candidates.append(image.convert("RGB"))
-    detail = f"{frames} frames of {plan.frames} planned"
+    detail = f"{counted(frames, 'frame')} of {plan.frames} planned"
     if frames != plan.frames:
         raise Crash("check_failed", f"The GIF has {detail}.")
     return StepResult(

@@ -8,6 +8,7 @@ from contextlib import suppress
 from jobs.runtime.attempt import Attempt
 from jobs.runtime.runner import step
 from reelq.base.errors import BadInput
+from reelq.base.words import counted
 from reelq.media import decode
 from reelq.media.check import thumbnails
 from reelq.packaging import fmp4
@@ -31,8 +32,8 @@ def run(job: Attempt) -> StepResult:
             raise BadInput("undecodable", "The picture is too damaged to decode. Export it again.")
         frames = _frames(job)
         where = f", right in all {len(chunks)} chunks" if len(chunks) > 1 else ""
-        details["frames"] = f"{frames} frames in each rung{where}"
-        details["length"] = f"every rung runs unbroken for {plan.time_of(frames):.3f} s"
+        details["frames"] = f"{counted(frames, 'frame')} in each rendition{where}"
+        details["length"] = f"every rendition runs unbroken for {plan.time_of(frames):.3f} s"
         last = len(chunks) - 1
         sampled = sorted({last * n // (SAMPLED_CHUNKS - 1) for n in range(SAMPLED_CHUNKS)})
         details["picture"] = _picture(job, chunks[0].media, [chunks[n] for n in sampled])
@@ -127,7 +128,7 @@ def _sound(job: Attempt) -> str:
             problem = f"{part.name} lacks {max(run.end - end, 0):.2f} s, or ends at the wrong time"
             raise _failed(job, "sound", problem, Kind.SOUND, [made])
     seconds = job.presentation.sounds[0].seconds if job.output.is_on_demand else job.plan.seconds
-    return f"{len(job.plan.sounds)} track(s), each lasting {seconds:.2f} s"
+    return f"{counted(len(job.plan.sounds), 'track')}, lasting {seconds:.2f} s"
 
 
 def _picture(job: Attempt, opening: StepMedia, sampled: Sequence[Made]) -> str:
@@ -153,4 +154,5 @@ def _picture(job: Attempt, opening: StepMedia, sampled: Sequence[Made]) -> str:
     if worst > thumbnails.MOST_DIFFERENCE:
         problem = f"a frame differs from the source's by {worst:.0f} levels"
         raise _failed(job, "picture", problem, Kind.CHUNK, sampled)
-    return f"{len(sampled)} frames of each rung are within {worst:.1f} levels of the source's"
+    sample = counted(len(sampled), "frame")
+    return f"in {sample} of each rendition, within {worst:.1f} levels of the source"

@@ -54,25 +54,27 @@ def remember(video: dict[str, Any]) -> dict[str, Any]:
             "title": video["name"],
             "playable": video["playable"],
             "busy": work["state"] not in ("finished", "failed", "cancelled"),
-            "problem": (work["error"] or {}).get("message"),
+            "problem": (work["error"] or {}).get("message"),  # For the teacher alone.
         }
     return lessons[video["id"]]
 
 
 @app.get("/")
 def course() -> str:
-    return render_template("course.html", lessons=lessons.values(), progress=progress)
+    playable = [lesson for lesson in lessons.values() if lesson["playable"]]
+    return render_template("course.html", lessons=playable, progress=progress)
 
 
 @app.get("/lessons/<video_id>")
 def lesson(video_id: str) -> str:
     """A real site checks here that its student has paid."""
-    return render_template(
-        "lesson.html",
-        lesson=lessons.get(video_id) or abort(404),
-        embed_url=embed_url(video_id),
-        progress=progress.get(video_id, {}),
-    )
+    found = lessons.get(video_id) or abort(404)
+    return render_template("lesson.html", lesson=found, embed_url=embed_url(video_id))
+
+
+@app.get("/lessons/<video_id>/progress")
+def get_progress(video_id: str) -> dict[str, Any]:
+    return progress.get(video_id, {"seconds": 0})
 
 
 @app.put("/lessons/<video_id>/progress")
@@ -105,7 +107,6 @@ def webhook() -> str:
         event = Webhook(secret).verify(request.data, dict(request.headers))
     except WebhookVerificationError:
         abort(400)
-    kept = remember(event["data"])
-    if event["type"] == "video.deleted":  # It is marked, so that no late event brings it back.
-        kept |= {"deleted": True, "playable": False}
+    # A deleted video's copy is its newest, and is kept so that no late event brings it back.
+    remember(event["data"] | ({"playable": False} if event["type"] == "video.deleted" else {}))
     return "ok"

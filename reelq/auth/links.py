@@ -67,6 +67,10 @@ def _expiry(steps: int) -> int:
     return expires - expires % max(1, seconds // steps)
 
 
+def usual_expiry() -> int:
+    return _expiry(steps=60)
+
+
 def steady_expiry() -> int:
     """For a player on an open page, which loads its tracks again whenever their URLs change."""
     return _expiry(steps=2)
@@ -89,7 +93,7 @@ class Links(NamedTuple):
         """The part of a playback URL that grants access. In the path, relative links inherit it."""
         if not self.video.private:
             return self.video.play_key
-        return signed(self.video.play_key + right.value, self.expires or _expiry(steps=60))
+        return signed(self.video.play_key + right.value, self.expires or usual_expiry())
 
     def play(self, name: str, right: Right) -> str:
         return f"{self.base}/play/{self.token(right)}/{name}"

@@ -35,6 +35,10 @@ class Gone(BadInput):
     status = 410
 
 
+class PreconditionFailed(BadInput):
+    status = 412
+
+
 class TooLarge(BadInput):
     status = 413
 

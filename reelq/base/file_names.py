@@ -19,3 +19,23 @@ _MEDIA_ENDING = re.compile(
 def stem(name: str) -> str:
     """A video's name may be a title, in which a dot starts no extension."""
     return _MEDIA_ENDING.sub("", name)
+
+
+# By ffprobe's name for a container: the usual extension, and others that its files have.
+_EXTENSIONS = {
+    "mov": "mp4 mov m4v m4a qt 3gp 3g2 f4v",
+    "matroska": "mkv webm mka",
+    "mpegts": "ts m2ts mts",
+    "mpeg": "mpg mpeg vob",
+    "asf": "wmv wma asf",
+    "ogg": "ogg ogv oga opus",
+    "aiff": "aiff aif",
+}
+
+
+def with_extension(name: str, container: str | None) -> str:
+    """A name for a source's file. The video may have been renamed, or its source replaced."""
+    fitting = _EXTENSIONS.get(container or "", container or "").split()
+    if not fitting or name.rpartition(".")[2].lower() in fitting:
+        return name
+    return f"{stem(name)}.{fitting[0]}"

@@ -1,6 +1,6 @@
 """Languages, as players tag them and as people name them."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import langcodes
 from babel import Locale
@@ -9,8 +9,22 @@ UNKNOWN = "und"
 
 
 def tag(code: str) -> str:
-    """The BCP 47 tag that players want, also for a container's three-letter code."""
-    return langcodes.standardize_tag(code) if langcodes.tag_is_valid(code) else UNKNOWN
+    """The BCP 47 tag that players want, also for a three-letter code or a name such as French."""
+    if langcodes.tag_is_valid(code := code.strip()):
+        return langcodes.standardize_tag(code)
+    return _tags_by_name().get(code.casefold(), UNKNOWN)
+
+
+@cache
+def _tags_by_name() -> dict[str, str]:
+    """Each under Babel's name, such as "Brazilian Portuguese", and under that from `name`."""
+    known = {code.replace("_", "-"): str(called) for code, called in Locale("en").languages.items()}
+    names = ((each, code) for code, called in known.items() for each in (called, name(code)))
+    return {
+        each.casefold(): langcodes.standardize_tag(code)
+        for each, code in names
+        if langcodes.tag_is_valid(code)
+    }
 
 
 @lru_cache(1000)

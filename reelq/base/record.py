@@ -24,3 +24,8 @@ class Options(Record):
     """What a user gives. A name that is not known is an error."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def example(**body: Any) -> ConfigDict:
+    """For a model's `model_config`: the request that the API's docs offer to send."""
+    return ConfigDict(json_schema_extra={"example": body})

@@ -1,19 +1,62 @@
 """How search reads a text: without case, accents or punctuation."""
 
+import itertools
+import re
 import unicodedata
 
-# Other scripts' marks, such as Devanagari's vowels, are not accents, and stay.
-_ACCENTS = dict.fromkeys(range(0x300, 0x370))
+# Latin accents, Hebrew and Arabic vowel marks, and the selectors of an emoji's style. Other
+# scripts' marks, such as Devanagari's vowels, are part of the spelling, and stay.
+_MARKS = (
+    (0x300, 0x370),
+    (0x591, 0x5BE),
+    (0x5BF, 0x5C8),
+    (0x640, 0x641),
+    (0x64B, 0x660),
+    (0x670, 0x671),
+    (0xFE00, 0xFE10),
+)
+_ACCENTS = dict.fromkeys(itertools.chain.from_iterable(itertools.starmap(range, _MARKS)))
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
 _SHORT_BYTES = 3  # Two Latin letters are found within almost anything; one Chinese sign is not.
+_FIRST_EMOJI = "\u2600"
+_COMPOUND = re.compile(r"[^\W\d_]+(?:[-'\u2019\u2010][^\W\d_]+)+")  # Such as Wi-Fi or O'Brien.
+_MOST_JOINED = 3  # More parts are a title with hyphens for spaces.
 
 
 def of(text: str) -> list[str]:
+    """Each emoji is a word."""
+
+    def spaced(sign: str) -> str:
+        kind = unicodedata.category(sign)
+        return (
+            sign
+            if kind[0] in "LNM"
+            else f" {sign} "
+            if kind == "So" and sign >= _FIRST_EMOJI
+            else " "
+        )
+
     plain = unicodedata.normalize("NFKD", text).casefold().translate(_ACCENTS | _PLAIN_LETTERS)
-    signs = unicodedata.normalize("NFC", plain)
-    return "".join(s if unicodedata.category(s)[0] in "LNM" else " " for s in signs).split()
+    return "".join(map(spaced, unicodedata.normalize("NFC", plain))).split()
+
+
+def compounds(text: str) -> list[list[str]]:
+    """The parts of each word that people write with or without its hyphen or apostrophe."""
+    found = map(of, _COMPOUND.findall(unicodedata.normalize("NFC", text)))
+    return [parts for parts in found if len(parts) <= _MOST_JOINED]
+
+
+def numbers_within(text: str) -> list[str]:
+    """Such as 07, and so 7, in S01E07."""
+    found = (n for word in of(text) for n in re.findall(r"(?<=\D)\d{1,2}(?!\d)", word))
+    return [form for number in found for form in (number, number.lstrip("0")) if form]
 
 
 def is_short(word: str) -> bool:
     """A short word must begin one of a video's. Any other may be anywhere within one."""
     return len(word.encode()) < _SHORT_BYTES
+
+
+def counted(number: int, noun: str) -> str:
+    """For messages: 1 frame, 2 frames."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

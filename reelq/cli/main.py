@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from reelq.base.errors import Fault
+from reelq.base.words import counted
 from reelq.cli import credentials
 from reelq.cli.options import (
     data,
@@ -202,7 +203,7 @@ def retry(video_id: str | None, failed: bool) -> None:
     if video_id:
         click.echo(f"Retrying {actions.retry(video_id).id}.")
     else:
-        click.echo(f"Retrying {actions.retry_failed()} videos.")
+        click.echo(f"Retrying {counted(actions.retry_failed(), 'video')}.")
 
 
 @main.command()

@@ -9,7 +9,7 @@ from pydantic import Field
 from redis import RedisError
 
 from reelq.base.errors import Forbidden
-from reelq.base.record import Options
+from reelq.base.record import Options, example
 from reelq.durability import restore
 from reelq.state import usage
 from reelq.storage import layout, storage
@@ -18,6 +18,8 @@ IDLE_SECONDS = 20 * 60  # An upload that sends nothing for this long gives its r
 
 
 class Quota(Options):
+    model_config = example(max_videos=100, max_stored_bytes=50 * 10**9)
+
     max_videos: int | None = Field(None, ge=0, le=10**12, description="Null means no limit.")
     max_stored_bytes: int | None = Field(None, ge=0, le=2**53, description="Null means no limit.")
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 from pydantic import Field, model_validator
 
 from reelq.base.errors import Conflict, NotFound, TooLarge
+from reelq.base.record import example
 from reelq.ingest import intake, replacing
 from reelq.ingest.intake import Draft
 from reelq.ingest.options import UploadOptions
@@ -21,6 +22,8 @@ from reelq.workflow.video import IdempotencyKey, Video
 
 
 class Terms(UploadOptions):
+    model_config = example(max_bytes=2 * 10**9, external_id="post-7")
+
     max_bytes: int = Field(5 * 10**9, gt=0, le=2**53)
     max_seconds: float | None = Field(
         None, gt=0, description="A longer video fails as `too_long`, before any of it is encoded."

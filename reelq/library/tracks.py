@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import AliasChoices, Field, StringConstraints
 
 from reelq.base import languages, text
-from reelq.base.errors import BadInput, Conflict, NotFound, Outage, Stale
+from reelq.base.errors import BadInput, Conflict, NotFound, Outage, PreconditionFailed, Stale
 from reelq.base.record import Options
 from reelq.durability import records
 from reelq.library import actions
@@ -43,14 +43,18 @@ class Caption(Options):
 def read_captions(data: bytes, language: str) -> tuple[str, list[Cue], Unplaced]:
     """Check a file of captions. Gives its language's tag, its cues, and where those lie."""
     if (tag := languages.tag(language)) == languages.UNKNOWN:
-        raise BadInput("invalid_request", "language: must be a tag such as en or pt-BR")
+        raise BadInput(
+            "invalid_request", "language: must be a tag such as pt-BR, or a name such as French"
+        )
     if not (cues := caption_formats.parse(content := text.decode(data, tag))):
         raise BadInput("invalid_captions", f"The file holds no {caption_formats.NAMES} captions.")
     hour = caption_formats.hour_of(content)
     return tag, cues, Unplaced(first=cues[0].start, last=cues[-1].start, hour=hour)
 
 
-def add_captions(video_id: str, data: bytes, language: str, label: str | None) -> Video:
+def add_captions(
+    video_id: str, data: bytes, language: str, label: str | None, *, may_replace: bool = True
+) -> Video:
     tag, cues, unplaced = offload.compute(read_captions, data, language)
     content = offload.compute(captions.webvtt, cues).encode()
 
@@ -60,6 +64,9 @@ def add_captions(video_id: str, data: bytes, language: str, label: str | None) -
         if (seconds := video.main_output.seconds) and (new := tracks.placed(new, seconds)).unplaced:
             raise BadInput("invalid_captions", tracks.past_the_end(new, seconds))
         after = tracks.with_added(video.tracks, new)
+        if not may_replace and (lost := next((t for t in video.tracks if t not in after), None)):
+            message = f"The video has {lost.title} captions that a person added or corrected."
+            raise PreconditionFailed("captions_exist", message)
         if sum((t.role, t.origin) == ("captions", "person") for t in after) > MOST_CAPTIONS:
             raise Conflict("too_many_captions", f"A video may have {MOST_CAPTIONS} added tracks.")
         return after

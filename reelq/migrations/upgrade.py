@@ -11,6 +11,7 @@ from reelq.state.connection import clock, redis
 from reelq.state.records import commits, fields, indexes, outbox
 from reelq.state.records.fields import Fields
 from reelq.state.records.indexes import Command
+from reelq.state.search import names as search
 from reelq.storage import layout, storage
 from reelq.workflow.events import Message
 from reelq.workflow.task import PRIORITIES, Kind
@@ -89,6 +90,7 @@ def video_hash(video_id: str) -> None:
         *(("ZREM", _OUTBOX_1, f"{video_id} {message_id}") for message_id in messages),
         *(("ZREM", keys.LEASES, lease) for lease in leases),
         *_without_an_old_key(record, video.once.key if video.once else None),
+        *_without_old_words(video_id),
         *indexes.removals(video_id, None),
         # Storage has no snapshot of this last name, which forces the next one to be whole.
         *commits.writes(video_id, new | {"copies": f"{old.get('copies', '')} 0-upgraded".strip()}),
@@ -99,6 +101,12 @@ def video_hash(video_id: str) -> None:
     ]
     expected = {name: old.get(name) for name in ("format", "lock_version", "commit")}
     commits.commit(video_id, expected, commands)
+
+
+def _without_old_words(video_id: str) -> Iterator[Command]:
+    """Search now reads some names differently, so their entries cannot be found from the record."""
+    for text in redis().zrangebylex(keys.TEXTS, f"[{video_id}", f"({video_id}!"):
+        yield from (("ZREM", *entry) for entry in search.entries_of(video_id, text.split()[1:]))
 
 
 def _without_an_old_key(record: format_2.Json, new_key: str | None) -> Iterator[Command]:

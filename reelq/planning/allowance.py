@@ -6,6 +6,7 @@ much to encode as a day of video.
 """
 
 from reelq.base.errors import BadInput
+from reelq.base.words import counted
 from reelq.planning.source import SourceFacts
 
 # The unit is one output frame. A second of one sound track takes about as long to encode.
@@ -33,7 +34,8 @@ def too_sparse(source: SourceFacts, seconds: float) -> BadInput:
     frames = source.frames.count if source.frames else 0
     return BadInput(
         "too_sparse",
-        f"The file spans {seconds / 3600:.1f} hours but holds only {frames} frame(s) and "
-        f"{source.sound_packets} packet(s) of sound, so its timestamps are probably wrong. "
+        f"The file spans {seconds / 3600:.1f} hours but holds only {counted(frames, 'frame')} and "
+        f"{counted(source.sound_packets, 'packet')} of sound, "
+        "so its timestamps are probably wrong. "
         "Cut out its pauses, or export it again.",
     )

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from reelq.base.record import Record
+from reelq.base.words import counted
 
 _BLOCK = 2**16  # Packets that are measured at once.
 _ENDS = 17  # Packets. A track's first and last moments are among so many, however it is reordered.
@@ -82,7 +83,7 @@ class Inventory(Record):
 
     def summary(self, used: Collection[int], unwanted: Mapping[int, str]) -> list[str]:
         counts = [entry.count for entry in self.entries if entry.read_as in used]
-        lines = [f"{sum(c.packets for c in counts)} packets of {len(counts)} track(s)"]
+        lines = [f"{sum(c.packets for c in counts)} packets of {counted(len(counts), 'track')}"]
         if hidden := sum(count.hidden for count in counts):
             lines.append(f"{hidden} more are hidden by an edit list, or precede the first keyframe")
         left_out = (entry for entry in self.entries if entry.read_as not in used)

@@ -54,7 +54,7 @@ def spoken_language(given: str) -> str:
     if given == "auto":
         return given
     if (tag := languages.tag(given)) == languages.UNKNOWN:
-        raise ValueError("must be auto, or a tag such as en or pt-BR")
+        raise ValueError("must be auto, a tag such as pt-BR, or a name such as French")
     return tag
 
 

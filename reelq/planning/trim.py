@@ -6,13 +6,15 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from reelq.base.record import Options
+from reelq.base.record import Options, example
 from reelq.planning.profile import Profile
 
 CLIP_OPTIONS = ("clip_start", "clip_seconds")
 
 
 class Trim(Options):
+    model_config = example(start=0.5, end=60)
+
     start: float = Field(0.0, ge=0, le=1e6, description="In seconds of the source.")
     end: float | None = Field(None, gt=0, le=2e6, description="Null is the source's end.")
 

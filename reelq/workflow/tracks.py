@@ -109,7 +109,18 @@ def with_made(tracks: Tracks, new: Track) -> Tracks:
     if any(track.is_a_persons for track in earlier):
         return tracks
     others = tuple(track for track in tracks if track not in earlier)
-    return (*others, _with_free_name(new, others))
+    # Steps end in any order, but a source's subtitles keep the order that they have in it.
+    later = (
+        n for n, t in enumerate(others) if t.source == new.source and _number(t) > _number(new) >= 0
+    )
+    at = next(later, len(others))
+    return (*others[:at], _with_free_name(new, others), *others[at:])
+
+
+def _number(track: Track) -> int:
+    """Its place among its source's subtitles, or -1 for any other track."""
+    kind, _, number = (track.made_as or "").partition("-")
+    return int(number) if kind == "subtitles" and number.isdigit() else -1
 
 
 def with_added(tracks: Tracks, new: Track) -> Tracks:

@@ -13,6 +13,7 @@ import requests
 
 from tests.harness import media
 from tests.harness.inline import Inline
+from tests.harness.servers import serving
 from tests.harness.service import AUTH, BIN, ROOT, TOKEN, Service
 
 
@@ -386,3 +387,33 @@ def test_a_generated_client_takes_a_video_through_its_life(real_service, clip, t
 def test_the_log_names_the_video_at_each_state(real_service, clip):
     video = real_service.convert(clip)
     assert re.search(f"event=finished .*video={video['id']}", real_service.log.read_text())
+
+
+def test_every_example_in_the_api_docs_is_accepted(service, clip):
+    described = service.json("GET", "/api/openapi.json")
+    tried = []
+    with serving(clip) as site:
+        for path, methods in described["paths"].items():
+            for method, operation in methods.items():
+                body = isinstance(operation, dict) and operation.get("requestBody", {}).get(
+                    "content", {}
+                ).get("application/json")
+                if not body:
+                    continue
+                example = described["components"]["schemas"][
+                    body["schema"]["$ref"].rpartition("/")[2]
+                ]["example"]
+                video_id = service.convert(clip)["id"] if "{video_id}" in path else ""
+                if "captions/" in path:
+                    service.add_captions(video_id, "en")
+                sent = json.dumps(example).replace("https://example.com", site.url)
+                reply = service.call(
+                    method,
+                    path.format(video_id=video_id, name="captions-en.vtt"),
+                    json=json.loads(sent),
+                )
+                # Only the speech model may be lacking here.
+                assert reply.ok or "speech_model" in reply.text, (method, path, reply.text)
+                service.call("DELETE", f"/api/videos/{video_id or reply.json().get('id')}")
+                tried.append(path)
+    assert len(tried) > 10

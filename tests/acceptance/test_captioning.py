@@ -128,7 +128,7 @@ def test_search_leads_to_the_moment_where_the_caption_shows_and_is_corrected(pag
     page.locator(".card a").click()
     assert "young man" in until(lambda: page.locator("video").evaluate(SHOWN))
 
-    page.locator(".manage summary", has_text="Captions").click()
+    page.get_by_role("tab", name="Captions").click()
     page.get_by_role("button", name="Correct English").click()
     number = until(
         lambda: page.locator(".cues textarea").evaluate_all(

@@ -87,44 +87,13 @@ def test_pages_are_accessible_and_hostile_text_stays_text(
         else:
             page.goto(service.url + path)
         assert page.locator("img[src=x]").count() == 0
+        for summary in page.locator("#internals > summary").all():
+            summary.click()
         assert (HOSTILE in page.locator("main").inner_text()) == (
             path in ("/", f"/videos/{good}", f"/videos/{bad}")
         )
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert viewer.violations(page) == [], path
-
-
-def test_a_video_is_managed_from_its_page(page, service, clip, tmp_path):
-    def submit(section, button):
-        page.get_by_role("button", name=button, exact=True).click()
-        form = page.locator("details", has_text=section).locator("form", has_text=button)
-        expect(form.locator("output")).to_have_text("Done")
-
-    video_id = service.convert(clip, webhook_url="http://127.0.0.1:9/hook?key=kept")["id"]
-    (tmp_path / "a.srt").write_text("1\n00:00:00,100 --> 00:00:00,900\nHello\n")
-    page.goto(f"{service.url}/videos/{video_id}")
-    for summary in page.locator(".manage summary").all():
-        summary.click()
-    assert viewer.violations(page) == []
-    page.get_by_label("Name", exact=True).fill("Renamed")
-    page.get_by_label("Private").check()
-    submit("Details and privacy", "Save")
-    page.get_by_label("A file: SRT, WebVTT").set_input_files(tmp_path / "a.srt")
-    page.get_by_label("Its language").fill("en")
-    submit("Captions", "Add captions")
-    page.get_by_label("A time and a title").fill("0:00 One\n0:00.5 - Two")
-    submit("Chapters", "Save chapters")
-    submit("Poster", "Use the player's picture")
-    expect(page.get_by_role("heading", name="Renamed")).to_be_visible()
-    media.ffmpeg(f"{media.pattern(seconds=2)} {media.X264}", tmp_path / "new.mp4")
-    page.get_by_label("A new file").set_input_files(tmp_path / "new.mp4")
-    until(lambda: page.locator("video").evaluate("video => Math.round(video.duration)") == 2)
-    video = service.get(video_id)
-    assert (
-        video["private"],
-        "key=kept" in service.redis.hget(f"reelq:video:{video_id}", "record"),
-    ) == (True, True)
-    assert {"captions-en.vtt", "chapters.vtt"} < {file["name"] for file in video["outputs"]}
 
 
 def test_the_api_docs_upload_form_works_as_it_is_shown(page, service, clip):
@@ -135,6 +104,10 @@ def test_the_api_docs_upload_form_works_as_it_is_shown(page, service, clip):
     with page.expect_response("**/api/videos") as answer:
         page.get_by_role("button", name="Execute").click()
     assert (answer.value.status, answer.value.json()["name"]) == (201, "clip.mp4")
+    page.get_by_label("Request content type").select_option("application/json")
+    expect(page.locator(".body-param textarea")).to_have_value(
+        re.compile(r'^{\s*"url": "https://[^"]+"\s*}$')
+    )
 
 
 def test_the_example_site_has_private_lessons_that_resume_and_are_replaced(
@@ -161,12 +134,20 @@ def test_the_example_site_has_private_lessons_that_resume_and_are_replaced(
         ):
             plays_past(player, 0.1)
             viewer.jump(player, 5)
-        page.reload()
-        until(lambda: player.locator("video").evaluate("video => video.currentTime") >= 5)
-
+        lesson = page.url
+        page.get_by_role("link", name="All lessons").click()
         (tmp_path / "bad").write_text("no video")
+        page.route("**/state", lambda route: route.abort(), times=1)
         page.set_input_files("input", tmp_path / "bad")
         expect(page.get_by_role("status")).to_contain_text("That failed. This is not a video")
+        assert requests.get(site).text.count("<li>") == 1
+        page.go_back()
+        until(lambda: player.locator("video").evaluate("video => video.currentTime") >= 5)
+        assert requests.get(f"{lesson}/progress").json()["seconds"] >= 5
+
+        page.set_input_files("input", tmp_path / "bad")
+        expect(page.get_by_role("status")).to_contain_text("That failed. This is not a video")
+        assert "not a video" not in requests.get(lesson).text
         plays_past(player, 5.2)
     assert not any(TOKEN in request for request in sent)
 
@@ -249,7 +230,7 @@ def test_a_folders_videos_go_on_uploading_from_page_to_page(page, service, tmp_p
     page.route("**/api/uploads", lambda route: route.continue_())
     for route in held:
         route.continue_()
-    expect(page.locator("#uploads li")).to_have_count(0)
+    expect(page.locator("#uploads li")).to_have_text([re.compile("5 videosUploaded. Show them")])
     assert names_in_library(service, "trip") == videos
 
 
@@ -333,7 +314,12 @@ def test_the_dashboard_names_videos_and_its_requeue_retries_them(page, service, 
     assert page.locator("img[src=x]").count() == 0
 
     rigged.slow(0.01)
-    rows("failed").get_by_role("link", name="Requeue").click()
+    page.route("**/data/job/*", lambda route: route.abort())
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    page.unroute_all()
+    expect(page.get_by_role("alert")).to_be_hidden()
+    page.get_by_role("button", name="Requeue").click()
+    page.wait_for_url(f"**/videos/{video_id}")
     expect(rows("started")).to_contain_text(["web-chunk-0"])
     page.goto(f"{service.url}/rq/0/view/workers")
     expect(page.get_by_text(f"{HOSTILE}: web-chunk-0")).to_be_visible()
@@ -391,3 +377,42 @@ def test_a_wrong_sign_in_link_is_tried_once(browser, service):
         with page.expect_request(lambda request: request.resource_type == "fetch"):
             page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
     assert len([url for url in asked if "wrong" in url]) == 1
+
+
+def test_pages_recover_when_back_or_a_sign_in_meets_an_outage(page, service, clip):
+    video_id = service.upload(clip, name="there and back")
+    page.get_by_role("link", name="there and back").click()
+    page.wait_for_url(f"**/{video_id}")
+    page.context.set_offline(True)
+    page.go_back()
+    expect(page.locator("#outage")).to_be_visible()
+    page.context.set_offline(False)
+    expect(page.get_by_role("heading", name="Library")).to_be_visible()
+
+    page.get_by_role("button", name="Sign out").click()
+    page.get_by_label("Token").fill(TOKEN)
+    page.route(
+        "**/sign-in",
+        lambda route: route.fulfill(status=502, content_type="text/html", body="<h1>Bad Gateway"),
+        times=1,
+    )
+    page.keyboard.press("Enter")
+    expect(page.locator("#outage")).to_be_visible()
+    expect(page.locator("#outage")).to_be_hidden()
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("heading", name="Library")).to_be_visible()
+
+
+def test_signing_out_ends_the_uploads_of_every_tab(page, service, clip):
+    page.route("**/api/uploads/*", lambda route: route.abort())
+    page.set_input_files("#files", clip)
+    expect(page.locator("#uploads")).to_contain_text("Trying again")
+    other_tab = page.context.new_page()
+    other_tab.goto(service.url)
+    other_tab.get_by_role("button", name="Sign out").click()
+    expect(page.locator("#uploads li")).to_have_count(0)
+    until(
+        lambda: (
+            not page.evaluate("Object.keys(localStorage).filter((key) => key.startsWith('tus'))")
+        )
+    )

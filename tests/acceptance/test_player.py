@@ -1,5 +1,6 @@
 """The player, on its embed page and in other sites."""
 
+import io
 import re
 import shutil
 import statistics
@@ -7,9 +8,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import requests
+from PIL import Image
 from playwright.sync_api import expect
 
-from tests.harness import media, viewer
+from tests.harness import marked, media, viewer
 from tests.harness.cases import long
 from tests.harness.servers import running, s3_server
 from tests.harness.service import TOKEN, Service, until
@@ -53,7 +55,7 @@ def test_choices_take_effect_and_are_remembered(page, lesson):
     viewer.choose(page, "Chapters", "<b>Two")
     assert state(page, "video.currentTime") == 9
     page.locator("media-time-range").hover()
-    expect(page.locator("media-preview-thumbnail")).to_have_attribute(
+    expect(page.locator("media-preview-thumbnail[slot]")).to_have_attribute(
         "mediapreviewimage", re.compile("storyboard-0.jpg")
     )
     for _ in ("as chosen", "after a reload"):
@@ -330,3 +332,70 @@ def test_every_rung_of_an_untagged_source_has_its_colours_in_the_browser(page, s
     page.goto(video["embed_url"])
     top, *lower = (page.evaluate(colour, rung) for rung in media.listed(video["hls_url"]))
     assert [media.near(rung, top, 3) for rung in lower] == [True, True], (top, lower)
+
+
+def test_keys_work_after_the_big_play_button_and_a_chapter_can_be_begun_again(page, lesson):
+    page.set_viewport_size({"width": 296, "height": 166})
+    page.goto(lesson["embed_url"])
+    page.locator(".start").click()
+    viewer.wait_until_past(page, 0.5)
+    page.keyboard.press(" ")
+    until(lambda: state(page, "video.paused"))
+    viewer.choose(page, "Chapters", "One")
+    assert state(page, "video.currentTime") == 0
+    page.locator("media-settings-menu-button").click()
+    expect(page.get_by_role("menuitem", name="Speed")).to_be_in_viewport(ratio=0.95)
+
+
+def test_it_plays_in_a_sandboxed_frame_as_wordpress_embeds_it(page, service, lesson):
+    described = requests.get(
+        f"{service.url}/oembed", {"url": lesson["embed_url"], "maxwidth": 300}
+    ).json()
+    thumbnail = Image.open(io.BytesIO(media.fetch(described["thumbnail_url"]).content))
+    assert (
+        thumbnail.size
+        == (described["thumbnail_width"], described["thumbnail_height"])
+        == (300, 169)
+    )
+    with viewer.site_with(
+        f'<iframe sandbox="allow-scripts" src="{lesson["embed_url"]}?captions=de#?secret=a"></iframe>'
+    ) as site:
+        page.goto(site.url)
+        plays_past(frame := page.frame_locator("iframe"), 0.5)
+        until(lambda: shown_captions(frame) == ["Hallo"])
+
+
+# Reads the number that `marked` has drawn into the frame that shows after a seek.
+FRAME_AT = """async (video, [seconds, bits]) => {
+  await new Promise((resolve) => ((video.onseeked = resolve), (video.currentTime = seconds)));
+  await new Promise((resolve) => setTimeout(resolve, 200));
+  const pen = new OffscreenCanvas(bits * 10, 120).getContext("2d");
+  pen.drawImage(video, 0, 0, bits * 10, 120);
+  return [...Array(bits).keys()].reduce((sum, bit) => sum + (pen.getImageData(10 * bit + 5, 8, 1, 1).data[0] > 127) * 2 ** bit, 0);
+}"""
+
+
+def test_a_seek_shows_the_frame_of_its_time(page, service, marked_clip):
+    page.goto(service.convert(marked_clip(seconds=7))["embed_url"])
+    plays_past(page, 0.1)
+    state(page, "video.pause()")
+    frames = [100, 0, 31, 209]
+    times = [(frame + 0.5) * 1001 / 30000 for frame in frames]
+    assert [
+        page.locator("video").evaluate(FRAME_AT, [time, marked.BITS]) for time in times
+    ] == frames
+
+
+def test_with_airplay_the_stream_is_also_offered_by_its_url(page, lesson):
+    """Chromium only stands in for Safari, whose own switch to that source is not tried."""
+    page.add_init_script(
+        "window.WebKitPlaybackTargetAvailabilityEvent = Event; window.ManagedMediaSource = MediaSource"
+    )
+    page.goto(lesson["embed_url"])
+    plays_past(page, 0.5)
+    sources = state(page, "[...video.querySelectorAll('source')].map(({ src }) => src)")
+    assert (
+        sources[0][:5],
+        "master.m3u8" in sources[1],
+        state(page, "video.disableRemotePlayback"),
+    ) == ("blob:", True, False)

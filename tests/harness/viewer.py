@@ -71,7 +71,7 @@ def watched_page(browser, **options):
             lambda line: "Content Security Policy" in line.text and problems.append(line.text),
         )
         yield page
-    assert problems == []
+    assert not problems, problems
 
 
 def site_with(html):

@@ -136,3 +136,21 @@ def test_any_mix_of_filters_gives_just_the_videos_that_pass_them(empty_redis):
             more, cursor = selection.page(videos.load_many, 7, cursor)
             found += more
         assert ([video.id for video in found], selection.total()) == (wanted, len(wanted))
+
+
+def test_search_finds_names_as_people_type_them(empty_redis):
+    wanted = {
+        "Show.S01E07.mp4": ["07", "7", "s01e07", "e07"],
+        "WiFi setup": ["wi-fi", "wifi"],
+        "Wi-Fi at home": ["wi-fi", "wifi"],
+        "O\u2019Brien": ["obrien", "o'brien"],
+        "Party 🎉\ufe0f": ["🎉"],
+        "الدَّرْسُ الأَوَّل": ["الدرس", "الاول"],
+        "Lesson 4": ["4"],
+    }
+    for n, name in enumerate(wanted):
+        video = plans.video(id=f"{n:020}", play_key=str(n), name=name)
+        hashes.put(fields.of_video(video), copies="", replacing=None)
+    for text in {text for texts in wanted.values() for text in texts}:
+        found = {video.name for video in Selection(search=text).every(videos.load_many)}
+        assert found == {name for name, texts in wanted.items() if text in texts}, text

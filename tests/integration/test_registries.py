@@ -65,3 +65,11 @@ def test_videos_that_have_no_job_yet_are_counted():
     redis().zadd(keys.waiting("low"), {f"{number:020}": 0 for number in range(6)})
     _, [row] = jobs.page("all", "queued", 0, 8, "asc", None)
     assert row["video"] == "6 videos wait for their turn"
+
+
+def test_failures_are_listed_by_when_they_failed_and_not_by_when_they_expire():
+    failed = [enqueue("reelq-normal", number) for number in (1, 2)]
+    for second, (job, expiry) in enumerate(zip(failed, (3e9, 2e9), strict=True)):
+        redis().hset(job.key, "ended_at", f"2027-01-01T00:00:0{second}.000000Z")
+        redis().zadd("rq:failed:reelq-normal", {job.id: expiry})
+    assert registries.job_ids("failed", queues.ALL) == [job.id for job in failed]

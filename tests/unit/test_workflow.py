@@ -1,14 +1,17 @@
 """The order of steps, and what each output's fate means for its video."""
 
+import functools
+import itertools
 import subprocess
 import sys
 
 from reelq.base.errors import BadInput, RemoteOutage
-from reelq.workflow import attempts, changes, events, revisions
+from reelq.workflow import attempts, changes, events, revisions, tracks
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.output import Recipe, RemoteJob
 from reelq.workflow.scheduling import advance
 from reelq.workflow.task import CheckFailed, Kind, RetryPolicy, Span, State
+from reelq.workflow.tracks import Track
 from reelq.workflow.version import Source
 from reelq.workflow.video import Destination
 from tests.harness import plans
@@ -183,3 +186,14 @@ def test_mypy_checks_the_fields_given_to_but(tmp_path):
         ("4", "[call-arg]"),
         ("5", "[arg-type]"),
     ]
+
+
+def test_a_sources_subtitles_keep_their_order_whichever_step_ends_first():
+    made = [
+        Track(
+            name=f"{n}.vtt", role="captions", origin="source", source="s", made_as=f"subtitles-{n}"
+        )
+        for n in (1, 2, 10)
+    ]
+    for order in itertools.permutations(made):
+        assert list(functools.reduce(tracks.with_made, order, ())) == made

@@ -1,11 +1,11 @@
 """Change what is made of a video, and from what."""
 
 from flask import Response, request
-from pydantic import AliasChoices, ConfigDict, Field
+from pydantic import AliasChoices, Field
 
-from reelq.base import urls
+from reelq.base import file_names, urls
 from reelq.base.errors import Conflict, Gone
-from reelq.base.record import Options, Record
+from reelq.base.record import Options, Record, example
 from reelq.durability import records
 from reelq.ingest import replacing
 from reelq.ingest.options import Choices, Replacement
@@ -30,12 +30,14 @@ class OfProfile(OfVideo):
 
 
 class Profiles(Options):
-    model_config = ConfigDict(json_schema_extra={"example": {"profile": "webm"}})
+    model_config = example(profile="webm")
 
     profile: Choices = Field(validation_alias=AliasChoices("profile", "profiles"))
 
 
 class SourceUrl(Replacement):
+    model_config = example(url="https://example.com/b.mp4")
+
     url: str = Field(max_length=8000, description="http, https, or s3 in an allowed bucket.")
 
 
@@ -52,6 +54,7 @@ def get_source(path: OfVideo) -> Response:
     if not video.source.key:
         raise Conflict("wrong_state", "The video's source has not arrived yet.")
     name = "".join(filter(str.isprintable, video.name[-200:])).replace("/", "-") or video.id
+    name = file_names.with_extension(name, video.source.facts.get("format"))
     return replies.respond(replies.stored(video.source.key, 0, replies.HOUR, name), name)
 
 

@@ -6,7 +6,7 @@ from flask import Response, request
 from pydantic import Field
 
 from reelq.base.errors import BadInput
-from reelq.base.record import Options
+from reelq.base.record import Options, example
 from reelq.durability import records
 from reelq.library import actions, posters, tracks
 from reelq.library.schema import VideoView
@@ -22,16 +22,22 @@ class OfCaptions(OfVideo):
 
 
 class Captions(Options):
-    language: str = Field(max_length=35, description="A tag such as en or pt-BR.")
+    language: str = Field(
+        max_length=35, description="A tag such as pt-BR, or a name such as French."
+    )
     label: str | None = Field(None, max_length=60, description="Defaults to the language's name.")
 
 
 class Generate(Options):
+    model_config = example(generate=True, language="auto")
+
     generate: Literal[True]
     language: SpokenLanguage = Field("auto", description="What is spoken, as a tag such as en.")
 
 
 class Cues(Options):
+    model_config = example(cues=[{"start": 0, "end": 0.9, "text": "Welcome."}])
+
     cues: list[Caption] = Field(fail_fast=True)
     version: str | None = Field(
         None, description="Send it back as it came, to get a 409 if the track has changed since."
@@ -39,10 +45,14 @@ class Cues(Options):
 
 
 class Moment(Options):
+    model_config = example(time=0.5)
+
     time: float = Field(ge=0, description="In seconds.")
 
 
 class Chapters(Options):
+    model_config = example(chapters=[{"time": 0, "title": "Welcome"}])
+
     chapters: list[Chapter] = Field(max_length=1000, fail_fast=True)
 
 
@@ -56,7 +66,8 @@ def add_captions(path: OfVideo) -> tuple[VideoView, int]:
     """Add captions from a file, or have them made from the speech.
 
     A file replaces the added track with the same language and label. Without a label, it replaces
-    that language's first, and keeps its label. `video.captioned` follows automatic ones.
+    that language's first, and keeps its label. With the header `If-None-Match: *`, it gets 412
+    instead. `video.captioned` follows automatic ones.
     """
     if request.is_json:
         asked = Generate.model_validate_json(request.get_json())
@@ -64,7 +75,11 @@ def add_captions(path: OfVideo) -> tuple[VideoView, int]:
     if (file := request.files.get("file")) is None:
         raise BadInput("invalid_request", "file: send the captions as the form field `file`")
     form = Captions.model_validate(incoming.form_fields())
-    return shown(tracks.add_captions(path.video_id, file.read(), form.language, form.label)), 201
+    may_replace = not request.if_none_match.star_tag
+    video = tracks.add_captions(
+        path.video_id, file.read(), form.language, form.label, may_replace=may_replace
+    )
+    return shown(video), 201
 
 
 @api.get("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: Cues})

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Self
 
 from flask import request
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from reelq.base import text, urls
+from reelq.base.record import example
 from reelq.ingest import clips, intake
 from reelq.ingest.options import Details, UploadOptions
 from reelq.ingest.quotas import Reservation
@@ -30,7 +31,7 @@ IDEMPOTENCY_KEY = {
 
 
 class UrlOrder(UploadOptions):
-    model_config = ConfigDict(json_schema_extra={"example": {"url": "https://example.com/a.mp4"}})
+    model_config = example(url="https://example.com/a.mp4")
 
     url: str = Field("", max_length=8000, description="http, https, or s3 in an allowed bucket.")
     parent: str = Field(

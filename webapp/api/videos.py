@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
-from reelq.base.record import Record
+from reelq.base.record import Record, example
 from reelq.durability import deletion, records, restore
 from reelq.ingest.options import Details, OwnerName
 from reelq.library import actions
@@ -33,6 +33,9 @@ class Filter(Signing):
     private: bool | None = None
     created_after: datetime | None = Field(None, description="At or after this time.")
     created_before: datetime | None = Field(None, description="Without an offset, both are in UTC.")
+    has_failure: bool | None = Field(
+        None, description="Whether the video, its revision or one of its profiles has failed."
+    )
     external_id: str | None = None
     search: str | None = Field(
         None,
@@ -58,7 +61,7 @@ class Filter(Signing):
             owner=owners.own(self.owner),
             created_after=seconds(self.created_after),
             created_before=seconds(self.created_before),
-            **self.model_dump(include={"state", "private", "external_id", "search"}),
+            **self.model_dump(include={"state", "private", "has_failure", "external_id", "search"}),
         )
 
 
@@ -75,7 +78,7 @@ class Timeline(Record):
 class Changes(Details):
     """What is left out stays as it is. Null clears a text, such as `owner` or `webhook_url`."""
 
-    model_config = ConfigDict(json_schema_extra={"example": {"name": "Lesson 1"}})
+    model_config = example(name="Lesson 1")
 
 
 def _as_found(found: Iterable[Video], query: Filter) -> Iterator[VideoView]:

@@ -15,6 +15,8 @@ from reelq.state.connection import clock, rq_redis
 from reelq.state.queue import queues, registries, stats
 from reelq.state.queue.registries import JobName
 from reelq.state.records import videos
+from reelq.workflow.task import State
+from reelq.workflow.video import Video
 from webapp.pages.filters import roughly
 
 Json = dict[str, Any]
@@ -33,7 +35,7 @@ def _row(job: Job) -> Json:
     if trace := row["exc_info"]:
         row["exc_info"] = _without_the_trace(trace)
     for video in videos.load_many([name.video_id]):
-        row |= {"video": video.name or video.id, "state": video.state}
+        row |= {"video": video.name or video.id, "state": _state_of(video)}
         row["video_url"] = url_for("pages.video", video_id=video.id)
         output_id, _, rest = name.step.partition("-")
         output = video.outputs.get(output_id)
@@ -42,6 +44,12 @@ def _row(job: Job) -> Json:
         if slot and slot.error and slot.dispatch_id == name.dispatch_id:
             row["waits"] = f"{slot.error.message} Next try in {roughly(slot.due - clock())}."
     return row
+
+
+def _state_of(video: Video) -> str:
+    if video.failure and video.state is not State.FAILED:
+        return "revision failed" if video.next_error else "profile failed"
+    return video.state
 
 
 def _without_the_trace(trace: str) -> str:
@@ -89,8 +97,8 @@ def job_info(instance_number: int, job_id: str) -> Json:
 
 
 def requeue_job_view(job_id: str) -> Json:
-    actions.retry(JobName.of(job_id).video_id)
-    return {"status": "OK"}
+    video = actions.retry(JobName.of(job_id).video_id)
+    return {"status": "OK", "video_url": url_for("pages.video", video_id=video.id)}
 
 
 def requeue_all(queue_name: str) -> Json:

@@ -1,101 +1,117 @@
 """The pages. Each is whole as served; scripts keep it fresh by fetching it again."""
 
-import itertools
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any
 
-from flask import Blueprint, render_template, request
+from flask import Blueprint, render_template, request, url_for
 
+from reelq.auth import links
 from reelq.auth.links import Links, Right, steady_expiry
 from reelq.base.errors import StorageError
 from reelq.base.file_names import NOT_VIDEO
 from reelq.base.urls import redacted
 from reelq.durability import records, restore
 from reelq.library import view
+from reelq.packaging import caption_formats
 from reelq.planning import catalog
 from reelq.playback import views
 from reelq.settings import settings
+from reelq.state import usage
 from reelq.state.queue import stats
 from reelq.state.records import plans, videos
 from reelq.state.search import listing
 from reelq.storage import storage
-from reelq.workflow import pipelines
-from reelq.workflow.output import Output
-from reelq.workflow.task import Kind, State
+from reelq.workflow.task import State
 from reelq.workflow.video import Video
-from webapp.api.blueprint import shown
 from webapp.api.videos import Filter, find_page
 from webapp.api.webhooks import MessageView
+from webapp.pages import chunk_map, wording
 from webapp.playback import player
 from webapp.playback.embed import seconds_in
+from webapp.server import owners
 from webapp.server.access import base_url
-from webapp.server.owners import for_owners
 
 blueprint = Blueprint("pages", __name__)
 CARDS = 24
+_ANY_FAILURE = "failing"  # The filter `has_failure`, as a choice among the states.
+_LONGEST_TRAIL, _OFFERED_OWNERS = 100, 200
 _FILTERS = Filter.model_fields.keys() - {"cursor", "limit"}
-MOST_CELLS = 80  # With more chunks than this, the map joins neighbours that are in one state.
-
-
-class Cell(NamedTuple):
-    """A chunk on the chunk map, placed in percent."""
-
-    start: float
-    width: float
-    state: str
 
 
 @blueprint.get("/")
-@for_owners
+@owners.for_owners
 def home() -> str:
     asked = {name: value for name, value in request.args.items() if value}
-    query = Filter.model_validate(asked | {"limit": CARDS})
-    page = find_page(query)
+    if asked.get("state") == _ANY_FAILURE:
+        query = Filter.model_validate(asked | {"limit": CARDS, "state": None, "has_failure": True})
+    else:
+        query = Filter.model_validate(asked | {"limit": CARDS})
+    page, filters = find_page(query), {name: asked[name] for name in asked if name in _FILTERS}
+    # A cursor leads only to older videos, so each page's URL carries those of the pages before it.
+    trail = asked.get("trail", "").split("-")[-_LONGEST_TRAIL:] if query.cursor else []
+
+    def link(*cursors: str) -> str:
+        *earlier, cursor = cursors
+        place: dict[str, Any] = {
+            **filters,
+            "cursor": cursor or None,
+            "trail": "-".join(earlier) or None,
+        }
+        return url_for("pages.home", **place)
+
     return render_template(
         "home.html",
         videos=page.videos,
-        next_cursor=page.next,
         total=page.total,
-        filters={name: value for name, value in asked.items() if name in _FILTERS},
+        filters=filters,
+        newest=link("") if len(trail) > 1 or any(trail) else None,
+        newer=link(*trail) if query.cursor else None,
+        older=link(*trail, query.cursor or "", page.next) if page.next else None,
         not_video=NOT_VIDEO.pattern,
-        query=query,
-        states=list(State),
-        profiles=_profile_names(),
+        states={
+            **{state.value: state.capitalize() for state in State},
+            _ANY_FAILURE: "Any failure",
+        },
+        owners=[] if owners.of_token() else usage.owners(None, _OFFERED_OWNERS),
+        profiles=_offered_profiles(),
         idle=stats.missing_processes(),
         base_url=base_url(),
     )
 
 
-def _profile_names() -> list[str]:
-    named = settings().catalog.items()
-    return [name for name, options in named if settings().remote_url or not options.get("remote")]
+def _offered_profiles() -> dict[str, str]:
+    """Each one's description, by its name."""
+    known = settings().catalog
+    profiles = (catalog.define({"extends": name}, known, "") for name in known)
+    return {
+        p.name: wording.of_profile(p) for p in profiles if settings().remote_url or not p.remote
+    }
 
 
 @blueprint.get("/videos/<video_id>")
 def video(video_id: str) -> str:
     record = records.find(video_id)
     newest = {output.name: output for each in record.versions for output in record.outputs_of(each)}
-    maps = {name: _chunk_map(record, output) for name, output in newest.items()}
-    chosen = (output for output in record.outputs_of(record.latest) if not output.recipe.follows)
-    profiles = (plans.profile(record.id, output) for output in chosen)
+    maps = {name: chunk_map.of(record, output) for name, output in newest.items()}
+    profiles = {n: plans.profile(record.id, o) for n, o in newest.items() if not o.recipe.follows}
+    chosen = (profiles[name] for name in record.latest.outputs if name in profiles)
+    links_end = links.usual_expiry()
     return render_template(
         "video.html",
-        video=shown(record),
+        video=view.live(record, Links(record, base_url(), links_end)),
+        record=record,
+        links_end=links_end,
         source=_source(record),
         start=seconds_in(request.args.get("t", "")),
-        transcription=record.transcription and record.transcription.name,
-        has_work=record.has_work,
-        fixed_profiles=record.job.profiles if record.job else (),
+        described={n: wording.of_profile(p, newest[n].renditions) for n, p in profiles.items()},
+        losses={o.name: wording.loss_of(record, o) for o in record.live_outputs if o.is_good},
         own_options=sorted(
-            {n for each in profiles for n in catalog.own_options(each, settings().catalog)}
+            {n for each in chosen for n in catalog.own_options(each, settings().catalog)}
         ),
         dismissable=view.CHECK_TRACKS,
-        has_own_poster=any(track.role == "poster" for track in record.tracks),
-        has_source=bool(record.source.key),
-        profiles=_profile_names(),
+        caption_formats=caption_formats.NAMES,
+        profiles=_offered_profiles(),
         webhook_url=next((redacted(w.url) for w in record.webhooks if w.style == "standard"), ""),
-        awaits_download=record.awaits_download,
-        can_complete=any(o.recipe.on_demand and o.checked for o in record.live_outputs),
         chunk_maps={profile: cells for profile, cells in maps.items() if cells},
         figures=_figures(record),
         events=videos.timeline(record),
@@ -119,34 +135,6 @@ def player_source(video_id: str) -> dict[str, object]:
 def _source(video: Video) -> dict[str, object]:
     access = Links(video, expires=steady_expiry()).token(Right.DOWNLOAD)
     return player.source(video, access, Right.DOWNLOAD, counts_views=False)
-
-
-def _chunk_map(video: Video, output: Output) -> list[Cell]:
-    if not output.outline or output.recipe.format == "gif":
-        return []
-    presentation = plans.presentation(video.id, output)
-    plan = presentation.plan
-    stretches = [(presentation.chunk_of(made), "done") for made in presentation.chunks]
-    left = [(slot.step, "running" if slot.token else "waiting") for slot in video.slots_of(output)]
-    left += [
-        (run, "waiting")
-        for run in (
-            *output.todo,
-            *(pipelines.after_the_opening(output, video.source) if output.is_on_demand else ()),
-        )
-    ]
-    for run, state in left:
-        if run.kind is Kind.CHUNK:
-            chunks = plan.chunks[run.index : run.index + run.count]
-            stretches += [(chunk.part(run.first, run.end), state) for chunk in chunks]
-    cells = sorted(
-        Cell(100 * chunk.start / plan.frames, 100 * chunk.frames / plan.frames, state)
-        for chunk, state in stretches
-    )
-    if len(cells) <= MOST_CELLS:
-        return cells
-    runs = (list(run) for _, run in itertools.groupby(cells, lambda cell: cell.state))
-    return [run[0]._replace(width=sum(cell.width for cell in run)) for run in runs]
 
 
 @blueprint.get("/status")

@@ -1,5 +1,6 @@
 """The player on a page of its own, for other sites' frames, and oEmbed to find it by."""
 
+import math
 import re
 import time
 from typing import Any
@@ -122,9 +123,13 @@ def oembed() -> ResponseReturnValue:
     if poster and poster.item.label:  # oEmbed takes no thumbnail without its size.
         poster_width, poster_height = map(int, poster.item.label.split("x"))
         links = Links(video, base_url(), given.left and int(time.time()) + given.left - 1)
-        answer |= {
-            "thumbnail_url": links.play(poster.name, Right.IMAGES),
-            "thumbnail_width": poster_width,
-            "thumbnail_height": poster_height,
-        }
+        url, shape = links.play(poster.name, Right.IMAGES), (poster_width, poster_height)
+        if poster_width > (query.maxwidth or math.inf) or poster_height > (
+            query.maxheight or math.inf
+        ):
+            shape = embedding.size(shape, query.maxwidth, query.maxheight)
+            url = links.play("thumbnail.jpg", Right.IMAGES) + "?width={}&height={}&fit=crop".format(
+                *shape
+            )
+        answer |= {"thumbnail_url": url, "thumbnail_width": shape[0], "thumbnail_height": shape[1]}
     return answer

@@ -8,6 +8,7 @@ from reelq.auth.links import Right
 from reelq.base import text
 from reelq.base.record import Record
 from reelq.packaging.hls import distinct
+from reelq.planning.plan import LEAD_SECONDS
 from reelq.playback import addresses, views
 from reelq.settings import settings
 from reelq.workflow import published
@@ -34,6 +35,7 @@ class Source(Record):
     shape: tuple[int, int] | None
     duration: float | None
     hls: str | None
+    lead: float | None  # The timestamp of the first frame, if the segments are reelq's own MP4.
     ready: int | None  # The height of the rendition that is least likely to need an encode.
     file: str | None
     poster: str | None
@@ -84,6 +86,7 @@ def source(
         duration=main.seconds,
         # The name outlasts the output, so a cache may still have an earlier output's playlist.
         hls=url(playlist, v=main.id) if playlist else None,
+        lead=LEAD_SECONDS if main.streams else None,
         file=url(published.with_id(main, media.name)) if media else None,
         poster=latest(published.first(video, "poster")),
         storyboard=latest(published.first(video, "storyboard")),

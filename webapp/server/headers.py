@@ -10,7 +10,16 @@ from reelq.settings import settings
 from reelq.storage import storage
 
 # None of these routes acts on a cookie from another site, and none is told to send one.
-_CROSS_ORIGIN = ("/play/", "/oembed", "/api/uploads", "/api/tickets/", "/api/v2/")
+# An embed in a sandboxed frame has no origin, so even its own scripts come from another.
+_CROSS_ORIGIN = (
+    "/play/",
+    "/embed/",
+    "/static/",
+    "/oembed",
+    "/api/uploads",
+    "/api/tickets/",
+    "/api/v2/",
+)
 _EXPOSED = (
     "Location, Retry-After, Content-Range, Content-Length, Reelq-Video-Id, Upload-Offset, "
     "Upload-Length, Upload-Expires, Upload-Metadata, "

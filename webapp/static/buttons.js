@@ -1,30 +1,47 @@
-// The buttons and forms that call the API, or copy a field.
+// The buttons and forms that call the API, or copy a field. Each tells its outcome where it stands.
+//
+//   data-call      the method and path
+//   data-confirm   a question to ask first
+//   data-done      what to say once it has worked
+//   data-body      of a form: the entry of `forms` that makes its request
 
-import { call } from "./api.js";
+import { call, ROOT } from "./api.js";
 import { holdDuring } from "./live.js";
 import { visit } from "./vendor/turbo.js";
 
 const DOUBLE_CLICK_MS = 600;
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
+export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+export const linkTo = (videoId, text) => make("a", { href: `${ROOT}videos/${videoId}`, textContent: text });
+
 export function complain(message) {
   Object.assign(document.querySelector("#trouble"), { textContent: message, hidden: !message });
 }
 
-// The button stays in place and dead for a moment, or a second click would land on its successor.
-async function act(button, request, makeBody = () => undefined) {
-  const [method, path] = request.split(" ");
-  const answer = (async () => call(method, path, makeBody()))();
+// The nearest `output` around an element, in its form or else in its section.
+export const outputOf = (element) => element.closest("form:has(output), section:has(> output)")?.querySelector(":scope > output, :scope > .actions > output");
+
+export function tell(output, isBad, ...words) {
+  if (!output) return complain(isBad ? words.join("") : "");
+  output.classList.toggle("bad", isBad);
+  output.replaceChildren(...words);
+}
+
+// Runs `work`, which resolves to what to say. The button stays in place and dead for a moment, or
+// a second click would land on its successor.
+export async function act(button, work) {
+  const output = outputOf(button);
   button.disabled = true;
   complain("");
-  holdDuring(Promise.allSettled([answer, pause(DOUBLE_CLICK_MS)])).then(() => (button.disabled = false));
+  tell(output, false, "Working…");
+  const outcome = work(output);
+  holdDuring(Promise.allSettled([outcome, pause(DOUBLE_CLICK_MS)])).then(() => (button.disabled = false));
   try {
-    await answer;
-    return true;
+    tell(output, false, ...[await outcome].flat());
   } catch (error) {
     // For a user who has been signed out, the refresh leads to the sign-in page.
-    if (error.status !== 401) complain(`That was not done. ${error.message}`);
-    return false;
+    tell(output, true, error.status === 401 ? "" : `That was not done. ${error.message}`);
   }
 }
 
@@ -36,32 +53,35 @@ async function copy(button) {
   button.textContent = "Copied";
 }
 
-document.addEventListener("click", async ({ target }) => {
+document.addEventListener("click", ({ target }) => {
   const button = target.closest("button[data-call], [data-copy]");
   if (!button || (button.dataset.confirm && !confirm(button.dataset.confirm))) return;
   if (button.dataset.copy) return copy(button);
-  if ((await act(button, button.dataset.call)) && button.dataset.then) visit(button.dataset.then);
+  act(button, async () => {
+    await call(...button.dataset.call.split(" "));
+    if ("leaves" in button.dataset) visit(sessionStorage.library ?? ROOT, { action: "replace" });
+    return button.dataset.done ?? "";
+  });
 });
 
-// For each `data-body` of a form, what it sends.
-export const bodies = {
-  json: (form) => Object.fromEntries(new FormData(form)),
-  form: (form) => new FormData(form),
+// Each takes a form and a function that sends a body to its `data-call`. It may resolve to what to
+// say in place of `data-done`, or to `GIVEN_UP`.
+export const forms = {
+  json: async (form, send) => void (await send(Object.fromEntries(new FormData(form)))),
+  form: async (form, send) => void (await send(new FormData(form))),
+  newVideo: async (form, send) => ["Added. ", linkTo((await send(Object.fromEntries(new FormData(form)))).id, "Open it")],
 };
-
-// And what follows once that has been done, if anything.
-export const afterwards = {};
+export const GIVEN_UP = Symbol();
 
 async function submit(form, button) {
-  const output = form.querySelector("output") ?? {};
-  output.value = "";
-  if (!(await act(button, form.dataset.call, () => bodies[form.dataset.body ?? "json"](form)))) return;
-  output.value = "Done";
+  const send = (body, headers) => call(...form.dataset.call.split(" "), body, headers);
+  const words = await forms[form.dataset.body ?? "json"](form, send, button);
+  if (words === GIVEN_UP) return "Nothing was changed.";
   for (const field of form.elements) {
     if ("clear" in field.dataset) field.value = "";
     else if (field.name) takeAsSaved(field);
   }
-  await afterwards[form.dataset.body]?.(form);
+  return words ?? form.dataset.done ?? "Saved.";
 }
 
 function takeAsSaved(field) {
@@ -76,7 +96,7 @@ document.addEventListener(
   (event) => {
     if (!event.target.dataset.call) return;
     event.preventDefault();
-    submit(event.target, event.submitter);
+    act(event.submitter, () => submit(event.target, event.submitter));
   },
   true,
 );

@@ -13,6 +13,15 @@ $(document).ajaxError((_, { status, responseJSON, responseText }, { type }) => {
 });
 $(document).ajaxSuccess(() => (trouble.hidden ||= Date.now() > keptUntil));
 
+// A job's page would stop asking after one error.
+const { getJob } = api;
+api.getJob = (id, done) => getJob(id, (job, error) => (error ? setTimeout(api.getJob, POLL_INTERVAL, id, done) : done(job)));
+
+// Requeue makes a new job in place of this page's, so the video's page shows what follows.
+$(document).ajaxSuccess((_, { responseJSON }, { type }) => {
+  if (type === "POST" && document.querySelector("#job-data")) location.replace(responseJSON.video_url);
+});
+
 // Every list is introduced as that of the queued jobs.
 const registry = document.querySelector("#select-registry")?.value;
 for (const node of registry ? document.querySelector(".intro").childNodes : []) {

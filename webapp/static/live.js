@@ -9,8 +9,17 @@ let timer;
 let turn = 0; // An answer counts only if nothing has happened since it was asked for.
 let holds = 0;
 let freshAt = new Date();
+let isVisiting = false;
+let shownUrl; // After Back has failed, the address is no longer that of the page that is shown.
 
+const address = () => location.pathname + location.search;
 const shownStatus = () => Number(document.querySelector("main").dataset.status);
+
+// Whether the user has changed a field since the server last filled it.
+export function isChanged(field) {
+  if (field.type === "checkbox") return field.checked !== field.defaultChecked;
+  return field.options ? !field.selectedOptions[0]?.defaultSelected : field.value !== field.defaultValue;
+}
 
 function showOutage(cause) {
   const notice = document.querySelector("#outage");
@@ -31,16 +40,21 @@ async function fetchPage() {
 
 function takeUp({ status, page }) {
   const isOurs = page?.querySelector("main[data-status]");
-  if (isOurs && status !== shownStatus() && NEED_ANOTHER_PAGE.includes(status)) {
-    return visit(location.href, { action: "replace" });
-  }
-  if (shownStatus() !== 200) return;
-  if (!isOurs || status !== 200) return showOutage(page?.querySelector("#fault")?.textContent ?? UNREACHABLE);
+  // This page stood in for one of rq-dashboard, or for the API's docs.
+  if (!isOurs && status === 200 && shownStatus() !== 200) return location.reload();
+  const isAnotherPage = status !== shownStatus() || address() !== shownUrl;
+  if (isOurs && isAnotherPage && NEED_ANOTHER_PAGE.includes(status)) return visit(location.href, { action: "replace" });
+  if (shownStatus() >= 500) return;
+  if (!isOurs || isAnotherPage) return showOutage(page?.querySelector("#fault")?.textContent ?? UNREACHABLE);
   freshAt = new Date();
   showOutage(null);
-  for (const fresh of page.querySelectorAll("[data-live]")) morphElements(document.getElementById(fresh.id), fresh);
+  for (const fresh of page.querySelectorAll("[data-live]")) {
+    const shown = document.getElementById(fresh.id);
+    if (shown) morphElements(shown, fresh);
+  }
   const player = page.querySelector("reelq-player");
   document.querySelector("reelq-player")?.setAttribute("source", player.getAttribute("source"));
+  document.dispatchEvent(new Event("reelq:refresh"));
 }
 
 function stop() {
@@ -58,37 +72,61 @@ export async function holdDuring(promise) {
 }
 
 export async function refresh() {
-  if (holds) return;
+  if (holds || isVisiting) return;
   const myTurn = stop();
   const answer = document.hidden ? null : await fetchPage();
   if (myTurn !== turn) return;
-  if (answer) takeUp(answer);
   schedule();
+  if (answer) takeUp(answer);
 }
 
 function schedule() {
   stop();
   const isBusy = document.querySelector("[data-live]:is([data-busy], :has([data-busy])):not([inert])");
-  if (shownStatus() !== 404) timer = setTimeout(refresh, isBusy ? 600 : 3000);
+  if (shownStatus() !== 404 || address() !== shownUrl) timer = setTimeout(refresh, isBusy ? 600 : 3000);
 }
 
-document.addEventListener("turbo:visit", stop);
-document.addEventListener("turbo:submit-start", stop);
-document.addEventListener("turbo:render", () => {
-  freshAt = new Date();
+function arrive() {
+  [isVisiting, shownUrl, freshAt] = [false, address(), new Date()];
   schedule();
-});
-// Turbo would leave for the browser's error page, and the uploads with it.
-document.addEventListener("turbo:fetch-request-error", (event) => {
+}
+
+function leave() {
+  isVisiting = true;
+  stop();
+}
+
+// Turbo would leave for the browser's or a proxy's error page, and the uploads with it.
+function stay(event) {
   event.preventDefault();
+  isVisiting = false;
   showOutage(UNREACHABLE);
   schedule();
+}
+
+document.addEventListener("turbo:visit", leave);
+document.addEventListener("turbo:submit-start", leave);
+document.addEventListener("turbo:render", arrive);
+document.addEventListener("turbo:load", arrive);
+document.addEventListener("turbo:fetch-request-error", (event) => {
+  stay(event);
+  // Turbo throws the error all the same.
+  addEventListener("unhandledrejection", (thrown) => thrown.reason === event.detail.error && thrown.preventDefault(), { once: true });
+});
+document.addEventListener("turbo:before-fetch-response", (event) => {
+  const { status, headers } = event.detail.fetchResponse.response;
+  if (status >= 500 && !headers.has("Content-Security-Policy")) stay(event);
 });
 document.addEventListener("turbo:before-morph-attribute", (event) => {
   if (event.detail.attributeName === "open") event.preventDefault();
+});
+// A refresh keeps what the user has entered, and what scripts have written.
+document.addEventListener("turbo:before-morph-element", (event) => {
+  const { target } = event;
+  if (target.matches("output, [data-own]") || (target.matches("input, select, textarea") && isChanged(target))) event.preventDefault();
 });
 document.addEventListener("visibilitychange", refresh);
 
 // A sign-in link that was refused leaves its token in the address, and each refresh would try it.
 if (new URLSearchParams(location.search).has("token")) history.replaceState(history.state, "", location.pathname);
-schedule();
+arrive();

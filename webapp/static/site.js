@@ -2,5 +2,6 @@
 
 import "./vendor/turbo.js";
 import "./buttons.js";
+import "./library.js";
 import "./live.js";
 import "./upload/upload.js";

@@ -1,13 +1,23 @@
-// Saves where the student is, by the player.js protocol. Its own client library would do as well.
+// Resumes where the student was, and saves where they are, by the player.js protocol.
+// Its own client library would do as well.
 
 const frame = document.querySelector("iframe");
 const origin = new URL(frame.src).origin;
-let savedAt = -Infinity;
+let savedAt = null;
+let isPlaying = false;
 
-function listen() {
-  for (const value of ["timeupdate", "ended"]) {
-    frame.contentWindow.postMessage(JSON.stringify({ context: "player.js", method: "addEventListener", value }), origin);
-  }
+const send = (method, value) => frame.contentWindow.postMessage(JSON.stringify({ context: "player.js", method, value }), origin);
+
+// The position is fetched, and not written into the page: after Back, the browser shows an old copy of that.
+async function resume() {
+  const { seconds } = await (await fetch(frame.dataset.progress, { cache: "no-store" })).json();
+  savedAt = seconds;
+  if (seconds && !isPlaying) send("setCurrentTime", seconds);
+}
+
+function begin() {
+  for (const event of ["play", "pause", "timeupdate", "ended"]) send("addEventListener", event);
+  resume();
 }
 
 function save(seconds, done) {
@@ -19,8 +29,10 @@ function save(seconds, done) {
 addEventListener("message", ({ source, data }) => {
   if (source !== frame.contentWindow) return;
   const { event, value } = JSON.parse(data);
-  if (event === "ready") listen();
-  if (event === "timeupdate" && Math.abs(value.seconds - savedAt) > 3 && value.seconds < value.duration - 1) save(value.seconds, false);
+  if (event === "ready") begin();
+  if (event === "play" || event === "pause") isPlaying = event === "play";
+  const hasMoved = event === "timeupdate" && isPlaying && savedAt !== null && Math.abs(value.seconds - savedAt) > 3;
+  if (hasMoved && value.seconds < value.duration - 1) save(value.seconds, false);
   if (event === "ended") save(0, true);
 });
-addEventListener("load", listen); // The player may have been ready before this script was.
+addEventListener("pageshow", begin); // The player may have been ready before this script was.

@@ -11,7 +11,8 @@ async function ask(url, options) {
 
 async function follow(id) {
   for (;;) {
-    const lesson = await ask(`/lessons/${id}/state`);
+    // The upload has arrived, so a poll that fails says nothing about it.
+    const lesson = await ask(`/lessons/${id}/state`).catch(({ message }) => ({ busy: true, problem: message }));
     if (!lesson.busy) return lesson.problem ? say(`That failed. ${lesson.problem}`) : location.assign(`/lessons/${id}`);
     say(lesson.problem ? `Waiting. ${lesson.problem}` : "Encoding…");
     await new Promise((resolve) => setTimeout(resolve, 1000));

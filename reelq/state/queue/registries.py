@@ -90,7 +90,15 @@ def job_ids(name: str, queue_names: Sequence[str]) -> list[str]:
     if name not in _OF_RQ:
         return []
     members = redis().zunion([_registry(name, queue).key for queue in queue_names])
-    return [member.partition(":")[0] for member in members]  # A started job's has a second part.
+    found = [member.partition(":")[0] for member in members]  # A started job's has a second part.
+    if name != "failed":
+        return found
+    # The list is in order of expiry, and some failures are kept longer than others.
+    pipe = redis().pipeline(transaction=False)
+    for job_id in found:
+        pipe.hget(f"rq:job:{job_id}", "ended_at")
+    ends = (ended or "" for ended in pipe.execute())
+    return [job_id for _, job_id in sorted(zip(ends, found, strict=True))]
 
 
 def compact(queue_name: str) -> None:

@@ -10,7 +10,7 @@ import heapq
 import itertools
 from collections.abc import Iterator
 
-from reelq.base import words
+from reelq.base import file_names, words
 from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.search import transcripts
@@ -39,22 +39,34 @@ return found
 
 
 def _words_of(video: Video) -> list[str]:
-    return list(dict.fromkeys(words.of(f"{video.name} {video.external_id or ''}")))
+    text = f"{video.name} {video.external_id or ''}"
+    joined = map("".join, words.compounds(text))
+    # Without the extension, or 4 would find every MP4.
+    numbers = words.numbers_within(file_names.stem(video.name))
+    return list(dict.fromkeys([*words.of(text), *joined, *numbers]))
 
 
 def entries(video: Video) -> Iterator[tuple[str, str]]:
     """Each is a sorted set's key and a member of it."""
-    own = _words_of(video)
-    yield keys.TEXTS, " ".join([video.id, *own])
+    return entries_of(video.id, _words_of(video))
+
+
+def entries_of(video_id: str, own: list[str]) -> Iterator[tuple[str, str]]:
+    yield keys.TEXTS, " ".join([video_id, *own])
     for ending in {word[at : at + _ENDING_LENGTH] for word in own for at in range(len(word))}:
         if not words.is_short(ending):
-            yield keys.ENDINGS, f"{ending} {video.id}"
+            yield keys.ENDINGS, f"{ending} {video_id}"
 
 
 class Search:
     def __init__(self, text: str) -> None:
         self.words = list(dict.fromkeys(words.of(text)))[:_MOST_WORDS]
-        self._parts = [f" {word}" if words.is_short(word) else word for word in self.words]
+        # The "fi" of "wi-fi" may be in the middle of "WiFi".
+        later_parts = {part for parts in words.compounds(text) for part in parts[1:]}
+        self._parts = [
+            f" {word}" if words.is_short(word) and word not in later_parts else word
+            for word in self.words
+        ]
 
     def is_said_in(self, video: Video) -> bool:
         return bool(self.words) and transcripts.has_all(video, self.words)

@@ -8,7 +8,7 @@ from reelq.base import ids
 from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.records import videos
-from reelq.state.search.listing import Loader, id_for_play_key
+from reelq.state.search.listing import Loader, id_for_play_key, with_failures
 from reelq.state.search.names import Search
 from reelq.workflow.task import State
 from reelq.workflow.video import Video
@@ -61,6 +61,7 @@ class Selection:
         state: State | None = None,
         owner: str | None = None,
         private: bool | None = None,
+        has_failure: bool | None = None,
         external_id: str | None = None,
         search: str | None = None,
         created_after: float | None = None,
@@ -69,6 +70,8 @@ class Selection:
         asked = {"state": state, "owner": owner, "private": private, "external_id": external_id}
         self._wanted = {name: value for name, value in asked.items() if value is not None}
         self._list, self._external_id = keys.listed(owner, state, private), external_id
+        self._has_failure = has_failure
+        self._failing = set() if has_failure is None else set(with_failures(owner))
         self._period = Period(created_after, created_before)
         self._named = _named_in(search) if search else None
         self._search = Search(search) if search and not self._named else None
@@ -87,7 +90,12 @@ class Selection:
 
     def total(self) -> int | None:
         """How many videos all pages hold. None for a search that finds over `MOST_COUNTED`."""
-        if not (self._search or self._named or self._external_id is not None):
+        if not (
+            self._search
+            or self._named
+            or self._external_id is not None
+            or self._has_failure is not None
+        ):
             return self._period.count_in(self._list)
         if not (self._search or self._named):
             return sum(1 for _ in self._ids(None))
@@ -105,8 +113,14 @@ class Selection:
             found = (video_id for video_id in reversed(both) if video_id < before)
         elif self._search:
             found = self._search.ids(before, self._list)
+        elif self._has_failure:
+            found = _within(
+                self._list, sorted((each for each in self._failing if each < before), reverse=True)
+            )
         else:
             found = _newest(self._list, before, at_once)
+        if self._has_failure is not None:
+            found = (each for each in found if (each in self._failing) == self._has_failure)
         return self._period.among(found)
 
     def _fits(self, video: Video) -> bool:
@@ -119,6 +133,11 @@ def _newest(key: str, before: str, count: int) -> Iterator[str]:
     while found := redis().zrevrangebylex(key, f"({before}", "-", 0, count):
         yield from found
         before, count = found[-1], _MOST_AT_ONCE
+
+
+def _within(key: str, video_ids: list[str]) -> Iterator[str]:
+    scores = redis().zmscore(key, video_ids) if video_ids else []
+    return (each for each, score in zip(video_ids, scores, strict=True) if score is not None)
 
 
 def _named_in(text: str) -> str | None:

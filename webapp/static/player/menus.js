@@ -25,8 +25,10 @@ export function closeAfterAChoice(player) {
   const settings = player.querySelector("media-settings-menu");
   const close = (event) => {
     const { key } = event;
-    const isOnAChoice = event.composedPath().some(({ role }) => role === "menuitemradio");
-    if (!isOnAChoice || ![undefined, "Enter", " "].includes(key)) return;
+    const choice = event.composedPath().find(({ role }) => role === "menuitemradio");
+    if (!choice || ![undefined, "Enter", " "].includes(key)) return;
+    // Choosing the current chapter changes no value, but must go back to its start.
+    if (choice.checked && choice.closest("[data-menu=chapters]")) choice.parentElement.onchange();
     setTimeout(() => {
       settings.hidden = true;
       player.querySelector(key ? "media-settings-menu-button" : "video").focus({ preventScroll: true });

@@ -31,7 +31,13 @@ class Player extends HTMLElement {
     this.#captions = new Captions(this, video, this.getAttribute("captions"));
     this.#reports = new Reports(this);
     // Media Chrome leaves this picture without the text that says that it is only decoration.
-    this.querySelector("media-time-range").shadowRoot.querySelector("media-preview-thumbnail").shadowRoot.querySelector("img").alt = "";
+    this.querySelector("media-preview-thumbnail").shadowRoot.querySelector("img").alt = "";
+    // In a sandboxed frame every URL is of another origin, and text tracks load only with CORS.
+    if (origin === "null") video.crossOrigin = "anonymous";
+    // The big Play button disappears once pressed, and the keys work only while the player has the focus.
+    this.querySelector(".start").addEventListener("mediaplayrequest", () => video.focus({ preventScroll: true }));
+    // The poster would otherwise cover the picture until the video has played.
+    video.addEventListener("seeked", () => (this.querySelector("[slot=poster]").hidden = true));
     closeAfterAChoice(this);
     keepCaptionsClear(this, video);
     video.currentTime = Number(this.getAttribute("start"));

@@ -28,6 +28,25 @@ const allowing = (height) =>
   };
 const levelOf = (hls, height) => (height ? hls.levels.findIndex((level) => level.height === height) : -1);
 
+// hls.js counts time from the first frame's decoding, which B-frames put before its showing. A seek
+// would then show an earlier frame than its time, so this counts from the first frame's own timestamp.
+const startingAt = (lead) =>
+  class extends Hls.DefaultConfig.bufferController {
+    onBufferAppending(event, data) {
+      super.onBufferAppending(event, lead && data.offset !== undefined ? { ...data, offset: -lead } : data);
+    }
+  };
+
+// AirPlay cannot send what a script feeds the element. Safari offers it if a second source has the
+// stream's own URL, and switches to that one. Older Safari takes no second source, and plays HLS itself.
+const HAS_AIRPLAY = "WebKitPlaybackTargetAvailabilityEvent" in window;
+const usesHlsJs = () => Hls.isSupported() && (!HAS_AIRPLAY || "ManagedMediaSource" in window);
+
+function offerAirPlay(video, url) {
+  video.append(Object.assign(document.createElement("source"), { type: "application/x-mpegURL", src: url }));
+  video.disableRemotePlayback = false;
+}
+
 // The code in a refusal's body, if it came from reelq.
 function codeOf(request) {
   try {
@@ -53,6 +72,10 @@ export class Stream {
       this.#loadAhead();
     });
     video.addEventListener("pause", () => (this.#wantsToPlay &&= Boolean(video.error)));
+    video.addEventListener("webkitcurrentplaybacktargetiswirelesschanged", () => {
+      if (video.webkitCurrentPlaybackTargetIsWireless) this.hls?.stopLoad();
+      else if (this.hls) this.open(this.#playing);
+    });
     video.addEventListener("loadeddata", () => (this.failure = null));
     video.addEventListener("error", () => {
       this.isBroken = true;
@@ -69,7 +92,7 @@ export class Stream {
     const position = place < duration ? place : 0; // It may have been trimmed or replaced.
     this.#playing = playing;
     this.hls?.destroy();
-    this.hls = hls && Hls.isSupported() ? this.#withHlsJs(hls, position, ready) : null;
+    this.hls = hls && usesHlsJs() ? this.#withHlsJs(hls, position, ready) : null;
     if (!this.hls) video.src = hls && video.canPlayType("application/vnd.apple.mpegurl") ? hls : (file ?? hls);
     this.isOpen = true;
     this.isBroken = false;
@@ -87,6 +110,7 @@ export class Stream {
     const hls = new Hls({
       enableWorker: false,
       startPosition: position,
+      bufferController: startingAt(this.#playing.lead),
       capLevelToPlayerSize: true,
       capLevelController: allowing(ready),
       // A player that is only on a page should cost its site one segment, and no more encoding.
@@ -115,6 +139,7 @@ export class Stream {
     });
     hls.loadSource(url);
     hls.attachMedia(this.#video);
+    if (HAS_AIRPLAY) offerAirPlay(this.#video, url);
     return hls;
   }
 

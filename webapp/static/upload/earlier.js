@@ -47,6 +47,10 @@ export function discard({ urlStorageKey, uploadUrl }) {
   tus.Upload.terminate(uploadUrl, { ...tus.defaultOptions, retryDelays: [] }).catch(() => {});
 }
 
+export async function forgetAll() {
+  for (const { urlStorageKey } of await storage.findAllUploads()) storage.removeUpload(urlStorageKey);
+}
+
 export function hideRowOf({ uploadUrl }) {
   rows.get(uploadUrl)?.remove();
   rows.delete(uploadUrl);

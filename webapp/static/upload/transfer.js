@@ -5,7 +5,7 @@ import { refresh } from "../live.js";
 import "../vendor/tus.min.js";
 import { askOtherTabs, discard, hideRowOf, noteAsWaiting, ownUploads } from "./earlier.js";
 import { fingerprint } from "./fingerprint.js";
-import { Row } from "./tray.js";
+import { Row, tellOfUpload } from "./tray.js";
 
 const RETRY_DELAYS = [500, 1000, 2000, ...Array(1200).fill(3000)]; // An hour in all.
 const WORTH_WAITING_FOR = [0, 401, 409, 429, 502, 503, 504];
@@ -49,8 +49,9 @@ export class Transfer {
         this.#row.say(`${Math.floor(100 * share)}% of ${(total / 1e6).toFixed(1)} MB${this.#note}`, { share });
       },
       onError: (error) => this.#fail(reasonOf(error)),
-      onSuccess: () => {
+      onSuccess: ({ lastResponse }) => {
         this.#row.remove();
+        tellOfUpload(path, lastResponse.getHeader("Reelq-Video-Id"));
         this.#finish();
         refresh();
       },

@@ -1,11 +1,33 @@
 // The list of uploads. It is one element, which moves to each page that the user opens.
 
+import { ROOT } from "../api.js";
+import { linkTo, make } from "../buttons.js";
+
 const list = document.querySelector("#uploads");
 const template = document.querySelector("#upload").content.firstElementChild;
+
+export const dismissAll = () => list.querySelectorAll("button").forEach((button) => button.click());
 
 document.addEventListener("turbo:render", () => {
   const place = document.querySelector("#uploads");
   if (place !== list) place?.replaceWith(list);
+});
+
+let done = null; // One row tells of all the uploads that have ended well.
+
+// A new video's card may not show, as during a search or on another page.
+export function tellOfUpload(name, videoId) {
+  const count = (done?.count ?? 0) + 1;
+  done?.row.remove();
+  const row = new Row(count > 1 ? `${count} videos` : name, "", () => (done = null));
+  row.say("Uploaded. ", { button: "Dismiss", link: count > 1 ? make("a", { href: ROOT, textContent: "Show them" }) : linkTo(videoId, "Open it") });
+  done = { row, count, videoId };
+}
+
+document.addEventListener("reelq:refresh", () => {
+  if (!done || !document.getElementById(`video-${done.videoId}`)) return;
+  done.row.remove();
+  done = null;
 });
 
 export class Row {
@@ -22,8 +44,8 @@ export class Row {
   }
 
   // `button` is its label, or null for none. `share` shows a progress bar.
-  say(text, { button = "Cancel", share = null } = {}) {
-    this.#element.querySelector("span").textContent = text;
+  say(text, { button = "Cancel", share = null, link = "" } = {}) {
+    this.#element.querySelector("span").replaceChildren(text, link);
     Object.assign(this.#element.querySelector("button"), { textContent: button, hidden: !button });
     const bar = this.#element.querySelector("progress");
     if (share !== null) bar.value = share;

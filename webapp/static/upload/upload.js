@@ -2,7 +2,9 @@
 
 import { complain } from "../buttons.js";
 import { droppedFiles } from "./dropped.js";
+import { forgetAll } from "./earlier.js";
 import { Transfer } from "./transfer.js";
+import { dismissAll } from "./tray.js";
 
 const AT_ONCE = 3;
 const unfinished = new Set();
@@ -44,7 +46,7 @@ document.addEventListener("change", ({ target }) => {
   const { replaces } = target.dataset;
   if (target.id !== "files" && !replaces) return;
   const files = [...target.files].map((file) => ({ file, path: file.name }));
-  add(files, replaces && { replaces });
+  if (!replaces || confirm(target.form.dataset.loss)) add(files, replaces && { replaces });
   target.value = "";
 });
 
@@ -64,6 +66,21 @@ document.addEventListener("click", ({ target }) => {
   if (link) link.target = isUploading() ? "_blank" : "";
 });
 addEventListener("beforeunload", (event) => isUploading() && event.preventDefault());
+
+// Signing out ends the uploads of every tab, and forgets their names.
+const signOuts = new BroadcastChannel("reelq-sign-out");
+signOuts.onmessage = dismissAll;
+document.addEventListener(
+  "submit",
+  (event) => {
+    if (event.target.id !== "sign-out") return;
+    if (isUploading() && !confirm("Signing out cancels the uploads that are under way.")) return event.preventDefault();
+    signOuts.postMessage(null);
+    dismissAll();
+    forgetAll();
+  },
+  true,
+);
 
 // Each search or return to the library brings a new form, which would forget the chosen profile.
 function restoreProfile() {
