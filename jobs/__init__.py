@@ -5,6 +5,6 @@ fetch -> prepare -> chunk, sound, subtitles -> verify, compare, assemble, pictur
       \\-> remote
       \\-> speech
 
-`segments` is no step: it makes what a viewer asks for before the steps have got there.
+`segments` and `images` are not steps: they make what a viewer requests, on a cache miss.
 `runtime` is the machinery that runs jobs, and `chores` is what the scheduler runs.
 """

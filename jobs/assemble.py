@@ -1,4 +1,4 @@
-"""Join the top rung and the sound into the file that people download."""
+"""Mux the top rendition and the audio tracks into the downloadable file."""
 
 import hashlib
 import os
@@ -32,7 +32,7 @@ def run(job: Attempt) -> StepResult:
     if not _is_whole(job, found):
         raise Crash("check_failed", f"The output failed its file check: {detail}.")
     files = [job.file(target.name, "media")]
-    if plan.profile.format == "ts":  # ffmpeg has written its playlist beside it.
+    if plan.profile.format == "ts":  # ffmpeg wrote a playlist beside the .ts file.
         files.append(job.file(target.with_suffix(".m3u8").name, "media"))
     if job.video.job:
         files[0] = files[0].but(makeup=_makeup(job, found, target))
@@ -64,7 +64,10 @@ def _gather(job: Attempt, track: Track) -> Path:
 
 
 def _without_samples(file: File, whole: Path, tracks: Mapping[Path, Track]) -> File:
-    """Replace the download with the little of it that the segments do not hold."""
+    """Replace the download with a file of only those bytes that the segments do not hold.
+
+    The full file is stitched together from that file and the segments when it is read.
+    """
     with ExitStack() as opened:
 
         def mp4(path: Path) -> Mp4:
@@ -88,7 +91,7 @@ def _is_whole(job: Attempt, found: Contents) -> bool:
     if found.sounds != len(plan.sounds):
         return False
     if plan.frames and plan.profile.file_video_codec == "theora":
-        # A frame that repeats the one before has no packet in it, so only its length can tell.
+        # Theora writes no packet for a repeated frame, so check the duration, not the exact count.
         return 0 < found.frames <= plan.frames and abs(found.seconds - plan.seconds) < 0.5
     return found.frames == plan.frames
 

@@ -25,8 +25,8 @@ from reelq.storage import storage
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.task import cannot_copy
 
-_ONE_RENDITION = 0.7  # The top one alone takes about this share of a whole ladder's CPU time.
-_LONG_ENOUGH_TO_JUDGE = 1.5  # Seconds. In a shorter chunk, the start of ffmpeg weighs too much.
+_ONE_RENDITION = 0.7  # The top rendition's approximate share of a whole ladder's CPU time.
+_LONG_ENOUGH_TO_JUDGE = 1.5  # Seconds. In a shorter chunk, ffmpeg's startup skews CPU time.
 
 
 class Flaws(NamedTuple):
@@ -71,7 +71,10 @@ def run(job: Attempt) -> StepResult:
 
 
 def _intact_frames(job: Attempt, chunk: Chunk) -> int:
-    """How many of the chunk's frames come before its first flaw. ffmpeg's log gives no times."""
+    """Count the chunk's frames that come before its first decoding error.
+
+    ffmpeg's log gives no times for errors, so this decodes again and stops at the first one.
+    """
     listing = job.scratch / "intact"
     with storage().readable(job.plan.input) as location:
         frames = picture.timed(picture.source(job.plan, chunk, location), job.plan, chunk)
@@ -85,10 +88,10 @@ def _intact_frames(job: Attempt, chunk: Chunk) -> int:
 
 
 def _suited_to_the_picture(job: Attempt, chunk: Chunk) -> Plan:
-    """AV1's settings follow the chunk's first frame."""
+    """Return the plan, with any AV1 settings tuned to the chunk's first frame."""
     plan = job.plan
     if plan.rungs[0].codec == "av1":
-        # The encode deals with a damaged source.
+        # If the source is damaged here, keep the defaults. The encode itself handles the damage.
         with suppress(ProgramFailed, ValueError), storage().readable(plan.input) as location:
             first = stills.source_frame(plan, chunk, location, job.scratch)
             return plan.but(rungs=svt_av1.suited_to(stills.complexity(first), plan.rungs))
@@ -114,7 +117,7 @@ def encode(
     is_copy = rungs[0].copied
 
     def once(plan: Plan, location: str | None) -> bool:
-        """Gives whether the source is damaged."""
+        """Run ffmpeg and `cut` once. Return whether the source is damaged."""
         assert plan.picture
         watch = combing.Watch(plan.picture, folder)
 
@@ -150,10 +153,10 @@ def encode(
         ):
             raise
         if not is_second_try:
-            # A read of the source that breaks also decodes nothing, but only damage shows again.
+            # A broken read from storage looks like damage. Retry once: only real damage repeats.
             return encode(plan, chunk, folder, cut, report, only, is_second_try=True)
         once(plan, None)
         return Flaws(damaged=True, blank=True)
-    if is_damaged and is_copy:  # Browsers give up on flaws that ffmpeg hides.
+    if is_damaged and is_copy:  # Browsers stop at errors that ffmpeg conceals.
         raise cannot_copy()
     return Flaws(damaged=is_damaged)

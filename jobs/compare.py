@@ -22,17 +22,17 @@ from reelq.workflow.output import Check
 from reelq.workflow.task import PLAN_AGAIN, CheckFailed
 
 FEWEST_SAMPLES, MOST_SAMPLES, SECONDS_PER_SAMPLE = 2, 20, 45
-_LONGEST_RUN_IN = 10  # Seconds that a sample may have to decode on its way from a keyframe.
+_LONGEST_RUN_IN = 10  # The most seconds to decode from a keyframe to reach a sampled frame.
 
 
 class _Cancels(Exception):
-    """One channel of the source's stereo may be upside down. The next plan looks at all of it."""
+    """One stereo channel may have inverted polarity. The next plan checks the whole track."""
 
 
 @step
 def run(job: Attempt) -> StepResult:
     plan = job.plan
-    if not (inventory := plan.inventory):  # Without it, there is nothing to compare with.
+    if not (inventory := plan.inventory):
         return StepResult()
     lack = inventory.shortfall(plan.used, plan.unwanted, plan.seconds, is_clip=plan.profile.is_clip)
     if problem := lack or inventory.excess([*plan.used, *plan.hosts_sounds], plan.seconds):
@@ -54,11 +54,11 @@ def _failed(problem: str) -> CheckFailed:
 def _sampled(job: Attempt) -> str:
     def examine(seconds: float, made: Made | None) -> Finding | None:
         folder, found = Path(tempfile.mkdtemp(dir=job.scratch)), None
-        # What is wrong with the output's own files is for `verify` to find.
+        # Skip a sample that cannot be read: `verify` reports faults in the output's own files.
         with suppress(ProgramFailed, FileNotFoundError, ValueError, IndexError):
             sample = _sample(job, seconds, made, folder)
             found = reference.compare(job.plan, location, sample, folder)
-        # A chunk that was taken from an earlier output has only thumbnails of compressed frames.
+        # A reused chunk's thumbnails come from compressed frames, so allow twice the difference.
         allowed = MOST_DIFFERENCE * (2 if made and job.presentation.chunk_of(made).stored else 1)
         if found and found.difference > allowed:
             raise _failed(f"the frame at {seconds:.1f} s is not the one in the source")
@@ -75,14 +75,17 @@ def _sampled(job: Attempt) -> str:
             findings = list(filter(None, pool.starmap(examine, list(_places(job)))))
         except _Cancels:
             job.note_source(lambda source: source.but(cancels_in_mono=True))
-            raise _failed("its two channels cancel each other on one speaker") from None
+            raise _failed("its two channels cancel each other when played in mono") from None
     worst = max((found.difference for found in findings), default=0)
     within = f", within {worst:.1f} levels" if job.plan.rungs else ""
     return f"a separate decode matches at {counted(len(findings), 'moment')}{within}"
 
 
 def _places(job: Attempt) -> Iterator[tuple[float, Made | None]]:
-    """From each stretch of the video, the start of the chunk that is cheapest to decode."""
+    """Yield the times to sample, each with its chunk (None if the output is audio only).
+
+    Each stretch of the video gives the start of its chunk that is cheapest to decode.
+    """
     plan, presentation = job.plan, job.presentation
     count = min(max(FEWEST_SAMPLES, int(plan.seconds / SECONDS_PER_SAMPLE)), MOST_SAMPLES)
     if not plan.rungs:
@@ -103,7 +106,7 @@ def _places(job: Attempt) -> Iterator[tuple[float, Made | None]]:
 def _sample(job: Attempt, seconds: float, made: Made | None, folder: Path) -> Sample:
     frame = None
     if made and job.plan.picture and not job.plan.picture.untimed_step:
-        # `verify` holds the stored segments to these thumbnails.
+        # The thumbnail can stand in for the output: `verify` checks stored segments against it.
         frame = thumbnails.split(job.plan, job.read(made.media.thumbnails_path))[0]
     excerpts = {
         track.name: _excerpt(job, track, seconds, folder) for track in job.presentation.sounds
@@ -112,7 +115,7 @@ def _sample(job: Attempt, seconds: float, made: Made | None, folder: Path) -> Sa
 
 
 def _excerpt(job: Attempt, track: Track, seconds: float, folder: Path) -> Path | None:
-    """The sound from a little before this moment to a little after, if all that has been made."""
+    """Write the track's audio around `seconds` to a file. None if too little is encoded yet."""
     start, end = LEAD_SECONDS + seconds - 0.3, LEAD_SECONDS + seconds + HEARD_SECONDS + 0.3
     packets: list[fmp4.Sample] = []
     rate = track.first.timescale

@@ -58,7 +58,10 @@ def run(job: Attempt) -> StepResult:
 
 
 def _trim(job: Attempt, source: Path) -> tuple[float, float | None]:
-    """A clip's trim counts from its parent's start, but its source may be only an excerpt."""
+    """Return the trim's start and end, in seconds from the start of the `source` file.
+
+    A clip's trim counts from its parent's start, but its source may be only an excerpt.
+    """
     clip, parent, skipped = job.output.clip, job.source.parent, 0.0
     if parent and parent.zero is not None:
         skipped = float(headers.describe(source)["format"]["start_time"]) - parent.zero
@@ -66,7 +69,10 @@ def _trim(job: Attempt, source: Path) -> tuple[float, float | None]:
 
 
 def _captions(job: Attempt, named: re.Match[str]) -> Track:
-    """The file's times are those of the output. It becomes a track, and is taken out of `out`."""
+    """Turn a captions file that the custom step wrote into a track, and remove it from `out`.
+
+    The file's times count from the start of the output, not of the source.
+    """
     name, output = named[0], job.output
     try:
         tag, cues, _ = tracks.read_captions((job.out / name).read_bytes(), named[1])

@@ -16,7 +16,7 @@ from reelq.workflow import attempts
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.video import Destination, Video
 
-NOTE_EVERY = 2  # Seconds of sending that a killed worker may cost.
+NOTE_EVERY = 2  # Seconds between progress commits: the most that a killed worker loses.
 
 
 @step
@@ -55,7 +55,7 @@ def _deliver(job: Attempt, place: Destination, there: set[str]) -> tuple[Destina
         try:
             has_files = _send(job, place, url, there if which == place.delivered_to else set())
         except (Fault, StorageError) as error:
-            if isinstance(error, NotFound):  # It is the video that has gone.
+            if isinstance(error, NotFound):  # The video was deleted; the destination is fine.
                 raise
             reason = error.message if isinstance(error, Fault) else f"{error.strerror}."
             problems.append(f"The destination {urls.redacted(url)} failed: {reason}")
@@ -66,7 +66,10 @@ def _deliver(job: Attempt, place: Destination, there: set[str]) -> tuple[Destina
 
 
 def _send(job: Attempt, place: Destination, url: str, there: set[str]) -> bool:
-    """False if no file is meant for it. It goes on from an earlier attempt with the same files."""
+    """Upload the destination's files to `url`. Return False if it has no files to receive.
+
+    Resumes where an earlier attempt stopped, if that attempt had the same URL and files.
+    """
     is_folder = place.part in ("all", "still")
     folder, name = (url, "") if is_folder else urls.folder_and_name(url)
     every = export.files_for(job.video, place, name)

@@ -23,8 +23,8 @@ from reelq.workflow.attempts import StepResult
 from reelq.workflow.version import Block, Source
 from reelq.workflow.video import Video
 
-STORE_EVERY = 10  # Seconds of a download that a killed worker may cost.
-_HEAD_BYTES = 1000  # They tell a playlist from a video.
+STORE_EVERY = 10  # Seconds between stored blocks: the most that a killed worker loses.
+_HEAD_BYTES = 1000  # Enough of a download's start to tell a playlist from a video.
 _ROOM_CHECK_BYTES = 4 * 2**20
 
 
@@ -44,7 +44,7 @@ def run(job: Attempt) -> StepResult:
 
 
 def _reservation(job: Attempt) -> Reservation:
-    """Room under the owner's quota for what is not stored yet."""
+    """Return the quota reservation for the bytes of the source that are not stored yet."""
     room = replacing.reservation(job.video)
     return replace(room, freed_bytes=0) if job.video.is_live(job.source) else room
 
@@ -61,11 +61,14 @@ def _received(job: Attempt) -> int:
 
 
 def _download(job: Attempt, url: str, room: Reservation) -> bool:
-    """False if the URL is that of an HLS playlist, in which case nothing is stored."""
+    """Download the URL into stored blocks, resuming an earlier attempt if possible.
+
+    Returns False, and stores nothing, if the URL is an HLS playlist.
+    """
     broken: list[Exception] = []
 
     def content(remote: Download) -> Iterator[bytes]:
-        """It ends quietly at a break, so that what has arrived is stored for the next try."""
+        """Yield the body. Defer a connection error, so that what arrived is stored for a retry."""
         size = remote.start
         try:
             for data in remote.content:
@@ -100,13 +103,16 @@ def _download(job: Attempt, url: str, room: Reservation) -> bool:
 
 
 def _named(video: Video, url: str, name: str) -> Video:
-    """The server's name replaces the URL's last part, but not a name that was given."""
+    """Give the video the server's file name, unless the user has chosen a name."""
     has_default_name = video.source.url == url and video.name == urls.file_name(url)[:500]
     return video.but(name=name) if has_default_name else video
 
 
 def _download_stream(job: Attempt, url: str, room: Reservation) -> tuple[Path, list[str]]:
-    """Gives one file, and warnings. Another attempt starts again from the first segment."""
+    """Download an HLS stream into one file, and return the file and any warnings.
+
+    This cannot resume: a retry starts again from the first segment.
+    """
     total, lock = 0, threading.Lock()
 
     def count(size: int) -> None:
@@ -115,7 +121,7 @@ def _download_stream(job: Attempt, url: str, room: Reservation) -> tuple[Path, l
             before, total = total, total + size
             intake.require_size(total)
             if before // _ROOM_CHECK_BYTES != total // _ROOM_CHECK_BYTES:
-                intake.require_room(total)  # Joining the tracks takes as much again.
+                intake.require_room(total)  # Joining the tracks needs as much disk again.
                 room.hold(total)
 
     main, *others = tracks = streams.tracks(url)

@@ -1,4 +1,4 @@
-"""Make a short GIF in one go: its palette comes from all its frames."""
+"""Make a short GIF in a single step, because its palette is computed from all its frames."""
 
 from PIL import Image
 

@@ -30,12 +30,12 @@ from reelq.storage import layout, storage
 from reelq.storage.scratch import scratch
 from reelq.workflow.video import Video
 
-MOST_IMAGES, MOST_BYTES = 1000, 100 * 10**6  # For each folder of a video's images.
-_NICENESS = 5  # A segment is more urgent.
+MOST_IMAGES, MOST_BYTES = 1000, 100 * 10**6  # Cache limits for each image folder of a video.
+_NICENESS = 5  # Jobs that make segments for viewers run at 0, as they are more urgent.
 _FAILED_SECONDS = 10
 _THREADS = 2
 _LONGEST_GOP = 11  # Seconds.
-# A rung that is this much larger than the image hides its own compression when it is scaled down.
+# Scaling down a rendition this much wider than the image hides its compression artifacts.
 _HEADROOM = 1.25
 
 
@@ -56,7 +56,7 @@ def _serve(video: Video, order: Order) -> None:
             return
         try:
             _make(video, order, target := folder / Path(key).name)
-        except (Interrupted, Stale, Later):  # The request sends another job.
+        except (Interrupted, Stale, Later):  # The waiting request enqueues another job.
             raise
         except Exception:
             redis().set(claim, images.FAILED, ex=_FAILED_SECONDS)
@@ -85,7 +85,7 @@ def _make(video: Video, order: Order, target: Path) -> None:
     _write_frames(video, selection, raw)
     shape = selection.size.width, selection.size.height
     if not raw.stat().st_size:
-        raise Crash("encoder_failed", "No frame could be decoded there.")
+        raise Crash("encoder_failed", "No frame could be decoded at the requested time.")
     if asked:
         image = Image.frombytes("RGB", shape, raw.read_bytes(), "raw", encode.RAW_MODE)
         encode.thumbnail(stills.fitted(image, box, asked.fit), target)
@@ -95,7 +95,11 @@ def _make(video: Video, order: Order, target: Path) -> None:
 
 
 def _write_frames(video: Video, selection: Selection, raw: Path) -> None:
-    """From segments if they are stored, as that is quickest, or else the source or the download."""
+    """Decode the selected frames into `raw`.
+
+    Stored segments are quickest. Otherwise this reads the source, or the download if the output has
+    no stream.
+    """
     output = video.main_output
     if not output.streams:
         _from_the_download(video, selection, raw)

@@ -1,4 +1,4 @@
-"""The poster and the storyboard, from the thumbnails that the chunks kept."""
+"""Make the poster, storyboard and stills. The storyboard uses the chunks' thumbnails."""
 
 import bisect
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def run(job: Attempt) -> StepResult:
     plan = job.presentation.plan
     if not plan.chunks:
         return _cover_art(job)
-    if job.output.is_on_demand:  # The storyboard must wait until everything has been decoded.
+    if job.output.is_on_demand:  # The storyboard needs every chunk's thumbnails, so it waits.
         return StepResult(files=[poster(job, _from_the_source(job))])
     frames: dict[int, Image.Image] = {}
     for made in job.presentation.chunks:
@@ -38,7 +38,10 @@ def run(job: Attempt) -> StepResult:
 
 
 def _from_the_source(job: Attempt) -> Image.Image:
-    """The first of a few frames that is lively enough. They are near keyframes, to be quick."""
+    """Pick a poster from the source: the first lively frame of a few, or else the liveliest.
+
+    Only frames near a keyframe are tried, because they decode quickly.
+    """
     plan, best = job.presentation.plan, None
     near = [chunk for chunk in plan.chunks if plan.time_of(chunk.lead) <= 10]
     with storage().readable(plan.input) as location:
@@ -57,7 +60,7 @@ def poster(job: Attempt, image: Image.Image) -> File:
 
 
 def _full_size(job: Attempt, frame: int) -> Image.Image:
-    """Decodes one segment, as far as the frame."""
+    """Decode one frame of the top rendition, reading only the segment that holds it."""
     plan, track = job.presentation.plan, job.presentation.rungs[0]
     cuts = [cut for chunk in plan.chunks for cut in chunk.cuts]
     number = bisect.bisect_right(cuts, frame) - 1

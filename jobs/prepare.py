@@ -27,7 +27,7 @@ from reelq.workflow.tracks import CHAPTERS, Track
 def run(job: Attempt) -> StepResult:
     profile = job.profile
     key, source = examine(job)
-    if job.source.parent:  # A clip's text comes from its parent's tracks, as they were then.
+    if job.source.parent:  # A clip got its captions and chapters from its parent's tracks.
         source = replace(source, subtitles=(), chapters=())
     if profile.only_if and (unmet := profile.only_if.first_unmet(source.facts)):
         warning = f"The profile {profile.name} was skipped, as the source does not meet {unmet}."
@@ -74,7 +74,7 @@ def _chapters(job: Attempt, source: SourceFacts) -> list[Track]:
 
 
 def _with_watermark(profile: Profile) -> Profile:
-    """The plan holds the image itself, so that every chunk gets the same one."""
+    """Download a watermark's URL into the profile, so that every chunk gets the same image."""
     if not (profile.watermark and profile.watermark.url):
         return profile
     try:
@@ -88,5 +88,5 @@ def _with_watermark(profile: Profile) -> Profile:
 def _fetch(url: str) -> bytes:
     content = small_file(url, watermark.MOST_BYTES)
     if len(content) > watermark.MOST_BYTES:
-        raise BadInput("too_large", "It is over 1 MB.")
+        raise BadInput("too_large", "The image is over 1 MB. Use a smaller one.")
     return content

@@ -51,7 +51,7 @@ def submit(job: Attempt) -> StepResult:
 
 
 def _record(job: Attempt, asked: RemoteJob) -> None:
-    """The request is in storage before it is sent, so that no crash can hide it."""
+    """Save the request to storage before it is sent, so that no crash can orphan a remote job."""
     output_id = job.output.id
     job.note(lambda video: video.with_workflow(video.outputs[output_id].but(remote_job=asked)))
     records.save(job.video.id)
@@ -76,14 +76,18 @@ def _secondary_url(job: Attempt) -> str | None:
 
 
 def _wait_for_a_read() -> None:
-    """All workers together stay within the remote's limit, and none sits waiting."""
+    """Take a turn under the remote's rate limit for reads, which all workers share.
+
+    If no turn is free, raise `Later`, so that the worker does not sit waiting.
+    """
     if not timers.my_turn("remote-read", 60 / settings().remote_reads_per_minute):
         raise Later(settings().remote_poll_seconds * random.uniform(0.2, 1))
 
 
 def _local_fallback(job: Attempt) -> StepResult | None:
     if job.source.parent and job.source.parent.zero is not None:
-        # A clip's source is an excerpt, in which the remote would count the trim from elsewhere.
+        # This clip's source is an excerpt, so the remote would measure the trim from the wrong
+        # start.
         return StepResult(warnings=["A clip is always encoded here."], start_over="encode")
     waited = clock() - (job.output.started_at or clock())
     if job.profile.local_after is None or waited < job.profile.local_after:
@@ -113,7 +117,7 @@ def collect(job: Attempt) -> StepResult:
         )
     if details["state"] != "finished":
         raise Later(settings().remote_poll_seconds)
-    # The remote gives an HTTP URL for a file in a bucket, which works only if that is public.
+    # For a file in a bucket, prefer our s3 URL: the remote's HTTP URL needs a public bucket.
     ours = _secondary_url(job) if output.get("backup_server_used") else None
     _bring_back(job, ours if ours and ours.startswith("s3:") else output["url"])
     checks, renditions, seconds = _check(job)
@@ -142,7 +146,7 @@ def _bring_back(job: Attempt, url: str) -> None:
     try:
         with download(url, trusting=client.host()) as mp4, (job.out / MP4).open("wb") as file:
             intake.require_room(mp4.size or 0)
-            for data in mp4.content:  # Its size may not have been stated.
+            for data in mp4.content:  # The size may be unknown, so check limits as data arrives.
                 file.write(data)
                 intake.require_size(file.tell())
                 intake.require_room(0)

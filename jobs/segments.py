@@ -1,6 +1,7 @@
-"""Make the segment that a viewer has asked for, of that one track, and then prefetch.
+"""Make the one track's segment that a viewer has requested, and then prefetch the next ones.
 
-This job is no step of the video's workflow. It writes to the segment cache, and commits nothing.
+This job is not a step of the video's workflow. It writes to the segment cache, and commits no
+result to the video's record.
 """
 
 import itertools
@@ -36,7 +37,7 @@ from reelq.workflow import changes, revisions
 from reelq.workflow.task import CheckFailed, Span
 from reelq.workflow.video import Video
 
-MOSTLY_WATCHED = 2 / 3  # The share of an on-demand video's segments from which it is completed.
+MOSTLY_WATCHED = 2 / 3  # Once this share of an on-demand output is cached, encode all of it.
 
 
 def run(video_id: str, path: str, viewer: str) -> None:
@@ -62,7 +63,11 @@ def _serve(video_id: str, address: Address, viewer: str) -> None:
 
 
 def _next_to_prefetch(track: PlannedTrack, viewer: str) -> PlannedSegment | None:
-    """None also if the viewer has jumped. A prefetch would slow the job that it now waits for."""
+    """Return the next segment to prefetch for this viewer, or None to stop.
+
+    Stop if the viewer has jumped to a missing segment: a prefetch would slow the job that the
+    viewer now waits for.
+    """
     if not (place := viewing.position(track, viewer)):
         return None
     if any(track.missing([next(track.segments_from(place))])):
@@ -89,11 +94,11 @@ def _is_wanted(track: PlannedTrack, run: list[PlannedSegment], viewer: str) -> b
 
 
 def _run_for(track: PlannedTrack, segment: PlannedSegment, viewer: str) -> list[PlannedSegment]:
-    """The segment, and those after it that the same process should make.
+    """Return the segment, and any following segments that the same ffmpeg should make.
 
-    An encoder holds frames back until it has seen later ones, so a segment that a request waits
-    for comes soonest alone. The next one then comes later, which is too late if a second process
-    has far to decode or shares the cores with other viewers.
+    An encoder holds frames back until it has seen later frames, so a segment that a request waits
+    for is ready soonest if it is encoded alone. The next segment then needs a second ffmpeg, which
+    is too slow if it has far to decode from a keyframe, or shares the cores with other viewers.
     """
     can_catch_up = track.lead_seconds(segment) < segment.seconds and len(limits.places()) <= 1
     is_alone = _is_waited_for(track, [segment]) and can_catch_up and not track.is_copied
@@ -126,7 +131,10 @@ def _make_sound(track: PlannedTrack, run: list[PlannedSegment], viewer: str, fol
 def _copy_picture(
     track: PlannedTrack, run: list[PlannedSegment], viewer: str, folder: Path
 ) -> None:
-    """Cutting a copy checks it, against the sizes of the source's packets."""
+    """Copy the run's segments from the source without encoding, and cache them.
+
+    No frame is compared here: `_cut` checks a copy against the sizes of the source's packets.
+    """
     whole = track.chunk(run[0].span.index_in_plan)
     first, end = (run[0].span.first, run[-1].span.end) if whole.is_divisible else (0, None)
     chunk = whole.part(first, end)
@@ -144,7 +152,7 @@ def _encode_picture(
     assert track.rung
     plan, raw, is_checked = track.plan, folder / f"{track.name}.raw", False
     left = [(each, track.frames_of(each)) for each in run]
-    # One thread uses the least CPU, which counts once viewers are as many as cores.
+    # One thread uses the least CPU in total, which matters once there is a viewer for each core.
     is_crowded = len(limits.places()) >= capacity.cores() > 1
     threads = 1 if is_crowded else min(capacity.cores() + 1, MOST_THREADS)
     threads = memory.threads_that_fit(plan.but(rungs=(track.rung,)), threads)
@@ -164,11 +172,11 @@ def _encode_picture(
         del left[0]
 
     def while_encoding(_: int) -> None:
-        # The viewer may be anywhere within the run, whose end can lie beyond its prefetch.
+        # Check the whole run: the viewer may be anywhere in it, and it can outreach the prefetch.
         if not _is_wanted(track, run, viewer):
             raise Stale
         if segments.holds(raw, 1) and (folder / THUMBNAILS).stat().st_size:
-            check_once()  # Now, it adds nothing to the viewer's wait.
+            check_once()  # Checking during the encode adds nothing to the viewer's wait.
         while len(left) > 1 and segments.holds(raw, left[0][1].end - chunk.start):
             publish_next()
 
@@ -183,7 +191,11 @@ def _encode_picture(
 
 
 def _cut(track: PlannedTrack, chunk: Chunk, folder: Path, skipped: int | None = None) -> None:
-    """Players decode every segment with the opening's init segment, so each must fit that."""
+    """Cut the raw encode into segments, and check their decoder settings.
+
+    Players decode every segment with the init segment of the track's first chunk, so the settings
+    must match that chunk's.
+    """
     assert track.rung
     raw, plan = folder / f"{track.name}.raw", track.plan
     made = segments.cut_rung(raw, plan, chunk, track.rung, folder, skipped)
@@ -193,7 +205,7 @@ def _cut(track: PlannedTrack, chunk: Chunk, folder: Path, skipped: int | None = 
 
 
 def _check_first_frame(plan: Plan, raw: Path, folder: Path) -> None:
-    """Decode the run's first frame, and compare it with the source's as the encoder got that."""
+    """Decode the run's first frame, and compare it with a thumbnail of the encoder's input."""
     wanted = thumbnails.split(plan, (folder / THUMBNAILS).read_bytes())[0]
     [got] = decode.thumbnails(plan, segments.first_frame(raw), [0])
     if (levels := thumbnails.difference(wanted, got)) > thumbnails.MOST_DIFFERENCE:
@@ -204,14 +216,17 @@ def _publish(track: PlannedTrack, segment: PlannedSegment, file: Path, viewer: s
     caching.store(track.video.id, track.cache_key(segment.address), file)
     redis().delete(keys.waited_for(track.video.id, segment.address))
     limits.charge(viewer, track, segment.seconds)
-    # For any other output, the background encodes the same seconds, and counts them.
+    # Count usage only for on-demand outputs. For other outputs, the background encode counts it.
     if track.video.owner and track.output.recipe.on_demand and track.rung and not track.is_copied:
         month = counts.monthly("encoded", time.time())
         counts.add(counts.of_owner(track.video.owner), month, segment.seconds)
 
 
 def _plan_again(track: PlannedTrack) -> None:
-    """The source cannot be copied after all. An output that is being encoded finds that itself."""
+    """Start a repair that encodes the output, because copying the source has failed.
+
+    An output whose steps are still running is left alone: those steps will hit the same failure.
+    """
 
     def decide(video: Video, _: float) -> Video:
         if video.next or not (video.live.has(track.output) and track.output.checked):

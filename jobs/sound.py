@@ -1,4 +1,4 @@
-"""Encode or copy one part of a sound track, or some of its segments."""
+"""Encode or copy one part of an audio track, or some of that part's segments."""
 
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from reelq.workflow.task import Span, cannot_copy
 @step
 def run(job: Attempt) -> StepResult:
     plan = job.plan
-    # Beside a picture, its work is too little to count.
+    # Audio counts towards progress only in an audio-only output. Beside video, it is negligible.
     share = 0 if plan.frames else 1 / len(plan.sounds)
 
     def report(_: int, done: float) -> None:
@@ -41,7 +41,7 @@ def encode(
     out: Path,
     report: ffmpeg.Progress | None = None,
 ) -> tuple[SegmentRun, bool]:
-    """Write the span's segments into `out`. Also gives whether the source is damaged there."""
+    """Write the span's segments into `out`. Return them, and whether the source is damaged."""
     part, raw = (
         plan.sound_parts[span.index_in_plan].part(span.first, span.end),
         scratch / "sound.raw",
@@ -63,4 +63,4 @@ def encode(
             return made, ffmpeg.shows_damage(log)
         if part.copied:
             raise cannot_copy()
-    raise Crash("encoder_failed", "The sound did not come out as long as the video.")
+    raise Crash("encoder_failed", "The encoded audio does not match the video's length.")

@@ -33,12 +33,12 @@ from reelq.workflow.output import MODEL_SHARE, Speech
 from reelq.workflow.tracks import SPEECH
 
 _LISTENING_MEGABYTES = 300
-_MOST_NAMED = 10  # Stretches in a warning.
+_MOST_NAMED = 10  # The most stretches of missed speech that a warning lists.
 
 
 @step
 def fetch_model(job: Attempt) -> StepResult:
-    """Unless this machine has it. As a transfer, this step holds no encode up."""
+    """Download the speech model if this machine lacks it. As a transfer, this blocks no encode."""
     logged = set()
 
     def report(share: float) -> None:
@@ -84,7 +84,7 @@ def _decoded(job: Attempt, plan: Plan) -> Path:
                 sound.encode(plan, whole, inputs, target, even_out=even_out, coding=sound.RAW)
                 if abs(target.stat().st_size / 4 / SAMPLE_RATE - plan.seconds) < 0.15:
                     return target
-    raise Crash("encoder_failed", "The sound did not come out as long as the video.")
+    raise Crash("encoder_failed", "The decoded audio does not match the video's length.")
 
 
 @step
@@ -126,7 +126,10 @@ def caption(job: Attempt) -> StepResult:
 
 
 def _by_language(passages: list[Passage]) -> Iterator[list[Word]]:
-    """The words in order of time, in runs of a language. A second try may lie within a passage."""
+    """Yield the words in time order, grouped into runs of one language.
+
+    Sorting is needed because words from a retried gap may fall inside an earlier passage.
+    """
     spoken = ((word, passage.language) for passage in passages for word in passage.words)
     in_order = sorted(spoken, key=lambda each: each[0].start)
     for _, run in itertools.groupby(in_order, lambda each: each[1]):

@@ -1,4 +1,4 @@
-"""Turn one of the source's text subtitle tracks into a track of the video, whole and only once."""
+"""Extract one of the source's text subtitle tracks in full, once for all outputs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,7 +29,7 @@ def run(job: Attempt) -> StepResult:
     except (ProgramFailed, BadInput):
         warning = f"Subtitle track {number + 1} cannot be read and was left out."
         return StepResult(warnings=[warning])
-    if not cues and own.codec in subtitles.CAPTION_UNITS:  # Broadcasts carry empty captions.
+    if not cues and own.codec in subtitles.CAPTION_UNITS:  # Broadcasts often have empty captions.
         return StepResult()
     if captions.is_telemetry(cues):
         warning = f"Track {own.index} holds data, such as a camera's position, and was left out."

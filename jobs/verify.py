@@ -24,7 +24,7 @@ SAMPLED_CHUNKS = 3
 
 @step
 def run(job: Attempt) -> StepResult:
-    """On demand it checks the opening, and runs again once the rest has been made."""
+    """Check the stored segments. An on-demand output is checked twice: its opening, then all."""
     presentation, details = job.presentation, {}
     plan, chunks = presentation.plan, presentation.chunks
     if chunks:
@@ -52,7 +52,7 @@ def _failed(
 ) -> CheckFailed:
     message = f"The output failed its {check} check: {problem}."
     if kind is Kind.CHUNK and (job.plan.rungs[0].copied or job.plan.stored_inits):
-        return CheckFailed(message, check, [PLAN_AGAIN])  # Copying again gives the same.
+        return CheckFailed(message, check, [PLAN_AGAIN])  # Copying again would fail again.
     return CheckFailed(
         message, check, [Span(kind, n, media.first, media.end) for n, media in faulty]
     )
@@ -78,7 +78,7 @@ def _shares_decoder_settings(media: StepMedia, opening: StepMedia) -> bool:
 
 
 def _samples(job: Attempt, media: StepMedia, track: str) -> list[fmp4.Sample]:
-    """The timing of each sample. A segment that is missing or has changed gives none."""
+    """Return the track's samples without their data, skipping any missing or corrupt segment."""
     found: list[fmp4.Sample] = []
     for number, segment in enumerate(media.tracks[track].segments):
         with suppress(FileNotFoundError):
@@ -101,7 +101,7 @@ def _frames(job: Attempt) -> int:
 
 
 def _problem_with(job: Attempt, made: Made) -> tuple[str, str] | None:
-    """The check that some frames fail, and how."""
+    """Return the name of the check that this chunk fails and the problem, or None if it passes."""
     plan, chunk = job.plan, job.presentation.chunk_of(made)
     start, tick = LEAD_SECONDS * plan.timescale, plan.frame_ticks
     wanted = range(start + chunk.start * tick, start + chunk.end * tick, tick)

@@ -9,5 +9,5 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # onnxruntime reports to Microsoft unless told not to before it loads, and Hugging Face's client
 # sends usage data with its downloads.
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
-# Python would spend a tenth of a second at its exit on freeing what the system takes back anyway.
+# Skip the garbage collection at exit, which takes a tenth of a second and gains nothing.
 atexit.register(gc.freeze)

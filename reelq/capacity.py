@@ -1,4 +1,4 @@
-"""How much this machine, or its container, can carry."""
+"""The cores and memory of this machine or container, and how many workers they support."""
 
 import math
 import os
@@ -7,12 +7,12 @@ from pathlib import Path
 
 import psutil
 
-WORKER_BYTES = 600 * 2**20  # the ladder of a 4K source peaks near this
+WORKER_BYTES = 600 * 2**20  # Encoding the ladder of a 4K source peaks near this.
 CGROUP = Path("/sys/fs/cgroup")
 
 
 def _limit(*files: Path) -> float:
-    """One number, or a quota over its period; infinite where none is set."""
+    """Read a cgroup limit: one number, or a quota divided by its period. Infinite if unset."""
     with suppress(OSError, ValueError):
         amount, *period = (int(word) for file in files for word in file.read_text().split())
         if amount > 0:
@@ -32,7 +32,7 @@ def cores(cgroup: Path = CGROUP) -> int:
 
 
 def memory(cgroup: Path = CGROUP) -> int:
-    """In bytes. Heroku's buildpack gives a dyno's size in megabytes."""
+    """The usable memory in bytes. On Heroku, `DYNO_RAM` gives the dyno's size in megabytes."""
     return int(
         min(
             psutil.virtual_memory().total,

@@ -1,4 +1,4 @@
-"""The probe of a worker or a scheduler: its main loop touches a file, which `reelq alive` reads."""
+"""Liveness probe: a worker's or scheduler's main loop touches a file for `reelq alive`."""
 
 import os
 import socket
@@ -10,11 +10,11 @@ from pathlib import Path
 from reelq.settings import settings
 
 STUCK_SECONDS = 30
-_main_loop: tuple[int, int] | None = None  # Its process and thread.
+_main_loop: tuple[int, int] | None = None  # The main loop's process id and thread id.
 
 
 def _file() -> Path:
-    """Containers that share the data folder each have a host name of their own."""
+    """The probe's file. It has the host's name, since containers may share the data folder."""
     return settings().folder("locks") / f"alive-{socket.gethostname()}"
 
 
@@ -25,7 +25,10 @@ def watch_this_thread() -> None:
 
 
 def beat() -> None:
-    """In any other thread or in a forked job it does nothing, since the main loop may be stuck."""
+    """Touch the probe's file, but only from the main loop.
+
+    A beat from another thread or a forked job would hide that the main loop is stuck.
+    """
     if _main_loop == (os.getpid(), threading.get_ident()):
         with suppress(OSError):
             _file().touch()

@@ -13,14 +13,14 @@ log = structlog.get_logger()
 
 
 class _Stderr:
-    """A log on a full disk must not stop the request that would free some of it."""
+    """Standard error, ignoring write errors: a full disk must not fail a request to free space."""
 
     def write(self, text: str) -> None:
         with suppress(OSError):
             os.write(2, text.encode(errors="replace"))
 
     def flush(self) -> None:
-        """Nothing is held back."""
+        """Do nothing, as writes are unbuffered."""
 
 
 def configure() -> None:

@@ -23,7 +23,7 @@ class Job:
 
 def main(call: dict[str, Any]) -> None:
     reports = os.dup(1)
-    os.dup2(2, 1)  # what the step prints goes to its log
+    os.dup2(2, 1)  # stdout carries progress reports, so the step's prints go to stderr.
 
     def progress(share: float) -> None:
         os.write(reports, b"%f\n" % min(max(share, 0), 1))

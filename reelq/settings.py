@@ -31,7 +31,7 @@ def _is_blank(secret: str) -> bool:
 
 
 def _read_or_make_token(path: Path) -> str:
-    """The file is locked, so that processes which start together agree on one token."""
+    """Read the API token, or create it, under a lock so that all processes get the same token."""
     with os.fdopen(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         if _is_blank(file.read()):
@@ -113,7 +113,7 @@ class Settings(BaseSettings):
     @field_validator("port", mode="before")
     @classmethod
     def _not_a_service_link(cls, port: Any) -> Any:
-        """For a Service named reelq, Kubernetes sets `REELQ_PORT=tcp://…` in every pod."""
+        """Ignore the `REELQ_PORT=tcp://…` that Kubernetes sets for a Service named reelq."""
         return cls.model_fields["port"].default if str(port).startswith("tcp://") else port
 
     @field_validator("webhook_url")
@@ -166,7 +166,8 @@ class Settings(BaseSettings):
     @property
     def redis_socket(self) -> Path:
         path = self.data / "redis.sock"
-        # The path goes into a URL, and into Redis's list of clients, which is split at spaces.
+        # Fall back to /tmp if the path is too long for a socket, or has characters that would break
+        # a URL or Redis's CLIENT LIST, which is split at spaces.
         if len(bytes(path)) <= LONGEST_SOCKET_PATH and not re.search(r"[?#%=\s]", str(path)):
             return path
         digest = hashlib.sha256(self.key("socket") + bytes(path)).hexdigest()[:20]
@@ -244,9 +245,9 @@ def read_profiles(path: Path) -> Catalog:
     try:
         for name, options in tomllib.loads(path.read_text("utf-8-sig")).items():
             if not isinstance(options, dict):
-                raise ValueError(f"{name} must stand under a [profile-name] heading")
+                raise ValueError(f"{name} must be under a [profile-name] heading")
             options = _with_image(options, path.parent) | {"name": name}
-            # An option that is not given must stay so, as a video may then keep its own.
+            # Keep unset options unset, so that a video can keep its own values for them.
             known[name] = define(options, known, name).model_dump(exclude_unset=True)
     except (OSError, ValueError, BadInput) as error:
         raise SystemExit(f"reelq cannot use {path}: {error}") from None
@@ -254,7 +255,7 @@ def read_profiles(path: Path) -> Catalog:
 
 
 def _with_image(options: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """In the operator's file, a watermark's image is a path."""
+    """Replace a watermark's image path, relative to `folder`, with the file's content in base64."""
     match options:
         case {"watermark": {"image": str(name)} as watermark}:
             image = base64.b64encode((folder / name).read_bytes()).decode()

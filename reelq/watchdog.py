@@ -16,7 +16,10 @@ TICK_SECONDS = 0.1
 
 
 class Watchdog:
-    """A cut can look like a normal end of data, so check `expired` before trusting what came."""
+    """Shuts down the watched socket at a deadline.
+
+    The shutdown can look like a normal end of data, so check `expired` before trusting a body.
+    """
 
     def __init__(self, seconds: float = math.inf) -> None:
         self.expired = False
@@ -43,7 +46,7 @@ class Watchdog:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Time spent on our own work, such as writing to storage, is not held against the peer."""
+        """Stop the clock during our own work, such as writing to storage: the peer is not slow."""
         left = self.seconds_left
         self.allow(math.inf)
         try:
@@ -52,7 +55,10 @@ class Watchdog:
             self.allow(left)
 
     def watch(self, connection: socket.socket | None) -> None:
-        """Watch this connection in place of the last. TLS detaches a socket, so a copy is kept."""
+        """Watch this socket instead of the previous one.
+
+        A duplicate is kept, because wrapping a socket in TLS detaches the original.
+        """
         with self._lock:
             if self._socket:
                 self._socket.close()

@@ -1,1 +1,1 @@
-"""What the scheduler does besides rq-scheduler's own work. Each is safe to run twice at once."""
+"""The scheduler's maintenance tasks. Each is safe to run in two schedulers at once."""

@@ -1,4 +1,4 @@
-"""Notice what Redis has lost while it went on running: evicted keys, or its latest writes."""
+"""Detect data that Redis has lost without a restart: evicted keys, or its latest writes."""
 
 import itertools
 import math
@@ -17,7 +17,7 @@ USUAL_BATCH, HURRIED_BATCH = 10, 1000
 
 
 class Pulse:
-    """Counts in Redis. If the count is ever lower than before, Redis has gone back in time."""
+    """Increments a counter in Redis. If the counter fails to rise, Redis has rolled back."""
 
     def __init__(self) -> None:
         self.last = -math.inf
@@ -28,16 +28,17 @@ class Pulse:
             if count <= self.last:
                 trust.doubt()
         except RedisError:
-            self.last = math.inf  # Videos can be deleted without Redis, so it must catch up.
+            # Force a restore once Redis is back: videos can be deleted while it is down.
+            self.last = math.inf
             raise
         self.last = count
 
 
 class Audit:
-    """Goes round and round the library, a few videos at a time, and mends what each one lacks.
+    """Cycles through the library, a few videos at a time, and restores what Redis has lost.
 
-    A key is evicted whole, so one video that misses its entry tells of many. The audit then
-    hurries until it has been all the way round.
+    Redis evicts whole keys, so one missing index entry means that many are missing. After a repair
+    or an eviction, the audit uses large batches until it has covered the whole library.
     """
 
     def __init__(self) -> None:
@@ -64,8 +65,11 @@ class Audit:
 
 
 def _samples() -> list[str]:
-    """Some from each state, since unfinished videos cannot wait their turn, and one from a table,
-    in case the lists are all gone."""
+    """Return random video ids to audit ahead of their turn.
+
+    Some come from each state's index, because unfinished videos cannot wait for a full cycle.
+    Others come from the table of play keys, in case all the indexes were evicted.
+    """
     pipe = redis().pipeline(transaction=False).hrandfield(keys.PLAY_KEYS, 2, withvalues=True)
     for state in State:
         pipe.zrandmember(keys.in_state(state), 1 if state.settled else 4)
@@ -82,6 +86,6 @@ def _mend(video_id: str) -> bool:
     except NotFound:
         hashes.remove(video_id)
         return False
-    if has_mended and not is_listed:  # The list that the audit goes by is lost.
+    if has_mended and not is_listed:  # The index of all videos, which the audit walks, is lost.
         trust.doubt(indexes=True)
     return has_mended or not was_held

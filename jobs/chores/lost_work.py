@@ -1,4 +1,4 @@
-"""Send again the steps whose jobs have gone missing, and take back those of silent workers."""
+"""Enqueue again the steps whose RQ jobs are lost, and take back steps with expired leases."""
 
 import time
 
@@ -12,7 +12,10 @@ from reelq.state.records import indexes, videos
 
 
 class Resender:
-    """A job is out of its queue for a moment before it is claimed, so it must be missed twice."""
+    """Enqueues a step again if its RQ job is missing on two checks.
+
+    One miss proves nothing: a job leaves its queue a moment before a worker claims the step.
+    """
 
     def __init__(self) -> None:
         self.missed: dict[tuple[str, str, int], float] = {}
@@ -33,18 +36,22 @@ class Resender:
                     self.missed[job] = now
 
 
-_UNBROKEN = 1.5  # Seconds between looks. More means that Redis or this machine stood still.
+_UNBROKEN = 1.5  # Seconds. A longer gap between checks means Redis or this machine stalled.
 _CATCH_UP = 2.0  # Seconds in which a live worker is sure to get a heartbeat through.
 
 
 class Reaper:
-    """After an outage every lease looks expired, so workers first get time to renew them."""
+    """Takes back the steps whose leases have expired.
+
+    After an outage every lease looks expired, so workers first get time to renew their leases.
+    """
 
     def __init__(self) -> None:
         self.looked_at = self.trusted_from = -float("inf")
 
     def __call__(self) -> None:
-        redis().set(keys.SCHEDULER_ALIVE, 1, ex=5)  # It fails while workers cannot renew either.
+        # This write fails whenever lease renewals do, so no step is taken back during an outage.
+        redis().set(keys.SCHEDULER_ALIVE, 1, ex=5)
         expired, now = leases.expired(), time.monotonic()
         if now - self.looked_at > _UNBROKEN:
             self.trusted_from = now + _CATCH_UP

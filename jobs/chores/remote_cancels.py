@@ -1,4 +1,4 @@
-"""Tell the remote encoder of jobs that are no longer wanted."""
+"""Cancel the remote encoder's jobs that are no longer wanted."""
 
 from contextlib import suppress
 from functools import partial

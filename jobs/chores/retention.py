@@ -1,6 +1,6 @@
 """Save changed videos, and remove what is no longer needed.
 
-Redis only says when to look; what may go is settled with storage.
+Redis's timers only say when to check. What may be deleted is confirmed against storage.
 """
 
 from contextlib import suppress
@@ -35,14 +35,14 @@ def abandoned_uploads() -> None:
 
 
 def leftovers() -> None:
-    """Garbage collection then removes their files."""
+    """Release expired `retired` outputs and `arriving` folders to garbage collection."""
     for video_id in timers.take(keys.LEFTOVERS, again_in=30):
         with for_one_video(video_id):
             videos.change(video_id, changes.release_leftovers)
 
 
 def expired_sources() -> None:
-    """Garbage collection then removes the file."""
+    """Release sources older than `REELQ_KEEP_SOURCES_DAYS`, for garbage collection to delete."""
     if (days := settings().keep_sources_days) is None:
         return
     for video_id in timers.older_than(keys.FINISHED_WITH_SOURCE, days * DAY):
@@ -59,7 +59,7 @@ def expired_failures() -> None:
     for video_id in timers.older_than(keys.FAILED_SINCE, days * DAY):
         with for_one_video(video_id):
             videos.change(video_id, lambda video, now: changes.expire(video, now - days * DAY))
-            records.save(video_id)  # If storage knows of a retry, its record takes over here.
+            records.save(video_id)  # If storage has a newer snapshot with a retry, it wins here.
             if videos.load(video_id).expiring:
                 deletion.delete(video_id)
 
@@ -81,12 +81,15 @@ def released_files() -> None:
 
 
 def backlog() -> None:
-    """A few at a time, so that a large library leaves the machine to its real work."""
+    """Save and clean up videos in small batches, so that a large library does not slow encodes."""
     _each_due(keys.BACKLOG, limit=20)
 
 
 def _each_due(timer: str, limit: int) -> None:
-    """A video stays in the timer if it has changed meanwhile."""
+    """Save each video that is due in `timer`, and collect its garbage.
+
+    A video that has changed meanwhile stays in the timer.
+    """
     for video_id in timers.take(timer, again_in=10, limit=limit):
         with for_one_video(video_id):
             asked = redis().zscore(timer, video_id)
@@ -99,11 +102,12 @@ def _each_due(timer: str, limit: int) -> None:
 
 
 def _save_and_collect(video_id: str, *, is_urgent: bool) -> bool:
-    """Gives whether the latest change has been dealt with.
+    """Save the video, and collect its garbage. Return whether its latest commit was covered.
 
-    Unless it is urgent, garbage waits until the video's work is done, to be listed only once.
+    Unless `is_urgent`, collection waits until the video's work is done, so that its files are
+    listed only once.
     """
-    records.find(video_id)  # It is restored if Redis has lost it.
+    records.find(video_id)  # Restores the video from storage if Redis has lost it.
     video, commit = videos.load_with_commit(video_id)
     if tracks.index(video, commit):
         video, commit = videos.load_with_commit(video_id)

@@ -1,4 +1,4 @@
-"""Run rq-scheduler and the chores. Each has a thread, so none waits for a worker or another."""
+"""Run rq-scheduler and the chores. Each chore has its own thread, and needs no worker."""
 
 import signal
 import sys
@@ -25,7 +25,10 @@ LOOK_SECONDS = 0.2
 
 
 def requeue_due() -> None:
-    """Without rq-scheduler's own lock, which outlives a killed scheduler by ten seconds."""
+    """Enqueue the scheduled jobs that are due.
+
+    This avoids rq-scheduler's own lock, which outlives a killed scheduler by ten seconds.
+    """
     if timers.my_turn("requeue", 0.2):
         scheduler = queues.Scheduler(connection=rq_redis())
         for job in scheduler.get_jobs_to_queue():
@@ -37,7 +40,7 @@ def _forget_dead_workers() -> None:
 
 
 def periodic_chores() -> dict[Chore, float]:
-    """Each with the seconds between its runs."""
+    """Map each chore to the seconds between its runs."""
     return {
         requeue_due: 0.5,
         lost_work.Reaper(): 0.5,
@@ -55,7 +58,7 @@ def periodic_chores() -> dict[Chore, float]:
 
 
 def chores_by_timer() -> dict[str, tuple[Chore, float]]:
-    """Each runs only while its timer has something due, and rests so long after each run."""
+    """Map each timer to the chore to run when it is due, and the seconds to pause afterwards."""
     return {
         keys.DUE: (lost_work.Resender(), 0.5),
         keys.OUTBOX: (webhooks.Sender(), 0.1),
@@ -99,7 +102,10 @@ def _repeat(chore: Chore, seconds: float, alarm: threading.Event | None = None) 
 
 
 def _start_all() -> list[threading.Thread]:
-    """One look serves all timers. A look for each would take CPU that encodes could use."""
+    """Start a thread for each chore, and one that polls all the timers.
+
+    A separate poll for each timer would take CPU that encodes could use.
+    """
     by_timer = chores_by_timer()
     alarms = {timer: threading.Event() for timer in by_timer}
 

@@ -1,4 +1,4 @@
-"""Send webhooks from the scheduler's own threads, so that neither they nor encodes wait."""
+"""Send webhooks from the scheduler's threads, so that they never compete for a worker."""
 
 import threading
 from collections import Counter
@@ -28,7 +28,7 @@ KEPT_TRIES = 40
 
 
 def next_try(message: Message, now: float) -> float | None:
-    """The waits grow from 5 s to an hour."""
+    """Return when to retry, or None to give up. The backoff grows from 5 s to an hour."""
     elapsed = now - message.since
     return now + min(max(5, elapsed), 3600) if elapsed < TRY_FOR_SECONDS else None
 
@@ -41,10 +41,11 @@ class Sender:
         self.sending = {thread: m for thread, m in self.sending.items() if thread.is_alive()}
         free = AT_ONCE - len(self.sending)
         for video_id, number in outbox.take(free, again_in=2 * webhooks.TIMEOUT_SECONDS):
-            videos.load_many([video_id])  # This brings its messages up to today's format.
+            videos.load_many([video_id])  # Loading a video migrates its messages to this format.
             if not (message := outbox.pending(video_id, number)):
                 outbox.drop(video_id, number)
-                records.save_soon(video_id)  # If its hash was evicted, this brings both back.
+                # If the hash was evicted, this restores it and its messages.
+                records.save_soon(video_id)
             elif self._must_wait(message):
                 outbox.postpone(message, 0.1)
             else:
@@ -53,7 +54,11 @@ class Sender:
                 thread.start()
 
     def _must_wait(self, message: Message) -> bool:
-        """One slow receiver leaves room for the others, and a video's events keep their order."""
+        """Whether the message must wait for a send that is in progress.
+
+        Sends to each host are limited, so that a slow receiver cannot block the others. A video
+        sends one message at a time to each webhook, to keep its events in order.
+        """
         hosts = Counter(urlsplit(other.webhook.url).netloc for other in self.sending.values())
         return hosts[urlsplit(message.webhook.url).netloc] >= AT_ONCE_PER_HOST or any(
             (other.video.id, other.webhook) == (message.video.id, message.webhook)
@@ -63,7 +68,8 @@ class Sender:
 
 def _send(message: Message) -> None:
     with suppress(NotFound):
-        # A site is told only of what will outlast Redis, unless storage itself is the trouble.
+        # Save first, so that a Redis rollback cannot undo the event. If storage is down, send
+        # anyway.
         with suppress(StorageError):
             records.save(message.video.id)
         if outbox.pending(message.video.id, message.number) == message:
@@ -92,7 +98,7 @@ def _record(message: Message, status: int | None, error: str | None) -> None:
 
 
 def send_deletions() -> None:
-    """A deleted video has no hash, so its `video.deleted` message waits in storage."""
+    """Send due `video.deleted` webhooks. They wait in storage, as a deleted video has no hash."""
     again_in = 2 * webhooks.TIMEOUT_SECONDS
     while video_ids := timers.take(
         keys.DELETION_WEBHOOKS, again_in=again_in, limit=AT_ONCE_PER_HOST

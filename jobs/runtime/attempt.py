@@ -23,10 +23,10 @@ from reelq.workflow.video import Video
 
 @dataclass
 class Attempt:
-    video: Video  # As it was when the step was claimed, or last noted something.
+    video: Video  # As of the step's claim, or of its latest `note`.
     slot: Slot
     scratch: Path = field(init=False)
-    work: float = 0  # So far, in seconds of picture.
+    work: float = 0  # Progress so far, in seconds of video.
 
     @property
     def step(self) -> Step:
@@ -47,7 +47,7 @@ class Attempt:
 
     @cached_property
     def profile(self) -> Profile:
-        """With the clip that the trim leaves of it."""
+        """The output's profile, with its clip narrowed to the video's trim."""
         output = self.output
         return plans.profile(self.video.id, output).but(
             clip_start=output.clip.start,
@@ -84,7 +84,7 @@ class Attempt:
         return File(path=f"{self.slot.folder}/{name}", size=size, role=role, label=label)
 
     def track(self, name: str, cues: list[Cue], role: TrackRole, made_as: str) -> Track:
-        """Store cues that are on the source's clock, out of viewers' reach."""
+        """Store cues, timed by the source's clock, as a private WebVTT file. Return its track."""
         content = captions.webvtt(cues, for_hls=role == "captions").encode()
         storage().write(self.private_key(name), content)
         return Track(
@@ -106,7 +106,7 @@ class Attempt:
         return StepMedia(plan=plan, folder=folder, tracks=runs, first=step.first, end=step.end)
 
     def note(self, amend: Callable[[Video], Video]) -> None:
-        """Record progress that a later attempt can build on, if the step is still ours."""
+        """Commit progress that a retry can resume from. Raises `Stale` if the lease is lost."""
 
         def decide(video: Video, _: float) -> Video:
             if video.slots.get(self.step.name) != self.slot:

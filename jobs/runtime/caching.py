@@ -1,4 +1,4 @@
-"""What the jobs for viewers share. They write to the cache, and are no steps of any workflow."""
+"""Helpers for the jobs that fill the cache for viewers. Those jobs are not workflow steps."""
 
 import itertools
 import threading
@@ -28,7 +28,10 @@ return redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) and 1
 
 
 def serve(work: Callable[[], None], niceness: int = 0) -> None:
-    """`niceness` applies unless the job has been sent to take turns with background work."""
+    """Run a viewer's job, stopping it on a signal and logging any failure.
+
+    `niceness` applies in the viewers' queues. A job from a background queue runs at 19.
+    """
     job = get_current_job()
     process.set_niceness(niceness if job and job.origin in queues.FOR_VIEWERS else 19)
     try:
@@ -44,9 +47,9 @@ def serve(work: Callable[[], None], niceness: int = 0) -> None:
 
 @contextmanager
 def claimed(claims: Sequence[str], job: str) -> Iterator[int]:
-    """Hold these keys, up to one that another job has, and give how many that is.
+    """Lock the keys in order, up to the first that another job holds. Yield the number locked.
 
-    What a job has claimed gets no second job.
+    While a key is locked, requests enqueue no second job for its segment or image.
     """
 
     def claim(key: str) -> bool:
@@ -63,13 +66,16 @@ def claimed(claims: Sequence[str], job: str) -> Iterator[int]:
         yield len(held)
     finally:
         over.set()
-    # After a failure the claims stay until they expire, which spaces the tries.
+    # Reached only on success. After a failure the claims expire instead, which delays the retry.
     for key in held:
         redis().delete(key)
 
 
 def is_stored(video_id: str, key: str) -> bool:
-    """Redis may have lost the cache's index, or the files have moved. This indexes one again."""
+    """Whether the file is in storage. If so, also add it to the cache's index.
+
+    The index may lack the file because Redis lost data, or because the video's files have moved.
+    """
     with suppress(FileNotFoundError):
         cache.add(video_id, key, storage().size(key))
         return True
@@ -77,7 +83,7 @@ def is_stored(video_id: str, key: str) -> bool:
 
 
 def store(video_id: str, key: str, file: Path) -> None:
-    """Raises `Stale` if the video has been deleted, trimmed or made private meanwhile."""
+    """Cache a file. Raises `Stale` if the video was deleted, trimmed or made private meanwhile."""
     size = file.stat().st_size
     storage().put({key: file})
     cache.add(video_id, key, size)

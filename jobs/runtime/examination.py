@@ -1,4 +1,4 @@
-"""Count what an upload holds, mend it where steps could not read it as it is, and describe it."""
+"""Probe an upload, count its packets, and remux it if the steps could not read it as it is."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -26,11 +26,11 @@ _ELSEWHERE = "belongs to another programme"
 
 @dataclass(frozen=True)
 class _Version:
-    """The upload, or a copy of it that has been mended."""
+    """The upload, or a repaired copy of it."""
 
     survey: Survey
-    read_as: dict[int, int]  # Where each track of the upload is in this file.
-    dropped: dict[int, str]  # Why the others are not, by their indexes in the upload.
+    read_as: dict[int, int]  # Maps a track's index in the upload to its index in this file.
+    dropped: dict[int, str]  # Why each missing track was left out, by its index in the upload.
     damaged: bool = False
     warnings: tuple[str, ...] = ()
 
@@ -73,7 +73,10 @@ def examine(job: Attempt) -> tuple[str, SourceFacts]:
 
 
 def _require_the_tickets_length(seconds: float, most: float | None) -> None:
-    """A recorder that is set to a minute writes a few frames more, which must pass."""
+    """Refuse a video over the ticket's length limit, with some slack.
+
+    A recorder that is set to stop at a minute writes a few frames more, and must still pass.
+    """
     if most and seconds > most + min(0.5, most / 10):
         message = f"The video is {seconds:.1f} s long, and this upload's limit is {most:g} s."
         raise BadInput("too_long", message)
@@ -88,7 +91,10 @@ def _from_webp(job: Attempt, key: str) -> str:
 
 
 def _mark_ambisonics(job: Attempt, key: str, upload: Survey, mended: _Version) -> None:
-    """ffprobe names a loudspeaker layout for AAC, whatever the file's own box says."""
+    """Correct the channel layout of audio tracks that the MP4's own boxes mark as ambisonic.
+
+    ffprobe reports a loudspeaker layout for AAC, whatever those boxes say.
+    """
     read = partial(storage().read, key)
     for stream in upload.sounds if upload.found.container == "mov" else ():
         index = mended.read_as.get(stream["index"])
@@ -156,7 +162,7 @@ def _remuxed(version: _Version, repairs: dict[int, clock.Repair], target: Path) 
 
 
 def _worth_copying(file: Survey) -> tuple[list[Json], dict[int, str]]:
-    """Also gives the reasons for the pictures and sounds that are not."""
+    """Return the streams to keep in a remux, and why each other video or audio track is dropped."""
     media = file.pictures + file.sounds
     reasons = {s["index"]: sound_facts.UNDECODABLE for s in media if not headers.is_decodable(s)}
     if main := next(filter(headers.is_decodable, media), None):

@@ -22,11 +22,11 @@ class Horse(NamedTuple):
     job: Job
     queue: Queue
     execution: Execution
-    pipe: int  # It holds the other end, so this one becomes readable when it exits.
+    pipe: int  # The horse holds the write end, so this end becomes readable when it exits.
     deadline: float
 
     def kill(self) -> None:
-        """With whatever it has started."""
+        """Kill the horse's process group, which includes any ffmpeg that it started."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)
 
@@ -37,7 +37,7 @@ class Horses:
         self.running: list[Horse] = []
 
     def start(self, job: Job, queue: Queue, execution: Execution, fork: Callable[[], int]) -> None:
-        """`fork` gives the new process's id, and never returns in it."""
+        """Fork a horse and track it. `fork` returns the child's pid, and only in the parent."""
         ours, theirs = os.pipe()
         pid = fork()
         os.close(theirs)
@@ -53,7 +53,10 @@ class Horses:
         ]
 
     def ended(self, wait: float) -> Iterator[tuple[Horse, int]]:
-        """Wait up to so many seconds for one to end. Gives those that have, with their status."""
+        """Wait up to `wait` seconds for a horse to exit. Yield each ended horse with its status.
+
+        A horse that is past its deadline is killed, and yielded too.
+        """
         readable, _, _ = select.select([horse.pipe for horse in self.running], [], [], wait)
         for horse in list(self.running):
             if horse.pipe in readable or time.monotonic() > horse.deadline:

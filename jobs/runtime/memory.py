@@ -1,7 +1,7 @@
 """Keep the encoders that run on one machine at once within its memory.
 
-Each byte of one file stands for some of the memory. An encoder locks as many as it needs, and the
-system frees them however its process ends.
+Each byte of a shared lock file stands for a unit of memory. An encoder locks as many bytes as it
+needs, and the kernel releases the locks however the process ends.
 """
 
 import fcntl
@@ -18,13 +18,13 @@ from reelq.planning.plan import Plan
 from reelq.settings import settings
 
 _UNIT_MEGABYTES = 16
-_KEPT_MEGABYTES = 250  # For the worker, its jobs' own processes and the sound's encoders.
-_PATIENCE_SECONDS = 20  # Then the step goes back, or the wait would use up its time limit.
-_TURNSTILE = 0  # The byte held by the encoder that is next, so that small ones cannot pass it.
+_KEPT_MEGABYTES = 250  # Set aside for the worker, its forked jobs and the audio encoders.
+_PATIENCE_SECONDS = 20  # Then hand the step back, before waiting uses up its time limit.
+_TURNSTILE = 0  # The next encoder in line locks this byte, so smaller ones cannot overtake it.
 
 
 def megabytes(plan: Plan, threads: int) -> int:
-    """A little above the peaks that were measured from 360p to 4K, in 8 and 10 bits."""
+    """Estimate an encode's memory: a little above measured peaks, 360p to 4K, 8 and 10 bits."""
     assert plan.picture
     encoding = 62 if plan.profile.is_light else 400 if plan.profile.picture_codec == "av1" else 130
     decoded = plan.picture.width * plan.picture.height * (16 + 6 * threads)
@@ -42,13 +42,16 @@ def threads_that_fit(plan: Plan, wanted: int) -> int:
 
 @contextmanager
 def reserved(needed_megabytes: int) -> Iterator[None]:
-    """Wait until there is room. What needs more than there is runs alone."""
+    """Reserve memory for the block, or raise `Later` if too little comes free in time.
+
+    An encode that needs more than the whole budget reserves all of it, and so runs alone.
+    """
     if not needed_megabytes:
         yield
         return
     total = max(1, _budget() // _UNIT_MEGABYTES)
     units = min(math.ceil(needed_megabytes / _UNIT_MEGABYTES), total)
-    # Containers that share the data folder each have memory of their own.
+    # One file for each host name: containers that share the data folder do not share memory.
     with (settings().folder("locks") / f"memory-{socket.gethostname()}").open("wb") as file:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         starts = range(1, 2 + total - units)

@@ -20,7 +20,7 @@ from reelq.workflow.video import Video
 
 
 def earlier_output(job: Attempt) -> Earlier | None:
-    """The one with most in common, of this video or of the one that it is a clip of."""
+    """Find the reusable output that overlaps this one most, in this video or a clip's parent."""
     own, parent = job.output, job.source.parent
     places = [(job.video, own.source)]
     if parent:
@@ -45,7 +45,8 @@ def earlier_output(job: Attempt) -> Earlier | None:
     video, output = max(candidates, key=lambda each: shared_seconds(each[1]))
     with suppress(NotFound):  # The clip's parent has just been deleted.
         presentation, media = plans.presentation(video.id, output), layout.media(video)
-        # A repair is there because files are missing. Otherwise, the chunks find out themselves.
+        # List storage only for a repair, where files are expected to be missing. Otherwise each
+        # chunk finds a missing file when it reads its segments.
         sizes = storage().sizes(media) if (video, output.clip) == (job.video, own.clip) else None
         init_folder = f"{media}{presentation.chunks[0].media.folder}/"
         return Earlier(presentation.plan, init_folder, list(_intact(video, presentation, sizes)))
@@ -55,7 +56,10 @@ def earlier_output(job: Attempt) -> Earlier | None:
 def _intact(
     video: Video, presentation: Presentation, sizes: dict[str, int] | None
 ) -> Iterator[Chunk]:
-    """Runs of segments that are stored for every rung. `sizes` lists the files, if it is given."""
+    """Yield the runs of segments that are stored for every rendition.
+
+    If `sizes`, a listing of storage, is given, a missing or wrongly sized file ends a run.
+    """
     prefix = layout.media(video)
     for made in presentation.chunks:
         media, chunk = made.media, presentation.chunk_of(made)
@@ -78,7 +82,10 @@ def _intact(
 
 
 def retime(job: Attempt, chunk: Chunk) -> dict[str, SegmentRun] | None:
-    """Write the chunk's segments and thumbnails. None if a stored file has gone or changed."""
+    """Write the chunk's segments, by retiming an earlier output's, and its thumbnails.
+
+    Returns None if the chunk must be encoded: it reuses nothing, or a file is missing or corrupt.
+    """
     plan, stored, tracks = job.plan, chunk.stored, {}
     if not (stored and plan.stored_inits):
         return None
@@ -94,7 +101,8 @@ def retime(job: Attempt, chunk: Chunk) -> dict[str, SegmentRun] | None:
                 return None
             excerpt = b"".join([init, *files])
             tracks[rung.name] = segments.retime_rung(excerpt, plan, chunk, rung, job.out)
-        # The smallest rung came last. `compare` holds these thumbnails of it to the source.
+        # `excerpt` is now the smallest rendition. `compare` checks its thumbnails against the
+        # source.
         numbers = [frame - chunk.start for frame in plan.thumbnail_frames(chunk)]
         images = decode.thumbnails(plan, excerpt, numbers)
     except (NoSuchKey, ValueError, decode.Undecodable):

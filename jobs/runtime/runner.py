@@ -1,4 +1,4 @@
-"""What every step shares: claim it, keep its lease, and publish only if it is still ours."""
+"""Run a step: claim it, renew its lease, and commit the result only if the lease still holds."""
 
 import secrets
 from collections.abc import Callable
@@ -44,11 +44,11 @@ Work = Callable[[Attempt], StepResult]
 
 
 class StepFailed(Exception):
-    """It has been logged and recorded. It is raised so that RQ lists the job as failed."""
+    """Raised after a failure is logged and recorded, so that RQ lists the job as failed."""
 
 
 def step(work: Work) -> Callable[[str, str, int], str]:
-    """Make an RQ job of `work`. It returns a word for the dashboard."""
+    """Wrap `work` as an RQ job. The job's result is a status word, shown in the dashboard."""
 
     @wraps(work)
     def run(video_id: str, name: str, dispatch_id: int) -> str:
@@ -59,7 +59,8 @@ def step(work: Work) -> Callable[[str, str, int], str]:
         except (Stale, NotFound):
             return "stale"
         bind_contextvars(step=attempt.video.label_of(attempt.step))
-        # Viewers' jobs have less niceness. Playback cannot start without sound and the first chunk.
+        # Playback cannot start without the audio and the first chunk, so those run ahead of other
+        # steps. Viewers' jobs have a lower niceness still.
         is_opening = attempt.step.kind is Kind.SOUND or attempt.step.span == Span(Kind.CHUNK)
         process.set_niceness(10 if is_opening else 19)
         try:
@@ -81,7 +82,7 @@ def _claim(video_id: str, name: str, dispatch_id: int) -> Attempt:
     def decide(video: Video, now: float) -> Video:
         return attempts.claim(video, name, dispatch_id, token=token, worker=worker, now=now)
 
-    with suppress(StorageError):  # The step will meet that outage itself, and report it.
+    with suppress(StorageError):  # The step itself will hit the outage and report it.
         records.find(video_id)
     video = videos.change(video_id, decide)
     return Attempt(video, video.slots[name])
@@ -111,7 +112,7 @@ def _try(work: Work, attempt: Attempt, signals: Signals) -> str:
             will_go_on = attempt.step.name in video.slots
             job.failure_ttl = dispatch.KEEP_JOBS if will_go_on else dispatch.KEEP_FAILURES
         raise StepFailed(f"{fault.code}: {fault.message}") from None
-    # One step of each kind is enough to show how it was done, and keeps the timeline readable.
+    # Record only the first step of each kind, and retried steps, to keep the timeline readable.
     is_notable = (attempt.step.index, attempt.step.first) == (0, 0) or attempt.slot.failures
     event = _event(attempt, "step_done") if is_notable else None
     _publish(attempt, result, event)
@@ -139,7 +140,7 @@ def _end(
         partial(videos.change, attempt.video.id, decide, more=lambda _: made or {}, event=event)
     )
     if video.state is not State.TRANSCODING:
-        admission.admit_waiting()  # Its place may be free.
+        admission.admit_waiting()  # This video may have freed a place for a waiting video.
     if video.state.settled:
         # Save a final state to storage now, so that a Redis rollback cannot undo it.
         with suppress(StorageError):
@@ -175,13 +176,13 @@ def _event(attempt: Attempt, kind: EventType) -> Event:
 
 
 def _disown(attempt: Attempt) -> None:
-    """Whatever a late attempt has stored must not stay."""
+    """Clean up the files of an attempt whose step was taken back, or whose video was deleted."""
     video = attempt.video
     if snapshots.folder(video.id).is_deleted:
         deletion.delete_files(deletion.Remains.of(video))
         return
     timers.start(keys.GARBAGE, video.id, 0)
-    # Garbage collection looks only at the place where the video's files are now.
+    # Garbage collection covers only the current media folder, so clean the old one after a move.
     with suppress(NotFound):
         if layout.media(records.find(video.id)) != layout.media(video):
             storage().delete(f"{layout.media(video)}{attempt.slot.folder}/")

@@ -15,7 +15,10 @@ HEARTBEAT_SECONDS = 0.5
 
 
 class Signals:
-    """Signals end the work at once, but never a change of state halfway."""
+    """Turns SIGTERM into `Interrupted`, and SIGUSR1 (a lost lease) into `Stale`.
+
+    The exception is raised only inside `raising()`, so that a signal never interrupts a commit.
+    """
 
     def __init__(self) -> None:
         self.reason: type[Exception] | None = None
@@ -37,7 +40,7 @@ class Signals:
                 raise self.reason
             yield
         except Exception:
-            if self.reason:  # A library may have wrapped it in an error of its own.
+            if self.reason:  # A library may have wrapped the signal's exception in its own.
                 raise self.reason from None
             raise
         finally:
@@ -46,7 +49,10 @@ class Signals:
 
 @contextmanager
 def heartbeat(attempt: Attempt) -> Iterator[None]:
-    """Renew the lease from a thread. The heavy work is in other processes, so it is never late."""
+    """Renew the lease from a thread, and send SIGUSR1 to the step if the lease is lost.
+
+    The heavy work runs in other processes, so it does not delay the thread.
+    """
     over, main = threading.Event(), threading.get_ident()
 
     def beat() -> None:

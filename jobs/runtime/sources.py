@@ -16,7 +16,11 @@ from reelq.storage import storage
 
 
 def index_of(key: str, size: int, folder: Path) -> Path | None:
-    """A copy of an MP4 file with a hole for its packets: it takes no room, and scans the same."""
+    """Write a sparse copy of an MP4 file, with its index but no packets.
+
+    The copy takes almost no disk space, and scans the same as the original. Returns None if the
+    file is fragmented or malformed.
+    """
     ranges = index_ranges(size, partial(storage().read, key))
     if not ranges:
         return None
@@ -38,9 +42,10 @@ def tracks(
     since: float | None = None,
     until: float | None = None,
 ) -> Iterator[ffmpeg.Arguments]:
-    """The input options for reading sound or subtitle tracks, without fetching all the picture.
+    """Yield ffmpeg's input options for reading audio or subtitle tracks of the source.
 
-    `size` is the source's.
+    From an MP4 file in remote storage, only those tracks' packets are fetched, into a sparse copy.
+    `size` is the source's size in bytes.
     """
     key = plan.input
     with storage().readable(key) as location:
@@ -59,6 +64,6 @@ def tracks(
 
     requests = reads(scan.places(hollow, indexes, since, until), size)
     with hollow.open("r+b") as file, ThreadPool(8) as pool:
-        while batch := list(islice(requests, 1000)):  # A long track needs millions.
+        while batch := list(islice(requests, 1000)):  # A long track needs millions of reads.
             pool.map(fill, batch, chunksize=1)
     yield ["-nofind_stream_info", *ffmpeg.untrusted(hollow)]

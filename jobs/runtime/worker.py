@@ -1,7 +1,7 @@
-"""An RQ worker that outlasts Redis, leaves no ffmpeg behind, and stops within seconds.
+"""An RQ worker that survives Redis outages, leaves no ffmpeg behind, and stops within seconds.
 
-RQ's own worker forks a process for a job and waits for it. This one goes on looking for jobs, so
-that beside its one step of background work it can serve viewers, and run transfers.
+RQ's own worker forks a process for a job and waits for it. This worker keeps dequeuing, so that it
+can serve viewers and run transfers beside its one step of background work.
 """
 
 import gc
@@ -35,11 +35,11 @@ from reelq.state.queue import dispatch, queues
 from reelq.storage import scratch
 from reelq.workflow.task import Kind
 
-PRESENCE_SECONDS = 10  # A worker that is silent this long no longer counts.
+PRESENCE_SECONDS = 10  # A worker with no heartbeat for this long counts as dead.
 STOP_SECONDS = 7
 HEARTBEAT_SECONDS = 3
-LOOK_SECONDS = 0.5  # A job's process that is killed cannot tell its worker, who notices this late.
-_EXIT_SECONDS = 1  # How long a process may take to exit, once it has told of its job's end.
+LOOK_SECONDS = 0.5  # Poll interval. A killed job cannot wake the worker, so the worker polls.
+_EXIT_SECONDS = 1  # How long a job's process may take to exit after reporting that it is done.
 
 
 def _preload() -> None:
@@ -57,7 +57,7 @@ def _preload() -> None:
 
 class Worker(queues.ListedWorker):
     def __init__(self, _queues: Any = (), name: str | None = None, **options: Any) -> None:
-        """It always takes from all of our queues, and from no others."""
+        """`_queues` is ignored: the worker listens on all of reelq's queues, and no others."""
         log.configure()
         liveness.watch_this_thread()
         connection.act_as(connection.WORKER, waits_out_outages=True)
@@ -84,10 +84,10 @@ class Worker(queues.ListedWorker):
         connection.once_writable(super().register_birth)
 
     def check_for_suspension(self, burst: bool) -> None:
-        """`rq suspend` is meant for the site's own workers."""
+        """Ignore `rq suspend`, which is meant for other applications' workers on the same Redis."""
 
     def heartbeat(self, timeout: int | None = None, pipeline: Any = None) -> None:
-        """Registers anew each time, in case Redis came back empty or we were given up on."""
+        """Send a heartbeat and register again, as Redis may have lost or expired this worker."""
         if pipeline is not None:
             super().heartbeat(PRESENCE_SECONDS, pipeline)
             worker_registration.register(self, pipeline)
@@ -113,7 +113,7 @@ class Worker(queues.ListedWorker):
     def dequeue_job_and_maintain_ttl(
         self, timeout: int | None, max_idle_time: int | None = None
     ) -> tuple[Job, rq.Queue] | None:
-        """With nothing running it waits as RQ's does. Otherwise a job's end wakes it too."""
+        """Wait for the next job. While jobs are running, also wake up to reap those that end."""
         while self._horses.running:
             if found := connection.once_writable(self._wait_beside_jobs):
                 return found
@@ -162,7 +162,7 @@ class Worker(queues.ListedWorker):
         super().main_work_horse(job, queue)
 
     def perform_job(self, job: Job, queue: rq.Queue, execution: Execution) -> bool:
-        """It runs in the forked process, and tells the worker that a lane has room again."""
+        """Run the job in the forked process, then wake the worker, as a lane has room again."""
         try:
             return super().perform_job(job, queue, execution)
         finally:
@@ -178,7 +178,7 @@ class Worker(queues.ListedWorker):
             super().handle_exception(job, *exc_info)
 
     def _bury(self, horse: Horse, status: int) -> None:
-        """The step need not wait for its lease to run out."""
+        """Fail a job whose process died, and take its step back without waiting for the lease."""
         video_id, step, _ = horse.job.args
         lost_steps.take_back_from(self.name, only=(video_id, step))
         reason = f"The job's process ended with status {os.waitstatus_to_exitcode(status)}."
@@ -187,7 +187,10 @@ class Worker(queues.ListedWorker):
         )
 
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
-        """Running steps are handed back, not waited for. Redis may be away, so none is used."""
+        """Tell running jobs to hand their steps back, and exit within `STOP_SECONDS`.
+
+        This makes no call to Redis, which may be down.
+        """
         if self._stop_requested:
             return
         self._stop_requested = True
@@ -197,7 +200,7 @@ class Worker(queues.ListedWorker):
             raise StopRequested
 
     def teardown(self) -> None:
-        """Horses die with the worker, so they first get the time to hand their steps back."""
+        """Wait for running jobs to hand their steps back, as they die with the worker."""
         self._horses.tell_to_stop()
         while self._horses.running:
             list(self._horses.ended(wait=1))
@@ -210,4 +213,4 @@ class Worker(queues.ListedWorker):
         os._exit(0)
 
     def subscribe(self) -> None:
-        """RQ would hold a connection for its commands. Videos are stopped through their records."""
+        """Skip RQ's command channel, which costs a connection. Cancels go through video records."""

@@ -18,7 +18,7 @@ class Right(Enum):
     """What a signed URL gives. The value is its mark in the URL, which the signature covers."""
 
     IMAGES = "i"
-    ANIMATION = "a"  # The animated preview, of the range that it has by default.
+    ANIMATION = "a"  # The animated preview, with its default time range only.
     STORYBOARD = "p"
     TEXT = "t"
     SEGMENTS = "c"  # Stored segments, which a CDN may cache for all viewers.
@@ -34,7 +34,10 @@ class Right(Enum):
         return cls.TEXT if role in ("captions", "chapters") else cls.DOWNLOAD
 
     def includes(self, other: "Right") -> bool:
-        """A player needs the poster, the storyboard and the captions beside the stream."""
+        """Whether a URL signed with this right also grants `other`.
+
+        Streaming grants all but downloads, as a player needs the poster, storyboard and captions.
+        """
         if self is Right.STREAMING:
             return other is not Right.DOWNLOAD
         return self in (other, Right.DOWNLOAD)
@@ -50,9 +53,9 @@ def signed(subject: str, expires: int) -> str:
 
 
 def segments_at_cdn(play_key: str, link_expires: float | None) -> str | None:
-    """Where a private video's playlists put its segments, if it has a CDN.
+    """The signed base URL for a private video's segments at the CDN. None if there is no CDN.
 
-    All links that end within one hour get the same URLs, so that the CDN caches each segment once.
+    All links that expire in the same hour share URLs, so that the CDN caches each segment once.
     """
     if not ((cdn := settings().private_cdn_url) and link_expires):
         return None
@@ -61,7 +64,10 @@ def segments_at_cdn(play_key: str, link_expires: float | None) -> str | None:
 
 
 def _expiry(steps: int) -> int:
-    """It moves on only so many times in a URL's life, so that a refreshed page keeps its URLs."""
+    """An expiry time, rounded down so that it changes only `steps` times in a URL's lifetime.
+
+    The rounding lets a refreshed page keep its URLs.
+    """
     seconds = settings().signed_url_seconds
     expires = int(time.time()) + seconds
     return expires - expires % max(1, seconds // steps)
@@ -72,12 +78,12 @@ def usual_expiry() -> int:
 
 
 def steady_expiry() -> int:
-    """For a player on an open page, which loads its tracks again whenever their URLs change."""
+    """An expiry that rarely changes, as a player reloads its tracks whenever their URLs change."""
     return _expiry(steps=2)
 
 
 class Links(NamedTuple):
-    """A video's URLs. If it is private, each is signed for no more than it is for."""
+    """A video's URLs. For a private video, each is signed with only the right that it needs."""
 
     video: Video
     base_url: str | None = None
@@ -90,7 +96,10 @@ class Links(NamedTuple):
         return (chosen or settings().local_url).rstrip("/")
 
     def token(self, right: Right) -> str:
-        """The part of a playback URL that grants access. In the path, relative links inherit it."""
+        """The part of a playback URL that grants access.
+
+        It goes in the path, not the query, so that a playlist's relative links inherit it.
+        """
         if not self.video.private:
             return self.video.play_key
         return signed(self.video.play_key + right.value, self.expires or usual_expiry())
@@ -99,7 +108,11 @@ class Links(NamedTuple):
         return f"{self.base}/play/{self.token(right)}/{name}"
 
     def embed(self) -> str:
-        """The player needs the download of a video that has no stream, unless that is a GIF."""
+        """The embedded player's URL.
+
+        It grants downloads only if the player needs them: the video has no stream, and is not a
+        GIF.
+        """
         main = self.video.main_output
         plays_a_file = self.download and not main.hls and main.recipe.format != "gif"
         return (
@@ -107,6 +120,6 @@ class Links(NamedTuple):
         )
 
     def source(self, source: Source) -> str:
-        """Where a remote encoder fetches this source, and none that replaces it."""
+        """A signed URL for the remote encoder, valid for this source but not for a replacement."""
         subject, expires = self.video.id + source.id[:12], int(time.time()) + SOURCE_URL_SECONDS
         return f"{self.base}/source/{signed(subject, expires)}"

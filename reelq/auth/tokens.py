@@ -1,6 +1,6 @@
 """Named API tokens, keys that sign playback URLs, and browser sessions that have ended.
 
-All are kept in storage, and in Redis to be looked up. Of a token only its digest is kept.
+All are kept in storage, and mirrored in Redis for lookups. Only a token's digest is stored.
 """
 
 import hashlib
@@ -22,16 +22,17 @@ MAIN = "main"
 SESSION_SECONDS = 31 * 24 * 3600
 _KEY_ID = re.compile(r"[0-9]{8}-[0-9a-f]{12}")
 Scope = Literal["read", "upload", "manage"]
-_SEPARATOR = "\0"  # No name can hold it. A token that is stored without scopes may do all.
+_SEPARATOR = "\0"  # Separates a stored token's name, scopes and owner. No name can contain it.
 
 
 class Token(NamedTuple):
     name: str
     scopes: tuple[str, ...] = ("manage",)
-    owner: str | None = None  # With one, the token reaches only that owner's videos.
+    owner: str | None = None  # If set, the token reaches only that owner's videos.
 
     @classmethod
     def of(cls, stored: str) -> "Token":
+        """Parse a stored token. A token without scopes may do everything."""
         name, scopes, owner, *_ = (stored + 2 * _SEPARATOR).split(_SEPARATOR)
         return cls(name, tuple(scopes.split() or ["manage"]), owner or None)
 
@@ -41,7 +42,7 @@ class Token(NamedTuple):
 
 class SigningKey(NamedTuple):
     secret: str
-    owner: str | None  # With one, the key signs only for that owner's videos.
+    owner: str | None  # If set, the key signs only for that owner's videos.
 
 
 def digest(token: str) -> str:
@@ -49,7 +50,7 @@ def digest(token: str) -> str:
 
 
 def find(token_digest: str) -> Token | None:
-    """None if the token is not valid."""
+    """Look a token up by its digest. None if the token is unknown or revoked."""
     if hmac.compare_digest(token_digest, digest(settings().api_token)):
         return Token(MAIN)
     stored = _look_up(layout.TOKENS + token_digest) if token_digest else None
@@ -76,14 +77,14 @@ def revoke(name: str) -> None:
 
 
 def create_signing_key(owner: str | None = None) -> str:
-    """Gives its id. The secret is derived from that, and is not stored."""
+    """Create a signing key and return its id. The secret is derived from the id, not stored."""
     key_id = f"{time.strftime('%Y%m%d', time.gmtime())}-{secrets.token_hex(6)}"
     _add(layout.SIGNING_KEYS + key_id, owner or "")
     return key_id
 
 
 def signing_keys() -> dict[str, str]:
-    """The owner of each, or an empty text, by its id."""
+    """Map each signing key's id to its owner, or to "" if it has no owner."""
     stored = sorted(_stored(layout.SIGNING_KEYS).items())
     return {key.removeprefix(layout.SIGNING_KEYS): owner for key, owner in stored}
 
@@ -93,7 +94,7 @@ def signing_secret(key_id: str) -> str:
 
 
 def signing_key(key_id: str) -> SigningKey | None:
-    """None if there is no such key, or no longer."""
+    """Look a signing key up by its id. None if the key is unknown or revoked."""
     owner = _look_up(layout.SIGNING_KEYS + key_id) if _KEY_ID.fullmatch(key_id) else None
     return None if owner is None else SigningKey(signing_secret(key_id), owner or None)
 
@@ -105,9 +106,11 @@ def revoke_signing_key(key_id: str) -> None:
 
 
 def _remove(found: list[str]) -> None:
-    redis().hdel(keys.TOKENS, *found)  # First, so that the command can be run again if it fails.
+    # Redis first: if either delete fails, storage still lists the entry, so a retry can find it.
+    redis().hdel(keys.TOKENS, *found)
     storage().delete(*found)
-    # This write also makes a restore that has already read the token start again.
+    # Delete again in case a restore put the entry back. The increment makes a restore that has
+    # already read the entry start over, since it watches this key.
     redis().pipeline().hdel(keys.TOKENS, *found).hincrby(keys.TOKENS, "revocations").execute()
 
 

@@ -15,7 +15,7 @@ from reelq.outbound.limits import Deadline
 
 
 def guarded_adapter(allowed: str, limit: Deadline) -> HTTPAdapter:
-    """Every connection that it opens is checked, which covers each redirect."""
+    """An adapter that checks the address of every connection it opens, including for redirects."""
 
     def new_socket(connection: Any) -> socket.socket:
         return _connect(connection.host, connection.port, allowed, limit)
@@ -33,7 +33,7 @@ def guarded_adapter(allowed: str, limit: Deadline) -> HTTPAdapter:
 
 
 def _connect(host: str, port: int, allowed: str, limit: Deadline) -> socket.socket:
-    """Connect to the very address that was checked, so that a second lookup cannot swap it."""
+    """Resolve the host and connect to a checked address, so that DNS rebinding cannot swap it."""
     found = _resolve(host, port, limit.seconds_left)
     addresses = [address for address in found if urls.may_connect(host, address, allowed)]
     if not addresses:
@@ -55,7 +55,10 @@ def _open(address: str, port: int, seconds: float, limit: Deadline) -> socket.so
 
 
 def _resolve(host: str, port: int, seconds: float) -> list[str]:
-    """The system's resolver takes no timeout, so it runs in a thread that can be left behind."""
+    """Resolve the host within `seconds`.
+
+    `getaddrinfo` takes no timeout, so it runs in a thread that can be abandoned.
+    """
     answer: Future[list[Any]] = Future()
 
     def look_up() -> None:

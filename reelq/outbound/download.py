@@ -1,4 +1,4 @@
-"""Read a source from an http(s) or s3 URL, from where an earlier try stopped if that is safe."""
+"""Read a source from an http(s) or s3 URL, resuming an earlier download where that is safe."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ class Download(NamedTuple):
     name: str = ""  # What the server calls the file, if it says.
 
     def at_most(self, most_bytes: int) -> bytes:
-        """It stops reading once it has more than that, which the caller then refuses."""
+        """Read the body, stopping once past `most_bytes`. The caller must check the length."""
         content = bytearray()
         for part in self.content:
             content += part
@@ -42,7 +42,10 @@ def download(
     trusting: str = "",
     end: int | None = None,
 ) -> Iterator[Download]:
-    """With `end`, it gives just that range of an http(s) URL."""
+    """Open the URL, resuming at `start` if the file still has this `version`.
+
+    With `end`, fetch exactly the bytes from `start` up to `end`, from an http(s) URL only.
+    """
     if url.startswith("s3:"):
         yield _from_s3(url, start, version)
         return
@@ -81,14 +84,17 @@ def download(
 
 
 def _base_name(name: str) -> str:
-    """HTTP reads a header as Latin-1, though many servers write a name in UTF-8."""
+    """Clean a Content-Disposition file name: no folders, and no unprintable characters.
+
+    Headers are decoded as Latin-1, but many servers send UTF-8, so try UTF-8 first.
+    """
     with suppress(UnicodeError):
         name = name.encode("latin-1").decode()
     return "".join(filter(str.isprintable, re.split(r"[/\\]", name)[-1]))[:500]
 
 
 def small_file(url: str, most_bytes: int) -> bytes:
-    """It stops reading once it has more than `most_bytes`, which the caller then refuses."""
+    """Download into memory, stopping once past `most_bytes`. The caller must check the length."""
     with download(url) as remote:
         return remote.at_most(most_bytes)
 

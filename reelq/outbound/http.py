@@ -22,7 +22,7 @@ READ_BYTES = 2**16
 class Reply(NamedTuple):
     status: int
     headers: Mapping[str, str]
-    content: Iterator[bytes]  # It raises requests.RequestException if the body breaks off.
+    content: Iterator[bytes]  # Raises requests.RequestException if the body breaks off.
     url: str  # After any redirect.
 
     @property
@@ -37,12 +37,15 @@ class Reply(NamedTuple):
 def request(
     method: str, url: str, limit: Deadline, *, trusting: str = "", **options: Any
 ) -> Iterator[Reply]:
-    """Read the body inside the block. `trusting` is a host that may have a private address."""
+    """Send a request and yield the reply, whose body must be read inside the block.
+
+    `trusting` is a host that may have a private address.
+    """
     options.setdefault("allow_redirects", method == "GET")
     with limit, _session(f"{settings().allow_hosts},{trusting}", limit) as session:
         try:
             with _send(session, method, url, timeout=limit.silent_seconds, **options) as response:
-                if limit.expired:  # The headers only look whole because they were cut off.
+                if limit.expired:  # The deadline cut the connection, so headers may be missing.
                     raise requests.Timeout
                 limit.answered()
                 content = _content(response, limit)
@@ -66,7 +69,7 @@ def _session(allowed: str, limit: Deadline) -> requests.Session:
 
 
 def _skip_body_of_redirect(response: requests.Response, **_: Any) -> None:
-    """requests would read all of it into memory, even where it does not follow the redirect."""
+    """Close a redirect unread. requests would buffer its whole body, even if not following it."""
     if response.is_redirect:
         response.close()
 
@@ -79,7 +82,11 @@ def _send(session: requests.Session, method: str, url: str, **options: Any) -> r
 
 
 def _content(response: requests.Response, limit: Deadline) -> Iterator[bytes]:
-    """`read1` returns what has arrived, so a slow body is measured fairly and none is lost."""
+    """Yield the body, and report its progress to `limit`.
+
+    `read1` returns whatever has arrived, so a slow body's rate is measured accurately, and no
+    buffered bytes are lost if the connection breaks.
+    """
     try:
         while data := response.raw.read1(READ_BYTES, decode_content=True):
             limit.moved(len(data))
@@ -104,7 +111,7 @@ def _as_fault(error: Exception, limit: Deadline) -> Fault:
         return Outage("timed_out", f"The server did not answer in {limit.silent_seconds:g} s.")
     if isinstance(error, requests.ConnectionError):
         return Outage("connection_failed", _why_no_connection(error))
-    return BadInput("invalid_url", "The URL, or where it leads, cannot be used.")
+    return BadInput("invalid_url", "The URL, or a URL that it redirects to, cannot be used.")
 
 
 def _why_no_connection(error: BaseException | None) -> str:
@@ -112,7 +119,9 @@ def _why_no_connection(error: BaseException | None) -> str:
         if isinstance(error, socket.gaierror):
             return "The server's name cannot be found. Check the URL for a misspelling."
         if isinstance(error, ConnectionRefusedError):
-            return "The server refused the connection. Check that it runs, and on that port."
+            return (
+                "The server refused the connection. Check the port, and that the server is running."
+            )
         if isinstance(error, OSError) and error.errno in (errno.ENETUNREACH, errno.EHOSTUNREACH):
             return "There is no route to the server from this machine."
         error = error.__cause__ or error.__context__

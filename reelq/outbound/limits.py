@@ -6,7 +6,7 @@ from reelq.watchdog import Watchdog
 
 
 class Deadline(Watchdog):
-    """For a request of small size: the whole of it must be over in `seconds`."""
+    """A limit for small requests: the whole exchange must finish within `seconds`."""
 
     def __init__(self, seconds: float, *, silent_seconds: float) -> None:
         super().__init__(seconds)
@@ -14,17 +14,17 @@ class Deadline(Watchdog):
         self.silent_seconds = silent_seconds
 
     def answered(self) -> None:
-        """The reply's headers have arrived."""
+        """Called when the reply's headers have arrived."""
 
     def moved(self, size: int) -> None:
-        """This many bytes of a body were sent or received."""
+        """Called when `size` bytes of a body have been sent or received."""
 
     def fault(self) -> Outage:
         return Outage("timed_out", f"The server did not answer in {self.seconds:g} s.")
 
 
 class MinimumRate(Deadline):
-    """For a transfer of any size: the deadline starts again whenever enough bytes have moved."""
+    """A limit for transfers of any size: the deadline restarts whenever enough bytes have moved."""
 
     def __init__(self) -> None:
         chosen = settings()

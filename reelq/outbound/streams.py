@@ -1,4 +1,4 @@
-"""Download an HLS stream: its best rendition, with that one's audio and subtitles.
+"""Download an HLS stream: its best rendition, with that rendition's audio and subtitles.
 
 reelq fetches every file itself, so that each request passes the guard on addresses and the limits.
 """
@@ -27,7 +27,7 @@ _AT_ONCE, _TRIES, _LINES_A_SEGMENT = 4, 3, 4
 
 class Track(NamedTuple):
     kind: Literal["video", "audio", "subtitles"]
-    url: str  # Of its playlist.
+    url: str  # The URL of the track's media playlist.
     language: str = languages.UNKNOWN
     name: str = ""
     forced: bool = False
@@ -40,7 +40,7 @@ class _Part(NamedTuple):
 
 
 def is_a_playlist(head: bytes) -> bool:
-    """It refuses the kind of stream that cannot be fetched."""
+    """Whether these first bytes start an HLS playlist. Raises `BadInput` for a DASH manifest."""
     if head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"<") and b"<MPD" in head:
         raise _refusal("is a DASH manifest. Give the HLS playlist or the video's file")
     return head.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"#EXTM3U")
@@ -52,7 +52,7 @@ def _refusal(problem: str) -> BadInput:
 
 @contextmanager
 def _naming(url: str) -> Iterator[None]:
-    """An error must say which file it is about, as the user has given only the first playlist."""
+    """Add the file's name to any error, as the user knows only the first playlist's URL."""
     try:
         yield
     except Fault as fault:
@@ -66,25 +66,25 @@ def _too_many_segments() -> BadInput:
 
 
 def _playlist(url: str) -> tuple[Any, str]:
-    """Also gives the URL that its links count from, after any redirect."""
+    """Fetch and parse a playlist. Also return its URL after redirects, the base of its links."""
     if urlsplit(url).scheme not in ("http", "https"):
         raise _refusal("is an HLS playlist, which can be fetched only by http or https")
     with _naming(url), download(url) as remote:
         content = remote.at_most(MOST_TEXT_BYTES)
     if len(content) > MOST_TEXT_BYTES:
         raise _refusal(f"has a playlist of over {MOST_TEXT_BYTES // 2**20} MB")
-    if content.count(b"\n") > _LINES_A_SEGMENT * MOST_SEGMENTS:  # Each costs memory to parse.
+    if content.count(b"\n") > _LINES_A_SEGMENT * MOST_SEGMENTS:  # Each line costs memory to parse.
         raise _too_many_segments()
     try:
         if is_a_playlist(content[:100]):
             return m3u8.M3U8(content.decode("utf-8-sig")), remote.url
     except (ValueError, KeyError, TypeError, IndexError, AttributeError):
-        pass  # The library has no error type for most faults.
+        pass  # m3u8 has no exception type of its own for most malformed input.
     raise _refusal("leads to an HLS playlist that cannot be read")
 
 
 def _link(base: str, target: str | None) -> str:
-    """A playlist is a stranger's text, so it may not lead into a bucket."""
+    """Resolve a playlist's link. Playlists are untrusted, so links to s3 URLs are refused."""
     try:
         return urls.check(urljoin(base, target or ""), "url")
     except ValueError:
@@ -92,7 +92,7 @@ def _link(base: str, target: str | None) -> str:
 
 
 def tracks(url: str) -> list[Track]:
-    """The picture comes first, and may have sound of its own."""
+    """List the tracks to download. The first is the video, which may include its own audio."""
     master, base = _playlist(url)
     if not master.is_variant:
         return [Track("video", base)]
@@ -122,7 +122,7 @@ def tracks(url: str) -> list[Track]:
 
 
 def _parts(url: str) -> list[_Part]:
-    """The init segment, if there is one, and the segments. Byte ranges that touch are one part."""
+    """List the init segment, if any, and the segments. Adjacent byte ranges are merged."""
     playlist, base = _playlist(url)
     segments = playlist.segments
     if not (playlist.is_endlist or playlist.playlist_type == "vod"):
@@ -160,7 +160,7 @@ def save(track: Track, target: Path, on_bytes: Callable[[int], None]) -> None:
             for piece in pool.map(fetch, batch):
                 with piece.open("rb") as content:
                     shutil.copyfileobj(content, whole)
-                # One file of WebVTT may end without a line break.
+                # A WebVTT segment may end without a line break.
                 whole.write(b"\n\n" if track.kind == "subtitles" else b"")
                 piece.unlink()
                 if track.kind == "subtitles" and whole.tell() > MOST_TEXT_BYTES:
@@ -174,7 +174,10 @@ def _batches(parts: Sequence[_Part]) -> Iterator[list[tuple[int, _Part]]]:
 
 
 def _fetch(target: Path, on_bytes: Callable[[int], None], numbered: tuple[int, _Part]) -> Path:
-    """Among thousands of requests one may well fail, which must not start the download again."""
+    """Download one part into its own file, and return that file.
+
+    Retry here: one of thousands of requests may well fail, and must not restart the whole download.
+    """
     number, part = numbered
     piece = target.with_name(f"{target.name}-{number}")
     for tries_left in reversed(range(_TRIES)):

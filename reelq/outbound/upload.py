@@ -17,14 +17,14 @@ from reelq.outbound import http
 from reelq.outbound.limits import MinimumRate
 
 AT_ONCE = 16
-_PAUSES = (0.2, 1)  # Seconds before each further try of one file.
+_PAUSES = (0.2, 1)  # Seconds before each retry of a file.
 # The rate is measured after each piece, so a piece must be small enough for a slow link.
 PIECE_BYTES = 2**15
 
 
 @dataclass
 class _Body:
-    """A stream with a length. Without one it would be sent chunked, which many servers refuse."""
+    """A request body with a length, which avoids chunked encoding. Many servers refuse that."""
 
     content: Iterator[bytes]
     size: int
@@ -40,15 +40,15 @@ class Parcel(NamedTuple):
     url: str
     content: Callable[[], Iterator[bytes]]
     size: int
-    rank: int  # None is sent before all of a lower rank have arrived.
+    rank: int  # A parcel is sent only after all parcels of a lower rank have arrived.
 
 
 def upload_all(
     parcels: Sequence[Parcel], s3_headers: Mapping[str, str]
 ) -> Generator[None, None, None]:
-    """It yields for each one, in their order, once that has arrived.
+    """Upload the parcels in parallel, and yield once for each, in order, when it has arrived.
 
-    The first goes alone, so that a server which is away or refuses gets one request.
+    The first parcel goes alone, so that a server which is down or refuses gets only one request.
     """
     for first in parcels[:1]:
         _upload(first, s3_headers)
@@ -62,7 +62,7 @@ def upload_all(
 
 
 def _upload_patiently(parcel: Parcel, s3_headers: Mapping[str, str]) -> None:
-    """Among thousands of requests, some fail for no lasting reason."""
+    """Upload with retries: among thousands of requests, some fail transiently."""
     for pause in _PAUSES:
         with suppress(Outage, StorageError):
             return _upload(parcel, s3_headers)

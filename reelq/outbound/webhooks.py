@@ -17,7 +17,7 @@ TIMEOUT_SECONDS = 15
 
 
 def send(message: Message, payload: dict[str, Any]) -> tuple[int | None, str | None]:
-    """The status, if there was an answer, and what went wrong, if anything did."""
+    """POST the payload. Return the HTTP status (None if no reply) and the error (None if 2xx)."""
     body, now = json.dumps(payload), datetime.now(UTC)
     headers = message.webhook.headers | {
         "Content-Type": "application/json",

@@ -1,1 +1,1 @@
-"""Speech to text. Only the program in `__main__.py` imports the libraries of the extra."""
+"""Speech to text. Only the subprocess (`__main__.py`) imports the `captions` extra's libraries."""

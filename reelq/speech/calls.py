@@ -1,4 +1,4 @@
-"""Start the speech program, and take its answer."""
+"""Run the speech program (`__main__.py`) as a subprocess, and read its result."""
 
 import json
 import os
@@ -50,7 +50,7 @@ def _call(task: str, progress: Progress = lambda share: None, **arguments: Any) 
 
     command = [sys.executable, "-P", "-m", "reelq.speech", task, json.dumps(arguments)]
     try:
-        # It needs the environment for the settings, and for a proxy or token for the hub.
+        # The program needs our environment for the settings, and for a proxy or Hugging Face token.
         process.run(command, read, environment=os.environ, is_ffmpeg=False)
     except process.ProgramFailed as failure:
         message = f"The speech model failed: {failure.last_line}"
@@ -61,7 +61,7 @@ def _call(task: str, progress: Progress = lambda share: None, **arguments: Any) 
 
 
 def require_model(language: str = "auto") -> None:
-    """It is here and knows the language, or the hub has it."""
+    """Raise unless the model is on disk and knows the language, or Hugging Face has the model."""
     model.require_installed()
     if language != "auto":
         model.code_of(language)
@@ -71,7 +71,10 @@ def require_model(language: str = "auto") -> None:
 
 @ttl_cache(ttl=60)
 def _trouble_at_the_hub() -> BadInput | Outage | None:
-    """A bad answer is remembered too, or each upload would wait for a hub that is away."""
+    """Return the error from looking the model up at Hugging Face, or None if it is there.
+
+    Errors are cached too, or every upload would wait for a timeout while Hugging Face is down.
+    """
     try:
         _call("look")
     except (BadInput, Outage) as fault:

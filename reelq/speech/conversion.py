@@ -1,6 +1,7 @@
 """Turn a Whisper model as OpenAI publishes it into CTranslate2's form, with 8-bit weights.
 
-CTranslate2's own converter needs PyTorch, only to read the weights. This names them for it.
+CTranslate2's own converter needs PyTorch just to read the weights, so this module reads them with
+safetensors and fills in CTranslate2's model spec itself.
 """
 
 import json
@@ -25,7 +26,7 @@ def convert(source: Path, target: Path) -> None:
         _Weights(source / model.PUBLISHED_WEIGHTS).fill(spec)
         spec.validate()
     except (KeyError, ValueError, TypeError, SafetensorError):
-        raise model.unusable("is no whole Whisper model") from None
+        raise model.unusable("is not a complete Whisper model") from None
     spec.optimize(quantization="int8_float32")
     target.mkdir()
     spec.save(str(target))
@@ -52,9 +53,10 @@ def _described(source: Path) -> Any:
 
 
 def _alignment_heads(listed: list[list[int]], layers: int, heads: int) -> list[list[int]]:
-    """They give the times of words. A distilled model may list its teacher's, which it lacks.
+    """Return the attention heads from which word timestamps are computed.
 
-    Without a list, Whisper's authors take every head of the later half of the layers.
+    A distilled model may list its teacher's heads, which it lacks. Without a usable list, take
+    every head in the later half of the layers, as Whisper's authors do.
     """
     if listed and all(0 <= layer < layers and 0 <= head < heads for layer, head in listed):
         return listed
@@ -66,7 +68,10 @@ class _Weights:
         self.file = file
 
     def read(self, name: str) -> np.ndarray:
-        """Whisper was trained in half precision. That, and closing the file, halves the memory."""
+        """Read one tensor as float16, the precision in which Whisper was trained.
+
+        Using float16, and closing the file after each tensor, halves the memory needed.
+        """
         with safe_open(self.file, "numpy") as tensors:
             return np.asarray(tensors.get_tensor(f"model.{name}"), np.float16)
 
@@ -89,7 +94,7 @@ class _Weights:
                 self.norm(layer.ffn.layer_norm, f"{at}.final_layer_norm")
 
     def attention(self, spec: Any, name: str, groups: tuple[str, ...]) -> None:
-        """The runtime computes each group of queries, keys and values as one layer."""
+        """Fill an attention block. CTranslate2 fuses each group, such as "qkv", into one layer."""
         for layer, group in zip(spec.linear, groups, strict=False):
             layer.weight = np.concatenate([self.read(f"{name}.{x}_proj.weight") for x in group])
             none = np.zeros(len(layer.weight) // len(group), np.float16)  # Keys have no bias.

@@ -1,4 +1,4 @@
-"""Bring the speech model to this machine, in the runtime's form. That happens once."""
+"""Download the speech model and convert it for CTranslate2, unless that is already done."""
 
 import fcntl
 import os
@@ -30,11 +30,11 @@ def _asking_the_hub() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, OSError) and error.errno and error.filename:  # It is the disk.
+        if isinstance(error, OSError) and error.errno and error.filename:  # A local disk error.
             raise
         status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
         if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
-            raise model.unusable("is not at the hub, or is not open to this server") from None
+            raise model.unusable("is not at Hugging Face, or needs an access token") from None
         raise Outage(
             "speech_model_unavailable",
             f"The speech model {settings().speech_model} cannot be fetched from Hugging Face "
@@ -44,7 +44,7 @@ def _asking_the_hub() -> Iterator[None]:
 
 
 def files_at_the_hub() -> list[str]:
-    """Those that are needed, with the weights last."""
+    """List the model's files to download from Hugging Face, with the weights last."""
     with _asking_the_hub():
         found = huggingface_hub.model_info(settings().speech_model, timeout=10)
     names = {file.rfilename for file in found.siblings or ()}
@@ -54,7 +54,10 @@ def files_at_the_hub() -> list[str]:
 
 
 def ensure(progress: Callable[[float], None]) -> None:
-    """Other processes wait meanwhile. A download that was broken off is taken up again."""
+    """Download and convert the model, unless it is ready.
+
+    A file lock makes other processes wait. An interrupted download is resumed.
+    """
     if model.is_ready():
         return
     (target := model.folder()).parent.mkdir(parents=True, exist_ok=True)
@@ -86,7 +89,8 @@ def _downloaded(folder: Path, progress: Callable[[float], None]) -> Path:
         with _asking_the_hub():
             url = huggingface_hub.hf_hub_url(settings().speech_model, name)
             facts = huggingface_hub.get_hf_file_metadata(url)
-            # The hub's client starts each download afresh. The tag tells whether ours can go on.
+            # huggingface_hub restarts an interrupted download, so keep our own partial file. The
+            # ETag in its name ensures that only the same version is resumed.
             partial = folder / f"{name}.{text.digest(facts.etag or '')[:16]}.part"
             folder.mkdir(exist_ok=True)
             for stale in {*folder.glob(f"{name}*"), *folder.glob(".cache/**/*.incomplete")} - {

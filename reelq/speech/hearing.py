@@ -1,4 +1,4 @@
-"""The two tasks of the speech program: cut a sound into parts, and find the words of one."""
+"""The speech program's two tasks: split audio into parts, and transcribe one part."""
 
 import itertools
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from reelq.speech.whisper import Whisper
 
 
 def listen(sound: Path, workers: int) -> int:
-    """Write the parts beside the sound, and give their number."""
+    """Split the audio's speech into part files beside `sound`, and return how many there are."""
     mono = voices.in_mono(sound)
     windows = speech.windows(list(voices.stretches(mono)))
     parts = speech.parts(windows, workers) if windows else []
@@ -39,7 +39,7 @@ def transcribe(part: Path, language: str, threads: int) -> list[Passage]:
 
 
 class _Hearing:
-    """One window. `language` is the one that the user has named, or "auto"."""
+    """Transcribes one window of audio. `language` is the user's choice, or "auto"."""
 
     def __init__(
         self, whisper: Whisper, window: Window, samples: np.ndarray, language: str
@@ -47,7 +47,7 @@ class _Hearing:
         self.whisper, self.window, self.samples, self.language = whisper, window, samples, language
 
     def passages(self) -> Iterator[Passage]:
-        """Whisper takes one language for all that it hears, so each language is heard alone."""
+        """Transcribe each run of one language separately, as Whisper assumes a single language."""
         runs = [self.window]
         if self.language == "auto":
             places = [speech.within(self.window, stretch) for stretch in self.window]
@@ -57,7 +57,7 @@ class _Hearing:
         for run in runs:
             is_all_blips = all(stretch.seconds < speech.LONGEST_BLIP for stretch in run)
             yield (passage := self._heard(run, doubtful=is_all_blips))
-            # Whisper may skip a sentence or stop early. Heard alone, that stretch gets its words.
+            # Whisper may skip a sentence or stop early, so transcribe each gap again by itself.
             for gap in speech.uncovered(
                 run, [Stretch(word.start, word.end) for word in passage.words]
             ):

@@ -13,19 +13,19 @@ from reelq.settings import settings
 
 CONVERTED_WEIGHTS, PUBLISHED_WEIGHTS = "model.bin", "model.safetensors"
 INSTALL = 'Install it with `pip install ".[captions]"` in reelq\'s folder, or run scripts/setup'
-_OWN_CODES = {"nb": "no", "jv": "jw", "fil": "tl"}  # Where Whisper's differ from the standard.
+_OWN_CODES = {"nb": "no", "jv": "jw", "fil": "tl"}  # Whisper's nonstandard language codes.
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
 def given_folder() -> Path | None:
-    """None if the setting is a name at the hub."""
+    """The local folder that `REELQ_SPEECH_MODEL` names. None if it names a Hugging Face model."""
     name = settings().speech_model
     path = Path(name).expanduser()
     return path.resolve() if path.is_dir() or not _HUB_NAME.fullmatch(name) else None
 
 
 def folder() -> Path:
-    """Where it is in the runtime's form, or will be."""
+    """The folder that holds the model in CTranslate2's format, or will once it is fetched."""
     given, name = given_folder(), settings().speech_model.replace("/", "--")
     if given and (given / CONVERTED_WEIGHTS).exists():
         return given
@@ -39,7 +39,7 @@ def is_ready() -> bool:
 
 
 def code_of(tag: str) -> str:
-    """The model's own code for a language. Until the model is here, any language passes."""
+    """Whisper's code for a language tag. Support is checked only once the model is on disk."""
     main = tag.partition("-")[0]
     code = _OWN_CODES.get(main, main)
     if is_ready() and code not in _languages(folder()):
@@ -54,14 +54,17 @@ def tag_of(code: str) -> str:
 
 @cache
 def _languages(ready: Path) -> set[str]:
-    """A model for English alone has the other languages' tokens too, but lists none as its own."""
+    """The codes of the languages that the model in this folder supports.
+
+    An English-only model has the other languages' tokens too, but lists no `lang_ids`.
+    """
     if not json.loads((ready / "config.json").read_bytes()).get("lang_ids"):
         return {"en"}
     return set(re.findall(r"<\|([a-z]{2,3})\|>", (ready / "tokenizer.json").read_text("utf-8")))
 
 
 def megabytes() -> int:
-    """A little above the peaks that were measured while it transcribes."""
+    """Estimate a transcription's memory: a little above the measured peaks."""
     weights = folder() / CONVERTED_WEIGHTS
     return 250 + 2 * weights.stat().st_size // 10**6 if is_ready() else 1000
 
@@ -80,7 +83,7 @@ def unusable(why: str) -> BadInput:
 
 
 def require_installed() -> None:
-    """All that can be told without asking the hub."""
+    """Check, without the network, that the extra is installed and a local model is complete."""
     if not has_runtime():
         message = f"Captions from speech need the extra reelq[captions]. {INSTALL}."
         raise BadInput("captions_not_installed", message)

@@ -1,4 +1,4 @@
-"""Find where somebody speaks. Whisper is given nothing else, as it invents words for the rest."""
+"""Voice activity detection. Whisper gets only speech, as it invents words for other sounds."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ from faster_whisper.vad import VadOptions, get_speech_timestamps
 
 from reelq.planning.speech import SAMPLE_RATE, WINDOW_SECONDS, Stretch
 
-_BLOCK_SECONDS = 120  # So much of the sound is in memory at once.
+_BLOCK_SECONDS = 120  # How much of the audio is in memory at once.
 # Over music a voice is noticed late and lost early, so the threshold is low and the margins wide.
 _OPTIONS = VadOptions(
     threshold=0.35,
@@ -21,7 +21,10 @@ _MOST_GAIN = 30
 
 
 def in_mono(stereo: Path) -> Path:
-    """Where one channel is the other inverted, their sum is silent, so it takes the difference."""
+    """Downmix raw stereo to a mono file, and return its path.
+
+    Where one channel is the other inverted, their sum is silent, so their difference is used.
+    """
     mono = stereo.with_suffix(".mono")
     with stereo.open("rb") as source, mono.open("wb") as target:
         while len(second := np.fromfile(source, "<i2", 2 * SAMPLE_RATE).astype(np.float32)):
@@ -31,13 +34,13 @@ def in_mono(stereo: Path) -> Path:
 
 
 def read(file: Path, stretch: Stretch) -> np.ndarray:
-    """The file has 16-bit samples, and nothing else."""
+    """Read a stretch of a headerless file of 16-bit mono samples."""
     first, end = (round(time * SAMPLE_RATE) for time in stretch)
     return np.fromfile(file, "<i2", end - first, offset=2 * first)
 
 
 def audible(samples: np.ndarray) -> np.ndarray:
-    """As the models take it, and louder if it was recorded too quietly for them."""
+    """Convert samples to the floats that the models take, and amplify a quiet recording."""
     sound = samples.astype(np.float32) / 2**15
     peak = float(np.abs(sound).max(initial=1e-9))
     return sound * min(max(0.5 / peak, 1), _MOST_GAIN)

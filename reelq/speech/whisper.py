@@ -1,4 +1,4 @@
-"""What the speech model makes of a window of sound: its language, and its words."""
+"""Run Whisper on a window of audio, to detect its language and transcribe its words."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,17 +15,18 @@ from reelq.speech.calls import Passage
 
 # Text that compresses better than this is the model repeating itself.
 _REPETITIVE, _ONLY_REPEATS = 2.4, 4
-_UNSURE = -1  # The mean logarithm of its tokens' probabilities.
-_MOST_TOKENS = 220  # One pass gives no more, which a fast speaker of some languages needs.
-_NO_SPEECH = 0.6  # The probability from which Whisper's authors take a sound to hold none.
-_ENCODED_RATE = 50  # Frames of an encoding for each second.
+_UNSURE = -1  # A segment whose mean token log probability is below this is unreliable.
+_MOST_TOKENS = 220  # One pass stops about here, and fast speech in some languages needs more.
+_NO_SPEECH = 0.6  # Whisper's own threshold for `no_speech_prob`.
+_ENCODED_RATE = 50  # Frames of the encoder's output for each second of audio.
 _SHORTEST_TO_TELL, _SURE_OF_LANGUAGE = 1.5, 0.6  # Seconds, and a probability.
-# This goes sentence by sentence. The default of six tries, each of five, would take a minute.
+# Options for the fallback pass, which goes sentence by sentence. The default of six temperatures,
+# with five candidates each, would take a minute.
 _CAREFULLY = {"temperature": (0, 0.5), "best_of": 1, "condition_on_previous_text": False}
 
 
 class _Model(WhisperModel):  # type: ignore[misc]
-    """A window's language and its words come from one encoding, which is the costly half."""
+    """Caches the latest encoder output, the costly half, for language detection and decoding."""
 
     latest: tuple[bytes, ctranslate2.StorageView] | None = None
 
@@ -46,16 +47,16 @@ class Whisper:
         return self.model.encode(pad_or_trim(self.model.feature_extractor(sound)[..., :-1]))
 
     def _language_of(self, encoded: ctranslate2.StorageView) -> tuple[str, float]:
-        """The likeliest one, and its probability."""
+        """Return the likeliest language, and its probability."""
         if not self.model.model.is_multilingual:
             return "en", 1
         token, probability = self.model.model.detect_language(encoded)[0][0]
         return token.strip("<|>"), probability
 
     def languages(self, sound: np.ndarray, stretches: Sequence[Stretch]) -> list[str | None]:
-        """Of each stretch of a window, or None where that is unclear.
+        """Return the language of each stretch of a window, or None where it is unclear.
 
-        Each is judged by its own part of the window's encoding, which costs little.
+        Each stretch is judged by its own slice of the window's encoder output, which costs little.
         """
         encoded = np.array(self._encoded(sound))
 
@@ -70,10 +71,10 @@ class Whisper:
         return list(map(of, stretches))
 
     def transcribe(self, sound: np.ndarray, language: str, *, doubtful: bool) -> Passage:
-        """One quick pass nearly always does. Where it has gone astray, a careful one follows.
+        """Transcribe in one quick pass, and again more slowly if the result looks wrong.
 
-        A `doubtful` sound may be no speech. Whisper invents words for such a sound, so they count
-        only if it is sure of them.
+        `doubtful` audio may not be speech. Whisper invents words for such audio, so they count only
+        if Whisper is confident of them.
         """
         seconds = len(sound) / SAMPLE_RATE
         is_named = language != "auto"
