@@ -11,10 +11,10 @@ MOST_VALUES = 30_000
 
 
 def require_few_values(text: bytes) -> bytes:
-    """Each value can cost a kilobyte to validate, so they are counted before parsing.
+    """Return `text`, or raise BadInput if it may hold more than `MOST_VALUES` JSON values.
 
-    Every value but the outermost follows one of these marks. Marks inside strings count too,
-    which the limit allows for.
+    Each value can cost a kilobyte to validate, so they are counted before parsing. Every value but
+    the outermost follows `,`, `[` or `{`. The limit allows for such characters inside strings.
     """
     if sum(text.count(mark) for mark in b",[{") > MOST_VALUES:
         raise BadInput("invalid_request", f"The JSON has more than {MOST_VALUES:,} values.")
@@ -22,5 +22,5 @@ def require_few_values(text: bytes) -> bytes:
 
 
 def parse(text: bytes) -> Any:
-    """Unlike `json.loads`, this raises ValueError at 200 levels, before the stack can run out."""
+    """Parse JSON. Nesting past 200 levels raises ValueError, before the stack can run out."""
     return from_json(require_few_values(text))

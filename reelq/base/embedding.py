@@ -2,7 +2,7 @@
 
 from html import escape
 
-SOUND_SIZE = 640, 112  # Of a player that has no picture, and so needs only room for its controls.
+SOUND_SIZE = 640, 112  # An audio-only player needs room only for its controls.
 _LONGEST_SIDE = 640
 
 
@@ -19,7 +19,7 @@ def size(
 
 
 def code(url: str, shape: tuple[int, int] | None, fixed: tuple[int, int] | None = None) -> str:
-    """It fills its column, in the video's shape. `fixed` is the most room that it may take.
+    """An iframe that fills its column, in the video's aspect ratio. `fixed` is its largest size.
 
     The width and height attributes are for sites that strip styles.
     """

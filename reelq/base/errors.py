@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Fault(Exception):
-    status = 400  # when it answers a request
+    status = 400  # the HTTP status, if the error answers a request
 
     def __init__(self, code: str, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -16,7 +16,7 @@ class Fault(Exception):
 
 
 class BadInput(Fault):
-    """Another try would end the same way."""
+    """The input is at fault, so a retry would fail the same way."""
 
 
 class Forbidden(BadInput):
@@ -50,7 +50,7 @@ class Crash(Fault):
 
 
 class Outage(Fault):
-    """Something that the step needs is away: worth many more tries."""
+    """Something that the step needs is unavailable: worth many more tries."""
 
     status = 503
 
@@ -65,7 +65,7 @@ class DiskFull(Outage):
 
 
 class RemoteOutage(Outage):
-    """The remote encoder is away. That only ever makes a video later."""
+    """The remote encoder is unavailable. This delays a video, but never fails it."""
 
 
 class Stale(Exception):
@@ -73,7 +73,7 @@ class Stale(Exception):
 
 
 class Interrupted(Exception):
-    """The process is being shut down; the step goes back at no cost."""
+    """The process is shutting down. The step is handed back without counting a failed attempt."""
 
 
 class Later(Exception):

@@ -2,8 +2,8 @@
 
 import re
 
-# Folders also hold subtitles, pictures and notes. Any other file is tried as a video.
-# Browsers use this pattern too.
+# Extensions that a folder import skips: subtitles, pictures, notes and the like. Any other file is
+# tried as a video. The library page runs this pattern as JavaScript too.
 NOT_VIDEO = re.compile(
     r"\.(srt|vtt|sbv|ttml|dfxp|ass|ssa|scc|sub|idx|txt|md|nfo|csv|json|xml|pdf|db|ini"
     r"|jpe?g|png|heic|webp|thm|xmp|aae|zip|part)",
@@ -17,7 +17,7 @@ _MEDIA_ENDING = re.compile(
 
 
 def stem(name: str) -> str:
-    """A video's name may be a title, in which a dot starts no extension."""
+    """Strip a known media extension. Other dots stay, as the name may be a title."""
     return _MEDIA_ENDING.sub("", name)
 
 
@@ -34,7 +34,10 @@ _EXTENSIONS = {
 
 
 def with_extension(name: str, container: str | None) -> str:
-    """A name for a source's file. The video may have been renamed, or its source replaced."""
+    """`name` with an extension that fits the source's container.
+
+    The two can disagree once the video has been renamed, or its source replaced.
+    """
     fitting = _EXTENSIONS.get(container or "", container or "").split()
     if not fitting or name.rpartition(".")[2].lower() in fitting:
         return name

@@ -9,7 +9,7 @@ _serial = itertools.count(secrets.randbelow(16**_RANDOM_DIGITS // 2))
 
 
 def first_at(seconds: float) -> str:
-    """It sorts after the ids of all earlier times, and before all others."""
+    """The id prefix for a time. It sorts after all earlier ids, and before all others."""
     microseconds = min(max(0, math.floor(seconds * 1e6)), 16**_TIME_DIGITS - 1)
     return f"{microseconds:0{_TIME_DIGITS}x}"
 
@@ -19,7 +19,11 @@ def new(seconds: float) -> str:
 
 
 def backdated(seconds: float) -> str:
-    """Thousands of imported rows may give one date, so random endings alone could collide."""
+    """An id for an imported video that was created at `seconds`.
+
+    Thousands of imported rows may share a date, so the id ends in a counter: random digits alone
+    could collide.
+    """
     within_the_millisecond = secrets.randbelow(400) / 1e6
     return first_at(seconds + within_the_millisecond) + f"{next(_serial):0{_RANDOM_DIGITS}x}"
 

@@ -17,7 +17,7 @@ def tag(code: str) -> str:
 
 @cache
 def _tags_by_name() -> dict[str, str]:
-    """Each under Babel's name, such as "Brazilian Portuguese", and under that from `name`."""
+    """Tags by casefolded name, both as "Brazilian Portuguese" and as "Portuguese (Brazil)"."""
     known = {code.replace("_", "-"): str(called) for code, called in Locale("en").languages.items()}
     names = ((each, code) for code, called in known.items() for each in (called, name(code)))
     return {
@@ -29,7 +29,7 @@ def _tags_by_name() -> dict[str, str]:
 
 @lru_cache(1000)
 def name(given: str) -> str:
-    """In English, as the player's menus are: pt-BR is "Portuguese (Brazil)"."""
+    """A tag's name in English, as the player's menus are: pt-BR is "Portuguese (Brazil)"."""
     english, (language, *subtags) = Locale("en"), given.split("-")
     details = [english.territories.get(sub) or english.scripts.get(sub, sub) for sub in subtags]
     known = str(english.languages.get(language, language))

@@ -4,7 +4,7 @@ MOST_BYTES = 120  # In hexadecimal, the name must fit in a folder's name.
 
 
 def checked(name: str) -> str:
-    """Dots alone would not survive in a URL's path."""
+    """Strip and validate an owner's name. A name of only dots would not survive in a URL's path."""
     name = name.strip()
     if not (name.strip(".") and name.isprintable() and len(name.encode()) <= MOST_BYTES):
         raise ValueError(f"must be printable text of 1 to {MOST_BYTES} bytes")

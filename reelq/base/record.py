@@ -10,7 +10,10 @@ class Record(BaseModel):
 
     @classmethod
     def build_all(cls) -> None:
-        """Commands build the few validators they use; a server builds all before it forks."""
+        """Build every subclass's validator now, as a server does before it forks.
+
+        Otherwise each is built on first use, so that a command pays only for the few that it needs.
+        """
         for record in cls.__subclasses__():
             record.model_rebuild()
             record.build_all()
@@ -21,7 +24,7 @@ class Record(BaseModel):
 
 
 class Options(Record):
-    """What a user gives. A name that is not known is an error."""
+    """A record of user input, in which an unknown field is an error."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 

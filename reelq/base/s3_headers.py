@@ -23,7 +23,7 @@ _PARAMETERS = {
 
 
 def is_known(name: str) -> bool:
-    """Names are in lower case."""
+    """Whether a header may go with an object. `name` must be in lower case."""
     return name in _PARAMETERS or name.startswith(_METADATA)
 
 

@@ -8,7 +8,7 @@ import langcodes
 from reelq.base.errors import BadInput
 
 _WESTERN = "cp1252"
-# What Windows saves in, by language or else by script.
+# The legacy Windows code pages, by language or else by script.
 _CODE_PAGES = {
     **dict.fromkeys(("cs", "sk", "pl", "hu", "sl", "hr", "bs", "ro", "sq"), ("cp1250",)),
     **dict.fromkeys(("tr", "az"), ("cp1254",)),
@@ -28,7 +28,7 @@ _CODE_PAGES = {
 
 
 def decode(data: bytes, language: str = "und") -> str:
-    """`language` is a BCP 47 tag."""
+    """Decode a file as UTF-8, UTF-16, or a Windows code page for `language`, a BCP 47 tag."""
     tag = langcodes.Language.get(language).maximize()
     pages = _CODE_PAGES.get(tag.language or "") or _CODE_PAGES.get(tag.script or "", (_WESTERN,))
     match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", *pages]).best()

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 from reelq.base import file_names
 from reelq.base.errors import BadInput
 
-# False while a request comes from an owner's token: all owners' files may lie in the same buckets.
+# False during a request with an owner's token, as reelq's buckets may hold other owners' files.
 may_use_buckets = ContextVar("may_use_buckets", default=True)
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -35,7 +35,7 @@ _MAYBE_A_SIGNATURE = re.compile(
 
 
 def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
-    """Several IPv6 forms lead to the IPv4 address inside them."""
+    """The IPv4 address inside a NAT64, IPv4-mapped or 6to4 address, or else the address itself."""
     if isinstance(address, IPv4Address):
         return address
     if address in _NAT64:
@@ -44,7 +44,10 @@ def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
 
 
 def may_connect(host: str, address: str, allowed: str) -> bool:
-    """`address` is what `host` resolved to; `allowed` lists names, addresses and networks."""
+    """Whether an outbound request may reach `address`, which `host` resolved to.
+
+    The address must be public, or match `allowed`: a list of names, addresses and networks.
+    """
     ip = _unwrapped(ipaddress.ip_address(address.partition("%")[0]))
     for entry in filter(None, (entry.strip().lower() for entry in allowed.split(","))):
         try:
@@ -57,15 +60,16 @@ def may_connect(host: str, address: str, allowed: str) -> bool:
 
 
 def redacted(url: str) -> str:
-    """Without the user, password and query, where credentials travel."""
+    """The URL without its user, password and query, which may hold credentials."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 def unsigned(url: str) -> str:
-    """Without its credentials and signature, so that two links to one file are equal.
+    """The URL without its credentials and signature, so that two links to one file are equal.
 
-    A parameter such as `token` may be what names the file, unless the path does that.
+    An ambiguous parameter such as `token` may identify the file, so it is dropped only if the path
+    ends in a media file's name.
     """
     parts = urlsplit(url)
     names_a_file = file_names.stem(parts.path) != parts.path
@@ -79,7 +83,7 @@ def unsigned(url: str) -> str:
 
 
 def check(url: str, field: str, buckets: str | None = None) -> str:
-    """An http(s) URL or, where `buckets` are given, an s3 URL inside one of them."""
+    """Validate and return an http(s) URL or, if `buckets` is given, an s3 URL in one of them."""
     url = url.strip()
     try:
         parts = urlsplit(url)
@@ -109,9 +113,9 @@ def file_name(url: str) -> str:
 
 
 def as_s3(url: str) -> str:
-    """Any way to write an object of Amazon's S3 gives s3://bucket/key. Other URLs are unchanged.
+    """Rewrite any form of an Amazon S3 URL as s3://bucket/key. Other URLs are unchanged.
 
-    So is one with a query, which is its own permission.
+    An amazonaws.com URL with a query is unchanged too, as the query may be its signature.
     """
     url = re.sub(r"^s3\+[a-z0-9-]+://", "s3://", url.strip())
     if not (parts := _AMAZON.fullmatch(url)):
@@ -122,7 +126,7 @@ def as_s3(url: str) -> str:
 
 
 def check_destination(url: str, field: str, buckets: str) -> str:
-    """Amazon takes no upload without a signature, so its URLs count as those of buckets."""
+    """Validate a delivery URL. An unsigned Amazon URL counts as s3://, as uploads need signing."""
     return check(as_s3(url), field, buckets)
 
 

@@ -1,4 +1,4 @@
-"""How search reads a text: without case, accents or punctuation."""
+"""Split text into words for search, without case, accents or punctuation."""
 
 import itertools
 import re
@@ -17,14 +17,15 @@ _MARKS = (
 )
 _ACCENTS = dict.fromkeys(itertools.chain.from_iterable(itertools.starmap(range, _MARKS)))
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
-_SHORT_BYTES = 3  # Two Latin letters are found within almost anything; one Chinese sign is not.
+# In UTF-8. Two Latin letters match almost anything; one Chinese character does not.
+_SHORT_BYTES = 3
 _FIRST_EMOJI = "\u2600"
 _COMPOUND = re.compile(r"[^\W\d_]+(?:[-'\u2019\u2010][^\W\d_]+)+")  # Such as Wi-Fi or O'Brien.
 _MOST_JOINED = 3  # More parts are a title with hyphens for spaces.
 
 
 def of(text: str) -> list[str]:
-    """Each emoji is a word."""
+    """The text's words, without case, accents or punctuation. Each emoji is a word."""
 
     def spaced(sign: str) -> str:
         kind = unicodedata.category(sign)
@@ -47,13 +48,13 @@ def compounds(text: str) -> list[list[str]]:
 
 
 def numbers_within(text: str) -> list[str]:
-    """Such as 07, and so 7, in S01E07."""
+    """The short numbers inside words, with and without a leading zero: 07 and 7 in S01E07."""
     found = (n for word in of(text) for n in re.findall(r"(?<=\D)\d{1,2}(?!\d)", word))
     return [form for number in found for form in (number, number.lstrip("0")) if form]
 
 
 def is_short(word: str) -> bool:
-    """A short word must begin one of a video's. Any other may be anywhere within one."""
+    """Whether a search term is so short that it matches only at the start of a word."""
     return len(word.encode()) < _SHORT_BYTES
 
 

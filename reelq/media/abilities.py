@@ -29,7 +29,7 @@ def _listing(option: str) -> str:
 
 
 def preload(option: str) -> None:
-    """Fill the cache before a user waits on it. A missing ffmpeg is reported when it is needed."""
+    """Cache an ffmpeg listing before a request needs it. A missing ffmpeg is reported later."""
     with suppress(Fault):
         _listing(option)
 
@@ -45,7 +45,7 @@ def is_older_than(release: tuple[int, int]) -> bool:
 
 
 def svt_av1_version() -> tuple[int, ...] | None:
-    """The encoder tells it only when it starts."""
+    """The version of SVT-AV1, or None if it fails. Only an encode logs the version."""
     one_frame = ["-f", "lavfi", "-i", "color=s=64x64", "-frames:v", "1"]
     try:
         log = ffmpeg.run([*one_frame, "-c:v", encoders.VIDEO_ENCODERS["av1"], "-f", "null", "-"])
@@ -68,7 +68,7 @@ def missing_filters() -> list[str]:
 
 
 def require(profile: Profile) -> None:
-    """Refuse a profile that this server could never make, so the user hears at submission."""
+    """Refuse a profile that this server could never make, so that the error comes at submission."""
     if name := " and ".join(missing_encoders(profile)):
         message = f"The profile {profile.name!r} needs the encoder {name}, which this ffmpeg lacks."
         raise BadInput("encoder_missing", message)

@@ -1,7 +1,7 @@
-"""Read files that reelq has made, with PyAV.
+"""Decode files that reelq has made, with PyAV.
 
 Starting ffmpeg takes longer than decoding a few frames, so this runs in the job's own process.
-Uploads are never opened here, since a process of their own has limits on memory and time.
+Uploads are never opened here: they need a child process, which has limits on memory and time.
 """
 
 import io
@@ -25,16 +25,16 @@ _MATRICES = {"bt601": Colorspace.ITU601, "bt709": Colorspace.ITU709}
 
 class Undecodable(Crash):
     def __init__(self) -> None:
-        super().__init__("check_failed", "A file that was made cannot be decoded.")
+        super().__init__("check_failed", "An encoded output file cannot be decoded.")
 
 
 class Contents(NamedTuple):
-    """Of a file's tracks that are not empty."""
+    """A summary of a file's tracks, not counting empty ones."""
 
     frames: int
     seconds: float
     sounds: int
-    video_kbps: int | None  # Where the format states it.
+    video_kbps: int | None  # None if the container does not state a bitrate.
 
 
 @contextmanager
@@ -51,7 +51,7 @@ def _opened(file: bytes | Path) -> Iterator[InputContainer]:
 def frames(
     plan: Plan, mp4: bytes, numbers: Sequence[int], size: Size, kernel: str = "BICUBIC"
 ) -> Iterator[Image.Image]:
-    """Some frames of an excerpt of any rung. Their numbers count from its start, and ascend."""
+    """Decode chosen frames of a rendition's excerpt. `numbers` ascend, and count from its start."""
     matrix, wanted = _MATRICES[colour.output_matrix(plan)], set(numbers)
     with _opened(mp4) as container:
         container.streams.video[0].thread_count = 1
@@ -67,7 +67,7 @@ def frames(
 
 
 def thumbnails(plan: Plan, mp4: bytes, numbers: Sequence[int]) -> list[Image.Image]:
-    """The frames as `check.thumbnails.scaler` would give them."""
+    """Decode chosen frames as thumbnails, scaled as `check.thumbnails.scaler` does."""
     return list(frames(plan, mp4, numbers, plan.thumbnail, "AREA"))
 
 

@@ -55,7 +55,10 @@ def is_remote(location: str | Path) -> bool:
 
 
 def untrusted(location: str | Path) -> Arguments:
-    """The arguments that read an uploaded file. A URL here is always storage's own, on loopback."""
+    """Input arguments for an uploaded file, which restrict ffmpeg's formats and protocols.
+
+    A URL here is always storage's own, on loopback.
+    """
     access = ["-protocol_whitelist", "file"]
     if is_remote(location):
         # With the default socket buffer, far more would be fetched than ffmpeg goes on to read.
@@ -83,5 +86,8 @@ def run(
 
 
 def shows_damage(log: str) -> bool:
-    """Look for certain messages only, as a seek into an open GOP of a good file logs errors too."""
+    """Whether ffmpeg's log reports a damaged input.
+
+    Only certain messages count, as a seek into an open GOP of a good file logs errors too.
+    """
     return bool(_DAMAGE.search(log))

@@ -33,7 +33,10 @@ class Output:
 
 @dataclass(frozen=True)
 class Stream:
-    """A picture or a sound at one point of the graph. One that was filtered can be used once."""
+    """A video or audio stream at one point of the graph.
+
+    A filter's output can be used only once; `split` makes copies.
+    """
 
     _node: Any
 
@@ -74,7 +77,7 @@ def command(*outputs: Output) -> Arguments:
     arguments: Arguments = []
     for argument in compiled:
         if isinstance(argument, tuple):
-            arguments[-1:] = argument  # it has an `-i` of its own
+            arguments[-1:] = argument  # the tuple's own `-i` replaces ffmpeg-python's
         else:
             arguments.append(argument)
     return arguments

@@ -1,4 +1,4 @@
-"""The one place that starts a program, and makes sure that it ends."""
+"""Run child programs such as ffmpeg, with limits on memory and stalls, and leave none behind."""
 
 import ctypes
 import os
@@ -49,7 +49,7 @@ class ProgramFailed(Crash):
 
     @property
     def last_line(self) -> str:
-        """Of a Python program, this is its exception."""
+        """The last line of the log. For a Python program, this is the exception."""
         return self.log.strip().rpartition("\n")[2][:300]
 
 
@@ -59,18 +59,18 @@ def die_with_parent(signum: int = signal.SIGKILL) -> None:
 
 
 def set_niceness(niceness: int) -> None:
-    """For the programs that this process starts from now on. Higher ones yield to lower ones."""
+    """Set the niceness of the programs that this process starts from now on."""
     global _niceness
     _niceness = niceness
 
 
 def cpu_seconds() -> float:
-    """What the programs that this process has run to their end have used."""
+    """The CPU time used by this process's finished children."""
     return os.times().children_user + os.times().children_system
 
 
 def _confine(*, holds_signals: bool) -> None:
-    """This runs in the child process, just before the program starts."""
+    """Limit the child process. This runs after the fork, just before the program starts."""
     if holds_signals:
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     die_with_parent()
@@ -127,7 +127,7 @@ def run(
     if process.returncode < 0:
         raise Crash("encoder_killed", f"{program} died ({signal.strsignal(-process.returncode)}).")
     if "Cannot allocate memory" in text:
-        raise Crash("out_of_memory", f"{program} needed more memory than it is allowed.")
+        raise Crash("out_of_memory", f"{program} ran out of memory; see REELQ_MAX_MEMORY_BYTES.")
     if process.returncode:
         raise ProgramFailed(program, text)
     return text
@@ -159,7 +159,10 @@ def _follow(
 
 
 def _has_a_stop_signal_waiting(pid: int) -> bool:
-    """Only Linux tells. Elsewhere, a program that blocks the signal runs to its end."""
+    """Whether SIGTERM or SIGINT is pending for the process.
+
+    Only Linux reports this. Elsewhere, a program that blocks these signals runs to its end.
+    """
     with suppress(OSError):
         status = Path(f"/proc/{pid}/status").read_bytes()
         pending = int(status.partition(b"ShdPnd:\t")[2][:16] or b"0", 16)
@@ -168,14 +171,20 @@ def _has_a_stop_signal_waiting(pid: int) -> bool:
 
 
 def _told_to_stop(program: str) -> NoReturn:
-    """In a deploy every process gets SIGTERM. This waits for our own, which hands the step back
-    without counting a failed attempt."""
+    """Raise `Crash` for a program that got a stop signal, after waiting a second.
+
+    In a deploy every process gets SIGTERM. The wait lets this process's own signal arrive first,
+    which hands the step back without counting a failed attempt.
+    """
     time.sleep(1)
     raise Crash("encoder_killed", f"{program} was told to stop.")
 
 
 def wants_a_core(pid: int) -> bool:
-    """On a crowded machine, a program with a high niceness may get no CPU for a long time."""
+    """Whether any thread of the process is runnable.
+
+    On a busy machine, a program with a high niceness may get no CPU for long without being stalled.
+    """
     for thread in Path(f"/proc/{pid}/task").glob("*/stat"):
         with suppress(OSError):  # The thread has ended.
             if thread.read_bytes().rpartition(b") ")[2].startswith(b"R"):

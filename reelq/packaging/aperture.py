@@ -1,4 +1,4 @@
-"""Read from a container what ffprobe may not report: its crop, and that a sound is ambisonic."""
+"""Read from a container what ffprobe may not report: its crop, and whether audio is ambisonic."""
 
 import struct
 from collections.abc import Callable, Iterator
@@ -10,10 +10,11 @@ from reelq.packaging.fmp4 import PICTURE_FIELDS
 from reelq.packaging.mp4_index import Read
 from reelq.planning.source import Margins
 
-_Part = tuple[bytes, int, int]  # Its type, and where its content starts and ends.
+# An MP4 box or Matroska element: its type, and its content's start and end.
+_Part = tuple[bytes, int, int]
 _Lister = Callable[[Read, int, int], Iterator[_Part]]
 
-_MOST_PARTS = 120  # At one level. Each may cost a request.
+_MOST_PARTS = 120  # Boxes or elements to read at one level. Each may cost a request.
 _SEGMENT, _SEEK_HEAD, _TRACKS, _CLUSTER = map(
     bytes.fromhex, ("18538067", "114d9b74", "1654ae6b", "1f43b675")
 )
@@ -24,7 +25,7 @@ _CROPS = [bytes.fromhex(each) for each in ("54cc", "54bb", "54dd", "54aa")]  # A
 def margins(
     container: str, read: Read, size: int, index: int, picture: tuple[int, int]
 ) -> Margins | None:
-    """What to cut off the track with this index. A crop that makes no sense is ignored."""
+    """The container's crop for the track with this index, or None if it is absent or invalid."""
     found = None
     with suppress(StopIteration, IndexError, struct.error, ZeroDivisionError):
         if container == "mov":
@@ -56,7 +57,10 @@ def _description(read: Read, size: int, index: int) -> tuple[int, int]:
 
 
 def is_ambisonic(read: Read, size: int, index: int) -> bool:
-    """Of an MP4 track. The fields before the description's boxes vary, so it is searched."""
+    """Whether an MP4 track's sample description has an `SA3D` box.
+
+    The fields before the description's boxes vary in length, so its bytes are searched, not parsed.
+    """
     with suppress(StopIteration, struct.error):
         start, end = _description(read, size, index)
         return b"SA3D" in read(start, min(end, start + 4096))
@@ -75,7 +79,10 @@ def _clean_aperture(read: Read, size: int, index: int, picture: tuple[int, int])
 
 
 def _elements(read: Read, at: int, end: int) -> Iterator[_Part]:
-    """An element's id and size each begin with as many zero bits as they have further bytes."""
+    """Yield the Matroska (EBML) elements between two offsets.
+
+    An element's id and size each begin with as many zero bits as they have further bytes.
+    """
     for _ in range(_MOST_PARTS):
         if at >= end:
             return
@@ -102,7 +109,10 @@ def _pixel_crop(read: Read, size: int, index: int) -> Margins:
 
 
 def _tracks(read: Read, first: int, last: int) -> tuple[int, int]:
-    """A tool that adds a crop may move the tracks' list to the file's end, and point to it."""
+    """The byte range of Matroska's Tracks element, or (0, 0) if it is not found.
+
+    A tool that adds a crop may move the element to the file's end, so the SeekHead is followed too.
+    """
     for kind, start, end in _elements(read, first, last):
         if kind == _TRACKS:
             return start, end

@@ -10,7 +10,8 @@ _TIME = r"(\d{1,3}):(\d\d):(\d\d(?:\.\d{1,3})?)"
 _DIALOGUE = re.compile(
     rf"^Dialogue:[^,\n]*, ?{_TIME}, ?{_TIME},(?:[^,\n]*,){{6}}(.*)$", re.MULTILINE
 )
-_BRACES = re.compile(r"\{([^{}]*)\}")  # They hold commands, or else a note that is never shown.
+# Braces hold override tags, or a comment that is never shown.
+_BRACES = re.compile(r"\{([^{}]*)\}")
 _SWITCH = re.compile(r"\\([ibup])(\d{0,3})(?![a-z\d])|\\(r)")
 _AT_THE_TOP = re.compile(r"\\an[789]")
 
@@ -29,7 +30,7 @@ def parse(text: str) -> list[Cue]:
 
 
 def _pieces(line: str) -> Iterator[str]:
-    """While `\\p` is on, the text is a drawing's outline."""
+    """Yield a dialogue line's text as WebVTT, skipping the vector drawings that `\\p` turns on."""
     is_on = dict.fromkeys("ibup", False)
     for number, piece in enumerate(_BRACES.split(line)):
         if number % 2:
@@ -48,7 +49,10 @@ def _styled(text: str, is_on: dict[str, bool]) -> str:
 
 
 def _without_repeats(cues: list[Cue]) -> list[Cue]:
-    """A typeset sign repeats its words in several layers, or once for each frame that it moves."""
+    """Merge cues with the same text that overlap or touch.
+
+    A typeset sign repeats its words in several layers, or once for each frame that it moves.
+    """
     kept: list[Cue] = []
     latest: dict[str, int] = {}
     for cue in cues:

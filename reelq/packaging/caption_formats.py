@@ -22,7 +22,7 @@ _DFXP = re.compile(r"http://www\.w3\.org/2006/(?:04|10)/ttaf1")  # TTML's namesp
 _NON_DROP = re.compile(r"^\d\d:\d\d:\d\d:\d\d\s", re.M)
 _NTSC_IN_TTML = r"timeBase=.smpte", r"frameRateMultiplier=.1000 1001"
 _LAST_CUE_SECONDS = 4  # For a caption that nothing takes off the screen.
-logging.getLogger("ttconv").setLevel(logging.CRITICAL)  # It would log users' text.
+logging.getLogger("ttconv").setLevel(logging.CRITICAL)  # ttconv would log users' text.
 
 
 def parse(text: str) -> list[Cue]:
@@ -41,7 +41,7 @@ def parse(text: str) -> list[Cue]:
 
 
 def hour_of(text: str) -> float:
-    """The seconds in an hour of the file's timecode. NTSC's runs slow, unless it drops frames."""
+    """The real seconds in an hour of the file's timecode. NTSC non-drop timecode runs slow."""
     is_slow_scc = text.lstrip().startswith("Scenarist_SCC") and _NON_DROP.search(text)
     is_slow_ttml = all(re.search(setting, text[:4000]) for setting in _NTSC_IN_TTML)
     return 3603.6 if is_slow_scc or (is_slow_ttml and "dropNTSC" not in text[:4000]) else 3600
@@ -65,7 +65,10 @@ def _from_ttconv(text: str, kind: str) -> list[Cue]:
 def _paragraphs(
     element: model.ContentElement, parent_begin: Fraction, parent_end: float
 ) -> Iterator[Cue]:
-    """An element's times count from where its parent begins, and it ends with its parent."""
+    """Yield a cue for each paragraph under `element`.
+
+    An element's times count from its parent's start, and it ends with its parent at the latest.
+    """
     begin, own_end = parent_begin + (element.get_begin() or 0), element.get_end()
     end = parent_end if own_end is None else min(parent_end, float(parent_begin + own_end))
     if not isinstance(element, model.P):
@@ -74,7 +77,7 @@ def _paragraphs(
         return
     timed_spans = [span for span in element if span.get_begin()]
     stop = end if end < math.inf else float(begin) + _LAST_CUE_SECONDS
-    if timed_spans and len(timed_spans) == len(element):  # Nothing shows before the first one.
+    if timed_spans and len(timed_spans) == len(element):  # Nothing shows before the first span.
         begin += min(span.get_begin() for span in timed_spans)
     lines = (
         " ".join(line.split()) for line in "".join(map(_text, element.dfs_iterator())).split("\0")
@@ -84,7 +87,7 @@ def _paragraphs(
 
 
 def _text(element: model.ContentElement) -> str:
-    """A line break is NUL here, as a line break in TTML's own text is only a space."""
+    """An element's own text. `<br>` becomes NUL, as a newline in TTML text is only a space."""
     if isinstance(element, model.Br):
         return "\0"
     return str(element.get_text()) if isinstance(element, model.Text) else ""

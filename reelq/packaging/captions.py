@@ -20,11 +20,11 @@ _STYLING = re.compile(
 )
 _AT_THE_TOP = re.compile(
     r"\{\\an[789]\}"
-)  # SRT borrows this from ASS, to keep off a picture's text.
+)  # SRT borrows this tag from ASS, to keep a cue clear of on-screen text.
 # A speaker's name starts a line or follows a space or a tag. Elsewhere, "<v" is text.
 _SPEAKER = re.compile(r"(?<![^\s>])&lt;v(?:\.[\w.-]{1,100})?[ \t]((?:(?!&[lg]t;).){1,200})&gt;")
 
-# No character has so long a number, and html.unescape raises an error on thousands of digits.
+# No character reference has 20 digits, and html.unescape raises an error on thousands of digits.
 _OVERLONG_REFERENCE = re.compile(r"&(?=#[0-9]{20})")
 
 
@@ -45,7 +45,7 @@ def _seconds(hours: str | None, minutes: str, seconds: str, part: str | None) ->
 
 
 def cue_text(plain: str) -> str:
-    """As WebVTT has it. Italic, bold, underline and speakers' names are its only markup."""
+    """Escape text for a WebVTT cue. Only italic, bold, underline and speaker tags stay markup."""
     escaped = html.escape(plain, quote=False)
     marked = re.sub(r"&lt;(/?[ibu]|/v)&gt;", lambda tag: f"<{tag[1].lower()}>", escaped, flags=re.I)
     marked = _SPEAKER.sub(r"<v \1>", marked)
@@ -58,7 +58,7 @@ def _from_file(lines: list[str]) -> str:
 
 
 def in_order(cues: Iterable[Cue]) -> list[Cue]:
-    """Cues with the same times keep the order in which they were given."""
+    """Sort cues by time. Cues with the same times keep their order."""
     return sorted(cues, key=lambda cue: (cue.start, cue.end))
 
 
@@ -67,7 +67,7 @@ def cue_settings(text: str) -> str:
 
 
 def _without_next_number(lines: list[str]) -> list[str]:
-    """In SRT, a cue's number stands above its times, so it ends the lines of the cue before."""
+    """Drop blank lines, and the next cue's number, which SRT puts above that cue's times."""
     filled = [line for line in lines if line.strip()]
     return filled[:-1] if filled and filled[-1].strip().isdecimal() else filled
 
@@ -97,10 +97,10 @@ def parse(text: str) -> list[Cue]:
 
 
 def unrolled(cues: list[Cue]) -> list[Cue]:
-    """Rolling captions repeat each line above the next one. This leaves each line only once."""
+    """Remove the repeats from roll-up captions, which show each line again above the next."""
 
     def repeated(before: Cue, cue: Cue) -> int:
-        """How many of a cue's first lines are the last ones of the cue before."""
+        """How many of a cue's first lines repeat the last lines of the cue before."""
         old, new = before.text.split("\n")[-4:], cue.text.split("\n")
         counts = range(1, len(old) + 1) if abs(cue.start - before.end) < 0.1 else ()
         return max((count for count in counts if old[-count:] == new[:count]), default=0)
@@ -155,7 +155,7 @@ def moved(cues: Iterable[Cue], seconds: float) -> list[Cue]:
 
 
 def shows(cue: Cue, start: float, stop: float) -> bool:
-    """Whether the cue lies between two times. A cue that barely reaches in has been cut off."""
+    """Whether enough of the cue lies between two times to keep it. A brief overlap is not."""
     inside = min(cue.end, stop) - max(cue.start, start)
     return inside > 0 and inside >= min(_SLIVER_SECONDS, (cue.end - cue.start) / 2, stop - start)
 
@@ -169,9 +169,10 @@ def cut(cues: Iterable[Cue], start: float, stop: float) -> list[Cue]:
 
 
 def spliced(old: Sequence[Cue], new: Iterable[Cue], start: float, stop: float) -> list[Cue]:
-    """Put new cues in place of those that show between two times.
+    """Replace the cues that show between `start` and `stop` with `new`.
 
-    A new cue that touches either time reaches as far beyond it as the old cue there did.
+    A new cue that touches either boundary is extended as far beyond it as the old cue there
+    reached.
     """
     outside = [cue for cue in old if not shows(cue, start, stop)]
     inside = [cue for cue in old if shows(cue, start, stop)]
@@ -188,7 +189,10 @@ def spliced(old: Sequence[Cue], new: Iterable[Cue], start: float, stop: float) -
 
 
 def is_telemetry(cues: Sequence[Cue]) -> bool:
-    """Drones and dashcams store their readings, often with their position, as a subtitle track."""
+    """Whether the cues are mostly sensor readings.
+
+    Drones and dashcams store their readings, often with their GPS position, as a subtitle track.
+    """
 
     def is_a_reading(text: str) -> bool:
         numbers = len(_NUMBER.findall(text))

@@ -9,18 +9,18 @@ from reelq.packaging.fmp4 import Sample
 
 
 def av1_string(setup: bytes) -> str:
-    """The name by which a player tells whether it can decode it: profile, level, tier and depth."""
+    """The AV1 codec string for manifests, which gives the profile, level, tier and bit depth."""
     profile, level = divmod(setup[1], 32)
     tier, depth = "H" if setup[2] & 0x80 else "M", 10 if setup[2] & 0x40 else 8
     return f"av01.{profile}.{level:02}{tier}.{depth:02}"
 
 
-# The types of NAL unit for a picture, a keyframe's picture, and the two kinds of parameter set.
+# The NAL unit types for a non-IDR slice, an IDR slice, and the two parameter sets.
 _SLICE, _IDR, _SPS, _PPS = 1, 5, 7, 8
 
 
 def h264_string(setup: bytes) -> str:
-    """The name that playlists use. It spells out the profile, its constraints and the level."""
+    """The H.264 codec string for manifests, which gives the profile, constraints and level."""
     return f"avc1.{setup[1:4].hex()}"
 
 
@@ -49,6 +49,6 @@ def stands_alone(frames: Sequence[Sample], setup: bytes) -> bool:
 
 
 def only_pictures(frame: Sample, setup: bytes) -> Sample:
-    """Drop the units that hold no picture, where cameras write their make and even their place."""
+    """Keep only slices and parameter sets. Other units may hold a camera's make and location."""
     kept = (unit for kind, unit in _units(frame.data, setup) if kind in (_SLICE, _IDR, _SPS, _PPS))
     return frame._replace(data=b"".join(kept))

@@ -38,7 +38,7 @@ def manifest(
 
 
 def _ladder(period: Element, listed: Listing, ending: str = "") -> Element:
-    """`ending` keeps the ids of two ladders' rungs apart."""
+    """Add an AdaptationSet of video renditions. `ending` keeps two ladders' ids distinct."""
     group = SubElement(period, "AdaptationSet", mimeType="video/mp4", segmentAlignment="true")
     for rung, track in zip(listed.plan.rungs, listed.rungs, strict=True):
         size = {"width": str(rung.width), "height": str(rung.height)}

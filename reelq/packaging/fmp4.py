@@ -29,7 +29,7 @@ class Sample(NamedTuple):
     data: bytes
     time: int  # when it is decoded, in ticks
     duration: int
-    delay: int  # how much later it is shown
+    delay: int  # the composition offset: presentation time minus `time`
     key: bool
 
 
@@ -58,7 +58,7 @@ def init_segment(data: Data) -> bytes:
 
 
 def decoder_setup(init: bytes) -> bytes:
-    """The H.264 or AV1 decoder's parameters, which all chunks of a rung must share, else b""."""
+    """The content of the `avcC` or `av1C` box, or else b"". All chunks of a rung must share it."""
     start, end = _find(init, _DESCRIPTIONS, 0, len(init))
     kind, start, end = next(_boxes(init, start + 8, end))  # past the version and the count
     config = {b"avc1": "avcC", b"av01": "av1C"}.get(kind)
@@ -80,7 +80,10 @@ def count(data: Data) -> int:
 
 
 def size_holding(data: Data, samples: int) -> int | None:
-    """The size of the shortest start of a file that has so many samples. Its end may be cut off."""
+    """The length of the shortest prefix that holds `samples` samples in complete fragments.
+
+    Return None if the file has too few. The file may be cut off in the middle of a box.
+    """
     with suppress(ValueError):
         for kind, start, end in _boxes(data, 0, len(data)):
             if kind == b"moof":

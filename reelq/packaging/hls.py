@@ -11,13 +11,14 @@ from reelq.packaging.listing import ListedTrack, Listing
 from reelq.planning.chunks import SEGMENT_SECONDS
 
 Namer = Callable[[str], str]  # Turns an output's name for a file into its name in URLs.
-# Otherwise Apple's players offer an empty "Unknown CC". A source's own become subtitles.
+# Without this, Apple's players offer an empty "Unknown CC" track. A source's closed captions become
+# subtitles instead.
 _NO_CC = "CLOSED-CAPTIONS=NONE"
 _MACHINE_MADE = 'CHARACTERISTICS="public.machine-generated",'
 
 
 class TextTrack(NamedTuple):
-    name: str  # Of its WebVTT file.
+    name: str  # The name of the track's WebVTT file.
     language: str
     label: str
     forced: bool = False
@@ -38,7 +39,7 @@ def _quoted(text: str) -> str:
 
 
 def distinct(labels: list[str]) -> list[str]:
-    """A second "English" becomes "English 2", or the next number that is free."""
+    """Make labels unique: a second "English" becomes "English 2", or the next free number."""
     chosen: dict[str, None] = {}
     for label in labels:
         numbered = (f"{label} {number}" for number in itertools.count(2))
@@ -48,7 +49,10 @@ def distinct(labels: list[str]) -> list[str]:
 
 
 def _autoselect(traits: Sequence[object]) -> list[str]:
-    """A player chooses by language and kind, so of tracks that are alike it gets the first."""
+    """Each track's AUTOSELECT attribute.
+
+    A player chooses by language and kind, so only the first of tracks that are alike gets YES.
+    """
     return [
         f"AUTOSELECT={'YES' if traits.index(each) == n else 'NO'}" for n, each in enumerate(traits)
     ]
@@ -64,7 +68,7 @@ def transport_variant(url: str, bitrate: int, codecs: str, size: str | None) -> 
 
 
 def _bandwidth(picture: ListedTrack | None, sounds: Sequence[ListedTrack]) -> str:
-    """A player takes one rung and one sound, which may be the largest."""
+    """A variant's bandwidth attributes: its video rendition plus the largest audio track."""
     tracks = [*([picture] if picture else []), *sounds]
     peak = max((track.peak_bitrate for track in sounds), default=0)
     mean = max((track.mean_bitrate or 0 for track in sounds), default=0)
@@ -78,7 +82,7 @@ def _bandwidth(picture: ListedTrack | None, sounds: Sequence[ListedTrack]) -> st
 def variants(
     listing: Listing, captions: Sequence[TextTrack], named: Namer, av1: Ladder | None = None
 ) -> list[str]:
-    """One output's lines of a master playlist. Its AV1 ladder shares its sound and captions."""
+    """One output's lines of a master playlist. Its AV1 ladder shares its audio and captions."""
     plan, sounds, group = listing.plan, listing.sounds, f'"{listing.plan.profile.name}-sound"'
     lines, names = [], distinct([languages.name(each.source.language) for each in plan.sounds])
     autoselect = _autoselect([sound.source.language for sound in plan.sounds])
@@ -107,7 +111,7 @@ def variants(
         rungs = list(zip(ladder.listing.plan.rungs, ladder.listing.rungs, strict=True))
         for number, (rung, track) in enumerate(rungs):
             size = f"RESOLUTION={rung.width}x{rung.height}"
-            # Without a score, a player takes more bytes for a better picture, and so prefers H.264.
+            # Without SCORE, a player assumes that a higher bitrate looks better, and prefers H.264.
             score = f",SCORE={2 * (len(rungs) - number) + (ladder is av1)}" if av1 else ""
             lines += [
                 f"#EXT-X-STREAM-INF:{_bandwidth(track, sounds)},"
@@ -147,7 +151,7 @@ def media(listing: Listing, track: ListedTrack) -> str:
 
 
 def keyframes(listing: Listing, track: ListedTrack) -> str:
-    """Each segment's first frame, for a player that winds or scrubs."""
+    """An I-frame playlist of each segment's first frame, for fast-forward and scrubbing."""
     ranges = zip(track.key_sizes, track.segments, strict=True)
     places = [f"#EXT-X-BYTERANGE:{size}@0\n{url}" for size, (url, _) in ranges]
     return _playlist(listing, track, places, "#EXT-X-I-FRAMES-ONLY")
@@ -155,7 +159,7 @@ def keyframes(listing: Listing, track: ListedTrack) -> str:
 
 def _playlist(listing: Listing, track: ListedTrack, places: Sequence[str], *tags: str) -> str:
     lengths = (ticks / track.first.timescale for _, ticks in track.segments)
-    # A sound's last segment may have a second added to it.
+    # An audio track's last segment may be up to a second longer than the others.
     target = max(round(listing.longest_segment), SEGMENT_SECONDS + 1)
     return _text(
         f"#EXT-X-TARGETDURATION:{target}",

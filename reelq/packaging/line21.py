@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-# Each is followed by a count, and then by blocks of a marker and two bytes.
+# Each of these headers gives a count, and is followed by blocks of a marker and two caption bytes.
 _ATSC = re.compile(rb"GA94\x03(.).", re.DOTALL)
 _DVD = re.compile(rb"CC\x01\xf8(.)", re.DOTALL)
 _FRAME_SECONDS = 1001 / 30000
@@ -11,7 +11,7 @@ _PADDING, _ERASE = b"\x80\x80", b"\x94\x2c"
 
 
 def pairs(time: float, user_data: bytes) -> Iterator[tuple[float, bytes]]:
-    """The bytes of the first field, which has the main captions, each pair with its time."""
+    """Yield each byte pair of the first field, which has the main captions, with its time."""
     for found in _ATSC.finditer(user_data):
         blocks = _blocks(user_data, found.end(), found[1][0] & 0x1F)
         # The marker's low bits say that the pair is valid, and of the first field.
@@ -30,7 +30,10 @@ def _blocks(data: bytes, start: int, count: int) -> list[bytes]:
 
 
 def scc(timed: Iterable[tuple[float, bytes]], end: float) -> str:
-    """A caption is decoded only when it leaves the screen, so the screen is erased at the end."""
+    """Write timed byte pairs as an SCC file.
+
+    ffmpeg emits a caption only when it leaves the screen, so an erase command is added at `end`.
+    """
     shown = sorted((each for each in timed if each[1] != _PADDING), key=lambda each: each[0])
     lines = (f"{_timecode(time)}\t{pair.hex()}" for time, pair in (*shown, (end, _ERASE)))
     return "\n\n".join(["Scenarist_SCC V1.0", *lines, ""])

@@ -15,15 +15,16 @@ WATCH = "watch/"
 _ADDRESS = re.compile(
     WATCH + r"([\w-]+)/(\w+)(?:\.mp4|-(0|[1-9]\d{0,5})-(0|[1-9]\d{0,5})\.m4s)", re.ASCII
 )
-_SOUND_PEAK = 1.3  # Times its mean bitrate, allowing for loud passages and the container.
-_BYTES_PER_FRAME = 16  # That a segment's header adds.
+# Audio's peak over its mean bitrate, allowing for loud passages and the container.
+_SOUND_PEAK = 1.3
+_BYTES_PER_FRAME = 16  # What each frame adds to a segment's header.
 
 
 class Address(NamedTuple):
     plan_id: str
     track: str
-    index_in_plan: int = 0  # Of its chunk or sound part.
-    segment: int | None = None  # Within that. None names the track's init segment.
+    index_in_plan: int = 0  # The index of the chunk or audio part.
+    segment: int | None = None  # The index within that chunk or part. None means the init segment.
 
     @property
     def file_name(self) -> str:
@@ -43,12 +44,12 @@ class Address(NamedTuple):
 
 class ListedTrack(NamedTuple):
     name: str
-    first: SegmentRun  # It has the codec, the timescale and the start.
+    first: SegmentRun  # Gives the track's codec, timescale and start.
     init_url: str
-    segments: list[tuple[str, int]]  # Each one's URL and ticks.
+    segments: list[tuple[str, int]]  # Each segment's URL, and its duration in ticks.
     peak_bitrate: int
     mean_bitrate: int | None  # Unknown until every segment exists.
-    key_sizes: tuple[int, ...] = ()  # Likewise. See `Segment.key_size`.
+    key_sizes: tuple[int, ...] = ()  # Empty until every segment exists. See `Segment.key_size`.
 
     @property
     def has_key_sizes(self) -> bool:
@@ -59,7 +60,7 @@ class Listing(NamedTuple):
     plan: WholePlan
     rungs: list[ListedTrack]
     sounds: list[ListedTrack]
-    # In seconds, among all the playlists of its master, each of which must state the same.
+    # In seconds, across all playlists of one master, which must state the same target duration.
     longest_segment: float
 
 
@@ -80,7 +81,10 @@ def stored(presentation: Presentation, files_at: str = "") -> Listing:
 
 
 def planned(presentation: Presentation) -> Listing:
-    """It needs only the opening, and is the same however much else has been made."""
+    """List every planned segment by its address, whether it exists yet or not.
+
+    This needs only each track's first segments, and does not change as more are made.
+    """
     plan = presentation.plan
 
     def listed(track: Track, ticks: dict[int, list[int]], peak: float) -> ListedTrack:
@@ -113,7 +117,10 @@ def planned(presentation: Presentation) -> Listing:
 
 
 def _peak_of(rung: Rung, plan: WholePlan) -> float:
-    """The most that a segment can take. What has been encoded so far says nothing of the rest."""
+    """An upper bound on the rung's segment bitrate, in bits per second.
+
+    It comes from the plan, as the segments that are encoded so far say nothing about the rest.
+    """
     header = 8 * _BYTES_PER_FRAME * float(plan.rate)
     if rung.copied:
         parts = (

@@ -14,17 +14,17 @@ LONGEST_READ = 8 * 2**20
 WORTH_A_REQUEST = 256 * 1024  # reading past fewer bytes than this is cheaper than a new request
 
 
-Read = Callable[[int, int], bytes]  # The bytes from one place up to another.
+Read = Callable[[int, int], bytes]  # Returns the bytes from a start offset up to an end offset.
 
 
 class Box(NamedTuple):
     kind: bytes
-    start: int  # Of its content.
+    start: int  # Where the box's content starts.
     end: int  # If its stated length is malformed, this comes before `start`.
 
 
 def between(read: Read, at: int, end: int) -> Iterator[Box]:
-    """Each costs one read."""
+    """Yield the boxes between two offsets. Each box costs one read."""
     while at + 8 <= end:
         length, kind, long_length = struct.unpack(">I4sQ", read(at, at + 16).ljust(16, b"\0"))
         start = at + (16 if length == 1 else 8)
@@ -90,10 +90,10 @@ def reads(packets: Ranges, size: int) -> Iterator[Ranges]:
 
 
 def _gaps_to_skip(packets: Ranges, size: int) -> tuple[int, int]:
-    """Return the shortest gap to skip, and how many gaps of just that length to skip.
+    """Return the shortest gap to skip, and how many gaps of exactly that length to skip.
 
-    Every skipped gap costs a request. So the longest go first, and short ones are skipped only
-    until half of the file stays unread.
+    Every skipped gap costs a request. So the longest go first, and gaps below `WORTH_A_REQUEST` are
+    skipped only until half of the file stays unread.
     """
     shortest, ties, unread = size, 0, 0
     for negated in ascending("q", (-gap for gap in packets.gaps() if gap > 0)):

@@ -12,9 +12,9 @@ from reelq.packaging.captions import Cue
 
 LINE_WIDTH = 42
 LONGEST_SECONDS = 7
-LONGEST_PAUSE = 1.2  # Within a cue. After a longer one, its last words would show too early.
+LONGEST_PAUSE = 1.2  # Seconds within a cue. After a longer pause, later words would show too early.
 LINGER_SECONDS = 0.2
-_GAP_SECONDS = 0.04  # After a jump to where two cues touch, Chromium may go on showing both.
+_GAP_SECONDS = 0.04  # After a seek to where two cues touch, Chromium may go on showing both.
 _PARAGRAPH_PAUSE, _PARAGRAPH_LENGTH = 2, 600  # In seconds, and in characters.
 _ENDS_A_SENTENCE = re.compile(r"[.!?…\u3002\uff01\uff1f।؟][\"'”»)\]]*$")
 _ENDS_A_CLAUSE = re.compile(r"[,;:—\u3001\uff0c،][\"'”»)\]]*$")
@@ -31,11 +31,11 @@ _COST_OF_A_CUE = 3
 class Word(NamedTuple):
     start: float
     end: float
-    text: str  # With the space before it, in a language that has those.
+    text: str  # With its leading space, in languages that use spaces.
 
 
 def cues(*runs: Sequence[Word]) -> list[Cue]:
-    """The runs follow each other, and no cue has words of two."""
+    """Group consecutive runs of timed words into cues. No cue spans two runs."""
     groups = [group for words in runs for group in _grouped(words)]
     followers = [*(group[0].start for group in groups[1:]), math.inf]
     found, free_from = [], 0.0
@@ -47,8 +47,8 @@ def cues(*runs: Sequence[Word]) -> list[Cue]:
 
 
 def _grouped(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
-    """Of all ways to cut the words into cues, the one whose cuts cost least."""
-    best: list[tuple[float, int]] = [(0, 0)]  # For so many words: the cost, and the last cut.
+    """Split the words into cues at the lowest total cost, by dynamic programming."""
+    best: list[tuple[float, int]] = [(0, 0)]  # By word count: the lowest cost, and its last cut.
     for end in range(1, len(words) + 1):
         cut = _break_cost(words[end - 1], words[end]) if end < len(words) else 0
         options = []
@@ -65,13 +65,13 @@ def _grouped(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
 
 
 def _fits(group: Sequence[Word]) -> bool:
-    """All but the first word are known to fit."""
+    """Whether the words fit in one cue, given that all but the first are known to fit."""
     is_brief = group[-1].end - group[0].start <= LONGEST_SECONDS
     return is_brief and group[1].start - group[0].end <= LONGEST_PAUSE and bool(_in_lines(group))
 
 
 def _cost_within(group: Sequence[Word]) -> float:
-    """A cue that flashes by is hard to read, and so is one that runs on into the next sentence."""
+    """A cue's cost, which is higher if it flashes by or runs on into the next sentence."""
     too_brief = 6 * max(0, 1.2 - (group[-1].end - group[0].start))
     runs_on = not _ends_sentence(group[-1]) and any(map(_ends_sentence, group))
     return _COST_OF_A_CUE + too_brief + 8 * runs_on
@@ -109,7 +109,7 @@ def _width(text: str) -> int:
 
 
 def _in_lines(group: Sequence[Word]) -> str | None:
-    """One line, or two of about equal width that part at a phrase. None if it needs more."""
+    """Lay the words out as one line, or two balanced at a phrase break. None if they need more."""
     if (total := _width(text := _text(group))) <= LINE_WIDTH:
         return text
     options, upper = [], -group[0].text.startswith(" ")
@@ -125,12 +125,15 @@ def _in_lines(group: Sequence[Word]) -> str | None:
 
 
 def plain(cue: Cue) -> str:
-    """Its words on one line, without markup."""
+    """The cue's text on one line, without markup."""
     return _joined(html.unescape(re.sub(r"<[^<>]*>", "", cue.text)).splitlines())
 
 
 def _joined(lines: Sequence[str]) -> str:
-    """Chinese and Japanese, whose signs are wide, have no spaces between them."""
+    """Join lines with spaces, except after a wide character, as in Chinese and Japanese.
+
+    Hangul is wide too, but Korean uses spaces.
+    """
     spaced = (
         line + " " * (_width(line[-1]) < 2 or "가" <= line[-1] <= "힣") for line in lines if line
     )
@@ -138,7 +141,7 @@ def _joined(lines: Sequence[str]) -> str:
 
 
 def transcript(captions: Sequence[Cue]) -> str:
-    """A paragraph ends at a long pause, or with a sentence once it is long."""
+    """The cues as plain text. A paragraph ends at a long pause or, once long, with a sentence."""
     paragraphs: list[list[str]] = []
     length, ended = 0, -math.inf
     for cue in captions:

@@ -14,7 +14,8 @@ class Segment(Record):
     size: int
     crc: int
     ticks: int
-    key_size: int = 0  # The bytes up to the end of its first frame. 0 if that is not known.
+    # The bytes up to the end of the first frame, for I-frame playlists. 0 if unknown.
+    key_size: int = 0
 
 
 class SegmentRun(Record):
@@ -32,11 +33,11 @@ class SegmentRun(Record):
 
 
 class StepMedia(Record):
-    plan: str  # The id of the plan that it was made from.
+    plan: str  # The id of the plan that the step followed.
     folder: str
     tracks: dict[str, SegmentRun]
     blank: bool = False  # Nothing of the source could be decoded here.
-    # Which segments of its chunk or sound part it has. The end is None if it has the last one.
+    # The range of segments that the step made of its chunk or audio part. None means to the end.
     first: int = 0
     end: int | None = None
 
@@ -63,7 +64,7 @@ class SegmentRef(NamedTuple):
 
 @dataclass(frozen=True)
 class Track:
-    """A rung or a sound, across the steps that made it."""
+    """A rendition or an audio track, across the steps that made it."""
 
     name: str
     media: list[StepMedia]
@@ -99,13 +100,13 @@ class Track:
 
 
 class Made(NamedTuple):
-    index_in_plan: int  # Of its chunk or sound part.
+    index_in_plan: int  # The index of the chunk or audio part.
     media: StepMedia
 
 
 @dataclass(frozen=True)
 class Presentation:
-    """Chunks end in any order, so until the last one there may be gaps."""
+    """An output's plan and its segments so far. Chunks finish in any order, which leaves gaps."""
 
     plan: WholePlan
     chunks: Sequence[Made]

@@ -22,7 +22,7 @@ _OFFSET_FORMATS = {b"stco": ">I", b"co64": ">Q"}
 
 
 class Piece(NamedTuple):
-    track: int  # From 1. What the stored file itself holds has 0, and no path.
+    track: int  # Counts from 1. A piece of the stored file itself has track 0, and no path.
     path: str
     start: int
     size: int
@@ -45,12 +45,15 @@ class JoinedTrack(NamedTuple):
 
 
 class Apart(NamedTuple):
-    head: int  # So many of the stored bytes are the start of the file.
+    head: int  # The length of the MP4 header, in bytes. The stored file starts with it.
     pattern: bytes
 
 
 def take_apart(whole: Mp4, tracks: Sequence[JoinedTrack], stored: BinaryIO) -> Apart:
-    """Write to `stored` what only `whole` has. `tracks` are its first ones, in their order."""
+    """Write to `stored` the bytes of `whole` that no segment holds, and return the pattern.
+
+    `tracks` must be the first tracks of `whole`, in the same order.
+    """
     samples = {number: _Samples(number, track) for number, track in enumerate(tracks, 1)}
     runs, sources, rows, at = list(_runs(whole)), {"": 0}, [], 0
     for track, start, end in runs:
@@ -64,7 +67,7 @@ def take_apart(whole: Mp4, tracks: Sequence[JoinedTrack], stored: BinaryIO) -> A
 
 
 def _runs(whole: Mp4) -> Iterator[tuple[int, int, int]]:
-    """All of the file in order: each run of one track's samples, and as track 0 what is around."""
+    """Yield (track, start, end) for each run of one track's samples. Other bytes are track 0."""
     [movie], [data] = whole.boxes(b"moov"), whole.boxes(b"mdat")
     starts = {0: 0, data.end: 0}
     for number, track in enumerate(whole.boxes(b"trak", movie), 1):
@@ -77,7 +80,7 @@ def _run_starts(whole: Mp4, box: Box) -> Iterable[int]:
     for kind in (b"mdia", b"minf", b"stbl"):
         [box] = whole.boxes(kind, box)
     for kind, number_format in _OFFSET_FORMATS.items():
-        for table in whole.boxes(kind, box):  # Its version and a count come first.
+        for table in whole.boxes(kind, box):  # The table starts with a version and a count.
             entries = struct.iter_unpack(number_format, whole.read(table.start + 8, table.end))
             yield from (offset for (offset,) in entries)
 
@@ -93,7 +96,7 @@ class _Samples:
         self.path, self.shift, self.at, self.end = "", 0, 0, 0
 
     def take(self, data: bytes) -> list[Piece] | None:
-        """Where the next samples are. None unless they are these very bytes."""
+        """Locate the track's next samples in its segments. None if they differ from `data`."""
         pieces, held, left = [], [], len(data)
         while left:
             if self.at == self.end:
@@ -117,7 +120,7 @@ class Pattern:
         return _PIECE.unpack_from(self.data, _COUNT.size + number * _PIECE.size)
 
     def pieces(self, start: int, end: int) -> Iterator[Piece]:
-        """Those that make up this range of the file."""
+        """Yield the pieces that make up this byte range of the stitched file."""
         number = bisect.bisect_right(range(self.count), start, key=lambda n: self._row(n)[0])
         begins = self._row(number - 1)[0] if number else 0
         while start < end:

@@ -1,4 +1,4 @@
-"""HLS over one MPEG-TS file, for old players. Its parts are ranges, or files once delivered."""
+"""HLS over one MPEG-TS file, for old players. Segments are byte ranges, or files once delivered."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -17,7 +17,11 @@ def read(playlist: str) -> list[Part]:
 
 
 def peak_bitrate(parts: Sequence[Part]) -> int:
-    """A short last part is measured together with the one before, as it would overstate it."""
+    """The highest bitrate of any part, in bits per second.
+
+    A short last part is measured together with the one before, as alone it would overstate the
+    peak.
+    """
     runs = [[part] for part in parts]
     if len(runs) > 1 and parts[-1].seconds < parts[-2].seconds / 2:
         runs[-2:] = [[*parts[-2:]]]

@@ -1,4 +1,4 @@
-"""Notice interlacing that no header admits to, in a few narrow samples of a chunk's frames."""
+"""Detect interlacing that the headers do not declare, from narrow samples of a chunk's frames."""
 
 from pathlib import Path
 
@@ -10,18 +10,21 @@ from reelq.planning.source import Picture
 
 SAMPLES = "combing.gray"
 _COLUMNS = 160
-_STRIDE = 23  # Frames from one pair to the next. A prime keeps step with no cadence.
-_EDGE = 24  # In levels of 255. Noise and grain stay below it.
+_STRIDE = 23  # Frames between sampled pairs. A prime cannot lock onto a pulldown cadence.
+_EDGE = 24  # The row difference that counts, out of 255. Noise and grain stay below it.
 
 
 def is_possible(picture: Picture) -> bool:
-    """These codecs are for the web, and no interlaced picture is turned or very large."""
+    """Whether the source could be interlaced without being flagged so.
+
+    Web codecs are progressive, and interlaced video is never rotated or taller than 1152 rows.
+    """
     is_for_the_web = picture.codec in ("vp8", "vp9", "av1", "gif", "apng")
     return not (picture.interlaced or is_for_the_web or picture.turned or picture.height > 1152)
 
 
 def samples(frames: Stream, picture: Picture, folder: Path) -> graph.Output:
-    """Pairs of successive frames, with all their rows but only some of their columns."""
+    """An output of pairs of successive frames, with all their rows but only some columns."""
     narrow = frames.through(
         step("select", expr=f"lt(mod(n,{_STRIDE}),2)"),
         step("scale", w=_COLUMNS, h=picture.height, flags="neighbor"),
@@ -49,10 +52,11 @@ class Watch:
 
 
 def is_combed(first: np.ndarray, second: np.ndarray) -> bool:
-    """In a progressive picture, rows differ more the further apart they are. Where an interlaced
-    one moves, neighbours differ most, as they show different moments.
+    """Whether two successive frames show combing.
 
-    Subtracting one frame from the other leaves only what moves, so fine still patterns are no sign.
+    In progressive video, rows differ more the further apart they are. Where interlaced video moves,
+    adjacent rows differ most, as they show different moments. Subtracting one frame from the other
+    leaves only what moves, so that fine static patterns do not count.
     """
     moved = first.astype(np.int16) - second
     neighbours, next_but_one = ((np.abs(moved[n:] - moved[:-n]) > _EDGE).sum() for n in (1, 2))

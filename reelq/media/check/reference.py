@@ -1,4 +1,7 @@
-"""Decode one moment of a source in a plain way, sharing no seek or timing with the encode."""
+"""The reference decode: check one moment of an output against a plain decode of the source.
+
+It shares no seeking or timing logic with the encode.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,32 +18,38 @@ from reelq.planning import mixing, sound_grid
 from reelq.planning.plan import Plan
 
 HEARD_SECONDS = 1
-MOST_DIFFERENCE = 3  # In levels of 255. Neither frame has been compressed by us.
+MOST_DIFFERENCE = 3  # Out of 255. It is low because reelq has compressed neither frame.
 _CANDIDATES = 2  # Of two frames that are about equally near a moment, either may be the one shown.
 _FRAMES = "frames"
 _RATE, _BLOCK, _BANDS = 8000, 256, 16
 _AUDIBLE = -55  # In decibels of full scale, within one band.
-_MOST_LOSS = 20  # Decibels. A limiter takes some, and a downmix gives others.
+_MOST_LOSS = 20  # In decibels. The limiter and the downmix both change levels.
 
 
 class Sample(NamedTuple):
-    """What an output has at one moment."""
+    """An output's frame and audio at one moment."""
 
     seconds: float
     frame: Image.Image | None  # At the size of a thumbnail.
-    sounds: Mapping[str, Path]  # By track. Each file has at least `HEARD_SECONDS` from there on.
+    # By track name. Each file holds at least `HEARD_SECONDS` from that moment on.
+    sounds: Mapping[str, Path]
 
 
 class Finding(NamedTuple):
-    difference: float  # Between the two frames. It is 0 if the source shows none yet.
-    unheard: list[int]  # The source's tracks of which something audible is not in the output.
-    cancels: bool = False  # Whether the source's stereo would vanish on one speaker.
+    # Between the output's frame and the source's. 0 if the source has no frame yet.
+    difference: float
+    unheard: list[int]  # Source tracks with audible content that the output lacks.
+    cancels: bool = False  # Whether the source's stereo channels cancel out in mono.
 
 
 def compare(
     plan: Plan, location: str, sample: Sample, folder: Path, *, by_field: bool = False
 ) -> Finding | None:
-    """None if the source is damaged there, as no two decodes then need agree."""
+    """Compare a sample of the output with the source at the same moment.
+
+    Return None if there is nothing to compare, or if the source is damaged there, as two decodes of
+    damaged data may differ.
+    """
     moment = plan.origin + sample.seconds
     inputs = [*_seeking(plan, sample.seconds), *ffmpeg.untrusted(location)]
     wanted: dict[str, Stream] = {}
@@ -54,10 +63,10 @@ def compare(
             frames = frames.through(*chunk.scaler(plan, plan.rungs[-1]))
         wanted[_FRAMES] = frames.through(*thumbnails.scaler(plan))
     sounds = [sound for sound in plan.sounds if sample.sounds.get(sound.name)]
-    # After a seek in such a track, nobody knows the time.
+    # Skip audio tracks in which a seek is not exact, unless the sample is at the very start.
     sounds = [sound for sound in sounds if not sample.seconds or sound_grid.can_seek(plan, sound)]
     window = step("atrim", start=f"{moment:.3f}", end=f"{moment + _heard(plan, sample):.3f}")
-    # The sound has an input of its own, or the picture would be decoded for as long as it is read.
+    # Audio gets its own input, or ffmpeg would go on decoding video for as long as it reads audio.
     for sound in sounds:
         wanted[sound.name] = _plain(graph.track(["-i", sample.sounds[sound.name]], "a"))
         for index in sound.source.indexes:
@@ -88,7 +97,7 @@ def _heard(plan: Plan, sample: Sample) -> float:
 
 
 def _seeking(plan: Plan, seconds: float) -> list[str]:
-    # ffmpeg may hang if it rebuilds this graph. Without that, a change of format is an error.
+    # ffmpeg may hang if it rebuilds this graph. `-reinit_filter 0` makes a format change an error.
     options = ["-copyts", "-reinit_filter", "0"]
     if plan.picture:
         options += picture.decoder(plan, plan.picture)
@@ -120,10 +129,10 @@ def _samples(file: Path) -> np.ndarray:
 
 
 def _bands(file: Path) -> np.ndarray:
-    """The energy in each band, in decibels against `HEARD_SECONDS` at full scale."""
+    """The energy in each frequency band, in decibels relative to `HEARD_SECONDS` at full scale."""
     samples = _samples(file)
     blocks = samples[: len(samples) - len(samples) % (2 * _BLOCK)].reshape(-1, _BLOCK, 2)
-    # The first two bins hold any constant offset, which nobody hears.
+    # The first two bins hold any DC offset, which is inaudible.
     power = np.abs(np.fft.rfft(blocks * np.hanning(_BLOCK)[:, None], axis=1)) ** 2
     power[:, :2] = 0
     energy = power[:, 1:].sum(axis=(0, 2)).reshape(_BANDS, -1).sum(axis=1)
@@ -131,6 +140,9 @@ def _bands(file: Path) -> np.ndarray:
 
 
 def _is_lost(source: np.ndarray, output: np.ndarray, allowed: float) -> bool:
-    """Only a track's strong bands count, since an encoder may drop those that they mask."""
+    """Whether any strong band of the source is over `allowed` decibels quieter in the output.
+
+    Weak bands do not count, since an encoder may drop what the strong bands mask.
+    """
     strong = source > max(_AUDIBLE, source.max() - 10)
     return bool((strong & (output < source - allowed)).any())

@@ -1,4 +1,4 @@
-"""The small frames that chunks keep: for checks, for choosing a poster, and for the storyboard."""
+"""The thumbnails that each chunk keeps: for checks, the choice of poster and the storyboard."""
 
 from collections.abc import Iterator, Mapping
 

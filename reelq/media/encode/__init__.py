@@ -1,1 +1,1 @@
-"""The ffmpeg commands that make pictures, sound and files from a plan."""
+"""The ffmpeg commands that make video, audio, images and downloads from a plan."""

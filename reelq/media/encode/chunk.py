@@ -14,7 +14,7 @@ from reelq.planning.rung import Rung, Size
 THUMBNAILS = "thumbnails.rgb"
 _SPARE_FRAMES = 3
 _SHORT_FRAGMENT_MICROSECONDS = 400_000
-_REPORT_SECONDS = "0.05"  # Each report of progress is a chance to take a segment that has ended.
+_REPORT_SECONDS = "0.05"  # Each progress report is a chance to publish a finished segment.
 _UNBUFFERED = {"flush_packets": 1}
 _SHARPNESS = 1  # above the default, because a player that scales up again softens the picture
 # Frames are alike if no block of 8 by 8 differs by more than one level on average.
@@ -24,10 +24,11 @@ _ALIKE = 64
 def command(
     plan: Plan, chunk: Chunk, location: str | None, folder: Path, only: Rung | None = None
 ) -> ffmpeg.Arguments:
-    """The command writes `<rung>.raw` for each rung, and then the thumbnails, into `folder`.
+    """The arguments that write `<rung>.raw` for each rung, and the thumbnails, into `folder`.
 
-    With no `location`, the picture is black. With `only`, it makes that one rung, and writes it in
-    small fragments so that it can be read meanwhile. A copy alone is not decoded at all.
+    With no `location`, the frames are black. With `only`, just that rung is made, in small
+    fragments that can be read while ffmpeg runs. If `only` is a copied rung, nothing is decoded and
+    there are no thumbnails.
     """
     container = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED, "video_track_timescale": plan.timescale}
     if only:
@@ -65,9 +66,9 @@ def command(
 
 
 def _alone(frames: Stream | None, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> Stream:
-    """One rung's picture. It is scaled first, so that a small one is cheap to tone map.
+    """The frames of a rung that is encoded alone. Scaling comes first, to make tone mapping cheap.
 
-    A watermark is placed in the top rung's pixels, so with one the picture is scaled last.
+    A watermark is positioned in the top rung's pixels, so with a watermark, scaling comes last.
     """
     if frames and rung != plan.rungs[0] and not plan.profile.watermark:
         return picture.styled(frames, plan, folder, rung, _kernel(plan))
@@ -76,14 +77,14 @@ def _alone(frames: Stream | None, plan: Plan, chunk: Chunk, rung: Rung, folder: 
 
 
 def ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], Stream]:
-    """Return the picture for each rung, and a spare copy of the smallest."""
+    """Return the scaled stream for each rung, and a spare copy of the smallest."""
     rungs = plan.rungs
-    # A frame that repeats the one before is not scaled again. Each rung repeats its own instead.
+    # In mostly still video, duplicate frames are dropped before scaling, and restored in each rung.
     thinning = (
         [step("mpdecimate", hi=_ALIKE, lo=_ALIKE, max=round(plan.rate))] if plan.still else []
     )
     refilling = picture.filled(plan, chunk) if plan.still else []
-    # A copy that is never used is left out of the command.
+    # A branch of `split` that is never used is left out of the command.
     own, smallest, below = top.split(3)
     unscaled, scaled = {rungs[0]: below.through(*thinning)}, {rungs[0]: own}
     for rung in rungs:
@@ -97,13 +98,16 @@ def ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], S
 
 
 def _parent(rung: Rung, rungs: Sequence[Rung]) -> Rung:
-    """The rung to scale from. A small one is cheaper to read, but a small step only adds blur."""
+    """The rung to scale from: the smallest with over twice the pixels, or else the top rung.
+
+    A smaller input is cheaper to scale, but scaling in small steps adds blur.
+    """
     much_larger = [other for other in rungs if other.pixels > 2 * rung.pixels]
     return much_larger[-1] if much_larger else rungs[0]
 
 
 def _kernel(plan: Plan) -> dict[str, str]:
-    # `bicublin` takes a cheaper kernel for colour, in which a camera's picture has little detail.
+    # `bicublin` uses a cheaper kernel for chroma, in which camera footage has little detail.
     is_light = plan.profile.is_light and not plan.rungs[0].copied
     return {"flags": "bicublin" if is_light else "bicubic", "param1": str(_SHARPNESS)}
 
@@ -111,7 +115,7 @@ def _kernel(plan: Plan) -> dict[str, str]:
 def scaler(plan: Plan, size: Size) -> list[graph.Filter]:
     return [
         step("scale", w=size.width, h=size.height, **_kernel(plan)),
-        step("setsar", sar=1),  # `scale` would record the rounding of the sides as a pixel shape
+        step("setsar", sar=1),  # or `scale` would turn size rounding into non-square pixels
     ]
 
 
@@ -134,9 +138,10 @@ def _keyframes(plan: Plan, chunk: Chunk, rung: Rung) -> ffmpeg.Options:
 
 
 def _copy_options(plan: Plan, chunk: Chunk) -> ffmpeg.Options:
-    """Seeks and stops are not exact, so this copies too much, and `segments` drops the excess.
+    """Options that copy the chunk's packets with some excess, which `segments` drops later.
 
-    ffmpeg decodes for as long as it copies, so the excess is only a few frames.
+    The excess is needed because seeks and stops are not exact. It is only a few frames, because
+    ffmpeg decodes for as long as it copies.
     """
     end = plan.origin + plan.time_of(chunk.end + _SPARE_FRAMES)
     # Apple's players need the tag `avc1`, which the source may not have.

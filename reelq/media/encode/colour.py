@@ -1,4 +1,4 @@
-"""Convert a source's colours to ones that every player shows alike, and tag the output so."""
+"""Convert a source's colours so that every player shows them alike, and tag the output to match."""
 
 from collections.abc import Mapping
 
@@ -18,7 +18,7 @@ _MATRICES = {
     "smpte240m": "smpte240m",
     "fcc": "fcc",
 }
-# and the other way round: the tags for the matrices that we convert to
+# The output's colour tag for each swscale matrix that we convert to
 _TAGS = {"bt601": "smpte170m", "bt709": "bt709"}
 _WIDE_PRIMARIES = ("bt2020", "smpte431", "smpte432")
 
@@ -47,10 +47,10 @@ def output_matrix(plan: Plan) -> str:
 
 
 def _matrix_tag(plan: Plan) -> str:
-    """An HD source that states no matrix gives outputs that state none.
+    """The output's `colorspace` tag. An HD source with no matrix tag gives untagged outputs.
 
-    Browsers and ffmpeg guess differently for it, and each should show the outputs as it shows the
-    source. The BT.709 primaries lead browsers to the same guess on the small rungs.
+    Browsers and ffmpeg guess differently for untagged video, and each should show the outputs as it
+    shows the source. The BT.709 primaries lead browsers to the same guess on the small rungs.
     """
     picture, matrix = plan.picture, output_matrix(plan)
     assert picture
@@ -85,10 +85,10 @@ def tags(plan: Plan) -> Filter:
 
 
 def conversion(plan: Plan, picture: Picture, fit: Mapping[str, str]) -> list[Filter]:
-    """Scale the picture, and convert it to 8-bit 4:2:0 in the output's colours.
+    """Filters that scale frames and convert them to 8-bit 4:2:0 in the output's colours.
 
-    `fit` is the options of the `scale` filter. That filter also converts the colours where it can.
-    It comes first, so that the costly filters work on fewer pixels.
+    HDR and wide-gamut frames become `hdr.FORMAT` instead. `fit` holds options for `scale`, which
+    also converts the colours where it can. It comes first, so that costly filters get fewer pixels.
     """
     source, target = input_matrix(picture), output_matrix(plan)
     levels = "pc" if picture.full_range else "tv"

@@ -1,4 +1,4 @@
-"""Make the single file that people download."""
+"""Remux an output's tracks into the single file that people download."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,8 @@ from reelq.planning.formats import Format
 from reelq.planning.plan import LEAD_SECONDS, Plan
 
 # The flags put each format's index at the front, so a player can seek before it has the whole file.
-# MP4's tracks take turns every half second, not every frame, so that it has few pieces to stitch.
+# MP4 tracks are interleaved every half second, not every frame, which leaves `packaging.stitching`
+# few pieces to list.
 _LIKE_MP4 = "-movflags +faststart -chunk_duration 500000"
 _MUXERS: dict[Format, str] = {
     "mp4": f"-f mp4 {_LIKE_MP4}",
@@ -31,11 +32,11 @@ _MUXERS: dict[Format, str] = {
 
 
 def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
-    """Put the top rung and the sounds into one file. Only old codecs are encoded again."""
+    """Remux the top rung and the audio tracks into one file. Only old codecs are re-encoded."""
     inputs: ffmpeg.Arguments = ["-copyts"]
     options = []
-    # Segments put the video's start at LEAD_SECONDS, and a file must have it at 0. A transport
-    # stream keeps it, so that a player can change between two without a jump.
+    # Segments start at LEAD_SECONDS, and a file must start at 0. MPEG-TS keeps the offset, so that
+    # a player can switch between renditions without a jump.
     offset = 0 if plan.profile.format == "ts" else -LEAD_SECONDS
     for number, track in enumerate(tracks):
         inputs += ["-itsoffset", str(offset), "-f", "mp4", "-i", track]
@@ -48,7 +49,7 @@ def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
     if plan.chapters:
         (listed := tracks[0].with_name("chapters")).write_text(_chapters(plan), "utf-8")
         inputs += ["-f", "ffmetadata", "-i", listed]
-        # Our own tracks have no tags, and leaving all out would leave out the chapters' titles.
+        # `-map_metadata -1` would drop the chapter titles too, so take the chapter file's metadata.
         tags |= {"map_chapters": len(tracks), "map_metadata": len(tracks)}
     # Without `unofficial`, an MP4 file would not keep its 360° projection.
     options += ffmpeg.flags({**_codecs(plan), **tags, "strict": "unofficial"})
@@ -61,15 +62,15 @@ def _codecs(plan: Plan) -> ffmpeg.Options:
         options |= encoders.old_video(plan)
     if plan.sounds and plan.profile.recodes_sound:
         options |= encoders.old_audio(plan.profile, plan.sounds[0].channels)
-        options["af"] = "atrim=start=0"  # What comes before is the first encoder's delay.
+        options["af"] = "atrim=start=0"  # Audio before 0 is the first encoder's priming.
     return options
 
 
 def _muxer(plan: Plan, target: Path) -> ffmpeg.Arguments:
-    """A transport stream comes with a playlist of byte ranges, each of which plays alone."""
+    """The muxer's arguments. MPEG-TS also gets a playlist of byte ranges that each play alone."""
     if plan.profile.format != "ts":
         return [*_MUXERS[plan.profile.format].split(), target]
-    # A range ends at the first keyframe from this time on. In sound, every packet is one.
+    # ffmpeg ends a range at the first keyframe after `hls_time`. Every audio packet is a keyframe.
     seconds = plan.profile.segment_seconds or SEGMENT_SECONDS
     if plan.rungs and (stride := plan.keyframe_stride):
         seconds = plan.time_of(max(1, round(seconds * plan.rate) // stride) * stride) - 1e-6
@@ -84,14 +85,14 @@ def _chapters(plan: Plan) -> str:
     lines = [";FFMETADATA1"]
     for chapter in plan.chapters:
         start, end = round(1000 * chapter.start), round(1000 * chapter.end)
-        # A space follows the title, or ffmpeg would join the next line to one that ends in `\\`.
+        # A title that ends in a backslash gets a space, or ffmpeg would join the next line to it.
         title = re.sub(r"([=;#\\])", r"\\\1", chapter.title) + " " * chapter.title.endswith("\\")
         lines += ["[CHAPTER]", "TIMEBASE=1/1000", f"START={start}", f"END={end}", f"title={title}"]
     return "\n".join([*lines, ""])
 
 
 def sound_bytes(file: Path, folder: Path) -> int:
-    """Of its first sound. A header's bitrate may be only what the encoder aimed at."""
+    """The size of the file's first audio track. A header's bitrate may be only the target."""
     packets = folder / "packets"
     ffmpeg.run([*ffmpeg.untrusted(file), "-map", "0:a:0", "-c", "copy", "-f", "data", packets])
     return packets.stat().st_size

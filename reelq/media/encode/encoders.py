@@ -1,4 +1,4 @@
-"""Turn the settings of a rung or a sound track into its encoder's options."""
+"""Turn the settings of a rung or an audio track into its encoder's options."""
 
 from reelq.media.encode import colour
 from reelq.media.ffmpeg import Options
@@ -44,7 +44,7 @@ def needed(profile: Profile) -> list[str]:
 
 
 def video(encoding: Encoding, threads: int) -> Options:
-    """With these options no encoder adds keyframes of its own, so the caller must force them."""
+    """A rung's encoder options. Automatic keyframes are off, so the caller must force some."""
     common: Options = {"c:v": VIDEO_ENCODERS[encoding.codec], "threads": threads}
     match encoding.codec:
         case "h264":
@@ -92,7 +92,10 @@ def _svt_av1(encoding: Encoding, threads: int) -> Options:
 
 
 def old_video(plan: Plan) -> Options:
-    """For a file in a codec that segments cannot hold. Only VP8 takes both a quality and a cap."""
+    """Options that re-encode a download in an old video codec, which segments cannot hold.
+
+    Only VP8 takes both a quality and a bitrate cap.
+    """
     profile, top = plan.profile, plan.rungs[0]
     extra_quality, is_theora = profile.quality - USUAL_QUALITY, profile.file_video_codec == "theora"
     bitrate: Options = {"b:v": f"{peak_kbps(profile, plan.rate, top, top)}k"}
@@ -107,7 +110,8 @@ def old_video(plan: Plan) -> Options:
     filters = f"scale=in_color_matrix={colour.output_matrix(plan)}:out_color_matrix=bt601"
     filters += ",format=yuv420p,setparams=colorspace=smpte170m"
     if is_theora:
-        # It writes nothing for a repeated frame, so a picture that ends still would end early.
+        # Theora writes nothing for a repeated frame, so a video with a still ending would end
+        # early. Brightening the last frame slightly makes Theora write it.
         filters += f",lutyuv=y=val+4:enable='eq(n,{plan.frames - 1})'"
     options = {**options, "vf": filters, "colorspace": "smpte170m"}
     stride = plan.keyframe_stride or round(4 * plan.rate)
@@ -128,6 +132,7 @@ def audio(profile: Profile, channels: int) -> Options:
 def old_audio(profile: Profile, channels: int) -> Options:
     encoder, kbps = AUDIO_ENCODERS[profile.file_audio_codec], _audio_kbps(profile, channels)
     if profile.file_audio_codec == "vorbis":
-        # It refuses many bitrates. In stereo its quality 0 gives 64 kb/s, and each step 16 more.
+        # libvorbis refuses many bitrates, so set a quality. In stereo, 0 gives 64 kb/s and each
+        # step adds 16.
         return {"c:a": encoder, "q:a": min(max(round(2 * kbps / channels / 16) - 4, 0), 9)}
     return {"c:a": encoder, "b:a": f"{max(kbps, 24)}k"}  # WMA takes no less.

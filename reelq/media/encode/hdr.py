@@ -27,16 +27,16 @@ from reelq.storage.scratch import scratch
 FORMAT = "yuv420p10le"
 # The table has a row for each pair of U and V, and a column for every second level of luma.
 _LEVELS, _COLUMNS = 256, 128
-# Even vivid colours lie close to neutral in HDR, so the rows are closer together there.
+# In HDR even vivid colours lie close to neutral, so the table's rows are denser around neutral.
 _ZOOMS = {"smpte2084": 4, "arib-std-b67": 2}
-_MOST_LEAD_FRAMES = 10_000  # That a check decodes on its way from a keyframe.
+_MOST_LEAD_FRAMES = 10_000  # The most frames that a check decodes after a keyframe.
 _CURVE_POINTS = np.linspace(0, TOP, 65).round().astype(int)
 
 
 def to_indexes(picture: Picture) -> list[Filter]:
-    """From `FORMAT`, of limited range, to the 8-bit frames that `to_bt709` takes.
+    """Filters that turn limited-range `FORMAT` frames into the 8-bit indexes for `to_bt709`.
 
-    Those can be scaled and padded like any picture, and much faster than 10 bits can.
+    The 8-bit frames can be scaled and padded like any picture, and much faster than 10-bit frames.
     """
     zoom, chroma = _ZOOMS.get(picture.transfer, 0), f"(val/{NEUTRAL}-1)"
     zoomed = f"{NEUTRAL + 0.5}+{NEUTRAL}*{chroma}*{1 + zoom}/(1+{zoom}*abs({chroma}))"
@@ -47,28 +47,30 @@ def to_indexes(picture: Picture) -> list[Filter]:
 
 
 def to_bt709(indexes: Stream, plan: Plan, matrix: str, size: Size) -> Stream:
-    """Finish what `to_indexes` has begun. The frames come out numbered from 0.
+    """Convert the frames from `to_indexes` to BT.709 by table lookup, and renumber them from 0.
 
-    They must come in tagged as BT.709 already, or a newer ffmpeg would convert their colours too.
+    The input must already be tagged as BT.709, or a newer ffmpeg would convert its colours too.
     """
     assert plan.picture
-    # Filters with several inputs pair frames by their times, so the table is numbered alike.
+    # Filters with several inputs pair frames by timestamp, so the video and the table are numbered
+    # alike.
     numbering = step("settb", expr=1 / plan.rate), step("setpts", expr="N")
     y, u, v = _planes(indexes.through(*numbering), "yuv420p")
     greys, small = y.split(2)
     small, same, pace = small.through(
-        step("field"),  # It drops every other row at no cost, which halves the work of scaling.
+        step("field"),  # Drops every other row for free, which halves the work of scaling.
         *_resized(size.width // 2, size.height // 2, "neighbor"),
     ).split(3)
     columns = _combined(small, same, f"x*{_COLUMNS / _LEVELS}", depth=16)
     rows = _combined(u, v, f"x*{_LEVELS}+y", depth=16)
     raw = ["-f", "rawvideo", "-pix_fmt", "yuv444p", "-s", f"{_COLUMNS}x{_LEVELS**2}"]
-    # If no frame comes, `streamselect` reads all the table's repeats, so those must have an end.
+    # The loop must be finite: if no frame comes, `streamselect` reads every repeat of the table.
     repeats = step("loop", loop=plan.frames + _MOST_LEAD_FRAMES, size=1)
     table = graph.track([*raw, "-i", _table_file(plan.picture, matrix)], "v").through(
         step("setsar", sar=1), repeats, *numbering
     )
-    # `remap` runs for as long as its table does, and `streamselect` ends that with the frames.
+    # `remap` runs for as long as the table repeats, so `streamselect` ends the table with the
+    # video.
     pace = pace.through(step("crop", w=1, h=1), step("scale"))
     table = table.joined(pace, by=step("streamselect", inputs=2, map=0))
     changes, u, v = _planes(table.joined(columns, rows, by=step("remap")), "yuv444p")
@@ -91,23 +93,23 @@ def _resized(width: int, height: int, kernel: str) -> list[Filter]:
 
 
 def _combined(x: Stream, y: Stream, formula: str, depth: int) -> Stream:
-    """Of two grey pictures, pixel by pixel."""
+    """Combine two grey streams pixel by pixel, with a `lut2` formula."""
     return x.joined(y, by=step("lut2", c0=formula, d=depth)).through(
         step("format", pix_fmts="gray" if depth == 8 else "gray16le")
     )
 
 
 def _through_points(curve: tone_map.Colours) -> str:
-    """A formula for the straight lines between the curve's points."""
+    """An ffmpeg expression that interpolates linearly between the curve's points."""
     pieces = zip(_CURVE_POINTS, np.diff(_CURVE_POINTS), np.diff(curve), strict=False)
     rises = (f"clip(val-{at},0,{run})*{rise / run:.5f}" for at, run, rise in pieces if rise)
     return f"{curve[0] + 0.5:.1f}+{'+'.join(rises)}"
 
 
 def _table_file(picture: Picture, matrix: str) -> Path:
-    """A table takes a second to make, so each machine keeps it in its data folder.
+    """The lookup table's file, cached in the data folder because a table takes a second to make.
 
-    The file is named after a sample of its content, so that changed formulas get a new one.
+    The name is a checksum of a sample of the table, so that changed formulas get a new file.
     """
     name = zlib.crc32(_table(picture, matrix, every=15).data)
     file = settings().folder("colour-tables") / f"{name:08x}.yuv"

@@ -11,7 +11,7 @@ from reelq.media.encode import gif
 from reelq.media.graph import step
 from reelq.planning.rung import Size
 
-# With a fourth byte for each pixel, Pillow can use the frames where they lie, without a copy.
+# With four bytes for each pixel, Pillow can use the frames in place, without a copy.
 RAW_FORMAT, RAW_MODE = "rgb0", "RGBX"
 _STILLS: dict[str, Any] = {
     ".jpg": {"quality": 85},
@@ -35,8 +35,8 @@ def thumbnail(image: Image.Image, target: Path) -> None:
 
 
 def animation(raw: Path, size: Size, rate: float, target: Path) -> None:
-    """`raw` holds the frames one after another, in `RAW_FORMAT`."""
-    if target.suffix == ".webp":  # Many builds of ffmpeg lack its encoder.
+    """Write a WebP, GIF or MP4 preview from `raw`, which holds frames in `RAW_FORMAT`."""
+    if target.suffix == ".webp":  # Many builds of ffmpeg lack a WebP encoder.
         _webp(raw, size, rate, target)
         return
     described = {"f": "rawvideo", "pix_fmt": RAW_FORMAT, "s": f"{size.width}x{size.height}"}

@@ -17,7 +17,7 @@ _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # ffmpeg's own decoder
 
 
 def source(plan: Plan, chunk: Chunk, location: str) -> Stream:
-    """The source's picture track, from the keyframe that the chunk decodes from."""
+    """The source's video track, read from the keyframe at which the chunk starts decoding."""
     picture = plan.picture
     assert picture
     options = ["-threads", str(chunk.threads)]
@@ -26,8 +26,7 @@ def source(plan: Plan, chunk: Chunk, location: str) -> Stream:
     # A filter graph that was rebuilt for a new frame size would forget its place in the chunk.
     options += ["-reinit_filter", "0"]
     if plan.rungs[0].copied or picture.width * picture.height >= 4 * plan.rungs[0].pixels:
-        # The decoded frames are only scaled well down, so deblocking can be skipped on those that
-        # no other frame is predicted from.
+        # These frames are only used scaled well down, so non-reference frames can skip deblocking.
         options += ["-skip_loop_filter", "noref"]
     if chunk.seek is not None:
         # Our filters drop the frames before the chunk, so ffmpeg must not. The time is on the
@@ -58,7 +57,7 @@ def timed(decoded: Stream, plan: Plan, chunk: Chunk) -> Stream:
 
 
 def cropped(decoded: Stream, plan: Plan) -> Stream:
-    """From version 7.1 on, ffmpeg has cropped the frame already, and this leaves it alone."""
+    """Apply the container's crop, unless ffmpeg (7.1 or newer) has done so already."""
     picture = plan.picture
     if not (picture and (crop := picture.crop)):
         return decoded
@@ -74,9 +73,9 @@ def styled(
     size: Size | None = None,
     kernel: Mapping[str, str] | None = None,
 ) -> Stream:
-    """At the top rung's size or another, in the output's colours, and with any watermark.
+    """Scale frames to `size`, convert them to the output's colours, and add any watermark.
 
-    `kernel` has options for the filter that scales.
+    `size` defaults to the top rung's. `kernel` holds options for the `scale` filter.
     """
     assert plan.picture
     size = size or plan.rungs[0]
@@ -99,7 +98,7 @@ def blank(plan: Plan, chunk: Chunk) -> Stream:
 
 
 def _watermarked(frames: Stream, plan: Plan, mark: Watermark, image: Path) -> Stream:
-    """It is placed on the picture itself, not on any padding around that."""
+    """Overlay the watermark, positioned within the picture itself rather than its padding."""
     assert plan.picture
     top = plan.rungs[0]
     whole = picture_in(top, plan.picture.display_size, plan.profile.fit)
@@ -116,23 +115,27 @@ def _watermarked(frames: Stream, plan: Plan, mark: Watermark, image: Path) -> St
 
 
 def _deinterlace(picture: Picture) -> list[Filter]:
-    """Many files flagged as interlaced hold progressive pictures, so `idet` judges each frame."""
+    """Filters for a source that is flagged as interlaced.
+
+    Many such files hold progressive frames, so `idet` judges each frame.
+    """
     if not picture.interlaced:
         return []
     return [
-        step("scale", w=picture.width, h=picture.height),  # the next two need a constant size
+        step("scale", w=picture.width, h=picture.height),  # `idet` and `yadif` need a constant size
         step("idet"),
         step("yadif", deint="interlaced"),
     ]
 
 
 def _frames(plan: Plan, chunk: Chunk) -> list[Filter]:
-    """Give exactly the chunk's frames, numbered from 0. Where the source has none, one is held."""
+    """Filters that give exactly the chunk's frames, numbered from 0. Gaps repeat a frame."""
     start = plan.origin + plan.time_of(chunk.start) - ROUNDING_BIAS / plan.rate
     untimed_step = plan.picture and plan.picture.untimed_step
     clock = f"N*{untimed_step * 1e6:.3f}" if untimed_step else "PTS"
     if plan.pulldown:
-        # Halfway back to the frame before, plus half a film frame, the times are evenly spaced.
+        # Even out 3:2 pulldown: average each timestamp with the one before, and add half a film
+        # frame (20,854 microseconds).
         clock = "if(lt(PTS-PREV_INPTS,60000),(PTS+PREV_INPTS)/2+20854,PTS)"
     return [
         # Count in microseconds from the chunk's start, as the source's own ticks may be too coarse.
@@ -143,7 +146,7 @@ def _frames(plan: Plan, chunk: Chunk) -> list[Filter]:
 
 
 def filled(plan: Plan, chunk: Chunk, since: float = 0) -> list[Filter]:
-    """Give one frame for each of the chunk's moments, from frames that are timed from its start."""
+    """Filters that give the chunk's frame count at the plan's rate. Time 0 is the chunk's start."""
     return [
         # Repeat or drop frames to fit the plan's rate. `eof_action` keeps the source's last frame.
         step("fps", fps=plan.rate, start_time=f"{since:.6f}", eof_action="pass"),
@@ -158,7 +161,8 @@ def _fit_and_colour(
 ) -> list[Filter]:
     usual = picture_in(top, picture.display_size, plan.profile.fit)
     if colour.needs_new_colours(picture):
-        # The filters that leave 10 bits behind need a constant size, and cost less than scaling.
+        # The filters that reduce 10 bits to 8 need a constant size. They come before the downscale,
+        # as they cost less than scaling 10-bit frames.
         stored = scaled((picture.width, picture.height), 1)
         filters = [
             *colour.conversion(plan, picture, _fitted(picture, stored)),
@@ -176,13 +180,13 @@ def _fit_and_colour(
 
 
 def _fitted(picture: Picture, usual: Size) -> dict[str, str]:
-    """Options of `scale` that give a frame the usual size.
+    """Options for `scale` that resize each frame to `usual`.
 
-    A frame of another shape, as when a phone is turned midway, is fitted inside that size.
+    A frame with another aspect ratio, as when a phone is turned midway, is fitted inside that size.
     """
     across, down = picture.display_size
     shape = across / down
-    # Variable 0 is the shape of the frame at hand. Within 2% of the usual one, it counts as that.
+    # Variable 0 is the current frame's aspect ratio. Within 2% of `shape`, the frame fills `usual`.
     sizes = ((picture.width, picture.height), *ANAMORPHIC_SIZES)
     fills = "+".join(f"eq(iw,{width})*eq(ih,{height})" for width, height in sizes)
     own = f"st(0,if({fills},{shape:.6f},iw/ih))"

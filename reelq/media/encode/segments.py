@@ -50,7 +50,7 @@ def _write(groups: Iterable[Sequence[fmp4.Sample]], name: str, folder: Path) -> 
 
 
 def _own_packets(copied: list[fmp4.Sample], chunk: Chunk) -> list[fmp4.Sample]:
-    """Pick the chunk's packets out of a copy that has extra ones at each end.
+    """Pick the chunk's packets out of a stream copy that has extra packets at each end.
 
     They are the run that starts at a keyframe and has the total size that the scan measured.
     """
@@ -79,14 +79,17 @@ def cut_rung(
         if rung.copied:
             frames = _own_packets(frames, chunk)
         if len(frames) != chunk.frames:
-            problem = f"got {len(frames)} frames for {chunk.frames}"
+            problem = f"got {len(frames)} frames instead of {chunk.frames}"
             raise WrongFrames(rung, problem, empty=not frames)
         init = fmp4.init_segment(data)
     return _write_rung(frames, init, plan, chunk, rung, folder)
 
 
 def retime_rung(mp4: bytes, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> SegmentRun:
-    """The same from an init segment and just the chunk's segments, as another output has them."""
+    """Write one rung's segments of a chunk by retiming those of another output.
+
+    `mp4` is that output's init segment, followed by just the segments that this chunk covers.
+    """
     return _write_rung(list(fmp4.samples(mp4)), fmp4.init_segment(mp4), plan, chunk, rung, folder)
 
 
@@ -115,7 +118,7 @@ def _write_rung(
 
 
 def cut_sound(raw: Path, plan: Plan, sound: SoundPlan, folder: Path) -> SegmentRun | None:
-    """Write the segments of one part of a sound. Return None if it is not as long as planned."""
+    """Write the segments of one part of an audio track. Return None if its length is wrong."""
     grid, codec = SoundGrid(plan, sound), plan.profile.sound_codec
     own = grid.own_packets
 
@@ -145,14 +148,14 @@ def cut_sound(raw: Path, plan: Plan, sound: SoundPlan, folder: Path) -> SegmentR
 
 
 def first_frame(raw: Path) -> bytes:
-    """An MP4 file with just that frame, from a file that ffmpeg may still be writing."""
+    """The first frame as an MP4 file of its own. ffmpeg may still be writing `raw`."""
     with _mapped(raw) as data:
         start = data[: fmp4.size_holding(data, 1)]
     return fmp4.init_segment(start) + fmp4.segment([next(fmp4.samples(start))])
 
 
 def holds(raw: Path, frames: int) -> bool:
-    """Whether a file that ffmpeg is still writing has so many frames, in whole fragments."""
+    """Whether a file that ffmpeg is still writing has at least `frames` in complete fragments."""
     if not raw.exists():
         return False
     with _mapped(raw) as data:

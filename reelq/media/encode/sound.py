@@ -1,4 +1,4 @@
-"""Encode or copy one part of a sound track."""
+"""Encode or copy one part of an audio track."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
 from reelq.planning.sound_grid import SoundGrid
 from reelq.planning.source import Sound
 
-# The values of `even_out` to try in turn. Only sound that changes its format needs the slower way.
+# The values of `even_out` to try in turn. Only audio that changes format needs the slower True.
 WAYS = (False, True)
 RAW: ffmpeg.Options = {"f": "s16le"}
 _PEAK = 0.84  # -1.5 dB, which leaves the encoder room under R128's limit of -1 dBTP
@@ -20,7 +20,7 @@ _DECODER_RUN_IN = 1  # seconds; a decoder's first output after a seek is not rig
 _FADE_SECONDS = 0.005
 _SILENT_LUFS = -70  # what the meter reports when it hears nothing
 _MONO_IN_STEREO = {"left": "stereo|c0=c0", "right": "stereo|c1=c0", None: "stereo|c0=c0|c1=c0"}
-# As two microphones would hear the scene, one facing left and one right.
+# Ambisonic downmixes by channel count. Stereo mimics two microphones that face left and right.
 _AMBISONIC = {1: "c0=c0", 2: "c0=0.707*c0+0.5*c1|c1=0.707*c0-0.5*c1"}
 _UPRIGHT = {1: "c0=0.5*c0-0.5*c1", 2: "c0=c0|c1=-1*c1"}
 _CONTAINER = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED}
@@ -68,14 +68,15 @@ def encode(
 
 
 def track(inputs: ffmpeg.Arguments, index: int) -> Stream:
-    """`-copyts` keeps the source's own timestamps, which are what the plan refers to."""
+    """One input track, with the source's own timestamps, which are what the plan refers to."""
     return graph.track(["-copyts", *inputs], index)
 
 
 def copy_command(plan: Plan, sound: SoundPlan, source: Stream, target: Path) -> ffmpeg.Arguments:
     grid, options = SoundGrid(plan, sound), {"c:a": "copy", **_CONTAINER}
     if grid.first_made:
-        # Packets before this time are left out. It is half a packet early, to be clear of both.
+        # `-ss` drops earlier packets. It falls midway between two packets, to be safe from
+        # rounding.
         first = grid.time_of(grid.first_made) - grid.packet_samples / 2
         options["ss"] = f"{plan.origin + first / grid.rate - LEAD_SECONDS:.6f}"
     if sound.end_segment:
@@ -108,7 +109,10 @@ def meter_command(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> ff
 
 
 def gain_filters(meter_log: str, target_lufs: float) -> list[Filter]:
-    """One gain serves the whole track, so that its dynamics stay. A limiter catches the peaks."""
+    """Filters that bring the measured loudness to `target_lufs`. Silence gets none.
+
+    One gain for the whole track preserves its dynamics, and a limiter catches the peaks.
+    """
     measured = float(re.findall(r"I:\s+(\S+) LUFS", meter_log)[-1])
     if measured <= _SILENT_LUFS:
         return []
@@ -116,7 +120,7 @@ def gain_filters(meter_log: str, target_lufs: float) -> list[Filter]:
 
 
 def _limiter(peak: float) -> Filter:
-    """By default it would raise the level again, and delay the sound by its look-ahead."""
+    """A peak limiter, without `alimiter`'s default make-up gain and look-ahead delay."""
     return step("alimiter", limit=peak, level=0, latency=1)
 
 
@@ -133,7 +137,7 @@ def encode_command(
 
 
 def _stretch(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> Stream:
-    """Give exactly the stretch that the part needs, with silence where the source has none."""
+    """Mix the sources and cut out exactly the part's time range, with silence in any gaps."""
     grid, members = SoundGrid(plan, sound), sound.source.members
     # After a seek, only timestamps say where the samples belong. Otherwise they are counted from
     # the start, as in every other part, and the stretch is cut out afterwards.
@@ -145,7 +149,8 @@ def _stretch(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> Stream:
     )
     if others:
         mix = mix.joined(*others, by=step("amix", inputs=len(members), normalize=0))
-    # Any other track may turn to surround sound midway, so it too is held to full scale.
+    # A sum of channels or tracks is limited to `_PEAK`. Other audio is still limited to full scale,
+    # as it may switch to surround midway.
     is_summed = members[0].channels > sound.channels or any(
         member.side is None for member in members[1:]
     )
@@ -159,7 +164,7 @@ def _stretch(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> Stream:
 
 
 def _fades(plan: Plan, grid: SoundGrid) -> Iterator[Filter]:
-    """Sound that is cut in the middle of a wave would start or end with a click."""
+    """Short fades at a clip's ends, where a cut in the middle of a wave would click."""
     if plan.profile.clip_start and not grid.from_seconds:
         yield step("afade", type="in", duration=_FADE_SECONDS)
     if plan.profile.clip_seconds and grid.to_seconds == plan.seconds:
@@ -168,7 +173,10 @@ def _fades(plan: Plan, grid: SoundGrid) -> Iterator[Filter]:
 
 
 def _placed(member: Sound, channels: int) -> Filter:
-    """For surround sound this is the downmix of ITU-R BS.775. Floats are not scaled down in it."""
+    """The filter that maps a source track onto the output's channels.
+
+    Surround gets the downmix of ITU-R BS.775, which ffmpeg does not attenuate for float samples.
+    """
     if member.channels == 1 and channels == 2:
         return step("pan", args=_MONO_IN_STEREO[member.side])
     layout = "stereo" if channels == 2 else "mono"
@@ -195,10 +203,13 @@ def _on_timeline(plan: Plan, sound: SoundPlan, member: Sound, zero: float) -> li
 
 
 def _exact_time(track: Sound) -> str:
-    """A frame's time without the container's rounding, which would put a click at each seam."""
+    """An expression for an audio frame's timestamp, without the container's rounding.
+
+    Rounded timestamps would put a click wherever two parts join.
+    """
     assert track.packet_grid
     anchor, samples = track.packet_grid
     spacing = f"({samples}/{track.sample_rate})"
     nearest = f"(({anchor:.7f})+round((T-({anchor:.7f}))/{spacing})*{spacing})"
-    # The decoder may have cut the start off the track's first frame, which then lies in between.
+    # The decoder may trim the track's first frame, which is then off the grid and keeps its time.
     return f"if(lt(abs({nearest}-T),0.0015),{nearest},T)"

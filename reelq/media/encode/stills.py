@@ -1,4 +1,4 @@
-"""Decode single frames of a source, and fit and judge frames."""
+"""Decode single frames of a source, resize them, and measure their complexity."""
 
 from pathlib import Path
 
@@ -38,7 +38,7 @@ def snapshot(location: str | Path, seconds: float, folder: Path, track: str = "v
 
 
 def size_for(top: Size, box: tuple[int, int], fit: Fit) -> Size:
-    """The least size at which `fitted` needs a picture for this box."""
+    """The smallest size at which to decode a frame that `fitted` will resize to `box`."""
     shares = box[0] / top.width, box[1] / top.height
     share = min(1, (min if fit in ("inside", "pad") else max)(shares))
     return Size(width=max(1, round(top.width * share)), height=max(1, round(top.height * share)))

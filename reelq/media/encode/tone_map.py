@@ -30,23 +30,23 @@ _RED_AND_BLUE = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (
 
 
 def convert(levels: Colours, picture: Picture, matrix: str) -> Colours:
-    """From the source's levels of Y, U and V to the output's. Both are of limited range."""
+    """Convert the source's Y, U and V levels to the output's. Both are limited range."""
     offsets, ranges = np.array([[64, NEUTRAL, NEUTRAL], [876, 896, 896]], levels.dtype)
     signal = _times(np.linalg.inv(_to_yuv(matrix)), (levels - offsets) / ranges)
     gamut = _to_xyz(picture.primaries if picture.primaries in _PRIMARIES else "bt2020")
     light = _times(np.linalg.solve(_to_xyz("bt709"), gamut), _light(signal.clip(0), picture))
     brightest = np.maximum(np.maximum(light[..., :1], light[..., 1:2]), light[..., 2:]).clip(1e-9)
-    # All three shrink alike. A curve for each would turn a blue sky cyan.
+    # Red, green and blue are scaled by one factor. A curve for each would turn a blue sky cyan.
     shown_at = _rolled_off(brightest) if picture.hdr else brightest
-    # Players clip to the gamut. If the table did, its points around a pure colour would all err the
-    # same way, and make that paler.
+    # Leave gamut clipping to players. If the table clipped, its entries around a pure colour would
+    # all err the same way, and make that colour paler.
     coded = (_gamma_encoded(light / brightest) * shown_at ** (1 / _GAMMA)).clip(-0.12, 1.02)
     shown = _times(_to_yuv("bt709"), coded)
     return np.asarray(shown * ranges + offsets)
 
 
 def _gamma_encoded(share: Colours) -> Colours:
-    """Of a channel's light as a share of the brightest channel's.
+    """Gamma-encode a channel's light, given as a share of the brightest channel's.
 
     A pure power is infinitely steep at 0, where it would magnify noise in a vivid colour's weakest
     channel. This curve is a straight line there.
@@ -70,7 +70,7 @@ def _to_xyz(primaries: str) -> Colours:
 
 
 def _light(signal: Colours, picture: Picture) -> Colours:
-    """The curves and their constants are those of BT.2100."""
+    """Convert a signal to linear light. The PQ and HLG curves and constants are from BT.2100."""
     if picture.transfer == "smpte2084":
         power = signal.clip(0, 1) ** (32 / 2523)
         ratio = (power - 107 / 128).clip(0) / (2413 / 128 - 2392 / 128 * power)
@@ -82,7 +82,7 @@ def _light(signal: Colours, picture: Picture) -> Colours:
 
 
 def _rolled_off(light: Colours) -> Colours:
-    """A hyperbola that leaves the knee at a slope of 1, and reaches 1 at the peak."""
+    """Compress highlights: a hyperbola that leaves the knee at slope 1 and is 1 at the peak."""
     above, softness = (light - _KNEE).clip(0), 1 / (1 - _KNEE) - 1 / (_PEAK - _KNEE)
     return np.asarray(np.minimum(light, _KNEE) + above / (1 + softness * above))
 

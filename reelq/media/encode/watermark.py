@@ -67,7 +67,10 @@ def _pixels(length: str, whole: int) -> float:
 
 
 def _size_in(area: Area, image: Image.Image, picture: Size) -> tuple[float, float]:
-    """A side that is not given keeps the image's shape, and with neither it keeps its size."""
+    """The watermark's size in pixels.
+
+    If `area` gives one side, the image keeps its aspect ratio. If it gives neither, its size.
+    """
     across = _pixels(area.width, picture.width) / image.width if area.width else None
     down = _pixels(area.height, picture.height) / image.height if area.height else None
     return image.width * (across or down or 1), image.height * (down or across or 1)

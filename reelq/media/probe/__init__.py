@@ -1,1 +1,1 @@
-"""Find out what an upload holds, and mend it where steps could not read it as it is."""
+"""Probe what an upload holds, and remux it if the steps could not read it as it is."""

@@ -12,7 +12,8 @@ from reelq.media import ffmpeg, process
 from reelq.settings import settings
 
 Json = dict[str, Any]
-_DEEP_PROBE = ["-probesize", "400M", "-analyzeduration", "86400M"]  # It holds all that in memory.
+# ffprobe buffers all that it probes.
+_DEEP_PROBE = ["-probesize", "400M", "-analyzeduration", "86400M"]
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,9 @@ class Headers:
     seconds: float | None
     streams: list[Json]
     chapters: list[Json]
-    programmes: list[set[int]]  # The tracks of each channel in a broadcast.
+    programmes: list[set[int]]  # The track indexes of each programme in a broadcast.
     mp4_family: str | None  # "mov" or "mp4", which hold different codecs.
-    options: Sequence[str]  # What ffmpeg needs to find these same tracks.
+    options: Sequence[str]  # The input options that ffmpeg needs to find the same tracks.
 
     def outside_programme_of(self, index: int) -> set[int]:
         own = next((tracks for tracks in self.programmes if index in tracks), None)
@@ -55,12 +56,12 @@ def describe(location: str | Path, *options: str) -> Json:
 
 
 def read(location: str, *, deeply: bool = False) -> Headers:
-    """This refuses a file that is not media or is plainly past a limit.
+    """Probe a file's headers, and refuse a file that is not media or is plainly past a limit.
 
-    It is quick, unless it reads `deeply`, for tracks that begin late in the file.
+    `deeply` also finds tracks that begin late in the file, but is slow.
     """
     options = _DEEP_PROBE if deeply else []
-    # Counting reads to the file's end, and so at least names the tracks that begin later still.
+    # `-count_packets` reads to the file's end, so even tracks beyond the probe size get listed.
     sections = ["-show_chapters", "-show_programs", *(["-count_packets"] if deeply else [])]
     try:
         facts = describe(location, *options, *sections)
@@ -122,7 +123,7 @@ def _refusal(log: str) -> BadInput:
     )
 
 
-# A scan keeps a few bytes for every packet, so these two bound its memory.
+# A scan keeps a few bytes for every packet, so these two limits bound its memory.
 MOST_FRAMES = 11_000_000  # above 24 hours at 120 fps
 MOST_PACKETS = 30_000_000  # above 24 hours at 60 fps with five sound tracks
 

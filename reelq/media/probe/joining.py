@@ -1,4 +1,4 @@
-"""Put the tracks of a downloaded HLS stream into one file, each at its place in time."""
+"""Remux the tracks of a downloaded HLS stream into one file, keeping them in sync."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from reelq.media.process import ProgramFailed
 from reelq.packaging import captions
 from reelq.packaging.captions import Cue
 
-_TICKS, _ROLLOVER = 90_000, 2**33  # Of a transport stream's clock.
+_TICKS, _ROLLOVER = 90_000, 2**33  # MPEG-TS ticks per second, and where its clock wraps.
 # Audio without a container starts with an ID3 tag that gives its time.
 _ID3_TIME = re.compile(rb"com\.apple\.streaming\.transportStreamTimestamp\x00(.{8})", re.DOTALL)
 
@@ -26,10 +26,10 @@ class Rendition(NamedTuple):
 
 
 def join(main: Path, others: Sequence[Rendition], target: Path) -> list[str]:
-    """Write one Matroska file, and give warnings.
+    """Remux the renditions into one Matroska file, and return warnings.
 
-    ffmpeg mends timestamp discontinuities only if it may start each input at 0. So each input is
-    then delayed by as much as it began after the earliest.
+    ffmpeg repairs timestamp discontinuities only if it may start each input at 0. To restore sync,
+    each input is then delayed by as much as it began after the earliest.
     """
     sounds, found = [each for each in others if not each.is_text], headers.read(str(main))
     main_start = _start_of(main)
@@ -77,7 +77,10 @@ def _after(time: float, start: float) -> float:
 
 
 def _cues(file: Path, main_start: float, delay: float) -> list[Cue]:
-    """The file has WebVTT segments one after another. A cue that spans two is in both."""
+    """The cues of a file of concatenated WebVTT segments, on the joined file's clock.
+
+    A cue that spans two segments appears in both, and is kept once.
+    """
     cues: dict[Cue, None] = {}
     for segment in re.split(r"^\ufeff?WEBVTT", file.read_text("utf-8", "replace"), flags=re.M)[1:]:
         header, shift = segment[:300], 0.0

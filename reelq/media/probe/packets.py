@@ -19,22 +19,23 @@ _USUAL_STEP = 1 / 25  # seconds a frame, where a file gives no hint
 
 
 class Packets:
-    """The packets are in decoding order. One of sound takes 9 bytes, one of picture 10 to 34."""
+    """One track's packets in decoding order. Each takes 9 bytes for audio, 10 to 34 for video."""
 
     def __init__(self, *, is_sound: bool, first_place: int = 0) -> None:
         self.is_sound = is_sound
-        self.first_place = first_place  # among the packets of all tracks
-        # A demuxer holds a track's last packets back until the file ends, so these are passed over.
+        self.first_place = first_place  # the first packet's position among all tracks' packets
+        # The positions of the last four packets. Only the earliest is used, because a demuxer holds
+        # a track's last packets back until the file ends.
         self.last_places = deque([first_place], maxlen=4)
-        self.times = array("d")  # when each is shown, or NaN if the file does not say
-        self.visible = bytearray()  # 0 for each that an edit list hides, otherwise 1
-        self.keys = array("q")  # the numbers of the picture's keyframes
+        self.times = array("d")  # presentation timestamps in seconds; NaN if missing
+        self.visible = bytearray()  # 0 for a packet that an edit list hides, otherwise 1
+        self.keys = array("q")  # the packet numbers of the video keyframes
         self.key_offsets = array("q")  # how many of the track's bytes come before each keyframe
         self.size = 0
-        self.size_digits = bytearray()  # of the picture's: how many binary digits each size has
+        self.size_digits = bytearray()  # video only: the bit length of each packet's size
         self.duration = 0.0  # of the packet that is shown last
         self._latest = -math.inf
-        # In most tracks the two kinds of time are equal, so they share an array until they differ.
+        # In most tracks DTS equals PTS, so the two share an array until they differ.
         self.decode_times = self.times
 
     def add(self, time: bytes, decoded: bytes, duration: bytes, size: bytes, flags: bytes) -> None:
@@ -79,9 +80,9 @@ class Packets:
         return (self.duration or _USUAL_STEP) if untimed else None
 
     def timeline(self, delay: int = 0) -> Sequence[float]:
-        """When each packet is shown.
+        """Each packet's presentation time, in seconds.
 
-        AVI files and raw streams do not say. For them this does what a decoder does: it takes the
+        AVI files and raw streams store none. For them this does what a decoder does: it takes the
         decoding times, later by the `delay` frames that the decoder holds back.
         """
         if not any(map(math.isnan, self.times)):
@@ -122,7 +123,7 @@ class Packets:
         )
 
     def _last_duration(self, shown: Sequence[float]) -> float:
-        """Many files give their last frame little or no time. It then lasts as the others do."""
+        """The last frame's duration. Many files state little or none, and then get the median."""
         gaps = [b - a for a, b in itertools.pairwise(shown[-50:])]
         usual = statistics.median(gaps) if gaps else 0
         return self.duration if self.duration > usual / 2 else usual or _USUAL_STEP

@@ -15,7 +15,7 @@ def describe(stream: Json, margins: Margins | None, container: str) -> Picture:
     aspect = int(across) / int(down) if int(across) and int(down) else 1
     if margins and "crop_top" not in sides:
         aspect = _aspect_after_crop(aspect, size, margins, container)
-    # A point goes from (x, y) to (ax + cy, bx + dy).
+    # The display matrix maps (x, y) to (ax + cy, bx + dy).
     a, b, _, c, d, *_ = map(int, re.findall(r" (-?\d+)", sides.get("displaymatrix", " 1 0 0 0 1")))
     if round(float(sides.get("rotation", 0))) % 180 == 90:
         size, aspect = size[::-1], 1 / aspect
@@ -55,9 +55,10 @@ def describe(stream: Json, margins: Margins | None, container: str) -> Picture:
 def _aspect_after_crop(
     aspect: float, size: tuple[int, int], margins: Margins, container: str
 ) -> float:
-    """An ffprobe that knows of no crop takes the size to show for that of the whole frame.
+    """Correct the pixel aspect ratio from an ffprobe that ignores the container's crop.
 
-    Matroska always states the pixels' shape by that size. MP4 does so only if it has no other way.
+    Such an ffprobe applies the display size to the uncropped frame. Matroska always derives the
+    ratio from the display size. MP4 does so only if the file states the ratio in no other way.
     """
     width, height = margins.left_of(*size)
     corrected = aspect * size[0] / size[1] * height / width

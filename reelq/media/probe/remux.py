@@ -1,4 +1,4 @@
-"""Copy a file's packets: to give it an index and one unbroken clock, or to cut an excerpt."""
+"""Remux a file: to give it an index and continuous timestamps, or to cut an excerpt."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,16 +11,19 @@ from reelq.media.probe.subtitles import COPIED_FORMATS
 from reelq.media.probe.survey import Survey
 from reelq.planning.clock import Repair
 
-# While it copies one of these, ffmpeg itself closes resets, rollovers and jumps of over 10 s.
+# When it remuxes these containers, ffmpeg itself repairs resets, rollovers and jumps of over 10 s.
 MENDED_BY_FFMPEG = ("mpegts", "mpeg")
 _UNINDEXED = ("mpegts", "mpeg", "flv", "wtv")
 _CUES = bytes.fromhex("53ab841c53bb6b")  # a Matroska seek entry that points to the index
-# Matroska can hold these as they are. Other sound is converted to a codec that loses nothing.
+# Matroska can hold these codecs as they are. Other audio is converted to FLAC.
 _SOUND_THAT_FITS = ("aac", "ac3", "eac3", "mp2", "mp3", "opus", "vorbis", "flac", "dts")
 
 
 def is_needed(found: Headers, head: bytes) -> bool:
-    """`head` is the file's first few kilobytes. Browsers record Matroska without an index."""
+    """Whether the file must be remuxed for lack of an index. `head` is its first few kilobytes.
+
+    Matroska usually has an index, but browsers record it without one.
+    """
     if found.container == "matroska":
         return _CUES not in head or found.seconds is None
     return found.container in _UNINDEXED
@@ -31,7 +34,7 @@ def remux(
 ) -> bool:
     """Copy these tracks, in this order, and return whether the source is damaged.
 
-    An MP4 file stays one, as Matroska would lose its rotation and its edit lists.
+    MP4 is remuxed to MP4, as Matroska would lose its rotation and its edit lists.
     """
     form = survey.found.mp4_family or "matroska"
     tracks = [
@@ -55,7 +58,7 @@ def excerpt(
 ) -> float:
     """Copy tracks from the keyframe at `seek`, or from the start, up to `end`.
 
-    Returns how much earlier the copy's timestamps are. None of them becomes negative.
+    Return the seconds subtracted from the copy's timestamps. The shift makes no timestamp negative.
     """
     form, shift = headers.read(location).mp4_family or "matroska", 0
     source: ffmpeg.Arguments = ["-copyts", *ffmpeg.untrusted(location)]
@@ -77,7 +80,7 @@ def _options(stream: Json, repairs: Mapping[int, Repair], form: str) -> dict[str
     codec, repair = stream["codec_name"], repairs.get(stream["index"])
     is_matroska, kind = form == "matroska", stream["codec_type"]
     if kind == "audio" and is_matroska and codec not in _SOUND_THAT_FITS:
-        # Its packets are new ones, so it is simply laid end to end.
+        # A repair refers to the old packets, so re-encoded audio is retimed by counting samples.
         is_faulty = repair and repair.faults
         return {"c": "flac"} | ({"filter": "asetpts=STARTPTS+N/SR/TB"} if is_faulty else {})
     options = {"c": "copy"}
@@ -94,13 +97,13 @@ def _retiming(repair: Repair, is_matroska: bool) -> str:
     resets = "".join(f"+gte(N,{n})*{seconds:.6f}" for n, seconds in repair.resets.items())
     strays = "".join(f"+eq(N,{n})*({seconds:.6f})" for n, seconds in repair.strays.items())
     jumps = "".join(f"-gte(ld(0),{at:.3f})*{seconds:.6f}" for at, seconds in repair.jumps.items())
-    # The expression keeps the time before any jump is closed in its variable 0.
+    # Variable 0 holds the timestamp after resets are repaired, but before jumps are closed.
     shown = f"st(0,PTS*TB{resets}{strays});(ld(0){jumps})/TB"
     decoded = f"st(0,DTS*TB{resets});(ld(0){jumps})/TB"
     if not repair.reorder_seconds:
         decoded = shown
     elif is_matroska:
-        # It stores no decoding times, but ffmpeg needs ones that rise and are early enough.
+        # Matroska stores no DTS, but ffmpeg needs values that rise and come before each PTS.
         decoded = f"{shown}-{repair.reorder_seconds + 0.05:.3f}/TB"
     decoded = f"st(1,{decoded});if(N,max(ld(1),PREV_OUTDTS+1),ld(1))"
     return f"setts=pts='{shown}':dts='{decoded}'"

@@ -1,4 +1,4 @@
-"""Decode a few frames across a source, for what its headers say only of its start."""
+"""Sample frames across a source for size and closed captions, as headers cover only its start."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -8,11 +8,13 @@ from reelq.media.probe.headers import Json
 from reelq.media.process import ProgramFailed
 from reelq.planning.source import ANAMORPHIC_SIZES
 
-_FIRST_LOOK, _CLOSER_LOOK = 1, 40  # Frames. A size that lasts for most of it has the middle.
+# How many frames to sample. The middle frame comes first, and more follow only if its size differs
+# from the header's.
+_FIRST_LOOK, _CLOSER_LOOK = 1, 40
 
 
 class Sampled(NamedTuple):
-    shape: Json  # The fields of the header that describe most of the frames better.
+    shape: Json  # Overrides for the header's size fields, if most frames differ from them.
     has_captions: bool
 
 
@@ -24,7 +26,7 @@ def at(location: str, stream: Json, start: float, seconds: float) -> Sampled:
         return Sampled({}, has_captions)
     frames = _frames(location, stream, start, seconds, _CLOSER_LOOK) or frames
     shares = Counter(map(_size, frames))
-    # Of two sizes that last about equally long, the larger loses nothing.
+    # Of sizes that are about equally common, take the largest, which loses no detail.
     common = (frame for frame in frames if shares[_size(frame)] >= 0.8 * max(shares.values()))
     usual = max(common, key=lambda frame: frame["width"] * frame["height"])
     if _size(usual) == _size(stream):
@@ -42,7 +44,7 @@ def _size(described: Json) -> tuple[int, int]:
 
 
 def _frames(location: str, stream: Json, start: float, seconds: float, count: int) -> list[Json]:
-    """The keyframe before each of so many evenly spaced moments."""
+    """Probe the keyframe before each of `count` evenly spaced moments."""
     moments = (start + seconds * (n + 0.5) / count for n in range(count))
     intervals = ",".join(f"{max(0, moment):.3f}%+#1" for moment in moments)
     options = ["-select_streams", str(stream["index"]), "-read_intervals", intervals]
@@ -51,6 +53,6 @@ def _frames(location: str, stream: Json, start: float, seconds: float, count: in
         options += ["-nofind_stream_info"]
     try:
         frames: list[Json] = headers.describe(location, *options).get("frames", [])
-    except ProgramFailed:  # It cannot be sought in.
+    except ProgramFailed:  # The file is not seekable.
         return []
     return [frame for frame in frames if frame.get("width")]

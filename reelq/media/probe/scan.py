@@ -50,8 +50,8 @@ def places(
 ) -> Ranges:
     """The byte ranges of some tracks' packets in an MP4 file, in the file's order.
 
-    Packets that a cut-off file has lost are left out. The source has passed `scan` by now, which
-    limits how many there can be.
+    `hollow` is a copy of the file that needs only its index. Packets that a truncated file has lost
+    are left out. The source has passed `scan` by now, which limits the number of packets.
     """
     starts, ends, file_size = array("q"), array("q"), hollow.stat().st_size
 
@@ -68,7 +68,7 @@ def places(
     if since is None and len(indexes) == 1:
         options += ["-select_streams", *map(str, indexes)]
     _each_packet(hollow, "stream_index,size,pos", read, options)
-    # Sorting the starts and the ends apart gives ranges that cover the same bytes.
+    # Sorting the starts and the ends separately gives ranges that cover the same bytes.
     starts = array("q", ascending("q", starts))
     ends = array("q", ascending("q", ends))
     return Ranges(starts, ends)

@@ -1,4 +1,4 @@
-"""Describe a source's sound: one track for each language, which may be a mix of several."""
+"""Describe a source's audio: one track for each language, which may be a mix of several."""
 
 import itertools
 import math
@@ -24,7 +24,7 @@ _EXTRA_TITLE = re.compile(r"[ck]omm?ent|descri", re.IGNORECASE)
 
 
 def describe(survey: Survey, folder: Path) -> tuple[tuple[Sound, ...], dict[int, str]]:
-    """Also gives the reason for each track that is left out."""
+    """Return one audio track for each language, and the reason for each index that is left out."""
     by_language: dict[str, list[Json]] = {}
     sounds, left_out = [], {}
     for stream in survey.sounds:
@@ -68,7 +68,7 @@ def _sound(stream: Json, track: Packets) -> Sound:
         start=start,
         end=end,
         kbps=track.size * 8 / 1000 / max(end - start, 0.01),
-        # A copy in MP4 needs the decoder's settings, which raw ADTS streams do not keep apart.
+        # Copying into MP4 needs the decoder's extradata, which raw ADTS streams lack.
         gapless_from=times[0] if gapless and stream.get("extradata_size") else None,
         packet_grid=_packet_grid(times, rate),
         ambisonic=stream.get("channel_layout", "").startswith("ambisonic"),
@@ -76,7 +76,10 @@ def _sound(stream: Json, track: Packets) -> Sound:
 
 
 def _packet_grid(times: Sequence[float], rate: int) -> tuple[float, int] | None:
-    """Matroska rounds times to the millisecond, so they may be that far off an even spacing."""
+    """The first packet's time and the samples per packet, or None unless they are evenly spaced.
+
+    Matroska rounds timestamps to the millisecond, so that much jitter is allowed.
+    """
     if len(times) < 3:
         return None
     samples = round((times[-2] - times[0]) * rate / (len(times) - 2))
@@ -90,11 +93,11 @@ def _packet_grid(times: Sequence[float], rate: int) -> tuple[float, int] | None:
 
 
 _RATE = 8000
-_HEARD_SECONDS = 120  # At most, spread over the whole length.
+_HEARD_SECONDS = 120  # The most audio that is sampled, spread over the whole length.
 
 
 def with_polarity(location: str, sounds: Sequence[Sound], folder: Path) -> tuple[Sound, ...]:
-    """Mark each stereo track that cancels on one speaker. This takes a decode of them all."""
+    """Mark each stereo track whose channels cancel out in mono. This decodes every stereo track."""
     if not (stereo := [sound for sound in sounds if sound.channels == 2]):
         return tuple(sounds)
     waves = excerpts(location, stereo, folder, channels=2)
@@ -110,7 +113,7 @@ def excerpts(
     start, end = min(t.start for t in tracks), max(t.end for t in tracks)
     stride = math.ceil((end - start) / _HEARD_SECONDS) or 1
     files = {track.index: folder / f"heard-{track.index}" for track in tracks}
-    # Each track has a graph of its own, so that one which changes its format stops no other.
+    # Each track has its own filter graph, so that a format change in one cannot stop the others.
     filters = (
         f"asetpts=PTS-({start:.6f})/TB,aresample={_RATE}:async=1:first_pts=0,"
         f"aformat=flt:channel_layouts={channels}c,asetnsamples={_RATE},aselect='not(mod(n,{stride}))'"

@@ -17,7 +17,7 @@ _MOST_CHAPTERS = 500
 
 
 def interpret(survey: Survey, folder: Path, margins: Margins | None = None) -> SourceFacts:
-    """`margins` is what the container crops off the picture."""
+    """Choose and describe the tracks to use. `margins` is the container's crop of the picture."""
     found, picture = survey.found, None
     main, frames = _main_picture(survey)
     sounds, left_out = sound_facts.describe(survey, folder)
@@ -66,7 +66,10 @@ def _main_picture(survey: Survey) -> tuple[Json, Frames] | tuple[None, None]:
 
 
 def _beside(survey: Survey, main: Json | None, frames: Frames | None) -> Iterator[int]:
-    """The other pictures. One that follows the main one is not among them: it would be missed."""
+    """The indexes of the video tracks that are left out on purpose, as alternatives to `main`.
+
+    A track that continues after `main` ends is not listed, because omitting it loses content.
+    """
     for stream in survey.pictures:
         count = survey.packets[stream["index"]].count
         follows = frames and count.span and count.span[0] > frames.end - 1 and count.seconds > 2
@@ -75,7 +78,7 @@ def _beside(survey: Survey, main: Json | None, frames: Frames | None) -> Iterato
 
 
 def _lacks_frames(source: SourceFacts, found: Headers) -> bool:
-    """ffprobe logs no error for an AVI that is cut off, so compare with the header's count."""
+    """Whether an AVI is shorter than its header says. ffprobe logs no error for a truncated AVI."""
     if not (source.picture and found.container == "avi"):
         return False
     stream = found.streams[source.picture.index]
@@ -94,7 +97,7 @@ def as_damaged(source: SourceFacts, found: Headers) -> SourceFacts:
 
 
 def _subtitles(survey: Survey) -> tuple[list[Subtitle], list[str]]:
-    """Also gives warnings."""
+    """Return the text subtitle tracks, and a warning for each bitmap track that is left out."""
     kept, warnings = [], []
     for stream in survey.found.of_type("subtitle"):
         if stream.get("codec_name") not in TEXT_CODECS:

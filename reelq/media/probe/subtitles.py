@@ -13,12 +13,12 @@ from reelq.planning.source import Subtitle
 TEXT_CODECS = ("subrip", "srt", "ass", "ssa", "mov_text", "webvtt", "text", "eia_608")
 # These are copied out as they are, since ffmpeg's conversions lose words and speakers' names.
 COPIED_FORMATS = {"ass": "ass", "subrip": "srt", "webvtt": "webvtt"}
-# The type of the units in which each codec keeps user data, and with it closed captions.
+# For each codec, the type of the unit (SEI or user data) that carries closed captions.
 CAPTION_UNITS = {"h264": 6, "hevc": 39, "mpeg2video": 0xB2}
 
 
 def extract(track: Subtitle, inputs: ffmpeg.Arguments, end: float, folder: Path) -> list[Cue]:
-    """The cues have the file's own timestamps, of which `end` is the last."""
+    """Read a track's cues, with the file's own timestamps. `end` is the file's last timestamp."""
     index, target = track.index, folder / "subtitles"
     if track.codec in CAPTION_UNITS:
         timed = _closed_captions(track, inputs, folder)
@@ -34,9 +34,10 @@ def extract(track: Subtitle, inputs: ffmpeg.Arguments, end: float, folder: Path)
 def _closed_captions(
     track: Subtitle, inputs: ffmpeg.Arguments, folder: Path
 ) -> Iterator[tuple[float, bytes]]:
-    """Decoding the picture for them would cost a third of the encode, so this only filters it.
+    """Yield the timed CEA-608 byte pairs of a video track.
 
-    One output gets the bytes that are left of each packet, and the other their times and sizes.
+    Decoding the video would cost a third of the encode, so a bitstream filter keeps just the user
+    data. One ffmpeg output gets those bytes, and the other each packet's timestamp and size.
     """
     only_user_data = f"filter_units=pass_types={CAPTION_UNITS[track.codec]}"
     copy = ["-map", f"0:{track.index}", "-c", "copy", "-bsf:v", only_user_data]

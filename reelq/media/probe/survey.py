@@ -21,7 +21,7 @@ class Survey:
     found: Headers
     packets: dict[int, Packets]
     damaged: bool
-    samples: dict[int, Sampled]  # Those that were taken while the scan ran, by track.
+    samples: dict[int, Sampled]  # Frame samples taken while the scan ran, by track index.
 
     def sample(self, stream: Json, frames: Frames) -> Sampled:
         if stream["index"] in self.samples:
@@ -33,7 +33,7 @@ class Survey:
 
     @property
     def pictures(self) -> list[Json]:
-        """Those that have frames and are no cover art. The default one is first."""
+        """The video tracks that have frames and are not cover art, with the default track first."""
         streams = self.found.of_type("video")
         return [s for s in streams if self._shows(s) and not s["disposition"]["attached_pic"]]
 
@@ -54,8 +54,11 @@ class Survey:
 
 
 def take(location: str, index_only: Path | None = None) -> Survey:
-    """`index_only` is a copy of an MP4 file without its packets, which is scanned in its place."""
-    with ThreadPool(1) as pool:  # ffprobe is slow to start, so the two run side by side.
+    """Read a file's headers and scan its packets.
+
+    `index_only` is a copy of an MP4 file without its packets, which is scanned in the file's place.
+    """
+    with ThreadPool(1) as pool:  # ffprobe is slow to start, so scan while reading the headers.
         scanning = pool.apply_async(
             scan, [str(index_only or location)], {"index_only": bool(index_only)}
         )
@@ -63,7 +66,8 @@ def take(location: str, index_only: Path | None = None) -> Survey:
         samples = _early_samples(location, found)
         survey = Survey(location, found, *scanning.get(), samples)
     for stream in survey.pictures + survey.sounds:
-        # Only a fragmented MP4 file has no count. Where its clock resets, ffmpeg hides the packets.
+        # Only fragmented MP4 lacks `nb_frames`. There, ffmpeg hides the packets after a timestamp
+        # reset, so they are made visible again.
         if found.container == "mov" and "nb_frames" not in stream:
             survey.packets[stream["index"]].hide_only_the_start()
     is_incomplete = max(survey.packets, default=0) >= len(found.streams) or not all(
@@ -75,7 +79,10 @@ def take(location: str, index_only: Path | None = None) -> Survey:
 
 
 def _early_samples(location: str, found: Headers) -> dict[int, Sampled]:
-    """A long MP4 file's scan leaves time for one, and its index can be trusted for the length."""
+    """Sample the frames of a long MP4 file while its scan is still running.
+
+    Sampling needs the duration, for which an MP4 index can be trusted without a scan.
+    """
     if found.container != "mov" or (seconds := found.seconds or 0) < 10:
         return {}
     firsts = filter(headers.is_decodable, found.of_type("video")[:1])

@@ -1,6 +1,6 @@
 """Follow the tracks of a broadcast recording that move to new PIDs, as after an advert break.
 
-To ffmpeg each PID is a track of its own. So we give the later packets the first PID again.
+To ffmpeg each PID is a separate track, so the later packets are rewritten to the original PID.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,11 +12,11 @@ from reelq.media.probe.packets import Packets
 
 _SYNC, _PIDS = 0x47, 2**13
 _PACKET_SIZES = (188, 192, 204)  # Blu-ray adds a time to each packet, and DVB error correction.
-_IN_STEP = 5  # So many sync bytes in a row show where packets start.
+_IN_STEP = 5  # This many evenly spaced sync bytes show where packets start.
 
 
 def moves(streams: Sequence[Json], packets: Mapping[int, Packets]) -> dict[int, int]:
-    """For each track that goes on where another like it has ended, the index of the first."""
+    """Map each track that continues an ended track of the same codec to the original's index."""
     tracks = [s for s in streams if s["index"] in packets and s.get("codec_name")]
     tracks = [s for s in tracks if s.get("codec_type") in ("video", "audio")]
     firsts: list[Json] = []
@@ -44,7 +44,7 @@ def pid(stream: Json) -> int:
 
 
 def renumbered(blocks: Iterable[bytes], new_pids: Mapping[int, int]) -> Iterator[bytes]:
-    """The same stream, with these PIDs replaced. Bytes that are no packet pass as they are."""
+    """Yield the MPEG-TS stream with these PIDs replaced. Bytes outside packets pass unchanged."""
     table = np.arange(_PIDS, dtype=np.uint16)
     table[list(new_pids)] = list(new_pids.values())
     rest = b""
@@ -55,7 +55,8 @@ def renumbered(blocks: Iterable[bytes], new_pids: Mapping[int, int]) -> Iterator
             pids = table[(high.astype(np.uint16) & 0x1F) << 8 | low]
             high[:], low[:] = high & 0xE0 | pids >> 8, pids & 0xFF
             at = run.stop
-        # The last packets go round again, so that the file's very last are never too few to find.
+        # Carry the tail into the next block, so that a short final block still has enough packets
+        # to find sync.
         at = max(0, len(data) - 2 * _IN_STEP * max(_PACKET_SIZES))
         yield data[:at].tobytes()
         rest = data[at:].tobytes()
@@ -63,7 +64,7 @@ def renumbered(blocks: Iterable[bytes], new_pids: Mapping[int, int]) -> Iterator
 
 
 def _next_run(data: np.ndarray, start: int) -> slice | None:
-    """The places of the sync bytes of the next packets that follow each other without a break."""
+    """A slice over the sync bytes of the next unbroken run of packets."""
     is_sync = data[start:-2] == _SYNC
     for first in map(int, np.flatnonzero(is_sync)):
         for size in _PACKET_SIZES:

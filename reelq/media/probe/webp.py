@@ -1,4 +1,4 @@
-"""Turn an animated WebP into a file that ffmpeg reads. Most of its versions decode only a still."""
+"""Convert an animated WebP for ffmpeg, most versions of which decode only still WebP."""
 
 from fractions import Fraction
 from pathlib import Path
@@ -12,7 +12,7 @@ from reelq.media.probe import headers
 
 MOST_PIXELS = 5 * 10**9  # In all its frames. A minute of 1080p has 4 billion.
 _ANIMATED = 0x02  # A flag of the extended header.
-_TOO_BRIEF, _USUAL = 10, 100  # Milliseconds. Browsers show a frame that is too brief for longer.
+_TOO_BRIEF, _USUAL = 10, 100  # Milliseconds. Browsers show a frame of up to 10 ms for 100 ms.
 _MILLISECOND = Fraction(1, 1000)
 
 
@@ -23,7 +23,7 @@ def is_animated(head: bytes) -> bool:
 
 
 def convert(source: Path, target: Path) -> None:
-    """Without loss, and with each frame's time."""
+    """Convert to lossless FFV1 in Matroska, keeping each frame's duration."""
     with source.open("rb") as file:
         head = file.read(30)
     # Opening the file allocates its canvas, so the size that its header states is checked first.
@@ -32,10 +32,10 @@ def convert(source: Path, target: Path) -> None:
         with Image.open(source, formats=["WEBP"]) as image:
             if image.width * image.height * getattr(image, "n_frames", 1) > MOST_PIXELS:
                 limit = f"{MOST_PIXELS // 10**9} billion pixels in all its frames"
-                raise BadInput("too_many_pixels", f"The WebP has over the limit of {limit}.")
+                raise BadInput("too_many_pixels", f"The WebP exceeds the limit of {limit}.")
             _write(image, target)
     except (OSError, EOFError) as error:
-        if getattr(error, "errno", None):  # It is the disk.
+        if getattr(error, "errno", None):  # An errno means that the disk failed, not the image.
             raise
         raise BadInput("undecodable", "The WebP is damaged or cut off. Export it again.") from None
 
