@@ -1,4 +1,4 @@
-"""An own step that looks at every frame, and writes a chapter for each scene."""
+"""A custom step that compares consecutive frames, and writes a chapter for each scene."""
 
 import json
 import subprocess

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
 
 
 def create_app() -> "Flask":
-    """The app is imported late, because `webapp.gunicorn` must patch the standard library first."""
+    """Build the app. The import is late so that `webapp.gunicorn` can monkey-patch first."""
     from webapp import app  # noqa: PLC0415
 
     return app.create()

@@ -42,7 +42,7 @@ from webapp.server.incoming import SpoolingRequest
 
 class App(OpenAPI):
     def make_response(self, rv: Any) -> Response:
-        """A view may return a model."""
+        """Extend Flask so that a view may return a pydantic model, which is sent as JSON."""
         body, status = rv[:2] if isinstance(rv, tuple) else (rv, 200)
         if isinstance(body, BaseModel):
             return Response(body.model_dump_json(), status, mimetype="application/json")
@@ -102,11 +102,11 @@ def create() -> Flask:
 
 def _check_deployment() -> None:
     try:
-        with suppress(RedisError):  # Then the first request that needs Redis checks it.
+        with suppress(RedisError):  # If Redis is down, the first request that needs it checks.
             deployment.require()
     except deployment.Refused as refusal:
         refusal.exit()
-    connection.hang_up()  # This process only forks those that serve.
+    connection.hang_up()  # gunicorn's master only forks the workers, so it needs no connection.
 
 
 def mounted(app: WSGIApplication, prefix: str, routes: Map) -> WSGIApplication:
@@ -116,7 +116,8 @@ def mounted(app: WSGIApplication, prefix: str, routes: Map) -> WSGIApplication:
         path, method = environ["PATH_INFO"], environ["REQUEST_METHOD"]
         if f"{path}/".startswith(f"{prefix}/"):
             rest = path.removeprefix(prefix) or "/"
-            # The prefix may also be how one of our own paths starts, as /videos is.
+            # A proxy may have stripped the prefix already, and one of our routes may start with the
+            # same text (such as /videos). Such a path is left as it is.
             if is_route(rest, method) or not is_route(path, method):
                 environ["PATH_INFO"] = rest
         environ["SCRIPT_NAME"] = prefix

@@ -15,12 +15,12 @@ from reelq.settings import settings  # noqa: E402
 _MOST_OPEN_FILES = 60_000
 _SPARE_FILES = 200  # For Redis, S3 and work on the disk.
 _FILES_PER_CLIENT = 3  # An upload holds its socket, its scratch folder and its file.
-_BYTES_WHEN_IDLE = 250 * 2**20  # With full caches.
-_BYTES_PER_CLIENT = 250 * 2**10  # An upload takes the most.
+_BYTES_WHEN_IDLE = 250 * 2**20  # A web process with full caches and no clients.
+_BYTES_PER_CLIENT = 250 * 2**10  # For an upload, the costliest kind of request.
 
 
 def _raise_open_file_limit() -> int:
-    """The usual soft limit of 1,024 would be reached by a few hundred clients."""
+    """Raise the soft limit and return it. A few hundred clients would reach the usual 1,024."""
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     limit = _MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_OPEN_FILES)
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
@@ -36,7 +36,8 @@ worker_connections = min(
     max(100, (capacity.memory() // workers - _BYTES_WHEN_IDLE) // _BYTES_PER_CLIENT),
 )
 preload_app = True
-graceful_timeout = 5 + math.ceil(settings().drain_seconds)  # Then a request is cut off.
+# On shutdown, requests that are still running after this many seconds are cut off.
+graceful_timeout = 5 + math.ceil(settings().drain_seconds)
 keepalive = 95  # A proxy must be the one to close an idle connection. Heroku's waits 90 s.
 loglevel = "warning"
 control_socket_disable = True

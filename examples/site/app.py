@@ -19,13 +19,13 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 REELQ = os.environ["REELQ_URL"]
 app = Flask(__name__)
-# By reelq's id of the video. No URL is kept, since those of a private video expire.
+# Lessons by reelq's video id. No URLs are stored, because a private video's URLs expire.
 lessons: dict[str, dict[str, Any]] = {}
-progress: dict[str, dict[str, Any]] = {}  # A real site has one for each student.
+progress: dict[str, dict[str, Any]] = {}  # A real site keeps progress per student.
 
 
 def embed_url(video_id: str) -> str:
-    """It is signed here, so a page view needs no call to reelq. It allows no download."""
+    """Sign a streaming-only embed URL locally, so that a page view needs no call to reelq."""
     claims = {"sub": video_id, "exp": int(time.time()) + 6 * 3600}
     key_id, secret = os.environ["REELQ_KEY_ID"], os.environ["REELQ_KEY_SECRET"]
     return f"{REELQ}/embed/{jwt.encode(claims, secret, headers={'kid': key_id})}"
@@ -45,16 +45,19 @@ def reelq_is_away(_: Exception) -> tuple[dict[str, Any], int]:
 
 
 def remember(video: dict[str, Any]) -> dict[str, Any]:
-    """Webhooks may come twice or out of order, so only a newer copy of a video counts."""
+    """Store a video as a lesson, unless a newer version is stored already.
+
+    Webhooks may arrive twice or out of order, so `lock_version` decides which is newer.
+    """
     if video["lock_version"] >= lessons.get(video["id"], {}).get("version", 0):
-        work = video["revision"] or video  # A revision is the work on a replacement.
+        work = video["revision"] or video  # During a replacement, `revision` has the state.
         lessons[video["id"]] = {
             "id": video["id"],
             "version": video["lock_version"],
             "title": video["name"],
             "playable": video["playable"],
             "busy": work["state"] not in ("finished", "failed", "cancelled"),
-            "problem": (work["error"] or {}).get("message"),  # For the teacher alone.
+            "problem": (work["error"] or {}).get("message"),  # Show this only to the teacher.
         }
     return lessons[video["id"]]
 
@@ -67,7 +70,7 @@ def course() -> str:
 
 @app.get("/lessons/<video_id>")
 def lesson(video_id: str) -> str:
-    """A real site checks here that its student has paid."""
+    """Show a lesson. A real site checks here that the student has paid."""
     found = lessons.get(video_id) or abort(404)
     return render_template("lesson.html", lesson=found, embed_url=embed_url(video_id))
 
@@ -86,7 +89,7 @@ def save_progress(video_id: str) -> dict[str, Any]:
 
 @app.post("/tickets")
 def ticket() -> dict[str, str]:
-    """A real site checks here that its user is a teacher."""
+    """Get an upload ticket for the browser. A real site checks here that the user is a teacher."""
     if video_id := request.args.get("replaces"):
         terms: dict[str, Any] = {"replaces": video_id}
     else:
@@ -96,7 +99,7 @@ def ticket() -> dict[str, str]:
 
 @app.get("/lessons/<video_id>/state")
 def state(video_id: str) -> dict[str, Any]:
-    """For the teacher who waits for an upload. It also makes good a webhook that was missed."""
+    """The upload page polls this for a lesson's state. It also makes up for a missed webhook."""
     return remember(call_reelq("GET", f"/api/videos/{video_id}"))
 
 
@@ -107,6 +110,7 @@ def webhook() -> str:
         event = Webhook(secret).verify(request.data, dict(request.headers))
     except WebhookVerificationError:
         abort(400)
-    # A deleted video's copy is its newest, and is kept so that no late event brings it back.
+    # Keep a deleted video as unplayable. Its deletion has the highest `lock_version`, so a late
+    # webhook cannot bring it back.
     remember(event["data"] | ({"playable": False} if event["type"] == "video.deleted" else {}))
     return "ok"

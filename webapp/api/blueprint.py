@@ -1,4 +1,4 @@
-"""What the API's routes share. flask-openapi3 checks and describes each by its annotations."""
+"""What the API's routes share. flask-openapi3 validates and documents routes by annotations."""
 
 import math
 import time
@@ -36,7 +36,10 @@ def reference(name: str) -> Json:
 
 
 def json_of(name: str, description: str) -> Json:
-    """It stands for a model that is described once, since doing so for each route is slow."""
+    """An OpenAPI JSON body that refers to a model by name.
+
+    The model's schema is built once, in `docs.py`, because building it for each route is slow.
+    """
     return {
         "description": description,
         "content": {"application/json": {"schema": reference(name)}},
@@ -62,7 +65,7 @@ class Query(Record):
     @classmethod
     @cache
     def model_json_schema(cls, **options: Any) -> Json:  # type: ignore[override]
-        """flask-openapi3 asks for it at every request."""
+        """Cache the schema, which flask-openapi3 asks for on every request."""
         return super().model_json_schema(**options)
 
 
@@ -86,10 +89,10 @@ def has_a_form() -> bool:
 def file_or(
     body: type[BaseModel] | None, fields: type[BaseModel] | None = None, about: str = "The video."
 ) -> Json:
-    """Describes a request that is a form with a `file` and `fields`, or else JSON.
+    """The OpenAPI request body of a route that takes a form (`file` and `fields`) or JSON `body`.
 
-    Such a route reads its request itself: flask-openapi3 takes only one kind for each, and would
-    read a file before the route has set its size limit.
+    Such a route parses its request itself, because flask-openapi3 allows only one content type per
+    route, and would read the file before the route has set its size limit.
     """
     schema = fields.model_json_schema() if fields else {"properties": {}}
     file = {"type": "string", "format": "binary", "description": about}
@@ -103,12 +106,15 @@ def file_or(
         described, models = parse_body(body)
         api.components_schemas |= models
         content |= described
-    # openapi-python-client writes broken code for a required body of two kinds.
+    # openapi-python-client generates broken code for a required body with two content types.
     return {"requestBody": {"required": not body, "content": content}}
 
 
 def _as_text(field: Json) -> Json:
-    """An empty field counts as left out. Without that default, the docs page sends "string"."""
+    """The schema of a field as it appears in a multipart form, where values are text.
+
+    The default is "", which counts as omitted. Without it, Swagger UI would send the word "string".
+    """
     if "enum" in field or field.get("type") == "boolean":
         return field
     is_text = field.get("anyOf", [field])[0].get("type") == "string"
@@ -118,7 +124,10 @@ def _as_text(field: Json) -> Json:
 
 @api.before_request
 def _refuse_unknown_parameters() -> None:
-    """A filter or an option that was ignored would show more than the caller asked for."""
+    """Refuse unknown or repeated query parameters.
+
+    Ignoring a misspelt filter or option would return more than the caller asked for.
+    """
     query = current_app.view_functions[request.endpoint or ""].__annotations__.get("query")
     known = query.model_fields if query else ()
     for name, values in request.args.lists():

@@ -1,4 +1,4 @@
-"""The API's description, with what flask-openapi3 cannot see in the routes, and a page for it."""
+"""The OpenAPI document, completed with what flask-openapi3 cannot infer, and its Swagger UI."""
 
 import copy
 from datetime import datetime
@@ -43,19 +43,24 @@ def _schemas_of(model: type[BaseModel]) -> Json:
 def _profile_schemas() -> Json:
     schemas = _schemas_of(Profile)
     options = schemas["Profile"]["properties"]
-    del options["steps"]  # Only the operator's file may set it.
+    del options["steps"]  # Only the operator's profiles file may set `steps`.
     for option in options.values():
-        option.pop("default", None)  # They are those of the profile that it extends.
+        option.pop("default", None)  # The real defaults come from the profile named in `extends`.
     options["extends"] = reference("ProfileName") | {"description": "The default is `web`."}
     return schemas | {"ProfileName": {"type": "string", "enum": list(settings().catalog)}}
 
 
 def _fit_for_generators(schema: Json) -> None:
-    """A generated client sends every default, which in a PATCH would undo what is not named."""
+    """Adapt a schema for client generators, mainly by moving defaults into the descriptions.
+
+    A generated client sends every default, so its PATCH would reset fields that the caller omitted.
+    """
     schema.pop("$defs", None)
     for name, field in schema.get("properties", {}).items():
         if (default := field.pop("default", None)) not in (None, []):
-            field["description"] = f"{field.get('description', '')} At first: `{default}`.".strip()
+            field["description"] = (
+                f"{field.get('description', '')} Initial value: `{default}`.".strip()
+            )
         if name == "profile" and len(field.get("anyOf", [])) == 3:
             one = [reference("ProfileName"), reference("Profile")]
             field["anyOf"] = [*one, {"type": "array", "items": {"anyOf": one}}]
@@ -70,7 +75,7 @@ def _webhook() -> Json:
         "security": [],
         "parameters": [{"name": n, "in": "header", "schema": {"type": "string"}} for n in headers],
         "requestBody": json_of("WebhookEvent", "The event"),
-        "responses": {"2XX": {"description": "Any other answer has it sent again, for a day."}},
+        "responses": {"2XX": {"description": "After any other status, reelq retries for a day."}},
     }
 
 

@@ -1,4 +1,4 @@
-"""Change what is made of a video, and from what."""
+"""Routes for a video's source, trim and profiles, and to cancel or retry its encoding."""
 
 from flask import Response, request
 from pydantic import AliasChoices, Field
@@ -47,7 +47,7 @@ class Retried(Record):
 
 @api.get("/videos/<video_id>/source", tags=[ENCODING], responses={200: _BYTES, 206: _BYTES})
 def get_source(path: OfVideo) -> Response:
-    """Download the original. It takes `Range`, and from a bucket it is a redirect."""
+    """Download the original. `Range` is supported. With S3 storage, the reply is a redirect."""
     video = records.find(path.video_id)
     if video.source.expired:
         raise Gone("source_expired", "The video's source is no longer kept.")
@@ -65,11 +65,11 @@ def get_source(path: OfVideo) -> Response:
     openapi_extensions=file_or(SourceUrl, Replacement),
 )
 def replace_source(path: OfVideo) -> tuple[VideoView, int]:
-    """Replace the video, by a file or a URL.
+    """Replace the video's source with a file or a URL.
 
-    Its id and URLs stay. The old one plays until the new one is checked, and stays if that fails;
-    `revision` tells. All of the new source plays, unless a `trim` is given.
-    For tus or a ticket, give them `replaces`.
+    The id and URLs stay the same. The old video plays until the new one is checked, and stays if
+    that fails; `revision` shows the progress. The whole new source plays unless a `trim` is given.
+    To upload with tus or a ticket instead, set `replaces` there.
     """
     video = replacing.require_replaceable(path.video_id)
     if not has_a_form():
@@ -86,8 +86,8 @@ def replace_source(path: OfVideo) -> tuple[VideoView, int]:
 def set_trim(path: OfVideo, body: Trim) -> tuple[VideoView, int]:
     """Cut the video's start or end, or bring them back. `{}` undoes the trim.
 
-    The times are the source's. Captions, chapters and the poster follow. The video plays as it was
-    until the new outputs are checked; `revision` tells.
+    Times count from the start of the source. Captions, chapters and the poster are adjusted. The
+    video plays unchanged until the new outputs are checked; `revision` shows the progress.
     """
     return shown(actions.set_trim(path.video_id, body)), 202
 
@@ -100,44 +100,45 @@ def discard_revision(path: OfVideo) -> VideoView:
 
 @api.put("/videos/<video_id>/profiles", tags=[ENCODING], responses={202: THE_VIDEO})
 def set_profiles(path: OfVideo, body: Profiles) -> tuple[VideoView, int]:
-    """Encode a video again under these profiles, at the same URLs.
+    """Encode a video again with these profiles, at the same URLs.
 
-    The present outputs play until the new ones are checked; `revision` tells. Outputs whose
-    options are unchanged are kept. So is the trim, unless the profiles all give one clip.
+    The current outputs play until the new ones are checked; `revision` shows the progress. Outputs
+    whose options are unchanged are kept. The trim is kept too, unless all the profiles give the
+    same clip.
     """
     return shown(actions.NewProfiles(body.profile).apply(path.video_id)), 202
 
 
 @api.post("/videos/<video_id>/profiles", tags=[ENCODING], responses={200: THE_VIDEO})
 def add_profiles(path: OfVideo, body: Profiles) -> VideoView:
-    """Make more outputs of a video. The present ones keep playing."""
+    """Add outputs to a video. The current outputs keep playing."""
     return shown(actions.add_profiles(path.video_id, body.profile))
 
 
 @api.delete("/videos/<video_id>/profiles/<name>", tags=[ENCODING], responses={200: THE_VIDEO})
 def drop_profile(path: OfProfile) -> VideoView:
-    """Drop one profile's output, and free its bytes. The others keep their URLs.
+    """Delete one profile's output, and free its storage. The other outputs keep their URLs.
 
-    If it was the first, its URLs lead to the one that plays from then on.
+    If the deleted profile was the first, its URLs lead to the profile that plays in its place.
     """
     return shown(actions.change(path.video_id, lambda video: revisions.drop(video, path.name)))
 
 
 @api.post("/videos/<video_id>/complete", tags=[ENCODING], responses={202: THE_VIDEO})
 def complete_video(path: OfVideo) -> tuple[VideoView, int]:
-    """Encode what nobody has watched of a video on demand, and make its download."""
+    """Encode the unwatched parts of an on-demand video, and make its download."""
     return shown(actions.change(path.video_id, changes.make_whole)), 202
 
 
 @api.post("/videos/<video_id>/cancel", tags=[ENCODING], responses={200: THE_VIDEO})
 def cancel_video(path: OfVideo) -> VideoView:
-    """Stop all work on a video. A revision is discarded, and a finished video stays so."""
+    """Stop all work on a video. A revision is discarded, and a finished video stays finished."""
     return shown(actions.cancel(path.video_id))
 
 
 @api.post("/videos/<video_id>/retry", tags=[ENCODING], responses={200: THE_VIDEO})
 def retry_video(path: OfVideo) -> VideoView:
-    """Retry whatever of a video has failed, waits or was cancelled. Finished chunks are kept."""
+    """Retry a video's failed, waiting or cancelled work. Finished chunks are kept."""
     return shown(actions.retry(path.video_id))
 
 

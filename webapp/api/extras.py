@@ -18,7 +18,7 @@ from webapp.server import incoming
 
 
 class OfCaptions(OfVideo):
-    name: str = Field(description="Its `name` among the video's `outputs`.")
+    name: str = Field(description="The track's `name` among the video's `outputs`.")
 
 
 class Captions(Options):
@@ -32,7 +32,9 @@ class Generate(Options):
     model_config = example(generate=True, language="auto")
 
     generate: Literal[True]
-    language: SpokenLanguage = Field("auto", description="What is spoken, as a tag such as en.")
+    language: SpokenLanguage = Field(
+        "auto", description="The spoken language, as a tag such as en."
+    )
 
 
 class Cues(Options):
@@ -40,7 +42,7 @@ class Cues(Options):
 
     cues: list[Caption] = Field(fail_fast=True)
     version: str | None = Field(
-        None, description="Send it back as it came, to get a 409 if the track has changed since."
+        None, description="Send the value from GET to get a 409 if the track has changed since."
     )
 
 
@@ -63,11 +65,12 @@ class Chapters(Options):
     openapi_extensions=file_or(Generate, Captions, f"{caption_formats.NAMES}."),
 )
 def add_captions(path: OfVideo) -> tuple[VideoView, int]:
-    """Add captions from a file, or have them made from the speech.
+    """Add captions from a file, or generate them from the speech.
 
-    A file replaces the added track with the same language and label. Without a label, it replaces
-    that language's first, and keeps its label. With the header `If-None-Match: *`, it gets 412
-    instead. `video.captioned` follows automatic ones.
+    A file replaces the added track with the same language and label. A file without a label
+    replaces that language's first track, whose label is kept. With `If-None-Match: *`, the reply is
+    412 and nothing is replaced. The webhook `video.captioned` says when generated captions are
+    ready.
     """
     if request.is_json:
         asked = Generate.model_validate_json(request.get_json())
@@ -84,14 +87,14 @@ def add_captions(path: OfVideo) -> tuple[VideoView, int]:
 
 @api.get("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: Cues})
 def get_captions(path: OfCaptions) -> Response:
-    """Get one track's cues, as far as they are within the trim."""
+    """Get the cues of one track that lie within the trim."""
     video = records.find(path.video_id)
     return Response(tracks.as_json(video, path.name), mimetype="application/json")
 
 
 @api.put("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: THE_VIDEO})
 def correct_captions(path: OfCaptions, body: Cues) -> VideoView:
-    """Set one track's cues. It then counts as a person's, and is never made anew.
+    """Set one track's cues. The track then counts as hand-made, and is never regenerated.
 
     Cues outside the trim stay as they are.
     """

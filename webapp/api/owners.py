@@ -1,4 +1,4 @@
-"""What each owner stores, has had encoded and watched, and may store."""
+"""Routes for each owner's usage (storage, encoded and watched seconds) and quota."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -27,14 +27,16 @@ class Paging(Query):
 
 class Month(Record):
     month: str = Field(description="In UTC, such as `2027-01`.")
-    encoded_seconds: float = Field(description="Of video, once for each profile that encoded it.")
-    watched_seconds: float = Field(description="As players have reported.")
+    encoded_seconds: float = Field(
+        description="Seconds of video encoded, counted once per profile."
+    )
+    watched_seconds: float = Field(description="Seconds watched, as reported by players.")
 
 
 class OwnerView(Record):
     name: str
-    videos: int = Field(description="In any state.")
-    stored_bytes: int = Field(description="The sum over its videos.")
+    videos: int = Field(description="The number of videos, in any state.")
+    stored_bytes: int = Field(description="The total for the owner's videos.")
     max_videos: int | None
     max_stored_bytes: int | None
     months: list[Month] = Field(description="Oldest first. Deleted videos stay counted.")
@@ -78,7 +80,7 @@ def _shown(names: list[str]) -> list[OwnerView]:
 @api.get("/owners", tags=[OWNERS], responses={200: OwnerPage})
 @owners.for_owners
 def list_owners(query: Paging) -> OwnerPage:
-    """List the owners, by name. An owner's token gets only its own."""
+    """List the owners, by name. An owner's token gets only that owner."""
     if own := owners.of_token():
         return OwnerPage(owners=_shown([own]), next=None)
     restore.require_restored()
@@ -90,7 +92,7 @@ def list_owners(query: Paging) -> OwnerPage:
 @api.get("/owners/<path:name>", tags=[OWNERS], responses={200: OwnerView})
 @owners.for_owners
 def get_owner(path: OfOwner) -> OwnerView:
-    """Get an owner's usage and quota. One that has never had a video has zeros."""
+    """Get an owner's usage and quota. An owner who has never had a video shows zero usage."""
     if not owners.may_reach(path.name):
         raise NotFound("not_found", "There is no such owner.")
     return _shown([path.name])[0]

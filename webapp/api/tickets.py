@@ -1,4 +1,4 @@
-"""Upload tickets: the site's backend asks for one, and its user's browser uploads to it."""
+"""Upload tickets. A site's backend requests a ticket, with which a browser uploads one video."""
 
 import time
 from datetime import datetime
@@ -17,7 +17,7 @@ from webapp.server.access import base_url, count, for_uploaders, public, require
 
 
 class Ticket(Record):
-    url: str = Field(description="For the browser. Its last part is the ticket.")
+    url: str = Field(description="The browser's upload URL. Its last part is the ticket.")
     max_bytes: int
     expires_at: datetime
 
@@ -27,16 +27,16 @@ class OfTicket(Record):
 
 
 class Redeemed(Record):
-    id: str = Field(description="The video's.")
+    id: str = Field(description="The video's id.")
 
 
 @api.post("/tickets", tags=[UPLOAD], responses={201: Ticket})
 @for_uploaders
 @owners.for_owners
 def create_ticket(body: tickets.Terms) -> tuple[Ticket, int]:
-    """Get a URL to which a browser may upload one video, without the token.
+    """Get a URL to which a browser may upload one video, without your API token.
 
-    The browser posts a multipart `file` to it, or gives it to a tus client as the endpoint.
+    The browser posts a multipart `file` to the URL, or uses the URL as a tus client's endpoint.
     """
     if body.replaces:
         require("manage")

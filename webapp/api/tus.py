@@ -82,7 +82,10 @@ def begin(upload: Upload) -> Response:
 @for_uploaders
 @owners.for_owners
 def create() -> Response:
-    """Metadata may hold the fields of POST /api/videos; clients add others of their own."""
+    """Create an upload. Its metadata may hold the fields of POST /api/videos.
+
+    Unknown keys are ignored, because tus clients add their own.
+    """
     size, name, metadata = announced()
     if video_id := metadata.get("replaces"):
         require("manage")
@@ -95,7 +98,8 @@ def create() -> Response:
     options = options.but(owner=owners.own(options.owner))
     draft = intake.draft(options, Source(size=size), name=name, base_url=base_url())
     draft = draft.but(once=once(options, f"{size} {name}"))
-    intake.earlier(draft.video.once)  # This refuses a reused key before the bytes are sent.
+    # Refuse an idempotency key that was used for a different request, before any bytes are sent.
+    intake.earlier(draft.video.once)
     return begin(Upload.of_new_video(draft))
 
 
@@ -126,5 +130,5 @@ def _append(upload: Upload) -> Upload:
         raise Conflict("wrong_offset", f"The upload is at offset {upload.offset}.")
     left = upload.size - upload.offset
     if (request.content_length or 0) > left:
-        raise TooLarge("too_large", f"Only {left} more bytes were announced.")
+        raise TooLarge("too_large", f"The body exceeds Upload-Length: only {left} bytes remain.")
     return uploads.append(upload, incoming.body(left))

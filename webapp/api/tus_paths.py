@@ -1,4 +1,4 @@
-"""The tus routes in OpenAPI. They work by headers, and use HEAD, which flask-openapi3 lacks."""
+"""Hand-written OpenAPI for the tus routes, which use headers and HEAD (not in flask-openapi3)."""
 
 from webapp.api.blueprint import PROBLEM, UPLOAD, Json
 from webapp.api.tus import VERSION
@@ -8,7 +8,7 @@ _NUMBER, _TEXT = {"type": "integer"}, {"type": "string"}
 _UPLOAD_ID = {"name": "upload_id", "in": "path", "required": True, "schema": _TEXT}
 _STATE = {
     "Upload-Offset": {"description": "How many bytes are stored.", "schema": _NUMBER},
-    "Reelq-Video-Id": {"description": "The video that it will become.", "schema": _TEXT},
+    "Reelq-Video-Id": {"description": "The resulting video's id.", "schema": _TEXT},
 }
 _LOCATION = {"Location": {"description": "The upload's URL.", "schema": _TEXT}}
 _METADATA = (
@@ -54,7 +54,7 @@ PATHS = {
     "/api/uploads/{upload_id}": {
         "patch": _operation(
             "append_to_upload",
-            "Send more of the file. With its last byte it becomes a video.",
+            "Send more of the file. The last byte turns the upload into a video.",
             204,
             _STATE,
             _UPLOAD_ID,
@@ -62,6 +62,6 @@ PATHS = {
         )
         | {"requestBody": {"required": True, "content": _BYTES}},
         "head": _operation("get_upload", "Ask how much has arrived.", 200, _STATE, _UPLOAD_ID),
-        "delete": _operation("abandon_upload", "Give an upload up.", 204, {}, _UPLOAD_ID),
+        "delete": _operation("abandon_upload", "Abandon an upload.", 204, {}, _UPLOAD_ID),
     },
 }

@@ -45,12 +45,12 @@ class UrlOrder(UploadOptions):
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if bool(self.url) == bool(self.parent):
-            raise ValueError("url: send either this or `from`")
+            raise ValueError("url: send exactly one of `url` and `from`")
         return self
 
 
 def _idempotency_key(owner: str | None) -> str | None:
-    """Each owner has keys of its own."""
+    """The request's Idempotency-Key, hashed and scoped to the owner, or None if there is none."""
     key = request.headers.get("Idempotency-Key")
     return f"key:{text.digest(key)} {owner or ''}".rstrip() if key else None
 
@@ -90,7 +90,10 @@ def create_video() -> tuple[VideoView, int]:
 
 
 def _from_the_form() -> Video:
-    """The quota is asked before the file is read, unless `owner` comes after the file."""
+    """Create a video from a multipart upload.
+
+    The quota is checked before the file is read, unless the field `owner` comes after the file.
+    """
     incoming.expect_file(settings().max_bytes)
     owner = owners.of_token() or Details(owner=incoming.leading_field("owner") or None).owner
     is_repeat = (key := _idempotency_key(owner)) and listing.id_for_once(key)
@@ -103,7 +106,7 @@ def _from_the_form() -> Video:
 
 
 def _clip(body: UrlOrder) -> Video:
-    """A repeat of the request gives the same clip, even if its parent has been deleted since."""
+    """Create a clip. An idempotent repeat returns the same clip, even if the parent is deleted."""
     require("read")
     key = once(body, f"{body.parent} {sorted(body.model_fields_set)}")
     return intake.earlier(key) or clips.accept(owners.find(body.parent), body, base_url(), key)

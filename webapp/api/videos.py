@@ -24,7 +24,7 @@ from webapp.api.blueprint import THE_VIDEO, VIDEOS, OfVideo, Signing, api, json_
 from webapp.playback import recent
 from webapp.server import owners
 
-_LONGEST_TURN = 0.01  # Seconds.
+_LONGEST_TURN = 0.01  # Seconds that building a list may block the event loop.
 
 
 class Filter(Signing):
@@ -40,7 +40,7 @@ class Filter(Signing):
     search: str | None = Field(
         None,
         max_length=200,
-        description="Parts of the name or external id, words that are said, or an id.",
+        description="Parts of the name or external id, words in the captions, or an id.",
     )
     cursor: str | None = Field(
         None, pattern=r"^[0-9a-f]{20}$", description="An earlier page's `next`."
@@ -50,7 +50,7 @@ class Filter(Signing):
     @field_validator("created_after", "created_before", mode="before")
     @classmethod
     def _with_its_plus(cls, text: Any) -> Any:
-        """Unless a client has escaped it, the plus of `+02:00` arrives as a space."""
+        """Restore the plus of an offset such as `+02:00`, which arrives as a space if unescaped."""
         return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", text) if text else None
 
     def selection(self) -> Selection:
@@ -68,7 +68,9 @@ class Filter(Signing):
 class Page(Record):
     videos: list[VideoView]
     next: str | None = Field(description="The next page's `cursor`.")
-    total: int | None = Field(description="On all pages. Null for a search that finds over 1,000.")
+    total: int | None = Field(
+        description="Matches on all pages. Null if a search finds over 1,000."
+    )
 
 
 class Timeline(Record):
@@ -76,17 +78,20 @@ class Timeline(Record):
 
 
 class Changes(Details):
-    """What is left out stays as it is. Null clears a text, such as `owner` or `webhook_url`."""
+    """Omitted fields stay unchanged. Null clears a text field, such as `owner` or `webhook_url`."""
 
     model_config = example(name="Lesson 1")
 
 
 def _as_found(found: Iterable[Video], query: Filter) -> Iterator[VideoView]:
-    """A long list pauses now and then, so that the event loop can serve other requests."""
+    """Yield each video's API view, with the caption that matches the search, if there is one.
+
+    A long list pauses now and then, so that the event loop can serve other requests.
+    """
     paused_at = time.monotonic()
     for video in found:
         if time.monotonic() - paused_at > _LONGEST_TURN:
-            time.sleep(1e-4)  # With 0, gevent would not look for other requests.
+            time.sleep(1e-4)  # With sleep(0), gevent would not poll for other requests.
             paused_at = time.monotonic()
         said = tracks.moment(video, query.search)
         yield shown(video, query).but(said=said and SaidView(time=said.time, text=said.text))
@@ -96,7 +101,7 @@ def find_page(query: Filter) -> Page:
     restore.require_restored()
     selection = query.selection()
     found, cursor = selection.page(records.find_many, query.limit, query.cursor)
-    # If this is the only page, nothing is searched again.
+    # If this is the only page, its length is the total, which saves a second search.
     total = selection.total() if query.cursor or cursor else len(found)
     return Page(videos=list(_as_found(found, query)), next=cursor, total=total)
 
@@ -118,12 +123,13 @@ def get_video(path: OfVideo, query: Signing) -> VideoView:
 def update_video(path: OfVideo, body: Changes) -> VideoView:
     """Change a video's details.
 
-    Once this has made it private, none of its public URLs works.
+    If this makes the video private, its public URLs have stopped working when the reply arrives.
     """
     if is_given_away := "owner" in body.model_fields_set:
         owners.require(body.owner)
     video = actions.set_details(path.video_id, body)
-    if video.move or is_given_away:  # By then, every web process has learnt who may play it.
+    # Wait until every web process's cached copy of the video's privacy and owner has expired.
+    if video.move or is_given_away:
         time.sleep(recent.FRESH_SECONDS)
     return shown(video)
 

@@ -47,7 +47,7 @@ class OfMessage(OfVideo):
 
 @api.get("/videos/<video_id>/webhooks", tags=[WEBHOOKS], responses={200: Messages})
 def get_deliveries(path: OfVideo) -> Messages:
-    """Get a video's latest 100 webhook messages, with each try to send them."""
+    """Get a video's latest 100 webhook messages, with each delivery attempt."""
     found = videos.messages(records.find(path.video_id))
     return Messages(deliveries=list(map(MessageView.of, found)))
 

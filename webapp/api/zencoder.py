@@ -1,4 +1,4 @@
-"""The routes under /api/v2/."""
+"""The Zencoder-compatible API, under /api/v2/."""
 
 import itertools
 from collections.abc import Callable
@@ -21,12 +21,13 @@ from webapp.server import owners
 from webapp.server.access import base_url, for_uploaders
 
 blueprint = Blueprint("zencoder", __name__, url_prefix="/api/v2")
-blueprint.before_request(restore.require_restored)  # Job ids are found, and made, in an index.
+# Job ids are looked up and allocated in a Redis index, which must be restored first.
+blueprint.before_request(restore.require_restored)
 PER_PAGE = 50
 
 
 def _route(line: str) -> Callable[[Any], Any]:
-    """Each path may also end in .json."""
+    """Register a view for a line such as "GET /jobs", with and without the suffix .json."""
     method, path = line.split()
     return lambda view: blueprint.route(path, methods=[method])(
         blueprint.route(f"{path}.json", methods=[method])(view)

@@ -1,4 +1,4 @@
-"""What rq-dashboard says of jobs and does with them, in terms of their videos."""
+"""Overrides for rq-dashboard's job views, which show and retry each job by its video."""
 
 from collections import Counter
 from contextlib import suppress
@@ -28,7 +28,7 @@ def _queues(name: str) -> list[str]:
 
 
 def _row(job: Job) -> Json:
-    """The templates that print these escape them."""
+    """A job's row in the dashboard. The values are not HTML-escaped: the templates do that."""
     name = JobName.of(job.id)
     row: Json = web.serialize_job(job)
     row |= {"step": name.step, "origin": job.origin, "video": "A deleted video"}
@@ -59,7 +59,7 @@ def _without_the_trace(trace: str) -> str:
 
 
 def page(queue: str, registry: str, offset: int, count: int, order: str, _: Any) -> Any:
-    """How many jobs the list has, and one page of them."""
+    """The number of jobs in a registry, and one page of their rows."""
     job_ids = registries.job_ids(registry, _queues(queue))
     if order == "dsc":
         job_ids.reverse()
@@ -116,5 +116,5 @@ def compact_queue(queue_name: str) -> Json:
     return {"status": "OK"}
 
 
-# Each takes the place of rq-dashboard's view of the same name.
+# Each function replaces rq-dashboard's view of the same name.
 VIEWS = list_queues, job_info, requeue_job_view, requeue_all, compact_queue

@@ -1,4 +1,4 @@
-"""Put rq-dashboard behind the same sign-in as everything else, showing only what is ours."""
+"""Mount rq-dashboard behind reelq's sign-in, showing only reelq's queues and workers."""
 
 import rq_dashboard
 from flask import Flask, abort, request
@@ -15,12 +15,14 @@ _GONE = "That job is no longer listed: it is old, or its video has been retried 
 
 
 def mount(app: Flask) -> None:
-    # It would open a connection of its own on each request, and print the URL on every page.
+    # rq-dashboard prints this URL on every page, so it is redacted. It uses our connection, where
+    # it would otherwise open its own on each request.
     app.config["RQ_DASHBOARD_REDIS_URL"] = (redacted(settings().redis_address),)
     app.redis_conn = rq_redis()  # type: ignore[attr-defined]
-    # A deleted job would only be sent again. Its video's page cancels it.
+    # The scheduler would only enqueue a deleted job again. Work is cancelled on the video's page.
     app.config["RQ_DASHBOARD_DISABLE_DELETE"] = True
-    # It has no setting for these. RQ's own classes would list the site's queues and workers.
+    # rq-dashboard has no settings for these, so they are patched. RQ's own classes would also list
+    # the queues and workers of any other app that shares this Redis.
     web = rq_dashboard.web
     web.Queue, web.Worker = queues.Queue, queues.ListedWorker
     web.get_queue_registry_jobs_count = jobs.page
@@ -34,7 +36,8 @@ def mount(app: Flask) -> None:
 
 def _keep_to_our_queues() -> None:
     named = request.view_args or {}
-    if named.get("queue_name", "") is None:  # It would open RQ's `default`, which is the site's.
+    # rq-dashboard would fall back to the queue `default`, which is not one of reelq's.
+    if named.get("queue_name", "") is None:
         named["queue_name"] = jobs.EVERY_QUEUE
     queue = named.get("queue_name")
     if "job_id" in named:
@@ -44,7 +47,7 @@ def _keep_to_our_queues() -> None:
 
 
 def _refuse_changes_by_get() -> None:
-    """A link from any site would carry the cookie."""
+    """Guard against CSRF: rq-dashboard requeues on GET, and a cross-site link sends the cookie."""
     if request.endpoint == "rq_dashboard.requeue_all" and request.method != "POST":
         abort(405)
 

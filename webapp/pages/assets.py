@@ -1,4 +1,4 @@
-"""Scripts and styles, compressed once. Their URLs name their version, so browsers keep them."""
+"""Static files, compressed once. Their URLs are versioned, so browsers cache them for a year."""
 
 import hashlib
 from functools import cache
@@ -21,7 +21,7 @@ def _files() -> dict[str, Path]:
 
 @cache
 def _version() -> str:
-    """One for all files. It is a folder in the URL, so that modules' imports inherit it."""
+    """One hash of all static files. It is a folder in the URL, so relative imports inherit it."""
     return hashlib.sha256(b"".join(map(Path.read_bytes, _files().values()))).hexdigest()[:10]
 
 
@@ -33,7 +33,7 @@ def _text(filename: str) -> Text:
 def _serve(version: str, filename: str) -> Response:
     if filename not in _files():
         abort(404)
-    # During an upgrade, a page of one version may have its files asked of another.
+    # During a rolling upgrade, a page may ask for another version's file. That must not be cached.
     seconds = YEAR if version == _version() else 0
     return respond(_text(filename).reply(request.headers.get("Accept-Encoding", ""), seconds, None))
 

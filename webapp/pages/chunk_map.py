@@ -9,11 +9,11 @@ from reelq.workflow.output import Output
 from reelq.workflow.task import Kind
 from reelq.workflow.video import Video
 
-MOST_CELLS = 80  # With more chunks than this, the map joins neighbours that are in one state.
+MOST_CELLS = 80  # With more chunks than this, adjacent chunks in the same state are merged.
 
 
 class Cell(NamedTuple):
-    """A chunk on the chunk map, placed in percent."""
+    """A chunk on the chunk map. `start` and `width` are percentages of the output's length."""
 
     start: float
     width: float

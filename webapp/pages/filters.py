@@ -1,4 +1,4 @@
-"""How templates show lengths and times."""
+"""Jinja filters for durations, times and names."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -33,7 +33,7 @@ def utc(time: datetime | float, form: str = "%-d %b %Y, %H:%M UTC") -> str:
 
 @blueprint.app_template_filter()
 def shortened(name: str, most: int = 70) -> str:
-    """Names of a series differ at their ends, so it is the middle that goes."""
+    """Shorten a name in the middle, because the names in a series differ at their ends."""
     return name if len(name) <= most else f"{name[: most // 2]}…{name[-most // 2 :]}"
 
 
@@ -45,7 +45,7 @@ def from_now(time: datetime) -> str:
 
 @blueprint.app_template_filter()
 def last_days(days: list[Day], count: int) -> list[Day]:
-    """Up to today, with the days on which nothing was watched."""
+    """The last `count` days up to today, with zeros for days on which nothing was watched."""
     known, today = {day.date: day for day in days}, datetime.now(UTC).date()
     dates = (today - timedelta(days=ago) for ago in reversed(range(count)))
     return [known.get(date) or Day(date=date, views=0, watched_seconds=0) for date in dates]

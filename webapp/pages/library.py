@@ -1,4 +1,4 @@
-"""The pages. Each is whole as served; scripts keep it fresh by fetching it again."""
+"""The library, video and status pages. They are rendered here, and `live.js` polls them."""
 
 from contextlib import suppress
 from typing import Any
@@ -33,7 +33,7 @@ from webapp.server.access import base_url
 
 blueprint = Blueprint("pages", __name__)
 CARDS = 24
-_ANY_FAILURE = "failing"  # The filter `has_failure`, as a choice among the states.
+_ANY_FAILURE = "failing"  # The state menu's value for the filter `has_failure`.
 _LONGEST_TRAIL, _OFFERED_OWNERS = 100, 200
 _FILTERS = Filter.model_fields.keys() - {"cursor", "limit"}
 
@@ -47,7 +47,8 @@ def home() -> str:
     else:
         query = Filter.model_validate(asked | {"limit": CARDS})
     page, filters = find_page(query), {name: asked[name] for name in asked if name in _FILTERS}
-    # A cursor leads only to older videos, so each page's URL carries those of the pages before it.
+    # Cursors only page towards older videos. To link back to newer pages, each URL carries the
+    # cursors of the pages before it, in `trail`.
     trail = asked.get("trail", "").split("-")[-_LONGEST_TRAIL:] if query.cursor else []
 
     def link(*cursors: str) -> str:
@@ -80,7 +81,7 @@ def home() -> str:
 
 
 def _offered_profiles() -> dict[str, str]:
-    """Each one's description, by its name."""
+    """The description of each profile that the pages offer, by profile name."""
     known = settings().catalog
     profiles = (catalog.define({"extends": name}, known, "") for name in known)
     return {
@@ -121,7 +122,7 @@ def video(video_id: str) -> str:
 
 
 def _figures(video: Video) -> views.Figures | None:
-    """The page must still tell of a video while storage is away."""
+    """The viewing figures, if any. A storage outage gives None, so that the page still loads."""
     with suppress(StorageError):
         return views.figures(video) if settings().count_views and video.playable else None
     return None

@@ -1,4 +1,4 @@
-"""The probes, and /metrics."""
+"""Health probes and Prometheus metrics."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -35,21 +35,21 @@ def _verdict(check: Callable[[], object]) -> str:
 @blueprint.get("/livez")
 @public
 def livez() -> ResponseReturnValue:
-    """It asks nothing else: without Redis, the process still serves segments."""
+    """Liveness. No dependency is checked, because segments are served even without Redis."""
     return {"ok": True}
 
 
 @blueprint.get("/readyz")
 @public
 def readyz() -> ResponseReturnValue:
-    """Whether this process should get requests, which depends on no other service."""
+    """Readiness. It fails only while this process drains, and checks no other service."""
     return ({"ok": False, "draining": True}, 503) if draining.is_set() else {"ok": True}
 
 
 @blueprint.get("/healthz")
 @public
 def healthz() -> ResponseReturnValue:
-    """Redis must take a write: a full or read-only one still answers a ping."""
+    """Check Redis and storage. The check writes, as a full or read-only Redis answers PING."""
     parts = {
         "redis": _verdict(lambda: redis().set(keys.HEALTH, 1, ex=1)),
         "storage": _verdict(deployment.stored_format),
@@ -69,7 +69,7 @@ def _requests() -> Iterator[Metric]:
     labels = ["method", "route", "status"]
     counter = CounterMetricFamily("reelq_http_requests", "Requests answered.", labels=labels)
     histogram = HistogramMetricFamily(
-        "reelq_http_request_duration_seconds", "Until the reply begins.", labels=labels
+        "reelq_http_request_duration_seconds", "Time until the reply begins.", labels=labels
     )
     for values, (counts, seconds) in traffic.totals().items():
         counter.add_metric(values, sum(counts))
@@ -81,7 +81,7 @@ def _requests() -> Iterator[Metric]:
 
 
 class FromRedis(Collector):
-    """Every web process reports the same figures, for the whole service."""
+    """Collects service-wide metrics from Redis, so every web process reports the same values."""
 
     def collect(self) -> Iterator[Metric]:
         now, totals = stats.status(), stats.totals()
@@ -112,7 +112,7 @@ class FromRedis(Collector):
             "reelq_webhook_backlog", "Webhooks not yet delivered.", now.webhook_backlog
         )
         yield GaugeMetricFamily(
-            "reelq_stored_bytes", "Sources and outputs.", totals["stored_bytes"]
+            "reelq_stored_bytes", "Bytes of stored sources and outputs.", totals["stored_bytes"]
         )
         yield GaugeMetricFamily(
             "reelq_work_waiting_seconds",

@@ -1,4 +1,4 @@
-"""A video's profiles, and what dropping one would cost, in an owner's words."""
+"""Text for the pages: what a profile makes, and what is lost if its output is deleted."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,10 @@ _CODECS = {"h264": "H.264", "vp9": "VP9", "av1": "AV1"}
 
 
 def of_profile(profile: Profile, renditions: Sequence[Rendition] = ()) -> str:
-    """`renditions` are those that it has made of a video, which may be smaller than it allows."""
+    """Describe a profile in one line.
+
+    `renditions` are what the profile made of one video, and may be smaller than the profile allows.
+    """
     largest = max([min(each.width, each.height) for each in renditions] or profile.rungs)
     kind, size = profile.format.upper().replace("WEBM", "WebM"), f"up to {largest}p"
     if profile.format == "gif":

@@ -1,4 +1,4 @@
-"""The player on a page of its own, for other sites' frames, and oEmbed to find it by."""
+"""The player's page for other sites' iframes, and its oEmbed endpoint."""
 
 import math
 import re
@@ -37,7 +37,10 @@ class OembedQuery(Record):
 
 
 def seconds_in(text: str) -> float:
-    """A viewer cannot mend the address, so what cannot be read means the start."""
+    """Parse a start time such as 90, 1:30 or 1m30s.
+
+    An invalid time gives 0 and no error, because a viewer cannot fix the embed's URL.
+    """
     for form in _TIMES:
         if found := re.fullmatch(form, text.strip(), re.ASCII):
             hours, minutes, seconds = (float(part or 0) for part in found.groups())
@@ -70,14 +73,14 @@ def _page(access: str, source: dict[str, object], duration: float | None = None)
 
 
 def page_with(fault: Fault) -> str:
-    """A viewer gets the player, which says what is wrong, and goes on if that passes."""
+    """The embed page for an error. Its player shows the problem, and recovers if that clears."""
     return _page((request.view_args or {}).get("access", "none"), player.problem(fault.code))
 
 
 @blueprint.get("/embed/<access>")
 @public
 def page(access: str) -> ResponseReturnValue:
-    """The player's URLs have the same token as the page, so that a link cannot renew itself."""
+    """Serve the embed. Its URLs reuse the page's token, so a link cannot extend its own expiry."""
     given = granted(access)
     given.require(Right.STREAMING)
     video = find_video(given)
@@ -106,7 +109,7 @@ def oembed() -> ResponseReturnValue:
         given = granted(access)
         given.require(Right.STREAMING)
         video = find_video(given)
-    except Forbidden as refusal:  # oEmbed's status for what is private is 401.
+    except Forbidden as refusal:  # oEmbed specifies 401 for a private resource.
         raise Unauthorized(refusal.code, refusal.message) from None
     shape, poster = published.shape(video), published.first(video, "poster")
     width, height = embedding.size(shape, query.maxwidth, query.maxheight)
@@ -120,7 +123,7 @@ def oembed() -> ResponseReturnValue:
         "html": embedding.code(f"{base_url()}/embed/{access}{options}", shape, fixed),
         "duration": video.main_output.seconds,
     }
-    if poster and poster.item.label:  # oEmbed takes no thumbnail without its size.
+    if poster and poster.item.label:  # oEmbed requires a thumbnail's size, which the label holds.
         poster_width, poster_height = map(int, poster.item.label.split("x"))
         links = Links(video, base_url(), given.left and int(time.time()) + given.left - 1)
         url, shape = links.play(poster.name, Right.IMAGES), (poster_width, poster_height)

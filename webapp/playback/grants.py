@@ -27,7 +27,7 @@ _JWT = re.compile(r"[\w-]{10,500}\.[\w-]{1,2000}\.[\w-]{0,200}", re.ASCII)
 
 
 class Times(NamedTuple):
-    """What a JWT for images only has fixed: a thumbnail's time, and an animated preview's range."""
+    """The times that an images-only JWT permits: a thumbnail's, and an animated preview's range."""
 
     time: float | None = None
     start: float | None = None
@@ -36,13 +36,13 @@ class Times(NamedTuple):
 
 class PlaybackToken(NamedTuple):
     subject: str  # A play key or, for a source, a video's id.
-    expires: float | None = None  # If it is signed.
+    expires: float | None = None  # None if the token is unsigned.
     right: Right = Right.DOWNLOAD
     times: Times = Times()
 
     @property
     def left(self) -> int | None:
-        """For how many more seconds it works."""
+        """Seconds until the token expires, or None if it is unsigned."""
         return None if self.expires is None else max(0, int(self.expires - time.time())) + 1
 
     def require(self, needed: Right) -> None:
@@ -91,7 +91,11 @@ def _key_id(token: str) -> str:
 
 @lru_cache(4096)
 def _claims(token: str, secret: str) -> dict[str, Any]:
-    """A site's clock may be a little ahead, so the time of signing is not checked."""
+    """Verify a JWT and return its claims.
+
+    `iat` is not checked, because a site's clock may be a little ahead. The result is cached, so the
+    caller must check `exp`.
+    """
     unchecked: Any = dict.fromkeys(("verify_exp", "verify_iat", "verify_aud"), False)
     try:
         claims = jwt.decode(token, secret, ["HS256"], unchecked | {"require": ["sub", "exp"]})
@@ -125,7 +129,7 @@ def _play_key_and_owner(video_id: str) -> tuple[str, str | None] | None:
 class _Place(NamedTuple):
     is_private: bool
     prefix: str
-    outputs: Collection[str] | None  # The ids of those that viewers may get, if that is known.
+    outputs: Collection[str] | None  # The ids of the outputs that viewers may get. None if unknown.
 
 
 def _place_of(play_key: str) -> _Place | None:
@@ -140,15 +144,17 @@ _places = Recent(_place_of)
 
 
 def media_prefix(given: PlaybackToken, output_id: str | None = None) -> str:
-    """Where the video's files are, without loading it for each segment.
+    """Check access and return the video's storage prefix, without loading it for each segment.
 
-    Without Redis, the token says where to look: a private video's files are not under `media/`.
+    If Redis is down, the prefix is inferred from whether the token is signed. That is safe because
+    a private video's files are not under `media/`.
     """
     is_signed = given.left is not None
     by_the_token = _Place(is_signed, layout.media_of(given.subject, private=is_signed), None)
     place = _places(given.subject, can_do_without=True) or by_the_token
     require_signature(given, is_private=place.is_private)
-    # An output that is not among those remembered may be new, or have been cut or dropped.
+    # An output id missing from the cached set may be new, or may have been trimmed away or deleted.
+    # Only the current record can tell.
     is_unknown = output_id and place.outputs is not None and output_id not in place.outputs
     if is_unknown and output_id not in find_video(given).outputs:
         raise published.replaced()

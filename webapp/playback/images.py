@@ -1,4 +1,4 @@
-"""Serve thumbnails and animated previews, and hold each link to what its signer has allowed."""
+"""Serve thumbnails and animated previews, limited to the times that a link was signed for."""
 
 from collections.abc import Hashable
 from contextlib import suppress
@@ -22,7 +22,7 @@ from webapp.server.clients import client_has_gone
 
 
 class _Served(NamedTuple):
-    """What an address last gave. It holds for as long as the video's record is the same."""
+    """The image last served for a URL. The entry is valid while the video's commit is unchanged."""
 
     video_id: str
     commit: str
@@ -30,7 +30,8 @@ class _Served(NamedTuple):
     seconds: int
 
 
-# An entry lasts only briefly, so that the cache hears now and then that its image is in use.
+# The TTL is short so that a request regularly takes the full path, which marks the image as
+# recently used in the storage cache.
 _served: TTLCache[Hashable, _Served] = TTLCache(20_000, ttl=10)
 
 
@@ -39,7 +40,7 @@ def _address(given: PlaybackToken, name: str, query: str) -> Hashable:
 
 
 def reply(video: Video, given: PlaybackToken, name: str, query: str, viewer: str) -> Reply | None:
-    """None if the name is not that of an image on request."""
+    """Serve a thumbnail or animated preview, made if needed. None if `name` is neither."""
     parameters = {key: value for key, value in parse_qsl(query) if key != "v"}
     if not (asked := images.parse(name, parameters)):
         return None
@@ -59,16 +60,19 @@ def reply(video: Video, given: PlaybackToken, name: str, query: str, viewer: str
 
 
 def repeat(given: PlaybackToken, name: str, query: str) -> Reply | None:
-    """The same reply without loading the video, if it was given before and nothing has changed."""
+    """Repeat an earlier reply without loading the video. None on a miss or a changed video."""
     served = _served.get(_address(given, name, query))
     if served and recent.latest_commit(served.video_id) == served.commit:
-        with suppress(NotFound):  # It has been evicted.
+        with suppress(NotFound):  # The image may have been evicted from storage.
             return replies.stored(served.key, served.seconds, given.left)
     return None
 
 
 def _as_allowed(asked: Asked, given: PlaybackToken) -> Asked:
-    """With free times, a link for images would give the whole video, frame by frame."""
+    """Limit an image request to the times that the token permits.
+
+    If any time were allowed, an images-only link would give away the whole video, frame by frame.
+    """
     if given.right.includes(Right.STREAMING):
         return asked
     fixed = given.times

@@ -1,4 +1,4 @@
-"""Serve playlists and files. The URL is the permission: unguessable and, if private, signed."""
+"""Serve playlists and files. The URL is the credential: unguessable and, if private, signed."""
 
 import hmac
 import re
@@ -34,7 +34,10 @@ _SEGMENT = re.compile(
 
 
 def quick_reply(access: str, name: str, query: str, accept_encoding: str) -> Reply | None:
-    """Most requests are for a segment, a playlist or an image, and need not load the record."""
+    """Serve a segment, or a cached playlist or image, without loading the video's record.
+
+    This covers most requests. None means that the request needs the full view, `play`.
+    """
     given = granted(access)
     if image := images.repeat(given, name, query):
         return image
@@ -60,7 +63,8 @@ def play(access: str, name: str) -> ResponseReturnValue:
     if name.startswith(WATCH):
         given.require(Right.STREAMING)
         key = viewing.locate(video, name, _viewer(), client_has_gone)
-        media_prefix(given)  # The video may have been made private during the wait.
+        # Check access again: the video may have been made private during the wait.
+        media_prefix(given)
         return respond(replies.stored(key, HOUR, given.left))
     if offer := published.named(video, name):
         return _send(video, offer, given, accept_encoding)
@@ -75,7 +79,11 @@ def play(access: str, name: str) -> ResponseReturnValue:
 
 
 def _send(video: Video, offer: Offer, given: PlaybackToken, accept_encoding: str) -> Response:
-    """Another file may take its name, so caches must ask again: at once, or soon if it is large."""
+    """Serve one of the video's published files.
+
+    Another file may later take the same name, so caches must revalidate: every time, or after a
+    minute for files that may be large.
+    """
     name, item, _ = offer
     given.require(Right.to_file(item.role, name))
     seconds = 60 if item.role in ("media", "still", "extra") else 0
@@ -94,7 +102,8 @@ def _send(video: Video, offer: Offer, given: PlaybackToken, accept_encoding: str
         return replies.stitched(layout.media(video), item, caching, download_as)
     else:
         key = layout.media(video) + item.path
-        # A player keeps asking the URL that it was redirected to for as long as it plays the file.
+        # A player keeps using the redirect's target for as long as it plays the file, so a file
+        # whose presigned URL would expire soon is proxied instead.
         is_played = item.role == "media" and not download_as and not replies.on_cdn(key)
         if is_played and storage().has_short_lived_urls():
             return replies.relayed(key, replies.caching(seconds, given.left))
@@ -109,7 +118,8 @@ def _as_text(video: Video, offer: Offer) -> bytes | None:
     name, item, output = offer
     if not isinstance(item, File):
         return None if item.role == "poster" else tracks.webvtt(video, item, output)
-    # The byte ranges and tiles in it would be wrong for the files of an output that replaces this.
+    # Make a playlist or storyboard link to its own output's files by id. Its byte ranges and tiles
+    # would be wrong for the files of a replacement.
     if content := manifests.linking(video, item, partial(published.with_id, output)):
         return content
     return (
@@ -120,7 +130,7 @@ def _as_text(video: Video, offer: Offer) -> bytes | None:
 
 
 def _viewer() -> str:
-    """Playback has no cookie or account, so this is the best that tells one viewer from another."""
+    """Identify a viewer by IP address and user agent, since playback has no cookie or login."""
     traits = f"{request.remote_addr} {request.user_agent}"
     return hmac.digest(settings().key("viewers"), traits.encode(), "sha256").hex()[:12]
 

@@ -1,4 +1,4 @@
-"""What the player is told about a video. `static/player/` is the other half."""
+"""The JSON that describes a video to the player in `static/player/`."""
 
 from typing import Literal
 
@@ -27,10 +27,11 @@ class Captions(Record):
 
 
 class Source(Record):
-    output: str  # The id of the one that plays. It changes when the video is encoded again.
-    source: str  # Its source's id. With `start`, it lets a viewer keep its place across a trim.
+    output: str  # The playing output's id. It changes when the video is encoded again.
+    # The source's id. With `start`, it lets the player keep its position across a trim.
+    source: str
     start: float  # Where in the source the output starts.
-    whole: bool  # Whether all of it is encoded.
+    whole: bool  # Whether every segment is encoded.
     kind: Kind
     shape: tuple[int, int] | None
     duration: float | None
@@ -42,13 +43,16 @@ class Source(Record):
     storyboard: str | None
     chapters: str | None
     captions: list[Captions]
-    reports: str | None  # Where to report views, if they count.
+    reports: str | None  # The URL for view reports. None if views are not counted.
 
 
 def source(
     video: Video, access: str, right: Right, *, counts_views: bool = True
 ) -> dict[str, object]:
-    """Its URLs are on the page's own host. A video that cannot be played gives an `error`."""
+    """Describe a video for the player, with URLs on the page's own host.
+
+    A video that cannot be played gives only an `error`.
+    """
     main = video.main_output
     if main.skipped:
         return problem("video_skipped")
@@ -64,7 +68,7 @@ def source(
         return url_for("playback.play", access=access, name=name, **query)  # type: ignore[arg-type]
 
     def latest(offer: Offer | None) -> str | None:
-        """A file that has been replaced or cut keeps its name, which a browser may have cached."""
+        """The file's URL with a cache buster, since a replaced or trimmed file keeps its name."""
         return (
             url(offer.name, v=text.digest(offer.item.path + offer.output.id)[:10])
             if offer
@@ -72,7 +76,7 @@ def source(
         )
 
     playlist = video.live.public_name(main.name, "master.m3u8") if main.streams else None
-    if media and main.recipe.format == "ts":  # Browsers play it only through its playlist.
+    if media and main.recipe.format == "ts":  # Browsers play MPEG-TS only through a playlist.
         playlist, media = published.with_id(main, media.name.removesuffix(".ts") + ".m3u8"), None
     captions = published.captions(video)
     return Source(
@@ -84,7 +88,7 @@ def source(
         kind=_kind(video),
         shape=published.shape(video),
         duration=main.seconds,
-        # The name outlasts the output, so a cache may still have an earlier output's playlist.
+        # `v` is a cache buster: the playlist keeps its name when the output is replaced.
         hls=url(playlist, v=main.id) if playlist else None,
         lead=LEAD_SECONDS if main.streams else None,
         file=url(published.with_id(main, media.name)) if media else None,
@@ -106,7 +110,7 @@ def source(
 
 
 def problem(code: str) -> dict[str, object]:
-    """The player has words for the code. The owner's reasons are not for viewers."""
+    """An error for the player, which has a message for each code. Viewers get no details."""
     return {"error": {"code": code}}
 
 

@@ -49,7 +49,7 @@ class Text(NamedTuple):
 
 
 class _Served(NamedTuple):
-    """What an address last gave. It holds for as long as the video's record is the same."""
+    """The playlist last served for a URL. Valid while the video's commit is unchanged."""
 
     video_id: str
     commit: str
@@ -69,7 +69,7 @@ def _key(video: Video, name: str, files_at: str) -> Hashable:
     return video.id, name, files_at, manifests.cache_key(video)
 
 
-# With a condition, requests that ask at the same moment wait for the first one's result.
+# The condition prevents a cache stampede: concurrent misses wait for the first one's result.
 @cached(_texts, key=_key, condition=threading.Condition())
 def _text(video: Video, name: str, files_at: str) -> Text:
     if not (text := manifests.write(video, name, files_at)):
@@ -78,13 +78,16 @@ def _text(video: Video, name: str, files_at: str) -> Text:
 
 
 def _address(given: PlaybackToken, name: str) -> Hashable:
-    """Signed and unsigned ones differ, so a private video's playlist is never given unsigned."""
+    """The key into `_served`.
+
+    Signed and unsigned URLs get different keys, so a private playlist is never served unsigned.
+    """
     at_cdn = links.segments_at_cdn(given.subject, given.expires)
     return given.subject, given.expires is not None, at_cdn, name
 
 
 def reply(video: Video, given: PlaybackToken, name: str, accept_encoding: str) -> Reply:
-    """For a request that has been allowed to see the video."""
+    """Serve a playlist, and remember it for `repeat`. The caller must have checked access."""
     if video.private:
         files_at = links.segments_at_cdn(video.play_key, given.expires) or ""
     else:
@@ -97,7 +100,7 @@ def reply(video: Video, given: PlaybackToken, name: str, accept_encoding: str) -
 
 
 def repeat(given: PlaybackToken, name: str, accept_encoding: str) -> Reply | None:
-    """The same reply without loading the video, if it was given before and nothing has changed."""
+    """Repeat an earlier reply without loading the video. None on a miss or a changed video."""
     served = _served.get(_address(given, name))
     if not served or recent.latest_commit(served.video_id) != served.commit:
         return None

@@ -1,4 +1,4 @@
-"""Answers from Redis for requests that are too many to each ask it, and must do without it."""
+"""Cached and batched Redis lookups for playback, which is busy and must outlast a Redis outage."""
 
 import math
 import time
@@ -20,17 +20,22 @@ from reelq.workflow.video import Video
 
 T = TypeVar("T")
 FRESH_SECONDS = 0.5
-_PATIENCE = 0.5  # Seconds after which the last answer serves, while the new one is still awaited.
+_PATIENCE = 0.5  # Seconds to wait for a refresh before serving the stale value.
 
 
 @dataclass
 class _Entry(Generic[T]):
     asked_at: float = -math.inf
     lookup: "gevent.Greenlet[..., None] | None" = None
-    answers: tuple[T, ...] = ()  # The last one, if there has been any.
+    answers: tuple[T, ...] = ()  # The latest result, or empty if no lookup has succeeded yet.
 
 
 class Recent(Generic[T]):
+    """Caches a lookup for `FRESH_SECONDS`, and serves the stale value if a refresh fails or lags.
+
+    With no value to serve, a call raises `Outage`, or returns None if `can_do_without` is set.
+    """
+
     def __init__(self, look_up: Callable[[str], T]) -> None:
         self._look_up = look_up
         self._entries: LRUCache[str, _Entry[T]] = LRUCache(20_000)
@@ -51,22 +56,22 @@ class Recent(Generic[T]):
             entry.answers = (self._look_up(key),)
 
 
-_TRUST_SECONDS = 1  # For this long, a Redis that has come back with older data may go unnoticed.
+_TRUST_SECONDS = 1  # For this long, a Redis rollback to older data may go unnoticed.
 _wanted: set[str] = set()
 _next_lookup: "gevent.Greenlet[[], dict[str, str | None]] | None" = None
 
 
 def commit_of(video: Video) -> str | None:
-    """The commit that wrote this record, or None if another has followed it."""
+    """The commit that wrote this copy of the video, or None if the video has changed since."""
     latest, commit = videos.load_with_commit(video.id)
     return commit if latest == video else None
 
 
 def latest_commit(video_id: str) -> str | None:
-    """None means that the video is gone, or that Redis is away or cannot be believed.
+    """The video's current commit. None if the video is gone, or Redis is down or not restored.
 
-    Requests that arrive in one turn of the event loop share one round trip. It begins after they
-    have all arrived, so none gets an answer from before it asked.
+    Requests that arrive in one turn of the event loop share one round trip. The round trip starts
+    after they have all arrived, so no request gets a value older than itself.
     """
     global _next_lookup
     _wanted.add(video_id)

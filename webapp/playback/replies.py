@@ -31,7 +31,7 @@ _ABOUT_RANGES = ("REQUEST_METHOD", "HTTP_RANGE", "HTTP_IF_RANGE")
 
 
 class Reply(NamedTuple):
-    """The whole answer, before any range or condition is applied. Its sender closes a file."""
+    """A full response, before any range or precondition. The sender must close a file `body`."""
 
     headers: dict[str, str]
     body: bytes | BinaryIO
@@ -44,7 +44,7 @@ def no_such_file() -> NotFound:
 
 
 def caching(seconds: int, left: int | None) -> dict[str, str]:
-    """`left` is how long a signed link still works. No cache may keep its answer for longer."""
+    """Cache-Control for `seconds`, capped at `left`, the seconds until a signed URL expires."""
     scope = (
         f"public, max-age={seconds}" if left is None else f"private, max-age={min(seconds, left)}"
     )
@@ -52,7 +52,7 @@ def caching(seconds: int, left: int | None) -> dict[str, str]:
 
 
 def shared_until(expires: float) -> dict[str, str]:
-    """For a CDN, which must not serve its copy for longer than the URL works."""
+    """Caching headers that let a CDN serve its copy until the signed URL expires, and no longer."""
     left = max(0, int(expires - time.time()))
     control = f"public, max-age={left}, must-revalidate, immutable"
     return {"Cache-Control": control, "Expires": format_date_time(expires)}
@@ -97,7 +97,7 @@ def stored(key: str, seconds: int, left: int | None, download_as: str | None = N
 
 
 def _described(key: str, seconds: int, left: int | None) -> Reply:
-    """A bucket refuses HEAD at a URL that is signed for GET, so it is answered here."""
+    """A stored file's headers, without its body. A bucket refuses HEAD on a URL signed for GET."""
     try:
         size, version = storage().size_and_version(key)
     except FileNotFoundError:
@@ -114,7 +114,7 @@ def _redirect(url: str, headers: dict[str, str]) -> Reply:
 def of_file(
     body: BinaryIO, size: int, headers: dict[str, str], download_as: str | None
 ) -> Response:
-    """Flask's response with all of it, before any range or condition is applied."""
+    """A Flask response with the whole file, before any range or precondition is applied."""
     response = send_file(
         body,
         headers["Content-Type"],
@@ -136,14 +136,14 @@ def as_attachment(response: Response, download_as: str | None) -> Response:
 
 
 def apply_request(response: Response, size: int) -> None:
-    """The request's conditions, and then its range. Werkzeug alone would take the range first.
+    """Apply the request's preconditions, then its range. Werkzeug would apply the range first.
 
-    A request for several ranges gets the whole, as HTTP allows.
+    A request for several ranges gets the whole file, as HTTP allows.
     """
     _apply_conditions(response)
     ranges = request.range.ranges if request.range else []
     if response.status_code == HTTPStatus.OK:
-        # Werkzeug refuses a suffix that is longer than the file, which HTTP takes as all of it.
+        # Werkzeug refuses a suffix range longer than the file. In HTTP, that means the whole file.
         whole = {"HTTP_RANGE": "bytes=0-"} if ranges and ranges[0][0] < -size else {}
         asked = {name: request.environ[name] for name in _ABOUT_RANGES if name in request.environ}
         response.make_conditional(
@@ -180,7 +180,8 @@ def respond(reply: Reply, download_as: str | None = None) -> Response:
         response.close()
         raise
     if response.status_code == HTTPStatus.PARTIAL_CONTENT:
-        # Werkzeug would read its way to the range. gunicorn sends Content-Length bytes from here.
+        # Seek to the range, since Werkzeug would read and discard the bytes before it. gunicorn
+        # then sends Content-Length bytes from the file's position.
         reply.body.seek(response.content_range.start or 0)
         response.response = whole_file
     return response
@@ -194,7 +195,7 @@ def stitched(prefix: str, file: File, caching: dict[str, str], download_as: str 
 
 
 def relayed(key: str, caching: dict[str, str]) -> Response:
-    """A stored file that passes through this process, where a redirect to a bucket would not do."""
+    """Proxy a stored file through this process, where a redirect to the bucket would not do."""
     described = _described(key, 0, None)
     headers = described.headers | caching
     return _streamed(partial(storage().stream, key), described.size, headers, None)
@@ -212,7 +213,8 @@ def _streamed(
         return response
     blocks = read(response.content_range.start or 0, response.content_range.stop)
     try:
-        first = next(blocks, b"")  # Once the reply has begun, it is too late to say what is wrong.
+        # Read the first block now: once the headers are sent, a missing file cannot become a 404.
+        first = next(blocks, b"")
     except NoSuchKey:
         raise no_such_file() from None
     response.response = _taking_turns(itertools.chain([first], blocks))
@@ -220,7 +222,7 @@ def _streamed(
 
 
 def _taking_turns(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """Neither a local disk nor a fast client ever makes this greenlet wait for the others."""
+    """Let other greenlets run after each block. A local disk and a fast client never block."""
     for block in blocks:
         yield block
         time.sleep(0)

@@ -1,4 +1,4 @@
-"""Take players' reports of their views. The playback link is the permission."""
+"""Receive players' view reports. The playback URL is the credential."""
 
 import ipaddress
 from contextlib import suppress
@@ -49,7 +49,7 @@ def take(access: str, body: bytes, address: str) -> None:
 
 
 def _network_of(address: str) -> str:
-    """One IPv6 client has a whole /64 to choose its addresses from."""
+    """The address, or for IPv6 its /64, since one client can use any address in that network."""
     with suppress(ValueError):
         if ":" in address and not ipaddress.IPv6Address(address).ipv4_mapped:
             return str(ipaddress.IPv6Network((address, 64), strict=False))
@@ -57,7 +57,7 @@ def _network_of(address: str) -> str:
 
 
 def _count(report: dict[str, Any]) -> None:
-    """Reports that arrive in one turn of the event loop share one round trip to Redis."""
+    """Count a report. Reports from one turn of the event loop share one round trip to Redis."""
     global _next_count
     _waiting.append(report)
     if _next_count is None:
@@ -80,7 +80,7 @@ def _count_waiting() -> Fault | None:
 @blueprint.post(ROUTE)
 @public
 def report(access: str) -> tuple[str, int]:
-    """The body is JSON, whatever its stated type: a beacon's is plain text."""
+    """Take one view report. The body is JSON whatever its Content-Type: a beacon sends text."""
     request.max_content_length = MOST_BYTES
     take(access, request.get_data(), request.remote_addr or "")
     return "", 204

@@ -1,4 +1,4 @@
-"""Who may do what. Every route needs a token unless it is marked `public`."""
+"""Authentication, scopes and rate limits. A route needs a token unless it is marked `public`."""
 
 import time
 from collections.abc import Callable
@@ -50,19 +50,23 @@ def base_url() -> str:
 
 
 def public(view: View) -> View:
-    """The route is open to all, or its URL is itself the permission."""
+    """Mark a route as needing no API token: it is open to all, or its URL is the credential."""
     view.__dict__["is_public"] = True
     return view
 
 
 def for_uploaders(view: View) -> View:
-    """Other routes need the scope `read` to GET, and `manage` for the rest."""
+    """Mark a route as needing the scope `upload`.
+
+    An unmarked route needs `read` for GET and HEAD, and `manage` for other methods.
+    """
     view.__dict__["scope"] = "upload"
     return view
 
 
 def guard() -> ResponseReturnValue | None:
-    urls.may_use_buckets.set(True)  # An earlier request on this connection may have unset it.
+    # Reset the flag: an owner's earlier request on this keep-alive connection may have cleared it.
+    urls.may_use_buckets.set(True)
     view = current_app.view_functions.get(request.endpoint or "")
     if request.method == "OPTIONS" or request.endpoint == "static" or hasattr(view, "is_public"):
         return None
@@ -78,7 +82,7 @@ def _zencoder_key() -> str | None:
     if key := request.headers.get("Zencoder-Api-Key") or request.args.get("api_key"):
         return key
     try:
-        # A browser's script may not say that it is JSON.
+        # Ignore Content-Type, which a browser's script may not have set to JSON.
         body = bounded_json.parse(request.get_data())
     except ValueError:
         return None
@@ -122,7 +126,7 @@ def _session_token() -> tokens.Token | None:
 
 
 def _refuse_other_sites() -> None:
-    """A cookie goes with requests that any site makes; browsers say which site that was."""
+    """Guard against CSRF: refuse a write unless the browser says that it came from our origin."""
     if request.method in ("GET", "HEAD"):
         return
     if site := request.headers.get("Sec-Fetch-Site"):
@@ -135,7 +139,7 @@ def _refuse_other_sites() -> None:
 
 
 def sign_in_page() -> str:
-    """It stands in for the page that was asked for, and leads back to it."""
+    """Render the sign-in form in place of the requested page, to which it then redirects."""
     then = request.script_root + request.full_path.rstrip("?") if request.method == "GET" else ""
     return render_template("sign_in.html", then=then, was_signed_in="id" in session)
 
@@ -162,17 +166,18 @@ def sign_in() -> ResponseReturnValue:
 @blueprint.get("/sign-out")
 @public
 def go_home() -> ResponseReturnValue:
-    """A browser's history may hold these addresses."""
+    """Redirect a GET of these POST routes, which a browser's history may hold, to the library."""
     return redirect(url_for("pages.home"), 303)
 
 
 @blueprint.post("/sign-out")
 @public
 def sign_out() -> ResponseReturnValue:
-    """Another tab may have signed out already."""
+    """End the session. The route is public because another tab may have signed out already."""
     _refuse_other_sites()
     if "id" in session:
-        tokens.end_session(session["id"])  # So that a saved copy of the cookie is of no use.
+        # Revoke the session on the server too, so that a stolen copy of the cookie is useless.
+        tokens.end_session(session["id"])
     session.clear()
     return go_home()
 
@@ -196,7 +201,9 @@ def count(rule: str, *who: str) -> None:
     except RedisError as error:
         if not refuses_writes(error):
             raise
-        return  # Reading and deleting must go on, since that is how room is made.
+        # Redis is full or read-only. Skip the rate limit, so that users can still read, and delete
+        # videos to free memory.
+        return
     if not is_allowed:
         wait = _limiter().get_window_stats(limit, *who).reset_time - time.time()
         raise RateLimited("rate_limited", "Too many requests; slow down.", retry_after=max(wait, 1))

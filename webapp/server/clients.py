@@ -1,4 +1,4 @@
-"""A client's connection. It takes turns with all the others, and is dropped if it stalls."""
+"""Client sockets that yield to other greenlets, and time out when the client stalls."""
 
 import errno
 import os
@@ -32,17 +32,18 @@ def client_has_gone() -> bool:
 
 class Stalled(TimeoutError):
     def __init__(self) -> None:
-        # With this number, gunicorn closes the connection and logs no traceback.
+        # With this errno, gunicorn closes the connection and logs no traceback.
         super().__init__(errno.ECONNRESET, "The client has stalled.")
 
 
 class Client(gevent.socket.socket):
-    """gevent switches only when a socket would block, which a fast client's never does.
+    """A socket that yields to the event loop before each read and between the parts of a reply.
 
-    So this one goes through the event loop before each read, and between the parts of a reply.
+    gevent switches greenlets only when a socket would block. A fast client's socket never does, so
+    that client would starve the others.
     """
 
-    is_idle = True  # It is between requests, where gunicorn's `keepalive` limits the wait.
+    is_idle = True  # True between requests, when gunicorn's `keepalive` limits the wait.
 
     @classmethod
     def taking_over(cls, accepted: socket.socket) -> Self:
@@ -59,7 +60,7 @@ class Client(gevent.socket.socket):
         return super().recv(min(size, _READ_TURN_BYTES), flags)
 
     def sendall(self, data: Any, flags: int = 0) -> None:
-        """The timeout is for each part, so a slow reader that keeps reading gets it all."""
+        """Send all of `data`. The timeout is per send, so a slow but steady reader gets it all."""
         left = memoryview(data)
         try:
             while left := left[self.send(left, flags) :]:
@@ -68,13 +69,13 @@ class Client(gevent.socket.socket):
             raise Stalled from None
 
     def sendfile(self, file: IO[bytes], offset: int, count: int) -> int:  # type: ignore[override]
-        """gevent's own would copy the file through Python, 8 kB at a time."""
+        """Use sendfile(2). gevent's version would copy the file through Python, 8 kB at a time."""
         end = offset + count
         while True:
             with suppress(BlockingIOError):
                 size = min(end - offset, _SEND_TURN_BYTES)
                 if not (sent := os.sendfile(self.fileno(), file.fileno(), offset, size)):
-                    raise OSError(errno.EIO, "The file is shorter than was announced.")
+                    raise OSError(errno.EIO, "The file is shorter than the Content-Length sent.")
                 offset += sent
             if offset == end:
                 return count
@@ -104,7 +105,7 @@ class _TimedBody:
         self._body = body
 
     def read(self, size: int) -> bytes:
-        """gunicorn returns only when it has all `size` bytes, so the time allowed follows that."""
+        """Read with a timeout that grows with `size`, as gunicorn waits for all `size` bytes."""
         seconds = settings().slow_seconds + size / settings().min_bytes_per_second
         try:
             with gevent.Timeout(seconds, RequestTimeout("The request's body arrived too slowly.")):

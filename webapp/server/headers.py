@@ -1,4 +1,4 @@
-"""Which other sites may use a response, and what a page may load."""
+"""Security headers: CORS and the Content Security Policy."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -9,8 +9,9 @@ from flask import Response, g, request
 from reelq.settings import settings
 from reelq.storage import storage
 
-# None of these routes acts on a cookie from another site, and none is told to send one.
-# An embed in a sandboxed frame has no origin, so even its own scripts come from another.
+# The paths that allow any origin. This is safe because they accept no cross-site cookie, and
+# Access-Control-Allow-Credentials is never sent. /static/ is listed because an embed in a sandboxed
+# iframe has a null origin, so even its own scripts are cross-origin.
 _CROSS_ORIGIN = (
     "/play/",
     "/embed/",
@@ -31,7 +32,7 @@ _DASHBOARD_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data:; fra
 
 @cache
 def _media_origins() -> str:
-    """Playback may redirect to the bucket or a CDN."""
+    """The CSP sources for media: our own origin, and the bucket and CDNs that we redirect to."""
     places = [
         settings().public_url,
         settings().cdn_url,
@@ -54,7 +55,7 @@ def _policy(path: str, embed_sites: Sequence[str]) -> str:
         framing = f"; frame-ancestors {' '.join(sources)}" if embed_sites else ""
     return (
         f"default-src 'self'; img-src {media} data:; media-src {media} blob: data:; "
-        # Media Chrome's elements bring their styles with them.
+        # Media Chrome's elements use inline styles.
         "style-src 'self' 'unsafe-inline'; "
         f"connect-src {media}; object-src 'none'; base-uri 'none'; form-action 'self'{framing}"
     )

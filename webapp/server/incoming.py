@@ -1,4 +1,4 @@
-"""Request bodies that are too large for memory. They go to disk, and must leave its reserve."""
+"""Request bodies too large for memory. They are spooled to disk, down to `min_free_bytes`."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -21,14 +21,18 @@ from reelq.storage.scratch import scratch
 
 FORM_OVERHEAD = 2 * 2**20
 MOST_FIELD_BYTES = 4 * 2**20
-READ_BYTES = 2**16  # A read waits until it is full, so a sender's pause holds back this much.
+# A read blocks until it has this many bytes, so up to this much is unsaved while a client pauses.
+READ_BYTES = 2**16
 ROOM_CHECK_BYTES = 2**20
-_USUAL_FIELD_BYTES = 2**15  # All but a watermark's image fit in these.
+_USUAL_FIELD_BYTES = 2**15  # Room for a form's text fields, unless they hold a watermark image.
 
 
 class _Spool(io.BufferedRandom):
-    """A form's file. Free space is checked as it grows, since its size may not have been stated,
-    and other uploads may be filling the disk at the same time."""
+    """The scratch file that receives a multipart form's file.
+
+    Free space is checked as the file grows, because the request may have no Content-Length, and
+    other uploads may be filling the disk at the same time.
+    """
 
     def __init__(self, path: Path, on_growth: Callable[[int], object]) -> None:
         file = offload.File(path, "wb+")
@@ -50,10 +54,10 @@ class _Spool(io.BufferedRandom):
 
 
 class _FormStream:
-    """Limits the total of a form's fields, which are held in memory. Werkzeug limits each alone."""
+    """Limits the total size of a form's in-memory fields. Werkzeug only limits each field."""
 
     def __init__(self, head: bytes, stream: IO[bytes], spools: list[_Spool]) -> None:
-        """`head` has been read from the stream already."""
+        """`head` is the start of the body, which has already been read from `stream`."""
         self._head, self._stream, self._spools, self._size = io.BytesIO(head), stream, spools, 0
 
     def read(self, size: int = -1) -> bytes:
@@ -65,11 +69,11 @@ class _FormStream:
 
 
 class SpoolingRequest(Request):
-    """A form's files are written straight to scratch, from where storage can take them whole."""
+    """Writes a form's files straight to scratch folders, from where they move into storage."""
 
     max_form_parts = 50
     head = b""  # The start of a form, if `leading_field` has read it.
-    room = Reservation(None)  # For the form's file.
+    room = Reservation(None)  # The quota reservation for the form's file.
 
     @cached_property
     def _cleanup(self) -> ExitStack:
@@ -95,7 +99,10 @@ class SpoolingRequest(Request):
         self.room.hold(max(received, (self.content_length or 0) - _USUAL_FIELD_BYTES))
 
     def get_json(self, *_: Any, **__: Any) -> Any:
-        """The text, whatever its stated type. pydantic parses it, once it is known to be small."""
+        """Return the body as text for pydantic to parse, whatever its Content-Type.
+
+        A body with too many JSON values is refused first.
+        """
         try:
             return require_few_values(self.get_data() or b"{}").decode()
         except UnicodeDecodeError:
@@ -109,24 +116,24 @@ class SpoolingRequest(Request):
 
 
 def form_fields() -> dict[str, str]:
-    """An empty one counts as left out."""
+    """The form's text fields. An empty field counts as omitted."""
     return {field: text for field, text in request.form.items() if text}
 
 
 def expect_file(most_bytes: int) -> None:
-    """Refuse a form by its stated size, before any of it is read."""
+    """Set the body's size limit, and refuse a Content-Length too large to store, before reading."""
     if request.mimetype == "multipart/form-data":  # Any other form would be read into memory.
         request.max_content_length = min(most_bytes, settings().max_bytes) + FORM_OVERHEAD
     intake.require_room(max(0, (request.content_length or 0) - FORM_OVERHEAD))
 
 
 def leading_field(name: str) -> str:
-    """The text of a form's field, if it comes before the file. The form can still be read after."""
+    """Peek at a form field that precedes the file, or return "". The form can still be parsed."""
     decoder = multipart.MultipartDecoder(request.mimetype_params.get("boundary", "").encode())
     form, field = cast(SpoolingRequest, request), None
     form.head = request.stream.read(_USUAL_FIELD_BYTES)
     decoder.receive_data(form.head)
-    with suppress(ValueError):  # Reading the whole form finds what is wrong with it.
+    with suppress(ValueError):  # A malformed form is reported later, by the full parse.
         while not isinstance(event := decoder.next_event(), multipart.File | multipart.NeedData):
             if isinstance(event, multipart.Field):
                 field = event.name
@@ -138,7 +145,10 @@ def leading_field(name: str) -> str:
 def form_file(
     most_bytes: int, what: str = "the whole video", room: Reservation | None = None
 ) -> tuple[Path, str]:
-    """The `file` of a multipart form, and its name. `room` is held for it from its first byte."""
+    """Receive a multipart form's `file`, and return its path in scratch and its file name.
+
+    `room` reserves quota for the file from its first byte on.
+    """
     expect_file(most_bytes)
     if room:
         form = cast(SpoolingRequest, request)
@@ -154,7 +164,11 @@ def form_file(
 
 
 def body(most_bytes: int) -> Iterator[bytes]:
-    """It ends early, without an error, if the client goes away, so that what came is kept."""
+    """Yield the request's body in blocks, up to `most_bytes`.
+
+    If the client disconnects or stalls, this ends without an error, so that the caller keeps the
+    bytes that did arrive.
+    """
     request.max_content_length = most_bytes + 1
     try:
         while most_bytes and (data := request.stream.read(min(READ_BYTES, most_bytes))):

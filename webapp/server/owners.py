@@ -1,8 +1,9 @@
-"""Keep an owner's token to that owner's videos.
+"""Restrict an owner's token to that owner's videos.
 
-`confine` runs before every route that needs a token. It checks the video that the URL names, and
-refuses any other route unless that is marked `for_owners`. Such a route passes each owner that its
-request names through `own`, and each video through `reach`.
+`confine` runs before every route that needs a token. If the URL names a video or a Zencoder job,
+`confine` checks its owner. Any other route is refused unless it is marked `for_owners`, and a
+marked route must check for itself: each owner in the request with `own`, and each video with
+`reach`.
 """
 
 from collections.abc import Callable
@@ -25,7 +26,7 @@ def for_owners(view: View) -> View:
 
 
 def of_token() -> str | None:
-    """None for a token that reaches every video, and for a request that needs no token."""
+    """The owner of the request's token. None for an operator's token, or if there is no token."""
     return g.token.owner if "token" in g else None
 
 
@@ -41,7 +42,7 @@ def confine(view: Callable[..., Any] | None) -> None:
             reach(jobs.find(number - number % jobs.IDS_PER_JOB).video)
         case _ if not hasattr(view, "is_for_owners"):
             raise Forbidden(
-                "owners_token", "This is for the operator, and not for an owner's token."
+                "owners_token", "An owner's token cannot use this route. Use a token with no owner."
             )
 
 
@@ -50,7 +51,7 @@ def may_reach(owner: str | None) -> bool:
 
 
 def reach(video: Video) -> Video:
-    """Another owner's video gets the same answer as one that does not exist."""
+    """Return the video if the token may access it. Another owner's video gets a plain 404."""
     if not may_reach(video.owner):
         raise no_such_video()
     return video
@@ -61,7 +62,7 @@ def find(video_id: str) -> Video:
 
 
 def own(named: str | None) -> str | None:
-    """The owner that a request is about: the token's, or else the one that it names."""
+    """The owner to act for: the token's owner, or else `named`. A mismatch is refused."""
     if named:
         require(named)
     return of_token() or named

@@ -1,8 +1,8 @@
-"""Answer a plain GET of a segment, playlist or image, or a report of a view, without Flask, which
-would take most of the time.
+"""A fast path for playback that bypasses Flask, whose overhead would dominate these requests.
 
-Flask's view sends the same replies. It also gets all the rest: errors, conditions, HEAD and any
-range but a simple one.
+It serves plain GETs of segments, playlists and images, and players' view reports, with the same
+replies as Flask's views. Everything else falls through to Flask: errors, conditional requests,
+HEAD, and any range but a simple one.
 """
 
 import re
@@ -29,12 +29,13 @@ from webapp.server.clients import Client, Stalled
 _PATH = re.compile(r"/play/([^/]+)/(.+)")
 _RANGE = re.compile(r"bytes=(\d{1,15})-(\d{0,15})", re.ASCII)
 _NEEDS_FLASK = ("IF-", "CONTENT-LENGTH", "TRANSFER-ENCODING", "EXPECT")
-_MORE_FOLLOWS = getattr(socket, "MSG_MORE", 0)  # On Linux, it saves the head its own packet.
+# On Linux, this flag lets the response's headers share a packet with the body.
+_MORE_FOLLOWS = getattr(socket, "MSG_MORE", 0)
 _date = lru_cache(1)(http_date)
 
 
 def answer(request: Any, client: Client, peer: str) -> bool:
-    """Takes gunicorn's request. False means that nothing was sent."""
+    """Answer gunicorn's request if the fast path can. False means that nothing was sent."""
     if not (path := _PATH.fullmatch(request.path.removeprefix(settings().path_prefix))):
         return False
     began, address = time.monotonic(), _client_address(request, peer)
@@ -63,7 +64,7 @@ def answer(request: Any, client: Client, peer: str) -> bool:
 
 
 def _client_address(request: Any, peer: str) -> str:
-    """The one that `ProxyFix` gives Flask."""
+    """The client's IP address, picked from X-Forwarded-For as `ProxyFix` does for Flask."""
     if not (hops := settings().proxies):
         return peer
     forwarded = ",".join(value for name, value in request.headers if name == "X-FORWARDED-FOR")
@@ -72,7 +73,10 @@ def _client_address(request: Any, peer: str) -> str:
 
 
 def _part(whole: Reply, header: str) -> tuple[int, Reply] | None:
-    """Where a range starts, and its reply. None unless it is one range with a start in the file."""
+    """The offset and the 206 reply for a Range header.
+
+    None unless the header has a single range that starts within the file.
+    """
     if not (asked := _RANGE.fullmatch(header)):
         return None
     start, last = int(asked[1]), min(int(asked[2] or whole.size), whole.size - 1)
@@ -92,7 +96,8 @@ def _take_report(request: Any, access: str, address: str) -> Reply | None:
     try:
         reports.take(access, body, address)
     except (Fault, ValidationError, RedisError, OSError):
-        request.body.buf.write(body)  # Flask reads it again, and words the error.
+        # Put the body back, so that Flask's view can read it and send the error.
+        request.body.buf.write(body)
         return None
     return Reply({"Cache-Control": "no-store"}, b"", 0, HTTPStatus.NO_CONTENT)
 

@@ -21,17 +21,14 @@ from reelq.state import keys
 from reelq.state.connection import redis
 
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, float("inf"))  # In seconds.
-_SECRETS = (
-    "access",
-    "ticket",
-    "upload_id",
-)  # The parts of a path that are themselves a permission.
+# Path variables that are credentials, and are masked in the access log.
+_SECRETS = ("access", "ticket", "upload_id")
 _VARIABLE = re.compile(r"<(?:\w+:)?(\w+)>")
 # The access log is written whatever `REELQ_LOG_LEVEL` is.
 _log = structlog.wrap_logger(
     None, wrapper_class=structlog.make_filtering_bound_logger(logging.INFO)
 )
-# By method, route, status and bucket: the requests, and their seconds.
+# Request count and total seconds not yet sent to Redis, by method, route, status and bucket.
 _unsent: dict[tuple[str, str, int, int], list[float]] = defaultdict(lambda: [0, 0])
 _next_send: "gevent.Greenlet[[], None] | None" = None
 
@@ -39,7 +36,10 @@ _next_send: "gevent.Greenlet[[], None] | None" = None
 def note(
     method: str, route: str, values: Mapping[str, Any], status: int, began: float, address: str
 ) -> None:
-    """`values` fill the route's variables. `began` is from `time.monotonic`."""
+    """Count and log one request.
+
+    `values` fill the route's variables, and `began` is from `time.monotonic`.
+    """
     global _next_send
     seconds = time.monotonic() - began
     sums = _unsent[method, route, status, bisect.bisect_left(BUCKETS, seconds)]
@@ -54,7 +54,7 @@ def note(
 
 
 def send() -> None:
-    """Add this process's counts to those in Redis. While Redis is away, they wait."""
+    """Add this process's counts to the totals in Redis. If Redis is down, keep them for a retry."""
     global _next_send
     sending, pipe = dict(_unsent), redis().pipeline()
     _unsent.clear()
@@ -72,7 +72,10 @@ def send() -> None:
 
 
 def totals() -> dict[tuple[str, str, str], tuple[list[int], float]]:
-    """By method, route and status, over all web processes: each bucket's count, and the seconds."""
+    """Each latency bucket's count and the total seconds, by method, route and status.
+
+    The figures cover all web processes.
+    """
     send()
     counts: dict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0] * len(BUCKETS))
     seconds: dict[tuple[str, str, str], float] = defaultdict(float)
@@ -92,7 +95,7 @@ def register(app: Flask) -> None:
 
     @app.after_request
     def end(response: Response) -> Response:
-        """A client chooses its path and method freely, so unknown ones share one label."""
+        """Count the request. Unknown paths and methods share a label, to bound the cardinality."""
         method = request.method if request.method in HTTPMethod.__members__ else "OTHER"
         route = request.url_rule.rule if request.url_rule else "unknown"
         values, address = request.view_args or {}, request.remote_addr or ""

@@ -36,7 +36,11 @@ _UNREAD_SECONDS = 2
 
 class Worker(GeventWorker):  # type: ignore[misc]
     def run(self) -> None:
-        """Unlike gunicorn's own loop, this does not let idle connections delay a stop."""
+        """Serve until told to stop, then drain.
+
+        Unlike gunicorn's own loop, this does not let idle keep-alive connections delay the
+        shutdown.
+        """
         for threads in offload.ALL:
             threads.runner = partial(_run_on_thread, ThreadPool(threads.count))
         sys.setswitchinterval(_GIL_SECONDS)
@@ -53,15 +57,16 @@ class Worker(GeventWorker):  # type: ignore[misc]
             server.start()
         self._serve_until(lambda: not self.alive)
         draining.set()
-        # Load balancers take a moment to stop sending requests. Each reply now ends its connection.
+        # Keep accepting for a moment, until load balancers notice that /readyz fails. From here on,
+        # each connection is closed after its reply.
         noticed_at = time.monotonic() + min(settings().drain_seconds, _NOTICE_SECONDS)
-        deadline = (
-            time.monotonic() + self.cfg.graceful_timeout - 1
-        )  # The last second is for exiting.
+        # Leave one second to exit before gunicorn kills the process.
+        deadline = time.monotonic() + self.cfg.graceful_timeout - 1
         self._serve_until(lambda: time.monotonic() >= noticed_at)
         for server in servers:
             server.close()
-        gevent.sleep(_STOP_CHECK_SECONDS)  # A client that has just connected sends its request.
+        # Give a client that has just connected time to send its request.
+        gevent.sleep(_STOP_CHECK_SECONDS)
         for client in self.clients:
             client.drop_if_idle()
         self._serve_until(lambda: not greenlets or time.monotonic() >= deadline)
@@ -82,7 +87,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
             self.clients.remove(client)
 
     def handle_request(self, listener: Any, request: Any, client: Client, address: Any) -> None:
-        """Raising StopIteration tells gunicorn to close the connection."""
+        """Serve one request. Raising StopIteration tells gunicorn to close the connection."""
         client.is_idle = False
         if not (self.alive and shortcut.answer(request, client, address[0])):
             try:
@@ -98,14 +103,17 @@ class Worker(GeventWorker):  # type: ignore[misc]
 
 
 def _discard_body(body: Any) -> bool:
-    """Whether the connection can serve another request. A refused upload is not read to its end."""
+    """Discard a small unread request body, and return whether the connection can be reused.
+
+    A large body, such as a refused upload, is not read to its end.
+    """
     with gevent.Timeout(_UNREAD_SECONDS, False), suppress(Exception):
         return not body.failed and len(body.read(_MOST_UNREAD_BYTES)) < _MOST_UNREAD_BYTES
     return False
 
 
 def _run_on_thread(threads: ThreadPool, work: Callable[[], T]) -> T:
-    """An error is carried back as a value, because gevent would log it as a crash."""
+    """Run `work` in the pool. Errors come back as values, or gevent would log them as crashes."""
 
     def attempt() -> T | Exception:
         try:

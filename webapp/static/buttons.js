@@ -1,9 +1,9 @@
-// The buttons and forms that call the API, or copy a field. Each tells its outcome where it stands.
+// The buttons and forms that call the API, or copy a field. Each shows its result in the nearest <output>.
 //
 //   data-call      the method and path
 //   data-confirm   a question to ask first
 //   data-done      what to say once it has worked
-//   data-body      of a form: the entry of `forms` that makes its request
+//   data-body      on a form: the name of the handler in `forms` that sends the request
 
 import { call, ROOT } from "./api.js";
 import { holdDuring } from "./live.js";
@@ -19,7 +19,7 @@ export function complain(message) {
   Object.assign(document.querySelector("#trouble"), { textContent: message, hidden: !message });
 }
 
-// The nearest `output` around an element, in its form or else in its section.
+// The <output> that shows an element's result: the one in its form, or else in its section.
 export const outputOf = (element) => element.closest("form:has(output), section:has(> output)")?.querySelector(":scope > output, :scope > .actions > output");
 
 export function tell(output, isBad, ...words) {
@@ -28,8 +28,8 @@ export function tell(output, isBad, ...words) {
   output.replaceChildren(...words);
 }
 
-// Runs `work`, which resolves to what to say. The button stays in place and dead for a moment, or
-// a second click would land on its successor.
+// Runs `work`, and shows the message that it resolves to. The button stays disabled and the page is not refreshed for a moment,
+// or a double click would hit whichever button takes its place.
 export async function act(button, work) {
   const output = outputOf(button);
   button.disabled = true;
@@ -40,7 +40,7 @@ export async function act(button, work) {
   try {
     tell(output, false, ...[await outcome].flat());
   } catch (error) {
-    // For a user who has been signed out, the refresh leads to the sign-in page.
+    // A 401 needs no message, because the next refresh shows the sign-in page.
     tell(output, true, error.status === 401 ? "" : `That was not done. ${error.message}`);
   }
 }
@@ -64,8 +64,8 @@ document.addEventListener("click", ({ target }) => {
   });
 });
 
-// Each takes a form and a function that sends a body to its `data-call`. It may resolve to what to
-// say in place of `data-done`, or to `GIVEN_UP`.
+// Submit handlers, by `data-body`. Each takes the form and a function that sends a body to the form's `data-call`. A handler may
+// resolve to a message that replaces `data-done`, or to `GIVEN_UP` if the user cancelled.
 export const forms = {
   json: async (form, send) => void (await send(Object.fromEntries(new FormData(form)))),
   form: async (form, send) => void (await send(new FormData(form))),
@@ -90,7 +90,7 @@ function takeAsSaved(field) {
   else field.defaultValue = field.value;
 }
 
-// It captures the event, to come before Turbo.
+// Listen in the capture phase, to run before Turbo's submit handler.
 document.addEventListener(
   "submit",
   (event) => {

@@ -49,7 +49,7 @@ async function open(form, button) {
 
 forms.cues = async (form, send) => {
   await send({ cues: [...form.querySelectorAll("li")].map((row) => row.corrected()), version: form.dataset.version });
-  // Saving makes a new version, which the next correction starts from.
+  // Saving changes the track's version. Fetch the new one, or the next save would get a 409.
   form.dataset.version = (await call("GET", form.dataset.path)).version;
 };
 

@@ -1,4 +1,4 @@
-// rq-dashboard ignores a request that fails, and would go on showing what was last true.
+// Shows failed requests. rq-dashboard ignores them, and would go on showing stale data.
 
 const trouble = document.querySelector("#trouble");
 let keptUntil = 0;
@@ -13,16 +13,16 @@ $(document).ajaxError((_, { status, responseJSON, responseText }, { type }) => {
 });
 $(document).ajaxSuccess(() => (trouble.hidden ||= Date.now() > keptUntil));
 
-// A job's page would stop asking after one error.
+// Retry after an error, where a job's page would stop polling.
 const { getJob } = api;
 api.getJob = (id, done) => getJob(id, (job, error) => (error ? setTimeout(api.getJob, POLL_INTERVAL, id, done) : done(job)));
 
-// Requeue makes a new job in place of this page's, so the video's page shows what follows.
+// Requeue replaces this page's job with a new one, so go to the video's page.
 $(document).ajaxSuccess((_, { responseJSON }, { type }) => {
   if (type === "POST" && document.querySelector("#job-data")) location.replace(responseJSON.video_url);
 });
 
-// Every list is introduced as that of the queued jobs.
+// rq-dashboard's introduction says "queued jobs" for every registry. Name the one that is shown.
 const registry = document.querySelector("#select-registry")?.value;
 for (const node of registry ? document.querySelector(".intro").childNodes : []) {
   if (node instanceof Text) node.data = node.data.replace("queued jobs", `${registry} jobs`);

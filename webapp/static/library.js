@@ -22,7 +22,7 @@ function showCount() {
   Object.assign(bar.querySelector("input"), { checked: count > 0 && count === boxes().length, indeterminate: count > 0 && count < boxes().length });
 }
 
-// A video that fails stays selected.
+// Sends the action's request for each selected video, a few at a time. A video whose request fails stays selected.
 async function applyTo(selected, { request: [method, ending, body], done }, output) {
   const [left, problems] = [[...selected], []];
   let finished = 0;
@@ -57,7 +57,7 @@ document.addEventListener("change", ({ target }) => {
 });
 document.addEventListener("reelq:refresh", showCount);
 
-// Deleting a video on its page leads back to this page of the library, with its filters.
+// Remember the library's page and filters, to return there after a video is deleted on its own page.
 const notePlace = () => document.querySelector("#library") && (sessionStorage.library = location.href);
 document.addEventListener("turbo:load", notePlace);
 notePlace();

@@ -1,4 +1,4 @@
-// Keeps a page true: fetches it again and again, and says so when that fails.
+// Keeps a page up to date by polling it, and shows a notice when polling fails.
 
 import { UNREACHABLE } from "./api.js";
 import { morphElements, visit } from "./vendor/turbo.js";
@@ -6,11 +6,11 @@ import { morphElements, visit } from "./vendor/turbo.js";
 const PATIENCE_MS = 8000;
 const NEED_ANOTHER_PAGE = [200, 401, 404];
 let timer;
-let turn = 0; // An answer counts only if nothing has happened since it was asked for.
+let turn = 0; // Incremented to invalidate a poll that is in flight.
 let holds = 0;
 let freshAt = new Date();
 let isVisiting = false;
-let shownUrl; // After Back has failed, the address is no longer that of the page that is shown.
+let shownUrl; // The URL of the page on screen. It differs from `location` after a failed Back navigation.
 
 const address = () => location.pathname + location.search;
 const shownStatus = () => Number(document.querySelector("main").dataset.status);
@@ -40,7 +40,7 @@ async function fetchPage() {
 
 function takeUp({ status, page }) {
   const isOurs = page?.querySelector("main[data-status]");
-  // This page stood in for one of rq-dashboard, or for the API's docs.
+  // A sign-in or error page was shown in place of rq-dashboard or the API docs, which can now be loaded.
   if (!isOurs && status === 200 && shownStatus() !== 200) return location.reload();
   const isAnotherPage = status !== shownStatus() || address() !== shownUrl;
   if (isOurs && isAnotherPage && NEED_ANOTHER_PAGE.includes(status)) return visit(location.href, { action: "replace" });
@@ -62,7 +62,7 @@ function stop() {
   return (turn += 1);
 }
 
-// The page stays as it is until the promise is settled, and is then refreshed.
+// Suspends polling until the promise settles, then refreshes the page.
 export async function holdDuring(promise) {
   holds += 1;
   stop();
@@ -96,7 +96,7 @@ function leave() {
   stop();
 }
 
-// Turbo would leave for the browser's or a proxy's error page, and the uploads with it.
+// Cancels a failed visit. Turbo would load the browser's or a proxy's error page, which would end the running uploads.
 function stay(event) {
   event.preventDefault();
   isVisiting = false;
@@ -110,7 +110,7 @@ document.addEventListener("turbo:render", arrive);
 document.addEventListener("turbo:load", arrive);
 document.addEventListener("turbo:fetch-request-error", (event) => {
   stay(event);
-  // Turbo throws the error all the same.
+  // Turbo rethrows the error even though the event was cancelled.
   addEventListener("unhandledrejection", (thrown) => thrown.reason === event.detail.error && thrown.preventDefault(), { once: true });
 });
 document.addEventListener("turbo:before-fetch-response", (event) => {
@@ -127,6 +127,6 @@ document.addEventListener("turbo:before-morph-element", (event) => {
 });
 document.addEventListener("visibilitychange", refresh);
 
-// A sign-in link that was refused leaves its token in the address, and each refresh would try it.
+// A refused sign-in link leaves its token in the URL, and each poll would try that token again.
 if (new URLSearchParams(location.search).has("token")) history.replaceState(history.state, "", location.pathname);
 arrive();

@@ -27,7 +27,7 @@ document.addEventListener("keydown", ({ target, key }) => {
   if (step) tabs().at((tabs().indexOf(target) + step) % tabs().length).click();
 });
 
-// Only what the user has touched is sent, so that it undoes no change made elsewhere.
+// Sends only the fields that the user changed, so that changes made elsewhere are not overwritten.
 forms.changes = async (form, send) => {
   const valueOf = ({ name, type, checked, value }) => {
     if (type === "checkbox") return checked;
@@ -65,8 +65,8 @@ forms.source = async (form, send) => {
   return following(form);
 };
 
-// A trim, replacement or new encode goes on after its request. Its tab shows the progress, and this
-// says when it has gone live.
+// The tab whose trim, replacement or new encode is still running. The tab shows the progress, and gets its `data-done` message
+// when the revision goes live.
 let followed = null;
 export function following(form) {
   followed = form.closest("[role=tabpanel]");
@@ -102,7 +102,7 @@ document.addEventListener("reelq:refresh", async () => {
   try {
     const { chapters } = await call("GET", field.form.dataset.call.split(" ")[1]);
     if (!isChanged(field)) field.value = field.defaultValue = chapters.map(({ time, title }) => `${written(time)} ${title}`).join("\n");
-    // Saving a form that could not be filled would remove the chapters.
+    // Enable the field only once it is filled, because saving it empty would remove the chapters.
     [field.dataset.version, field.disabled] = [version, false];
   } catch {
     tell(outputOf(field), true, "The chapters cannot be loaded.");

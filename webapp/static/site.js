@@ -1,4 +1,4 @@
-// Every page of the site. Turbo follows links without leaving the page, so that uploads go on.
+// The entry point for every page. Turbo follows links without a page load, so that uploads keep running.
 
 import "./vendor/turbo.js";
 import "./buttons.js";

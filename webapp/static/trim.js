@@ -11,9 +11,9 @@ const form = () => document.querySelector("#trim");
 const handles = () => [...document.querySelectorAll("#handles input")];
 const fields = () => [form().start, form().end];
 const rounded = (seconds) => Math.round(1000 * seconds) / 1000;
-const earlierTrims = new WeakMap(); // For each page's player, the trims that were replaced from that page.
+const earlierTrims = new WeakMap(); // The undo stack of earlier trims, by player element, so that each page has its own.
 
-// Times are on the player's clock, which starts at the present trim's start.
+// Sets the handles and fields. Times are the player's, where 0 is the start of the current trim.
 function show(start, end) {
   const { duration } = player().source;
   [start, end].forEach((seconds, n) => {
@@ -52,7 +52,7 @@ document.addEventListener("change", ({ target }) => {
   move(n, Number.isFinite(seconds) ? seconds : Number(handles()[n].value));
 });
 document.addEventListener("reset", (event) => event.target.id === "trim" && (event.preventDefault(), reset()));
-// The player would take the arrows for its own, and a range's own step is too small.
+// Handle the arrow keys here: the player would use them to seek, and a range input's own step is too small.
 for (const type of ["keydown", "keyup"]) {
   document.addEventListener(
     type,

@@ -1,5 +1,4 @@
-// Resumes where the student was, and saves where they are, by the player.js protocol.
-// Its own client library would do as well.
+// Restores and saves the student's position, through the player.js protocol. The player.js client library would work too.
 
 const frame = document.querySelector("iframe");
 const origin = new URL(frame.src).origin;
@@ -8,7 +7,7 @@ let isPlaying = false;
 
 const send = (method, value) => frame.contentWindow.postMessage(JSON.stringify({ context: "player.js", method, value }), origin);
 
-// The position is fetched, and not written into the page: after Back, the browser shows an old copy of that.
+// The position is fetched rather than rendered into the page, because Back shows a cached copy of the page.
 async function resume() {
   const { seconds } = await (await fetch(frame.dataset.progress, { cache: "no-store" })).json();
   savedAt = seconds;

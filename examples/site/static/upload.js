@@ -1,5 +1,5 @@
-// Sends a file straight to reelq with a ticket, and follows it. For large files, give the ticket's
-// URL to a tus client, which resumes.
+// Uploads a file straight to reelq with a ticket, then polls its state. For large files, give the ticket's URL to a tus client,
+// which can resume.
 
 const say = (text) => (document.querySelector("[role=status]").textContent = text);
 
@@ -11,7 +11,7 @@ async function ask(url, options) {
 
 async function follow(id) {
   for (;;) {
-    // The upload has arrived, so a poll that fails says nothing about it.
+    // The upload has arrived, so a failed poll does not mean that the video failed. Keep polling.
     const lesson = await ask(`/lessons/${id}/state`).catch(({ message }) => ({ busy: true, problem: message }));
     if (!lesson.busy) return lesson.problem ? say(`That failed. ${lesson.problem}`) : location.assign(`/lessons/${id}`);
     say(lesson.problem ? `Waiting. ${lesson.problem}` : "Encoding…");

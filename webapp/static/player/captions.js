@@ -1,4 +1,4 @@
-// Which captions show: those that the viewer chose, or else the site, or else the forced ones.
+// Decides which captions show: the viewer's choice, or else the embedding site's, or else the forced track.
 
 import { recall, remember } from "./memory.js";
 import { offer } from "./menus.js";
@@ -17,9 +17,9 @@ export class Captions {
     this.#player = player;
     this.#video = video;
     this.#wish = asked ?? recall("captions") ?? OFF;
-    // A browser turns on a track of its own choice when tracks are added.
+    // Browsers enable a track by themselves when tracks are added, so apply our choice again.
     video.textTracks.addEventListener("addtrack", () => setTimeout(() => this.#show()));
-    // Media Chrome's button and key would not know of forced captions, nor of Safari's copies.
+    // Handle the captions toggle here. Media Chrome knows nothing of forced captions, or of Safari's duplicate tracks.
     const toggle = (event) => {
       event.stopPropagation();
       this.#choose(this.#wanted() ? OFF : this.#mostSuitable()?.label);
@@ -28,7 +28,7 @@ export class Captions {
   }
 
   update(captions) {
-    const chosen = this.#labelled(this.#wish); // A correction changes its label.
+    const chosen = this.#labelled(this.#wish); // Follow the chosen track by name, because correcting it changes its label.
     this.#wish = captions.find(({ name }) => name === chosen?.name)?.label ?? this.#wish;
     const gone = this.#all.filter(({ name }) => !captions.some((other) => other.name === name));
     gone.forEach(({ name }) => setTrack(this.#video, name, null));
@@ -39,7 +39,7 @@ export class Captions {
     this.#show();
   }
 
-  // Forced captions translate what the sound does not say. They are not a choice, but what "Off" shows.
+  // The tracks for the menu. Forced captions, which translate foreign speech or signs, are left out: they show under "Off".
   #choices() {
     return this.#all.filter(({ forced }) => !forced);
   }

@@ -1,4 +1,4 @@
-// The menus for quality and for the sound's language.
+// The menus for quality and audio language.
 
 import { recall, remember } from "./memory.js";
 import { offer } from "./menus.js";
@@ -11,7 +11,7 @@ export function offerChoices(player, video, hls) {
       offerLanguages(player, tracks, (chosen) => (hls.audioTrack = chosen));
     });
   } else if (video.audioTracks) {
-    // Safari plays HLS by itself. It lists the sound tracks, and keeps the quality to itself.
+    // Safari's native HLS exposes the audio tracks, but not the renditions.
     video.audioTracks.onaddtrack = () => {
       const tracks = [...video.audioTracks];
       offerLanguages(player, tracks, (chosen) => tracks.forEach((track, n) => (track.enabled = n === chosen)));
@@ -20,7 +20,7 @@ export function offerChoices(player, video, hls) {
 }
 
 function offerQuality(player, video, hls) {
-  // With two ladders, the menu offers the one that hls.js has chosen for this browser.
+  // If there are ladders in two codecs, offer the one that hls.js has chosen for this browser.
   const codec = hls.levels[hls.firstAutoLevel].codecSet;
   const rungs = hls.levels.filter((level) => level.height && level.codecSet === codec).reverse();
   const labels = rungs.length > 1 ? ["Auto", ...rungs.map((rung) => `${Math.min(rung.width, rung.height)}p`)] : [];
@@ -34,7 +34,7 @@ function offerQuality(player, video, hls) {
     isSwitching = true;
     hls.currentLevel = levelOf(chosen);
   });
-  // A browser plays the old rung on to its next keyframe, unless a seek makes it let go.
+  // Seek in place to flush the decoder. The browser would otherwise play the old rendition up to its next keyframe.
   hls.on(Hls.Events.FRAG_BUFFERED, (_, { frag }) => {
     if (!isSwitching || frag.type !== "main" || frag.sn === "initSegment") return;
     isSwitching = false;

@@ -1,4 +1,4 @@
-// Lifts captions clear of the controls while those show. Cues with a place of their own keep it.
+// Moves captions above the controls while the controls are visible. Cues with an explicit position are not moved.
 
 const CAN_STYLE_THEM = CSS.supports("selector(::-webkit-media-text-track-container)");
 const lifted = new WeakSet();

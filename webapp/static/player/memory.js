@@ -1,5 +1,5 @@
-// The viewer's choices. Media Chrome remembers the volume itself.
-// A browser may deny storage to a frame from another site, and then nothing is remembered.
+// Keeps the viewer's preferences in localStorage. Media Chrome saves the volume itself. A browser may deny storage to a
+// cross-site iframe, and then nothing is saved.
 
 export function remember(name, value) {
   try {

@@ -20,14 +20,14 @@ function menuItem(label, number) {
   return item;
 }
 
-// Media Chrome would go back to the first menu, which on a phone covers the picture.
+// Closes the settings after a choice. Media Chrome would return to the top menu, which on a phone covers the picture.
 export function closeAfterAChoice(player) {
   const settings = player.querySelector("media-settings-menu");
   const close = (event) => {
     const { key } = event;
     const choice = event.composedPath().find(({ role }) => role === "menuitemradio");
     if (!choice || ![undefined, "Enter", " "].includes(key)) return;
-    // Choosing the current chapter changes no value, but must go back to its start.
+    // Choosing the current chapter fires no change event, but must still seek to the chapter's start.
     if (choice.checked && choice.closest("[data-menu=chapters]")) choice.parentElement.onchange();
     setTimeout(() => {
       settings.hidden = true;

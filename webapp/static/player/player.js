@@ -1,5 +1,5 @@
-// <reelq-player>. It shows what its `source` attribute describes, and follows changes to that.
-// When it cannot go on, it asks `source-url` why, says so, and carries on once it can.
+// <reelq-player> plays what its `source` attribute describes, and follows changes to that attribute. When playback stalls, the
+// player fetches `source-url` to learn why, tells the viewer, and resumes once it can.
 
 import "../vendor/media-chrome.js";
 import { Captions } from "./captions.js";
@@ -22,7 +22,7 @@ class Player extends HTMLElement {
   stream;
   #captions;
   #reports;
-  #output; // Of what the stream is playing.
+  #output; // The id of the output that the stream has open.
 
   connectedCallback() {
     customElements.upgrade(this);
@@ -30,9 +30,9 @@ class Player extends HTMLElement {
     this.stream = new Stream(video);
     this.#captions = new Captions(this, video, this.getAttribute("captions"));
     this.#reports = new Reports(this);
-    // Media Chrome leaves this picture without the text that says that it is only decoration.
+    // Media Chrome omits the empty alt text that marks this image as decorative.
     this.querySelector("media-preview-thumbnail").shadowRoot.querySelector("img").alt = "";
-    // In a sandboxed frame every URL is of another origin, and text tracks load only with CORS.
+    // In a sandboxed iframe every URL is cross-origin, and text tracks load only with CORS.
     if (origin === "null") video.crossOrigin = "anonymous";
     // The big Play button disappears once pressed, and the keys work only while the player has the focus.
     this.querySelector(".start").addEventListener("mediaplayrequest", () => video.focus({ preventScroll: true }));
@@ -58,7 +58,7 @@ class Player extends HTMLElement {
     if (this.stream && text !== old) this.show(JSON.parse(text));
   }
 
-  // A browser that refuses to start with sound may still start without.
+  // Starts playing, muted if the browser blocks autoplay with sound.
   async #autoplay() {
     try {
       await this.video.play();
@@ -95,7 +95,7 @@ class Player extends HTMLElement {
       this.open();
       if (this.hasAttribute("autoplay")) this.#autoplay();
     } else if (isNewOutput && video.paused) {
-      this.open(); // One who is watching goes on with the old output.
+      this.open(); // Switch only while paused. A viewer who is watching stays on the old output.
     }
   }
 

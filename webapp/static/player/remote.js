@@ -9,7 +9,7 @@ const player = document.querySelector("reelq-player");
 const { video } = player;
 const listeners = []; // Each has an `event`, and the `listener` name that the page gave it.
 
-// Whoever could put this player in a frame has its address, and so may watch the video anyway.
+// Any target origin is safe: a page that frames this player knows its URL, and so can watch the video anyway.
 const send = (message) => parent.postMessage(JSON.stringify({ ...ENVELOPE, ...message }), "*");
 const duration = () => video.duration || player.source.duration || 0;
 const position = () => ({ seconds: video.currentTime, duration: duration() });
@@ -84,6 +84,6 @@ if (parent !== window) {
   });
   for (const [event, value] of Object.entries(events)) video.addEventListener(event, () => emit(event, value()));
   player.addEventListener("problem", () => emit("error", problem()));
-  // Even a player that has a problem is ready, or the client would never ask to hear of it.
+  // Send "ready" even if the player has a problem, or the client would never subscribe to "error".
   announce();
 }

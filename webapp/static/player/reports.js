@@ -1,4 +1,4 @@
-// Tells reelq what has been watched, and how well it played. It stores nothing in the browser.
+// Reports the watched ranges, startup time and stalls to reelq. Nothing is stored in the browser.
 
 const FIRST_MS = 1000;
 const EVERY_MS = 15_000;
@@ -15,7 +15,7 @@ export class Reports {
   #askedAt = null; // When Play was first pressed.
   #hasStarted = false;
   #stalledAt = null;
-  #position = null; // Up to where playing has been noted. Null after a jump.
+  #position = null; // The time up to which playback has been recorded. Null during a seek.
   #output;
   #timer = null;
 
@@ -35,7 +35,7 @@ export class Reports {
     document.addEventListener("visibilitychange", () => document.hidden && this.#send());
   }
 
-  // Times count from the start of one output, so a report must not span two.
+  // Flushes the report when the output changes. Times are relative to one output, so a report must not span two.
   follow(output) {
     this.#send();
     this.#output = output;
@@ -81,7 +81,7 @@ export class Reports {
     const body = JSON.stringify({ ...report, watched, view: this.#view, output, continued });
     const reply = await fetch(url, { method: "POST", body, keepalive: true, credentials: "omit" }).catch(() => null);
     if ((reply && reply.status < 500) || output !== this.#output) return;
-    // The service is away, so this goes with the next report.
+    // reelq is unreachable or failing, so merge this report into the next one.
     this.#continued = continued;
     this.#unsent = { ...report, watched: [...report.watched, ...this.#unsent.watched], stalled: report.stalled + this.#unsent.stalled };
   }

@@ -1,14 +1,14 @@
-// Feeds a video element: with hls.js where it runs, and otherwise by the browser's own means.
+// Loads media into a video element: with hls.js where it is supported, and natively elsewhere.
 
 import "../vendor/hls.min.js";
 
 const LONGEST_WAIT_MS = 30_000; // The server answers within 25 s, whether it has the segment or not.
-// Players load minutes ahead, which would have that much encoded for a viewer who soon leaves.
+// The buffer limit for a partly encoded video. hls.js would buffer minutes ahead, all encoded for a viewer who may soon leave.
 const UNENCODED_BUFFER_SECONDS = 30;
 const ASKING_AGAIN_IS_USELESS = [403, 404, 410];
 
-// A wait for the encoder is no sign of a slow network, and another rendition would need an encode
-// of its own. So such a request is timed from its first byte, and the wait does not lower the quality.
+// Times on-demand segments from their first byte, so that waiting for the encoder does not lower the bandwidth estimate.
+// Switching down would not help, because the lower rendition would need an encode too.
 class PatientLoader extends Hls.DefaultConfig.loader {
   load(context, config, callbacks) {
     super.load(context, config, callbacks);
@@ -18,8 +18,8 @@ class PatientLoader extends Hls.DefaultConfig.loader {
   }
 }
 
-// hls.js takes no rendition that is larger than the player. A larger one that needs no encode starts
-// sooner and spares the workers, so this allows it. A slow network still gets a smaller one.
+// Raises hls.js's cap at the player's size to include the rendition of this height, which needs no encode and therefore starts
+// sooner and spares the workers. A slow network still gets a smaller rendition.
 const allowing = (height) =>
   class extends Hls.DefaultConfig.capLevelController {
     getMaxLevel(highest) {
@@ -28,8 +28,8 @@ const allowing = (height) =>
   };
 const levelOf = (hls, height) => (height ? hls.levels.findIndex((level) => level.height === height) : -1);
 
-// hls.js counts time from the first frame's decoding, which B-frames put before its showing. A seek
-// would then show an earlier frame than its time, so this counts from the first frame's own timestamp.
+// Makes the first frame's PTS time zero. hls.js uses the first DTS, which is earlier when there are B-frames, so a seek would
+// show a frame from before the requested time.
 const startingAt = (lead) =>
   class extends Hls.DefaultConfig.bufferController {
     onBufferAppending(event, data) {
@@ -37,8 +37,8 @@ const startingAt = (lead) =>
     }
   };
 
-// AirPlay cannot send what a script feeds the element. Safari offers it if a second source has the
-// stream's own URL, and switches to that one. Older Safari takes no second source, and plays HLS itself.
+// AirPlay cannot play from Media Source Extensions. Safari offers AirPlay if a second <source> has the playlist's URL, and
+// switches to that source. Older Safari cannot do this, so it plays HLS natively.
 const HAS_AIRPLAY = "WebKitPlaybackTargetAvailabilityEvent" in window;
 const usesHlsJs = () => Hls.isSupported() && (!HAS_AIRPLAY || "ManagedMediaSource" in window);
 
@@ -47,7 +47,7 @@ function offerAirPlay(video, url) {
   video.disableRemotePlayback = false;
 }
 
-// The code in a refusal's body, if it came from reelq.
+// The error code in a failed request's body, or null if the body is not a reelq error.
 function codeOf(request) {
   try {
     return JSON.parse(new TextDecoder().decode(request.response)).error.code;
@@ -59,11 +59,11 @@ function codeOf(request) {
 export class Stream {
   hls = null;
   isOpen = false;
-  isBroken = false; // Nothing more will load until it is opened again.
-  failure = null; // The `url`, `status` and `code` of a request that failed, until data comes again.
+  isBroken = false; // After a fatal error, nothing loads until the next `open`.
+  failure = null; // The `url`, `status` and `code` of the last failed request. Cleared when data arrives.
   #video;
   #wantsToPlay = false;
-  #playing = {}; // What it was last opened with.
+  #playing = {}; // The argument of the last `open`.
 
   constructor(video) {
     this.#video = video;
@@ -83,13 +83,13 @@ export class Stream {
     });
   }
 
-  // Opening it again keeps the place, and goes on playing if it was.
+  // Loads a source. Reopening keeps the position, and resumes if the video was playing.
   open(playing) {
     const { hls, file, duration, ready, source, start } = playing;
     const video = this.#video;
     const newlyCut = source === this.#playing.source ? start - this.#playing.start : 0;
     const place = Math.max(0, video.currentTime - newlyCut);
-    const position = place < duration ? place : 0; // It may have been trimmed or replaced.
+    const position = place < duration ? place : 0; // A trim or replacement may have made the video shorter.
     this.#playing = playing;
     this.hls?.destroy();
     this.hls = hls && usesHlsJs() ? this.#withHlsJs(hls, position, ready) : null;
@@ -113,7 +113,7 @@ export class Stream {
       bufferController: startingAt(this.#playing.lead),
       capLevelToPlayerSize: true,
       capLevelController: allowing(ready),
-      // A player that is only on a page should cost its site one segment, and no more encoding.
+      // Until Play is pressed, load only one segment, so that a page view costs little bandwidth and no further encoding.
       maxMaxBufferLength: this.#wantsToPlay ? this.#bufferSeconds : 1,
       fLoader: PatientLoader,
       fragLoadPolicy: {

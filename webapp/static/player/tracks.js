@@ -1,4 +1,4 @@
-// Gives the video element's track of this name a new address, making it if need be. Null removes it.
+// Sets the URL of the <track> with this name, creating the element if needed. A null URL removes the track.
 export function setTrack(video, name, url, properties) {
   let element = [...video.querySelectorAll("track")].find(({ dataset }) => dataset.name === name);
   if (!url) return element?.remove();
@@ -7,7 +7,7 @@ export function setTrack(video, name, url, properties) {
     element.dataset.name = name;
   }
   Object.assign(element, properties);
-  // One that failed is tried again, though its address is the same.
+  // Retry a track that failed to load, even if its URL is unchanged.
   if (element.readyState === element.ERROR) element.removeAttribute("src");
   if (element.getAttribute("src") !== url) element.src = url;
   return element;

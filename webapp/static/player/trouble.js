@@ -1,4 +1,4 @@
-// Finds out why a player cannot go on, and has words for the viewer.
+// Diagnoses why playback has stopped, and holds the messages for the viewer.
 
 const PATIENCE_MS = 5000;
 const WORDS = {
@@ -28,7 +28,7 @@ export const isForGood = (code) => FOR_GOOD.includes(code);
 
 const ask = (url, options) => fetch(url, { cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS), ...options });
 
-// Resolves to what there is to play, or to `{error}` as the server gives it.
+// Resolves to the player's source description, or to `{error: {code}}`.
 export async function fetchSource(url) {
   try {
     return await (await ask(url)).json();
@@ -37,8 +37,8 @@ export async function fetchSource(url) {
   }
 }
 
-// For a request that failed although the service is well. A browser does not tell a script why it
-// refused an answer, but only a missing CORS header lets the same request pass unread.
+// Resolves to the problem code for a media request that failed although reelq is up. Browsers hide CORS errors from scripts, so
+// the URL is probed: if it loads in no-cors mode but not in cors mode, the CORS header is missing.
 export async function causeOf({ url, status, code, isOfTheBrowser }) {
   if (code === "too_many_viewers") return code;
   if (status) return status === 503 ? "not_ready" : "missing_files";
@@ -51,6 +51,6 @@ async function answers(url, mode) {
   const stop = new AbortController();
   const signal = AbortSignal.any([stop.signal, AbortSignal.timeout(PATIENCE_MS)]);
   const response = await ask(url, { mode, signal }).catch(() => null);
-  stop.abort(); // The head is enough.
+  stop.abort(); // The headers are enough, so skip the body.
   return Boolean(response);
 }

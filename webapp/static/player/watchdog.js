@@ -1,4 +1,4 @@
-// Notices when a player has run dry, has the viewer told why, and gets it going again.
+// Detects stalled playback, tells the viewer why, and retries with backoff.
 
 import { causeOf, fetchSource, isForGood } from "./trouble.js";
 
@@ -11,8 +11,8 @@ export class Watchdog {
   #lastWell = performance.now();
   #nextTry = 0;
   #pause = LOOK_MS;
-  #wasAway = false; // At the last try, the service had no video to give.
-  #openings = 0; // Since it last had data.
+  #wasAway = false; // Whether the last fetch of `source-url` gave an error.
+  #openings = 0; // How often the stream has been reopened during this stall.
 
   constructor(player) {
     this.#player = player;
@@ -28,7 +28,7 @@ export class Watchdog {
     removeEventListener("online", tryAtOnce);
   }
 
-  // What is buffered plays on through any trouble, so the viewer is told only when that runs out.
+  // Whether playback has run out of data. Buffered video plays on through an error, so the viewer is told only then.
   #isDry() {
     const { video, stream, problem } = this.#player;
     if (!stream.isOpen) return Boolean(problem);
@@ -54,7 +54,7 @@ export class Watchdog {
     const { failure, isBroken, isOpen } = player.stream;
     const source = await fetchSource(player.getAttribute("source-url"));
     const needsOpening = isOpen && !source.error && (isBroken || this.#wasAway);
-    // One fresh start explains most failures away, such as a link that has since been renewed.
+    // Reopening the stream fixes most failures, such as a link that has since been renewed, so try that once before diagnosing.
     const deservesBlame = failure && !source.error && (!needsOpening || this.#openings > 0);
     const problem = deservesBlame ? await causeOf(failure) : source.error?.code;
     this.#wasAway = Boolean(source.error);

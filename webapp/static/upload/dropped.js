@@ -1,6 +1,6 @@
-// The files in what was dropped, each with its path. A folder gives its videos, as it does to `reelq import`.
+// Lists the files of a drag and drop, each with its path. A folder is searched for videos, as by `reelq import`.
 
-// The browser lets go of the items when the event ends, so they are read before any waiting.
+// The browser invalidates the items when the drop event ends, so they are read before the first await.
 export async function droppedFiles({ items }, notVideo) {
   const dropped = [...items].filter(({ kind }) => kind === "file").map((item) => [item.webkitGetAsEntry(), item.getAsFile()]);
   const files = [];
@@ -27,7 +27,7 @@ const fileOf = (entry) => new Promise((...settle) => entry.file(...settle));
 
 async function entriesOf(folder) {
   const [reader, entries] = [folder.createReader(), []];
-  // A reader gives about a hundred at a time.
+  // readEntries returns only about 100 entries per call.
   for (let more; (more = await new Promise((...settle) => reader.readEntries(...settle))).length; ) entries.push(...more);
   return entries.sort((a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }));
 }

@@ -1,19 +1,19 @@
-// Uploads that this tab is not at. Either another tab is, or they were interrupted.
+// Shows the stored uploads that this tab is not running: those of other tabs, and interrupted ones.
 
 import "../vendor/tus.min.js";
 import { Row } from "./tray.js";
 
 const ANSWER_MS = 400;
 const LOOK_MS = 2000;
-const NOT_STARTED = "not-started:"; // In place of the URL that an upload gets when it starts.
+const NOT_STARTED = "not-started:"; // Prefixes the placeholder URL of an upload that has not started.
 const storage = tus.defaultOptions.urlStorage;
-// A hidden tab's timers are slowed, but it answers a message at once.
+// Tabs are asked by message, because a hidden tab's timers are throttled but it answers messages at once.
 const tabs = new BroadcastChannel("reelq-uploads");
 const rows = new Map();
 const heardAt = new Map();
 const expired = new Set();
 
-export const ownUploads = new Set(); // Those of this tab that have not ended. Each has a `url`.
+export const ownUploads = new Set(); // This tab's unfinished uploads. Each has a `url`.
 const ownUrls = () => [...ownUploads].map(({ url }) => url);
 
 tabs.onmessage = ({ data }) => {
@@ -29,7 +29,7 @@ export async function askOtherTabs() {
   return ({ uploadUrl }) => heardAt.get(uploadUrl) >= askedAt;
 }
 
-// So that a file is named as missing if its tab closes before its turn. Gives a function that ends this.
+// Records a queued file, so that it is listed as not started if its tab closes first. Returns a function that removes the record.
 export function noteAsWaiting(path, metadata) {
   const own = { url: `${NOT_STARTED}${path}` };
   ownUploads.add(own);
@@ -56,7 +56,7 @@ export function hideRowOf({ uploadUrl }) {
   rows.delete(uploadUrl);
 }
 
-// Its tab may have closed just after the last byte.
+// Whether the server has the whole file. The uploading tab may have closed just after the last byte.
 async function hasArrived({ uploadUrl }) {
   if (uploadUrl.startsWith(NOT_STARTED) || expired.has(uploadUrl)) return false;
   const answer = await fetch(uploadUrl, { method: "HEAD", headers: { "Tus-Resumable": "1.0.0" } }).catch(() => null);
@@ -64,7 +64,7 @@ async function hasArrived({ uploadUrl }) {
   return Boolean(answer?.ok) && answer.headers.get("Upload-Offset") === answer.headers.get("Upload-Length");
 }
 
-// A browser cannot reopen a file by itself after a reload.
+// Tells the user to choose the file again, because a browser cannot reopen it after a reload.
 function advice({ uploadUrl, metadata: { profile } }) {
   const how = profile ? `with the profile ${profile}` : "on its video's page";
   if (uploadUrl.startsWith(NOT_STARTED)) return `Not started. Choose the file again ${how}.`;

@@ -1,10 +1,10 @@
-// Tells one file from another, so that no upload resumes another file's.
+// Fingerprints a file, so that an upload never resumes the upload of a different file.
 
 const SAMPLES = 64;
 const SAMPLE_BYTES = 65536;
 
-// Cameras that run side by side write files of one name, size and time, so the content counts too:
-// all of a small file, and samples from all over a large one. `path` is its place in a dropped folder.
+// Cameras that record side by side write files with the same name, size and time, so the content is hashed too: all of a small
+// file, and evenly spaced samples of a large one. `path` is the file's path in a dropped folder.
 export async function fingerprint(file, path) {
   const stride = Math.max(SAMPLE_BYTES, Math.floor((file.size - SAMPLE_BYTES) / (SAMPLES - 1)));
   let [first, second] = [0x811c9dc5, 0];

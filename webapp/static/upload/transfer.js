@@ -32,7 +32,7 @@ export class Transfer {
   #endWaiting;
   isOver = false;
 
-  // `order` has the `profile` for a new video, or the id of the one that it `replaces`.
+  // `order` has either the `profile` for a new video, or `replaces` with the id of the video to replace.
   constructor({ file, path }, order) {
     [this.#file, this.#path] = [file, path];
     this.#row = new Row(path, "Waiting", () => this.#cancel());
@@ -59,7 +59,7 @@ export class Transfer {
     this.#endWaiting = noteAsWaiting(path, this.#upload.options.metadata);
   }
 
-  // Reads the file's fingerprint, and ends this transfer if one of the others is sending that very file.
+  // Computes the file's fingerprint, and ends this transfer if one of `others` already has the same file.
   async identify(others) {
     try {
       this.#fingerprint = `${await fingerprint(this.#file, this.#path)} ${this.#upload.options.metadata.replaces ?? ""}`;
@@ -72,7 +72,7 @@ export class Transfer {
     }
   }
 
-  // Resolves when it is over, however that comes about.
+  // Runs the upload. Resolves when it has succeeded, failed or been cancelled.
   async run() {
     const ended = new Promise((resolve) => (this.#end = resolve));
     const [earlier] = await this.#upload.findPreviousUploads();
@@ -85,7 +85,7 @@ export class Transfer {
     return ended;
   }
 
-  // An upload's profile is fixed when it begins.
+  // Resumes an interrupted upload. If the profile differs, starts again, because an upload's profile cannot change.
   #takeOver(earlier) {
     const { profile } = this.#upload.options.metadata;
     hideRowOf(earlier);
@@ -98,7 +98,7 @@ export class Transfer {
     const status = statusOf(error);
     if (!WORTH_WAITING_FOR.includes(status) || error.originalResponse?.getBody().includes("wrong_state")) return false;
     this.#row.say(`${reasonOf(error)} ${status === 401 ? "Sign in to go on." : "Trying again…"}`);
-    // To a script, a file that cannot be read looks just like a network that is down.
+    // An unreadable file fails just like a network error, so test whether the file can still be read.
     if (!status) this.#file.slice(0, 1).arrayBuffer().catch(() => this.#giveUpOnTheFile());
     return true;
   }

@@ -13,9 +13,9 @@ document.addEventListener("turbo:render", () => {
   if (place !== list) place?.replaceWith(list);
 });
 
-let done = null; // One row tells of all the uploads that have ended well.
+let done = null; // The single row that sums up all successful uploads.
 
-// A new video's card may not show, as during a search or on another page.
+// Shows a finished upload in the list, because the video's card may not be visible, as during a search or on another page.
 export function tellOfUpload(name, videoId) {
   const count = (done?.count ?? 0) + 1;
   done?.row.remove();
@@ -43,7 +43,7 @@ export class Row {
     list.append(this.#element);
   }
 
-  // `button` is its label, or null for none. `share` shows a progress bar.
+  // Updates the row. `button` is the button's label, or null to hide it. `share`, from 0 to 1, shows a progress bar.
   say(text, { button = "Cancel", share = null, link = "" } = {}) {
     this.#element.querySelector("span").replaceChildren(text, link);
     Object.assign(this.#element.querySelector("button"), { textContent: button, hidden: !button });

@@ -36,7 +36,7 @@ function startMore() {
 }
 
 async function addDropped(dataTransfer, input) {
-  const order = { profile: document.querySelector("#profile").value }; // The user may leave meanwhile.
+  const order = { profile: document.querySelector("#profile").value }; // Read now: the user may navigate away during the await.
   const { files, emptyFolders } = await droppedFiles(dataTransfer, new RegExp(`${input.dataset.notVideo}$`, "i"));
   complain(emptyFolders.length ? `There is no video in ${emptyFolders.join(", ")}.` : "");
   add(files, order);
@@ -60,7 +60,7 @@ for (const type of ["dragover", "dragleave", "drop"]) {
   });
 }
 
-// Pages that Turbo cannot show open beside this one. For any other way out, the browser asks first.
+// A page load would end the uploads, so links that bypass Turbo open in a new tab. Any other way of leaving asks first.
 document.addEventListener("click", ({ target }) => {
   const link = target.closest("a[data-turbo=false]");
   if (link) link.target = isUploading() ? "_blank" : "";
@@ -82,7 +82,7 @@ document.addEventListener(
   true,
 );
 
-// Each search or return to the library brings a new form, which would forget the chosen profile.
+// Reselects the chosen profile, because each search or return to the library renders a new form.
 function restoreProfile() {
   const option = [...(document.querySelector("#profile")?.options ?? [])].find(({ value }) => value === sessionStorage.profile);
   if (option) option.selected = true;
