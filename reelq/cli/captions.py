@@ -55,7 +55,7 @@ def _queue(video: Video, language: str, *, again: bool, dry_run: bool) -> str:
     work = video.transcription
     if work and not video.state_of(work).settled:
         return UNDER_WAY
-    # Finished work may have left no track, if nobody speaks or the owner has removed it.
+    # Finished work may have left no track, if there is no speech or the owner removed the track.
     has_had_one = any(track.made_as == SPEECH for track in video.tracks)
     is_done = published.spoken_track(video) or has_had_one or (work and work.checked)
     if is_done and not again:
@@ -68,7 +68,10 @@ def _queue(video: Video, language: str, *, again: bool, dry_run: bool) -> str:
 
 
 def _wait_for(video_ids: list[str]) -> int:
-    """Gives the number of failures. The oldest videos are worked on first."""
+    """Wait until these videos are captioned or have failed, and return the number of failures.
+
+    Workers take the oldest videos first, so only the front of the list is polled.
+    """
     if "worker" in stats.missing_processes():
         click.echo("No worker is running.", err=True)
     counts: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""`reelq convert`: the same pipeline, on a Redis and workers of its own."""
+"""`reelq convert`: run the service's pipeline on local files, with a private Redis and workers."""
 
 import json
 import os
@@ -40,7 +40,9 @@ def convert(files: Sequence[Path], output: Path, profiles: list[Any], workers: i
     order = UploadOptions(profile=profiles)
     for profile in intake.choose_profiles(profiles):
         if profile.remote or profile.on_demand:
-            raise click.ClickException(f"{profile.name!r} needs the service; use `reelq import`.")
+            raise click.ClickException(
+                f"The profile {profile.name!r} needs the running service; use `reelq import`."
+            )
     with (
         pidfile.holding(),
         (work / "reelq.log").open("ab") as output_log,
@@ -84,7 +86,10 @@ def _targets(files: Sequence[Path], output: Path) -> dict[Path, Path]:
 
 
 def _use_work_folder(output: Path) -> Path:
-    """Any service that the environment describes is left alone, but for its profiles and models."""
+    """Point the settings at a work folder inside `output`, and return that folder.
+
+    If the environment describes a running service, only its profiles and speech models are used.
+    """
     os.environ["REELQ_MODELS"] = str(Settings().models_folder)
     if (profiles := Settings().profiles_file).exists():
         os.environ["REELQ_PROFILES"] = str(profiles)
@@ -92,7 +97,7 @@ def _use_work_folder(output: Path) -> Path:
         os.environ.pop(name, None)
     os.environ["REELQ_DATA"] = str(output.resolve() / WORK_FOLDER)
     os.environ.setdefault("REELQ_LOG_LEVEL", "warning")
-    os.environ.setdefault("REELQ_MAX_OUTAGE_ATTEMPTS", "5")  # Someone is waiting.
+    os.environ.setdefault("REELQ_MAX_OUTAGE_ATTEMPTS", "5")  # The user is waiting: fail early.
     settings.cache_clear()
     log.configure()
     return settings().data
@@ -144,7 +149,10 @@ def _follow(jobs: dict[str, Path], running: supervisor.Supervisor) -> int:
 
 
 def _write(video: Video, target: Path) -> None:
-    """`video.json` comes last, so where it says finished, all else is there."""
+    """Write a video's files into `target`, and print its warnings and errors.
+
+    `video.json` is written last, so if it says "finished", every other file is there.
+    """
     target.mkdir(parents=True, exist_ok=True)
     if video.state is State.FINISHED:
         _remove_earlier_segments(target)

@@ -9,7 +9,7 @@ from reelq.cli.options import data, owner
 
 @click.group()
 def token() -> None:
-    """Named API tokens."""
+    """Manage named API tokens."""
 
 
 @token.command("create")
@@ -21,10 +21,10 @@ def token() -> None:
     multiple=True,
     help="May be repeated. [default: manage, which may do everything]",
 )
-@owner("It reaches only this owner's videos.")
+@owner("Limit the token to this owner's videos.")
 @data
 def create_token(name: str, scopes: Any, owner: str | None) -> None:
-    """Print a new token. It cannot be shown again."""
+    """Create a token and print it. It cannot be shown again."""
     from reelq.auth import tokens
 
     click.echo(tokens.create(name, scopes, owner))
@@ -33,7 +33,7 @@ def create_token(name: str, scopes: Any, owner: str | None) -> None:
 @token.command("list")
 @data
 def list_tokens() -> None:
-    """Print the names, and the scopes and owner of those that may not do everything."""
+    """List the tokens by name, with the scopes and owner of each restricted token."""
     from reelq.auth import tokens
 
     for each in tokens.named():
@@ -47,7 +47,7 @@ def list_tokens() -> None:
 @click.argument("name")
 @data
 def revoke_token(name: str) -> None:
-    """End a token, and the browser sessions signed in with it."""
+    """Revoke a token, and end the browser sessions that signed in with it."""
     from reelq.auth import tokens
 
     tokens.revoke(name)
@@ -55,14 +55,14 @@ def revoke_token(name: str) -> None:
 
 @click.group()
 def key() -> None:
-    """Keys with which your site signs playback URLs."""
+    """Manage the keys with which your site signs playback URLs."""
 
 
 @key.command("create")
-@owner("It signs only for this owner's videos.")
+@owner("Limit the key to signing URLs for this owner's videos.")
 @data
 def create_key(owner: str | None) -> None:
-    """Print a new key, as two variables for your site's environment."""
+    """Create a signing key, and print it as two environment variables for your site."""
     from reelq.auth import tokens
 
     key_id = tokens.create_signing_key(owner)
@@ -72,7 +72,7 @@ def create_key(owner: str | None) -> None:
 @key.command("list")
 @data
 def list_keys() -> None:
-    """Print their ids, which start with the day on which they were made."""
+    """List the signing keys' ids. Each id starts with the date of its creation."""
     from reelq.auth import tokens
 
     for key_id, its_owner in tokens.signing_keys().items():
@@ -83,7 +83,7 @@ def list_keys() -> None:
 @click.argument("key_id", metavar="ID")
 @data
 def revoke_key(key_id: str) -> None:
-    """End a key, and every URL that was signed with it."""
+    """Revoke a signing key. Every URL that was signed with it stops working."""
     from reelq.auth import tokens
 
     tokens.revoke_signing_key(key_id)

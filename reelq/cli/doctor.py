@@ -1,4 +1,4 @@
-"""`reelq doctor`: is everything that reelq needs there?"""
+"""`reelq doctor`: check that everything reelq needs is installed and working."""
 
 import platform
 import re
@@ -27,15 +27,15 @@ from reelq.state.queue import queues
 from reelq.storage import layout, scratch, storage
 
 OLDEST_REDIS = (6, 2)
-FULL_BYTES = 2**20  # Less than this is a full disk, however small a reserve has been set.
+FULL_BYTES = 2**20  # With less free space, the disk counts as full whatever the settings say.
 _ADDRESSES = "Viewers are sent to REELQ_S3_PUBLIC_URL and REELQ_CDN_URL, if those are set"
 _NEWER_FFMPEG = (
-    "For the profiles efficient and av1, take an ffmpeg with SVT-AV1 2.3 or later: that of "
+    "For the profiles efficient and av1, install an ffmpeg with SVT-AV1 2.3 or later: that of "
     "Debian 13 or the Dockerfile, or a static build that REELQ_FFMPEG names"
 )
 _QUICKER_HEVC = (
-    "phones record it, and on Arm ffmpeg 9 finishes such videos 1.2 to 1.3 times as fast as 5.1. "
-    "Take a static build, and name it in REELQ_FFMPEG"
+    "phones record HEVC, and on Arm ffmpeg 9 finishes such videos 1.2 to 1.3 times as fast as "
+    "5.1. Install a static build, and set REELQ_FFMPEG to its path"
 )
 
 
@@ -44,7 +44,7 @@ class Problem(Exception):
 
 
 class Advice(Exception):
-    """About something that only some sites use, so it does not fail the command."""
+    """A finding about an optional feature. It is printed, but does not fail the command."""
 
 
 def _redis() -> str:
@@ -69,7 +69,10 @@ def _redis() -> str:
 
 
 def _connections() -> str:
-    """Only workers make themselves known, so it assumes one machine's web and one scheduler."""
+    """Check that Redis allows enough connections for all of reelq's processes.
+
+    Only workers register in Redis, so the estimate assumes one web machine and one scheduler.
+    """
     allowed, workers = connection.most_clients(), max(1, len(queues.ListedWorker.all()))
     for_worker = connection.WORKER.of(allowed) + sum(lane.width for lane in queues.lanes(allowed))
     needed = settings().web_processes * connection.WEB.of(allowed)
@@ -120,7 +123,7 @@ def _require_room(free: float) -> None:
 
 
 def _data_folder() -> str:
-    """Scratch files and the private Redis are here, wherever storage is."""
+    """Check the data folder's free space. It holds scratch files and the private Redis."""
     _require_room(free := scratch.free_bytes())
     return f"{settings().data}, {free / 1e9:.0f} GB free"
 
@@ -173,7 +176,7 @@ def _hevc() -> str:
 
 
 def _captions() -> str:
-    """It is a problem only for a site whose own profiles ask for them."""
+    """Check the speech model. A fault fails the check only if a profile asks for captions."""
     name = settings().speech_model
     try:
         calls.require_model()

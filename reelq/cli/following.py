@@ -1,4 +1,4 @@
-"""Choose many videos, queue work on them, and show how far it has come."""
+"""Shared by the bulk commands: select videos, queue work on them, and show progress."""
 
 import time
 from collections import Counter
@@ -27,7 +27,7 @@ _READ_AT_ONCE = 500
 
 @contextmanager
 def bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """It gives a function that takes how many are done. Only a terminal shows the bar."""
+    """Show a progress bar, on a terminal only. Yields a function that sets the completed count."""
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     progress = Progress(*columns, console=console, speed_estimate_period=3600, transient=True)
@@ -39,7 +39,10 @@ def bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
 def queue_each(
     video_ids: Sequence[str], queue: Callable[[Video], str], usual: str
 ) -> dict[str, list[str]]:
-    """`queue` says what it has done with a video. Prints the counts, and gives the ids for each."""
+    """Call `queue` on each video, print a count for each outcome, and return the ids by outcome.
+
+    `queue` returns the outcome. `usual` is the expected outcome, which is printed first.
+    """
     outcomes: dict[str, list[str]] = {usual: [], UNDER_WAY: [], DONE: []}
     with bar("Queueing", len(video_ids)) as advance:
         for number, video_id in enumerate(video_ids, 1):
@@ -55,7 +58,11 @@ def queue_each(
 
 
 def report(video_ids: Sequence[str], *, wait: bool) -> dict[str, str]:
-    """If it waits, it says why each failure has failed, and gives the same by the video's id."""
+    """Print how far the videos' encoding has got.
+
+    With `wait`, block until all have settled, print each failure's error message, and return those
+    messages by video id.
+    """
     counts = listing.count_by_outcome(video_ids)
     if wait and counts["to do"]:
         click.echo(_described(counts))
@@ -99,7 +106,7 @@ class Filters:
     since: datetime | None
 
     def videos(self) -> Iterator[Video]:
-        """The finished ones that pass, newest first."""
+        """The finished videos that match the filters, newest first."""
         found = Selection(
             state=State.FINISHED,
             owner=self.owner,

@@ -1,4 +1,4 @@
-"""The `reelq` command. Each command imports what it needs, so that the others start quickly."""
+"""The `reelq` command. Imports are inside the commands, so that each command starts quickly."""
 
 from pathlib import Path
 from typing import Any
@@ -52,7 +52,7 @@ def main() -> None:
 @main.command()
 @service_options
 def up(workers: int | None) -> None:
-    """Run everything until Ctrl-C."""
+    """Run the whole service in the foreground, until Ctrl-C."""
     from reelq.cli import service
 
     service.up(workers)
@@ -61,7 +61,7 @@ def up(workers: int | None) -> None:
 @main.command()
 @service_options
 def start(workers: int | None) -> None:
-    """Run everything in the background."""
+    """Run the whole service in the background."""
     from reelq.cli import daemon
 
     daemon.start(workers)
@@ -70,7 +70,7 @@ def start(workers: int | None) -> None:
 @main.command()
 @service_options
 def stop(**_: object) -> None:
-    """Stop it; unfinished videos go on at the next start."""
+    """Stop the service. Unfinished videos resume at the next start."""
     from reelq.cli import daemon
 
     daemon.stop()
@@ -122,7 +122,7 @@ def convert(
 def import_(source: Path, priority: str, profile: tuple[str, ...], **options: Any) -> None:
     """Queue a folder of videos, or a CSV of paths or URLs with ids.
 
-    Run it again to retry what has failed, take up what has changed, and see how far it is.
+    Run the command again to retry failures, apply changes, and see the progress.
     """
     from reelq.cli.importing import command
 
@@ -144,9 +144,9 @@ def reencode(
     wait: bool,
     **filters: Any,
 ) -> None:
-    """Encode these videos, or all finished ones, again under other profiles, at the same URLs.
+    """Re-encode the given videos, or all finished videos, with other profiles. URLs stay the same.
 
-    Run it again to resume, and to see how far it is.
+    Run the command again to resume, and to see the progress.
     """
     from reelq.cli import following, reencode
 
@@ -155,8 +155,10 @@ def reencode(
 
 
 @main.command()
-@click.option("--language", default="auto", help="What is spoken, such as en. [default: detected]")
-@click.option("--again", is_flag=True, help="Also for videos that have had captions.")
+@click.option(
+    "--language", default="auto", help="The spoken language, such as en. [default: detected]"
+)
+@click.option("--again", is_flag=True, help="Include videos that have had captions.")
 @which_videos
 @dry_run
 @wait
@@ -169,9 +171,9 @@ def captions(
     wait: bool,
     **filters: Any,
 ) -> None:
-    """Caption these videos, or all finished ones, from their speech, unless they have had any.
+    """Generate captions from speech for the given videos, or for all finished videos.
 
-    Run it again to retry what has failed.
+    Videos that have had captions are skipped. Run the command again to retry failures.
     """
     from reelq.cli import captions, following
 
@@ -182,7 +184,7 @@ def captions(
 @main.command("speech-model")
 @data
 def speech_model() -> None:
-    """Fetch the speech model now, not at its first use, and print its folder."""
+    """Download the speech model ahead of its first use, and print its folder."""
     from reelq.cli import captions
 
     captions.fetch_model()
@@ -218,11 +220,11 @@ def delete(video_ids: tuple[str, ...]) -> None:
 
 @main.command()
 @click.argument("video_ids", metavar="[ID]...", nargs=-1)
-@click.option("--repair", is_flag=True, help="Make damaged outputs again from the source.")
+@click.option("--repair", is_flag=True, help="Re-encode damaged outputs from the source.")
 @click.option("--read", is_flag=True, help="Also read every segment and compare its checksum.")
 @data
 def verify(video_ids: tuple[str, ...], repair: bool, read: bool) -> None:
-    """Find files that have gone from storage or changed, in these videos or in all."""
+    """Find missing or changed files in storage, for the given videos or for all videos."""
     from reelq.cli import upkeep
 
     upkeep.verify(video_ids, repair=repair, read=read)
@@ -245,7 +247,9 @@ def alive() -> None:
 
     if not liveness.is_alive():
         seconds = liveness.STUCK_SECONDS
-        raise click.ClickException(f"No worker or scheduler here has stirred for {seconds} s.")
+        raise click.ClickException(
+            f"No worker or scheduler on this host has been responsive for {seconds} s."
+        )
 
 
 @main.command()

@@ -10,7 +10,7 @@ from reelq.base import owner_names
 
 
 def _setting(flag: str, variable: str, **more: Any) -> Callable[[Any], Any]:
-    """An option that is passed on, to this process and those it starts, as its variable."""
+    """An option that sets an environment variable, for this process and its children."""
 
     def export(_context: click.Context, _parameter: click.Parameter, value: object) -> None:
         if value is not None:
@@ -29,8 +29,10 @@ profile = click.option(
 priority = click.option(
     "--priority", type=click.Choice(["high", "normal", "low"]), default="low", show_default=True
 )
-dry_run = click.option("--dry-run", is_flag=True, help="Only say what would be done.")
-wait = click.option("--wait", is_flag=True, help="Stay, and show progress, until all is done.")
+dry_run = click.option(
+    "--dry-run", is_flag=True, help="Show what would be done, and change nothing."
+)
+wait = click.option("--wait", is_flag=True, help="Wait for the work to finish, and show progress.")
 
 
 def owner(meaning: str) -> Callable[[Any], Any]:
@@ -50,14 +52,14 @@ def service_options(command: Any) -> Any:
 
 
 def which_videos(command: Any) -> Any:
-    """Ids, or the fields of `choosing.Filters`."""
+    """Add the arguments that select videos: ids, or the fields of `following.Filters`."""
     for add in (
-        click.option("--since", type=click.DateTime(), help="Only those added since this time."),
-        click.option("--before", type=click.DateTime(), help="Only those added before this time."),
-        click.option("--external-id", metavar="ID", help="Only those with this external id."),
-        owner("Only this owner's."),
-        click.option("--search", metavar="WORDS", help="Only those that this search finds."),
-        click.option("--has-profile", metavar="NAME", help="Only videos that have this one now."),
+        click.option("--since", type=click.DateTime(), help="Only videos added since this time."),
+        click.option("--before", type=click.DateTime(), help="Only videos added before this time."),
+        click.option("--external-id", metavar="ID", help="Only videos with this external id."),
+        owner("Only this owner's videos."),
+        click.option("--search", metavar="WORDS", help="Only videos that match this search."),
+        click.option("--has-profile", metavar="NAME", help="Only videos that have this profile."),
         click.argument("video_ids", metavar="[ID]...", nargs=-1),
     ):
         command = add(command)

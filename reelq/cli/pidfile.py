@@ -1,4 +1,4 @@
-"""The pid file is locked while its process lives, so a stale one needs no guessing."""
+"""The pid file. Its process holds a lock on it, so an unlocked file is known to be stale."""
 
 import fcntl
 import os
@@ -20,7 +20,7 @@ def path() -> Path:
 def holding() -> Iterator[None]:
     settings().folder()
     with path().open("a") as file:
-        for tries_left in reversed(range(4)):  # `running` locks it for an instant
+        for tries_left in reversed(range(4)):  # `running()` briefly holds the lock too.
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break

@@ -1,4 +1,4 @@
-"""`reelq reencode`: give a whole library other profiles. The workers do the work."""
+"""`reelq reencode`: change the profiles of many videos. The workers do the encoding."""
 
 import sys
 from collections.abc import Sequence
@@ -40,13 +40,17 @@ def run(
 
 
 def _reencode(video: Video, asked: actions.NewProfiles, *, dry_run: bool) -> str:
-    """A video that has these very profiles, or is getting them, is left alone. So it resumes."""
+    """Queue one video's re-encode, and return the outcome.
+
+    A video that already has these profiles, or is being encoded with them, is skipped. That is what
+    lets a second run resume.
+    """
 
     def encoded(video: Video, version: Version) -> list[str]:
-        """Captions that were asked for later are no reason to encode again."""
+        """The version's output ids, except captions: adding captions needs no re-encode."""
         return [output.id for output in video.outputs_of(version) if not output.recipe.language]
 
-    after = asked.revised(video)  # It refuses what a real run would.
+    after = asked.revised(video)  # Even in a dry run, this raises what a real run would.
     assert after.next
     if encoded(after, after.next) == encoded(video, video.latest):
         return DONE if video.latest is video.live else UNDER_WAY

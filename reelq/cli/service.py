@@ -1,4 +1,4 @@
-"""`reelq up`: the Procfile's processes, and Redis if none is given."""
+"""`reelq up`: run the Procfile's processes, and a private Redis unless REDIS_URL is set."""
 
 import math
 import shutil
@@ -26,13 +26,13 @@ def require_programs() -> None:
     if not chosen.redis_url:
         needed.append("redis-server")
     if missing := [name for name in needed if not shutil.which(name)]:
-        raise click.ClickException(f"Install {' and '.join(missing)} first; scripts/setup does.")
+        raise click.ClickException(f"Install {' and '.join(missing)} first, or run scripts/setup.")
     if abilities.is_older_than(abilities.OLDEST_VERSION):
         raise click.ClickException(f"ffmpeg {abilities.version()} is too old; 5.1 is needed.")
 
 
 def connect() -> None:
-    """For commands on videos: wait until Redis belongs to this storage and knows all of it."""
+    """Check that Redis is paired with this storage, and wait until every video is restored."""
     deployment.require()
     restore.require_restored(patience=math.inf)
 
@@ -64,13 +64,13 @@ def greeting() -> str:
 def up(workers: int | None) -> None:
     log.configure()
     require_programs()
-    _ = settings().catalog  # A faulty profiles file stops us here, not in every process.
+    _ = settings().catalog  # Fail on a bad profiles file here, not in every child process.
     with pidfile.holding():
         _require_port()
         count = capacity.workers() if workers is None else workers
         with supervisor.supervising(supervisor.private_redis()) as running:
             running.wait_for_redis()
-            with suppress(RedisError):  # Each process checks for itself once Redis is there.
+            with suppress(RedisError):  # If Redis is down, each child makes this check later.
                 deployment.require()
             connection.hang_up()
             running.add([Child("web", supervisor.WEB), *supervisor.pipeline(count)])

@@ -1,4 +1,4 @@
-"""Keep processes running until told to stop, then leave none behind."""
+"""Run child processes, restart any that exit, and leave none behind on shutdown."""
 
 import os
 import secrets
@@ -24,7 +24,7 @@ from reelq.settings import settings
 from reelq.state.connection import redis
 from reelq.state.queue import queues
 
-PYTHON = [sys.executable, "-P", "-m"]  # With -P, a stray worker.py here is not taken for ours.
+PYTHON = [sys.executable, "-P", "-m"]  # -P: never import a worker.py from the current folder.
 WEB = [*PYTHON, "gunicorn", "-c", "python:webapp.gunicorn", "webapp:create_app()"]
 WORKER = [*PYTHON, "worker"]
 STOP_SECONDS = 8
@@ -36,7 +36,7 @@ class Child:
     command: list[str]
     process: "subprocess.Popen[bytes] | None" = None
     not_before: float = 0
-    worker_name: str | None = None  # In RQ, of the worker that is running now.
+    worker_name: str | None = None  # The RQ name of the current process, if it is a worker.
 
 
 def private_redis() -> list[Child]:
@@ -76,7 +76,7 @@ class Supervisor:
         self.tend()
 
     def wait_for_redis(self) -> None:
-        """For the private one, until it has loaded its data."""
+        """Wait until the private Redis, if there is one, has loaded its data."""
         while not self.stopping and not settings().redis_url:
             with suppress(RedisError):
                 if settings().redis_socket.exists() and redis().dbsize() is not None:
@@ -84,7 +84,7 @@ class Supervisor:
             self.pause(0.02)
 
     def tend(self) -> None:
-        """Start whatever is not running, at most once a second each."""
+        """Start every child that is not running, each at most once a second."""
         for child in self.children:
             if child.process and child.process.poll() is not None:
                 self._bury(child, child.process)
@@ -104,8 +104,8 @@ class Supervisor:
             stderr=self.output,
             # Otherwise macOS aborts a forked job that is the first to use certain of its libraries.
             env=os.environ | {"OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES"},
-            # Ctrl-C reaches only us, and we stop them in order. They share our session, since
-            # Linux may share the CPU among sessions without regard to niceness.
+            # A new process group keeps Ctrl-C from the child, so that we can stop the children in
+            # order. Not a new session: Linux may share the CPU among sessions, ignoring niceness.
             process_group=0,
             preexec_fn=lambda: die_with_parent(signal.SIGTERM),
         )
@@ -117,7 +117,7 @@ class Supervisor:
             self.stopping = self.was_refused = True
             return
         log.warning("restarting", process=child.name, status=process.returncode)
-        if child.worker_name:  # On a thread, since Redis may be away and need tending too.
+        if child.worker_name:  # On a thread: Redis may be down, waiting for us to restart it.
             threading.Thread(target=_take_back_steps, args=[child.worker_name], daemon=True).start()
 
     def pause(self, seconds: float = 0.1) -> None:
@@ -126,7 +126,7 @@ class Supervisor:
             self.tend()
 
     def stop(self) -> None:
-        """Redis goes last, and is kept running until then, so that workers can hand steps back."""
+        """Stop all children. Redis stops last, so that workers can hand their steps back."""
         everything = psutil.Process().children(recursive=True)
         others = [child for child in self.children if child.name != "redis"]
         self.children = [child for child in self.children if child.name == "redis"]
@@ -151,7 +151,7 @@ class Supervisor:
 
 
 def _take_back_steps(worker_name: str) -> None:
-    with suppress(RedisError, StorageError):  # Then they go back when their leases run out.
+    with suppress(RedisError, StorageError):  # The steps are then requeued when leases expire.
         lost_steps.take_back_from(worker_name)
         queues.forget_worker(worker_name)
 
@@ -165,7 +165,8 @@ def _signal_group(process: "subprocess.Popen[bytes]", number: int) -> None:
 def supervising(children: list[Child], output: IO[bytes] | None = None) -> Iterator[Supervisor]:
     supervisor = Supervisor(children, output)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+        # Under nohup, SIGHUP is ignored and must stay ignored.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda *_: setattr(supervisor, "stopping", True))
     try:
         supervisor.tend()

@@ -43,7 +43,7 @@ def delete(video_ids: Sequence[str]) -> None:
 
 
 def verify(video_ids: Sequence[str], *, repair: bool, read: bool) -> None:
-    """Exits with 1 if anything is still damaged at the end."""
+    """Check the videos' stored files, and repair them if asked. Exit with 1 if damage remains."""
     _log_only_errors()
     service.connect()
     looked_at, damaged, remaking = 0, set(), set()
@@ -65,7 +65,11 @@ def verify(video_ids: Sequence[str], *, repair: bool, read: bool) -> None:
 
 
 def _damage_to(video: Video, *, read: bool) -> integrity.Damage | None:
-    """A second look rules out files that have been replaced or deleted on purpose meanwhile."""
+    """Find a video's missing or changed files.
+
+    Damage is checked again against a fresh record, to rule out files that were replaced or deleted
+    on purpose during the first check.
+    """
     with suppress(NotFound):
         if integrity.inspect(video, read=read):
             records.confirm(video.id)
@@ -86,7 +90,10 @@ def _describe(video: Video, damage: integrity.Damage) -> None:
 
 
 def _repair(video: Video, damage: integrity.Damage) -> bool:
-    """Outputs that an earlier run has begun to make again go on from there."""
+    """Queue the damaged outputs for re-encoding. Return False if that is refused.
+
+    An output whose repair an earlier run began is not restarted.
+    """
 
     def decide(video: Video) -> Video:
         begun = (o.name for o in video.outputs_of(video.next or video.live) if not video.is_live(o))
@@ -104,7 +111,10 @@ def _repair(video: Video, damage: integrity.Damage) -> bool:
 
 
 def _is_repaired(video_id: str, *, read: bool) -> bool:
-    """The workers do the work, so it goes on if this command is interrupted."""
+    """Wait for a video's repair, and return whether it succeeded.
+
+    The workers do the repair, so it continues if this command is interrupted.
+    """
     with suppress(NotFound):
         while (video := records.find(video_id)).latest is not video.live:
             if "worker" in stats.missing_processes():

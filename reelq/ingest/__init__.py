@@ -1,1 +1,1 @@
-"""Take a source in: by a form, a URL, tus or a ticket, as a new video or a replacement."""
+"""Accept a source by form, URL, tus or ticket, as a new video or as a replacement."""

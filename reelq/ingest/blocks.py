@@ -1,4 +1,4 @@
-"""Store a source in blocks as it arrives, so that an interruption loses little of it."""
+"""Store an upload in blocks as it arrives, so that an interruption loses few bytes."""
 
 import io
 import secrets
@@ -10,7 +10,8 @@ from reelq.ingest import intake
 from reelq.storage import offload, storage
 from reelq.workflow.version import Block
 
-_ROOM_CHECK_BYTES = 4 * 2**20  # Other uploads may be filling the disk at the same time.
+# Free space is checked again after this many bytes, as other uploads may be filling the disk too.
+_ROOM_CHECK_BYTES = 4 * 2**20
 
 
 def receive(
@@ -20,9 +21,9 @@ def receive(
     on_stored: Callable[[Block], object],
     every: float,
 ) -> None:
-    """Store what has arrived every so many seconds, even while the sender is silent.
+    """Store `content` in blocks, flushing every `every` seconds even while the sender is silent.
 
-    `on_stored` hears of each block, and again under the same key each time that one has grown.
+    `on_stored` is called for each new block, and again, with the same key, whenever a block grows.
     """
     spool, over = _Spool(prefix, folder / "block", on_stored), threading.Event()
     failures: list[Exception] = []
@@ -52,7 +53,7 @@ def receive(
 
 
 class _Spool:
-    """The block that is being filled. Two threads use it."""
+    """The block that is being filled. The receiving thread and the flush timer share it."""
 
     def __init__(self, prefix: str, path: Path, on_stored: Callable[[Block], object]) -> None:
         self.prefix, self.path, self.on_stored = prefix, path, on_stored

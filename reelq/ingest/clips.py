@@ -1,4 +1,4 @@
-"""Make a new video from a part of another. It gets a source of its own, and so outlives that."""
+"""Make a new video from part of another. The clip gets its own source, to outlive its parent."""
 
 import secrets
 from collections.abc import Iterator
@@ -21,14 +21,18 @@ from reelq.workflow.tracks import Track
 from reelq.workflow.version import Parent, Source
 from reelq.workflow.video import IdempotencyKey, Video
 
-_MARGIN = 2  # Seconds of the source on each side, for decoders to start and end in.
-_LARGEST_EXCERPT = 10**9  # Bytes. A request waits while they are copied.
+_MARGIN = 2  # Extra seconds of source on each side of a clip, for the decoder to start and end in.
+_LARGEST_EXCERPT = 10**9  # Bytes. The HTTP request waits while the excerpt is copied.
 
 
 def accept(
     parent: Video, options: UploadOptions, base_url: str, once: IdempotencyKey | None
 ) -> Video:
-    """`options.trim` is on the clock of what plays. What the options leave out is the parent's."""
+    """Create a clip of `parent`.
+
+    `options.trim` is in the parent's playback time, not its source's time. The owner, privacy,
+    embed sites and profile default to the parent's.
+    """
     main, given = parent.main_output, options.model_fields_set
     if not (main.checked and main.seconds):
         raise Conflict("wrong_state", "The video is not finished yet. Wait for it.")
@@ -71,7 +75,10 @@ def _no_source() -> Conflict:
 
 
 def _on_source_clock(trim: Trim, window: Trim, seconds: float) -> Trim:
-    """A clip shows nothing that its parent's own trim has cut."""
+    """Convert a trim from the parent's playback time to source time.
+
+    The result stays within `window`, so a clip never shows what its parent's trim has cut.
+    """
     span = window.within(window.start + trim.start, window.start + trim.stop)
     if not span or trim.start >= seconds:
         raise BadInput("invalid_request", f"trim.start: the video ends at {seconds:g} s")
@@ -105,9 +112,9 @@ def _tracks(parent: Video, source: Source, span: Trim) -> Iterator[tuple[Track, 
 
 
 def _cut(source: Source, plan: WholePlan, span: Trim, target: Path) -> float | None:
-    """Copy a span's packets, and give the copy's timestamp at which the whole source would start.
+    """Remux the span into `target`. Return the excerpt's timestamp for the source's start.
 
-    None means that the clip needs the whole source, or would gain little by an excerpt.
+    None means that the clip needs the whole source, or that an excerpt would save little.
     """
     zero, whole_seconds = plan.origin - plan.start, source.facts["duration_in_ms"] / 1000
     start, end = zero + span.start - _MARGIN, zero + min(span.stop, plan.start + plan.seconds)
@@ -127,9 +134,10 @@ def _cut(source: Source, plan: WholePlan, span: Trim, target: Path) -> float | N
 
 
 def _can_be_cut(plan: WholePlan) -> bool:
-    """Whether a copy of some packets shows just what the source does there.
+    """Whether a remuxed excerpt would show exactly what the source shows in that span.
 
-    A copy loses a crop, ambisonics and most edit lists, and ends early if the picture pauses there.
+    A remux loses a crop, ambisonics and most edit lists, and ends early if the video track has a
+    gap there.
     """
     assert plan.inventory
     pictures = [entry.count for entry in plan.inventory.entries if entry.kind == "picture"]

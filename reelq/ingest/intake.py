@@ -52,14 +52,16 @@ def choose_profiles(choices: Choices) -> list[Profile]:
         if profile.watermark and profile.watermark.image:
             offload.decode_image(watermark.load, profile.watermark)
         if profile.captions:
-            with suppress(Outage):  # A video is not refused because the hub is away for now.
+            with suppress(Outage):  # A model hub outage is no reason to refuse a video.
                 calls.require_model(profile.captions)
     return profiles
 
 
 def require_one_awaited(profiles: Sequence[Profile]) -> None:
     if all(profile.optional for profile in profiles):
-        raise BadInput("invalid_profile", "profile.optional: at least one profile must not be")
+        raise BadInput(
+            "invalid_profile", "profile.optional: at least one profile must not be optional"
+        )
 
 
 class Draft(NamedTuple):
@@ -80,9 +82,10 @@ def draft(
     base_url: str = "",
     profiles: list[Profile] | None = None,
 ) -> Draft:
-    """Check the options. A clip that the profiles share becomes the trim, unless one is given.
+    """Validate the options and build the draft of a new video.
 
-    `profiles` are the options' own, if the caller has chosen them already.
+    Without a trim in the options, a clip that all profiles share becomes the trim. Pass `profiles`
+    if `options.profile` has already been resolved.
     """
     trim, profiles = options.trim, profiles or choose_profiles(options.profile)
     if trim is None:
@@ -139,7 +142,10 @@ def require_size(size: int) -> None:
 
 
 def require_room(size: int, *, spooled: int | None = None) -> None:
-    """`spooled` is how much of it passes through this machine's disk at once."""
+    """Refuse a file of `size` bytes if it is too large, or would fill the local disk or storage.
+
+    `spooled` is the most that the local disk holds of the file at once; by default, all of it.
+    """
     require_size(size)
     here = scratch.free_bytes() - (size if spooled is None else min(size, spooled))
     if min(here, storage().free_bytes() - size) < settings().min_free_bytes:
@@ -147,7 +153,7 @@ def require_room(size: int, *, spooled: int | None = None) -> None:
 
 
 def earlier(once: IdempotencyKey | None) -> Video | None:
-    """The video that this request has already made."""
+    """The video that an earlier request with this idempotency key created, if any."""
     if not once:
         return None
     restore.require_restored()
@@ -159,7 +165,9 @@ def earlier(once: IdempotencyKey | None) -> Video | None:
         hashes.release_key(once.key, video_id)
         return None
     if video.once != once:
-        raise Conflict("key_reused", "This key was already used for a different request.")
+        raise Conflict(
+            "key_reused", "This idempotency key was already used for a different request."
+        )
     return video
 
 
@@ -170,10 +178,12 @@ def accept(
     beside: Mapping[str, bytes] | None = None,
     reserved: Reservation | None = None,
 ) -> Video:
-    """The source is `file`, or else the video's URL or blocks.
+    """Store a draft's source and first snapshot, create the video in Redis, and queue it.
 
-    A path is moved away, and a key in storage is copied. `more` has further fields for the video's
-    hash, and `beside` further files for its folder. `reserved` is the room that its upload took.
+    The source is `file`, or else the draft's URL or blocks. A `Path` is moved into storage; a
+    string is a storage key, and is copied. `more` holds extra fields for the video's hash, and
+    `beside` extra files for its folder. `reserved` is the quota reservation that the upload held. A
+    repeated request returns the video that the first request created.
     """
     video, profiles = new
     if repeat := _repeat_of(video):
@@ -208,7 +218,7 @@ def _store(
             storage().put({key: file})
         elif file:
             storage().copy({file: key})
-            storage().size(key)  # `copy` passes over a file that has just been deleted.
+            storage().size(key)  # Raises if the source was just deleted, which `copy` ignores.
         for path, data in beside.items():
             storage().write(layout.home(video.id) + path, data)
         snapshots.write(video.id, FIRST_SNAPSHOT, content)
@@ -219,9 +229,9 @@ def _store(
 
 
 def accept_many(drafts: Sequence[Draft]) -> list[Video]:
-    """Like `accept` for each, but with one wait for the disk and one for Redis. All have a URL.
+    """Accept many drafts with URL sources, batching the writes to storage and to Redis.
 
-    The caller holds room for each under its owner's quota.
+    The caller must hold a quota reservation for each draft.
     """
     contents = [fields.of_new_video(video, profiles) for video, profiles in drafts]
     video_ids = [video.id for video, _ in drafts]
@@ -231,7 +241,7 @@ def accept_many(drafts: Sequence[Draft]) -> list[Video]:
     were_made = hashes.put_new([video for video, _ in drafts], contents, copies=FIRST_SNAPSHOT)
     accepted = []
     for new, was_made in zip(drafts, were_made, strict=True):
-        if not was_made:  # Another import has taken its key.
+        if not was_made:  # A concurrent import has taken this idempotency key.
             storage().delete(layout.records(new.video.id))
         accepted.append(new.video if was_made else accept(new))
     admission.admit_waiting()
@@ -242,14 +252,18 @@ def _created(video: Video, content: Fields) -> bool:
     try:
         return hashes.put(content, copies=FIRST_SNAPSHOT, replacing=None)
     except RedisError:
-        # Redis may have made the video all the same, so the source must stay. If it has not, the
-        # caller will send the video again, and this one must not come back from storage.
+        # Redis may have created the video despite the error, so keep the source. If it has not, the
+        # client will retry: delete the snapshot, or a restore would bring back a duplicate.
         storage().delete(f"{layout.records(video.id)}{FIRST_SNAPSHOT}.json")
         raise
 
 
 def _repeat_of(video: Video) -> Video | None:
-    """It is saved before it is acknowledged, since the first request may have failed half way."""
+    """The existing video with this id or idempotency key, if the request is a retry.
+
+    That video is saved to storage before it is returned, as the first request may have failed
+    halfway.
+    """
     if video.source.upload and snapshots.folder(video.id).is_deleted:
         raise no_such_video()
     found = next(iter(videos.load_many([video.id])), None) or earlier(video.once)

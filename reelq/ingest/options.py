@@ -20,25 +20,31 @@ _NAMED_ONLY_IF_SET = ("url", "embed_sites", "trim", "owner")
 
 
 class Details(Options):
-    """What can be said of a video when it is added, and changed later."""
+    """A video's properties that can be set at upload and changed later."""
 
     name: str | None = Field(None, max_length=500, description="Defaults to the file's name.")
     owner: OwnerName | None = Field(
-        None, description="Whose it is, by your own name for a user or customer."
+        None, description="The video's owner: your own name for a user or customer."
     )
-    priority: Priority = Field("normal", description="Higher ones are encoded first.")
-    private: bool = Field(False, description="Playback then needs a signed URL, which expires.")
+    priority: Priority = Field("normal", description="Higher priorities are encoded first.")
+    private: bool = Field(False, description="If true, playback needs a signed URL, which expires.")
     external_id: str | None = Field(
-        None, min_length=1, max_length=255, description="Your own id. Lists filter by it."
+        None,
+        min_length=1,
+        max_length=255,
+        description="Your own id for the video. Lists can be filtered by it.",
     )
     metadata: dict[str, Any] = Field(
-        default_factory=dict, description="Yours; up to 16 kB of JSON."
+        default_factory=dict, description="Your own data: up to 16 kB of JSON."
     )
-    webhook_url: str | None = Field(None, max_length=2000, description="Where its events are sent.")
+    webhook_url: str | None = Field(
+        None, max_length=2000, description="The URL that receives the video's webhooks."
+    )
     embed_sites: tuple[str, ...] = Field(
         (),
         max_length=50,
-        description="If given, only these may embed it: `example.com`, `https://*.example.com`.",
+        description="If given, only these sites may embed the video: "
+        "`example.com`, `https://*.example.com`.",
     )
 
     @field_validator(
@@ -54,7 +60,7 @@ class Details(Options):
     @field_validator("embed_sites")
     @classmethod
     def _only_hosts(cls, sites: tuple[str, ...]) -> tuple[str, ...]:
-        """They go into a header."""
+        """Normalise the sites. Only hosts are allowed, as they go into a response header."""
         plain = tuple(dict.fromkeys(site.strip().lower().removesuffix("/") for site in sites))
         for site in plain:
             if len(site) > 100 or not _SITE.fullmatch(site):
@@ -75,17 +81,22 @@ class Details(Options):
 class UploadOptions(Details):
     """What to do with a source, however it arrives."""
 
-    profile: Choices = Field("web", description="A name, options, or a list of either.")
+    profile: Choices = Field(
+        "web", description="A profile's name, its options, or a list of either."
+    )
     trim: Trim | None = Field(None, description="The part of the source that viewers get.")
     destination: str | None = Field(
         None, max_length=2000, description="An s3 or HTTP prefix that the outputs are copied to."
     )
     secondary_destination: str | None = Field(
-        None, max_length=2000, description="Where they go if that fails."
+        None, max_length=2000, description="Where the outputs are copied if `destination` fails."
     )
 
     def described(self) -> str:
-        """Digests of this are stored, to tell a repeated request from another. It cannot change."""
+        """The options as text, to tell a retry from another request with the same idempotency key.
+
+        Digests of this text are stored, so its format must never change.
+        """
         names = ["name", "profile", "priority", "private", "external_id", "metadata", "webhook_url"]
         names += ["destination", "secondary_destination"]
         names += [name for name in _NAMED_ONLY_IF_SET if getattr(self, name, None)]
@@ -99,9 +110,9 @@ def _depth(value: Any) -> int:
 
 
 class Replacement(Options):
-    """What comes with a new source."""
+    """The options that come with a replacement source."""
 
-    trim: Trim = Field(WHOLE, description="Without it, all of the new source plays.")
+    trim: Trim = Field(WHOLE, description="The part of the new source that plays; by default, all.")
 
     @field_validator("trim", mode="before")
     @classmethod

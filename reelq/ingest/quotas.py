@@ -1,4 +1,4 @@
-"""An owner's limits, and the room that an upload takes under them before its bytes arrive."""
+"""Owners' quotas, and the reservation that an upload holds against one before its bytes arrive."""
 
 import secrets
 from contextlib import suppress
@@ -14,7 +14,7 @@ from reelq.durability import restore
 from reelq.state import usage
 from reelq.storage import layout, storage
 
-IDLE_SECONDS = 20 * 60  # An upload that sends nothing for this long gives its room to others.
+IDLE_SECONDS = 20 * 60  # An upload that sends nothing for this long loses its reservation.
 
 
 class Quota(Options):
@@ -36,19 +36,19 @@ def write(owner: str, quota: Quota) -> None:
 
 @dataclass
 class Reservation:
-    """Room for one upload, which concurrent uploads cannot take. As a context, it is given back.
+    """Quota reserved for one upload, so that concurrent uploads cannot overrun the limit.
 
-    Without an owner or a quota, it does nothing.
+    A `with` block releases the reservation on exit. Without an owner or a quota, it does nothing.
     """
 
     owner: str | None
     name: str = field(default_factory=lambda: secrets.token_hex(8))
     is_new_video: bool = True
-    freed_bytes: int = 0  # Of the source that the upload replaces.
-    quota: Quota | None = None  # It is read when it is first needed.
+    freed_bytes: int = 0  # The stored size of the source that the upload replaces.
+    quota: Quota | None = None  # Read from storage on first use.
 
     def hold(self, size: int, *, instead_of: "Reservation | None" = None) -> Self:
-        """Take room for so many bytes, or keep it for longer. 0 stands for a size not yet known."""
+        """Reserve `size` bytes, or renew the reservation. Pass 0 if the size is not known yet."""
         self.quota = self.quota or read(self.owner)
         growth = size - self.freed_bytes
         if not self.owner or self.quota == Quota() or not (self.is_new_video or growth > 0):
@@ -66,12 +66,12 @@ class Reservation:
                 problem += f", and this needs {growth:,} more" if growth else ""
             case _:
                 return self
-        message = f"The owner's quota has no room: {problem}. Delete videos, or have it raised."
+        message = f"The owner's quota has no room: {problem}. Delete videos, or raise the quota."
         raise Forbidden("quota_exceeded", message)
 
     def release(self) -> None:
         if self.owner and self.quota != Quota():
-            with suppress(RedisError):  # Then it expires.
+            with suppress(RedisError):  # The reservation then expires by itself.
                 usage.release(self.owner, self.name)
 
     def __enter__(self) -> Self:

@@ -18,7 +18,10 @@ from reelq.workflow.video import Video
 
 
 def require_replaceable(video_id: str) -> Video:
-    """So that a refusal comes before the bytes are sent."""
+    """Return the video, or raise if it cannot take a new source now.
+
+    Call this before an upload starts, so that a refusal does not waste the transfer.
+    """
     video = records.find(video_id)
     revisions.require_open(video)
     return video
@@ -29,7 +32,7 @@ def new_folder() -> str:
 
 
 def keep_folder(video_id: str, folder: str) -> None:
-    """Keep garbage collection away from an arriving source for as long as an upload may pause."""
+    """Protect an upload's folder from garbage collection for as long as the upload may pause."""
     seconds = settings().keep_uploads_hours * 3600
     video = records.find(video_id)
     if video.arriving.get(folder, 0) < clock() + seconds:
@@ -39,7 +42,10 @@ def keep_folder(video_id: str, folder: str) -> None:
 
 
 def reservation(video: Video) -> Reservation:
-    """Room for a new source. Only one can win, so all that arrive for a video share it."""
+    """The quota reservation for a video's new source.
+
+    Only one replacement can win, so concurrent uploads for a video share one reservation.
+    """
     return Reservation(
         video.owner,
         f"source of {video.id}",
@@ -49,12 +55,12 @@ def reservation(video: Video) -> Reservation:
 
 
 def with_file(video_id: str, file: Path, trim: Trim, max_seconds: float | None = None) -> Video:
-    """The file is moved away."""
+    """Replace the video's source with a local file, which is moved into storage."""
     video, folder, size = require_replaceable(video_id), new_folder(), file.stat().st_size
     key = f"{layout.home(video.id)}{folder}/source"
     with reservation(video).hold(size):
         keep_folder(video_id, folder)
-        # Should the video be deleted meanwhile, this timer finds the file.
+        # If the video is deleted meanwhile, this timer gets the orphaned file removed.
         timers.start(keys.UNCLAIMED, video_id, settings().keep_uploads_hours * 3600)
         storage().put({key: file})
         source = Source(key=key, size=size, max_seconds=max_seconds)
@@ -62,7 +68,7 @@ def with_file(video_id: str, file: Path, trim: Trim, max_seconds: float | None =
 
 
 def with_source(video_id: str, source: Source, trim: Trim, folder: str | None = None) -> Video:
-    """`folder` is the one in which the source's file or blocks have arrived."""
+    """Start a revision of the video with `source`. `folder` holds the uploaded file or blocks."""
 
     def decide(video: Video, _: float) -> Video:
         if source.upload and source.upload in [each.upload for each in video.sources.values()]:

@@ -28,9 +28,11 @@ class Terms(UploadOptions):
     max_seconds: float | None = Field(
         None, gt=0, description="A longer video fails as `too_long`, before any of it is encoded."
     )
-    expires_in: int = Field(3600, gt=0, le=24 * 3600, description="Seconds in which to start.")
+    expires_in: int = Field(
+        3600, gt=0, le=24 * 3600, description="The upload must start within this many seconds."
+    )
     replaces: str | None = Field(
-        None, description="The id of a video that the upload is a new source for."
+        None, description="The id of a video whose source the upload replaces."
     )
 
     @model_validator(mode="after")
@@ -38,12 +40,14 @@ class Terms(UploadOptions):
         if self.replaces and (
             more := self.model_fields_set & UploadOptions.model_fields.keys() - {"trim"}
         ):
-            raise ValueError(f"{min(more)}: a video that is replaced keeps its options")
+            raise ValueError(
+                f"{min(more)}: not allowed with `replaces`; a replaced video keeps its options"
+            )
         return self
 
 
 class Grant(NamedTuple):
-    """What the backend's authenticated request decided. The uploader can change none of it."""
+    """A ticket and the terms that the site's backend set. The uploader cannot change them."""
 
     ticket: str
     terms: Terms
@@ -69,19 +73,19 @@ def look_up(ticket: str) -> Grant:
     if not terms:
         raise NotFound("not_found", "There is no such upload ticket, or it has expired.")
     if listing.id_for_once(f"ticket:{ticket}"):
-        raise Conflict("key_reused", "This ticket has been used.")
+        raise Conflict("key_reused", "This ticket has been used. Ask for a new ticket.")
     return Grant(ticket, Terms.model_validate_json(terms), base_url or "")
 
 
 def reservation(grant: Grant) -> Reservation:
-    """Room for the file of a form, while it arrives."""
+    """The quota reservation to hold while a form upload with this ticket arrives."""
     if grant.terms.replaces:
         return replacing.reservation(replacing.require_replaceable(grant.terms.replaces))
     return Reservation(grant.terms.owner, f"ticket {grant.ticket}")
 
 
 def redeem(grant: Grant, name: str, size: int) -> Upload:
-    """What the file is to become. It is not stored yet."""
+    """Check the file's size against the ticket, and build its `Upload`. Nothing is stored yet."""
     terms = grant.terms
     if size > terms.max_bytes:
         message = f"The file is over this upload's limit of {terms.max_bytes:,} bytes."
@@ -97,7 +101,10 @@ def redeem(grant: Grant, name: str, size: int) -> Upload:
 
 
 def accept(upload: Upload, file: Path, reserved: Reservation) -> Video:
-    """For a file that has come whole, in a form. A new video's `once` key uses its ticket up."""
+    """Accept a complete file from a form upload, and use up its ticket.
+
+    For a new video, the idempotency key marks the ticket as used. A replacement deletes the ticket.
+    """
     if upload.video:
         return intake.accept(Draft(upload.video, list(upload.profiles)), file, reserved=reserved)
     video = replacing.with_file(upload.target, file, upload.trim, upload.source.max_seconds)

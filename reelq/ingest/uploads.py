@@ -27,9 +27,9 @@ from reelq.storage.scratch import scratch
 from reelq.workflow.version import Block, Source
 from reelq.workflow.video import FORMAT_VERSION, Video
 
-STORE_EVERY = 2  # Seconds of an upload that a killed web process may cost.
+STORE_EVERY = 2  # Seconds between flushes: the most that an upload loses if the web process dies.
 
-# A block that is already noted was committed by this very command, whose reply was lost.
+# If the block is already recorded, this is a retry of a call whose reply was lost, so it succeeds.
 _ADD_BLOCK = """
 if redis.call('HGET', KEYS[1], ARGV[3]) == ARGV[4] then return 1 end
 if redis.call('HGET', KEYS[1], 'offset') ~= ARGV[1] then return 0 end
@@ -41,19 +41,20 @@ return 1
 
 class Upload(Record):
     id: str = Field(default_factory=lambda: secrets.token_hex(16))
-    target: str  # The id of the video that it is for.
-    owner: str | None = None  # That video's.
+    target: str  # The id of the video that the upload creates or replaces.
+    owner: str | None = None  # The target video's owner.
     source: Source
     # For a new video, its record and profiles. For a replacement, its trim.
     video: Video | None = None
     profiles: tuple[Profile, ...] = ()
     trim: Trim = WHOLE
     metadata: str = ""
-    ticket: str | None = None  # With one, the upload's unguessable URL is all that its browser has.
+    ticket: str | None = None  # If set, the upload's unguessable URL is its only credential.
     folder: str = "upload"
     offset: int = 0
     expires: int = 0
-    video_id: str | None = None  # Of the video that it has become, which a repeated key may name.
+    # Set on completion. With a repeated idempotency key, this is the earlier video, not `target`.
+    video_id: str | None = None
 
     @classmethod
     def of_new_video(cls, draft: Draft) -> "Upload":
@@ -81,7 +82,7 @@ class Upload(Record):
 
 
 def _reservation(upload: Upload) -> Reservation:
-    """An upload that repeats an idempotency key makes no second video, and so needs no room."""
+    """The upload's quota reservation. A repeated idempotency key adds no video, so needs none."""
     if not upload.owner:
         return Reservation(None)
     if not upload.video:
@@ -106,7 +107,10 @@ def begin(upload: Upload) -> Upload:
 
 
 def _renewed_expiry(upload: Upload) -> int:
-    """The files are kept a moment longer than the hash, so that no upload outlives its blocks."""
+    """Extend the life of the upload's files, and return the new expiry time for its hash.
+
+    The files are kept a moment longer than the hash, so that no upload outlives its blocks.
+    """
     seconds = settings().keep_uploads_hours * 3600
     timers.start(keys.UNCLAIMED, upload.target, seconds + 2)
     if not upload.video:
@@ -144,7 +148,10 @@ def append(upload: Upload, content: Iterator[bytes]) -> Upload:
         ):
             if is_new:
                 storage().delete(block.key)
-            raise Conflict("wrong_offset", "Another request has changed this upload.")
+            raise Conflict(
+                "wrong_offset",
+                "Another request has changed this upload. Get its offset with HEAD, and resume.",
+            )
         upload = after
         room.hold(upload.size)
 
@@ -154,7 +161,11 @@ def append(upload: Upload, content: Iterator[bytes]) -> Upload:
 
 
 def settle(upload: Upload) -> Upload:
-    """A whole upload becomes a video before its full offset is reported to anyone."""
+    """Turn a complete upload into a video or a replacement. Any other upload is returned as is.
+
+    Call this before reporting the offset: a client that sees the full offset takes the upload as
+    accepted.
+    """
     if upload.video_id or upload.offset < upload.size:
         return upload
     held = redis().hgetall(keys.upload(upload.id))
@@ -177,9 +188,9 @@ def settle(upload: Upload) -> Upload:
 
 
 def abandon(upload: Upload) -> None:
-    """The video that a whole upload has made stays."""
+    """Delete an upload and its blocks. A complete upload's video and blocks are kept."""
     redis().delete(keys.upload(upload.id))
-    if upload.offset == upload.size:  # It may be becoming a video at this moment.
+    if upload.offset == upload.size:  # `settle` may be using the blocks right now.
         return
     with suppress(NotFound):
         _reservation(upload).release()
@@ -189,7 +200,7 @@ def abandon(upload: Upload) -> None:
 
 
 def discard_unless_accepted(video_id: str) -> None:
-    """Remove an upload's files, if neither Redis nor storage knows a video that has them."""
+    """Delete the files under this video id, unless Redis or storage has a record of the video."""
     try:
         records.confirm(video_id)
     except NotFound:

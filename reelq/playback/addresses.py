@@ -21,7 +21,7 @@ from reelq.workflow.output import Output
 from reelq.workflow.task import Kind, Span
 from reelq.workflow.video import Video
 
-PREFETCH_SECONDS = 9  # How much is made beyond the segment that a viewer has asked for.
+PREFETCH_SECONDS = 9  # How far to prefetch beyond the segment that a viewer has requested.
 
 
 class PlannedSegment(NamedTuple):
@@ -36,7 +36,7 @@ def no_such_segment() -> NotFound:
 
 @lru_cache(256)
 def plan_of(video_id: str, output_id: str, plan_id: str) -> Plan:
-    """A plan never changes. Another one for the same output has another id."""
+    """Load an output's plan. Caching is safe: a plan is immutable, and a new plan has a new id."""
     plan = plans.plan(video_id, output_id)
     if plan.id != plan_id:
         raise published.replaced()
@@ -49,7 +49,7 @@ def _chunk(video_id: str, output_id: str, plan_id: str, index: int) -> Chunk:
 
 
 class PlannedTrack(NamedTuple):
-    """One rendition or audio track of an output, as the video's record had it at one moment."""
+    """One rendition or audio track of an output. `video` is not refreshed as the record changes."""
 
     video: Video
     output: Output
@@ -58,7 +58,7 @@ class PlannedTrack(NamedTuple):
 
     @classmethod
     def of(cls, video: Video, address: Address) -> "PlannedTrack":
-        """The output may be a retired one that is still being played."""
+        """The track that an address names. Its output may be retired but still being played."""
         playing = (o for o in video.outputs.values() if video.live.has(o) or o.id in video.retired)
         if not (
             output := next((o for o in playing if o.hls and o.plan_id == address.plan_id), None)
@@ -87,14 +87,17 @@ class PlannedTrack(NamedTuple):
 
     @property
     def is_light(self) -> bool:
-        """Whether its segments take next to no work: sound, or a copy of the source's picture."""
+        """Whether the segments are cheap to make: audio, or video copied from the source."""
         return not self.rung or self.is_copied
 
     def chunk(self, index: int) -> Chunk:
         return _chunk(self.video.id, self.output.id, self.plan.id, index)
 
     def segments_from(self, address: Address) -> Iterator[PlannedSegment]:
-        """The first is the address's own. An init segment comes with the track's first segment."""
+        """Yield the track's segments from this address to the end.
+
+        An init segment's address starts at the track's first segment, as the two are made together.
+        """
         assert self.output.outline
         indexes: Sequence[int] = range(self.output.outline.chunks)
         if not self.rung:
@@ -121,11 +124,11 @@ class PlannedTrack(NamedTuple):
         return _lasting(itertools.islice(self.segments_from(address), 1, None), PREFETCH_SECONDS)
 
     def frames_of(self, segment: PlannedSegment) -> Chunk:
-        """A segment of the picture, as a chunk of its own."""
+        """A video segment's frames, as a `Chunk` that can be encoded alone."""
         return self.chunk(segment.span.index_in_plan).part(segment.span.first, segment.span.end)
 
     def lead_seconds(self, segment: PlannedSegment) -> float:
-        """How much of the source must be decoded on the way to the segment."""
+        """How many seconds of the source must be decoded and discarded to reach the segment."""
         if self.rung:
             return self.plan.time_of(self.frames_of(segment).lead)
         part = self.plan.sound_parts[segment.span.index_in_plan]
@@ -134,9 +137,10 @@ class PlannedTrack(NamedTuple):
         return SEGMENT_SECONDS * (part.first_segment + segment.span.first)
 
     def run_from(self, segment: PlannedSegment) -> list[PlannedSegment]:
-        """Those that are worth making in one process. Only an encode crosses chunks.
+        """The consecutive segments, starting with this one, that one ffmpeg process should make.
 
-        Where much must be decoded on the way to the first, the run is longer to make up for it.
+        Only a video encode continues across chunks. If much must be decoded to reach the first
+        segment, the run is longer, to spread that cost.
         """
         following, seconds = self.segments_from(segment.address), PREFETCH_SECONDS
         if self.is_light:
@@ -157,7 +161,7 @@ class PlannedTrack(NamedTuple):
         return layout.cache(layout.media(self.video), self.plan.id) + address.file_name
 
     def missing(self, segments: Sequence[PlannedSegment]) -> Iterator[PlannedSegment]:
-        """Those that are neither cached nor made in the background."""
+        """Yield the segments that are neither cached nor made by the output's own steps."""
         names = [self.cache_key(segment.address) for segment in segments]
         are_cached = cache.has(self.video.id, names) if names else []
         for segment, is_cached in zip(segments, are_cached, strict=True):
@@ -165,7 +169,7 @@ class PlannedTrack(NamedTuple):
                 yield segment
 
     def next_to_prefetch(self, address: Address) -> PlannedSegment | None:
-        """The first that is missing soon after this one, unless a running step is making it."""
+        """The first missing segment to prefetch after `address` that no step is making."""
         running = (slot.step for slot in self.video.slots_of(self.output) if slot.token)
         coming = {(step.kind, step.index) for step in running}
         missing = self.missing(self.prefetch_after(address))
@@ -173,7 +177,10 @@ class PlannedTrack(NamedTuple):
 
 
 def readiest_height(video: Video, output: Output) -> int | None:
-    """Of a partly made output's rendition that is copied, or else has most cached segments."""
+    """The height of the rendition that is least likely to need an encode, in a partial output.
+
+    That is a rendition copied from the source, or else the one with the most cached segments.
+    """
     if output.whole or not (output.streams and output.plan_id):
         return None
     sample = Counter(key.rpartition("/")[2].partition("-")[0] for key in cache.sample(video.id))
@@ -184,7 +191,7 @@ def readiest_height(video: Video, output: Output) -> int | None:
 
 
 def _lasting(segments: Iterator[PlannedSegment], seconds: float) -> list[PlannedSegment]:
-    """As many as it takes to last this long."""
+    """Take segments until their total length reaches `seconds`, within half a second."""
     found = []
     for segment in segments:
         found.append(segment)

@@ -18,7 +18,7 @@ from reelq.workflow.output import File, Output
 from reelq.workflow.published import Offer
 from reelq.workflow.video import Destination, Video
 
-# Each is copied only after all of a lower rank, so that a copy never plays half-made.
+# Files are copied in this order, so that no playlist arrives before the files that it lists.
 STORED, PLAYLIST, MASTER = range(3)
 MASTER_NAME = "master.m3u8"
 
@@ -27,13 +27,12 @@ class Exported(NamedTuple):
     name: str
     key: str = ""
     size: int = 0
-    start: int | None = None  # If it is only a part of the stored file.
+    start: int | None = None  # The byte offset, if this is only a range of the stored file.
     text: bytes = b""
     rank: int = STORED
-    stitched: tuple[str, File] | None = None  # A folder of media, and a download to make from it.
-    bulk_of: str = (
-        ""  # The id of the output whose segment or download it is. Such a file never changes.
-    )
+    stitched: tuple[str, File] | None = None  # The media folder, and the download to stitch.
+    # For a segment or a download, its output's id. Such files never change, so are delivered once.
+    bulk_of: str = ""
 
     @property
     def is_stored_as_it_is(self) -> bool:
@@ -50,7 +49,7 @@ class Exported(NamedTuple):
 
 
 def files(video: Video) -> list[Exported]:
-    """Everything that is checked, under its public name."""
+    """The files of the video's fully checked outputs, under their public names, in copy order."""
 
     def named(output: Output, name: str) -> str:
         return video.live.public_name(output.name, name)
@@ -85,13 +84,13 @@ def _offered(video: Video, offer: Offer) -> Exported:
 
 
 def _captions(video: Video, output: Output, namer: Callable[[str], str]) -> list[Exported]:
-    """The files that the output's playlists name. An AV1 ladder's name none."""
+    """The caption files that the output's playlists list. An AV1 ladder lists none."""
     own = [] if output.recipe.follows else published.captions_for(video, output)
     return [_offered(video, Offer(namer(track.name), track, output)) for track in own]
 
 
 def files_for(video: Video, place: Destination, name: str) -> list[Exported]:
-    """What goes to a destination. `name` is that of its main file, if it is not a folder."""
+    """The files for one destination. `name` names the main file, unless the place is a folder."""
     output = video.output(place.profile)
     match place.part:
         case "all":
@@ -128,7 +127,7 @@ class PlacedStill(NamedTuple):
 
 
 def stills(video: Video) -> dict[str, PlacedStill]:
-    """Those that are delivered, by their URLs. Of several that have one URL, only the first is."""
+    """The thumbnails to deliver, by destination URL. If several share a URL, the first wins."""
     found: dict[str, PlacedStill] = {}
     for place in video.destinations:
         output = video.output(place.profile) if place.part == "still" else None
@@ -139,7 +138,7 @@ def stills(video: Video) -> dict[str, PlacedStill]:
 
 
 def _still_name(place: Destination, file: File) -> str | None:
-    """None unless it is a still that goes there."""
+    """The file's name at this destination. None unless it is a thumbnail that goes there."""
     if file.role != "still" or place.stills not in ("", file.prefix):
         return None
     own_name, (width, height) = file.name, file.label.split("x")
@@ -197,7 +196,7 @@ def _stream(video: Video, output: Output, name: str) -> list[Exported]:
 
 
 def _transport_stream(video: Video, output: Output, name: str) -> list[Exported]:
-    """Each part becomes a file, named after the playlist with its number."""
+    """Split a stored MPEG-TS file into numbered segment files, and add a playlist for them."""
     stream, playlist = (layout.media(video) + f.path for f in output.published if f.role == "media")
     parts, stem = (
         transport_playlist.read(storage().read(playlist).decode()),

@@ -1,6 +1,6 @@
-"""Answer a request for a thumbnail or an animated preview: find it, or have it made and wait.
+"""Serve a thumbnail or an animated preview from the cache, or queue its job and wait.
 
-An image is a cache miss like a segment, and `jobs/images.py` makes it.
+A cache miss is handled much as for a segment. The job is in `jobs/images.py`.
 """
 
 import time
@@ -23,18 +23,21 @@ from reelq.workflow.output import File
 from reelq.workflow.video import Video
 
 Asked = Thumbnail | Animation
-FAILED = "failed"  # What a job that has failed leaves in place of its claim.
+FAILED = "failed"  # A failed job leaves this value in its claim key.
 _KINDS: Mapping[str, type[Asked]] = {"thumbnail": Thumbnail, "animated": Animation}
 _TIMEOUT = 300  # Seconds.
 
 
 class Order(Record):
-    """One image, with all that it depends on. A new poster, trim or source makes another order."""
+    """One image and all its inputs, from which its cache key is derived.
+
+    A new poster, trim or source therefore gives a new key.
+    """
 
     thumbnail: Thumbnail | None = None
     animation: Animation | None = None
-    folder: str  # Among the video's media.
-    poster: tuple[Literal["media", "home"], str] | None = None  # Where that is, and its path.
+    folder: str  # Relative to the video's media folder.
+    poster: tuple[Literal["media", "home"], str] | None = None  # The poster's base folder and path.
     selection: Selection | None = None
     output: str | None = None
 
@@ -49,7 +52,7 @@ class Order(Record):
 
 
 def parse(name: str, parameters: Mapping[str, str]) -> Asked | None:
-    """None if the name is not that of an image on request."""
+    """Parse a request for a thumbnail or an animated preview. None if `name` is any other file."""
     stem, _, ending = name.partition(".")
     if stem not in _KINDS or "." in ending:  # With a second dot, the stem is a profile's name.
         return None
@@ -57,7 +60,7 @@ def parse(name: str, parameters: Mapping[str, str]) -> Asked | None:
 
 
 def timeline(video: Video) -> Timeline:
-    """Of the main output."""
+    """The size, frame rate and length of the video's main output."""
     output = video.main_output
     if not (video.playable and output.renditions and output.seconds):
         raise NotFound("no_picture", "The video has no picture, or does not play yet.")
@@ -71,7 +74,7 @@ def timeline(video: Video) -> Timeline:
 
 
 def order_for(video: Video, asked: Asked) -> Order:
-    """Times that mean the same frames give the same order."""
+    """Resolve a request to an `Order`. Times that select the same frames share a cache entry."""
     output, poster = video.main_output, published.first(video, "poster")
     if isinstance(asked, Thumbnail) and asked.time is None and poster:
         place: Literal["media", "home"] = "media" if isinstance(poster.item, File) else "home"
@@ -86,7 +89,10 @@ def order_for(video: Video, asked: Asked) -> Order:
 
 
 def locate(video: Video, asked: Asked, viewer: str, has_gone: Callable[[], bool]) -> str:
-    """The image's key in storage. Each look asks again, as the job may have been lost."""
+    """Return the image's storage key, waiting for a job to make the image on a cache miss.
+
+    Each poll queues the job again if nothing holds its claim, as the job may have been lost.
+    """
     deadline, has_paid = time.monotonic() + viewing.LONGEST_WAIT, False
     with pubsub.about(video.id) as changed:
         while time.monotonic() < deadline and not has_gone():
@@ -109,7 +115,7 @@ def locate(video: Video, asked: Asked, viewer: str, has_gone: Callable[[], bool]
 
 
 def _cost(order: Order) -> float:
-    """In thumbnails of a frame."""
+    """The image's cost for rate limiting, where a thumbnail of one video frame costs 1."""
     if not order.selection:
         return 0.25
     pixels = len(order.selection.numbers) * order.selection.size.pixels

@@ -1,6 +1,7 @@
-"""Share the encoders among viewers.
+"""Viewer limits: share the encoders among viewers.
 
-Those who are playing keep their places, and one who asks for everything starves nobody.
+Viewers who are already playing keep their places when new viewers arrive, and a client that
+requests everything cannot starve the others.
 """
 
 import json
@@ -17,16 +18,18 @@ from reelq.settings import settings
 from reelq.state import keys
 from reelq.state.connection import clock, redis
 
-# A player waits for a few different segments at once: picture and sound, and perhaps the next.
+# Limits on the distinct segments that one viewer may wait for in one web process. A real player
+# needs only a few at once: video and audio, and perhaps the next of each.
 MOST_WAITS_IN_A_VIDEO = 8
 MOST_WAITS = 24
 _PLACE_SECONDS = 15  # A viewer who has needed no encode for this long gives up its place.
-# Shares of the workers' cores. The gap keeps a small change in cost from ending anyone's playback.
+# The load, as a share of the workers' cores, up to which a viewer is admitted or may stay.
+# The gap is hysteresis: a small change in cost must not end anyone's playback.
 _LOAD_TO_ADMIT, _LOAD_TO_STAY = 0.95, 1.15
-# Core-seconds for each pixel on a modest core. They serve until a rendition's cost is measured.
+# Estimated CPU seconds per pixel on a modest core, used until a rendition's cost is measured.
 _DECODING_COST, _ENCODING_COST = 9e-9, 3.5e-9
 
-# The key expires when the viewer's debt is paid off, so the time it has left is the debt.
+# A leaky bucket, whose level (the viewer's debt) is the key's TTL, so it drains by itself.
 _SPEND = """
 local debt = math.min(math.max(redis.call('PTTL', KEYS[1]), 0) + ARGV[1], ARGV[2])
 redis.call('SET', KEYS[1], '', 'PX', math.ceil(debt))
@@ -38,35 +41,38 @@ _turns: "WeakValueDictionary[tuple[str, Hashable], threading.Semaphore]" = WeakV
 
 
 class Allowance(NamedTuple):
-    """How much encoding one viewer may cause: a burst, and after that a steady pace."""
+    """A rate limit on the encoding that one viewer may cause: a burst, then a steady rate."""
 
     name: str
     burst: float  # In seconds of video, or in images.
-    pace: float  # So much more for each second that passes.
+    pace: float  # The refill rate: units of `burst` per second.
 
     def spend(self, viewer: str, seconds: float) -> None:
-        """A viewer is back within its allowance at most a minute after it stops asking."""
+        """Charge the viewer. The debt is capped, so an overdraft ends within a minute of idling."""
         most = self.burst / self.pace + 60
         key = keys.allowance(self.name, viewer)
         redis().eval(_SPEND, 1, key, 1000 * seconds / self.pace, 1000 * most)
 
     def overdrawn_for(self, viewer: str) -> float:
-        """Seconds until the viewer is within it again; 0 if it is now."""
+        """Seconds until the viewer is back within the allowance; 0 if not overdrawn."""
         debt = redis().pttl(keys.allowance(self.name, viewer)) / 1000
         return max(0, float(debt - self.burst / self.pace))
 
 
-# A viewer goes ahead of background work for as much as it could watch.
+# A viewer's encodes have priority over background work, up to real-time playback plus a burst.
 PRECEDENCE = Allowance("precedence", burst=240, pace=1)
 
 
-# Images are counted in thumbnails of a frame, each of which takes about a quarter of a core-second.
+# The unit is a thumbnail of one video frame, which takes about a quarter of a CPU second.
 IMAGES = Allowance("images", burst=300, pace=1)
 _EVERYONE = "everyone"
 
 
 def _all_images() -> Allowance:
-    """Past this, images take turns with background work. It is about half of the workers' time."""
+    """The allowance for all viewers' images together: about half of the workers' time.
+
+    Beyond it, images lose their priority and queue with background work.
+    """
     return Allowance("all-images", burst=2000, pace=2 * max(1, redis().scard(keys.WORKERS)))
 
 
@@ -82,7 +88,7 @@ def images_have_precedence() -> bool:
 
 
 def _work() -> Allowance:
-    """Past this a viewer is refused, over all videos that are encoded on demand."""
+    """A viewer's allowance across all on-demand videos. Beyond it, cache misses are refused."""
     pace = settings().on_demand_pace
     return Allowance("work", burst=300 * pace, pace=pace)
 
@@ -106,7 +112,7 @@ def require_allowance(viewer: str) -> None:
 
 
 def charge(viewer: str, track: PlannedTrack, seconds: float) -> None:
-    """A second of sound counts as a twentieth of a second of picture."""
+    """Charge a viewer for encoded seconds. Audio costs a twentieth as much as video."""
     seconds *= 1 if track.rung else 0.05
     PRECEDENCE.spend(viewer, seconds)
     if track.output.is_on_demand:
@@ -115,7 +121,10 @@ def charge(viewer: str, track: PlannedTrack, seconds: float) -> None:
 
 @contextmanager
 def waiting(viewer: str, video_id: str, segment: Hashable) -> Iterator[threading.Semaphore]:
-    """Count a viewer as waiting. All who wait for one segment share a turn to look for it."""
+    """Count the viewer as waiting for a segment, and refuse a viewer who waits for too many.
+
+    Yields a semaphore shared by this process's requests for the segment, so only one of them polls.
+    """
     wait = video_id, segment
     with _lock:
         own = _waits.setdefault(viewer, Counter())
@@ -124,7 +133,7 @@ def waiting(viewer: str, video_id: str, segment: Hashable) -> Iterator[threading
         turn = _turns.setdefault(wait, threading.Semaphore())
     try:
         if in_all > MOST_WAITS or in_this_video > MOST_WAITS_IN_A_VIDEO:
-            # No player does this, so it also loses its precedence for a minute.
+            # Only a crawler waits for so many segments, so it also loses priority for a minute.
             crawler = viewer if in_all > MOST_WAITS else f"{viewer}:{video_id}"
             PRECEDENCE.spend(crawler, 2 * PRECEDENCE.burst)
             raise too_much(10)
@@ -137,7 +146,7 @@ def waiting(viewer: str, video_id: str, segment: Hashable) -> Iterator[threading
 
 
 class Place(NamedTuple):
-    """A viewer for whom pictures are being encoded. `keys.VIEWERS` has one for each."""
+    """An admitted viewer, for whom video is being encoded. Stored in the hash `keys.VIEWERS`."""
 
     since: float
     name: str
@@ -146,7 +155,7 @@ class Place(NamedTuple):
 
 
 def note_cost(track: PlannedTrack, cores: float) -> None:
-    """`cores` is the CPU time that each second of the rendition has just taken."""
+    """Record a rendition's measured cost: `cores` is CPU seconds per second of video."""
     redis().set(keys.encoding_cost(track.plan.id, track.name), cores, ex=3600)
 
 
@@ -160,7 +169,7 @@ def _cost(track: PlannedTrack) -> float:
 
 
 def places() -> list[Place]:
-    """Oldest first. Those of viewers who have left are removed."""
+    """The admitted viewers, oldest first. Viewers who have left are removed from Redis."""
     held = [Place(*json.loads(text)) for text in redis().hvals(keys.VIEWERS)]
     since = clock() - _PLACE_SECONDS
     if left := [place.name for place in held if place.seen < since]:
@@ -169,9 +178,10 @@ def places() -> list[Place]:
 
 
 def has_a_place(viewer: str, track: PlannedTrack) -> bool:
-    """Whether the cores suffice for this viewer and all who came before it. It takes the place.
+    """Take or renew the viewer's place, if the cores suffice for it and all earlier viewers.
 
-    A viewer notes itself before it counts the others, so two who come at once see each other.
+    The place is written before the others are counted, so that two viewers who arrive at once see
+    each other.
     """
     if track.is_light:
         return True

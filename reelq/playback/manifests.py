@@ -1,4 +1,4 @@
-"""Which manifests a video has, by their names in a playback URL."""
+"""Write a video's HLS playlists and DASH manifest, by their names in a playback URL."""
 
 import operator
 import posixpath
@@ -28,7 +28,11 @@ def of_output(
     namer: Callable[[Output, str], str],
     files_at: str = "",
 ) -> Writers:
-    """`namer` names an output's playlists and tracks. `files_at` goes before segments' paths."""
+    """Map each of an output's manifest names to a function that writes that manifest.
+
+    `namer` gives the name by which a manifest links to a playlist or a text track. `files_at` is a
+    prefix for segment paths, such as a CDN's URL.
+    """
     listed = _listed(output, presentation, files_at)
     if (host := video.host_of(output)) and host.outline:
         longest = max(listed.longest_segment, host.outline.longest_segment)
@@ -75,7 +79,7 @@ def _stored(video: Video, output: Output, files_at: str = "") -> listing.Listing
 
 
 def _av1_ladder(video: Video, output: Output) -> Output | None:
-    """It is listed once all of it is checked, and never with an output that has been replaced."""
+    """The AV1 ladder to list with `output`: only once fully checked, and if `output` is live."""
     ladders = (each for each in video.live_outputs if each.recipe.follows == output.name)
     return next(
         (each for each in ladders if each.whole and each.hls and video.live.has(output)), None
@@ -88,7 +92,7 @@ def _captions(video: Video, output: Output) -> list[TextTrack]:
 
 
 def cache_key(video: Video) -> Hashable:
-    """All that the video's manifests depend on. Making a segment does not change it."""
+    """A key of all that the video's manifests depend on. Making a segment does not change it."""
 
     def of(output: Output) -> Hashable:
         progress = output.streams, output.checked, output.whole, output.state.stopped
@@ -99,7 +103,7 @@ def cache_key(video: Video) -> Hashable:
 
 
 def combined(video: Video, name: str, *, is_delivered: bool = False) -> str:
-    """One master playlist over several outputs."""
+    """Write a Zencoder job's master playlist, which combines several outputs."""
     assert video.job
     lines: list[str] = []
     for profile, path in video.job.playlists[name].items():
@@ -111,7 +115,7 @@ def combined(video: Video, name: str, *, is_delivered: bool = False) -> str:
             lines += hls.variants(
                 listed, [], partial(operator.add, there) if is_delivered else named
             )
-        elif (stream := output.download) and stream.makeup:  # One that was skipped has none.
+        elif (stream := output.download) and stream.makeup:  # A skipped output has no download.
             url = quote(path) if is_delivered else named(stream.name.removesuffix(".ts") + ".m3u8")
             size = next((f"{rung.width}x{rung.height}" for rung in output.renditions), None)
             makeup = stream.makeup
@@ -120,7 +124,10 @@ def combined(video: Video, name: str, *, is_delivered: bool = False) -> str:
 
 
 def delivered_folder(video: Video, output: Output) -> str:
-    """For all that its master playlist names, since other videos may be sent to the same place."""
+    """The folder, at a destination, for the files that the output's master playlist links to.
+
+    Its name has the video's id, since other videos may be delivered to the same place.
+    """
     return f"{video.id}-{output.name}/"
 
 
@@ -141,8 +148,9 @@ def write(video: Video, name: str, files_at: str = "") -> str | None:
 
 
 def linking(video: Video, file: File, namer: Callable[[str], str]) -> bytes | None:
-    """A storyboard, or a transport stream's playlist, with the names that `namer` gives the files
-    in it. None for any other file.
+    """The text of a storyboard or an MPEG-TS playlist, with its links renamed by `namer`.
+
+    None for any other file.
     """
     if file.role != "storyboard" and not (file.role == "media" and file.name.endswith(".m3u8")):
         return None
@@ -156,7 +164,11 @@ def linking(video: Video, file: File, namer: Callable[[str], str]) -> bytes | No
 
 
 def require_not_stopped(output: Output) -> None:
-    """Its playlists would promise segments that will never come. The cause is not for viewers."""
+    """Raise `Gone` if the output failed or was cancelled before it was checked.
+
+    Its playlists would list segments that will never exist. The message hides the cause of a
+    failure from viewers.
+    """
     if output.state.stopped and not output.checked:
         what = "was cancelled" if output.state is State.CANCELLED else "failed"
         raise Gone(f"video_{output.state}", f"This video cannot be played: its encoding {what}.")

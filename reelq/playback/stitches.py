@@ -10,15 +10,15 @@ from reelq.packaging.stitching import Pattern
 from reelq.storage import storage
 from reelq.workflow.output import File
 
-_BLOCK_BYTES = 2**16  # A paused download holds one for each track.
-_CACHED_BYTES = 16 * 2**20  # A pattern takes 0.4 MB for each hour.
+_BLOCK_BYTES = 2**16  # A paused download holds one block in memory for each track.
+_CACHED_BYTES = 16 * 2**20  # A stitching pattern takes 0.4 MB per hour of video.
 
 
 def read(prefix: str, file: File, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-    """`prefix` is the video's folder of media."""
+    """Yield bytes `start` to `end` of a stitched download. `prefix` is the video's media folder."""
     assert file.stitches
     stored, end = prefix + file.stored_path, file.size if end is None else end
-    if start < (head := min(file.stitches.head, end)):  # A player's first bytes need no pattern.
+    if start < (head := min(file.stitches.head, end)):  # The MP4 header needs no pattern.
         yield from _Reader(stored, start).take(head - start)
     if (start := max(start, head)) == end:
         return
@@ -38,7 +38,7 @@ def _pattern(key: str, start: int) -> Pattern:
 
 
 class _Reader:
-    """Reads a stored file onwards from one place."""
+    """Reads a stored file sequentially from a byte offset."""
 
     def __init__(self, key: str, at: int) -> None:
         self.key, self.at = key, at
@@ -53,7 +53,11 @@ class _Reader:
 
 
 def _blocks_from(key: str, at: int) -> Iterator[bytes]:
-    """A bucket drops a connection while a download is paused. Reading then goes on with another."""
+    """Stream a stored file from offset `at`, reconnecting if the stream breaks after progress.
+
+    S3 drops the connection while a client pauses its download. Callers never read past the end, so
+    reaching the end is an error.
+    """
     while True:
         began = at
         try:

@@ -1,7 +1,7 @@
-"""What viewers get of a track: its cues within an output's window, on that output's clock.
+"""Serve caption and chapter tracks: their cues, cut to an output's window and shifted to its time.
 
-The transcript and the words that search finds come from the same cues. A long track takes long to
-parse, so that runs beside the event loop, and the results are cached.
+The transcript and the transcript index come from the same cues. A long track is slow to parse, so
+parsing runs off the event loop, and the results are cached.
 """
 
 import math
@@ -25,7 +25,7 @@ from reelq.workflow.tracks import Track
 from reelq.workflow.video import Video
 
 T = TypeVar("T")
-MOST_WORDS = 50_000  # Different ones, over all of a video's tracks. A day of speech has fewer.
+MOST_WORDS = 50_000  # Distinct words indexed per video. A day of speech has fewer.
 _results: LRUCache[Hashable, Any] = LRUCache(32 * 2**20, lambda result: 500 + len(result))
 
 
@@ -36,9 +36,10 @@ class Moment(NamedTuple):
 
 
 def bounds(track: Track, output: Output) -> tuple[float, float]:
-    """Between which times of the source's clock the track shows with this output.
+    """The start and end, in source time, of the part of the track that this output shows.
 
-    The last chapter lasts until the output ends. A track may also come from a longer source.
+    Chapters, and tracks carried over from an earlier source, may run past the output's end, so they
+    are cut there.
     """
     window, may_overrun = output.window, track.role == "chapters" or track.carried_over
     end = window.start + output.seconds if may_overrun and output.seconds else math.inf
@@ -54,7 +55,7 @@ def stored(video: Video, track: Track) -> bytes:
 
 
 def computed(video: Video, track: Track, output: Output, work: Callable[[list[Cue]], T]) -> T:
-    """Give the cues that viewers of this output get to `work`, which runs on another thread."""
+    """Return `work(cues)` for the cues that this output shows, computed on another thread."""
     data = stored(video, track)
 
     def compute() -> T:
@@ -70,7 +71,7 @@ def _cached(
     key = purpose, video.id, track.path, track.offset, output.window.start, bounds(track, output)
     if (result := _results.get(key)) is None:
         result = computed(video, track, output, work)
-        with suppress(ValueError):  # It is too large to keep.
+        with suppress(ValueError):  # The result is larger than the whole cache.
             _results[key] = result
     return result
 
@@ -91,24 +92,27 @@ def transcript(video: Video) -> bytes | None:
 
 
 def index(video: Video, commit: str) -> bool:
-    """Bring the words that search finds the video by up to date. False if they were so already."""
+    """Update the video's transcript index. Return False if it was already up to date."""
     digest = transcripts.digest(video)
     [held] = videos.reader(video.id)([fields.SPOKEN])
     if (held or "") == digest:
         return False
     found: dict[str, None] = {}
     for track in published.captions(video):
-        with suppress(NoSuchKey, ValueError):  # `reelq verify` tells of a lost or damaged file.
+        with suppress(NoSuchKey, ValueError):  # `reelq verify` reports a lost or damaged file.
             text = computed(video, track, video.main_output, phrasing.transcript)
             found |= dict.fromkeys(words.of(text))
     written = {fields.SPOKEN: digest, **transcripts.as_fields(list(found)[:MOST_WORDS])}
-    # If the video has changed meanwhile, it is indexed again after that change.
+    # If the video has changed meanwhile, this commit fails, and that change triggers a new index.
     commits.commit(video.id, {"commit": commit}, commits.writes(video.id, written), unsaved=written)
     return True
 
 
 def moment(video: Video, search: str | None) -> Moment | None:
-    """Where the search's words are said. None if they are not, or the video's name has them."""
+    """The cue that best matches a transcript search.
+
+    None if the transcript does not match, or if the video already matches without its transcript.
+    """
     if not (search and published.captions(video)):
         return None
     wanted = Search(search)
@@ -116,7 +120,7 @@ def moment(video: Video, search: str | None) -> Moment | None:
         return None
     best, parts = Moment(0, 0, ""), tuple(map(transcripts.part, wanted.words))
     for track in published.captions(video):
-        with suppress(StorageError, ValueError):  # The video is listed all the same.
+        with suppress(StorageError, ValueError):  # A bad track must not fail the search.
             found = _cached(parts, video, track, video.main_output, lambda c: _best_of(c, parts))
             best = max(best, found, key=lambda each: each.score)
         if best.score >= len(parts):
@@ -125,7 +129,7 @@ def moment(video: Video, search: str | None) -> Moment | None:
 
 
 def _best_of(cues: list[Cue], parts: tuple[str, ...]) -> Moment:
-    """The first cue that, with the next one, has the most of the words. A phrase counts more."""
+    """The first cue that, joined with the next, has the most search words. Phrases score more."""
     texts = (" ".join(["", *words.of(phrasing.plain(cue))]) for cue in cues)
     best, text, most = Moment(0, 0, ""), next(texts, ""), len(parts) + (len(parts) > 1)
     for cue in cues:

@@ -1,7 +1,8 @@
-"""Answer a viewer who asks for a segment by its address: find it, or have it made and wait.
+"""Serve a segment by its address: find it in storage, or queue its encode and wait.
 
-A segment that the background has not made is a cache miss. One RQ job, `jobs/segments.py`, makes
-it and then prefetches. This module has the keys by which requests and that job keep in touch.
+A segment that the output's own steps have not made is a cache miss. One RQ job, `jobs/segments.py`,
+makes it and then prefetches. Requests and that job coordinate through the Redis keys set here: the
+claim, the viewer's position, and which segments are waited for.
 """
 
 import time
@@ -19,13 +20,16 @@ from reelq.workflow import pipelines, published
 from reelq.workflow.video import Video
 
 LONGEST_WAIT = 25  # Seconds. Proxies such as Heroku's give up after 30.
-CLAIM_MS = 2000  # A claim outlasts a job that has died by this long.
+CLAIM_MS = 2000  # A claim's TTL: how long a dead job keeps others from making its segment.
 LOOK_SECONDS = 0.5
 _POSITION_SECONDS = 30
 
 
 def locate(video: Video, path: str, viewer: str, has_gone: Callable[[], bool]) -> str:
-    """The key in storage of the segment at this address. `viewer` tells one from another."""
+    """Return the storage key of the segment at `path`, waiting for its encode on a cache miss.
+
+    `viewer` identifies the client, for viewer limits and prefetch.
+    """
     if not (address := Address.parse(path)):
         raise no_such_segment()
     track = PlannedTrack.of(video, address)
@@ -51,7 +55,11 @@ def _stored(track: PlannedTrack, address: Address) -> str | None:
 
 
 def _wait(video_id: str, address: Address, viewer: str, is_over: Callable[[], bool]) -> str:
-    """It asks again at each look, since Redis may have lost the job, or its worker have died."""
+    """Poll until the segment is stored, and return its key.
+
+    Each poll asks for the encode again, since Redis may have lost the job or its worker may have
+    died.
+    """
     waited_for = keys.waited_for(video_id, address)
     with pubsub.about(video_id) as changed:
         while not is_over():
@@ -63,7 +71,7 @@ def _wait(video_id: str, address: Address, viewer: str, is_over: Callable[[], bo
             if track.output.source not in track.video.sources:
                 raise published.replaced()
             redis().set(waited_for, viewer, px=CLAIM_MS)
-            if address.segment is not None:  # An init segment comes only from the background.
+            if address.segment is not None:  # Only the output's own steps make init segments.
                 _ask_for(track, address, viewer)
             changed.wait(LOOK_SECONDS)
     redis().delete(waited_for)
@@ -101,7 +109,7 @@ def _note_position(track: PlannedTrack, address: Address, viewer: str) -> None:
 
 
 def position(track: PlannedTrack, viewer: str) -> Address | None:
-    """The segment that the viewer last asked for. None if it has left for another track."""
+    """The segment that the viewer last requested. None if the viewer left or switched tracks."""
     address = Address.parse(redis().get(keys.position(viewer, track.plan.id, track.kind)) or "")
     return address if address and address.track == track.name else None
 
@@ -121,7 +129,10 @@ def _enqueue(track: PlannedTrack, address: Address, viewer: str, *, has_preceden
 
 
 def enqueue_once(claim: str, name: str, queue_name: str, call: Sequence[str], timeout: int) -> None:
-    """Unless a job holds the claim or is queued. `call` is a function and its arguments."""
+    """Enqueue the job `name`, unless the claim is held or that job is already queued.
+
+    `call` is a function's dotted path, followed by its arguments.
+    """
     queue = queues.queue(queue_name)
     if redis().set(claim, name, px=CLAIM_MS, nx=True) and redis().lpos(queue.key, name) is None:
         queue.enqueue(*call, job_id=name, job_timeout=timeout, result_ttl=0, failure_ttl=600)

@@ -1,6 +1,6 @@
-"""Viewing figures: what a player reports, what is counted of it, and what the counts say.
+"""View analytics: count players' reports in Redis, and compute a video's figures from the counts.
 
-A video's counts have these names. A cut is a source and a part of it, as one trim has shown it.
+A cut is the part of one source that one trim shows. A video has these counters:
 
     views <day>, seconds <day>
     stalled                         seconds
@@ -27,9 +27,9 @@ from reelq.state.connection import redis
 from reelq.workflow.output import Output
 from reelq.workflow.video import Video
 
-NAME = "views"  # The last part of the URL that takes reports.
-MOST_VIEWS_PER_HOUR = 100  # Of one video from one address, which a whole class may share.
-MOST_TIMES_WATCHED = 3  # A view counts no more seconds than so many times the video's length.
+NAME = "views"  # The last path segment of the URL that receives players' reports.
+MOST_VIEWS_PER_HOUR = 100  # Per video and IP address. A whole classroom may share an address.
+MOST_TIMES_WATCHED = 3  # One view's watched seconds are capped at this times the video's length.
 _STARTUP_STEP = 1.05
 Seconds = Annotated[float, Field(ge=0, le=10**6)]
 
@@ -80,9 +80,8 @@ class Report(Options):
     startup: Seconds | None = None
     stalled: Seconds = 0
     continued: bool = False  # An earlier report has arrived, so this is no new view.
-    output: str | None = Field(
-        None, max_length=32
-    )  # Its id. The default is the one that plays now.
+    # The id of the output being watched. The default is the video's current main output.
+    output: str | None = Field(None, max_length=32)
 
 
 class Cut(NamedTuple):
@@ -114,7 +113,7 @@ class Watched(NamedTuple):
 
 
 def prepared(report: Report, video: Watched, address: str) -> dict[str, Any]:
-    """A report in the form that `count` takes. Redis gets only a keyed digest of the address."""
+    """Convert a report for `count`. Redis gets only an HMAC of the client's IP address."""
     cut = video.cuts.get(report.output) if report.output else video.present
     length, now = (cut or video.present).seconds, time.time()
     parts = [(start, min(end, length)) for start, end in report.watched if start < min(end, length)]
@@ -156,14 +155,20 @@ class Day(Record):
 
 class Figures(Record):
     views: int
-    watched_seconds: float = Field(description="Of the video's time, whatever the speed.")
+    watched_seconds: float = Field(description="Seconds of video watched, whatever the speed.")
     days: list[Day] = Field(description="In UTC, oldest first. Days with nothing are left out.")
     retention: list[float] = Field(
         description="For each hundredth of the video as it is now, the share of views that saw it."
     )
-    retention_views: int = Field(description="The views behind it: those of the present source.")
-    median_startup_seconds: float | None = Field(description="From Play to the first picture.")
-    stalled_share: float | None = Field(description="Of the time spent watching and waiting.")
+    retention_views: int = Field(
+        description="The views that `retention` is based on: those of the current source."
+    )
+    median_startup_seconds: float | None = Field(
+        description="The time from pressing Play to the first frame."
+    )
+    stalled_share: float | None = Field(
+        description="Time spent rebuffering, as a share of watching plus rebuffering."
+    )
 
 
 def figures(video: Video) -> Figures:
@@ -202,7 +207,7 @@ def figures(video: Video) -> Figures:
 
 
 def _share_that_saw(moment: float, cuts: Mapping[Cut, Mapping[str, float]]) -> float:
-    """Of the views whose trim had this moment of the source."""
+    """The share of views that saw this moment of the source, among those whose cut included it."""
     saw = could = 0.0
     for cut, seen in cuts.items():
         if cut.start <= moment < cut.start + cut.seconds:

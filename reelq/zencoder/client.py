@@ -27,12 +27,12 @@ def _read(reply: http.Reply) -> bytearray:
     for data in reply.content:
         content += data
         if len(content) > MOST_REPLY_BYTES:
-            raise RemoteOutage("remote_unavailable", "The reply is too large.")
+            raise RemoteOutage("remote_unavailable", "The remote encoder's reply is too large.")
     return content
 
 
 def _call(method: str, path: str, answers: tuple[int, ...], **options: Any) -> tuple[int, Any]:
-    """The reply's status and JSON. A status that is not in `answers` counts as an outage."""
+    """Return the status and JSON of a remote API call. A status not in `answers` is an outage."""
     base = (settings().remote_url or "").rstrip("/").removesuffix("/api/v2")
     headers = {"Zencoder-Api-Key": settings().remote_key, "Accept": "application/json"}
     url, body = f"{base}/api/v2/{path}", None
@@ -64,7 +64,10 @@ def create(job: dict[str, Any]) -> int:
 
 
 def find(job: RemoteJob) -> int | None:
-    """The id of a job whose creation got no answer. The list is newest first."""
+    """Find a job's id by its `pass_through`, after the request that created it got no reply.
+
+    The remote lists jobs newest first, so paging stops at jobs older than that request.
+    """
     for page in itertools.count(1):
         _, entries = _call("GET", "jobs", (200,), params={"page": page, "per_page": PAGE})
         jobs = [entry["job"] for entry in entries]
@@ -78,7 +81,7 @@ def find(job: RemoteJob) -> int | None:
 
 
 def details(job_id: int) -> dict[str, Any] | None:
-    """None if the remote says that it has no such job."""
+    """Fetch a remote job. None if the encoder itself, not a proxy, says it has no such job."""
     status, body = _call("GET", f"jobs/{job_id}", (200, 404))
     if status == 404 and not (isinstance(body, dict) and body.get("errors")):
         raise RemoteOutage("remote_unavailable", "The remote encoder answered 404.")

@@ -1,6 +1,6 @@
-"""A job is an ordinary video, and what this API must remember of the request that made it.
+"""A Zencoder job is an ordinary video, plus the parts of its request that replies repeat.
 
-The job's id is the video's number. Its input has the same id, and its outputs the next ones.
+The job's id is the video's number. Its input has the same id, and its outputs the following ids.
 """
 
 from collections.abc import Iterator
@@ -20,11 +20,11 @@ _FIELD = "job"
 
 
 class AskedOutput(Record):
-    profile: str  # For a playlist or a transfer, its name.
-    name: str  # In the video's playback URL.
+    profile: str  # A playlist or a transfer has no profile, so this repeats `name`.
+    name: str  # The file name in the video's playback URL.
     label: str | None
     format: str
-    group_labels: dict[str, str | None] = {}  # Of its thumbnails, by their stored prefix.
+    group_labels: dict[str, str | None] = {}  # Thumbnail groups' labels, by stored prefix.
 
 
 class Asked(Record):
@@ -48,7 +48,7 @@ def create(job: Job, profiles: list[Profile]) -> Job:
 
 
 def number_of(video: Video) -> int | None:
-    """None for a mock job."""
+    """The job's id in Zencoder's API. None for a mock job."""
     return (video.job and video.job.number) or None
 
 

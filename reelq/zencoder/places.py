@@ -1,4 +1,4 @@
-"""Where a job's files come from and go to."""
+"""Check a Zencoder job's input URLs, and turn its output URLs into destinations."""
 
 from urllib.parse import urlsplit
 
@@ -13,7 +13,11 @@ _EVERYONE = Grant(grantee="http://acs.amazonaws.com/groups/global/AllUsers", per
 
 
 def readable(url: str, field: str) -> str:
-    """An HTTP URL of Amazon's is read with our keys if its bucket is allowed, or else without."""
+    """Validate an input URL, and return the URL to fetch.
+
+    An HTTP URL on Amazon S3 becomes s3://, read with our credentials, if its bucket is allowed.
+    Otherwise it is fetched anonymously.
+    """
     try:
         return urls.check(urls.as_s3(url), field, settings().allow_buckets)
     except BadInput:
@@ -29,7 +33,7 @@ def file_name(output: OutputRequest) -> str:
 def of_output(
     output: OutputRequest, profile: str, part: Part, name: str, field: str
 ) -> Destination | None:
-    """`name` is for the file, wherever only a folder is given."""
+    """The output's destination, if it has one. `name` is the file name to add to a folder's URL."""
     if output.url:
         url = _file(output.url, name, f"{field}.url")
     elif output.base_url:
@@ -61,7 +65,7 @@ def _checked(url: str, field: str) -> str:
 
 
 def _in_folder(url: str, name: str, field: str) -> str:
-    """The name is checked too, as it could lead out of the folder."""
+    """Join a folder's URL and a file name. The result is checked, as the name could escape it."""
     return _checked(urls.under(_checked(url, field), name.lstrip("/")), field)
 
 
@@ -78,10 +82,10 @@ def _headers(asked: Placed, field: str) -> dict[str, str]:
         headers["x-amz-storage-class"] = "REDUCED_REDUNDANCY"
     if not asked.access_control:
         return headers | ({"x-amz-acl": "public-read"} if asked.public else {})
-    # S3 takes either a named ACL or grants.
+    # S3 takes a canned ACL or grants, not both, so `public` becomes one more grant.
     for grant in [*asked.access_control, _EVERYONE] if asked.public else asked.access_control:
         kind = "uri" if "://" in grant.grantee else "emailAddress" if "@" in grant.grantee else "id"
-        for permission in sorted(set(grant.permission) - {"WRITE"}):  # Objects have no such right.
+        for permission in sorted(set(grant.permission) - {"WRITE"}):  # S3 objects have no WRITE.
             name = f"x-amz-grant-{permission.lower().replace('_', '-')}"
             headers[name] = ", ".join(
                 filter(None, (headers.get(name), f'{kind}="{grant.grantee}"'))

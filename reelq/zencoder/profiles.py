@@ -1,4 +1,4 @@
-"""Turn what an output asks of its picture and sound into a profile."""
+"""Translate a Zencoder output's video and audio settings into a reelq profile."""
 
 import math
 import posixpath
@@ -26,7 +26,7 @@ _FORMAT_OF_CODEC = {"vp8": "webm", "vp9": "webm", "theora": "ogg", "wmv": "wmv"}
 _FORMAT_OF_SOUND = {"mp3": "mp3", "vorbis": "ogg", "wma": "wmv"}
 _AUDIO_KBPS = {1: 48, 2: 80, 3: 128, 4: 160, 5: 192}  # For each `audio_quality`.
 _NORMAL_LUFS = -16
-# A refusal of the profile must name the field that the client sent.
+# Zencoder's names for our profile options, so that an error names the field that the client sent.
 _THEIR_NAMES = {
     "max_width": "width",
     "max_height": "height",
@@ -64,7 +64,10 @@ def _whole(number: float | None) -> int | None:
 
 
 def with_settings_of(source: OutputRequest, output: OutputRequest) -> OutputRequest:
-    """An output that is made from another is encoded from the input, with that one's settings."""
+    """Fill in the settings that `output` inherits from the output that it names as its `source`.
+
+    reelq does not chain encodes: both outputs are encoded from the job's input.
+    """
     shared = {*schema.Picture.model_fields, *schema.Sound.model_fields, *schema.Clip.model_fields}
     inherited = ({*shared, "skip"} & source.model_fields_set) - output.model_fields_set
     return output.model_copy(update={name: getattr(source, name) for name in inherited})
@@ -72,7 +75,7 @@ def with_settings_of(source: OutputRequest, output: OutputRequest) -> OutputRequ
 
 def profile_of(output: OutputRequest, name: str, field: str, *, is_test: bool) -> Profile:
     if output.streams:
-        raise refusal(f"{field}.streams", "only a playlist has them")
+        raise refusal(f"{field}.streams", "only a playlist output has streams")
     options = {
         "extends": "mp4",
         "name": name,
@@ -112,14 +115,14 @@ def _container(output: OutputRequest, field: str) -> Options:
         raise refusal(f"{field}.format", f"{chosen} is not supported; use one of {known}")
     holds = FORMATS[chosen]
     if output.audio_codec not in (None, *holds.audio):
-        raise refusal(f"{field}.audio_codec", f"{chosen} has {' or '.join(holds.audio)}")
+        raise refusal(f"{field}.audio_codec", f"{chosen} takes only {' or '.join(holds.audio)}")
     if holds.video and output.video_codec not in (None, *holds.video):
-        raise refusal(f"{field}.video_codec", f"{chosen} has {' or '.join(holds.video)}")
+        raise refusal(f"{field}.video_codec", f"{chosen} takes only {' or '.join(holds.video)}")
     return {"format": chosen, "video": has_picture}
 
 
 def _segmented(output: OutputRequest, field: str) -> Options:
-    """The segments are fragmented MP4, unless something that only MPEG-TS gives is asked for."""
+    """Options for a segmented output: fragmented MP4, unless the request needs MPEG-TS."""
     chosen = output.format or ("ts" if output.segment_seconds else "mp4")
     if chosen == "mp4" and output.segment_seconds:
         raise refusal(f"{field}.segment_seconds", "needs the format ts")
@@ -136,7 +139,7 @@ def _segmented(output: OutputRequest, field: str) -> Options:
 
 
 def _box(sized: Sized) -> Options:
-    """Without both sides there is no shape to pad, crop or stretch to."""
+    """Profile options for a size. `aspect_mode` applies only if both width and height are given."""
     width, height = map(int, sized.size.lower().split("x")) if sized.size else (None, None)
     width, height = sized.width or width, sized.height or height
     has_shape = width and height and sized.aspect_mode != "preserve"
@@ -177,7 +180,7 @@ def _picture(output: OutputRequest, field: str) -> Options:
     }
     for mark in output.watermarks:
         if (mark.origin, box["fit"]) == ("frame", "pad"):
-            raise refusal(f"{field}.watermarks.0.origin", "with padding, it must be content")
+            raise refusal(f"{field}.watermarks.0.origin", "must be content if aspect_mode is pad")
         options["watermark"] = {
             "url": places.readable(mark.url, f"{field}.watermarks.0.url"),
             "area": _given(mark.model_dump(include={"x", "y", "width", "height"})),
@@ -188,9 +191,9 @@ def _picture(output: OutputRequest, field: str) -> Options:
 
 def _sound(output: OutputRequest, format: str) -> Options:
     rate = output.audio_sample_rate
-    # Zencoder takes a rate with a slip in it, such as 22054, for the one that was meant.
+    # Like Zencoder, round a mistyped sample rate, such as 22054, to the standard rate near it.
     rate = next((usual for usual in SAMPLE_RATES if rate and abs(rate / usual - 1) < 0.01), rate)
-    # Opus has one sample rate, and a player that needs VP8 may not know it.
+    # Opus is always 48 kHz, and a player that needs VP8 may not support Opus.
     needs_vorbis = output.video_codec == "vp8" or rate not in (None, 48000)
     kbps = output.audio_bitrate or _AUDIO_KBPS[output.audio_quality or 3]
     normal = _NORMAL_LUFS if output.audio_normalize else None
@@ -208,7 +211,10 @@ def _sound(output: OutputRequest, format: str) -> Options:
 
 
 def _stills(groups: list[Thumbnails]) -> list[Options]:
-    """The stored names must differ, whatever the names at their destinations are."""
+    """Profile options for each thumbnail group.
+
+    Prefixes are made unique, since the stored names must differ even if the delivered names do not.
+    """
     found: list[Options] = []
     for number, asked in enumerate(groups):
         prefix = re.sub(r"[^A-Za-z0-9_-]", "_", asked.prefix)[:50]

@@ -1,4 +1,4 @@
-"""The fields of a job that are honoured, or mean nothing here. Any other is refused by name."""
+"""The Zencoder job fields that reelq honours or safely ignores. Any other is refused by name."""
 
 from typing import Annotated, Any, Literal
 
@@ -43,7 +43,7 @@ class Grant(Fields):
 
 
 class Transfer(Fields):
-    """These tune Zencoder's own transfers, or name credentials that it keeps."""
+    """Accepted and ignored: fields that tune Zencoder's transfers or name its credentials."""
 
     credentials: Text | None = None
     skip_ssl_verify: Off = False
@@ -106,7 +106,7 @@ class Skip(Fields):
 class Stream(Fields):
     path: Text
     source: Text | None = None
-    # Every client sends these, so they are accepted. The playlist states measured values instead.
+    # Accepted because clients send them, but ignored: the playlist states measured values.
     bandwidth: float | None = None
     resolution: str | None = None
     codecs: str | None = None
@@ -137,7 +137,7 @@ class Picture(Sized):
     watermarks: Annotated[list[Watermark], BeforeValidator(listed), Field(max_length=1)] = Field(
         [], validation_alias=AliasChoices("watermarks", "watermark")
     )
-    # What these ask for is done anyway.
+    # Accepted and ignored: reelq makes these choices itself. An `Off` field may only be false.
     fixed_keyframe_interval: bool = False
     h264_reference_frames: int | Literal["auto"] | None = None
     one_pass: bool = False
@@ -159,7 +159,7 @@ class Sound(Fields):
     audio_channels: int | None = None
     audio_normalize: bool = False
     audio_loudness_level: float | None = None
-    # What these ask for is done anyway.
+    # Accepted and ignored: reelq makes these choices itself.
     audio_constant_bitrate: bool = False
     max_aac_profile: Literal["aac-lc", "he-aac", "he-aac-v2"] | None = None
     force_aac_profile: Literal["aac-lc"] | None = None
@@ -182,7 +182,7 @@ class OutputRequest(Picture, Sound, Clip, Placed):
     thumbnails: Annotated[list[Thumbnails], BeforeValidator(listed), Field(max_length=10)] = []
     streams: list[Stream] = Field(default_factory=list, max_length=100)
     notifications: Notifications = []
-    # What these ask for is done anyway.
+    # Accepted and ignored: reelq makes these choices itself.
     copy_video: bool = False
     copy_audio: bool = False
     generate_md5_checksum: bool = False
@@ -203,16 +203,19 @@ class JobRequest(Transfer):
     api_key: str | None = None
     test: bool = False
     mock: bool = False
-    # These mean nothing on a server of one's own.
+    # These have no effect on a self-hosted server.
     private: bool = False
     region: Text | None = None
     download_connections: int | None = None
-    misplaced: list[str] = []
+    misplaced: list[str] = []  # Set by the validator below, not by the client.
 
     @model_validator(mode="before")
     @classmethod
     def _without_outputs_fields(cls, given: Any) -> Any:
-        """Some sites put these on the job. Zencoder ignores them there, so they never noticed."""
+        """Drop output fields that were set on the job, and list their names in `misplaced`.
+
+        Zencoder ignores them there, so some sites send them without knowing.
+        """
         if not isinstance(given, dict):
             return given
         misplaced = given.keys() & OutputRequest.model_fields.keys() - cls.model_fields.keys()

@@ -33,7 +33,7 @@ def translate(
         if output.type not in _NOT_ENCODED
     }
     if not profiles:
-        raise refusal("outputs", "needs one that is encoded")
+        raise refusal("outputs", "needs one that is encoded, not only playlists and transfers")
     video, _ = intake.new_video(
         UploadOptions(owner=owner),
         Source(url=source),
@@ -55,7 +55,7 @@ def translate(
     }
     video = video.but(
         webhooks=tuple(webhooks),
-        # A playlist goes last, after all that it names.
+        # A playlist is delivered last, after the files that it links to.
         destinations=tuple(sorted(destinations, key=lambda place: place.part == "playlist")),
         job=JobTerms(
             profiles=tuple(video.live.outputs),
@@ -85,7 +85,9 @@ def _with_sources_resolved(outputs: list[OutputRequest]) -> Iterator[OutputReque
         if output.type in _NOT_ENCODED and (extra := output.model_fields_set - _FOR_ANY_OUTPUT):
             raise refusal(f"outputs.{n}.{min(extra)}", f"does not apply to the type {output.type}")
         if output.source and output.source not in originals:
-            raise refusal(f"outputs.{n}.source", "must be the label of an output that has none")
+            raise refusal(
+                f"outputs.{n}.source", "must be the label of an output that has no source itself"
+            )
         yield with_settings_of(originals[output.source], output) if output.source else output
 
 
@@ -116,7 +118,7 @@ def _destinations(
     name = places.file_name(output) or usual_name
     found = [places.of_output(output, asked.profile, part, name, field)]
     if part == "source" and not found[0]:
-        raise refusal(f"{field}.url", "a transfer needs it, or base_url")
+        raise refusal(f"{field}.url", "a transfer-only output needs url or base_url")
     for n, (prefix, stills) in enumerate(zip(asked.group_labels, output.thumbnails, strict=True)):
         found.append(places.of_stills(stills, asked.profile, prefix, f"{field}.thumbnails.{n}"))
     return list(filter(None, found))
@@ -125,7 +127,7 @@ def _destinations(
 def _paths(
     playlist: OutputRequest, segmented: Mapping[str, OutputRequest], field: str
 ) -> dict[str, str]:
-    """The profile of each stream, and its path from the playlist."""
+    """Map each stream's profile to the stream's path, relative to the playlist."""
 
     def place_of(output: OutputRequest) -> str:
         url = urls.redacted(output.url or output.base_url or "")
@@ -148,7 +150,7 @@ def _paths(
             raise refusal(field, f"{stream.path} must name one segmented output of this job")
         paths[fitting[0]] = stream.path
     if not paths:
-        raise refusal(field, "a playlist needs at least one")
+        raise refusal(field, "a playlist needs at least one stream")
     return paths
 
 

@@ -1,4 +1,4 @@
-"""The forms in which clients write values."""
+"""Pydantic types for the forms in which Zencoder clients write values."""
 
 import re
 from typing import Annotated, Any
@@ -14,7 +14,7 @@ class Fields(Options):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, given: Any) -> Any:
-        """Many clients send every field that they know, with null or "" for those not set."""
+        """Drop null and empty fields. Many clients send every field they know, set or not."""
         if not isinstance(given, dict):
             return given
         return {name: value for name, value in given.items() if value not in (None, "")}
@@ -25,7 +25,7 @@ def listed(value: Any) -> Any:
 
 
 def _seconds(value: Any) -> Any:
-    """A number, or a time code such as 00:01:30.5."""
+    """Convert a time code such as 00:01:30.5 to seconds. A number passes through."""
     if isinstance(value, str):
         if not re.fullmatch(r"(\d+:){0,2}\d*\.?\d+", value.strip()):
             raise ValueError("must be seconds, or a time such as 00:01:30.5")
@@ -41,7 +41,7 @@ def _only_off(is_on: bool) -> bool:
 
 
 def _splits(url: str) -> str:
-    urlsplit(url)  # It raises a ValueError that says what is wrong.
+    urlsplit(url)  # Raises a descriptive ValueError for a malformed URL.
     return url
 
 

@@ -13,8 +13,8 @@ from reelq.workflow.video import Destination, Video
 from reelq.zencoder.jobs import Job, number_of
 
 Json = dict[str, Any]
-_STILLS_PER_OUTPUT = 10_000  # More than it can have, so that each gets an id of its own.
-# Zencoder's names, for ours and for ffprobe's.
+_STILLS_PER_OUTPUT = 10_000  # More than an output can have, so that thumbnail ids never collide.
+# Maps reelq's and ffprobe's format names to Zencoder's.
 _FORMAT_NAMES = {
     **dict.fromkeys(("mp4", "m4a", "mov", "3gp"), "mpeg4"),
     **dict.fromkeys(("ts", "mpegts"), "mpeg-ts"),
@@ -61,7 +61,7 @@ def _error(video: Video) -> Json:
 
 
 def _media(facts: Json, size: int | None) -> Json:
-    """Every field is there, and null until it is known."""
+    """Zencoder's media fields for a file. Every field is present, and null until it is known."""
     shown = {name: facts.get(name) for name in _MEDIA_FIELDS}
     milliseconds = facts.get("duration_in_ms")
     total = round(8 * size / milliseconds) if size and milliseconds else None
@@ -91,7 +91,7 @@ def input_file(job: Job) -> Json:
 
 
 def _http(url: str) -> str:
-    """Sites store this as their player's source."""
+    """A destination's URL as plain HTTP, since sites store it as their player's source."""
     if not url.startswith("s3:"):
         return urls.redacted(url)
     from reelq.storage import s3_urls  # noqa: PLC0415 - boto3 takes 0.2 s to import
@@ -136,7 +136,7 @@ def output_file(job: Job, index: int) -> Json:
     elif output:
         file = output.download
         media = _media({"format": asked.format, **_facts(output)}, file.size if file else None)
-        if file and not name.endswith(".m3u8"):  # A source without a picture gives another name.
+        if file and not name.endswith(".m3u8"):  # An audio-only source changes the name.
             name = video.live.public_name(output.name, file.name)
     is_stream = name.endswith("master.m3u8") or asked.format == "m3u8"
     right = Right.STREAMING if is_stream else Right.DOWNLOAD
@@ -212,7 +212,7 @@ def details(job: Job) -> Json:
 
 
 def notification(job: Job, profile: str) -> Json:
-    """For the whole job or, given its profile, for one output."""
+    """The webhook body for the whole job or, if `profile` is given, for that one output."""
     outputs = {}
     for index, asked in enumerate(job.asked.outputs):
         groups = _thumbnail_groups(job, index)

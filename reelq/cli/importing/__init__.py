@@ -1,1 +1,1 @@
-"""`reelq import`. `command.py` reads a folder or a sheet into rows, and takes them in."""
+"""`reelq import`. Start at `command.py`, which reads a folder or a CSV and imports its rows."""

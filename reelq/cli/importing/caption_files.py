@@ -1,4 +1,4 @@
-"""Find the captions that go with a row: in its cells, or beside its file as name.en.srt."""
+"""Find a row's caption files: listed in its cells, or next to its video as name.en.srt."""
 
 import re
 from collections import defaultdict
@@ -21,7 +21,7 @@ _KINDS = {"sdh": "SDH", "cc": "CC", "hi": "SDH", "forced": "(forced)"}
 
 class CaptionFile(NamedTuple):
     place: Path | str  # A string is a URL.
-    language: str  # Empty if its name does not say.
+    language: str  # Empty if the file name has no language.
     label: str = ""
 
     @property
@@ -36,14 +36,17 @@ class CaptionFile(NamedTuple):
             url = urls.check(self.place, "captions", settings().allow_buckets)
             data = small_file(url, MOST_BYTES)
         if len(data) > MOST_BYTES:
-            raise TooLarge("too_large", "it is over 4 MB")
+            raise TooLarge("too_large", "the file is over the limit of 4 MB")
         return data
 
 
 def _described(name: str) -> tuple[str, str, str]:
-    """For lesson.en.sdh.srt: lesson, en and English SDH."""
+    """Split a file name into stem, language and label.
+
+    "lesson.en.sdh.srt" gives ("lesson", "en", "English SDH").
+    """
     parts = name.split(".")[:-1]
-    # "hi" is Hindi, unless a language stands before it.
+    # "hi" means hearing-impaired after a language, and Hindi otherwise.
     has_kind = len(parts) > 2 and parts[-1].lower() in _KINDS and _is_language(parts[-2])
     kind = _KINDS[parts.pop().lower()] if has_kind else ""
     if len(parts) < 2 or not _is_language(parts[-1]):
@@ -64,7 +67,10 @@ def in_cells(options: Mapping[str, str], folder: Path) -> Iterator[CaptionFile]:
             file = CaptionFile(text if "://" in text else path_in(text, folder), "")
             _, named_language, label = _described(file.name)
             if not (language or named_language):
-                message = f"{file.name}: name it like a.en.srt, or its column like captions.en"
+                message = (
+                    f"{file.name}: its language is unknown; "
+                    "name the file like a.en.srt, or its column like captions.en"
+                )
                 raise BadInput("invalid_csv", message)
             yield file._replace(language=language or named_language, label=label)
 

@@ -1,4 +1,4 @@
-"""Queue many videos, and say what became of each."""
+"""Queue every video in a folder or a CSV, and report each row's outcome."""
 
 import sys
 from collections import Counter
@@ -19,7 +19,7 @@ from reelq.log import configure
 from reelq.migrations import upgrade
 from reelq.settings import settings
 
-_URLS_AT_ONCE = 1000  # A file takes so long to copy that each is taken alone.
+_URLS_AT_ONCE = 1000  # Only URLs are batched. A local file is slow to copy, so it ends its batch.
 
 
 def run(
@@ -45,11 +45,11 @@ def run(
     importer = Importer(source, defaults, dry_run=dry_run, restore_deleted=restore_deleted)
     map_path = map_path or settings().folder("imports") / f"{source.resolve().stem}-map.csv"
     if map_path.resolve() == source.resolve():
-        raise click.UsageError("The map would overwrite the CSV. Give it another name.")
+        raise click.UsageError("The map would overwrite the CSV. Give --map another path.")
     if not map_path.parent.is_dir():
         raise click.UsageError(f"There is no folder {map_path.parent} for the map.")
     if not dry_run:
-        map_path.touch()  # A place that cannot be written to is found before the work.
+        map_path.touch()  # If the map cannot be written, fail before importing.
     with following.bar("Importing", len(found)) as advance:
         for batch in _batches(found):
             importer.take(batch)
@@ -108,7 +108,10 @@ def _sheet(path: Path) -> Iterator[Row]:
 
 
 def _without_clashes(entries: list[Row]) -> list[Row]:
-    """A video that is listed twice must not become public because that line comes first."""
+    """Mark a public row as faulty if another row lists the same video as private.
+
+    Otherwise the video would become public whenever the public row comes first.
+    """
     private = {(row.id, row.source): row.where for row in entries if row.private}
     checked = []
     for row in entries:

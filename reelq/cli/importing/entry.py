@@ -1,4 +1,4 @@
-"""One video that a folder or a sheet asks for, checked and ready to be taken in."""
+"""One row of an import, validated and ready to become a video."""
 
 import hashlib
 import re
@@ -26,13 +26,13 @@ _SAMPLE_BYTES = 2**18
 @dataclass(frozen=True)
 class Entry:
     row: Row
-    key: str  # A rerun knows a sheet's row by its id, if it has one, and all else by its place.
+    key: str  # The idempotency key, by which a rerun finds the video. See `key_of`.
     url: str | None
     file: Path | None
     options: UploadOptions
     created_at: float | None
     # Digests of the source, and of each option that the row itself gives. A rerun compares them
-    # with the last import's, so it leaves alone what has been changed in other ways since.
+    # with the last import's and applies only the differences, so edits made elsewhere survive.
     digests: dict[str, str]
     captions: list[CaptionFile]
     captions_beside: list[CaptionFile]
@@ -75,12 +75,15 @@ class Entry:
 
     @property
     def source(self) -> str:
-        """As it may be shown."""
+        """The path or URL for display, without credentials."""
         return click.format_filename(self.file) if self.file else urls.redacted(self.url or "")
 
 
 def key_of(row: Row, listing: Path, *, is_sheet: bool) -> str:
-    """Each owner has ids of its own."""
+    """A row's idempotency key: its id and owner if a CSV gives an id, or else its path or URL.
+
+    The owner is part of the key because two owners may use the same id.
+    """
     if row.id and is_sheet:
         return f"import:{row.id}\n{row.options.get('owner', '')}".rstrip("\n")
     if "://" in row.source:
@@ -89,7 +92,7 @@ def key_of(row: Row, listing: Path, *, is_sheet: bool) -> str:
 
 
 def _unsigned(url: str) -> str:
-    """A row that is refused for a malformed URL still needs a key."""
+    """The URL without its signature. A malformed URL is kept, as a refused row needs a key too."""
     with suppress(ValueError):
         return urls.unsigned(url)
     return url
@@ -100,7 +103,10 @@ def digest(given: str) -> str:
 
 
 def fingerprint(file: Path) -> str:
-    """Its size, and a digest of its start, middle and end. Reading all would take hours."""
+    """The file's size and a digest of its start, middle and end.
+
+    Hashing every file of a library in full would take hours.
+    """
     size, sampled = file.stat().st_size, hashlib.sha256()
     with file.open("rb") as content:
         for start in (0, size // 2, max(0, size - _SAMPLE_BYTES)):
@@ -126,7 +132,7 @@ def _options(row: Row) -> dict[str, Any]:
 
 
 def _time_in(cell: str) -> float:
-    """ISO 8601, in UTC unless it says otherwise, or seconds or milliseconds since 1970."""
+    """Parse ISO 8601 (UTC by default), or seconds or milliseconds since 1970, into Unix time."""
     if re.fullmatch(r"(\d{9,10}|\d{12,13})(\.\d+)?", cell, re.ASCII):
         seconds = float(cell) / (1000 if float(cell) > 10**11 else 1)
     else:

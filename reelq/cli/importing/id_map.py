@@ -10,7 +10,7 @@ from typing import NamedTuple
 from reelq.auth.links import Links, Right
 from reelq.workflow.video import Video
 
-# A spreadsheet would run the first kind as a formula, and round or reformat the others.
+# Cells that a spreadsheet would run as a formula, or round or reformat as a number or a date.
 _NOT_TAKEN_AS_TEXT = re.compile(
     r"\s*[=+\-@].*|[\t\r].*|0\d+|\d{12,}|\d[\d.,:/eE+-]*[.,:/eE+-]\d+", re.S
 )
@@ -29,7 +29,10 @@ class Line(NamedTuple):
     problem: str = ""
 
     def of(self, video: Video) -> "Line":
-        """Its URLs are those that it will have. A private video's would expire, so it has none."""
+        """This line with the video's id, and the URLs that the video has once it is encoded.
+
+        A private video gets no URLs, because signed URLs expire.
+        """
         problem = self.problem or (video.error.message if video.error else "")
         line = self._replace(id=video.id, private=video.private, problem=problem)
         if video.private:
@@ -57,7 +60,7 @@ def write(path: Path, lines: Sequence[Line]) -> None:
     if path.suffix == ".json":
         path.write_text(json.dumps([line._asdict() for line in lines], indent=1))
         return
-    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the mark.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the BOM.
         # Every cell is quoted, or a spreadsheet that splits at semicolons could find a formula.
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
         writer.writerow(Line._fields)

@@ -1,4 +1,4 @@
-"""Take rows in: add the videos that are new, and bring the others up to date."""
+"""Import rows: add the videos that are new, and update the videos that already exist."""
 
 import re
 import shutil
@@ -40,7 +40,7 @@ class Importer:
     ) -> None:
         self.source, self.is_sheet = source, not source.is_dir()
         self.defaults, self.dry_run = defaults, dry_run
-        self.lines: dict[str, Line] = {}  # By where their rows are.
+        self.lines: dict[str, Line] = {}  # Keyed by `Row.where`.
         self._first_with_key: dict[str, Row] = {}
         self._claimed: set[str] = set()
         self._quota_of = cache(quotas.read)
@@ -48,7 +48,10 @@ class Importer:
         self._deleted = set() if restore_deleted else set(storage().keys(layout.DELETED_IMPORTS))
 
     def take(self, rows: Sequence[Row]) -> None:
-        """New videos with a URL are accepted together, which is ten times as quick."""
+        """Import these rows, and record each outcome in `lines`.
+
+        New videos with a URL are accepted in one batch, which is ten times as fast.
+        """
         entries = []
         for row in rows:
             with self._refusing(row):
@@ -90,7 +93,11 @@ class Importer:
                 self._with_earlier_video(row)
 
     def _with_earlier_video(self, row: Row) -> None:
-        """A fault elsewhere in its row must not leave a video public, or drop it from the map."""
+        """For a refused row, deal with the video that an earlier import made from it.
+
+        The video stays in the map, and becomes private if the row says so: an error in another cell
+        must not leave it public.
+        """
         key = key_of(row, self.source, is_sheet=self.is_sheet)
         if self._first_with_key.get(key, row).source != row.source:
             return
@@ -135,7 +142,11 @@ class Importer:
         )
 
     def _moved(self, entry: Entry) -> Video | None:
-        """A dry run notes nothing, so two copies of a file could both claim one video."""
+        """The video that this entry made under an earlier key: at another path, or with no owner.
+
+        Each video is matched only once. A dry run stores no new keys, so two copies of a file could
+        otherwise both match the same video.
+        """
         video = rerun.moved_from(entry) or rerun.before_its_owner(entry)
         if not video or video.id in self._claimed:
             return None
@@ -143,7 +154,11 @@ class Importer:
         return video
 
     def _captions(self, entry: Entry) -> Captions:
-        """A fault in those that a row names refuses it. One in a file beside it is only told."""
+        """Read and validate the entry's caption files.
+
+        A bad file that the row lists refuses the row. A bad file found next to the video is only
+        skipped, with a warning.
+        """
         found = [(file, _checked(file)) for file in entry.captions]
         for file in entry.captions_beside:
             try:
@@ -153,7 +168,7 @@ class Importer:
         return found
 
     def _draft(self, entry: Entry) -> intake.Draft:
-        """Rows mostly name the same profiles, which are therefore checked only once."""
+        """Build the entry's draft. Most rows share profiles, so each choice is checked once."""
         options, source = entry.options, Source(url=entry.url)
         if not (profiles := self._profiles.get(choice := repr(options.profile))):
             profiles = self._profiles[choice] = intake.choose_profiles(options.profile)
@@ -212,5 +227,5 @@ def _checked(file: CaptionFile) -> bytes:
 
 
 def _without_credentials(source: str) -> str:
-    """It may be too malformed for `urls.redacted`."""
+    """Strip a URL's credentials and query. The URL may be too malformed for `urls.redacted`."""
     return re.sub(r"//[^/]*@", "//", source).partition("?")[0] if "://" in source else source

@@ -1,4 +1,4 @@
-"""Read whether a sheet's row is private. A guess could publish a video, so none is made."""
+"""Decide whether a CSV row is private. Never guess, as a wrong guess could publish a video."""
 
 from collections.abc import Iterable
 

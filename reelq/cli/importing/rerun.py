@@ -1,6 +1,7 @@
-"""Bring a video that an earlier import made up to date with its entry.
+"""Update a video from an earlier import to match its row.
 
-A rerun applies only what has changed in the row, so it undoes nothing that was done in other ways.
+A rerun applies only what has changed in the row, so it undoes no edit made through the API or the
+dashboard.
 """
 
 import shutil
@@ -28,7 +29,7 @@ _DESTINATIONS = ("destination", "secondary_destination")
 
 
 def moved_from(entry: Entry) -> Video | None:
-    """The video that this same file made when it was somewhere else.
+    """The video that an earlier import made from this file at another path, if any.
 
     Two copies that both still exist are two videos, unless their whole folder was copied.
     """
@@ -59,20 +60,26 @@ def before_its_owner(entry: Entry) -> Video | None:
 
 
 def _is_the_same_file(entry: Entry, video: Video) -> bool:
-    """A fingerprint that has only the size matches any file of that size."""
+    """Whether the entry's file or URL is the one that the video was imported from.
+
+    A fingerprint converted from format 2 holds only the size, and matches any file of that size.
+    """
     kind = "file" if entry.file else "url"
     return kind in video.imported and entry.digests[kind].startswith(video.imported[kind])
 
 
 def _own_source(video: Video) -> Source | None:
-    """The source that the last import gave, unless another has taken its place or is about to."""
+    """The source that the last import set. None if another source has replaced it, or soon will."""
     newest = video.sources[(video.next or video.live).source]
     is_own = video.imported.get("source") in (newest.id, video.sources[video.latest.source].id)
     return video.sources[video.imported["source"]] if is_own else None
 
 
 def _has_new_source(entry: Entry, video: Video) -> bool:
-    """A fresh signature counts only where the URL has given nothing usable yet."""
+    """Whether the video's source must be replaced with the entry's.
+
+    The same URL with a new signature counts only if the old URL is still to be fetched or failed.
+    """
     if not (own := _own_source(video)):
         return False
     if not _is_the_same_file(entry, video):
@@ -87,13 +94,16 @@ def _has_failed_with(video: Video, source: Source) -> bool:
 
 
 def _changed_options(entry: Entry, video: Video) -> set[str]:
-    """A row that is no longer private has no digest for that, so no rerun makes a video public."""
+    """The names of the options that have changed in the row since the last import.
+
+    Only a private row has a "private" digest, so a rerun never makes a video public.
+    """
     changed = {name for name, now in entry.digests.items() if video.imported.get(name) != now}
     return changed - {"url", "file", *(["private"] if video.private else [])}
 
 
 def _has_failed(video: Video) -> bool:
-    """A revision counts only if it is for the import's own new source."""
+    """Whether the video has failed, or a replacement source that the import gave it has failed."""
     is_own = video.next and video.imported.get("source") == video.next.source != video.live.source
     return video.state is State.FAILED or bool(is_own and video.next_error)
 
@@ -107,7 +117,8 @@ def outcome_for(entry: Entry, video: Video) -> Outcome:
     is_known = "url" in video.imported or "file" in video.imported
     if is_known and not (_is_the_same_file(entry, video) or _own_source(video)):
         message = (
-            f"its video, {video.id}, has been replaced since the import; replace it that way again"
+            f"its video, {video.id}, has been replaced since the import; "
+            "give it the new file through the API"
         )
         raise BadInput("invalid_csv", message)
     is_new_file = is_known and not _is_the_same_file(entry, video)
@@ -121,7 +132,10 @@ def outcome_for(entry: Entry, video: Video) -> Outcome:
 
 
 def update(entry: Entry, video: Video) -> Video:
-    """What was given is noted last, so that the next run completes one that was killed."""
+    """Apply the row's changes to the video.
+
+    The digests are stored after the changes, so that the next run completes an interrupted update.
+    """
     changed, noted = _changed_options(entry, video), dict(video.imported)
     has_nothing = video.state is State.FAILED and not video.has_good_output
     if details := changed & Details.model_fields.keys():
@@ -154,7 +168,10 @@ def _noted(video: Video, digests: dict[str, str], key: str | None = None) -> Vid
 
 
 def _with_profiles(entry: Entry, video: Video, *, is_from_the_row: bool) -> Video:
-    """A clip in a cell that has not changed must not undo a later trim."""
+    """Apply the entry's profiles to the video.
+
+    If the row's profile cell has not changed, a clip in that cell must not undo a later trim.
+    """
     asked = actions.NewProfiles(entry.options.profile, entry.options.priority)
     if not is_from_the_row:
         asked.explicit = []
@@ -168,7 +185,10 @@ def _trim_of(entry: Entry) -> Trim:
 
 
 def _with_new_source(entry: Entry, video: Video) -> Video:
-    """Another file gets the row's own trim. The same one, freshly signed, keeps the video's."""
+    """Replace the video's source with the entry's.
+
+    A different file gets the row's trim. The same URL with a new signature keeps the video's trim.
+    """
     trim = (video.next or video.live).trim if _is_the_same_file(entry, video) else _trim_of(entry)
     if not entry.file:
         return replacing.with_source(video.id, Source(url=entry.url), trim)

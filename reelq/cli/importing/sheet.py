@@ -31,8 +31,8 @@ _HEADINGS = {
     "secondary_destination": "secondarydestination",
     "captions": "captions subtitles",
 }
-_OWN_ROLES = ("source", "id", "name", *privacy.ROLES)  # The others become a row's `options`.
-# One column for one key of the metadata, or for the captions in one language.
+_OWN_ROLES = ("source", "id", "name", *privacy.ROLES)  # Other roles go into `Row.options`.
+# A heading such as "metadata.course" or "captions.en": one metadata key, or one language.
 _WITH_A_KEY = re.compile(r"(metadata|captions)[ ._:]+(\S.*)", re.IGNORECASE)
 _ROLES = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split()}
 _MANGLED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+")
@@ -54,7 +54,7 @@ def _roles(cells: list[str]) -> dict[int, str]:
 
 
 def _role(heading: str) -> str | None:
-    if len(heading) > 80:  # Every cell of a sheet is asked, and most are long URLs.
+    if len(heading) > 80:  # A shortcut: this runs on every cell, and many are long URLs.
         return None
     if keyed := _WITH_A_KEY.fullmatch(heading):
         return f"{keyed[1].lower()}.{keyed[2]}"
@@ -62,9 +62,9 @@ def _role(heading: str) -> str | None:
 
 
 def _read_headings(text: str) -> tuple[list[str], Any]:
-    """The heading row, and a reader of the rows below it. Lines above it are skipped.
+    """Return the heading row and a reader of the rows below it. Lines above it are skipped.
 
-    The separator is the one with which a heading row can be found.
+    Each separator is tried in turn until one yields a heading row.
     """
     for separator in ",;\t|":
         reader = csv.reader(
@@ -78,10 +78,13 @@ def _read_headings(text: str) -> tuple[list[str], Any]:
 
 
 def unused_columns(text: str) -> list[str]:
-    """Their headings. A column without one is named by its place, if it holds anything."""
+    """The headings of the columns that the import ignores.
+
+    A column that has values but no heading is listed by its number.
+    """
     headings, reader = _read_headings(text)
     filled: set[int] = set()
-    with suppress(csv.Error):  # `rows` reports it.
+    with suppress(csv.Error):  # `rows` reports a malformed file.
         for cells in reader:
             filled.update(column for column, cell in enumerate(cells) if cell.strip())
     used = _roles(headings)
@@ -112,12 +115,18 @@ def rows(text: str) -> Iterator[Row]:
 
 
 def _heads_privacy(roles: set[str]) -> bool:
-    """Below such a row, reading by the first headings could miss that a video is private."""
+    """Whether a row with these roles is a heading row that has a privacy column.
+
+    Reading the rows below it by the first headings could miss that a video is private.
+    """
     return "source" in roles and not roles.isdisjoint(privacy.ROLES)
 
 
 def _row(where: str, cells: list[str], roles: dict[int, str], widths: range) -> Row:
-    """`widths` is how many cells a row may have. It must reach every column about privacy."""
+    """Parse one row's cells. A faulty row is returned with its `problem` set.
+
+    `widths` is the allowed number of cells: at least enough to reach every privacy column.
+    """
     used = [(roles[column], cell) for column, cell in enumerate(cells) if column in roles]
     sources, ids, names = (
         [cell for role, cell in used if role == wanted and cell]
@@ -145,5 +154,8 @@ def _row(where: str, cells: list[str], roles: dict[int, str], widths: range) -> 
 
 
 def path_in(cell: str, folder: Path) -> Path:
-    """A name may start with a tilde without meaning someone's home, and pathlib fails on that."""
+    """Resolve a cell's path against `folder`, expanding a leading tilde.
+
+    `Path.expanduser` would raise for a name such as "~draft.mp4", which names no user's home.
+    """
     return folder / os.path.expanduser(cell)  # noqa: PTH111
