@@ -1,4 +1,7 @@
-"""The totals of what is counted for a video or an owner. Storage has them; Redis has the latest."""
+"""The totals counted for a video or an owner.
+
+Storage has them, and Redis the unsaved increments.
+"""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,16 +16,16 @@ from reelq.state.counts import Batch
 from reelq.storage import layout, storage
 from reelq.workflow.video import FORMAT_VERSION
 
-_AT_ONCE = 8  # Requests to storage.
+_AT_ONCE = 8  # Concurrent requests to storage.
 
 
 class Totals(Record):
     format: int = FORMAT_VERSION
-    last_batch: int = 0  # When the latest batch that has been added began.
+    last_batch: int = 0  # The start time of the latest batch that has been added.
     counts: dict[str, float] = Field(default_factory=dict)
 
     def adding(self, batch: Batch) -> "Totals":
-        """A batch comes twice if its save was cut off, or if Redis has gone back in time."""
+        """Add a batch unless it was added before, as after an interrupted save or a rollback."""
         if batch.began <= self.last_batch:
             return self
         sums = {name: round(self.counts.get(name, 0) + n, 3) for name, n in batch.counts.items()}
@@ -40,7 +43,10 @@ def _stored(subject: str) -> Totals:
 
 
 def read(subjects: Sequence[str]) -> list[dict[str, float]]:
-    """Redis is read first, so a batch that is being saved is found in one place or the other."""
+    """Each subject's stored totals plus its unsaved batches.
+
+    Redis is read first, so a batch that is being saved is found in one place or the other.
+    """
     unsaved, found = counts.unsaved(subjects), []
     with ThreadPoolExecutor(_AT_ONCE) as threads:
         for totals, batches in zip(threads.map(_stored, subjects), unsaved, strict=True):

@@ -1,4 +1,4 @@
-"""Delete a video. The mark in storage comes first; everything after it can be done again."""
+"""Delete a video. A tombstone is written to storage first; every later step is idempotent."""
 
 import errno
 import time
@@ -23,7 +23,7 @@ from reelq.workflow import events
 from reelq.workflow.output import RemoteJob
 from reelq.workflow.video import Video
 
-LAST_SWEEP_SECONDS = 60  # By then any worker that was writing has noticed.
+LAST_SWEEP_SECONDS = 60  # By then, any worker that was writing has noticed the deletion.
 _REDIS_PATIENCE = 3  # Seconds. After a full disk, Redis takes a moment to notice the room.
 
 
@@ -55,7 +55,7 @@ class Remains(Record):
 
 
 def delete(video_id: str) -> None:
-    """This needs neither Redis nor free space, so it works when the disk is full."""
+    """Delete a video and its files. This works even if Redis is down or the disk is full."""
     folder = snapshots.folder(video_id)
     if folder.is_deleted:
         finish(folder)
@@ -73,7 +73,7 @@ def delete(video_id: str) -> None:
     try:
         once_writable(lambda: _clear_redis(video_id, video, remains), _REDIS_PATIENCE)
     except RedisError:  # The scheduler compares Redis with storage after any such failure.
-        log.warning("deleted; Redis will learn of it when it is back", video=video_id)
+        log.warning("deleted from storage; Redis will catch up when it is back", video=video_id)
 
 
 def finish(folder: SnapshotFolder) -> None:
@@ -87,7 +87,7 @@ def finish(folder: SnapshotFolder) -> None:
 
 
 def sweep(remains: Remains) -> None:
-    """Remove what a worker may have stored after the deletion, and then the note of it."""
+    """Remove what a worker may have stored after the deletion, and then the `remains` file."""
     delete_files(remains)
     folder = snapshots.folder(remains.video_id)
     hashes.remove(remains.video_id)
@@ -105,7 +105,7 @@ def delete_files(remains: Remains) -> None:
 def import_marks(key: str | None, digests: Mapping[str, str], external_id: str | None) -> list[str]:
     """The keys in storage that keep a rerun of an import from reviving a deleted video.
 
-    A file is also known by its content and its id, as its folder may be moved.
+    A file also gets a key from its fingerprint and external id, because its folder may be moved.
     """
     names = [key, "file" in digests and f"{digests['file']} {external_id}"] if digests else []
     return [layout.DELETED_IMPORTS + text.digest(name) for name in names if isinstance(name, str)]
@@ -119,13 +119,16 @@ def _last_known(folder: SnapshotFolder) -> Video | None:
 
 
 def _clear_storage(video: Video) -> Remains:
-    """The snapshots go last: until the remains are noted, only they know where the files are."""
+    """Delete the video's files, store its `remains` and webhook, and delete its snapshots.
+
+    The snapshots go last: until `remains` is written, only they say where the files are.
+    """
     remains = Remains.of(video)
     delete_files(remains)
     folder = snapshots.folder(video.id)
-    with suppress(StorageError):  # A disk that is still full must not keep the snapshots.
+    with suppress(StorageError):  # Delete the snapshots even if the disk is still full.
         storage().write(folder.key(REMAINS), remains.model_dump_json().encode())
-        if not video.expiring:  # A failure that has expired is worth another import.
+        if not video.expiring:  # A failed video that expires may be imported again.
             key = video.once.key if video.once else None
             for mark in import_marks(key, video.imported, video.external_id):
                 storage().write(mark, b"")

@@ -1,8 +1,8 @@
-"""One storage works with one Redis database. Sharing either would mix or destroy videos.
+"""Pair one storage with one Redis database. Sharing either would mix or destroy videos.
 
-Each knows the other's id. A Redis that storage does not know may be the empty one of a restore,
-or that of a second deployment. So it lays a claim, and waits: a first deployment that is alive
-strikes the claim out.
+Each records the other's id. A Redis that storage does not know may be an empty replacement that
+needs a restore, or may belong to a second deployment. So the process writes a claim to storage and
+waits. If the first deployment is alive, it removes the claim, and the newcomer is refused.
 """
 
 import itertools
@@ -26,11 +26,11 @@ from reelq.storage import layout, storage
 from reelq.workflow.video import FORMAT_VERSION
 
 CLAIM_SECONDS = 4
-DEFEND_SECONDS = 1  # Between a live deployment's looks for a claim.
+DEFEND_SECONDS = 1  # How often a live deployment checks for a claim.
 REFUSED_STATUS = os.EX_CONFIG  # Tells `reelq up` that starting the process again is of no use.
 _SHARED_REDIS = (
     "This Redis database belongs to a deployment with other storage. If REELQ_STORAGE is right and "
-    "mounted, give this one a database of its own, such as /1 at the end of REDIS_URL."
+    "mounted, give this deployment a database of its own, such as /1 at the end of REDIS_URL."
 )
 
 
@@ -41,14 +41,14 @@ class Refused(Fault):
         super().__init__("wrong_deployment", message)
 
     def exit(self) -> NoReturn:
-        """End the process, from whichever thread."""
+        """Print the reason and end the process, from any thread."""
         print(f"reelq cannot run. {self.message}", file=sys.stderr, flush=True)
         os._exit(REFUSED_STATUS)
 
 
 class Holder(Record):
-    id: str  # Kept in Redis, so a copy of its data has the same.
-    run: str  # Of the Redis process, which tells such a copy from the original.
+    id: str  # Stored in Redis, so a copy of its data has the same id.
+    run: str  # The Redis process's run id, which tells such a copy from the original.
 
 
 class Deed(Record):
@@ -58,7 +58,7 @@ class Deed(Record):
 
 
 def stored_format() -> int:
-    """0 for new storage. A later release's format is refused."""
+    """The storage's format version, or 0 for new storage. A later release's format is refused."""
     found = int(storage().read_if_there(layout.FORMAT) or 0)
     if found > FORMAT_VERSION:
         raise Refused(f"This storage has format {found}, from a later reelq. Upgrade reelq.")
@@ -85,7 +85,10 @@ def check_format() -> None:
 
 @cache
 def require() -> None:
-    """Every process calls this before it uses Redis and storage together."""
+    """Raise `Refused` unless this Redis and this storage may be used together.
+
+    Every process calls this before it uses both.
+    """
     check_format()
     if problem := _cluster_problem():
         raise Refused(problem)
@@ -97,7 +100,7 @@ def require() -> None:
 
 
 def require_pair() -> Deed:
-    """Refuse a Redis database that belongs to other storage, and pair up those that are new."""
+    """Refuse a Redis database that belongs to other storage, and pair a new database."""
     deed = _read()
     if deed and redis().hget(keys.DEPLOYMENT, "storage") == deed.storage_id:
         return deed
@@ -112,7 +115,7 @@ def require_pair() -> Deed:
 
 
 def problem() -> str | None:
-    """For `doctor`, which changes nothing."""
+    """Why this Redis cannot be used, if so. Unlike `require` it changes nothing, for `doctor`."""
     return _cluster_problem() or (_SHARED_REDIS if _redis_is_anothers(_read()) else None)
 
 
@@ -132,7 +135,7 @@ def _redis_is_anothers(deed: Deed | None) -> bool:
 
 
 class Defender:
-    """A chore that strikes out others' claims, and renews ours after Redis has restarted."""
+    """A chore that removes other deployments' claims, and reclaims storage if Redis restarts."""
 
     def __init__(self) -> None:
         self.last_known: Holder | None = None
@@ -150,7 +153,10 @@ class Defender:
             _take_over()
 
     def _is_claimed_by_another(self, deed: Deed) -> bool:
-        """Our own processes claim too, when our Redis is no longer the owner that storage knows."""
+        """Whether the claim comes from another deployment.
+
+        Our own processes claim too, but only when our Redis is no longer the recorded owner.
+        """
         if not deed.claimant:
             return False
         try:
@@ -160,15 +166,19 @@ class Defender:
 
 
 def _take_over() -> None:
-    """One claim can be lost to a restart of our own Redis, so it takes two to be refused."""
+    """Claim the storage for this Redis, or raise `Refused`.
+
+    It tries twice, because a restart of our own Redis can void one claim.
+    """
     if not (_claim() or _claim()):
         raise Refused(
             "Another deployment, with a Redis of its own, is running on this storage. Give both "
-            "the same REDIS_URL, or give this one another REELQ_STORAGE, or stop the other first."
+            "the same REDIS_URL, or change this deployment's REELQ_STORAGE, or stop the other."
         )
 
 
 def _claim() -> bool:
+    """Write a claim, and become the owner if nobody removes it within `CLAIM_SECONDS`."""
     me, deed = _me(), require_pair()
     if deed.owner == me:
         return True

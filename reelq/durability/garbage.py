@@ -1,4 +1,4 @@
-"""Remove a video's files that nothing refers to: of lost attempts, stages and old versions."""
+"""Garbage collection: remove the unused files of lost attempts, past stages and old versions."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,11 +14,11 @@ from reelq.workflow.video import Video
 
 
 def collect(video: Video, commit: str) -> bool:
-    """False if the video has changed since `commit`, in which case nothing was removed.
+    """Remove the video's unused files. If it has changed since `commit`, only return False.
 
-    A file that was there before the hash was read, and that the hash neither uses nor expects,
-    can never come into use. It is removed only if storage has that very state too, because the
-    hash may come from a Redis that has gone back in time.
+    A file that existed before the hash was read, and that the hash neither uses nor expects, can
+    never come into use. It is removed only once storage has that same commit, because the hash may
+    come from a Redis that has rolled back.
     """
     indexed = cache.keys_of(video.id)
     stored = list(_stored(video))
@@ -51,7 +51,7 @@ def keeps_cached(video_id: str, key: str) -> bool:
 
 
 def _index_the_cache(video: Video, indexed: set[str]) -> None:
-    """Make the cache's index agree with storage, so that all is counted and in the end evicted."""
+    """Match the cache's index to storage, so that every file is counted and can be evicted."""
     sizes = {key: n for each in _cache_folders(video) for key, n in storage().sizes(each).items()}
     cache.remove(video.id, indexed - sizes.keys())
     for key in sizes.keys() - indexed:
@@ -72,12 +72,12 @@ def unused(stored: list[str], content: Fields) -> list[str]:
     for output in video.outputs.values():
         files |= {home + track.path for track in output.tracks}
         files |= {media + file.stored_path for file in output.files}
-        if output.speech and not output.checked:  # A retry goes on from these.
+        if output.speech and not output.checked:  # A retry resumes from these folders.
             folders |= {
                 f"{home}{n}/" for n in (output.speech.folder, *output.speech.heard.values())
             }
         presentation = fields.read_presentation(output.id, content)
-        if presentation and not output.whole:  # A retry, or a viewer, goes on from these.
+        if presentation and not output.whole:  # Retries and on-demand segments need these files.
             files |= {presentation.plan.input} if output.source in video.sources else set()
             folders |= {f"{media}{each.folder}/" for each in presentation.media}
         elif presentation and output.hls:

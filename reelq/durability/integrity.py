@@ -28,7 +28,7 @@ class Damage(NamedTuple):
 
 
 def inspect(video: Video, *, read: bool = False) -> Damage:
-    """Sizes come from a listing. With `read`, the segments' checksums are compared too."""
+    """Compare the video's files with a listing's sizes and, with `read`, segments' checksums."""
     media, home = layout.media(video), layout.home(video.id)
     sizes = storage().sizes(media) | storage().sizes(home)
 
@@ -44,7 +44,7 @@ def inspect(video: Video, *, read: bool = False) -> Damage:
         if output.checked
     }
     tracks = [t for t in video.tracks if t.path and sizes.get(home + t.path) != t.size]
-    # Any new output extracts the source's own subtitles and chapters, if the video lacks them.
+    # Blame the main output for lost source subtitles and chapters: remaking it extracts them again.
     if extracted := [track.path for track in tracks if track.origin == "source"]:
         faults[video.main_output.name] = faults.get(video.main_output.name, []) + extracted
     source = video.source

@@ -18,6 +18,8 @@ LOST = Crash("worker_lost", "The worker died or stopped answering during this st
 
 
 def take_back(lease: Lease) -> None:
+    """Fail the lease's attempt as `worker_lost`, or drop the lease if the attempt is over."""
+
     def decide(video: Video, now: float) -> Video:
         policy = settings().retry_policy
         return attempts.fail(video, lease.step, lease.token, LOST, policy, now)
@@ -34,7 +36,10 @@ def take_back(lease: Lease) -> None:
 
 
 def take_back_from(worker: str, only: tuple[str, str] | None = None) -> None:
-    """For a worker that was seen to die, or for `only` the video and step whose process was."""
+    """Take back a dead worker's steps at once, without waiting for their leases to expire.
+
+    If just one job's process has died, `only` names its video and step.
+    """
     for lease in leases.in_force():
         if only in (None, (lease.video_id, lease.step)):
             with suppress(NotFound):

@@ -1,4 +1,4 @@
-"""Keep a video's hash and its snapshot in storage in step. Where they differ, storage is right."""
+"""Keep a video's hash in sync with its snapshots. If the hash has missed one, storage wins."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,10 +21,10 @@ from reelq.workflow import attempts
 from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
-# Versions that were handed out after the snapshot was taken must not be handed out again.
+# Added to `lock_version` on a restore, so that versions issued after the snapshot are not reused.
 _VERSION_LEAP = 10_000
-_LONGEST_CHAIN = 100  # Deltas, before a whole snapshot is taken again.
-_COLLECTED_AFTER = 3600  # Seconds. A video that has changed since may still have garbage.
+_LONGEST_CHAIN = 100  # Files in a chain of deltas, before a full snapshot is taken again.
+_COLLECTED_AFTER = 3600  # Seconds. A video that changed more recently may still have garbage.
 
 
 def find(video_id: str) -> Video:
@@ -37,7 +37,7 @@ def find(video_id: str) -> Video:
 
 
 def find_for_good(video_id: str) -> Video:
-    """The same, but an ending that it shows is in storage, and so cannot go back with Redis.
+    """Like `find`, but save a final state to storage first, so that a rollback cannot undo it.
 
     The step that ended the video saves it too, but may have been killed just before.
     """
@@ -50,7 +50,7 @@ def find_for_good(video_id: str) -> Video:
 
 
 def find_many(video_ids: Sequence[str]) -> list[Video]:
-    """For ids that come from an index, so that a missing hash has been evicted or just deleted."""
+    """Load videos whose ids come from an index. Restore evicted hashes, and skip deleted videos."""
     found = videos.load_many(video_ids)
     if len(found) == len(video_ids):
         return found
@@ -66,28 +66,29 @@ def change(
     *,
     more: Callable[[Video], Fields] = lambda video: {},
 ) -> Video:
-    """A change that a user is told of, and which must therefore outlast Redis.
+    """Commit a change and save it at once, so that a rollback cannot undo what a user was told.
 
-    While storage is away the change is still made, and the scheduler saves it later.
+    While storage is down the change is still made, and the scheduler saves it later.
     """
     with suppress(StorageError):
         confirm(video_id)
     video = videos.change(video_id, decide, more=more)
     with suppress(StorageError):
         save(video_id)
+    # A lower version means a rollback, and a leap means a restore. Either may have lost the change.
     if not 0 <= videos.load(video_id).lock_version - video.lock_version < _VERSION_LEAP / 2:
         raise Outage("unavailable", "Redis lost data during this request. Try again.")
     return video
 
 
 def save(video_id: str) -> str:
-    """Bring storage's snapshot up to date. Gives the name of the commit that storage now has."""
+    """Bring storage's snapshot up to date, and return the name of the commit that it holds."""
     while True:
         folder, held = confirm(video_id)
         is_unbroken = held.ends_with(folder.latest)
         if is_unbroken and not held.has_unsaved:
             return held.commit
-        # Between steps only the changes are written, since a long video's hash is large.
+        # While the video has work, write only a delta, since a long video's hash is large.
         goes_on = is_unbroken and len(folder.chain) < _LONGEST_CHAIN
         after = folder.latest if goes_on and not videos.load(video_id).is_at_rest else None
         if taken := lineage.take_snapshot(video_id, held, folder.latest, whole=not after):
@@ -107,9 +108,12 @@ def save_soon(video_id: str) -> None:
 
 
 def confirm(video_id: str) -> tuple[SnapshotFolder, Lineage]:
-    """Make sure that the hash has missed nothing that storage knows, or else replace it."""
+    """Check the hash against storage, and restore it if it is missing or has missed a snapshot.
+
+    If storage marks the video as deleted, finish the deletion and raise `NotFound`.
+    """
     while True:
-        # Redis is read first. A snapshot that lands in between then fails `_restore`'s compare.
+        # Read Redis first, so that a snapshot taken in between fails `_restore`'s compare-and-set.
         held = _lineage(video_id)
         folder = snapshots.folder(video_id)
         if folder.is_deleted:
@@ -143,12 +147,13 @@ def _restore(stored_content: Fields, folder: SnapshotFolder, held: Lineage | Non
         video = _without_attempts(video)
     if video.once and (holder := _other_holder(video)):
         if holder.once == video.once and folder.latest == FIRST_SNAPSHOT:
-            # The same request was sent again, and answered with the other video.
+            # The client retried the request and got the other video, so this one is a duplicate.
             storage().delete(layout.records(video.id), layout.home(video.id))
             return
         video = video.but(once=None)
     names = [folder.latest]
-    # A chain of deltas may have a gap. A name that storage lacks makes the next snapshot whole.
+    # If the deltas may have a gap, or the format has changed, the next snapshot must be a full one.
+    # Ending the list with a name that storage lacks forces that.
     if len(folder.chain) > 1 or is_upgraded:
         names.append(lineage.name_after(folder.latest))
     is_done = hashes.put(
@@ -162,12 +167,13 @@ def _restore(stored_content: Fields, folder: SnapshotFolder, held: Lineage | Non
     log.info("restored from storage", video=video.id)
     if video.changed_at > clock() - _COLLECTED_AFTER:
         save_soon(video.id)
-    elif is_upgraded or video.is_partly_made:  # Redis may also have lost the index of its cache.
+    # Garbage collection also rebuilds the cache's index, which Redis may have lost too.
+    elif is_upgraded or video.is_partly_made:
         timers.start(keys.BACKLOG, video.id, 0)
 
 
 def _without_attempts(video: Video) -> Video:
-    """Whatever ran has lost its lease. What was done stays done."""
+    """Take back a restored video's steps, whose leases are lost. Finished steps stay finished."""
     for workflow in video.workflows:
         state = workflow.state if workflow.state.settled else State.PENDING
         video = attempts.take_back_steps(video, workflow.but(state=state))
@@ -179,7 +185,7 @@ def _without_attempts(video: Video) -> Video:
 
 
 def _other_holder(video: Video) -> Video | None:
-    """The video that has taken this one's `once` key, unless it has been deleted since."""
+    """Another video that now holds this video's idempotency key, unless it has been deleted."""
     assert video.once
     holder_id = listing.id_for_once(video.once.key)
     if not holder_id or holder_id == video.id:
@@ -194,7 +200,7 @@ def _other_holder(video: Video) -> Video | None:
 
 @contextmanager
 def for_one_video(video_id: str) -> Iterator[None]:
-    """Within a chore over many videos, so that one video's trouble does not stop the rest."""
+    """Log and swallow one video's error, so that a chore goes on. Redis errors still propagate."""
     try:
         yield
     except (NotFound, Stale):

@@ -1,4 +1,4 @@
-"""Compare all of Redis with storage, after it may have lost data or come back with older data."""
+"""Compare all of Redis with storage, after Redis may have lost data or rolled back."""
 
 import itertools
 import math
@@ -24,13 +24,16 @@ from reelq.state.records import hashes
 from reelq.storage import layout, storage
 
 T = TypeVar("T")
-_TURN_SECONDS = 5  # A restore that is silent for this long has died, and another may begin.
+_TURN_SECONDS = 5  # The restore lock expires if not renewed for this long, so another may begin.
 _BATCH = 1000
 _AT_ONCE = 4  # Videos being read from storage.
 
 
 def require_restored(patience: float = 3) -> None:
-    """For answers that rest on what Redis does not have: lists, and keys that find nothing."""
+    """Wait up to `patience` seconds for Redis to be restored, or raise `Outage`.
+
+    Call this before trusting that something is absent from Redis, as in a list or a failed lookup.
+    """
     deadline = time.monotonic() + patience
     helper = None
     while not trust.is_restored():
@@ -38,7 +41,7 @@ def require_restored(patience: float = 3) -> None:
             raise Outage("restoring", "Videos are being restored from storage.", retry_after=5)
         if patience == math.inf:
             restore_if_needed()
-        elif not (helper and helper.is_alive()):  # There may be no scheduler to do it.
+        elif not (helper and helper.is_alive()):  # No scheduler may be running to restore.
             helper = threading.Thread(target=_restore_quietly, daemon=True)
             helper.start()
         time.sleep(0.02)
@@ -71,13 +74,17 @@ def restore_if_needed() -> None:
 
 
 def _batches(items: Iterator[T], size: int) -> Iterator[list[T]]:
+    """Yield lists of `size` items, and renew the restore lock before each."""
     while batch := list(itertools.islice(items, size)):
         redis().expire(keys.turn("restore"), _TURN_SECONDS)
         yield batch
 
 
 def _ids_to_confirm(*, mends_indexes: bool) -> Iterator[str]:
-    """Listings alone clear most videos, so a restart of a large library reads almost nothing."""
+    """The ids of the videos that must be checked against storage one by one.
+
+    Listings alone rule out most videos, so a restart with a large library reads almost no files.
+    """
     seen = set()
     for folders in _batches(snapshots.all_folders(), _BATCH):
         pipe = redis().pipeline(transaction=False)
@@ -89,7 +96,7 @@ def _ids_to_confirm(*, mends_indexes: bool) -> Iterator[str]:
             if _differs(folder, held, is_listed=listed is not None) or (mends_indexes and held):
                 yield folder.video_id
     others = (name for name in storage().folders(layout.VIDEOS) if name not in seen)
-    for ids in _batches(others, _BATCH):  # Those without a snapshot, such as unfinished uploads.
+    for ids in _batches(others, _BATCH):  # Videos without a snapshot, such as unfinished uploads.
         pipe = redis().pipeline(transaction=False)
         for video_id in ids:
             pipe.exists(keys.video(video_id))
@@ -109,9 +116,9 @@ def _confirm(video_id: str, mends_indexes: bool) -> None:
         if mends_indexes:
             hashes.mend_indexes(video_id)
     except NotFound:
-        # If there are files, an upload is arriving, or was when Redis lost it.
+        # Any files belong to an upload that is arriving, or was when Redis lost its data.
         until = clock() + settings().keep_uploads_hours * 3600
         if not snapshots.folder(video_id).is_deleted:
             redis().zadd(keys.UNCLAIMED, {video_id: until}, nx=True)
     except (ValueError, KeyError):
-        log.error("its snapshot in storage cannot be read", video=video_id)
+        log.error("not restored: the video's snapshot in storage cannot be read", video=video_id)

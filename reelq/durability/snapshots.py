@@ -1,10 +1,10 @@
 """The snapshots of each video's hash that storage keeps, in `records/<id>/`.
 
-    <name>.json             all fields
-    <name>.changes.json     those that differ from the snapshot before
-    deleted                 an empty file, kept for ever, so that no old Redis can revive the video
+    <name>.json             a full snapshot: all fields
+    <name>.changes.json     a delta: the fields that differ from the snapshot before
+    deleted                 an empty tombstone, kept for ever, so that no rollback revives the video
     remains                 what is still to be cleared away after the deletion
-    farewell                the webhook message that tells of the deletion, until it is sent
+    farewell                the deletion webhook's message, until it is sent
 
 Names sort by age. No snapshot is overwritten, so a slow writer cannot undo a quicker one.
 """
@@ -40,7 +40,7 @@ class SnapshotFolder(NamedTuple):
 
     @property
     def chain(self) -> list[str]:
-        """The latest whole snapshot, and the changes after it."""
+        """The latest full snapshot, and the deltas after it."""
         found = sorted(file for file in self.files if file.endswith(".json"))
         wholes = [n for n, file in enumerate(found) if not file.endswith(".changes.json")]
         return found[wholes[-1] :] if wholes else []
@@ -63,7 +63,7 @@ def folder(video_id: str) -> SnapshotFolder:
 
 
 def all_folders() -> Iterator[SnapshotFolder]:
-    """From one listing, which on S3 takes a request for each thousand videos."""
+    """Every video's folder, from one listing. On S3 that takes a request per thousand files."""
     video_id, files = "", list[str]()
     for key in storage().keys(layout.RECORDS):
         owner, _, file = key.removeprefix(layout.RECORDS).partition("/")
@@ -79,7 +79,7 @@ def all_folders() -> Iterator[SnapshotFolder]:
 def write(
     video_id: str, name: str, content: Mapping[str, str | None], *, after: str | None = None
 ) -> None:
-    """With `after`, the content is what has changed since that snapshot."""
+    """Store a snapshot. With `after`, the content is a delta from that snapshot."""
     storage().write(*as_file(video_id, name, content, after))
 
 
@@ -92,10 +92,10 @@ def as_file(
 
 
 def read(found: SnapshotFolder) -> Fields | None:
-    """The latest state that storage knows, in whichever format. None if it knows no such video."""
+    """The latest fields that storage has, in any format version. None if it has no such video."""
     try:
         return _read(found)
-    except NoSuchKey:  # A later snapshot has replaced these since they were listed.
+    except NoSuchKey:  # A later snapshot has replaced these files since they were listed.
         return _read(folder(found.video_id))
 
 
@@ -106,14 +106,14 @@ def _read(found: SnapshotFolder) -> Fields | None:
     reached = None
     for file in found.chain:
         document = json.loads(storage().read(found.key(file)))
-        if document["after"] == reached:  # Otherwise a backup has missed the one before.
+        if document["after"] == reached:  # Skip deltas after a gap, as in an incomplete backup.
             content |= document["fields"]
             reached = _name_of(file)
     return {name: value for name, value in content.items() if value is not None}
 
 
 def prune(found: SnapshotFolder) -> None:
-    """Remove what the latest whole snapshot has made needless, and the drafts of killed writers."""
+    """Remove the snapshots, and killed writers' drafts, older than the latest full snapshot."""
     for whole in found.chain[:1]:
         older = [file for file in found.files if _name_of(file) < _name_of(whole)]
         storage().delete(*map(found.key, older))

@@ -1,7 +1,7 @@
 """Tell whether processes of an earlier release still use Redis. They cannot read converted data.
 
-Workers and schedulers announce themselves. A web process does not, so it is known by what its
-requests leave in Redis, which takes a while to rule out.
+Workers and schedulers register in Redis. A web process does not, and shows only through what its
+requests leave there, so ruling one out takes `QUIET_SECONDS`.
 """
 
 from contextlib import suppress
@@ -12,20 +12,20 @@ from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.queue import stats
 
-LOOKS_PER_SECOND = 4  # The mark of a health check lasts a second.
+LOOKS_PER_SECOND = 4  # The key that a health check writes lasts only a second.
 QUIET_SECONDS = 15  # Longer than load balancers leave between health checks, by default.
-_last_sign = 0  # The look at which one was last seen.
+_last_sign = 0  # The `look` at which an earlier release last seemed to be running.
 
 
 def reason_to_wait(look: int) -> str | None:
-    """`look` counts the calls from 0."""
+    """Why the upgrade must still wait, or None if it may begin. `look` counts the calls from 0."""
     global _last_sign
     try:
         if redis().info("clients").get("connected_clients") == 1:
             return None
         sign = _sign_of_life()
     except RedisError:
-        sign = "Redis is not answering, so it cannot tell whether one is running"
+        sign = "Redis is not answering, so reelq cannot tell whether the earlier release is running"
     _last_sign = look if sign else min(_last_sign, look)
     if look - _last_sign >= QUIET_SECONDS * LOOKS_PER_SECOND:
         return None

@@ -97,7 +97,7 @@ def video_of(old: Json, profiles: Mapping[str, Profile], plans: Plans) -> Json:
         if not State(workflow.get("state", State.PENDING)).settled:
             workflow |= {"state": old["state"], "error": old["error"]}
     if any(output["need"] == "added" for output in video["outputs"].values()):
-        # What it was created with is whole and delivered. Added outputs deliver themselves.
+        # The original outputs are whole and delivered. Added outputs deliver themselves.
         return video | {"own": own | _DONE, "state": State.FINISHED, "error": None}
     return video
 
@@ -113,7 +113,8 @@ def _output(old: Json, profile: Profile, plan: WholePlan | None, steps: list[Jso
         "key": name,
         "need": "added" if old["checked"] and name not in old["checked"] else "required",
         "remote": profile.remote and not plan and all(s["kind"] != Kind.PREPARE for s in left),
-        "remote_job": None if stage is Stage.PLAN and job and job["id"] else job,  # It was lost.
+        # A remote job that has an id while its output is back in planning was lost.
+        "remote_job": None if stage is Stage.PLAN and job and job["id"] else job,
         "redone": [step for step in old["redone"] if step.startswith(f"{name}-")],
         "started_at": old["started_at"],
         "segment_bytes": 0,
@@ -121,7 +122,7 @@ def _output(old: Json, profile: Profile, plan: WholePlan | None, steps: list[Jso
     if stage is Stage.PLAN or (name not in old["lengths"] and not left):
         return output
     if stage in (Stage.ENCODE, Stage.CHECK) and profile.picture_codec == "av1":
-        return output  # It starts again, as today's chunks of AV1 would not join those it has.
+        return output  # Start again: new AV1 chunks would not join format 1's chunks.
     if stage is Stage.ENCODE and output["remote"] and State(old["state"]).stopped:
         return output | {"remote_job": None}  # The job was cancelled, so a retry makes a new one.
     todo = [step for step, its_stage in zip(left, stages, strict=True) if its_stage is stage]

@@ -1,4 +1,4 @@
-"""Turn what release 0.2 stored into format 3. These are functions on its JSON.
+"""Turn what release 0.2 stored into format 3. These are functions on that release's JSON.
 
 Format 2 knew an output by its profile's name, and kept it in one of four places. A clip was an
 option of each profile. Captions and chapters were files among the media, on their output's clock.
@@ -41,7 +41,7 @@ _BY_PLACE = "import-source:"
 
 
 def convert(old: Fields) -> Fields:
-    """The fields of the hash in format 3. Steps that were handed out go back to their lists."""
+    """The fields of the hash in format 3. Steps that were handed out are put back in `todo`."""
     conversion = Conversion(json.loads(old["record"]), old)
     video, new = conversion.video(), {}
     for name, value in old.items():
@@ -70,16 +70,17 @@ def _picked(old: Json, names: tuple[str, ...]) -> Json:
 
 
 class Conversion:
-    """Of one record. `content` has its hash's other fields, as far as they are still there."""
+    """Converts one format 2 record. `content` has whatever is left of its hash's other fields."""
 
     def __init__(self, old: Json, content: Mapping[str, str]) -> None:
         self.old, self.content = old, content
-        self.profiles: list[Profile] = []  # Each output's, less a clip that has become the trim.
+        # Each output's profile, without a clip that has become the trim.
+        self.profiles: list[Profile] = []
         self.outputs: dict[str, Output] = {}
         self.spoken: dict[str, str] = {}  # The language that each transcription has found.
 
     def id_of(self, key: str) -> str:
-        """Each conversion of a video must give the same ids, and no viewer may work them out."""
+        """The new id for an old key: an HMAC, so it is repeatable but viewers cannot guess it."""
         subject = f"{self.old['id']} {key}".encode()
         return hmac.digest(settings().key("format 2"), subject, "sha256").hex()[:16]
 
@@ -100,7 +101,8 @@ class Conversion:
         delivery = Workflow(
             id="delivery", pipeline="delivery", **_picked(old["own"], _OF_A_WORKFLOW)
         )
-        if delivery.state is not State.FINISHED:  # From no stage, it finds what is left to do.
+        # With no stage set, delivery works out what is left.
+        if delivery.state is not State.FINISHED:
             is_its_own_fault = delivery.state.stopped and not source.is_awaited
             delivery = (
                 delivery if is_its_own_fault else delivery.but(state=State.PENDING, error=None)
@@ -132,7 +134,7 @@ class Conversion:
         return source
 
     def _next(self, live: Version, source: Source) -> tuple[Version | None, Source]:
-        """A cancelled revision or repair is discarded, as cancelling one now does."""
+        """The pending version and its source, from a revision or repair that was not cancelled."""
         revision, remakes = self.old.get("revision"), self.old.get("remakes", {})
         if revision and revision["state"] != State.CANCELLED:
             if revision["source"]:
@@ -153,7 +155,7 @@ class Conversion:
         for old in olds.values():
             output = self.outputs[self.id_of(old["key"])]
             self.outputs[output.id] = output.but(
-                # A checked output waited before its last stage, and was called finished meanwhile.
+                # Format 2 called a checked output finished while it waited for its last stage.
                 state=State.PENDING if output.checked else output.state,
                 priority=revision and revision["priority"],
                 tracks=tuple(self._made_tracks(old, output)),
@@ -161,7 +163,10 @@ class Conversion:
         return version.but(waits_for=tuple(version.outputs[name] for name in needed)), source
 
     def _version(self, olds: Mapping[str, Json], source: Source, plain: str | None) -> Version:
-        """A clip that the profiles share becomes the trim. One that was added later had none."""
+        """Convert outputs to a version.
+
+        A clip that the original profiles share becomes the trim.
+        """
         profiles = {name: self._profile(old) for name, old in olds.items()}
         added = tuple(name for name, old in olds.items() if old["need"] == "added")
         first = [
@@ -178,14 +183,14 @@ class Conversion:
         return Version(source=source.id, trim=trim, outputs=outputs, plain=plain, added=added)
 
     def _profile(self, old: Json) -> Profile:
-        """The video in an old webhook message may have outputs whose profiles are gone."""
+        """An output's profile, or a stand-in if it is gone, as in an old webhook message."""
         stored = self.content.get(f"{old['key']}/profile")
         options = (
             json.loads(stored)
             if stored
             else _picked(old, ("name", "format", "hls", "dash", "joins"))
         )
-        if _transcribes(old) or not stored:  # Today's checks would refuse these.
+        if _transcribes(old) or not stored:  # Skip validation, which would refuse these.
             known = _picked(options, ("name", "format", "hls", "dash", "joins", "captions"))
             return Profile.model_construct(
                 **known, **_picked(options, ("clip_start", "clip_seconds"))
@@ -227,7 +232,8 @@ class Conversion:
         ]
         if (old.get("speech") or {}).get("language"):
             self.spoken[output.id] = old["speech"]["language"]
-        if recipe.language and not output.checked:  # Its parts were stored in another form.
+        # Transcribe again: format 2 stored the parts in another form.
+        if recipe.language and not output.checked:
             output, todo = output.but(stage=None, work_done=0), []
         self.outputs[output.id] = output.but(
             todo=tuple(todo),
@@ -236,7 +242,7 @@ class Conversion:
         return self.outputs[output.id]
 
     def _steps_left(self, old: Json) -> list[Json]:
-        """On demand, what viewers had asked for is now made when they ask again."""
+        """An output's unfinished steps. On demand, viewers' steps are dropped: they ask again."""
         in_work = (self.old["outputs"] | self.old.get("remakes", {})).get(old["name"]) == old
         out = (slot["step"] for slot in self.old.get("slots", {}).values() if in_work)
         steps = [*(s for s in out if s["profile"] == old["name"]), *old.get("wanted", ())]
@@ -255,18 +261,18 @@ class Conversion:
         has_sound = self.old.get("number") and self.old["source"]["facts"].get("audio_codec")
         for each in old.get("files", {}).values():
             file = File.model_validate(each)
-            if file.role == "media" and has_sound and not file.makeup:  # Format 1 kept none.
+            if file.role == "media" and has_sound and not file.makeup:  # Format 1 kept no `makeup`.
                 file = file.but(makeup=Makeup(audio_codec=profile.file_audio_codec))
             if file.role not in ("captions", "chapters"):
                 yield file
 
     def _made_tracks(self, old: Json, output: Output) -> Iterator[Track]:
-        """An output's captions and chapters. Those that a person had removed were only hidden."""
+        """An output's captions and chapters. Format 2 only hid the tracks that a person removed."""
         for name, file in old.get("files", {}).items():
             if file["role"] in ("captions", "chapters"):
                 track = _track(file, output).but(span=output.clip)
                 own_name = track.path.partition("/")[2]
-                if track.automatic:  # An own step wrote it.
+                if track.automatic:  # A transcription step wrote this track.
                     track = track.but(made_as=f"{output.name} {own_name}")
                 else:
                     made_as = own_name.removesuffix(".vtt")
@@ -277,7 +283,10 @@ class Conversion:
                 yield track.but(deleted=True, path="", size=0) if is_removed else track
 
     def _tracks(self, video: Video, needs_a_look: bool) -> Iterator[Track]:
-        """Each output had its own copy of the source's tracks. The main output's is kept."""
+        """The video's tracks.
+
+        Of each output's copy of a source track, the main output's is kept.
+        """
         main, made = video.main_output, dict[str, Track]()
         for output in sorted(video.live_outputs, key=lambda output: output is not main):
             for track in self._made_tracks(self.old["outputs"][output.name], output):
@@ -314,7 +323,7 @@ class Conversion:
         return JobTerms(number=number, profiles=tuple(profiles), playlists=self.old["playlists"])
 
     def job_request(self, stored: str) -> str:
-        """Format 1 had one group of thumbnails for each output, with its label beside it."""
+        """Convert a stored Zencoder request. Format 1 had one thumbnail label for each output."""
         request = json.loads(stored)
         for asked in request["outputs"]:
             if label := asked.pop("thumbnails_label", None):
@@ -323,7 +332,7 @@ class Conversion:
         return json.dumps(request)
 
     def _with_import_notes(self, video: Video) -> Video:
-        """Note which source the import gave, and know a URL apart from its signature."""
+        """Note which source the import gave, and key an imported URL without its signature."""
         if not (video.once and video.once.key.startswith("import")):
             return video
         noted = dict(self.old.get("imported", {}))
@@ -358,7 +367,7 @@ def _span(step: Json) -> Span:
 
 
 def _track(file: Json, output: Output) -> Track:
-    """Captions without a label were stored with their language's tag in its place."""
+    """Convert a file to a track. Format 2 stored the language's tag in place of a missing label."""
     language, label = file.get("language", ""), file.get("label", "")
     return Track(
         **_picked(file, ("name", "role", "path", "size", "forced")),
@@ -371,5 +380,5 @@ def _track(file: Json, output: Output) -> Track:
 
 
 def _names_of(track: Track, video: Video, main: Output) -> tuple[str, str]:
-    """Those under which a person's correction of the track may have been stored."""
+    """The names under which a person's correction of the track may have been stored."""
     return track.name, video.live.public_name(main.name, track.name)

@@ -1,4 +1,4 @@
-"""Convert each stored thing when anything first reads it, and the rest in the background."""
+"""Convert each hash, snapshot or upload when it is first read, and the rest in the background."""
 
 import json
 import re
@@ -18,10 +18,10 @@ from reelq.workflow.task import PRIORITIES, Kind
 from reelq.workflow.video import FORMAT_VERSION
 
 CURRENT = str(FORMAT_VERSION)
-_FORMAT = "reelq:format"  # That of the release which last looked this Redis over.
+_FORMAT = "reelq:format"  # The format of the release that last ran `start` on this Redis.
 _OUTBOX_1, _WORDS_1 = "reelq:outbox", "reelq:words"
 _SCHEDULED_JOBS_1 = "rq:scheduler:scheduled_jobs"
-# A video's id, a step's name and a number. None of the site's own jobs is named like this.
+# Matches reelq's job ids in earlier formats (video id, step, number), and no other application's.
 _JOB_ID = re.compile(
     rf"[0-9a-f]{{20}}-(?![0-9a-f]{{16}}-|delivery-)([\w-]+-)?({'|'.join(Kind)})[\d_-]+"
 )
@@ -35,7 +35,7 @@ def start() -> None:
     lists = _OUTBOX_1, keys.OUTBOX, keys.LEASES, keys.DUE
     for video_id in {member.split()[0] for key in lists for member in _members(key)}:
         video_hash(video_id)
-    for timer in _members(keys.DELETED):  # Format 1 had a third word in each.
+    for timer in _members(keys.DELETED):  # Format 1's timers had a third word.
         if (short := " ".join(timer.split()[:2])) != timer:
             redis().pipeline().zadd(keys.DELETED, {short: 0}).zrem(keys.DELETED, timer).execute()
     pipe = redis().pipeline().unlink(_OUTBOX_1, _WORDS_1)
@@ -43,7 +43,7 @@ def start() -> None:
 
 
 def finish() -> None:
-    """For a command that finds videos by keys which the conversion changes."""
+    """Convert all remaining hashes now, for a command whose lookup keys conversion changes."""
     for video_id in _members(keys.BACKLOG):
         if redis().hget(keys.video(video_id), "format") != CURRENT:
             video_hash(video_id)
@@ -54,7 +54,10 @@ def _members(key: str) -> list[str]:
 
 
 def _remove_jobs() -> None:
-    """Their steps are handed out anew. Format 1's queues may be read by the site's workers."""
+    """Delete the RQ jobs of earlier formats, whose steps are handed out again.
+
+    Jobs are removed one by one, because another application may share format 1's queues.
+    """
     names = [f"{name}{ending}" for name in PRIORITIES for ending in ("", "-urgent", "-transfer")]
     names += [f"reelq-{name}" for name in (*names, "waited-for", "ahead", "viewers-sound")]
     queues = [f"rq:queue:{name}" for name in names]
@@ -83,7 +86,7 @@ def video_hash(video_id: str) -> None:
     )
     video, record = fields.video_in(new), json.loads(old["record"])
     leases = (f"{video_id} {name} {slot['token']}" for name, slot in record["slots"].items())
-    # Earlier formats counted a source only once it was whole.
+    # Earlier formats left a source out of `stored_bytes` until all of it had arrived.
     arriving = (block for source in video.sources.values() for block in source.blocks)
     commands: list[Command] = [
         ("DEL", hash_key, events_key, messages_key),
@@ -92,7 +95,8 @@ def video_hash(video_id: str) -> None:
         *_without_an_old_key(record, video.once.key if video.once else None),
         *_without_old_words(video_id),
         *indexes.removals(video_id, None),
-        # Storage has no snapshot of this last name, which forces the next one to be whole.
+        # Storage has no snapshot named "0-upgraded", which forces the next snapshot to be a full
+        # one.
         *commits.writes(video_id, new | {"copies": f"{old.get('copies', '')} 0-upgraded".strip()}),
         *indexes.additions(video, clock(), 0),
         *outbox.additions(fields.read_messages(video, fields.reader(new))),
@@ -104,7 +108,10 @@ def video_hash(video_id: str) -> None:
 
 
 def _without_old_words(video_id: str) -> Iterator[Command]:
-    """Search now reads some names differently, so their entries cannot be found from the record."""
+    """The commands that remove the video's old search entries.
+
+    They are derived from `TEXTS`, not the record, since earlier formats split names differently.
+    """
     for text in redis().zrangebylex(keys.TEXTS, f"[{video_id}", f"({video_id}!"):
         yield from (("ZREM", *entry) for entry in search.entries_of(video_id, text.split()[1:]))
 
@@ -115,14 +122,18 @@ def _without_an_old_key(record: format_2.Json, new_key: str | None) -> Iterator[
 
 
 def snapshot(content: Fields, *, copies_files: bool = True) -> Fields:
-    """A hash's fields in today's format. Those that have it already are given back as they are."""
+    """Convert a hash's fields to the current format.
+
+    If they are current, return the same object.
+    """
     if content["format"] == CURRENT:
         return content
     new = format_2.convert(content)
     video = fields.video_in(new)
     pending = (track for output in video.outputs.values() for track in output.tracks)
     paths = [track.path for track in (*video.tracks, *pending) if track.path and copies_files]
-    # Tracks lay among the media, where a CDN reaches. Garbage collection removes them there.
+    # Format 2 kept tracks among the media, which a CDN can reach. Copy them out; garbage collection
+    # removes the originals.
     for media in (layout.other_media(video), layout.media(video))[not video.move :]:
         storage().copy({media + path: layout.home(video.id) + path for path in paths})
     return new
@@ -134,13 +145,16 @@ def _first_release_copy(video_id: str) -> format_1.Json | None:
 
 
 def snapshot_elsewhere(video_id: str) -> Fields | None:
-    """For a video without a snapshot in `records/`. Format 1 kept its copy beside the source."""
+    """Format 1's snapshot, which it kept beside the source, converted to format 2.
+
+    None if absent.
+    """
     old = _first_release_copy(video_id)
     return format_1.convert(old["fields"], old["events"]) if old else None
 
 
 def has_missed_one_elsewhere(video_id: str) -> bool:
-    """Whether the hash was converted from an earlier state than that copy has."""
+    """Whether format 1's snapshot is newer than the state that the hash was converted from."""
     old, seen = (
         _first_release_copy(video_id),
         redis().hget(keys.video(video_id), "format_1_version"),
@@ -149,7 +163,10 @@ def has_missed_one_elsewhere(video_id: str) -> bool:
 
 
 def has_videos_of_other_storage() -> bool:
-    """For a Redis that names no storage. Format 1's Redis is known only by its videos."""
+    """Whether Redis has videos and this storage has none of the newest five.
+
+    This identifies a Redis that records no storage id, as in format 1.
+    """
     ids = redis().zrange(keys.ALL, -5, -1)
     prefixes = [place(each) for each in ids for place in (layout.records, layout.home)]
     return bool(ids) and not any(next(storage().keys(prefix), None) for prefix in prefixes)

@@ -1,6 +1,6 @@
-"""The index of the segments and images that were made for viewers. Storage has the files.
+"""The index of the segments and images that are cached for viewers. Storage has the files.
 
-None of this is in a video's record, so making or serving one commits nothing.
+The index is not part of a video's record, so caching or serving a file needs no commit.
 """
 
 import itertools
@@ -9,7 +9,11 @@ from collections.abc import Collection, Sequence
 from reelq.state import keys, usage
 from reelq.state.connection import clock, redis
 
-_TOTAL = "total "  # The field that has all bytes or, with a folder's name, those in that folder.
+# The field for the cache's total bytes. With a folder's key appended, for that folder's bytes.
+_TOTAL = "total "
+# Index a file, add its size to the totals if it is new, and publish the video's id.
+# KEYS: the video's cache index, CACHED, TOTALS.
+# ARGV: storage key, size, the folder's total field, video id, time, pub/sub channel.
 _ADD = f"""
 {usage.ADD_TO_SIZE}
 if redis.call('HSETNX', KEYS[1], ARGV[1], ARGV[2]) == 1 then
@@ -21,6 +25,8 @@ end
 redis.call('ZADD', KEYS[2], ARGV[5], ARGV[4] .. ' ' .. ARGV[1])
 redis.call('PUBLISH', ARGV[6], ARGV[4])
 """
+# Take a file out of the index, and its size out of the totals.
+# KEYS: as for _ADD. ARGV: storage key, the folder's total field, video id.
 _REMOVE = f"""
 {usage.ADD_TO_SIZE}
 local size = redis.call('HGET', KEYS[1], ARGV[1])
@@ -42,7 +48,7 @@ def _total_of(key: str) -> str:
 
 
 def add(video_id: str, key: str, size: int) -> None:
-    """It also wakes the requests that wait for this video."""
+    """Index a cached file, and wake the requests that wait for this video."""
     values = key, size, _total_of(key), video_id, clock(), keys.CHANGES
     redis().eval(_ADD, 3, keys.cache(video_id), keys.CACHED, keys.TOTALS, *values)
 
@@ -64,7 +70,7 @@ def keys_of(video_id: str) -> set[str]:
 
 
 def sample(video_id: str) -> list[str]:
-    """Up to a hundred of the video's keys, at random."""
+    """Up to a hundred storage keys from the video's cache, at random."""
     return [
         key for key in redis().hrandfield(keys.cache(video_id), 100) if not key.startswith(_TOTAL)
     ]
@@ -75,7 +81,7 @@ def has(video_id: str, stored: Sequence[str]) -> list[bool]:
 
 
 def touch(video_id: str, key: str) -> bool:
-    """Note that a viewer has asked for a file. False if it is not cached."""
+    """Note that a viewer has asked for a file, to delay its eviction. False if it is not cached."""
     pipe = redis().pipeline(transaction=False).hexists(keys.cache(video_id), key).time()
     is_cached, now = pipe.execute()
     if is_cached:
@@ -91,7 +97,7 @@ def bytes_in(video_id: str, folders: Sequence[str]) -> list[int]:
 
 
 def least_used(video_id: str, folder: str, most_files: int, most_bytes: int) -> list[str]:
-    """The files to evict so that a folder is within both limits."""
+    """The least recently used files, which must be evicted to bring a folder within both limits."""
     sizes = {
         k: int(n) for k, n in redis().hgetall(keys.cache(video_id)).items() if k.startswith(folder)
     }

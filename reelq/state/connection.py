@@ -16,12 +16,12 @@ from reelq.state.pool import PoolView, SharedPool
 
 T = TypeVar("T")
 REPLY_SECONDS = 5
-FEW_CLIENTS = 200  # On a Redis that allows fewer, each process makes do with its least.
-_QUEUE_SECONDS = 10  # A request that waits this long for a connection is told that Redis is away.
+FEW_CLIENTS = 200  # If Redis allows fewer clients, each process keeps to `Share.least`.
+_QUEUE_SECONDS = 10  # The longest wait for a free connection. Then Redis counts as down.
 
 
 class Share(NamedTuple):
-    """How many connections a kind of process opens at most."""
+    """A kind of process's connection limit: `least` on a small Redis, otherwise `usual`."""
 
     least: int
     usual: int
@@ -30,13 +30,17 @@ class Share(NamedTuple):
         return self.least if most_clients < FEW_CLIENTS else self.usual
 
 
-# A web process keeps one connection for a subscription. Each of a worker's jobs has its own.
+# A web process holds one connection for pub/sub. Each of a worker's jobs opens its own.
 WEB, SCHEDULER, WORKER, COMMAND = Share(4, 20), Share(2, 8), Share(1, 1), Share(1, 4)
 _share, _waits_out_outages = COMMAND, False
 
 
 def act_as(share: Share, *, waits_out_outages: bool = False) -> None:
-    """Workers have nobody to answer to, so their commands can wait until Redis is back."""
+    """Set this process's connection limit, and start a new pool.
+
+    With `waits_out_outages`, commands are retried until Redis is back. That suits workers, which
+    have no client waiting for a reply.
+    """
     global _share, _waits_out_outages
     _share, _waits_out_outages = share, waits_out_outages
     hang_up()
@@ -71,12 +75,16 @@ def _client(*, wants_bytes: bool) -> Redis:
 
 @cache
 def redis() -> Any:
-    """It is untyped, because redis-py types every reply as possibly awaitable."""
+    """The client that decodes replies.
+
+    Untyped, as redis-py types every reply as maybe awaitable.
+    """
     return _client(wants_bytes=False)
 
 
 @cache
 def rq_redis() -> Redis:
+    """The client for RQ, which needs replies as bytes."""
     return _client(wants_bytes=True)
 
 
@@ -85,12 +93,12 @@ def most_clients() -> int:
 
 
 def take_share() -> None:
-    """A process starts with its least, and takes more once Redis has said that there is room."""
+    """Widen the pool from `Share.least` to `Share.usual`, if Redis allows enough clients."""
     _pool().widen(_share.of(most_clients()))
 
 
 def hang_up() -> None:
-    """For a process that will not use Redis for long. It connects again when it does."""
+    """Close idle connections before a long time without Redis. The next command reconnects."""
     _pool().drop_idle()
 
 
@@ -101,15 +109,16 @@ def clock(reply: tuple[int, int] | None = None) -> float:
 
 
 def run_id(info: dict[str, Any]) -> str:
-    """From `INFO`: what tells this Redis process from a restarted one, or from its replica.
+    """An id from `INFO` that changes when Redis restarts or fails over to a replica.
 
-    Some hosts leave `run_id` out. Without the other id too, only `Pulse` notices older data.
+    Some providers omit `run_id`. If `master_replid` is missing too, only the `Pulse` chore notices
+    a rollback.
     """
     return str(info.get("run_id") or redis().info("replication").get("master_replid", ""))
 
 
 def refuses_writes(error: RedisError) -> bool:
-    """Whether Redis is there and can be read, but is full or has become a replica."""
+    """Whether Redis can be read but not written: it is full, cannot save, or is now a replica."""
     is_full = isinstance(error, ResponseError) and "MISCONF" in str(error)
     return is_full or isinstance(error, OutOfMemoryError | ReadOnlyError)
 

@@ -1,7 +1,7 @@
 """Counts for a video or an owner, such as views by day, that storage does not have yet.
 
 Storage has the totals (`durability/counts.py`). Redis gathers a batch of increments for each
-subject. A batch has the time at which it began, by which storage knows one that it has added.
+subject. A batch carries its start time, so that it is never added to the totals twice.
 """
 
 import time
@@ -11,8 +11,9 @@ from typing import NamedTuple
 from reelq.state import keys
 from reelq.state.connection import redis
 
-SAVE_AFTER = 45  # Seconds of counts that a lost Redis may cost.
-# For the scripts that count. `fields` maps each name to its increment.
+SAVE_AFTER = 45  # The seconds of counts that can be lost if Redis loses its data.
+# A Lua function for other scripts: add increments to a subject's open batch, and schedule a save
+# within `save_after` seconds. `fields` maps each count's name to its increment.
 ADD = f"""
 local function add_counts(subject, fields, save_after)
   local key, time = '{keys.counts("")}' .. subject, redis.call('TIME')
@@ -22,11 +23,14 @@ local function add_counts(subject, fields, save_after)
   return 0
 end
 """
-# A closed batch whose save has failed is saved before the next one is closed.
+# Close the open batch (KEYS[1]) by renaming it to KEYS[2], and return the closed batch. If a failed
+# save has left an earlier closed batch, return that batch and leave the open batch alone.
 _CLOSE = """
 if redis.call('EXISTS', KEYS[1]) == 1 then redis.call('RENAMENX', KEYS[1], KEYS[2]) end
 return redis.call('HGETALL', KEYS[2])
 """
+# Delete the closed batch if it is the saved one, and clear the save timer if no batch is left.
+# KEYS: open batch, closed batch. ARGV: subject, the saved batch's start time.
 _FINISH = f"""
 if redis.call('HGET', KEYS[2], 'began') == ARGV[2] then redis.call('DEL', KEYS[2]) end
 if redis.call('EXISTS', KEYS[1], KEYS[2]) == 0 then
@@ -67,6 +71,7 @@ def add(subject: str, name: str, gain: float) -> None:
 
 
 def unsaved(subjects: Sequence[str]) -> list[list[Batch]]:
+    """For each subject, its open and its closed batch. Either may be empty."""
     pipe = redis().pipeline()
     for key in (key for subject in subjects for key in _open_and_closed(subject)):
         pipe.hgetall(key)
@@ -75,12 +80,13 @@ def unsaved(subjects: Sequence[str]) -> list[list[Batch]]:
 
 
 def close(subject: str) -> Batch:
-    """Later increments begin a new batch."""
+    """Close the subject's batch and return it for saving. Later increments begin a new batch."""
     flat = redis().eval(_CLOSE, 2, *_open_and_closed(subject))
     return Batch.of(dict(zip(flat[::2], flat[1::2], strict=True)))
 
 
 def finish(subject: str, batch: Batch) -> None:
+    """Drop a closed batch, once storage has it."""
     redis().eval(_FINISH, 2, *_open_and_closed(subject), subject, batch.began)
 
 

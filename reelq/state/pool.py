@@ -1,4 +1,4 @@
-"""A few connections to Redis, which all of a process's threads and clients take turns on.
+"""One small pool of Redis connections, shared by all of a process's threads and clients.
 
 redis-py's own pools give text or bytes but not both, and RQ needs bytes. Two pools would double the
 connections, and small hosted plans allow only twenty.
@@ -12,16 +12,16 @@ from typing import Any
 
 from redis import ConnectionError, ConnectionPool, ReadOnlyError, ResponseError
 
-# How a primary that has become a replica says so: to a write, in a script, and to a blocked read.
+# The errors from a primary that has become a replica: for a write or script, and a blocked read.
 _DEMOTED = re.compile(r"READONLY|UNBLOCKED force unblock")
 
 
 class _Connection:
-    """Mixed into redis-py's class of connection."""
+    """A mixin for redis-py's connection class. It decodes per client, and detects a failover."""
 
-    drop_idle: Callable[[], None]  # Closes the pool's connections that nobody has out.
-    holder: int  # The thread that has it.
-    wants_bytes: tuple[bool, ...] = ()  # For each client that has it out, the latest one last.
+    drop_idle: Callable[[], None]  # Closes the pool's idle connections.
+    holder: int  # The thread that has checked this connection out.
+    wants_bytes: tuple[bool, ...] = ()  # One flag for each nested checkout, the latest last.
 
     def read_response(self, disable_decoding: bool = False, **options: Any) -> Any:
         is_raw = disable_decoding or any(self.wants_bytes[-1:])
@@ -30,15 +30,16 @@ class _Connection:
         except ResponseError as error:
             if not (isinstance(error, ReadOnlyError) or _DEMOTED.search(str(error))):
                 raise
-            # After a failover the old primary may stay up, and only a new connection looks the
-            # name up again. redis-py renews this one as it retries a `ReadOnlyError`.
+            # After a failover the old primary may stay up, and only a new connection resolves the
+            # host name again. redis-py reconnects this connection when it retries a
+            # `ReadOnlyError`.
             self.drop_idle()
             raise ReadOnlyError(str(error)) from None
 
 
 class SharedPool:
     def __init__(self, url: str, width: int, patience: float | None, **options: Any) -> None:
-        """A thread waits up to `patience` seconds for its turn."""
+        """At most `width` connections. A thread waits up to `patience` seconds for a free one."""
         self.inner: Any = ConnectionPool.from_url(
             url, decode_responses=True, retry_on_error=[ReadOnlyError], **options
         )
@@ -62,7 +63,11 @@ class SharedPool:
             self._width = width
 
     def take(self, *, wants_bytes: bool) -> Any:
-        """A thread that has one already, as within a WATCH, gets it again and so cannot hang."""
+        """Check out a connection.
+
+        A thread that already holds one, as within a WATCH, gets the same connection again, so it
+        cannot deadlock on the pool.
+        """
         if self._process != os.getpid():
             self._start()
         thread = threading.get_ident()
@@ -87,7 +92,7 @@ class SharedPool:
 
 
 class PoolView:
-    """What one client takes for its connection pool."""
+    """The shared pool as one redis-py client sees it, with replies as text or as bytes."""
 
     def __init__(self, pool: SharedPool, *, wants_bytes: bool) -> None:
         self._pool, self._wants_bytes, self.release = pool, wants_bytes, pool.release

@@ -1,4 +1,4 @@
-"""Wake those who wait for a video to change. A process has one subscription for all of them."""
+"""Wake the threads that wait for a video to change, from one subscription for each process."""
 
 import threading
 import time
@@ -18,7 +18,10 @@ _lock = threading.Lock()
 
 @contextmanager
 def about(video_id: str) -> Iterator[threading.Event]:
-    """An event that is set at each change. News is lost while Redis is away, so look anyway."""
+    """Yield an event that is set whenever the video changes.
+
+    Pub/sub messages are lost while Redis is down, so the caller must also poll.
+    """
     event = threading.Event()
     with _lock:
         _start_listening()
@@ -45,7 +48,7 @@ def _listen() -> None:
                 if message := channel.get_message(timeout=30):
                     _wake(str(message["data"]))
                 else:
-                    channel.ping()  # A connection that has silently died would never tell.
+                    channel.ping()  # Without a ping, a dead connection would go unnoticed.
         time.sleep(0.5)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from reelq.state import keys
 from reelq.state.connection import clock, redis
 
+# Return up to ARGV[2] due members of KEYS[1], and postpone each by ARGV[1] seconds.
 _TAKE = """
 local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
@@ -12,6 +13,7 @@ local due = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now, 'LIMIT', 0, ARGV[2
 for _, member in ipairs(due) do redis.call('ZADD', KEYS[1], now + ARGV[1], member) end
 return due
 """
+# Return the KEYS that have a member which is due.
 _WITH_ANY_DUE = """
 local time, found = redis.call('TIME'), {}
 for _, key in ipairs(KEYS) do
@@ -20,6 +22,7 @@ for _, key in ipairs(KEYS) do
 end
 return found
 """
+# Remove the member ARGV[1] from KEYS[1] if its score is still ARGV[2].
 _CLEAR_AT = """
 if tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1])) == tonumber(ARGV[2]) then
   redis.call('ZREM', KEYS[1], ARGV[1])
@@ -44,13 +47,13 @@ def clear(key: str, member: str) -> None:
 
 
 def clear_unless_moved(key: str, member: str, time: float | None) -> None:
-    """A timer that was set again meanwhile stays."""
+    """Clear a timer if it is still set to `time`. A timer that was set again meanwhile stays."""
     if time is not None:
         redis().eval(_CLEAR_AT, 1, key, member, repr(time))
 
 
 def take(key: str, *, again_in: float, limit: int = 200) -> list[str]:
-    """What is due. It comes due again, for any scheduler, unless it is dealt with."""
+    """The members that are due. Unless cleared, each is due again in `again_in` seconds."""
     return list(redis().eval(_TAKE, 1, key, again_in, limit))
 
 
@@ -63,5 +66,5 @@ def older_than(key: str, seconds: float) -> list[str]:
 
 
 def my_turn(chore: str, seconds: float) -> bool:
-    """True for one caller in each period."""
+    """True for only one caller, across all processes, in each period of `seconds`."""
     return bool(redis().set(keys.turn(chore), 1, px=max(1, int(seconds * 1000)), nx=True))

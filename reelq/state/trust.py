@@ -1,7 +1,7 @@
-"""Whether Redis may be believed when it says that it does not have something.
+"""Whether a key's absence from Redis can be trusted, or a restore from storage is needed first.
 
-It may not after a restart or failover, which can bring back older data, nor when it has lost a
-lookup table. A restore then compares it with storage, and leaves the server's run id in `RESTORED`.
+A restore is needed after a restart or failover, which can roll data back, and after the eviction of
+a lookup table. It compares Redis with storage, and leaves the server's run id in `RESTORED`.
 """
 
 import secrets
@@ -11,9 +11,10 @@ from reelq.state import keys
 from reelq.state.connection import redis, run_id
 from reelq.workflow.video import FORMAT_VERSION
 
-# Each table has this field, so that one which was evicted and then written to can be told apart.
+# A sentinel field in each lookup table. A table that was evicted and then written to lacks it.
 WHOLE = "is whole"
 _TABLES = (keys.PLAY_KEYS, keys.ONCE, keys.TOKENS)
+# Set KEYS[1] to ARGV[2] if it still holds ARGV[1].
 _FINISH = """
 if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('SET', KEYS[1], ARGV[2]) end
 """
@@ -26,7 +27,7 @@ class Restore(NamedTuple):
 
 
 def _look() -> tuple[str | None, str, bool]:
-    """What `RESTORED` holds, what it should hold, and whether every table is whole."""
+    """What `RESTORED` holds, what it should hold, and whether every table has its sentinel."""
     pipe = redis().pipeline(transaction=False).get(keys.RESTORED).info("server")
     for table in _TABLES:
         pipe.hexists(table, WHOLE)
@@ -40,7 +41,10 @@ def is_restored() -> bool:
 
 
 def doubt(*, indexes: bool = False) -> None:
-    """Ask for a restore. One that is under way will be followed by another."""
+    """Ask for a restore, which with `indexes` also rebuilds missing index entries.
+
+    If a restore is under way, another follows it.
+    """
     mark = redis().get(keys.RESTORED) or "mending"
     must_mend = indexes or mark.startswith("mending")
     redis().set(keys.RESTORED, "mending soon" if must_mend else "comparing soon")
@@ -59,7 +63,7 @@ def begin_restore() -> Restore:
 
 
 def finish_restore(restore: Restore) -> None:
-    """If Redis lost data again meanwhile, the mark is gone, and another restore follows."""
+    """Mark Redis as restored, unless it lost data again meanwhile and needs another restore."""
     redis().eval(_FINISH, 1, keys.RESTORED, restore.mark, restore.mark_when_done)
 
 

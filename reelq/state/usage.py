@@ -1,7 +1,7 @@
 """What each owner stores, and what is reserved for uploads that have not arrived yet.
 
-An owner's hash has each video's bytes, with its cache, and their total. A size is set, not added
-to, so writing it again mends any loss.
+An owner's hash has each video's bytes, cache included, and their total. A commit sets a video's
+size instead of incrementing it, so the next write repairs a lost update.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,9 @@ from typing import NamedTuple
 from reelq.state import keys
 from reelq.state.connection import redis
 
-# For the script that commits a video. Without `bytes`, the video is taken out.
+# A Lua function for the commit script: set a video's size in its owner's hash `key` to `bytes` plus
+# its cache, and update the total. Without `bytes`, remove the video. Returns 1 if the hash had no
+# size for the video.
 SET_SIZE = """
 local function set_size(key, id, bytes, cache)
   local old = redis.call('HGET', key, id)
@@ -21,7 +23,7 @@ local function set_size(key, id, bytes, cache)
   return old and 0 or 1
 end
 """
-# For the scripts that change a video's cache.
+# A Lua function for the cache's scripts: add `bytes` to a video's size and its owner's total.
 ADD_TO_SIZE = f"""
 local function add_to_size(id, bytes)
   local key = '{keys.sizes("")}' .. (redis.call('HGET', '{keys.video("")}' .. id, 'owner') or '')
@@ -30,9 +32,11 @@ local function add_to_size(id, bytes)
   redis.call('HINCRBY', key, 'total', bytes)
 end
 """
-# A reservation that is named after a new video ends with the commit that creates the video.
-# An upload that has its room keeps it, though the owner's outputs may have grown since. A form's
-# size is only known to within its fields, so there a thousandth more passes too.
+# Reserve quota for an upload, or return the limit that it would exceed and how much is in use.
+# KEYS: the owner's sizes, the owner's reservations. `before` is a reservation to replace.
+# A reservation that is named after a new video ends with the commit that creates the video. An
+# upload keeps the room that it has reserved, even if the owner's outputs have grown since. It may
+# exceed that room by 0.1%, because a form's other fields make the file's size inexact.
 _RESERVE = """
 local name, before, videos, bytes, most_videos, most_bytes, seconds = unpack(ARGV)
 local now, has_room = tonumber(redis.call('TIME')[1]), false
@@ -84,7 +88,11 @@ def reserve(
     seconds: int,
     instead_of: str,
 ) -> tuple[str, int] | None:
-    """None if there is room. Otherwise `videos` or `bytes`, and how many of those are taken."""
+    """Reserve quota under `name` for `seconds`, replacing the reservation `instead_of`.
+
+    Returns None if there is room. Otherwise returns the limit that was hit, `videos` or `bytes`,
+    and how much of it is in use.
+    """
     values = name, instead_of, *wanted, *("" if n is None else n for n in limits), seconds
     refusal = redis().eval(_RESERVE, 2, keys.sizes(owner), keys.reservations(owner), *values)
     return (refusal[0], int(refusal[1])) if refusal else None
@@ -103,7 +111,7 @@ def note_owners(names: Sequence[str]) -> None:
 
 
 def owner_of_lost(video_id: str) -> str | None:
-    """For a video whose record is gone from both Redis and storage. It asks every owner's list."""
+    """The owner of a video that neither Redis nor storage has, found in the owners' indexes."""
     names, pipe = redis().zrange(keys.OWNERS, 0, -1), redis().pipeline(transaction=False)
     for name in names:
         pipe.zscore(keys.listed(name), video_id)

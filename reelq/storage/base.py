@@ -1,4 +1,4 @@
-"""The interface that both kinds of storage keep."""
+"""The interface that local storage and S3 storage both implement."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -13,40 +13,40 @@ DRAFT_SUFFIX = ".part"  # Ends the key of a file that is being written, or whose
 
 
 class Storage(Protocol):
-    """Keys are paths with slashes; a prefix ends in one. Failures are `StorageError`.
+    """Keys are paths with slashes, and a prefix ends in a slash. Failures raise `StorageError`.
 
     A file appears whole or not at all, and survives a power cut once the call has returned.
     """
 
-    block_bytes: int  # The most of an arriving source that is gathered before it is stored.
+    block_bytes: int  # The most bytes of an arriving source to buffer before storing them.
 
     def put(self, files: Mapping[str, Path]) -> None:
-        """Store local files, which may be moved away."""
+        """Store local files under their keys. The local files may be moved, not copied."""
 
     def write(self, key: str, data: bytes) -> None: ...
 
     def write_many(self, files: Mapping[str, bytes]) -> None:
-        """For thousands of small files, which one by one would each wait for the disk."""
+        """Write thousands of small files, without waiting for the disk after each."""
 
     def copy(self, keys: Mapping[str, str]) -> None:
-        """Give each file the second key too. One that is no longer there is no error."""
+        """Copy files, given as a map from old key to new key. A missing file is not an error."""
 
     def put_growing(self, key: str, file: Path) -> bool:
         """Store a file that is still being appended to.
 
-        True means that the key now names that very file: it may grow, and each further call makes
-        what was added safe. After False, what follows must go under another key.
+        True means that the key is a hard link to the file: it may grow, and each further call syncs
+        what was added. After False, further bytes must go under another key.
         """
 
     def join(self, parts: Mapping[str, int], key: str) -> None:
-        """Store so many bytes from the start of each part, one after another, as a new file."""
+        """Concatenate files under `key`. `parts` says how many leading bytes to take from each."""
 
     def stream(
         self, key: str, start: int = 0, end: int | None = None, *, at_once: int = READ_BYTES
     ) -> Iterator[bytes]: ...
 
     def size_and_version(self, key: str) -> tuple[int, str]:
-        """The version is an HTTP entity tag."""
+        """The file's size in bytes, and its version as an HTTP entity tag."""
 
     def keys(self, prefix: str) -> Iterator[str]:
         """Every key under the prefix, at any depth."""
@@ -55,10 +55,10 @@ class Storage(Protocol):
         """The size of every file under the prefix, by its key."""
 
     def folders(self, prefix: str) -> Iterator[str]:
-        """The names directly under the prefix."""
+        """The names of the folders directly under the prefix."""
 
     def delete(self, *keys: str) -> None:
-        """Remove files, and all under each prefix. What is not there is no error."""
+        """Remove files, and everything under each prefix. A missing file is not an error."""
 
     def readable(self, key: str) -> AbstractContextManager[str]:
         """A path or loopback URL at which ffmpeg can read and seek in the file."""

@@ -5,13 +5,13 @@
     tokens/<digest>                 the name, scopes and owner of an API token
     signing-keys/<id>               the owner, if any, of a key with which a site signs URLs
     signed-out/<expiry>-<id>        a browser session that has ended
-    deleted-imports/<digest>        the mark of a row whose video was deleted after its import
-    owners/<name in hex>/...        an owner's quota, and its seconds by month
-    records/<id>/...                snapshots of the video's Redis hash, or the mark of its deletion
+    deleted-imports/<digest>        keeps an import from reviving a deleted video
+    owners/<name in hex>/...        an owner's quota, and encoded seconds by month
+    records/<id>/...                snapshots of the video's Redis hash, or its tombstone
     videos/<id>/<folder>/...        the source and the tracks, whole, which viewers cannot reach
     videos/<id>/views.json          the video's viewing figures
     media/<play key>/<folder>/...   what viewers get; the only prefix a CDN should reach
-    private/<play key>/<folder>/... the same for private videos
+    private/<play key>/<folder>/... what viewers get of a private video
 
 Every attempt at a step writes a folder of its own, so no file of a video is ever rewritten.
 Only a cached segment or image, in `*-cache/` or `*-images/`, may be made again after its eviction,
@@ -46,7 +46,7 @@ def views(video_id: str) -> str:
 
 
 def owner(name: str, file: str) -> str:
-    """A restore finds the names in a listing, without reading any file."""
+    """The key of an owner's file. It holds the name in hex, so a restore needs only a listing."""
     return f"{OWNERS}{name.encode().hex()}/{file}.json"
 
 
@@ -63,7 +63,7 @@ def media(video: Video) -> str:
 
 
 def other_media(video: Video) -> str:
-    """Where its files are going, or have come from, when its privacy has changed."""
+    """The prefix that the video's media are moving to or from, after its privacy has changed."""
     return media_of(video.play_key, private=not video.is_stored_privately)
 
 
@@ -72,7 +72,7 @@ def cache(media_folder: str, plan_id: str) -> str:
 
 
 def images(owner: str) -> str:
-    """Among a video's media, the cache of the images that are made from an output or a poster."""
+    """The folder, among a video's media, that caches images made from an output or a poster."""
     return f"{owner}-images/"
 
 

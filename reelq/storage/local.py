@@ -32,13 +32,13 @@ def _sync(paths: Iterable[Path]) -> None:
 
 
 def _raise_unless_missing(error: OSError) -> None:
-    """A folder that cannot be read must not pass for an empty one."""
+    """The error handler for `os.walk`: an unreadable folder must not pass for an empty one."""
     if not isinstance(error, FileNotFoundError):
         raise error
 
 
 def _link(file: Path, link: Path) -> bool:
-    """False where the file system has no hard links, or the two lie on different ones."""
+    """Make a hard link. False if the file system has none, or the paths are on different ones."""
     try:
         link.hardlink_to(file)
     except OSError as error:
@@ -68,7 +68,7 @@ class LocalStorage(Storage):
 
     @contextmanager
     def _drafting(self, key: str) -> Iterator[Path]:
-        """A path to write to, which takes the key's place if the block ends well."""
+        """Yield a temporary path, which is synced and renamed to the key if the block succeeds."""
         target = self._path(key)
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f"{target.name}.{secrets.token_hex(6)}{DRAFT_SUFFIX}")
@@ -191,7 +191,7 @@ class LocalStorage(Storage):
                 continue
             for _ in range(3):  # A worker that is being stopped may still add a file.
                 shutil.rmtree(path, ignore_errors=True)
-            if path.exists():  # This last try raises the error that keeps the folder there.
+            if path.exists():  # Try once more, to raise the error that blocks the removal.
                 shutil.rmtree(path)
         for parent in {path.parent for path in paths.values()}:
             with suppress(FileNotFoundError):

@@ -1,7 +1,7 @@
-"""Let ffmpeg seek in a remote file through loopback, fetching only the ranges that it reads.
+"""Serve a remote file over loopback, so that ffmpeg can seek and fetch only the ranges it reads.
 
-A presigned URL would do less well: it is a secret, and ffmpeg takes a broken connection for the
-end of the file.
+A presigned URL would be worse: it is a secret, and ffmpeg takes a broken connection for the end of
+the file.
 """
 
 import re
@@ -13,12 +13,12 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 BLOCK = 64 * 1024
-LONGEST_READ = 128  # This counts blocks.
+LONGEST_READ = 128  # In blocks.
 KEPT_BLOCKS = 1024
 
 
 class Blocks:
-    """Reads ahead by a quarter of what has been read in a row, and keeps what is recent."""
+    """A cache of recent blocks. It reads ahead by a quarter of the current sequential run."""
 
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
         self.size, self.fetch = size, fetch
@@ -41,7 +41,10 @@ class Blocks:
 
 @contextmanager
 def serve(size: int, fetch: Callable[[int, int], bytes]) -> Iterator[str]:
-    """A failed fetch is raised on leaving, in place of whatever ffmpeg made of the gap."""
+    """Yield a loopback URL for the file that `fetch(start, end)` reads.
+
+    A failed fetch is raised on exit, in place of whatever ffmpeg made of the missing bytes.
+    """
     blocks, path = Blocks(size, fetch), f"/{secrets.token_hex(16)}"
     failures: list[OSError] = []
 

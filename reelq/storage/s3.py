@@ -1,4 +1,4 @@
-"""Storage in an S3 bucket, or one that speaks its protocol."""
+"""Storage in a bucket of Amazon S3 or an S3-compatible store."""
 
 import errno
 import io
@@ -23,8 +23,8 @@ PART_BYTES = 8 * 2**20  # S3 refuses parts under 5 MiB.
 MOST_PARTS = 10_000
 MOST_DELETES = 1000
 LARGEST_COPY_BYTES = 5 * 10**9  # Amazon's limit for one CopyObject.
-MOST_SMALL_REQUESTS = 32  # At once.
-# However many uploads a web process has, only so many send a part at once.
+MOST_SMALL_REQUESTS = 32  # Concurrent requests.
+# Limits the parts that a process sends at once, however many uploads it has.
 _sending = threading.BoundedSemaphore(MOST_SMALL_REQUESTS)
 
 
@@ -39,7 +39,10 @@ def part_size(size: int) -> int:
 
 
 def equal_parts(content: Iterable[bytes], size: int) -> Iterator[io.BytesIO]:
-    """Only the last may be smaller, as Cloudflare R2 demands. It is empty if the content is."""
+    """Cut the content into parts of `size` bytes. Empty content gives one empty part.
+
+    Only the last part may be smaller, as Cloudflare R2 demands.
+    """
     part = io.BytesIO()
     for data in content:
         rest = memoryview(data)
@@ -52,14 +55,14 @@ def equal_parts(content: Iterable[bytes], size: int) -> Iterator[io.BytesIO]:
 
 
 def _parts_of(file: Path, size: int) -> Iterator[ReadFileChunk]:
-    """They are read from the disk as they are sent."""
+    """The file's parts for an upload, each read from the disk only as it is sent."""
     for start in range(0, size or 1, part_size(size)):
         with ReadFileChunk.from_filename(file, start, part_size(size)) as part:
             yield part
 
 
 def _traits(key: str) -> dict[str, Any]:
-    """No file of a video is ever rewritten, so a CDN may keep a public one."""
+    """A key's upload headers. No file of a video is rewritten, so a CDN may cache public files."""
     caching = FOR_EVER if key.startswith(layout.PUBLIC) else "private"
     return {"ContentType": content_type(key), "CacheControl": caching}
 
@@ -83,7 +86,7 @@ class S3Storage(Storage):
     def upload(
         self, key: str, content: Iterable[bytes], size: int, traits: Mapping[str, Any] | None = None
     ) -> None:
-        """Holds one part in memory at a time. `traits` are parameters of S3's PutObject."""
+        """Upload a stream, with one part in memory at a time. `traits` are PutObject parameters."""
         self._send(key, equal_parts(content, part_size(size)), size, traits or _traits(key))
 
     def _send(self, key: str, parts: Iterator[Any], size: int, traits: Mapping[str, Any]) -> None:
@@ -114,7 +117,7 @@ class S3Storage(Storage):
             size = files[key].stat().st_size
             self._send(key, _parts_of(files[key], size), size, _traits(key))
 
-        if len(files) == 1:  # It stays on this thread, where a signal can end a long upload.
+        if len(files) == 1:  # Stay on this thread, where a signal can interrupt a long upload.
             send(*files)
             return
         _side_by_side(send, files)
@@ -126,13 +129,15 @@ class S3Storage(Storage):
         _side_by_side(lambda key: self.write(key, files[key]), files, MOST_SMALL_REQUESTS)
 
     def copy(self, keys: Mapping[str, str]) -> None:
-        """It never copies in parts, as Google Cloud Storage has no UploadPartCopy."""
+        """Copy with CopyObject, or by uploading again if the file is too large for that.
+
+        UploadPartCopy is not used, because Google Cloud Storage lacks it.
+        """
 
         def copy_one(key: str) -> None:
             with suppress(NoSuchKey):
-                size = (
-                    0 if key.endswith(".m4s") else self.size(key)
-                )  # No segment is near the limit.
+                # Skip the HEAD request for a segment, which is never near the limit.
+                size = 0 if key.endswith(".m4s") else self.size(key)
                 if size > LARGEST_COPY_BYTES:
                     self.upload(keys[key], self.stream(key), size)
                     return
@@ -193,7 +198,7 @@ class S3Storage(Storage):
                 _side_by_side(self._delete_one, batch, MOST_SMALL_REQUESTS)
 
     def _deletes_together(self, keys: list[str]) -> bool:
-        """False if the store has no DeleteObjects, as Google Cloud Storage long had none."""
+        """Delete in one request. False if the store lacks DeleteObjects, as Google's long did."""
         objects = [{"Key": self.prefix + key} for key in keys]
         with calling() as s3:
             try:
@@ -219,7 +224,7 @@ class S3Storage(Storage):
         return s3_urls.presigned(self.bucket, self.prefix + key, left, download_as)
 
     def has_short_lived_urls(self) -> bool:
-        """A URL ends with the credentials that signed it, and a role's have a session token."""
+        """True with temporary credentials, such as a role's: a URL expires when they do."""
         with calling():
             keys = s3_client.SESSION.get_credentials()
             return bool(keys and keys.token)

@@ -1,4 +1,4 @@
-"""boto3's clients, set up for Amazon and for the other stores that speak its protocol."""
+"""boto3's clients, set up for Amazon S3 and for S3-compatible stores."""
 
 import base64
 import errno
@@ -31,21 +31,21 @@ if not urllib.request.getproxies_environment():
 
 
 def _with_content_md5(params: dict[str, Any], **_: Any) -> None:
-    """boto3 sends a CRC32 in its place, which older stores refuse. Every store takes this."""
+    """Send Content-MD5, which every store accepts. Older stores refuse boto3's default, a CRC32."""
     digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
     params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
     params["context"].pop("checksum", None)
 
 
 def _without_waiting_for_leave(request: Any, **_: Any) -> None:
-    """boto3 asks before it sends any body. For a small file that doubles the time."""
+    """Drop `Expect: 100-continue` for a small file, where the extra round trip doubles the time."""
     if (determine_content_length(request.data) or 0) < _SMALL_BYTES:
         del request.headers["Expect"]
 
 
 @cache
 def _client(_process: int) -> Any:
-    """One for each process: connections must not be shared across a fork."""
+    """One client for each process id, because connections must not be shared across a fork."""
     config = Config(
         signature_version="s3v4",
         connect_timeout=5,
@@ -63,13 +63,16 @@ def _client(_process: int) -> Any:
 
 
 def client() -> Any:
-    """Call it once before starting threads, since making a client is not safe across them."""
+    """This process's client.
+
+    Call it before starting threads: creating a client is not thread-safe.
+    """
     return _client(os.getpid())
 
 
 @contextmanager
 def calling() -> Iterator[Any]:
-    """The client. What goes wrong within the block is raised as a `StorageError`."""
+    """Yield the client, and turn boto3's errors within the block into `StorageError`."""
     try:
         yield client()
     except ClientError as error:
@@ -87,12 +90,15 @@ def _is_amazon() -> bool:
 
 @ttl_cache(ttl=_REMEMBER_SECONDS)
 def region_of(bucket: str) -> str:
-    """boto3 follows Amazon's redirects from a wrong region, but a viewer with a URL cannot."""
+    """The bucket's real region.
+
+    boto3 is redirected from a wrong region, but a viewer's URL fails.
+    """
     reply: Any = {}
     if _is_amazon():
         try:
             reply = client().head_bucket(Bucket=bucket)
-        except ClientError as refusal:  # It names the region all the same.
+        except ClientError as refusal:  # The error's headers still name the region.
             reply = refusal.response
         except BotoCoreError:
             pass
@@ -102,7 +108,11 @@ def region_of(bucket: str) -> str:
 
 @cache
 def bucket_url(bucket: str, region: str, endpoint: str | None) -> str:
-    """It ends in a slash. By default boto3 gives Amazon's global host, which newer regions lack."""
+    """The bucket's base URL, ending in a slash.
+
+    On Amazon it uses the regional host. boto3's default is the global host, which newer regions
+    lack.
+    """
     style = {"addressing_style": "virtual"} if _is_amazon() and not endpoint else None
     config = Config(signature_version=UNSIGNED, s3=style)
     unsigned = SESSION.client("s3", region, endpoint_url=endpoint, config=config)

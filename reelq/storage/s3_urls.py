@@ -1,4 +1,4 @@
-"""The URLs at which viewers fetch from a bucket. They stay the same for hours, to be cached."""
+"""The URLs at which viewers fetch from a bucket. Each stays the same for hours, so caches work."""
 
 import time
 from typing import Any
@@ -12,13 +12,13 @@ from reelq.settings import settings
 from reelq.storage import s3_client
 from reelq.storage.base import FOR_EVER
 
-# A URL is given out for this long, and works for as long again: a player keeps asking the same
-# address for ranges of one file while it plays.
+# The same URL is handed out for this long, and then stays valid for as long again, because a player
+# keeps requesting ranges of a file from one URL while it plays.
 WINDOW_SECONDS = 6 * 3600
 
 
 class _SignedAt(S3SigV4QueryAuth):  # type: ignore[misc]
-    """botocore's own signs with the present second, so that no two URLs are alike."""
+    """Signs as of `moment`. botocore signs with the current second, so its URLs keep changing."""
 
     moment: int
 
@@ -28,13 +28,17 @@ class _SignedAt(S3SigV4QueryAuth):  # type: ignore[misc]
 
 
 def plain(bucket: str, key: str) -> str:
-    """It works if the object is public."""
+    """The object's unsigned URL, which works only if the object is public."""
     region = s3_client.region_of(bucket)
     return s3_client.bucket_url(bucket, region, settings().s3_public_url) + quote(key, "/~")
 
 
 def presigned(bucket: str, key: str, left: int | None, download_as: str | None) -> str:
-    """`left` is how long the viewer's own link still works. Neither URL nor cache outlasts that."""
+    """A presigned GET URL for the object.
+
+    `left` is the seconds for which the viewer's own link still works. Neither the URL nor a cached
+    response outlasts that.
+    """
     now = int(time.time())
     start = now - now % WINDOW_SECONDS
     end = start + 2 * WINDOW_SECONDS

@@ -1,4 +1,4 @@
-"""Working folders on this machine. Each is locked while its owner lives."""
+"""Working folders on this machine. Each is locked for as long as a process uses it."""
 
 import fcntl
 import os
@@ -17,6 +17,7 @@ _UNLOCKED_GRACE = 3  # Seconds for which a new folder may not be locked yet.
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
+    """Lock the folder, and delete it on exit. Raises `OSError` if it is already locked."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -36,7 +37,7 @@ def scratch() -> Iterator[Path]:
 
 
 def sweep() -> None:
-    """Remove what killed processes left."""
+    """Remove the folders that killed processes have left."""
     for folder in settings().folder("scratch").iterdir():
         with suppress(OSError):
             if folder.stat().st_mtime < time.time() - _UNLOCKED_GRACE:

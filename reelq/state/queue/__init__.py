@@ -1,1 +1,1 @@
-"""Hand steps to workers through RQ, and keep count of who is doing what."""
+"""Hand steps to workers through RQ, and track admission, leases and queue statistics."""

@@ -1,5 +1,7 @@
-"""Only so many videos are worked on at once. Within a priority, owners take turns for a place,
-each with its oldest video.
+"""Admission control: limit how many videos are worked on at once.
+
+An admitted video holds a place. Within a priority, places go round robin to the owners, and each
+owner's oldest video goes first.
 """
 
 from collections import Counter
@@ -14,12 +16,15 @@ from reelq.workflow import attempts
 from reelq.workflow.task import PRIORITIES, Priority
 from reelq.workflow.video import Video
 
-SPARE_PLACES = 4  # So that a short video need not wait for long ones to end.
+SPARE_PLACES = 4  # Beyond two for each worker, so that short videos need not wait for long ones.
 DOWNLOADS_PER_WORKER = queues.TRANSFERS_PER_WORKER - 2  # The rest are left for deliveries.
 
 
 def admit_waiting() -> None:
-    """Downloads have places of their own, so that slow ones keep no video from being encoded."""
+    """Admit waiting videos to the free places.
+
+    Downloads have their own places, so that slow downloads keep no video from being encoded.
+    """
     pipe = redis().pipeline(transaction=False).scard(keys.WORKERS)
     for line in keys.LINES:
         for priority in PRIORITIES:
@@ -32,7 +37,10 @@ def admit_waiting() -> None:
 
 
 def _admit(line: keys.Line, places: int, counts: list[int], most_ahead: int | None = None) -> None:
-    """A video competes for a place only with those of its own priority or a higher one."""
+    """Fill a line's places. A video competes only with videos of its own or a higher priority.
+
+    `counts` has the number of busy and of waiting videos for each priority in turn.
+    """
     for priority, busy, waiting in zip(PRIORITIES, counts[::2], counts[1::2], strict=True):
         if waiting and places > 0:
             busy = _admit_in_turn(line, priority, places, most_ahead)
@@ -40,10 +48,10 @@ def _admit(line: keys.Line, places: int, counts: list[int], most_ahead: int | No
 
 
 def _admit_in_turn(line: keys.Line, priority: Priority, places: int, most_ahead: int | None) -> int:
-    """Go round the waiting owners, and give how many videos then have a place.
+    """Admit videos round robin by owner, and return how many videos then hold a place.
 
-    When the places are full, an owner that has none still gets one, unless as many owners as there
-    are places have one. So a whole backlog keeps others out no more than one video does.
+    When the places are full, an owner who holds none is still admitted, until `places` owners hold
+    one. So one owner's backlog blocks other owners no more than a single video does.
     """
     key, busy = keys.waiting(priority, line), lines.count_by_owner(keys.busy(priority, line))
     tag, passed_over = redis().hget(keys.LAST_ADMITTED, key) or "", set[str]()
@@ -62,7 +70,7 @@ def _admit_in_turn(line: keys.Line, priority: Priority, places: int, most_ahead:
         try:
             with suppress(Stale):
                 videos.change(video_id, lambda video, _: attempts.admit(video))
-        except NotFound:  # Redis has lost the video. Its restore puts it back in line.
+        except NotFound:  # Redis has lost the video. Restoring it puts it back in line.
             redis().zrem(key, tag + video_id)
         busy[tag] += 1
     return busy.total()
@@ -81,16 +89,16 @@ def _waiting_to_encode_before(tag: str, video_id: str, priority: Priority) -> in
 
 
 def position(video: Video) -> int | None:
-    """For a video that has not started: 1, plus the unfinished videos ahead of it.
+    """The video's position in line: 1, plus the unfinished videos ahead. None once it has started.
 
-    Each other owner gets a turn for each of this owner's.
+    Admission is round robin, so each other owner gets a turn for each of this owner's turns.
     """
     if video.state.settled or video.started_at:
         return None
     priority, tag = video.working_priority, lines.tag_of(video.owner)
     pipe, ahead = redis().pipeline(transaction=False), []
     for line in keys.LINES:
-        # Of its owner's videos, those that have a place go first, and otherwise the older ones.
+        # Among one owner's videos, the admitted go first, and then the older.
         has_a_place = video.admitted and line == indexes.line_of(video)
         ahead.append((keys.busy(priority, line), video.id if has_a_place else "g"))
         ahead.append((keys.waiting(priority, line), "0" if video.admitted else video.id))

@@ -9,14 +9,14 @@ from reelq.workflow.output import Output
 from reelq.workflow.task import PRIORITIES
 from reelq.workflow.video import Video
 
-_SAMPLE = 50  # Videos of each line. They stand for the rest of a longer one.
-_USUAL_BYTES_PER_SECOND = 1_500_000  # Of a source that has not been probed: a phone's 1080p.
-_USUAL_SECONDS = 60  # Of a source that has not been downloaded.
+_SAMPLE = 50  # Videos sampled from each line. A longer line is extrapolated from them.
+_USUAL_BYTES_PER_SECOND = 1_500_000  # Assumed until a source is probed: a phone's 1080p.
+_USUAL_SECONDS = 60  # Assumed until a source is downloaded.
 _OPENING_SECONDS = 3 * SEGMENT_SECONDS
 
 
 def worker_seconds() -> float:
-    """Seconds of video that are left, times what a second has cost the workers so far."""
+    """The work left: seconds of video to encode, times the average cost of a second so far."""
     so_far, left = stats.totals(), 0.0
     cost = (so_far["worker_seconds"] + _USUAL_SECONDS) / (
         so_far["encoded_seconds"] + _USUAL_SECONDS

@@ -1,4 +1,4 @@
-"""Hand steps to RQ. A job carries only ids; losing or repeating one does no harm."""
+"""Hand steps to RQ. A job carries only ids, so losing or repeating a job does no harm."""
 
 import math
 from datetime import timedelta
@@ -10,7 +10,7 @@ from reelq.state.queue import queues
 from reelq.workflow.task import Kind, Slot
 from reelq.workflow.video import Video
 
-# Seconds for which the dashboard shows a job. One whose video has failed with it stays longer.
+# Seconds for which RQ keeps a finished job and a failed job, for the dashboard to show.
 KEEP_JOBS, KEEP_FAILURES = 600, 30 * 24 * 3600
 _SHARED_MODULES = {
     "remote": (Kind.SUBMIT, Kind.COLLECT),
@@ -25,7 +25,7 @@ def _queue_for(video: Video, slot: Slot) -> queues.Queue:
 
 
 def function_of(kind: Kind) -> str:
-    """The RQ job's function. Most steps have a module of their own."""
+    """The import path of the RQ job's function. Most steps have a module of their own."""
     module = next((name for name, kinds in _SHARED_MODULES.items() if kind in kinds), None)
     return f"jobs.{module}.{kind}" if module else f"jobs.{kind}.run"
 
@@ -64,6 +64,7 @@ def send_new(video: Video, now: float) -> None:
 
 
 def is_on_its_way(video: Video, slot: Slot) -> bool:
+    """Whether the slot's RQ job is queued or scheduled."""
     job_id = _job_id(video, slot)
     pipe = redis().pipeline().zscore(keys.SCHEDULED_JOBS, job_id)
     for key in _queue_for(video, slot).possible_keys:

@@ -10,6 +10,8 @@ from reelq.state.records import fields, indexes
 from reelq.workflow.task import Slot
 from reelq.workflow.video import Video
 
+# Extend a lease and record the step's progress. Return nil if the lease or the video is gone.
+# KEYS: LEASES, the video's hash. ARGV: lease name, seconds, progress field, progress.
 _RENEW = """
 if not redis.call('ZSCORE', KEYS[1], ARGV[1]) or redis.call('EXISTS', KEYS[2]) == 0 then
   return false
@@ -22,7 +24,7 @@ return 1
 
 
 def renew(video_id: str, slot: Slot, work: float) -> bool:
-    """Also report the work done so far. False means that the step is no longer ours."""
+    """Extend the lease and report the work done so far. False if the attempt has lost its lease."""
     lease = indexes.lease_name(video_id, slot), settings().lease_seconds
     report = fields.running(slot.step.name), work
     return bool(redis().eval(_RENEW, 2, keys.LEASES, keys.video(video_id), *lease, *report))

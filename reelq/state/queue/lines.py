@@ -1,7 +1,7 @@
-"""The videos that wait for a place, and those that have one, grouped by owner.
+"""The videos that wait for admission, and the admitted videos, grouped by owner.
 
-A member is its owner's tag and then the video's id, so each owner's videos lie together, oldest
-first. Videos without an owner have an empty tag, and take turns with the owners as one more.
+A member is its owner's tag followed by the video's id, so each owner's videos sort together, oldest
+first. Videos without an owner have an empty tag, and count as one more owner in the round robin.
 """
 
 from collections import Counter
@@ -14,13 +14,15 @@ from reelq.workflow.task import Priority
 
 _ID_LENGTH = 20
 _MOST_OWNERS_COUNTED = 1000
-# Gives the first member of the next owner, going round. An id's digits all sort before "g".
+# Return the first member of KEYS[1] of the owner after the tag ARGV[1], wrapping round at the end.
+# Ids are hexadecimal, so the tag plus "g" sorts after all of an owner's members.
 _NEXT = """
 local function after(start)
   return redis.call('ZRANGEBYLEX', KEYS[1], start, '+', 'LIMIT', 0, 1)[1]
 end
 return after('(' .. ARGV[1] .. 'g') or after('-')
 """
+# Return each owner's tag and number of members in KEYS[1], for at most ARGV[1] owners.
 _COUNT_BY_OWNER = f"""
 local found, start = {{}}, '-'
 while #found < 2 * ARGV[1] do
@@ -36,7 +38,11 @@ return found
 
 
 def tag_of(owner: str | None) -> str:
-    """The tilde sorts after any id, and the tab before any letter of a longer name."""
+    """The prefix of an owner's members.
+
+    The tilde sorts after any id, and the tab before any letter of a longer name, so that no two
+    owners' ranges overlap.
+    """
     return f"~{owner}\t" if owner else ""
 
 
@@ -49,7 +55,7 @@ def video_in(member: str) -> str:
 
 
 def span(tag: str, before: str = "g") -> tuple[str, str]:
-    """The range of an owner's members, or of those that are older than the video `before`."""
+    """The lexical range of an owner's members, or only of those older than the video `before`."""
     return f"[{tag}0", f"({tag}{before}"
 
 
@@ -66,11 +72,14 @@ def count_by_owner(key: str) -> Counter[str]:
 
 @ttl_cache(ttl=1)
 def recent_count_by_owner(key: str) -> Counter[str]:
-    """For the places in line of a whole page of videos."""
+    """Cached for a second, because a page of videos needs it for each video's position in line."""
     return count_by_owner(key)
 
 
 def sharers(owner: str | None, priority: Priority) -> int:
-    """A video gets one part in so many of the workers: owners share them, and then their videos."""
+    """The n for which a video's fair share of the workers is 1/n.
+
+    The workers are split evenly among owners, and then among each owner's admitted videos.
+    """
     busy = count_by_owner(keys.busy(priority))
     return len(busy.keys() | {tag_of(owner)}) * max(1, busy[tag_of(owner)])

@@ -1,4 +1,4 @@
-"""Our own corner of RQ. The site may run RQ jobs of its own on the same Redis."""
+"""reelq's RQ queues and workers, kept apart from other applications' on the same Redis."""
 
 from functools import cache
 from typing import Any, Literal, NamedTuple
@@ -21,12 +21,12 @@ def name_of(priority: Priority, sort: Sort) -> str:
     return f"reelq-{priority}" if sort == "ordinary" else f"reelq-{priority}-{sort}"
 
 
-# Workers take from these in order. A video has few urgent steps, and its first step is not among
-# them, so they cannot starve the others.
+# Workers take from these queues in order. A video has few urgent steps, and its first step is never
+# urgent, so urgent steps cannot starve ordinary steps.
 TRANSFERS = [name_of(priority, "transfer") for priority in PRIORITIES]
 WORK = [name for p in PRIORITIES for name in (name_of(p, "urgent"), name_of(p, "ordinary"))]
-# Segments that viewers ask for have no priority but their need. Sound and copied pictures take so
-# little work that they must not wait behind an encode.
+# Jobs for viewers ignore the video's priority. Sound and stream-copied video take so little work
+# that they have their own queue, LIGHT, and never wait behind an encode.
 ENCODES, LIGHT = "reelq-viewers", "reelq-viewers-light"
 THUMBNAILS, ANIMATIONS = "reelq-viewers-thumbnails", "reelq-viewers-animations"
 FOR_VIEWERS = [LIGHT, ENCODES, THUMBNAILS, ANIMATIONS]
@@ -34,14 +34,14 @@ ALL = [*FOR_VIEWERS, *TRANSFERS, *WORK]
 
 
 class Lane(NamedTuple):
-    """A worker runs so many jobs from these queues at once, whatever its other lanes do."""
+    """A worker runs up to `width` jobs from these queues at once, whatever its other lanes do."""
 
     queues: list[str]
     width: int
 
 
 def lanes(most_clients: int) -> list[Lane]:
-    """Each running job has a connection to Redis, so where those are few, lanes are narrow."""
+    """A worker's lanes. Each job needs a connection, so they are narrower on a small Redis."""
     is_narrow = most_clients < FEW_CLIENTS
     images = [THUMBNAILS, ANIMATIONS]
     return [
@@ -52,10 +52,14 @@ def lanes(most_clients: int) -> list[Lane]:
     ]
 
 
-# While several owners have steps out, they take turns. A job's rank is how many steps its owner has
-# running, or queued before it, and a new job goes behind the last whose rank is no higher than its
-# own. An urgent step then passes only its own owner's, so it goes to KEYS[2], the ordinary queue.
-# A job's id and a lease both start with the video's id.
+# Enqueue a job so that owners are served round robin.
+# KEYS: the job's queue, and the ordinary queue if that one is urgent (otherwise the same again).
+# ARGV: the job's id, '1' if it is a transfer.
+# With a single owner, the job is appended to KEYS[1]. With several, it is inserted into KEYS[2],
+# behind the last job whose rank is no higher. A job's rank counts its owner's steps that are
+# running or queued ahead of it. An urgent job's rank counts only the running steps, so it overtakes
+# its owner's queued jobs without taking other owners' turns.
+# Job ids and lease names both start with the video's 20-character id.
 _PUSH_IN_TURN = f"""
 if redis.call('EXISTS', '{keys.OWNERS}') == 0 then return redis.call('RPUSH', KEYS[1], ARGV[1]) end
 local owners, steps, owner_count = {{}}, {{}}, 0
@@ -97,7 +101,7 @@ class Queue(rq.Queue):
 
     @property
     def possible_keys(self) -> tuple[str, str]:
-        """Its own list, and the one that its jobs go to while owners take turns."""
+        """This queue's Redis list, and the list that its jobs go to while owners take turns."""
         return self.key, self.key.removesuffix("-urgent")
 
     def push_job_id(self, job_id: str, pipeline: Any = None, at_front: bool = False) -> None:
@@ -114,13 +118,13 @@ class Scheduler(rq_scheduler.Scheduler):  # type: ignore[misc]
 
 
 class ListedWorker(rq.Worker):
-    """A worker that is listed among ours alone."""
+    """An RQ worker that registers in reelq's own set of workers instead of RQ's global set."""
 
     redis_workers_keys = keys.WORKERS
 
     @classmethod
     def all(cls, *_: Any, **__: Any) -> list[BaseWorker]:
-        """Those that have gone silent leave the list as it is read."""
+        """The live workers, by name. Looking up an expired worker removes it from the set."""
         found = (
             ListedWorker.find_by_key(key, rq_redis()) for key in redis().smembers(keys.WORKERS)
         )

@@ -1,7 +1,7 @@
-"""RQ's lists of jobs, as rq-dashboard should show them.
+"""RQ's job registries, as rq-dashboard should show them.
 
 RQ knows nothing of rq-scheduler's waiting jobs, nor of videos that have been retried or deleted
-since a job failed. And it cleans up its lists only every ten minutes.
+since a job failed. And it cleans up its registries only every ten minutes.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _OF_RQ: dict[str, type[BaseRegistry]] = {
     "finished": FinishedJobRegistry,
     "failed": FailedJobRegistry,
 }
-_CHECKED_AT_ONCE = 200  # A longer list comes right over a few looks.
+_CHECKED_AT_ONCE = 200  # Jobs sampled in each clean-up. A longer registry takes several.
 
 
 class JobName(NamedTuple):
@@ -52,7 +52,7 @@ def clean_up() -> None:
 
 
 def _forget_mended_failures(key: str) -> None:
-    """A step's latest failure stays for as long as its video has an error."""
+    """Drop failed jobs, except each step's latest failure while its video still has an error."""
     seen = set()
     for job_id, video in sorted(_sample(key), key=lambda found: JobName.of(found[0]), reverse=True):
         job, has_error = JobName.of(job_id), video and any(each.error for each in video.workflows)
@@ -74,7 +74,7 @@ def _forget(key: str, job_id: str) -> None:
 
 
 def scheduled() -> list[tuple[str, str]]:
-    """The id and the queue of each job that waits for its time, the next one first."""
+    """The id and the queue of each scheduled job, the soonest first."""
     job_ids, pipe = redis().zrange(keys.SCHEDULED_JOBS, 0, -1), redis().pipeline(transaction=False)
     for job_id in job_ids:
         pipe.hget(f"rq:job:{job_id}", "origin")
@@ -82,7 +82,7 @@ def scheduled() -> list[tuple[str, str]]:
 
 
 def job_ids(name: str, queue_names: Sequence[str]) -> list[str]:
-    """Queued jobs come in the order that workers take them in, and all others by time."""
+    """The ids in the registry `name`: queued jobs in queue order, and all others by time."""
     if name == "queued":
         return [job_id for queue in queue_names for job_id in queues.queue(queue).get_job_ids()]
     if name == "scheduled":
@@ -90,10 +90,11 @@ def job_ids(name: str, queue_names: Sequence[str]) -> list[str]:
     if name not in _OF_RQ:
         return []
     members = redis().zunion([_registry(name, queue).key for queue in queue_names])
-    found = [member.partition(":")[0] for member in members]  # A started job's has a second part.
+    # A started job's member has a suffix after ":".
+    found = [member.partition(":")[0] for member in members]
     if name != "failed":
         return found
-    # The list is in order of expiry, and some failures are kept longer than others.
+    # Sort by end time: the registry is sorted by expiry, and some failures are kept longer.
     pipe = redis().pipeline(transaction=False)
     for job_id in found:
         pipe.hget(f"rq:job:{job_id}", "ended_at")
@@ -102,7 +103,10 @@ def job_ids(name: str, queue_names: Sequence[str]) -> list[str]:
 
 
 def compact(queue_name: str) -> None:
-    """RQ's own way empties the queue for a moment, and fails if it is empty already."""
+    """Remove the ids of deleted jobs from a queue.
+
+    RQ's own `compact` empties the queue for a moment, and fails if it is already empty.
+    """
     queue = queues.queue(queue_name)
     for job_id in queue.get_job_ids():
         if not redis().exists(f"rq:job:{job_id}"):

@@ -16,6 +16,7 @@ CHART_MINUTES = 60
 
 
 def updates(before: Video, after: Video, now: float) -> Iterator[Command]:
+    """The commands that add a commit's gains to the totals, the chart and the owner's usage."""
     was, now_is = before.tally, after.tally
     gains = {
         "stored_bytes": after.stored_bytes - before.stored_bytes,
@@ -31,7 +32,7 @@ def updates(before: Video, after: Video, now: float) -> Iterator[Command]:
         yield "INCRBYFLOAT", keys.minute(int(now // 60)), encoded
         yield "EXPIRE", keys.minute(int(now // 60)), 60 * (CHART_MINUTES + 1)
     if after.owner and (encoded or (after.is_at_rest and not before.is_at_rest)):
-        # An ending is saved at once, so the seconds that led to it must be too.
+        # A final state is saved at once, so save the owner's encoded seconds at once too.
         save_after = 0 if after.is_at_rest else counts.SAVE_AFTER
         month = counts.monthly("encoded", now)
         yield "COUNT", counts.of_owner(after.owner), month, encoded or 0, save_after
@@ -44,7 +45,7 @@ def totals() -> dict[str, float]:
 
 
 def seconds_per_video() -> float | None:
-    """How often the present workers finish a video, going by those so far."""
+    """The average seconds between finished videos with today's workers. None if not yet known."""
     so_far, workers = totals(), redis().scard(keys.WORKERS)
     if not (so_far["finished"] and workers):
         return None
@@ -91,6 +92,7 @@ def status() -> Status:
 
 
 def missing_processes() -> list[str]:
+    """Which of "worker" and "scheduler" has no live process."""
     workers = redis().srandmember(keys.WORKERS, 20)
     alive = {
         "worker": workers and redis().exists(*workers),

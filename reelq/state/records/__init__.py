@@ -1,1 +1,1 @@
-"""A video's hash in Redis, and the indexes and messages that each commit keeps with it."""
+"""A video's hash in Redis, and the indexes and webhook messages that each commit updates."""

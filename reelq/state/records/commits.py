@@ -1,4 +1,4 @@
-"""The one way in which a video's hash is written: a Lua script that compares, then sets."""
+"""Commit a change to a video's hash and its indexes, with one Lua compare-and-set."""
 
 import json
 import secrets
@@ -9,8 +9,12 @@ from reelq.state import counts, keys, usage
 from reelq.state.connection import redis
 from reelq.state.records.indexes import Command
 
-# A client that loses a reply sends the command again, so the script knows its own commit.
-# Beside Redis's commands it takes two of our own, SIZE and COUNT.
+# Run a list of commands if the hash has the expected values. Return -1 if it has not, or else the
+# absolute sum of their replies. Besides Redis's commands, the list may hold SIZE and COUNT.
+# KEYS: the video's hash, ONCE.
+# ARGV: the commit's name or '', expected values (JSON), commands (JSON), fields to mark unsaved, an
+# idempotency key that no other video may hold or '', the video's id.
+# A client that loses the reply retries, so a commit whose name is already in the hash returns 0.
 _COMPARE_AND_SET = f"""
 {usage.SET_SIZE}
 {counts.ADD}
@@ -76,7 +80,7 @@ def commit(
 ) -> bool:
     """Run the commands if the hash has the expected values and no other video has `once_key`.
 
-    `unsaved` names the fields that storage's copy now lacks.
+    `unsaved` names the changed fields, which the next snapshot must include.
     """
     name = secrets.token_hex(6)
     return int(_run(redis(), video_id, name, expected, commands, unsaved, once_key)) >= 0
@@ -89,14 +93,18 @@ def queue(
     commands: Iterable[Command],
     once_key: str,
 ) -> None:
-    """The same in a pipeline, whose answer is negative if it was not done."""
+    """Add a commit to a pipeline. Its reply is negative if the commit was refused."""
     _run(pipe, video_id, secrets.token_hex(6), expected, commands, once_key=once_key)
 
 
 def run_if(
     video_id: str, expected: Mapping[str, str | None], commands: Iterable[Command]
 ) -> int | None:
-    """For commands that leave the hash as it is, or remove it. Gives the sum of their answers."""
+    """Run the commands if the hash has the expected values, without recording a commit.
+
+    For commands that leave the hash as it is, or remove it. Returns the sum of their replies, or
+    None if the values differ.
+    """
     answer = int(_run(redis(), video_id, "", expected, commands))
     return None if answer < 0 else answer
 

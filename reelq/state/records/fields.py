@@ -1,17 +1,17 @@
 """The fields of a video's hash. It holds everything, so that Redis keeps or loses a video whole.
 
 record                                  the `Video`
-format, state, lock_version, owner      what Lua scripts need of it
+format, state, lock_version, owner      the parts of the record that Lua scripts read
 commit                                  names the last change
 copies, unsaved                         see `lineage.py`
-event:<n>                               the timeline, as a ring
+event:<n>                               the timeline, as a ring buffer
 message:<n>                             one of the latest webhook messages, and its tries
 running:<step>                          how far a running step has come
 <digest>/profile                        the whole profile of each recipe
 <output id>/plan                        an output's plan
 <output id>/chunk/<n>                   one chunk of that plan
-<output id>/made/<kind>-<n>[_<segment>] what one of its chunk or sound steps has stored
-spoken, spoken:<n>                      a digest of its captions, and their words
+<output id>/made/<kind>-<n>[_<segment>] what a chunk or sound step has stored
+spoken, spoken:<n>                      a digest of the captions, and their words
 job                                     the request, if the video came through a job API
 """
 
@@ -81,7 +81,7 @@ def outputs_and_profiles(video: Video) -> set[str]:
 
 
 def is_lasting(field: str) -> bool:
-    """Whether it belongs in a snapshot. The others only mean something to this Redis."""
+    """Whether a field belongs in a snapshot. The others only mean something to this Redis."""
     return not (field.startswith("running:") or field in ("commit", "copies", "unsaved"))
 
 
@@ -103,7 +103,7 @@ def of_new_video(video: Video, profiles: Iterable[Profile]) -> Fields:
 
 
 def of_profiles(video: Video, profiles: Iterable[Profile]) -> Fields:
-    """Of these profiles, those that the video uses."""
+    """The hash fields for those of `profiles` that the video uses."""
     recipes = ((Recipe.of(each), each) for each in profiles)
     return {
         profile(r): stored_form(each)
@@ -147,9 +147,9 @@ def read_messages(video: Video, read: Reader) -> list[Message]:
 
 
 def read_media(texts: Iterable[str | None], plan_id: str) -> list[StepMedia]:
-    """What has been made of one chunk or sound part, from its fields in order of segments.
+    """Parse the `made` fields of one chunk or sound part, given in order of segments.
 
-    Segments that were made again as part of a longer run are left out.
+    Media of another plan are left out, as are segments that were made again in a longer run.
     """
     found: list[StepMedia] = []
     for media in map(StepMedia.model_validate_json, filter(None, texts)):
@@ -160,7 +160,7 @@ def read_media(texts: Iterable[str | None], plan_id: str) -> list[StepMedia]:
 
 
 def read_presentation(key: str, content: Fields) -> Presentation | None:
-    """None if the output has no plan yet."""
+    """An output's plan and segments, from the hash's fields. None if it has no plan yet."""
     if not (text := content.get(plan(key))):
         return None
     document = json.loads(text)
@@ -171,7 +171,7 @@ def read_presentation(key: str, content: Fields) -> Presentation | None:
     whole = WholePlan.model_validate(document | {"chunks": chunks})
 
     def all_made(kind: Kind, segments: list[int]) -> list[Made]:
-        """Any segment may be the first that a step has made."""
+        """Try each segment's field, since a step may have started at any segment."""
         return [
             Made(index, media)
             for index, count in enumerate(segments)

@@ -1,4 +1,4 @@
-"""Put a whole video into Redis, take it out, or mend the indexes that point to it."""
+"""Write or remove a video's whole hash, or repair its index entries."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,6 +11,7 @@ from reelq.state.records.fields import Fields
 from reelq.state.records.indexes import Command
 from reelq.workflow.video import Video
 
+# Delete the idempotency key ARGV[1] from KEYS[1] if the video ARGV[2] still holds it.
 _RELEASE_KEY = """
 if redis.call('HGET', KEYS[1], ARGV[1]) == ARGV[2] then redis.call('HDEL', KEYS[1], ARGV[1]) end
 """
@@ -24,7 +25,7 @@ def _held(video_id: str) -> tuple[Video | None, str | None]:
 
 
 def _counted_bytes(video_id: str, held: Video | None, stored: Video | None) -> int:
-    """What the total has for this video. An evicted hash is still counted, as storage has it."""
+    """The bytes that `TOTALS` has for this video. If its hash was evicted, the snapshot's bytes."""
     if held:
         return held.stored_bytes
     is_listed = redis().zscore(keys.ALL, video_id) is not None
@@ -34,10 +35,10 @@ def _counted_bytes(video_id: str, held: Video | None, stored: Video | None) -> i
 def put(
     content: Fields, *, copies: str, replacing: str | None, unsaved: Iterable[str] = ()
 ) -> bool:
-    """Make the hash anew from `content`, which stems from the stored `copies`.
+    """Replace the video's hash with `content`, which stems from the snapshots named in `copies`.
 
-    `replacing` is the list of copies that the present hash must have, or None if there must be no
-    hash. False means that this is not so, or that another video has this one's `once` key.
+    `replacing` is the `copies` that the present hash must have, or None if there must be no hash.
+    Returns False if that does not hold, or if another video has this video's idempotency key.
     """
     video, now = fields.video_in(content), clock()
     held, commit = _held(video.id)
@@ -59,7 +60,7 @@ def put(
 
 
 def put_new(new: Sequence[Video], contents: Sequence[Fields], *, copies: str) -> list[bool]:
-    """`put` for videos that nobody knows of yet, and that have no file, in one round trip."""
+    """`put` in one round trip, for brand-new videos that have no files yet."""
     now, pipe = clock(), redis().pipeline(transaction=False)
     for video, content in zip(new, contents, strict=True):
         commands = [
@@ -74,7 +75,10 @@ def put_new(new: Sequence[Video], contents: Sequence[Fields], *, copies: str) ->
 
 
 def remove(video_id: str, stored: Video | None = None) -> None:
-    """`stored` is storage's copy, which finds the video's index entries if its hash is gone."""
+    """Remove a video's hash and index entries.
+
+    `stored` is the video from its snapshot, which locates the entries if the hash is gone.
+    """
     while True:
         held, commit = _held(video_id)
         video = held or stored
@@ -91,7 +95,7 @@ def remove(video_id: str, stored: Video | None = None) -> None:
         ]
         if video:
             commands += outbox.removals(video)
-            # Neither its upload nor its ticket may make the video again.
+            # Neither the tus upload nor the ticket may create the video again.
             ticket = video.once.key.removeprefix("ticket:") if video.once else ""
             commands.append(("DEL", keys.upload(video.source.upload or ""), keys.ticket(ticket)))
         if commits.run_if(video_id, {"commit": commit}, commands) is not None:

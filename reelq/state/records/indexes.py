@@ -17,7 +17,7 @@ Command = tuple[str | int | float, ...]
 Entry = tuple[str, str]  # A sorted set's key, and a member of it.
 QUEUEING_GRACE = 1.0  # Seconds that a handed-out step gets to reach its queue.
 
-# The sorted sets in which a video's id can be found without knowing its record.
+# The indexes from which a video can be removed by its id alone, without its record.
 _LISTS_OF_IDS = [
     keys.CAPTIONED,
     keys.CREATED_LATE,
@@ -109,13 +109,16 @@ def _leases(video: Video) -> dict[str, str]:
 
 
 def _holds_a_place(video: Video, now: float) -> bool:
-    """A video that only waits for a later try, or for a destination, leaves its place to others."""
+    """Whether the video counts against the admission limit.
+
+    It does not while it only waits for a retry or for a transfer other than its download.
+    """
     active = (slot for slot in video.slots.values() if slot.is_active(now))
     return any(video.awaits_download or not slot.step.transfer for slot in active)
 
 
 def _files_of(video: Video) -> set[str]:
-    """What must not stay in storage once the video has let go of it: viewers may know its URLs."""
+    """The outputs, sources and tracks to delete once dropped, as viewers may know their URLs."""
     return {*video.outputs, *video.sources, *(track.path for track in video.tracks if track.path)}
 
 
@@ -126,6 +129,7 @@ def _usage(video: Video) -> Iterator[Command]:
 
 
 def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[Command]:
+    """The commands that change the video's index entries from `before` to `after`."""
     old, new = _scores(before, now), _scores(after, now)
     if (before.name, before.external_id) != (after.name, after.external_id):
         old, new = old | _for_search(before), new | _for_search(after)
@@ -134,7 +138,7 @@ def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[C
     for (key, member), score in new.items():
         if old.get((key, member)) != score:
             yield "ZADD", key, score, member
-    # Whether it held a place depended on the time, so that cannot be read from `before`.
+    # Always remove: whether `before` held a place depended on the time of its commit.
     yield "ZREM", keys.busy(before.working_priority, line_of(before)), _in_line(before)
     if _holds_a_place(after, now):
         yield "ZADD", keys.busy(after.working_priority, line_of(after)), 0, _in_line(after)
@@ -156,7 +160,7 @@ def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[C
 
 
 def additions(video: Video, now: float, lease: float) -> Iterator[Command]:
-    """Add whatever entries the video lacks. Each command answers 1 if it had something to add."""
+    """The commands that add the video's missing index entries. Each returns 1 if it added one."""
     for (key, member), score in (_scores(video, now) | _for_search(video)).items():
         yield "ZADD", key, "NX", score, member
     for name in _leases(video):
@@ -172,7 +176,10 @@ def additions(video: Video, now: float, lease: float) -> Iterator[Command]:
 
 
 def removals(video_id: str, video: Video | None, owner: str | None = None) -> Iterator[Command]:
-    """Without the record, as when the hash was evicted, only some entries can be found."""
+    """The commands that remove the video's index entries.
+
+    Without the record, as when the hash was evicted, only some entries can be found.
+    """
     owner = video.owner if video else owner
     filters = itertools.product({None, owner}, (None, *State), (None, False, True))
     lists = *itertools.starmap(keys.listed, filters), *map(keys.numbers, {None, owner})

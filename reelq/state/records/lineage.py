@@ -1,10 +1,10 @@
-"""Which of storage's copies a hash stems from.
+"""Track which snapshots a hash stems from, to detect a Redis rollback.
 
-Version numbers cannot tell: a Redis that came back with older data counts up again from there. So
-each copy gets a name of its own, which is added to the hash's field `copies` at the moment that
-the copy is taken. If storage's latest copy is not in that list, the hash has missed changes.
+Version numbers cannot tell, because after a rollback Redis counts up through the same numbers
+again. So each snapshot gets a unique name, which is added to the hash's field `copies` as the
+snapshot is taken. If storage's latest snapshot is not in that list, the hash has missed changes.
 
-The field `unsaved` lists the fields that have changed since the last copy was taken.
+The field `unsaved` lists the fields that have changed since the last snapshot.
 """
 
 import secrets
@@ -16,6 +16,9 @@ from reelq.state.records import fields, videos
 
 FIRST_SNAPSHOT = "00000001-first"  # A fixed name, because two requests may complete one upload.
 
+# Read the hash KEYS[1] for a snapshot, set `copies` and clear `unsaved`. Return the commit's name
+# and the fields, or nil if `copies` has changed.
+# ARGV: the expected `copies`, the new `copies`, and 'whole' or 'changes'.
 _TAKE = """
 local held = redis.call('HMGET', KEYS[1], 'copies', 'commit', 'unsaved')
 if held[1] ~= ARGV[1] then return false end
@@ -35,7 +38,7 @@ return {held[2], content}
 
 
 class Lineage(NamedTuple):
-    copies: str  # Names, oldest first. The later ones may never have reached storage.
+    copies: str  # Snapshot names, oldest first. The later ones may never have reached storage.
     commit: str
     has_unsaved: bool
 
@@ -53,7 +56,7 @@ class Taken(NamedTuple):
 
 
 def of(video_id: str) -> Lineage:
-    videos.load(video_id)  # This raises if there is no hash, and brings an older one up to date.
+    videos.load(video_id)  # Raises if there is no hash, and converts a hash of an older format.
     names = "copies", "commit", "unsaved"
     copies, commit, unsaved = videos.reader(video_id)(names)
     return Lineage(copies or "", commit or "", bool(unsaved))
@@ -65,9 +68,10 @@ def name_after(copy: str | None) -> str:
 
 
 def take_snapshot(video_id: str, seen: Lineage, stored: str | None, *, whole: bool) -> Taken | None:
-    """All fields, or the unsaved ones. None if another copy has been taken since `seen` was read.
+    """Read all fields, or only the unsaved ones, and record the new snapshot's name in the hash.
 
-    `stored` is storage's latest copy. The names before it are no longer needed.
+    Returns None if another snapshot was taken since `seen` was read. `stored` is storage's latest
+    snapshot; the names before it are dropped.
     """
     names = seen.copies.split()
     names = [*names[names.index(stored) if stored else 0 :], name_after(max(names, default=None))]

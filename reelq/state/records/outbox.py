@@ -15,7 +15,7 @@ def _member(video_id: str, number: int) -> str:
 
 
 def additions(messages: Iterable[Message]) -> Iterator[Command]:
-    """Messages of one commit are due a moment apart, which keeps their order."""
+    """The commands that queue the pending messages, 10 microseconds apart to keep their order."""
     for order, message in enumerate(messages):
         if message.state == "pending":
             member = _member(message.video.id, message.number)
@@ -28,7 +28,7 @@ def removals(video: Video) -> Iterator[Command]:
 
 
 def take(limit: int, again_in: float) -> Iterator[tuple[str, int]]:
-    """The video's id and the message's number, for each that is due."""
+    """The video id and number of each due message. Unless sent, it is due again in `again_in` s."""
     for member in timers.take(keys.OUTBOX, again_in=again_in, limit=limit):
         video_id, number = member.split()
         yield video_id, int(number)
@@ -49,7 +49,10 @@ def postpone(message: Message, seconds: float) -> None:
 
 
 def save(message: Message, next_try: float | None) -> None:
-    """Does nothing if the video is deleted, or was restored from a copy without this message."""
+    """Store a message after a try, and schedule its retry if there is a `next_try`.
+
+    Does nothing if the video was deleted, or restored from a snapshot without this message.
+    """
     video_id, field = message.video.id, fields.message(message.number)
     member = _member(video_id, message.number)
     commands: list[Command] = [

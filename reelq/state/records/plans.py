@@ -12,7 +12,8 @@ from reelq.storage import offload
 from reelq.workflow.output import Output
 from reelq.workflow.task import Span, Step
 
-# The names and values of the fields that have a prefix, one to a line. None holds a line break.
+# Return the fields of the hash KEYS[1] whose names start with ARGV[1], as one string with names and
+# values on alternate lines. No name or value contains a line break.
 _FIELDS_OF = """
 local found = {}
 for _, name in ipairs(redis.call('HKEYS', KEYS[1])) do
@@ -44,14 +45,14 @@ def chunk(video_id: str, key: str, index: int) -> Chunk:
 
 
 def made_with(video_id: str, key: str, plan_id: str, span: Span) -> StepMedia | None:
-    """What has been made of this plan that has the span's first segment, if anything has."""
+    """The step's media under this plan that include the span's first segment, if there are any."""
     names = [fields.made(key, span._replace(first=first)) for first in range(span.first + 1)]
     found = fields.read_media(videos.reader(video_id)(names), plan_id)[-1:]
     return next((media for media in found if media.end is None or span.first < media.end), None)
 
 
 def bytes_replaced_by(video_id: str, step: Step, media: StepMedia) -> int:
-    """The size of the segments that were made before, and whose place these take."""
+    """The size of the earlier segments that `media` replaces."""
     count = len(next(iter(media.tracks.values())).segments)
     spans = (step.span._replace(first=media.first + number) for number in range(count))
     texts = videos.reader(video_id)([fields.made(step.workflow, span) for span in spans])
@@ -59,7 +60,7 @@ def bytes_replaced_by(video_id: str, step: Step, media: StepMedia) -> int:
 
 
 def presentation(video_id: str, output: Output) -> Presentation:
-    """Of an output that has been planned. A long video's takes long to parse."""
+    """A planned output's presentation. Parsing a long video's is slow, so it is offloaded."""
     text = redis().eval(_FIELDS_OF, 1, keys.video(video_id), f"{output.id}/")
 
     def parse() -> Presentation | None:

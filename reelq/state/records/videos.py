@@ -1,4 +1,4 @@
-"""Read and change a video's record. Every change is one commit, with all that follows from it."""
+"""Read and change a video's record. A change is one commit, with its indexes and messages."""
 
 import random
 import time
@@ -18,7 +18,7 @@ from reelq.workflow.events import Event, Message
 from reelq.workflow.scheduling import LEAST_STEP_LIMIT, advance, step_limit
 from reelq.workflow.video import FORMAT_VERSION, Video
 
-SAVE_EVERY = 3  # Seconds of finished work that a lost Redis may cost.
+SAVE_EVERY = 3  # The seconds of finished work that can be lost if Redis loses its data.
 _RECORD = ("format", "record", "commit")
 
 
@@ -42,7 +42,7 @@ def load(video_id: str) -> Video:
 
 
 def load_many(video_ids: Sequence[str]) -> list[Video]:
-    """Those that Redis has."""
+    """Load the videos that Redis has, and skip the other ids."""
     pipe = redis().pipeline(transaction=False)
     for video_id in video_ids:
         pipe.hmget(keys.video(video_id), _RECORD)
@@ -55,7 +55,7 @@ def reader(video_id: str) -> fields.Reader:
 
 
 def whole_hash(video_id: str) -> Fields:
-    """All of a video at one moment. It grows with the video's length, so steps do not read it."""
+    """Every field of the hash, read atomically. Steps avoid this: a long video's hash is large."""
     load(video_id)  # This brings a hash of an older format up to date.
     if found := redis().hgetall(keys.video(video_id)):
         return dict(found)
@@ -77,9 +77,9 @@ def change(
     more: Callable[[Video], Fields] = lambda video: {},
     event: Event | None = None,
 ) -> Video:
-    """Apply `decide` to the latest record and the time, again if another change came first.
+    """Commit the result of `decide(video, now)`, retrying if another commit comes first.
 
-    `more` gives other fields to write with the new record.
+    `more` gives other fields to write with the new record. New steps are then sent to RQ.
     """
     while True:
         pipe = redis().pipeline(transaction=False).hmget(keys.video(video_id), _RECORD).time()
@@ -92,7 +92,7 @@ def change(
         after = advance(decided, limit, now)
         if committed := _commit(before, commit, after, more(after), event, now):
             break
-        # Without a pause of their own, the losers would collide again.
+        # Random backoff, or the writers that lost would collide again.
         time.sleep(random.uniform(0, 0.002 * limit))
     if after.state is not before.state:
         log.info(after.state.value, video=video_id, **(dict(after.error) if after.error else {}))
@@ -103,6 +103,7 @@ def change(
 def _commit(
     before: Video, commit: str, after: Video, more: Fields, event: Event | None, now: float
 ) -> Video | None:
+    """Commit `after` with its events, messages and indexes. None if another commit came first."""
     told = [event] if event else []
     if after.state is not before.state:
         told.append(Event(type="state", state=after.state, error=after.error))

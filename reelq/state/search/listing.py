@@ -1,4 +1,4 @@
-"""Find videos by a key, or by what has become of them. `selection.py` has the filtered lists."""
+"""Find videos by a key or by their outcome. `selection.py` has the filtered lists."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -13,12 +13,12 @@ Loader = Callable[[Sequence[str]], list[Video]]
 
 
 def retrying(limit: int) -> list[str]:
-    """Videos that wait to be tried again, the next one first."""
+    """The ids of the videos that wait for a retry, the soonest first."""
     return list(redis().zrange(keys.RETRYING, 0, limit - 1))
 
 
 def with_failures(owner: str | None = None) -> list[str]:
-    """Videos that have failed, or whose revision or one of whose profiles has. Newest first."""
+    """The ids of the videos that failed, or have a failed revision or profile. Newest first."""
     lists = [keys.in_state(State.FAILED), keys.REVISION_FAILED, keys.PROFILE_FAILED]
     found = (each for key in lists for each in redis().zinter([key, keys.listed(owner)]))
     return sorted(set(found), reverse=True)
@@ -43,7 +43,11 @@ def ids_for_once(once_keys: Sequence[str]) -> list[str | None]:
 
 
 def next_number(step: int) -> int:
-    """The counter also remembers deleted videos, but it may have been evicted."""
+    """Allocate the next Zencoder job number, `step` above the last.
+
+    The counter remembers deleted videos' numbers but may have been evicted, so it is first raised
+    to the highest number in the index.
+    """
     for _, highest in redis().zrange(keys.numbers(None), -1, -1, withscores=True):
         redis().zadd(keys.COUNTERS, {"number": highest}, gt=True)
     return int(redis().zincrby(keys.COUNTERS, step, "number"))
@@ -56,7 +60,7 @@ def id_for_number(number: int) -> str:
 
 
 def numbered(load: Loader, owner: str | None, skipping: int = 0) -> Iterator[Video]:
-    """Newest first."""
+    """The videos that have a Zencoder job number, newest first."""
     while ids := redis().zrevrange(keys.numbers(owner), skipping, skipping + 49):
         yield from load(ids)
         skipping += len(ids)
@@ -68,7 +72,10 @@ def ids_imported_from(fingerprint: str) -> list[str]:
 
 
 def count_by_outcome(video_ids: Sequence[str]) -> Counter[str]:
-    """How many are to do, failed, cancelled or finished. The first list that has a video counts."""
+    """Count the videos that are to do, failed, cancelled, finished or deleted.
+
+    A revision that is under way or has failed takes precedence over the video's own state.
+    """
     lists = {keys.REVISING: "to do", keys.REVISION_FAILED: "failed"}
     lists |= {keys.in_state(s): s.value if s.settled else "to do" for s in State}
     counts: Counter[str] = Counter()

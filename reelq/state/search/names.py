@@ -1,9 +1,9 @@
 """Find videos by any part of their name or external id, or by what is said in them.
 
-`TEXTS` has each video's words, in the order of ids, and decides what matches. A common word is soon
-found by reading it from the newest video on. For a rare one that would mean reading all of it, so
-`ENDINGS` has every ending of every word: a part of a word is the start of one of its endings.
-`transcripts.py` has the spoken words.
+`TEXTS` has each video's words, in order of id, and decides what matches. A scan from the newest
+video soon finds a common word. A rare word would need a full scan, so `ENDINGS` indexes every
+suffix of every word: any substring of a word is a prefix of one of its suffixes. `transcripts.py`
+searches the spoken words.
 """
 
 import heapq
@@ -16,12 +16,14 @@ from reelq.state.connection import redis
 from reelq.state.search import transcripts
 from reelq.workflow.video import Video
 
-COMMON = 1000  # A word in more videos than this is found sooner by reading from the newest on.
-_ENDING_LENGTH = 12  # Longer endings would take memory, and narrow nothing down.
-_READ_AT_ONCE = 1000  # Redis serves others in between.
+COMMON = 1000  # For a word in more videos than this, scanning TEXTS is faster than ENDINGS.
+_ENDING_LENGTH = 12  # Longer suffixes would take memory, and narrow nothing down.
+_READ_AT_ONCE = 1000  # Entries for each script call, so that a scan does not block Redis.
 _MOST_WORDS = 20
 
-# Of a stretch of TEXTS, gives the last entry and then the ids of those that match.
+# Scan a page of TEXTS, newest first. Return the last entry read, as a cursor, and then the matching
+# ids. An entry is a 20-character id followed by the video's words.
+# KEYS: TEXTS, an index that matches must be in. ARGV: start, page size, the substrings to find.
 _READ = """
 local texts = redis.call('ZREVRANGEBYLEX', KEYS[1], ARGV[1], '-', 'LIMIT', 0, ARGV[2])
 local found = {texts[#texts]}
@@ -41,13 +43,13 @@ return found
 def _words_of(video: Video) -> list[str]:
     text = f"{video.name} {video.external_id or ''}"
     joined = map("".join, words.compounds(text))
-    # Without the extension, or 4 would find every MP4.
+    # Leave out the extension, or a search for "4" would find every MP4.
     numbers = words.numbers_within(file_names.stem(video.name))
     return list(dict.fromkeys([*words.of(text), *joined, *numbers]))
 
 
 def entries(video: Video) -> Iterator[tuple[str, str]]:
-    """Each is a sorted set's key and a member of it."""
+    """The video's entries in the search indexes, each as a sorted set's key and a member."""
     return entries_of(video.id, _words_of(video))
 
 
@@ -76,7 +78,7 @@ class Search:
         return all(part in text for part in self._parts)
 
     def ids(self, before: str, within: str) -> Iterator[str]:
-        """Newest first, from the list `within`. They include all that fit, and may include more."""
+        """Candidates from the index `within`, newest first: every match, and maybe some others."""
         if not self.words:
             return
         spoken = transcripts.ids_with_all(self.words, before, within)
@@ -95,6 +97,7 @@ class Search:
             yield from found
 
     def _with_the_rare_words(self) -> list[str] | None:
+        """The ids that ENDINGS lists for every rare search word. None if no word is rare."""
         starts = [word[:_ENDING_LENGTH] for word in self.words if not words.is_short(word)]
         spans = [(keys.ENDINGS, f"[{start}", f"[{start}\U0010ffff") for start in starts]
         pipe = redis().pipeline(transaction=False)
@@ -107,10 +110,11 @@ class Search:
         return sorted(set.intersection(*found), reverse=True) if found else None
 
     def _confirmed(self, ids: list[str], within: str) -> Iterator[str]:
+        """The `ids` whose entry in TEXTS matches, and that are in the index `within`."""
         for at in range(0, len(ids), 50):
             pipe = redis().pipeline(transaction=False)
             for video_id in ids[at : at + 50]:
-                # "!" follows the space, so the last entry before this one is the video's own.
+                # "!" sorts just after the space, so the entry before "<id>!" is this video's.
                 pipe.eval(_READ, 2, keys.TEXTS, within, f"({video_id}!", 1, *self._parts)
             replies = zip(ids[at : at + 50], pipe.execute(), strict=True)
             yield from (video_id for video_id, reply in replies if video_id in reply[1:])

@@ -18,10 +18,11 @@ _MOST_AT_ONCE = 1000  # Ids that one command reads.
 
 
 class Period:
-    """The videos that were created at or after one time and before another, told by their ids.
+    """The videos created at or after one time and before another, selected by their ids.
 
-    An id has the time at which its upload began, and `created_at` is when that ended. So at each
-    limit, the uploads that were under way lie on the other side than their ids say.
+    An id holds the time at which the upload began, but `created_at` is when it ended. An upload
+    that was under way at either limit has its id on the wrong side, so it is looked up in
+    `CREATED_LATE`.
     """
 
     def __init__(self, after: float | None, before: float | None) -> None:
@@ -79,13 +80,13 @@ class Selection:
     def page(
         self, load: Loader, limit: int, cursor: str | None = None
     ) -> tuple[list[Video], str | None]:
-        """Newest first, with the next page's cursor."""
+        """One page of videos, newest first, and the next page's cursor."""
         loaded = _loaded(load, self._ids(cursor, limit + 1), limit + 1)
         found = list(itertools.islice(filter(self._fits, loaded), limit + 1))
         return found[:limit], found[limit - 1].id if len(found) > limit else None
 
     def every(self, load: Loader) -> Iterator[Video]:
-        """Newest first."""
+        """All the selected videos, newest first."""
         return filter(self._fits, _loaded(load, self._ids(None, 100), 100))
 
     def total(self) -> int | None:
@@ -104,7 +105,7 @@ class Selection:
         return count if count <= MOST_COUNTED else None
 
     def _ids(self, cursor: str | None, at_once: int = _MOST_AT_ONCE) -> Iterator[str]:
-        """Newest first. They include all that fit, and may include a few that do not."""
+        """Candidate ids, newest first: every match, and maybe a few others."""
         before = min(cursor or self._period.end, self._period.end)
         if self._named:
             found = iter([self._named] if self._named < before else [])
@@ -141,7 +142,7 @@ def _within(key: str, video_ids: list[str]) -> Iterator[str]:
 
 
 def _named_in(text: str) -> str | None:
-    """The video whose id, or one of whose addresses, has been pasted."""
+    """The id of the video whose id or play key is in the search text, as in a pasted URL."""
     if not (found := re.search(r"\b([0-9a-f]{20}|[0-9a-f]{32})\b", text.lower())):
         return None
     is_id = redis().zscore(keys.ALL, found[0]) is not None

@@ -1,8 +1,8 @@
-"""The words that are said in each video, as search reads them.
+"""Transcript search: find videos by the words that are said in them.
 
-They are too many for an index, which would take ten times their memory. So each video's hash has
-them once, and a search reads through the captioned videos, from the newest on. The words are dealt
-out to several fields by their first letters, so that it reads only a small part of each video's.
+An inverted index would take ten times the words' own memory. So each video's hash holds its words,
+and a search scans the captioned videos, newest first. The words are sharded over several fields by
+their first letter, so that a search reads only a small part of each transcript.
 """
 
 import hashlib
@@ -15,11 +15,13 @@ from reelq.state.records.fields import Fields
 from reelq.workflow import published
 from reelq.workflow.video import Video
 
-_UNSPACED = "\u0e00"  # From Thai on come the scripts that are written without spaces.
-_LETTER_GROUPS = 16  # One more group has the words in those scripts.
-_READ_AT_ONCE = 1000  # Redis serves others in between.
+_UNSPACED = "\u0e00"  # Scripts from this code point (Thai) up are taken to have no spaces.
+_LETTER_GROUPS = 16  # One extra group holds the words in scripts without spaces.
+_READ_AT_ONCE = 1000  # Videos for each script call, so that a scan does not block Redis.
 
-# Of a stretch of one list, gives the last id and then those that match and are in the other list.
+# Scan a page of the index KEYS[1], newest first. Return the last id read, as a cursor, and then the
+# ids that match and are also in the index KEYS[2].
+# ARGV: start, page size, the prefix of videos' keys, then pairs of a field and a substring to find.
 _READ = """
 local ids = redis.call('ZREVRANGEBYLEX', KEYS[1], ARGV[1], '-', 'LIMIT', 0, ARGV[2])
 local found = {ids[#ids]}
@@ -36,7 +38,7 @@ return found
 
 
 def part(word: str) -> str:
-    """What to look for: "art" must not find "start", but some scripts have no spaces to tell by."""
+    """The substring to look for: "art" must not find "start", unless the script has no spaces."""
     return f" {word}" if word[0] < _UNSPACED else word
 
 
@@ -45,6 +47,7 @@ def _field(letter: str) -> str:
 
 
 def as_fields(words: Iterable[str]) -> Fields:
+    """Shard a transcript's words into fields for the video's hash."""
     groups: dict[str, list[str]] = {fields.spoken(n): [""] for n in range(_LETTER_GROUPS + 1)}
     for word in words:
         starts = [word[0], *(letter for letter in word if letter >= _UNSPACED)]
@@ -54,7 +57,7 @@ def as_fields(words: Iterable[str]) -> Fields:
 
 
 def digest(video: Video) -> str:
-    """It changes whenever the words that viewers get may have."""
+    """A digest of the published captions. It changes whenever their words may have changed."""
     seconds = video.main_output.seconds
     shown = [
         (track.path, track.offset, track.span, track.carried_over and seconds)
@@ -64,7 +67,7 @@ def digest(video: Video) -> str:
 
 
 def has_all(video: Video, words: Sequence[str]) -> bool:
-    """An index that is out of date finds nothing, since it may hold words that were removed."""
+    """Whether the transcript has every word. False if the index is stale: words may be removed."""
     names = [fields.SPOKEN, *(_field(word[0]) for word in words)]
     indexed, *texts = redis().hmget(keys.video(video.id), names)
     found = (part(word) in (text or "") for word, text in zip(words, texts, strict=True))
@@ -72,7 +75,7 @@ def has_all(video: Video, words: Sequence[str]) -> bool:
 
 
 def ids_with_all(words: Sequence[str], before: str, within: str) -> Iterator[str]:
-    """Newest first. `within` is the key of a list that they must be in."""
+    """The ids in the index `within` whose transcripts have every word, newest first."""
     wanted = [each for word in words for each in (_field(word[0]), part(word))]
     shorter_first = sorted((keys.CAPTIONED, within), key=redis().zcard)
     while True:
