@@ -25,7 +25,11 @@ from reelq.workflow.video import Video
 def change(
     video_id: str, decide: Callable[[Video], Video], profiles: Sequence[Profile] = ()
 ) -> Video:
-    """`profiles` are those that the change may give the video."""
+    """Commit `decide`'s change, and admit waiting videos.
+
+    `profiles` are the profiles that the change may add, whose options are stored in the same
+    commit.
+    """
     video = records.change(
         video_id,
         lambda video, _: decide(video),
@@ -36,7 +40,7 @@ def change(
 
 
 def set_details(video_id: str, details: Details) -> Video:
-    """Only the fields that were given change."""
+    """Update only the fields that the request gave."""
 
     def decide(video: Video) -> Video:
         given: dict[str, Any] = {name: getattr(details, name) for name in details.model_fields_set}
@@ -75,7 +79,10 @@ def add_profiles(video_id: str, choices: Choices) -> Video:
 
 
 def transcribe(video_id: str, language: str) -> Video:
-    """Asked again for the same language, it leaves work that is under way, or goes on with it."""
+    """Start automatic captions.
+
+    If unfinished work for this language exists, it is left running, or retried if it has stopped.
+    """
     video = records.find(video_id)
     calls.require_model(language)
     if (old := video.transcription) and old.recipe.language == language and not old.checked:
@@ -123,7 +130,8 @@ class NewProfiles:
     def _present_trim(self, video: Video) -> Trim:
         """The trim that the new profiles start from.
 
-        If one has no clip, it is narrowed to what the present outputs show, to reveal nothing.
+        If a new profile has no clip, the trim is narrowed to what the present outputs show, so that
+        the new output reveals nothing that was cut.
         """
         version = video.latest
         outputs = (o for o in video.outputs_of(version) if o.recipe.format != "gif")

@@ -44,7 +44,10 @@ def _set(video: Video, image: Image.Image, seconds: float | None) -> Video:
 
 
 def _read(file: Path) -> Image.Image:
-    """Upright, over black, and without its tags, which may say where it was taken."""
+    """Decode an uploaded image as a poster: scaled down, upright, and over black.
+
+    Its EXIF tags are dropped, because they may say where the photo was taken.
+    """
     try:
         with Image.open(file, formats=["JPEG", "PNG", "WEBP", "AVIF", "GIF"]) as image:
             if image.width * image.height > MOST_PIXELS:
@@ -66,7 +69,7 @@ def _read(file: Path) -> Image.Image:
 
 
 def _reduced(image: Image.Image) -> Image.Image:
-    """In RGB, at under twice a poster's size. It goes band by band, to make no full-size copy."""
+    """Convert to RGB at under twice a poster's size, band by band to avoid a full-size copy."""
     factor = max(1, max(image.size) // _LONGEST_SIDE)
     rows = factor * max(1, _BAND_PIXELS // (image.width * factor))
     reduced = Image.new("RGB", (math.ceil(image.width / factor), math.ceil(image.height / factor)))

@@ -1,7 +1,7 @@
 """Move a video's files between `media/`, which a CDN may reach, and `private/`.
 
-They are copied, the record switches to the copies, and the old ones go. Every part can be done
-again, and the video plays throughout.
+The files are copied, the record switches to the copies, and the old files are deleted. Every stage
+is safe to repeat, and the video plays throughout.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from reelq.workflow import changes
 from reelq.workflow.video import Video
 
 _BATCH = 200
-_TURN_SECONDS = 20  # A scheduler that is silent for this long has died, and another takes over.
+_TURN_SECONDS = 20  # The lease on a move. If a scheduler does not renew it, another takes over.
 
 
 def move_due() -> None:
@@ -26,7 +26,7 @@ def move_due() -> None:
         try:
             with suppress(NotFound):
                 _move(*taken)
-        except Stale:  # Its privacy has changed again.
+        except Stale:  # The video's privacy changed again during the move.
             timers.start(keys.MOVING, taken[0], 0)
         except StorageError as error:
             log.warning("files not moved yet", video=taken[0], error=str(error))
@@ -35,7 +35,7 @@ def move_due() -> None:
 
 
 def _note_failure(video_id: str, error: StorageError) -> None:
-    """The video and Status show it until a try gets through."""
+    """Record a storage error, which the video and the Status page show until the move succeeds."""
 
     def decide(video: Video, _: float) -> Video:
         if not video.move or video.move.error == error.strerror:
@@ -67,7 +67,10 @@ def _move(video_id: str) -> None:
 
 
 def _as_stored(video_id: str) -> Video:
-    """Files go only when storage has the state that no longer needs them."""
+    """Save a snapshot of the video, and return the video.
+
+    Files may be deleted only once storage has the state that no longer needs them.
+    """
     video = records.find(video_id)
     records.save(video_id)
     return _same(videos.load(video_id), video)

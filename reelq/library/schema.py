@@ -21,25 +21,25 @@ class Described(Record):
 class RemakeView(Described):
     state: State
     progress: float
-    """From 0 to 1."""
+    """The fraction of the work that is done, from 0 to 1."""
     error: Error | None
-    """Why it has failed, or waits to try again."""
+    """Why the work has failed, or why it is waiting for a retry."""
 
 
 class ProfileView(RemakeView):
     need: Need
-    """Whether the video waits for it, and whether it fails with it."""
+    """Whether the video waits for this profile, and whether the video fails if the profile does."""
     whole: bool
-    """False until all of it is encoded and checked."""
+    """False until all of the profile's output is encoded and checked."""
     stored_bytes: int
-    """What its segments, cached ones too, and its files take in storage."""
+    """The size of the profile's files and segments in storage, including cached segments."""
     remake: RemakeView | None
-    """Set while it is being made again."""
+    """Set while the profile is being encoded again."""
 
 
 class RevisionView(RemakeView):
     profiles: list[str]
-    """Those that the video will have."""
+    """The profiles that the video will have."""
     new_source: bool
     """Whether the source is being replaced."""
     trim: Trim
@@ -48,81 +48,82 @@ class RevisionView(RemakeView):
 
 class OutputView(Described):
     name: str
-    """The last part of its URL."""
+    """The file's name, which is the last part of its URL."""
     format: str
-    """Its extension."""
+    """The file's extension."""
     role: Role
-    """What it is for. A download is `media`, and an own step's file is `extra`."""
+    """The file's purpose. A download is `media`, and a file from your own step is `extra`."""
     profile: str | None
-    """The profile that made it. Null if a person added it, or it was made from the speech."""
+    """The profile that made the file. Null if a person added it, or it was made from the speech."""
     language: str | None
-    """Of captions, as a tag such as `pt-BR`."""
+    """The language of captions, as a tag such as `pt-BR`."""
     label: str | None
-    """What a player calls captions, or the size of a picture."""
+    """The name that a player shows for captions, or the size of an image."""
     forced: bool
-    """Whether captions translate only what the sound does not say."""
+    """Whether these are forced captions, which translate only what is not in the audio's language.
+    """
     automatic: bool
-    """Whether a program has written these captions, and no person has corrected them."""
+    """Whether speech recognition wrote these captions, and no person has corrected them."""
     bytes: int
-    """Of captions and chapters, the size of the whole track, before any trim."""
+    """The file's size. For captions and chapters, the size of the whole track, before any trim."""
     url: str
 
 
 class SaidView(Described):
     time: float
-    """In seconds. It is `t` for the embed."""
+    """When the words are said, in seconds. Pass it to the embed as `t`."""
     text: str
-    """The caption there."""
+    """The caption at that time."""
 
 
 class DestinationView(Described):
     url: str
     secondary_url: str | None
     delivered_to: str | None
-    """`primary` or `secondary`, once the outputs are there."""
+    """Which URL has received the outputs: `primary` or `secondary`. Null until then."""
 
 
 class VideoView(Described):
     id: str
-    """It never changes. Ids sort by age."""
+    """The video's id, which never changes. Ids sort by age."""
     name: str
-    """Yours, or else the file's."""
+    """The name that you gave the video, or else the file's name."""
     owner: str | None
-    """Whose it is, by your own name for them."""
+    """Your own name for the user whom the video belongs to."""
     state: State
     """`finished` means that the outputs were checked against the source."""
     progress: float
-    """From 0 to 1, of the work that the video is waiting for."""
+    """Progress of the work that the video is waiting for, from 0 to 1."""
     playable: bool
     """Whether `embed_url` plays. With HLS, that is long before `finished`."""
     attempts: int
-    """1, plus each retry."""
+    """The number of attempts: 1, plus 1 for each retry."""
     lock_version: int
-    """It grows with each change, and so tells which of two copies is newer."""
+    """Grows with each change, so it tells which of two copies of the video is newer."""
     error: Error | None
-    """Why it has failed or, while `pending`, why it waits."""
+    """Why the video has failed or, while it is `pending`, why it is waiting."""
     next_try_at: datetime | None
     """When a step that has failed is tried again."""
     warnings: list[str]
-    """What was left out or mended, in words for the owner."""
+    """What was left out or repaired, in words that you can show to the owner."""
     checks: list[Check]
-    """What the outputs were held to."""
+    """The checks that were run on the outputs, and their results."""
     priority: Priority
-    """Higher ones are encoded first."""
+    """Videos with a higher priority are encoded first."""
     queue_position: int | None
-    """Until it starts: 1, plus the unfinished videos ahead of it."""
+    """Until the video starts: 1, plus the number of unfinished videos ahead of it."""
     eta_seconds: int | None
-    """An estimate of the time until it is finished."""
+    """An estimate of the seconds until the video is finished."""
     private: bool
-    """If so, the URLs here are signed, and expire."""
+    """Whether the video is private. A private video's URLs are signed, and expire."""
     embed_sites: list[str]
-    """If there are any, only these sites may embed it."""
+    """If not empty, only these sites may embed the video."""
     external_id: str | None
-    """Your own id for it."""
+    """Your own id for the video."""
     metadata: dict[str, Any]
-    """Whatever you have stored with it."""
+    """Whatever you have stored with the video."""
     profiles: list[str]
-    """The names of its profiles."""
+    """The names of the video's profiles."""
     profile_states: dict[str, ProfileView]
     """Each profile's own state, by its name."""
     revision: RevisionView | None
@@ -130,48 +131,48 @@ class VideoView(Described):
     trim: Trim
     """The part of the source that viewers get."""
     source_url: str | None
-    """Where the source was fetched, without credentials or query."""
+    """The URL that the source was fetched from, without credentials or query."""
     source_bytes: int
     """The size of the source."""
     stored_bytes: int
-    """What it takes in storage: its source, and all that its profiles have made."""
+    """The size of the source and of all outputs in storage."""
     duration: float | None
-    """In seconds, of what plays."""
+    """The length of what plays, in seconds."""
     created_at: datetime
-    """When it was accepted."""
+    """When the video was accepted."""
     finished_at: datetime | None
-    """When it finished, failed or was cancelled."""
+    """When the video finished, failed or was cancelled."""
     renditions: list[Rendition]
     """Each size of the picture, for each profile."""
     hls_url: str | None
     """The master playlist, for any HLS player."""
     dash_url: str | None
-    """The manifest, if a profile has `dash`."""
+    """The DASH manifest, if a profile has `dash`."""
     mp4_url: str | None
     """The download, once it is checked."""
     poster_url: str | None
-    """A JPEG to show before it plays."""
+    """A JPEG to show before the video plays."""
     thumbnail_url: str | None
     """The poster, or any frame, at any size. Add `&time=`, `&width=`, `&height=` or `&fit=`."""
     animated_url: str | None
     """A silent preview. Add `&start=`, `&end=`, `&width=` or `&fps=`."""
     storyboard_url: str | None
-    """WebVTT that names a small picture for each moment."""
+    """A WebVTT file that names a thumbnail for each moment, for previews on a seek bar."""
     chapters_url: str | None
-    """Its chapters, as WebVTT."""
+    """The video's chapters, as WebVTT."""
     transcript_url: str | None
-    """The plain text of its captions."""
+    """The plain text of the video's captions."""
     said: SaidView | None = None
-    """In a search, where its words are said, if that is why the video was found."""
+    """In search results: where the search words are spoken, if that is why the video was found."""
     embed_url: str | None
     """The player's own page, for an iframe."""
     embed_html: str | None
-    """That iframe, responsive and in the video's shape."""
+    """HTML for a responsive iframe of `embed_url`, in the video's aspect ratio."""
     report_url: str | None
     """Where a player of your own reports its views. Null if views are not counted."""
     streams: dict[str, str]
     """The master playlist of each profile that has HLS."""
     outputs: list[OutputView]
-    """Its files, apart from playlists and segments. Downloads come first."""
+    """The video's files, apart from playlists and segments. Downloads come first."""
     destinations: list[DestinationView]
     """Where the outputs are copied to."""

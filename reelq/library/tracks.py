@@ -1,4 +1,4 @@
-"""Change a video's captions, chapters and poster. Times here are on the clock of what plays."""
+"""Change a video's captions, chapters and poster. Times here count from the start of playback."""
 
 import html
 import json
@@ -23,25 +23,31 @@ from reelq.workflow import changes, published, tracks
 from reelq.workflow.tracks import CHAPTERS, MOST_CAPTIONS, Track, TrackRole, Tracks, Unplaced
 from reelq.workflow.video import Video
 
-_OPEN_END = 99 * 3600.0  # Of the last chapter, which lasts as long as the video does.
+_OPEN_END = 99 * 3600.0  # An end for the last chapter that is past the end of any video.
 
 
 class Chapter(Options):
     time: float = Field(
-        ge=0, validation_alias=AliasChoices("time", "start"), description="Its start, in seconds."
+        ge=0,
+        validation_alias=AliasChoices("time", "start"),
+        description="When the chapter starts, in seconds.",
     )
     title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 
 
 class Caption(Options):
-    start: float = Field(ge=0, lt=1e8, description="In seconds.")
+    start: float = Field(ge=0, lt=1e8, description="When the cue starts, in seconds.")
     end: float = Field(ge=0, lt=1e8)
-    text: str = Field(max_length=2000, description="One or more lines. If empty, the cue goes.")
-    settings: str = Field("", max_length=200, description="WebVTT's, for its place on the screen.")
+    text: str = Field(
+        max_length=2000, description="One or more lines. A cue with no text is removed."
+    )
+    settings: str = Field(
+        "", max_length=200, description="WebVTT cue settings, which position the cue on the screen."
+    )
 
 
 def read_captions(data: bytes, language: str) -> tuple[str, list[Cue], Unplaced]:
-    """Check a file of captions. Gives its language's tag, its cues, and where those lie."""
+    """Parse a caption file. Returns the language's tag, the cues, and the cues' time range."""
     if (tag := languages.tag(language)) == languages.UNKNOWN:
         raise BadInput(
             "invalid_request", "language: must be a tag such as pt-BR, or a name such as French"
@@ -68,23 +74,26 @@ def add_captions(
             message = f"The video has {lost.title} captions that a person added or corrected."
             raise PreconditionFailed("captions_exist", message)
         if sum((t.role, t.origin) == ("captions", "person") for t in after) > MOST_CAPTIONS:
-            raise Conflict("too_many_captions", f"A video may have {MOST_CAPTIONS} added tracks.")
+            raise Conflict(
+                "too_many_captions",
+                f"A video may have {MOST_CAPTIONS} added tracks. Delete one first.",
+            )
         return after
 
     return _store(records.find(video_id), "captions", f"captions-{tag}.vtt", content, add)
 
 
 def version_of(video: Video, track: Track) -> str:
-    """It changes with the track's cues, and with the part of them that plays."""
+    """A tag that changes with the track's cues or the trim, to detect conflicting edits."""
     return text.digest(repr((track.path, track.offset, video.window)))[:16]
 
 
 def as_json(video: Video, name: str) -> bytes:
-    """A track's cues and their version, as `correct_captions` takes them back."""
+    """A track's cues and their version as JSON, in the form that `correct_captions` accepts."""
     track = published.captions_named(video, name)
 
     def write(cues: list[Cue]) -> bytes:
-        # One call for all cues would hold the GIL for too long.
+        # One `json.dumps` for all cues would hold the GIL for too long.
         each = (json.dumps(cue._asdict() | {"text": html.unescape(cue.text)}) for cue in cues)
         return f'{{"cues":[{",".join(each)}],"version":"{version_of(video, track)}"}}'.encode()
 
@@ -94,7 +103,7 @@ def as_json(video: Video, name: str) -> bytes:
 def correct_captions(
     video_id: str, name: str, given: Sequence[Caption], version: str | None
 ) -> Video:
-    """The track is a person's from now on. Its cues outside the trim stay as they are."""
+    """Replace a track's cues within the trim. The track then counts as a person's."""
     seen = records.find(video_id)
     old = published.captions_named(seen, name)
     version = version or version_of(seen, old)
@@ -127,7 +136,7 @@ def _cues_of(given: Sequence[Caption], seconds: float) -> list[Cue]:
 
 
 def _spliced(video: Video, old: Track | None, cues: list[Cue]) -> bytes:
-    """A file on the source's clock, with these cues and the old track's outside the trim."""
+    """WebVTT on the source's clock, with these cues plus the old track's cues outside the trim."""
     window, data = video.window, playback.stored(video, old) if old else b""
 
     def splice() -> bytes:
@@ -152,7 +161,7 @@ def delete_captions(video_id: str, name: str) -> Video:
 
 
 def _only(video: Video, role: TrackRole) -> Track | None:
-    """The video's one chapters or poster track, also if the trim hides it."""
+    """The video's one chapters or poster track, even if the trim hides it."""
     fitting = (t for t in video.tracks if (t.source, t.role) == (video.live.source, role))
     return next((track for track in fitting if not track.deleted), None)
 
@@ -166,7 +175,7 @@ def chapters_of(video: Video) -> list[Chapter]:
 
 
 def set_chapters(video_id: str, chapters: Sequence[Chapter]) -> Video:
-    """Those outside the trim stay. An empty list removes all, and those that the source has."""
+    """Replace the chapters within the trim. An empty list removes all, even the source's own."""
     if not chapters:
         return actions.change(video_id, _without_chapters)
     seen = records.find(video_id)
@@ -176,7 +185,7 @@ def set_chapters(video_id: str, chapters: Sequence[Chapter]) -> Video:
     for chapter, end in zip(chapters, ends, strict=True):
         if round(chapter.time, 3) >= min(round(end, 3), seconds):
             why = (
-                "when another does"
+                "at the same time as another chapter"
                 if chapter.time < seconds
                 else f"after the end, at {seconds:g} s"
             )
@@ -198,7 +207,7 @@ def _without_chapters(video: Video) -> Video:
 
 
 def set_poster(seen: Video, jpeg: bytes, size: tuple[int, int], seconds: float | None) -> Video:
-    """`seconds` is the time of the frame that it shows, if it is one of the video's."""
+    """Store a chosen poster. `seconds` is the time of its frame, or None for an uploaded image."""
 
     def replace(video: Video, file: Track) -> Tracks:
         if seconds is not None:
@@ -250,8 +259,8 @@ def _store(
         track = _new_track(video, role, name).but(path=f"{folder}/{name}", size=len(content))
         return video.but(tracks=add(video, track))
 
-    with_track(video)  # What would be refused is refused before it is stored.
-    for _ in range(3):  # Redis may lose the announcement.
+    with_track(video)  # A dry run, so that an invalid change is refused before its file is stored.
+    for _ in range(3):  # A Redis rollback can lose the folder's announcement, so try again.
         videos.change(
             video.id, lambda v, now: changes.expect(v, folder, now + changes.ARRIVAL_SECONDS)
         )

@@ -28,12 +28,12 @@ from reelq.workflow.published import Offer
 from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
-Work = Mapping[str, float]  # By output id, the seconds of picture that running steps have done.
+Work = Mapping[str, float]  # By output id, the seconds of video that running steps have done.
 CHECK_TRACKS = "The video changed after captions or chapters were added. Check that they still fit."
 
 
 def live(video: Video, links: Links | None = None) -> VideoView:
-    """With what only Redis knows at this moment: its progress, place in line and ETA."""
+    """Like `show`, plus what changes by the moment: running progress, queue position and ETA."""
     work, position, eta = leases.running_work(video), admission.position(video), None
     if position and (pace := stats.seconds_per_video()):
         eta = round(position * pace)
@@ -43,7 +43,7 @@ def live(video: Video, links: Links | None = None) -> VideoView:
 
 
 def progress(video: Video, running: Work) -> float:
-    """Of the work that the video is now waiting for, so an added profile starts it from 0."""
+    """The fraction done of the work that the video now waits for. An added profile restarts it."""
     if video.state is State.FINISHED:
         return 1
 
@@ -55,7 +55,7 @@ def progress(video: Video, running: Work) -> float:
 
 
 def _share_done(outputs: list[Output], running: Work) -> float:
-    """It stops short of 1, because the checks are still to come."""
+    """The fraction of these outputs' work that is done. It stops at 0.98, as checks follow."""
     done = sum(output.work_done + running.get(output.id, 0) for output in outputs)
     total = sum(output.work_total for output in outputs)
     return round(0.98 * min(done / total, 1), 3) if total else 0
@@ -70,7 +70,9 @@ def warnings(video: Video) -> list[str]:
         texts += [tracks.past_the_end(each, seconds) for each in video.tracks if each.unplaced]
     if video.move and video.move.error:
         risk = " A CDN or an earlier presigned URL still reaches them." if video.private else ""
-        texts.append(f"Its files cannot be moved, as storage fails ({video.move.error}).{risk}")
+        texts.append(
+            f"The video's files cannot be moved, as storage fails ({video.move.error}).{risk}"
+        )
     return list(dict.fromkeys(texts))
 
 
@@ -158,7 +160,7 @@ def show(video: Video, links: Links | None = None, running: Work | None = None) 
 
 
 def _cached_bytes(video: Video) -> dict[str, int]:
-    """Of segments by their output's id, and of images by their folder."""
+    """The cache's size: segments by their output's id, and images by their folder."""
     plan_ids = {o.id: o.plan_id for o in video.live_outputs if o.hls and o.plan_id and not o.whole}
     folders = [layout.cache(layout.media(video), plan_id) for plan_id in plan_ids.values()]
     owners = [*plan_ids, *layout.image_folders(video)]
@@ -173,7 +175,8 @@ def _profile(video: Video, output: Output, running: Work, cached_bytes: int) -> 
 
     remake = video.next and video.output(output.name, video.next)
     remade = of(remake) if remake and remake.id != output.id else None
-    if remade and video.next_error and not remade.state.settled:  # It stops with its revision.
+    # A remake stops when its revision fails.
+    if remade and video.next_error and not remade.state.settled:
         remade = remade.but(state=State.FAILED)
     return ProfileView(
         **dict(of(output)),

@@ -9,7 +9,8 @@ from reelq.base.errors import BadInput
 from reelq.base.words import counted
 from reelq.planning.source import SourceFacts
 
-# The unit is one output frame. A second of one sound track takes about as long to encode.
+# Allowances are counted in output frames. One second of one audio track takes about as long to
+# encode as a frame.
 FOR_ANY_SOURCE = 3600  # an hour at one frame a second
 PER_FRAME = 30
 PER_SOUND_PACKET = 3  # enough to show a still picture at 25 fps beside any usual sound

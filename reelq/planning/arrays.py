@@ -15,7 +15,7 @@ BLOCK = 250_000  # the most numbers that are in a list at one time
 
 
 def ascending(typecode: str, numbers: Iterable[Number]) -> Iterator[Number]:
-    """Like `sorted`, but it sorts block by block, keeps each in an array, and merges them."""
+    """Like `sorted`, but sorts block by block into compact arrays, and merges the arrays."""
     rest = iter(numbers)
     blocks: list[Iterable[Number]] = []
     while block := sorted(itertools.islice(rest, BLOCK)):

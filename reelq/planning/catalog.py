@@ -49,7 +49,7 @@ def choose(request: Choice | Sequence[Choice], catalog: Catalog) -> list[Profile
     """The profiles that a request names or gives inline."""
     choices = [request] if isinstance(request, str | Mapping) else request
     if not 1 <= len(choices) <= MAX_PROFILES:
-        raise BadInput("invalid_profile", f"profile: give 1 to {MAX_PROFILES} of them")
+        raise BadInput("invalid_profile", f"profile: give 1 to {MAX_PROFILES} profiles")
     profiles: dict[str, Profile] = {}
     for choice in choices:
         options = {"extends": choice} if isinstance(choice, str) else choice
@@ -64,7 +64,7 @@ def choose(request: Choice | Sequence[Choice], catalog: Catalog) -> list[Profile
 
 
 def own_options(profile: Profile, catalog: Catalog) -> list[str]:
-    """The options that choosing the same profile by its name would not give again."""
+    """The options that would be lost if this profile were chosen again by its name alone."""
     named = define({"extends": profile.name} if profile.name in catalog else {}, catalog, "")
     differing = (name for name, value in profile if value != getattr(named, name))
     return [name for name in differing if name not in ("name", "captions", *CLIP_OPTIONS)]

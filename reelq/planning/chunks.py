@@ -10,32 +10,32 @@ from typing import NamedTuple
 from reelq.base.record import Record
 
 SEGMENT_SECONDS = 4
-# A viewer who jumps ahead waits for one segment to be encoded. Where that is much work, as with
+# A viewer who seeks ahead waits for one segment to be encoded. Where that is much work, as with
 # 1080p, segments are shorter. In a long video they are shorter still if the source is also slow to
-# decode. Each step down costs bytes, for its keyframes.
+# decode. Shorter segments cost bytes, because each starts with a keyframe.
 SHORT_SEGMENT_SECONDS, SHORTEST_SEGMENT_SECONDS = 3, 2
-LONG_VIDEO_SECONDS = 60  # A shorter one is soon encoded, so that few viewers jump ahead in it.
+LONG_VIDEO_SECONDS = 60  # A shorter video is soon encoded, so few viewers seek past the encode.
 HEAVY_SEGMENT_WORK = 450_000_000
 # Keyframes take a large share of AV1's bytes, so its segments are as long as the target duration
 # of the playlists allows.
 LONGEST_AV1_SEGMENT_SECONDS = 5.4
 # Work is counted in pixels decoded and encoded. One core does about 150 million a second.
 SHORTEST_CHUNK_WORK = 150_000_000
-SLOW_CORE_WORK = 100_000_000  # each second
+SLOW_CORE_WORK = 100_000_000  # the work that a slow core does in a second
 LONGEST_CHUNK_WORK = 1_400_000_000
 LONGEST_CHUNK_SECONDS = 40
 MOST_THREADS = 4
-# Every chunk parses the source's whole index. Both grow with the length, so without this limit
-# the cost would be quadratic.
+# Every chunk parses the source's whole index. The index and the number of chunks both grow with the
+# video's length, so without this limit the cost would be quadratic.
 MOST_CHUNKS = 1000
 
 
 class Stored(Record):
-    """Where an earlier output has a chunk's segments."""
+    """Where an earlier output stores the segments that a chunk reuses."""
 
     folder: str  # as a prefix in storage
-    first: int  # the number that the first segment has there
-    crcs: dict[str, tuple[int, ...]]  # of each rung's segments
+    first: int  # the first segment's number in that folder
+    crcs: dict[str, tuple[int, ...]]  # by rung, the checksum of each segment
 
     def part(self, first: int, end: int | None) -> "Stored":
         crcs = {rung: own[first:end] for rung, own in self.crcs.items()}
@@ -54,11 +54,11 @@ class Chunk(Record):
     on_keyframe: bool = False  # whether the source has a keyframe at `start`
     source_bytes: int = 0  # the total size of the source's packets, if they are copied
     threads: int = 1
-    # So that any segment can be made alone: `seek` and `lead` for each one after the first, and
-    # `source_bytes` for each one.
+    # These let any segment be encoded alone. `entries` has `seek` and `lead` for each segment after
+    # the first, and `segment_bytes` has `source_bytes` for each segment.
     entries: tuple[tuple[float | None, int], ...] = ()
     segment_bytes: tuple[int, ...] = ()
-    stored: Stored | None = None  # if its segments need only be retimed
+    stored: Stored | None = None  # set if an earlier output's segments are reused and retimed
 
     @property
     def frames(self) -> int:
@@ -70,11 +70,14 @@ class Chunk(Record):
 
     @property
     def is_divisible(self) -> bool:
-        """A copied segment is found by its size, so it can be made alone only if that is known."""
+        """Whether its segments can be made one at a time.
+
+        A copied segment is found by its size in the source, so that size must be known.
+        """
         return bool(self.segment_bytes) or not self.source_bytes
 
     def part(self, first: int, end: int | None) -> "Chunk":
-        """Some of its segments, as a chunk of their own."""
+        """The segments from `first` up to `end`, as a chunk of their own."""
         cuts = self.cuts[first:end]
         if cuts == self.cuts:
             return self
@@ -97,7 +100,7 @@ class Chunk(Record):
 
 
 def joined(parts: Sequence[Chunk]) -> Chunk:
-    """One chunk to encode in place of several that follow each other."""
+    """Merge consecutive chunks into one chunk to encode."""
     return parts[0].but(
         end=parts[-1].end,
         cuts=tuple(cut for part in parts for cut in part.cuts),
@@ -110,12 +113,12 @@ class Sizing(NamedTuple):
 
     rate: float
     frame_work: int  # the pixels decoded and encoded for each frame
-    workers: int  # how many are free to share this video
+    workers: int  # how many workers are free to share this video
     plays_early: bool  # whether a viewer may start watching before the encode ends
     on_keyframes: bool  # whether chunks must start on the source's keyframes, as copying needs
-    streams: bool = False  # whether viewers may wait for its segments
+    streams: bool = False  # whether it is served as HLS, so viewers may wait for segments
     on_demand: bool = False
-    expects_jumps: bool = False  # whether it streams, and is long
+    expects_jumps: bool = False  # whether it streams, and is long enough that viewers seek ahead
     decodes_slowly: bool = False
 
     @property
@@ -130,7 +133,7 @@ class Sizing(NamedTuple):
     def opening(self) -> tuple[int, ...]:
         """The seconds of each chunk that an on-demand video encodes before a viewer comes.
 
-        Playback waits only for the first, so a slow opening is cut in two.
+        Playback waits only for the first chunk, so a slow opening is cut in two.
         """
         if not self.on_demand:
             return ()
@@ -141,31 +144,34 @@ class Sizing(NamedTuple):
 def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int]:
     """Return the frame numbers at which chunks meet, starting with 0 and ending with `total`.
 
-    Each chunk costs a process and a keyframe, so they are as long as these allow:
+    Each chunk costs a process and a keyframe, so chunks are as long as these rules allow:
 
     - For early playback, the first chunks are short. They grow only so fast that the workers stay
       ahead of the viewer, if each encodes in real time, or as fast as a slow core would. In a long
-      video they grow more slowly still, as a few more chunks cost little there. A short one
+      video they grow more slowly still, as a few more chunks cost little there. A short video
       that decodes slowly has at most one short chunk.
     - All workers should finish together. A short video is dealt out in equal shares. Over a long
-      one the workers drift apart, so its last chunks get shorter.
+      video the workers drift apart, so its last chunks get shorter.
     """
     second = max(1, round(sizing.rate))
     shortest = _within(SHORTEST_CHUNK_WORK // sizing.frame_work, second, SEGMENT_SECONDS * second)
     longest = _within(
         LONGEST_CHUNK_WORK // sizing.frame_work, 2 * second, LONGEST_CHUNK_SECONDS * second
     )
-    if sizing.expects_jumps:  # Whole segments, since a viewer waits longer for a stretched one.
+    # Round to whole segments: a viewer who seeks waits longer for an oversized segment.
+    if sizing.expects_jumps:
         longest -= longest % min(longest, sizing.segment_seconds * second)
     longest = max(longest, total // MOST_CHUNKS)
-    if total <= 2 * shortest and not sizing.on_demand:  # More threads cost less than a process.
+    # For so few frames, extra threads cost less than a second ffmpeg process.
+    if total <= 2 * shortest and not sizing.on_demand:
         return [0, total]
-    # `loads` is a heap of the frames that each worker has so far. The least busy one goes next.
+    # `loads` is a heap of each worker's frames so far. The least busy worker gets the next chunk.
     share, loads = total / sizing.workers, [0] * sizing.workers
     is_short, is_long = share <= 2 * longest, total > 10 * longest
     speed, marks = max(1, SLOW_CORE_WORK / (sizing.frame_work * sizing.rate)), [0]
     hurried_until = total
-    if is_short and sizing.decodes_slowly:  # Starting a chunk then costs too large a share.
+    # Here the cost of starting a chunk is too large a share of the work for many short chunks.
+    if is_short and sizing.decodes_slowly:
         hurried_until = 1 if total > 2 * sizing.segment_seconds * second else 0
     while (start := marks[-1]) < total:
         fair = round(share - loads[0]) if is_short else (total - start) // sizing.workers
@@ -176,11 +182,11 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
         length = max(length, shortest)
         if len(marks) <= len(sizing.opening):
             length = sizing.opening[len(marks) - 1] * second
-        # A chunk first decodes everything since the keyframe behind it. It must be long in
+        # A chunk first decodes everything since the previous keyframe. The chunk must be long in
         # proportion to that, or a source with few keyframes would take quadratic time.
         behind = keyframes[max(bisect.bisect_right(keyframes, start) - 1, 0)]
         length = max(length, (start - behind) * 2 // 3)
-        # Ending on a keyframe spares the next chunk that work, so it is worth some leeway.
+        # Ending on a keyframe spares the next chunk that decoding, which is worth some leeway.
         end = _nearest_stop(keyframes, total, start, start + length)
         leeway = 0.1 if is_short and length == fair else 0.4
         if not sizing.on_keyframes and abs(end - start - length) > length * leeway:
@@ -191,7 +197,7 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
 
 
 def between(start: int, end: int, keyframes: Sequence[int], sizing: Sizing) -> list[int]:
-    """The same for a range within the video, which nobody waits for."""
+    """Like `boundaries`, for a range within the video, and with no short chunks for early play."""
     first, last = bisect.bisect_right(keyframes, start), bisect.bisect_right(keyframes, end)
     own = [frame - start for frame in keyframes[max(first - 1, 0) : max(last, 1)]]
     return [
@@ -214,7 +220,10 @@ def threads(marks: Sequence[int], workers: int) -> list[int]:
 
 
 def all_threads(workers: int) -> int:
-    """To use every worker's core. Threads wait for each other, so one more fills the gaps."""
+    """The number of threads with which one chunk uses every worker's core.
+
+    Threads wait for each other, so one extra thread fills the gaps.
+    """
     return min(workers + 1, MOST_THREADS) if workers > 1 else 1
 
 
@@ -233,7 +242,7 @@ def _nearest_stop(keyframes: Sequence[int], total: int, start: int, wanted: int)
 def even_cuts(start: int, end: int, keyframes: Sequence[int], sizing: Sizing) -> tuple[int, ...]:
     """Divide an encoded chunk into about equal segments, and return the first frame of each.
 
-    A segment that starts on one of the source's `keyframes` is made sooner for a viewer who jumps.
+    A segment that starts on one of the source's `keyframes` is ready sooner after a viewer seeks.
     """
     count = _within(round((end - start) / sizing.rate / sizing.segment_seconds), 1, end - start)
     leeway = (end - start) / count / 5 if sizing.expects_jumps else 0
@@ -246,7 +255,10 @@ def even_cuts(start: int, end: int, keyframes: Sequence[int], sizing: Sizing) ->
 
 
 def av1_stride(frames: int, rate: float) -> int:
-    """The frames between a chunk's keyframes. SVT-AV1 cannot always be told where to put each."""
+    """The keyframe interval of an AV1 chunk, in frames.
+
+    It is fixed, because SVT-AV1 cannot always be told where to put each keyframe.
+    """
     segments = math.ceil(frames / max(1, int(LONGEST_AV1_SEGMENT_SECONDS * rate)))
     return math.ceil(frames / segments)
 

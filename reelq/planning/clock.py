@@ -1,4 +1,4 @@
-"""Find where a recording's clock resets, jumps or strays, and work out how to mend it."""
+"""Find resets, jumps and stray values in a recording's timestamps, and work out the repairs."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 Times = NDArray[np.float64]
 
-MOST_FAULTS = 500  # Of each kind in a track. Each becomes a term of an ffmpeg expression.
+MOST_FAULTS = 500  # Per kind and track. Each fault becomes a term of an ffmpeg expression.
 # A codec may store a frame up to 16 places from where it is shown, but never further.
 _REORDERED_NEIGHBOURS, _NEIGHBOURS = 17, 5
-_SMALLEST_STEP_BACK = 0.3  # Seconds, as are all that follow.
-_SMALLEST_LONE_RESET = 2  # Closing a smaller one in one track could put it out of sync.
+_SMALLEST_STEP_BACK = 0.3  # In seconds, as are the constants below.
+# Repairing a smaller reset in only one track could put that track out of sync.
+_SMALLEST_LONE_RESET = 2
 _SMALLEST_JUMP, _SMALLEST_LONE_JUMP = 2, 10
 _NEAR = 2  # Tracks are interleaved, so one fault hits each at a slightly different time.
 
@@ -27,12 +28,15 @@ class Track(NamedTuple):
 
 @dataclass
 class Repair:
-    """What to do to one track's times, in this order. Packets go by their number in the track."""
+    """Corrections to one track's timestamps, in seconds, to be applied in this order."""
 
-    resets: dict[int, float] = field(default_factory=dict)  # Add so much from this packet on.
-    strays: dict[int, float] = field(default_factory=dict)  # Add so much to this packet alone.
-    jumps: dict[float, float] = field(default_factory=dict)  # Take so much off all later times.
-    reorder_seconds: float = 0  # The most that a mended time then falls behind an earlier one.
+    # By packet number: what to add to that packet and all later ones.
+    resets: dict[int, float] = field(default_factory=dict)
+    # By packet number: what to add to that packet alone.
+    strays: dict[int, float] = field(default_factory=dict)
+    # By time: what to subtract from all later timestamps.
+    jumps: dict[float, float] = field(default_factory=dict)
+    reorder_seconds: float = 0  # How far a repaired timestamp can lie behind an earlier packet's.
 
     @property
     def faults(self) -> int:
@@ -49,13 +53,14 @@ class _Gap(NamedTuple):
 
 
 class _Clock:
-    """One track's visible packets, with their times as mended so far."""
+    """One track's visible packets, with their timestamps as repaired so far."""
 
     def __init__(self, track: Track) -> None:
         self.numbers = np.flatnonzero(np.asarray(track.visible, np.uint8))
         self.times: Times = np.asarray(track.times, np.float64)[self.numbers]
         self.reorders, self.repair = track.reorders, Repair()
-        self.restarts: dict[int, float] = {}  # What the clock showed after each reset, by place.
+        # By index into `times`: the raw timestamp just after each reset.
+        self.restarts: dict[int, float] = {}
         steps = np.diff(np.sort(self.times[:200]))
         forward = steps[steps > 0]
         self.step = float(np.median(forward)) if forward.size else 0.04
@@ -80,9 +85,10 @@ class _Clock:
 
 
 def repairs(tracks: Mapping[int, Track], *, is_stream: bool) -> dict[int, Repair]:
-    """Nothing if all is well, or else one for each track. The first track should be the picture.
+    """A repair for each track, or an empty dict if no track has a fault.
 
-    `is_stream` says that the container is one for broadcasts, which never pause.
+    The first track should be the video track. `is_stream` says that the container is a broadcast
+    format, whose recordings never pause.
     """
     clocks = {index: _Clock(track) for index, track in tracks.items() if any(track.visible)}
     if not clocks or any(np.isnan(clock.times).any() for clock in clocks.values()):
@@ -105,7 +111,10 @@ def repairs(tracks: Mapping[int, Track], *, is_stream: bool) -> dict[int, Repair
 
 
 def _close_steps_back(clock: _Clock) -> None:
-    """If the packets after a step back stay back, it is a reset. Otherwise a few are strays."""
+    """Repair each place where the timestamps go backwards.
+
+    If the following packets stay back, the clock was reset. Otherwise a few packets are strays.
+    """
     times, reach = clock.times, _REORDERED_NEIGHBOURS if clock.reorders else _NEIGHBOURS
     raw = times.copy()
     for place in map(int, np.flatnonzero(np.diff(times) < -_SMALLEST_STEP_BACK) + 1):
@@ -127,11 +136,12 @@ def _close_steps_back(clock: _Clock) -> None:
 
 
 def _put_in_holes(clock: _Clock, strays: list[int], reach: int) -> None:
-    """A stray has left a hole among its neighbours' times."""
+    """Move each stray packet into the hole that it left among its neighbours' timestamps."""
     for done, place in enumerate(strays):
         around = range(max(0, place - reach), min(place + reach + 1, len(clock.times)))
         shown = np.sort(clock.times[[n for n in around if n not in strays[done:]]])
-        if clock.reorders and len(shown) > 20:  # The outer ones have holes for other reasons.
+        # Reordering leaves holes of its own near both ends of the range.
+        if clock.reorders and len(shown) > 20:
             shown = shown[5:-5]
         widths = np.diff(shown)
         if len(widths) and widths.max() > 1.5 * clock.step:
@@ -141,7 +151,7 @@ def _put_in_holes(clock: _Clock, strays: list[int], reach: int) -> None:
 
 
 def _keep_resets_in_sync(clocks: list[_Clock]) -> None:
-    """Tracks that were reset together all move by as much as the one that needs most."""
+    """Shift tracks that were reset together by the same amount: the largest that any needs."""
     unmatched = {clock: list(clock.restarts) for clock in clocks}
     for clock, places in unmatched.items():
         while places:
@@ -161,13 +171,17 @@ def _keep_resets_in_sync(clocks: list[_Clock]) -> None:
 
 
 def _shared_jumps(clocks: list[_Clock], is_stream: bool) -> Iterator[tuple[float, float]]:
-    """Each one's middle and length. In a real pause the sound goes on, or there is no sound."""
+    """Yield the midpoint and length of each forward jump that is to be cut from all tracks.
+
+    A gap in every track is a jump, because in a real pause the audio goes on, or there is no audio.
+    """
     lead, *others = clocks
     theirs = [(c.gaps(_SMALLEST_JUMP), c.times.min(), c.times.max()) for c in others]
     for gap in lead.gaps(_SMALLEST_JUMP):
         middle, alike = gap.start + gap.seconds / 2, [gap]
         for gaps, start, end in theirs:
-            if end > gap.start + _NEAR and start < gap.end - _NEAR:  # It runs past this place.
+            # This track has packets in or across the gap.
+            if end > gap.start + _NEAR and start < gap.end - _NEAR:
                 alike.append(next((g for g in gaps if g.start < middle < g.end), _Gap(0, 0)))
         shortest = min(each.seconds for each in alike)
         is_long = gap.seconds > max(_SMALLEST_LONE_JUMP, 100 * lead.step)
@@ -177,7 +191,10 @@ def _shared_jumps(clocks: list[_Clock], is_stream: bool) -> Iterator[tuple[float
 
 
 def _close_lone_jumps(clock: _Clock, others: list[_Clock]) -> None:
-    """One track's gap is a jump if, without it, the track would start or end with the others."""
+    """Repair forward jumps that only this track has.
+
+    A gap is a jump if, without it, the track would start or end with the other tracks.
+    """
     early = min(other.times.min() for other in others) - clock.times.min()
     late = clock.times.max() - max(other.times.max() for other in others)
     for gap in clock.gaps(_SMALLEST_LONE_JUMP):

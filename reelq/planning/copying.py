@@ -36,7 +36,7 @@ def _takes_copy(profile: Profile) -> bool:
 
 
 def _is_web_ready(picture: Picture, top: Size) -> bool:
-    """Whether every browser shows the picture rightly as it is, and it has the rung's size."""
+    """Whether every browser shows the source correctly as it is, and it has the top rung's size."""
     return (
         (picture.codec, picture.pixel_format) == ("h264", "yuv420p")
         and (picture.width, picture.height, picture.pixel_aspect) == (top.width, top.height, 1)
@@ -62,7 +62,7 @@ def _has_regular_frames(frames: Frames, keyframes: Sequence[int], rate: float, t
 
 
 def suits_sound(plan: Plan, sound: Sound) -> bool:
-    """Whether this is ordinary AAC that needs no change, and starts and ends with the video."""
+    """Whether the audio can be copied: plain AAC that starts and ends with the video."""
     profile = plan.profile
     return (
         profile.sound_codec == "aac"

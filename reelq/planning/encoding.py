@@ -35,7 +35,7 @@ def tuned(
 
 
 def for_short_segments(rung: Rung) -> Rung:
-    """More keyframes add both bytes and quality. This gives some of each back."""
+    """Raise the CRF slightly, to offset the bytes and quality that extra keyframes add."""
     if rung.encoding.crf is None:
         return rung
     return rung.but(encoding=rung.encoding.but(crf=round(rung.encoding.crf + 0.2, 1)))
@@ -81,7 +81,7 @@ def _encoding(
 def _h264(
     profile: Profile, rate: Fraction, rung: UntunedRung, tuning: x264.Tuning, cap: int
 ) -> Encoding:
-    # A cap that the user asked for is held more tightly than our own.
+    # A cap that the user asked for gets a smaller buffer, and so is stricter, than our default cap.
     buffer = profile.buffer_kbits or (cap if profile.max_kbps else 2 * cap)
     b_frames = min(tuning.b_frames, profile.b_frames or tuning.b_frames) if rung.reorder else 0
     parameters = x264.parameters(tuning._replace(b_frames=b_frames), profile.h264_profile or "high")
@@ -100,7 +100,10 @@ def _h264(
 
 
 def keeps_level(profile: Profile, rate: Fraction, size: Size) -> bool:
-    """A picture that is too much for its level must not claim it, or a decoder would fail on it."""
+    """Whether this size and frame rate fit the profile's H.264 level, if it sets one.
+
+    A stream must not claim a level that it exceeds, or a decoder would fail on it.
+    """
     level = LEVELS.get(profile.h264_level or 0)
     return not level or level.holds(size.width, size.height, float(rate))
 

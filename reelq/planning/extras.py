@@ -16,7 +16,10 @@ _Offset = Annotated[
 
 
 class Area(Options):
-    """In pixels, or in percent of the picture. A minus counts from the right or the bottom."""
+    """A rectangle, in pixels or in percent of the picture.
+
+    A negative `x` or `y` counts from the right or the bottom edge.
+    """
 
     x: _Offset = "-10"
     y: _Offset = "-10"
@@ -32,8 +35,10 @@ class Watermark(Options):
     position: Literal["top-left", "top-right", "bottom-left", "bottom-right", "center"] = (
         "bottom-right"
     )
-    width: float = Field(0.15, gt=0, le=1, description="As a share of the picture's width.")
-    area: Area | None = Field(None, description="In place of `position` and `width`.")
+    width: float = Field(0.15, gt=0, le=1, description="As a fraction of the picture's width.")
+    area: Area | None = Field(
+        None, description="Exact placement, instead of `position` and `width`."
+    )
     opacity: float = Field(1, gt=0, le=1)
 
     @model_validator(mode="after")
@@ -74,7 +79,7 @@ class Stills(Options):
 
 
 class Conditions(Options):
-    """What a source must be like for a profile to be made of it."""
+    """Conditions that a source must meet, or else the profile is skipped."""
 
     min_pixels: int | None = None
     max_pixels: int | None = None
@@ -88,7 +93,10 @@ class Conditions(Options):
     has_audio: bool = False
 
     def first_unmet(self, facts: Mapping[str, Any]) -> str | None:
-        """`facts` are those of `SourceFacts`. A bitrate that is not known meets any condition."""
+        """The name of the first condition that the source fails, or None.
+
+        `facts` is `SourceFacts.facts`. An unknown bitrate meets any condition.
+        """
         measures = {
             "pixels": (facts["width"] or 0) * (facts["height"] or 0),
             "seconds": facts["duration_in_ms"] / 1000,

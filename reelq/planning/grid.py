@@ -32,7 +32,11 @@ class Grid:
 
 
 def choose(source: SourceFacts, sounds: Sequence[Sound], profile: Profile) -> Grid:
-    """Use the source's own rate, unless filling its pauses would pass its allowance."""
+    """Choose the output's frame rate, origin and frame count.
+
+    The rate is the profile's or the source's, but is lowered if filling the source's pauses at that
+    rate would exceed the source's allowance.
+    """
     frames, allowed = source.frames, allowance(source)
     assert frames
     wanted = timing.stated_rate(profile.fps) if profile.fps else timing.natural_rate(frames)
@@ -72,7 +76,11 @@ def clip_past_end() -> BadInput:
 def _lay_out(
     frames: Frames, zero: float, sounds: Sequence[Sound], profile: Profile, rate: Fraction
 ) -> Grid:
-    """The origin is a whole number of frames from the first one, so that frames stay on ticks."""
+    """The grid at this rate, over the profile's clip or the whole source.
+
+    The origin is a whole number of frames from the first source frame, so that source frames stay
+    aligned with output frames.
+    """
     first = frames.times[0]
 
     def next_tick(seconds: float) -> int:
@@ -94,12 +102,15 @@ def _lay_out(
 
 
 def _seconds_to_fill(frames: Frames, grid: Grid) -> float:
-    """Count from the first keyframe: a chunk also fills the pauses on the way to its start."""
+    """The seconds that ffmpeg must fill with frames.
+
+    They count from the first keyframe, as a chunk also fills the pauses on the way to its start.
+    """
     return grid.end - min(grid.origin, frames.keyframes[0])
 
 
 def _frames_shown(frames: Frames, rate: Fraction) -> int:
-    """Of several source frames that fall on one tick, only one is shown."""
+    """How many source frames survive at this rate. Each output frame shows only one."""
     per_second, first = float(rate), frames.times[0]
     ticks = (round((time - first) * per_second) for time in frames.times)
     return sum(1 for _ in itertools.groupby(ticks))

@@ -13,7 +13,7 @@ from reelq.planning.rung import Size
 
 LARGEST_THUMBNAIL, LARGEST_ANIMATION = 3840, 640  # Pixels on each side.
 LONGEST_ANIMATION, USUAL_ANIMATION = 10, 5  # Seconds.
-_LATEST_STAND_IN = 10  # Seconds.
+_LATEST_STAND_IN = 10  # Seconds. A thumbnail without a time is taken no later than this.
 
 
 class Thumbnail(Options):
@@ -30,7 +30,7 @@ class Thumbnail(Options):
         return self
 
     def box(self, size: tuple[int, int]) -> tuple[int, int]:
-        """What a picture of this size is fitted to."""
+        """The box to fit a picture of this size into. A side that was not given is unchanged."""
         return self.width or size[0], self.height or size[1]
 
 
@@ -43,11 +43,11 @@ class Animation(Options):
 
 
 class Selection(Record):
-    """Some frames of an output, counted from its start, at the size that is needed of them."""
+    """A range of an output's frames, counted from its start, and the size to decode them at."""
 
     first: int
     end: int
-    step: int = 1  # One frame in so many is kept.
+    step: int = 1  # Every n-th frame is kept.
     size: Size
 
     @property
@@ -56,7 +56,7 @@ class Selection(Record):
 
 
 class Timeline(Record):
-    """An output's picture."""
+    """The size, frame rate and length of an output's video."""
 
     top: Size
     rate: float
@@ -64,20 +64,20 @@ class Timeline(Record):
     frames: int
 
     def frame_at(self, seconds: float, parameter: str) -> int:
-        """The frame that a player shows then. At the very end, that is the last one."""
+        """The frame that a player shows at this time. At the very end, that is the last frame."""
         if seconds > self.seconds + 0.001:
             raise BadInput("invalid_request", f"{parameter}: the video ends at {self.seconds:g} s")
         # A frame's own time may have been rounded down to the millisecond.
         return min(math.floor((seconds + 0.0005) * self.rate), self.frames - 1)
 
     def for_thumbnail(self, asked: Thumbnail) -> Selection:
-        """Without a time, it stands in for a poster that is still to come."""
+        """The frame for a thumbnail. Without a time, an early frame stands in for the poster."""
         usual = min(self.seconds / 4, _LATEST_STAND_IN)
         frame = self.frame_at(usual if asked.time is None else asked.time, "time")
         return Selection(first=frame, end=frame + 1, size=self.top)
 
     def for_animation(self, asked: Animation) -> Selection:
-        """Without a range, it starts a quarter of the way in, to be past any titles."""
+        """The frames for a preview. By default it starts a quarter of the way in, after titles."""
         start = asked.start
         if start is None and asked.end is None:
             start = max(0, min(self.seconds / 4, self.seconds - USUAL_ANIMATION))
@@ -92,7 +92,7 @@ class Timeline(Record):
         return Selection(
             first=first,
             end=min(max(round(min(end, self.seconds) * self.rate), first + 1), self.frames),
-            # A whole step keeps motion even.
+            # Keeping every n-th frame keeps motion even.
             step=max(1, math.ceil(self.rate / asked.fps - 0.1)),
             size=scaled((top.width, top.height), factor),
         )

@@ -1,4 +1,4 @@
-"""What an upload holds, counted before anything is mended or planned, and whether all is output."""
+"""Count an upload's tracks before any repair or planning, to check that outputs lose nothing."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
@@ -9,11 +9,12 @@ from reelq.base.record import Record
 from reelq.base.words import counted
 
 _BLOCK = 2**16  # Packets that are measured at once.
-_ENDS = 17  # Packets. A track's first and last moments are among so many, however it is reordered.
+# Packets. Despite reordering, a track's first and last times are within this many of its ends.
+_ENDS = 17
 
 
 def _least_seconds(times: np.ndarray) -> float:
-    """Add up the steps from each time to the next, but count a pause as one usual step."""
+    """Sum the gaps between consecutive timestamps, counting a pause as one usual gap."""
     # A new stretch begins at each reset, where the clock falls behind by more than any reordering.
     is_behind = np.zeros(len(times), int)
     is_behind[2 * _ENDS :] = times[2 * _ENDS :] < times[: -2 * _ENDS]
@@ -24,10 +25,10 @@ def _least_seconds(times: np.ndarray) -> float:
 
 
 class Count(Record):
-    """One track of picture or sound, measured in ways that a faulty clock cannot mislead."""
+    """One video or audio track, measured in ways that faulty timestamps cannot distort."""
 
     packets: int
-    hidden: int  # More, which an edit list hides or which come before the first keyframe.
+    hidden: int  # Further packets, which an edit list hides or which precede the first keyframe.
     seconds: float  # The least time that its packets take to play.
     span: tuple[float, float] | None  # Its first and last time, unless its clock goes back.
 
@@ -43,11 +44,11 @@ class Count(Record):
 
 
 class Entry(Record):
-    index: int  # In the upload.
+    index: int  # The track's index in the upload.
     kind: Literal["picture", "sound"]
     count: Count
     read_as: int | None  # Its index in the file that steps read. Tracks that were joined share one.
-    left_out: str | None = None  # Why nobody is meant to see or hear it.
+    left_out: str | None = None  # Why the track is left out on purpose.
 
 
 class Inventory(Record):
@@ -58,13 +59,13 @@ class Inventory(Record):
     def shortfall(
         self, used: Collection[int], unwanted: Mapping[int, str], seconds: float, *, is_clip: bool
     ) -> str | None:
-        """What an output of these tracks and this length lacks, in words for the user."""
+        """Say what an output of these tracks and this length lacks, or None if nothing."""
         held: dict[int, float] = {}
         for entry in self.entries:
             if entry.read_as is not None and entry.read_as in used:
                 held[entry.read_as] = held.get(entry.read_as, 0) + entry.count.seconds
             elif not self._reason(entry, unwanted):
-                return f"track {entry.index}, a {entry.kind}, is missing from it"
+                return f"track {entry.index}, a {entry.kind}, is missing from the output"
         for index, needed in held.items():
             kept = min(self.read_seconds.get(index, 0), needed if is_clip else seconds)
             if needed > 1.02 * kept + 0.6:
@@ -72,7 +73,7 @@ class Inventory(Record):
         return None
 
     def excess(self, tracks: Collection[int], seconds: float) -> str | None:
-        """The same if it lasts far longer than these tracks do."""
+        """Say how an output of this length far outlasts these tracks, or None if it does not."""
         spans = [entry.count.span for entry in self.entries if entry.read_as in tracks]
         known = [span for span in spans if span]
         if len(known) == len(spans) == len(tracks) > 0:  # No clock goes back, and none were joined.

@@ -25,7 +25,7 @@ def _canvas(size: tuple[float, float], profile: Profile) -> tuple[float, float]:
         share = (max if profile.fit == "pad" else min)(width / across, height / down)
         width, height = share * across, share * down
     growth = max(1, min(across / width, down / height)) if profile.upscale else 1
-    # A side that falls a hair short of a whole number would lose two pixels.
+    # Round away float error: a side just short of a whole number would lose two pixels.
     return round(width * growth, 6), round(height * growth, 6)
 
 
@@ -52,7 +52,7 @@ def ladder(size: tuple[float, float], profile: Profile) -> tuple[Size, ...]:
     )
     factors = [top]
     for side in sorted(profile.rungs, reverse=True):
-        # A rung within 5% of the one above it would give a player no real choice.
+        # A rung within 5% of the rung above would give a player no real choice.
         if side / min(size) < 0.95 * factors[-1]:
             factors.append(side / min(size))
     return tuple(scaled(size, factor) for factor in factors)

@@ -1,4 +1,4 @@
-"""H.264's levels, from table A-1 of the standard. A decoder states the highest that it can play."""
+"""H.264's levels, from table A-1 of the standard. A decoder states the highest level it plays."""
 
 import math
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 class Level(NamedTuple):
     blocks_per_second: int
-    blocks: int  # A frame's blocks of 16 by 16 pixels.
+    blocks: int  # Macroblocks of 16 by 16 pixels in a frame.
     kbps: int
     buffer_kbits: int
 

@@ -15,13 +15,17 @@ Wave = NDArray[np.float32]  # Mono excerpts, taken at the same moments from ever
 
 _BLOCK = 1024  # samples
 _SILENCE = 0.0003  # -70 dB
-# Tracks that were recorded apart hardly correlate at all. Dubs share their music and effects.
+# Correlation thresholds. Separately recorded tracks hardly correlate at all, whereas dubs share
+# their music and effects.
 _RELATED = 0.15
 _CONTAINED = 0.7
 
 
 def combine(tracks: Sequence[Sound], waves: Mapping[int, Wave]) -> Sound:
-    """The first track is the main one. The result names those that are mixed into it."""
+    """Return the main track, with the tracks to mix into it in `mixed`.
+
+    The main track is the first audible one.
+    """
     audible = [track for track in tracks if _sounding(waves[track.index]).any()]
     main, *others = audible or tracks[:1]
     members, mix = [main], waves[main.index]
@@ -32,27 +36,32 @@ def combine(tracks: Sequence[Sound], waves: Mapping[int, Wave]) -> Sound:
         if _belongs(track, waves[track.index], main, mix):
             members.append(track)
             mix = mix + waves[track.index]
-    # Only excerpts were heard, so a track that seems silent may yet hold something.
+    # Only excerpts were decoded, so a track that seems silent may have audio elsewhere.
     members += [t for t in tracks if t not in (main, *audible) and _is_alike(t, main)]
     start, end = min(track.start for track in members), max(track.end for track in members)
     return members[0].but(mixed=tuple(members[1:]), start=start, end=end)
 
 
 def cancels(stereo: Wave) -> bool:
-    """Whether much of a sound would all but vanish on one speaker, as when a cable is miswired.
+    """Whether much of the audio would cancel out in mono, as when a cable is miswired.
 
-    The array has a row for each moment. Wide music loses a few decibels, but never this much.
+    The array has a row for each sample. Wide stereo music loses a few decibels, but never this
+    much.
     """
     blocks = stereo[: len(stereo) - len(stereo) % _BLOCK].reshape(-1, _BLOCK, 2)
     mid, side = ((blocks[..., 0] + sign * blocks[..., 1]).std(axis=1) for sign in (1, -1))
     is_audible = np.maximum(mid, side) > 10 * _SILENCE
-    # Turning one channel over would make the sound that is now in the middle cancel instead.
+    # Inverting a channel would cancel the audio that is now centred, so more must be lost than
+    # kept.
     lost, kept = ((a > 4 * b) & is_audible for a, b in ((side, mid), (mid, side)))
     return bool(lost.sum() > max(kept.sum(), 0.25 * is_audible.sum()))
 
 
 def _is_pair(left: Sound, right: Sound, waves: Mapping[int, Wave]) -> bool:
-    """Cameras and broadcasters keep each channel in a mono track of its own."""
+    """Whether two mono tracks are the left and right channels of one stereo recording.
+
+    Cameras and broadcasters store each channel in a mono track of its own.
+    """
     are_mono_neighbours = left.channels == right.channels == 1 and right.index == left.index + 1
     is_copy = np.abs(waves[left.index] - waves[right.index]).max() < _SILENCE
     return are_mono_neighbours and _is_alike(right, left) and not is_copy
@@ -64,7 +73,8 @@ def _is_alike(track: Sound, main: Sound) -> bool:
 
 def _belongs(track: Sound, wave: Wave, main: Sound, mix: Wave) -> bool:
     sounding = _sounding(wave)
-    if (sounding & _sounding(mix)).sum() <= 0.05 * sounding.sum():  # It takes over from the others.
+    # The track plays almost only while the mix is silent, so it continues the other tracks.
+    if (sounding & _sounding(mix)).sum() <= 0.05 * sounding.sum():
         return True
     shared, own, theirs = (
         float(np.sum(a * b, dtype=np.float64)) for a, b in ((wave, mix), (wave, wave), (mix, mix))

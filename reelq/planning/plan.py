@@ -11,10 +11,10 @@ from reelq.planning.profile import Profile
 from reelq.planning.rung import Rung, Size
 from reelq.planning.source import Chapter, Picture, Sound, Subtitle
 
-# Segments of every track put the video's start at this time. The room before it holds
-# reordered frames and the sound's priming, so no track needs an edit list.
+# In every track's segments, the video starts at this timestamp. The time before it holds reordered
+# frames and the audio encoder's priming, so no track needs an edit list.
 LEAD_SECONDS = 4
-# The last frame is held only for sound that outlasts the picture by more than this.
+# The last frame is held only for audio that outlasts the video by more seconds than this.
 IGNORED_TAIL = 0.5
 # A source frame halfway between two output frames could be rounded either way, and two chunks might
 # disagree. So every frame is first moved later by this share of a frame.
@@ -34,7 +34,7 @@ class SoundPlan(Record):
     end_segment: int | None = None  # None in the last part
 
     def part(self, first: int, end: int | None) -> "SoundPlan":
-        """Some of its segments, counted from its own first one."""
+        """A range of this part's segments, counted from the part's first segment."""
         stop = self.end_segment if end is None else self.first_segment + end
         return self.but(first_segment=self.first_segment + first, end_segment=stop)
 
@@ -47,13 +47,13 @@ class Plan(Record):
     input: str  # the storage key of the file that steps read
     container: str
     origin: float  # the timestamp in the source file that becomes 0
-    start: float = 0  # the same moment, counted from the uncut video's start
+    start: float = 0  # `origin`, counted from the uncut video's start
     seconds: float
     picture: Picture | None = None
     rate: Fraction = Fraction(25)
     rungs: tuple[Rung, ...] = ()
     frames: int = 0
-    chunks_ahead: int = 1  # how many are encoded before a viewer comes, if it is on demand
+    chunks_ahead: int = 1  # the chunks that are encoded before any viewer comes, if on demand
     stored_inits: str | None = None  # the prefix in storage of the init segments of `Chunk.stored`
     sound_parts: tuple[SoundPlan, ...] = ()
     subtitles: tuple[Subtitle, ...] = ()
@@ -61,16 +61,17 @@ class Plan(Record):
     pulldown: bool = False  # whether the source's frames last for two and three fields in turn
     still: bool = False  # whether most frames repeat the one before
     converts_large_bt601: bool = False  # whether HD in BT.601 is converted to BT.709
-    knows_polarity: bool = False  # whether each sound was examined for an inverted channel
+    knows_polarity: bool = False  # whether the audio was checked for an inverted channel
     inventory: Inventory | None = None
     unwanted: dict[int, str] = {}  # why the profile leaves out each of these tracks
-    hosts_sounds: tuple[int, ...] = ()  # Of an AV1 ladder, which lasts as long as these play too.
+    # For an AV1 ladder: the indexes of its host's audio tracks, which also decide its length.
+    hosts_sounds: tuple[int, ...] = ()
     cover: int | None = None  # the index of the track that holds cover art
     warnings: tuple[str, ...] = ()  # for the user, about where the plan departs from the source
 
     @property
     def sounds(self) -> list[SoundPlan]:
-        """The first part of each track. These come first in `sound_parts`."""
+        """The first part of each audio track. These come first in `sound_parts`."""
         return [part for part in self.sound_parts if not part.first_segment]
 
     @property
@@ -81,7 +82,7 @@ class Plan(Record):
 
     @property
     def timescale(self) -> int:
-        """Ticks a second, chosen so that a frame lasts a whole number of them."""
+        """Ticks a second, chosen so that a frame lasts a whole number of ticks."""
         return self.rate.numerator * math.ceil(12000 / self.rate.numerator)
 
     @property
@@ -106,7 +107,7 @@ class Plan(Record):
         return max(1, min(self.frames // 8, round(2 * self.rate)), self.frames // 1000)
 
     def thumbnail_frames(self, chunk: Chunk) -> list[int]:
-        """The frames that a chunk keeps: its first, for the checks, and those of the storyboard."""
+        """The frames that a chunk saves as images: its first, for checks, and the storyboard's."""
         stride = self.thumbnail_stride
         return [chunk.start, *range(chunk.start // stride * stride + stride, chunk.end, stride)]
 
@@ -123,6 +124,6 @@ class WholePlan(Plan):
 
     @property
     def longest_segment(self) -> float:
-        """Of the picture, in seconds."""
+        """The duration of the longest video segment, in seconds."""
         frames = (end - start for chunk in self.chunks for start, end in chunk.segments)
         return self.time_of(max(frames, default=0))

@@ -19,10 +19,10 @@ from reelq.planning.rung import UntunedRung
 from reelq.planning.source import Chapter, Frames, Picture, Sound, SourceFacts
 from reelq.planning.timing import is_mostly_still
 
-SMALLEST_AV1_SIDE = 64  # SVT-AV1 took no less before version 3
+SMALLEST_AV1_SIDE = 64  # the smallest side that SVT-AV1 accepts before version 3
 OPENING_SOUND_SEGMENTS = 8
 SHORTEST_SOUND_PART = 32  # in segments
-MOST_SOUND_PARTS = 16  # roughly; every step reads the list of them
+MOST_SOUND_PARTS = 16  # roughly; limited because every step reads the list of parts
 
 
 def make_plan(
@@ -35,9 +35,10 @@ def make_plan(
     workers: int | None,
     earlier: Earlier | None = None,
 ) -> WholePlan:
-    """`workers` is the number of workers to size chunks for, or None if videos are queued.
+    """Plan the output that this profile makes of this source.
 
-    Behind a queue, the least total work matters more than an early start.
+    `workers` is the number of workers to size chunks for, or None if videos are queued. Behind a
+    queue, the least total work matters more than an early start.
     """
     may_copy = may_copy and not source.damaged
     sounds = source.sounds[: profile.most_sounds]
@@ -74,7 +75,7 @@ def make_plan(
         lacking = "picture" if profile.wants_picture else "sound"
         raise BadInput(f"no_{lacking}", f"The file has no {lacking} to make {profile.format} from.")
     if profile.joins:
-        # An AV1 ladder has no sound. The sounds have only shaped its grid, to match its host's.
+        # An AV1 ladder has no audio. The audio tracks only made its frame grid match its host's.
         heard = (index for sound in source.sounds for index in sound.indexes)
         unwanted = dict.fromkeys(heard, f"is left to {profile.joins}")
         hosts = tuple(index for sound in sounds for index in sound.indexes)
@@ -94,7 +95,7 @@ def make_plan(
 
 
 def suits_av1_ladder(source: SourceFacts, profile: Profile) -> bool:
-    """Sound alone, or a picture of a few pixels, is left to the output that the ladder joins."""
+    """Whether an AV1 ladder can be made: the source has video, and no rung is too small."""
     if not (source.picture and source.frames):
         return False
     smallest = ladder(source.picture.display_size, profile)[-1]
@@ -111,7 +112,11 @@ def _require_known_colours(picture: Picture) -> None:
 
 
 def _unwanted(source: SourceFacts, plan: Plan) -> dict[int, str]:
-    """This follows from the profile alone, so that a track that was forgotten has no reason."""
+    """By track index, why the profile leaves that track out.
+
+    The reasons come from the profile, not from the tracks that the plan uses. A track that is
+    dropped by mistake therefore has no reason, and fails the source check.
+    """
     profile = plan.profile
     most = len(source.sounds) if profile.most_sounds is None else profile.most_sounds
     indexes = [index for sound in source.sounds[most:] for index in sound.indexes]
@@ -169,7 +174,7 @@ def _with_chunks(
         """The time of the keyframe to decode from, and the frames between it and `start`."""
         behind = bisect.bisect_right(keyframes, start) - 1
         if plan.container != "mov" and not copied and keyframes[behind] == start:
-            behind -= 1  # other demuxers may land a little after the time that they seek to
+            behind -= 1  # demuxers other than mov may land a little after the seek time
         seek = frames.keyframes[behind] if behind > 0 else None
         return seek, max(0, start - keyframes[max(behind, 0)])
 
@@ -196,7 +201,8 @@ def _with_chunks(
         segments = itertools.pairwise((*cuts, end))
         sizes = [sum(frames.gop_bytes[gops(*each)]) for each in segments] if copied else []
         seek, lead = entry(start)
-        # Playback waits for the opening. In a long video, its extra threads cost next to nothing.
+        # Playback waits for the opening chunk, so it gets all threads. In a long video that costs
+        # next to nothing.
         is_awaited = index < len(sizing.opening) or (not start and sizing.expects_jumps)
         return Chunk(
             start=start,
@@ -225,7 +231,8 @@ def _with_chunks(
     threads = chunks.threads([0, *itertools.accumulate(lengths)], sizing.workers)
     made = map(chunk, itertools.count(), marks, marks[1:], threads)
     ready = tuned(plan.profile, plan.rate, rungs, is_still=plan.still)
-    if earlier and reused:  # The new segments must fit the earlier ones' init segments.
+    # Keep the earlier encoder settings, as the new segments share the earlier init segments.
+    if earlier and reused:
         ready, plan = earlier.plan.rungs, plan.but(stored_inits=earlier.init_folder)
     elif sizing.segment_seconds < SEGMENT_SECONDS and plan.profile.effort == "fast" and not copied:
         ready = tuple(map(for_short_segments, ready))
@@ -240,14 +247,17 @@ def _with_chunks(
 def _around(
     reused: Iterable[Chunk], total: int, keyframes: Sequence[int], sizing: Sizing
 ) -> list[int]:
-    """The frames at which chunks meet, if these are among them."""
+    """Chunk boundaries that keep the reused chunks, and divide the gaps between them."""
     edges = [0, *(frame for chunk in reused for frame in (chunk.start, chunk.end)), total]
     gaps = ((start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end)
     return sorted({*edges, *(m for gap in gaps for m in chunks.between(*gap, keyframes, sizing))})
 
 
 def _reorder(plan: Plan) -> int:
-    """Below 10 fps, reordering would delay the first picture by a visible time."""
+    """The frames by which decoding may run ahead of display, or 0 for no B-frames.
+
+    Below 10 fps, reordering would delay the first picture by a visible time.
+    """
     profile = plan.profile
     is_allowed = profile.h264_profile != "baseline" and profile.b_frames != 0
     return 2 if profile.file_video_codec == "h264" and is_allowed and plan.rate >= 10 else 0
@@ -266,7 +276,7 @@ def _sound(number: int, sound: Sound, plan: Plan, may_copy: bool) -> SoundPlan:
 
 
 def _in_parts(tracks: list[SoundPlan], plan: Plan) -> Iterator[SoundPlan]:
-    """Split long tracks, so that playback can start before the whole of each is encoded."""
+    """Split long audio tracks into parts, so that playback can start after the first part."""
     ends: list[int] = []
     segments = int(plan.seconds / SEGMENT_SECONDS)
     opening = 2 if plan.profile.on_demand else OPENING_SOUND_SEGMENTS

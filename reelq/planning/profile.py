@@ -66,49 +66,69 @@ class Profile(Options):
     format: Format = "mp4"
     codec: VideoCodec | None = None
     audio_codec: AudioCodec | None = None
-    video: bool = Field(True, description="False leaves the picture out.")
-    audio: bool = Field(True, description="False leaves the sound out.")
+    video: bool = Field(True, description="Set to false to leave the picture out.")
+    audio: bool = Field(True, description="Set to false to leave the sound out.")
     hls: bool = False
     dash: bool = False
-    av1: bool = Field(False, description="With `hls`: add an AV1 ladder, after the H.264 one.")
-    captions: SpokenLanguage | None = Field(None, description="Make captions from the speech.")
-    # Of an AV1 ladder: the profile whose manifests list it. Users cannot set it.
+    av1: bool = Field(False, description="With `hls`: add an AV1 ladder after the H.264 ladder.")
+    captions: SpokenLanguage | None = Field(
+        None, description="Make captions from speech in this language, or `auto` to detect it."
+    )
+    # For an AV1 ladder: the profile whose manifests list the ladder. Users cannot set this.
     joins: SkipJsonSchema[str | None] = None
     store_download: bool = Field(
         False, description="With `hls`: store the MP4 whole, so that a CDN or bucket can serve it."
     )
-    on_demand: bool = Field(False, description="Encode all but the opening when first watched.")
+    on_demand: bool = Field(
+        False, description="Encode only the opening ahead, and the rest when it is first watched."
+    )
     rungs: tuple[Annotated[int, Field(ge=64, le=2160)], ...] = Field(
-        (1080,), min_length=1, max_length=8, description="Sizes of the short side."
+        (1080,), min_length=1, max_length=8, description="Each rendition's short side, in pixels."
     )
     max_width: int | None = Field(None, ge=16, le=8192)
     max_height: int | None = Field(None, ge=16, le=8192)
-    fit: Fit = Field("inside", description="How a picture of another shape fills that box.")
-    upscale: bool = Field(False, description="Enlarge a smaller picture to that box.")
+    fit: Fit = Field(
+        "inside", description="How a picture of another shape fills `max_width` by `max_height`."
+    )
+    upscale: bool = Field(
+        False, description="Enlarge a smaller picture to `max_width` and `max_height`."
+    )
     effort: Literal["fast", "thorough"] = "fast"
     quality: int = Field(3, ge=1, le=5)
-    crf: float | None = Field(None, ge=1, le=51, description="For H.264, in place of `quality`.")
-    max_kbps: int | None = Field(None, ge=20, le=200_000, description="Of the top rung.")
-    buffer_kbits: int | None = Field(None, ge=20, le=1_000_000, description="Of H.264's decoder.")
+    crf: float | None = Field(None, ge=1, le=51, description="The H.264 CRF, instead of `quality`.")
+    max_kbps: int | None = Field(
+        None, ge=20, le=200_000, description="The bitrate cap of the largest rendition."
+    )
+    buffer_kbits: int | None = Field(
+        None, ge=20, le=1_000_000, description="The size of the H.264 decoder's buffer (VBV)."
+    )
     fps: float | None = Field(None, ge=1, le=60)
     max_fps: float = Field(60, ge=1, le=60)
     keyframe_frames: int | None = Field(None, ge=1, le=1000)
     keyframe_seconds: float | None = Field(None, gt=0, le=60)
-    segment_seconds: float | None = Field(None, ge=1, le=60, description="The longest, in ts.")
+    segment_seconds: float | None = Field(
+        None, ge=1, le=60, description="The longest segment, for the format `ts`."
+    )
     h264_profile: Literal["baseline", "main", "high"] | None = None
     h264_level: float | None = None
-    b_frames: int | None = Field(None, ge=0, le=16, description="The most in a row, in H.264.")
+    b_frames: int | None = Field(
+        None, ge=0, le=16, description="The most consecutive B-frames, for H.264."
+    )
     audio_kbps: int = Field(128, ge=16, le=320)
     sample_rate: int | None = None
     channels: int | None = Field(None, ge=1, le=2)
-    loudness: float | None = Field(None, ge=-40, le=-5, description="Target in LUFS.")
+    loudness: float | None = Field(None, ge=-40, le=-5, description="Target loudness in LUFS.")
     clip_start: float = Field(0, ge=0, le=1e6)
     clip_seconds: float | None = Field(None, gt=0, le=1e6)
     watermark: Watermark | None = None
     stills: _StillGroups = ()
-    only_if: Conditions | None = Field(None, description="It is skipped for any other source.")
+    only_if: Conditions | None = Field(
+        None, description="Skip the profile unless the source meets these conditions."
+    )
     steps: tuple[Annotated[str, Field(pattern=r"^[\w.]+:\w+$")], ...] = ()
-    optional: bool = Field(False, description="The video does not wait for it, or fail with it.")
+    optional: bool = Field(
+        False, description="The video neither waits for this profile nor fails with it."
+    )
     remote: bool = False
     local_after: float | None = Field(None, ge=0, le=1e7)
 
@@ -122,7 +142,7 @@ class Profile(Options):
 
     @property
     def picture_codec(self) -> RungCodec:
-        """The codec of its rungs, from which its file is made."""
+        """The codec of the video segments, from which the download is made."""
         if self.format == "gif":
             return "gif"
         match codec := self.file_video_codec:
@@ -132,7 +152,10 @@ class Profile(Options):
 
     @property
     def sound_codec(self) -> SoundCodec:
-        """The codec of its sound's segments. Below 32 kHz, MP3 has packets of another length."""
+        """The codec of the audio segments.
+
+        MP3 below 32 kHz has packets of another length, so its segments are AAC.
+        """
         match self.file_audio_codec:
             case "opus":
                 return "opus"
@@ -142,7 +165,7 @@ class Profile(Options):
 
     @property
     def is_light(self) -> bool:
-        """Whether its picture is encoded in the quickest way."""
+        """Whether the video is encoded in the quickest way: H.264 at the effort `fast`."""
         return (self.picture_codec, self.effort) == ("h264", "fast")
 
     @property
@@ -167,7 +190,7 @@ class Profile(Options):
 
     @property
     def av1_ladder(self) -> "Profile":
-        """The option `av1` stands for this profile, whose output follows the H.264 one."""
+        """The extra profile that the option `av1` adds. Its output waits for the H.264 output."""
         own = self.but(name=follower_name(self.name, "av1"), joins=self.name, codec="av1", crf=None)
         return own.but(av1=False, captions=None, dash=False, on_demand=False, steps=(), stills=())
 
@@ -192,16 +215,16 @@ class Profile(Options):
         if self.audio_codec and self.audio_codec not in holds.audio:
             yield f"audio_codec: {self.format} cannot hold {self.audio_codec}"
         if not self.wants_picture and self.most_sounds == 0:
-            yield f"{'video' if self.audio else 'audio'}: it would have neither picture nor sound"
+            yield f"{'video' if self.audio else 'audio'}: the output would have no picture or sound"
         is_usual = (self.file_video_codec, self.file_audio_codec) == ("h264", "aac")
         if self.hls and not (self.joins or (self.format in ("mp4", "m4a") and is_usual)):
-            yield "hls: needs H.264 and AAC in mp4, or m4a; set it to false"
+            yield "hls: needs H.264 and AAC in mp4, or m4a; for others, set hls to false"
         if self.segment_seconds and self.format != "ts":
             yield "segment_seconds: needs the format ts"
         if self.crf and self.file_video_codec != "h264":
             yield "crf: is for H.264; use quality"
         if self.h264_level not in (None, *LEVELS):
-            yield "h264_level: must be one of H.264's, from 1 to 5.2"
+            yield "h264_level: must be an H.264 level, from 1 to 5.2"
         allowed = _FEWER_RATES.get((self.format, self.file_audio_codec), SAMPLE_RATES)
         if self.sample_rate not in (None, *allowed):
             yield f"sample_rate: must be {' or '.join(map(str, allowed))}"
@@ -210,11 +233,11 @@ class Profile(Options):
         if self.on_demand and not self.hls:
             yield "on_demand: needs hls"
         if self.on_demand and (self.steps or self.stills):
-            yield "on_demand: own steps and stills need the whole video; set it to false"
+            yield "on_demand: own steps and stills need the whole video; set on_demand to false"
         if self.av1 and not (self.hls and self.wants_picture):
             yield "av1: is a second ladder, and needs hls and a picture; for a file, set codec"
         if self.av1 and self.on_demand:
-            yield "on_demand: an AV1 ladder needs the whole video; set one of them to false"
+            yield "on_demand: an AV1 ladder needs the whole video; set av1 or on_demand to false"
         if self.captions and self.most_sounds == 0:
             yield "captions: the output has no sound"
         if self.dash and not self.hls:

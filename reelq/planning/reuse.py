@@ -13,10 +13,14 @@ class Earlier(NamedTuple):
 
     plan: Plan
     init_folder: str  # As a prefix in storage.
-    chunks: Sequence[Chunk]  # Each says where it is `stored`. There may be gaps between them.
+    chunks: Sequence[Chunk]  # Each has `stored` set. There may be gaps between them.
 
     def shift_to(self, plan: Plan, rungs: Sequence[UntunedRung]) -> int | None:
-        """The number that the plan's first frame has here. None if the two have other pictures."""
+        """The number, in this earlier output, of the new plan's first frame.
+
+        None if no segment can be reused, because the rate, watermark or rungs differ, or because
+        the frames or keyframes do not line up.
+        """
 
         def traits(of: Plan, ladder: Sequence[UntunedRung]) -> object:
             return of.rate, of.profile.watermark, [(r.width, r.height, r.copied) for r in ladder]
@@ -28,10 +32,10 @@ class Earlier(NamedTuple):
         return round(frames) if is_on_the_grid and keeps_stride and is_alike else None
 
     def within(self, shift: int, total: int, shortest: int) -> Iterator[Chunk]:
-        """The segments that lie wholly in `total` frames from `shift` on, numbered from there.
+        """The reusable segments within the `total` frames from `shift` on, renumbered from there.
 
-        What is left at each end is nothing, or at least `shortest` frames. A sliver of a segment
-        would overstate the peak bitrate.
+        What is left to encode at each end is nothing, or at least `shortest` frames, because a very
+        short segment would overstate the peak bitrate.
         """
 
         def fits(start: int, end: int) -> bool:

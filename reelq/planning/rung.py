@@ -17,10 +17,10 @@ class Encoding(Record):
     """The encoder settings of a rung. A copied rung and a GIF have only a codec."""
 
     codec: RungCodec
-    preset: str = ""  # the encoder's own name for how much time it may spend
+    preset: str = ""  # the encoder's speed preset
     crf: float = 0  # the constant quality to aim for; lower is better
     max_kbps: int | None = None
-    buffer_kbits: int | None = None  # how far a burst may run ahead of `max_kbps`
+    buffer_kbits: int | None = None  # the VBV buffer: how far a burst may run ahead of `max_kbps`
     parameters: tuple[str, ...] = ()  # further settings of this encoder, each as "name=value"
 
 

@@ -1,7 +1,7 @@
-"""Where a sound track's packets and segments lie. The plan alone fixes that.
+"""Where an audio track's packets and segments lie, computed from the plan alone.
 
-A part that starts in the middle is encoded with some packets to spare on each side, which are then
-dropped. Its packets fall where those of one unbroken encode would, and so the parts join.
+A part that starts mid-track is encoded with spare packets on each side, which are then dropped. Its
+packets fall where an unbroken encode's would, so the parts join without a click.
 """
 
 import math
@@ -10,9 +10,10 @@ from typing import NamedTuple
 from reelq.planning.chunks import SEGMENT_SECONDS
 from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
 
-SPARE_PACKETS = 12  # By then the encoder has settled, and its last packets are not its ending.
+# Encoded on each side of a part and dropped, to hide the encoder's warm-up and final flush.
+SPARE_PACKETS = 12
 _PACKET_SAMPLES = {"aac": 1024, "opus": 960, "mp3": 1152}
-_PRIMING = {"aac": 1024, "opus": 312, "mp3": 1105}  # The samples that each encoder puts first.
+_PRIMING = {"aac": 1024, "opus": 312, "mp3": 1105}  # Each encoder's delay, in samples.
 _SEEKABLE_CONTAINERS = ("mov", "matroska", "wav", "flac")
 
 
@@ -23,7 +24,7 @@ def can_seek(plan: Plan, sound: SoundPlan) -> bool:
 
 
 class SoundGrid(NamedTuple):
-    """Times are in samples, on the segments' clock."""
+    """The packets and segments of one audio part. Times are in samples, on the segments' clock."""
 
     plan: Plan
     sound: SoundPlan
@@ -42,7 +43,7 @@ class SoundGrid(NamedTuple):
 
     @property
     def track_start(self) -> int:
-        """The first packet usually starts a little before the video does."""
+        """The time of the track's first packet, usually a little before the video starts."""
         if self.sound.copied:
             assert self.sound.source.gapless_from is not None
             early = self.plan.origin - self.sound.source.gapless_from
@@ -51,14 +52,16 @@ class SoundGrid(NamedTuple):
 
     @property
     def track_packets(self) -> int:
-        """The real number may differ by a few, which the last segment takes up."""
+        """The expected number of packets. The last segment absorbs a difference of a few."""
         end = (LEAD_SECONDS + self.plan.seconds) * self.rate
         return math.ceil((end - self.track_start) / self.packet_samples)
 
     @property
     def segments(self) -> range:
-        """This part's numbers in the track. A sliver at the end joins the segment before it,
-        because alone it would overstate the peak bitrate."""
+        """The numbers of this part's segments in the track.
+
+        A short remainder joins the last segment, because alone it would overstate the peak bitrate.
+        """
         whole, rest = divmod(self.track_packets, self.segment_packets)
         total = max(1, whole + (rest > self.segment_packets // 4))
         return range(self.sound.first_segment, self.sound.end_segment or total)
@@ -72,7 +75,7 @@ class SoundGrid(NamedTuple):
 
     @property
     def own_packets(self) -> slice:
-        """The numbers of this part's packets in the track. The last part's have no fixed end."""
+        """The numbers of this part's packets in the track. The last part has no fixed end."""
         first, end = self.sound.first_segment, self.sound.end_segment
         return slice(first * self.segment_packets, end and end * self.segment_packets)
 
@@ -85,7 +88,7 @@ class SoundGrid(NamedTuple):
 
     @property
     def from_seconds(self) -> float:
-        """Where in the video the sound that is given to the encoder starts."""
+        """The second of the video at which the encoder's input starts."""
         return self.first_made * self.packet_samples / self.rate
 
     @property

@@ -8,13 +8,14 @@ from typing import Any, Literal, NamedTuple
 from reelq.base.record import Record
 from reelq.planning.inventory import Inventory
 
-# A container states the pixels' shape only for the first frame. A later frame of one of these sizes
-# is taken to fill the same screen, as in a broadcast, and one of any other to have square pixels.
+# A container states the pixel aspect ratio only for the first frame. A later frame of one of these
+# sizes is taken to fill the same screen, as in a broadcast. A frame of any other size is taken to
+# have square pixels.
 ANAMORPHIC_SIZES = ((720, 576), (704, 576), (544, 576), (720, 480), (704, 480), (1440, 1080))
 
 
-# Sound that starts up to this many seconds before the picture is only its encoder's delay, so it is
-# dropped. If it starts earlier, the first frame is held.
+# Audio that starts up to this many seconds before the video is only encoder delay, and is dropped.
+# If audio starts earlier than that, the first frame is held.
 IGNORED_LEAD = 0.1
 
 
@@ -49,7 +50,8 @@ class Projection(Record):
 
     is_cubemap: bool  # Otherwise it is equirectangular.
     pose: tuple[float, float, float]  # Yaw, pitch and roll, in degrees.
-    bounds: tuple[float, float, float, float]  # The share that it lacks on each side of `Margins`.
+    # The fraction of the full sphere that is cropped on each side, in the order of `Margins`.
+    bounds: tuple[float, float, float, float]
     stereo: str  # How the two eyes share the frame, in ffprobe's words.
 
 
@@ -66,7 +68,7 @@ class Picture(Record):
     matrix: str = ""
     primaries: str = ""
     transfer: str = ""
-    needs_dolby_vision: bool = False  # whether its colours mean nothing to any other decoder
+    needs_dolby_vision: bool = False  # whether only a Dolby Vision decoder gets its colours right
     interlaced: bool = False
     reorders: bool = False
     projection: Projection | None = None
@@ -92,11 +94,11 @@ class Sound(Record):
     end: float
     kbps: float = 0
     gapless_from: float | None = None  # the first packet's time, if this is AAC-LC with no gaps
-    # If its packets are evenly spaced, the time of one of them and the samples in each.
+    # If the packets are evenly spaced: the time of one packet, and the samples in each.
     packet_grid: tuple[float, int] | None = None
     side: Literal["left", "right"] | None = None  # if it is one channel of a pair
     ambisonic: bool = False  # whether its first channels are W, Y, Z and X, as in AmbiX
-    inverted: bool = False  # whether one of its two channels is the other upside down
+    inverted: bool = False  # whether one of its two channels has inverted polarity
     mixed: tuple["Sound", ...] = ()  # other tracks that are heard together with it
 
     @property
@@ -129,8 +131,8 @@ class Frames:
     times: Sequence[float]  # when each visible frame is shown, in ascending order
     keyframes: Sequence[float]  # the times at which decoding can start, in ascending order
     end: float  # when the last frame stops being shown
-    gop_bytes: Sequence[int] = ()  # the size of each keyframe with the frames up to the next
-    size_digits: bytes = b""  # for each packet, how many binary digits its size has
+    gop_bytes: Sequence[int] = ()  # the size of each GOP
+    size_digits: bytes = b""  # for each packet, the bit length of its size
     self_contained: bool = False  # whether all GOPs are closed and no frame is hidden
     reorder: int = 0  # how many frames decoding runs ahead of display
     hidden: int = 0  # how many more frames the file holds, but never shows
@@ -150,12 +152,13 @@ class SourceFacts:
     subtitles: tuple[Subtitle, ...] = ()
     chapters: tuple[Chapter, ...] = ()
     cover: int | None = None  # the index of an attached picture
-    left_out: Mapping[int, str] = field(default_factory=dict)  # the reason for each other track
+    # By track index, why each unused track is left out.
+    left_out: Mapping[int, str] = field(default_factory=dict)
     inventory: Inventory | None = None
     damaged: bool = False
     warnings: tuple[str, ...] = ()
     knows_polarity: bool = False  # whether `Sound.inverted` has been looked for
-    whole_zero: float | None = None  # `zero` of the file that this one is an excerpt of
+    whole_zero: float | None = None  # if this file is an excerpt, the `zero` of the whole file
 
     @property
     def zero(self) -> float:

@@ -1,4 +1,4 @@
-"""Group the stretches in which somebody speaks into the windows that a speech model hears."""
+"""Group stretches of speech into the windows that the speech model transcribes at once."""
 
 import bisect
 import itertools
@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 SAMPLE_RATE = 16000
-WINDOW_SECONDS = 30  # Whisper always hears this much, and takes as long for less.
+WINDOW_SECONDS = 30  # Whisper pads its input to this length, so less audio is no faster.
 _SHORTEST_FULL_WINDOW = 22
 _LONGEST_UNCOVERED = 2  # Seconds of voice without a word. A breath or a laugh is shorter.
-_SHORTEST_SPEECH = 1.2  # Seconds, with the margins that a stretch has.
-_WORD_SECONDS, _LETTER_SECONDS = 0.3, 0.07  # A slow speaker's word lasts so long, and each letter.
+_SHORTEST_SPEECH = 1.2  # Seconds, including a stretch's margins.
+# A slow speaker's word lasts this many seconds, plus this many for each letter.
+_WORD_SECONDS, _LETTER_SECONDS = 0.3, 0.07
 _WORD_END_SECONDS = 0.2
 _SILENT_END = 0.3  # Seconds of a stretch's margin, into which Whisper lets a last word run on.
 LONGEST_BLIP = 1.6  # Seconds, with its margins. A shorter stretch is one word, or no voice at all.
@@ -19,7 +20,7 @@ _WINDOWS_IN_A_PART = 4  # Each part loads the model again, and holds a worker un
 
 
 class Stretch(NamedTuple):
-    """In seconds, on the output's clock."""
+    """A span of speech, in seconds on the output's clock."""
 
     start: float
     end: float
@@ -29,11 +30,14 @@ class Stretch(NamedTuple):
         return self.end - self.start
 
 
-Window = Sequence[Stretch]  # They are heard one after another, without what lies between.
+Window = Sequence[Stretch]  # The model hears these stretches joined, without the pauses.
 
 
 def windows(stretches: Sequence[Stretch]) -> list[Window]:
-    """Each ends at the longest pause near its limit, which is likeliest to end a sentence."""
+    """Group stretches into windows of up to `WINDOW_SECONDS`.
+
+    Each window ends at the longest pause near its limit, which is likeliest to end a sentence.
+    """
     ends = [0, *itertools.accumulate(stretch.seconds for stretch in stretches)]
     found: list[Window] = []
     first = 0
@@ -49,23 +53,23 @@ def windows(stretches: Sequence[Stretch]) -> list[Window]:
 
 
 def parts(every: Sequence[Window], workers: int) -> list[Sequence[Window]]:
-    """They are about equal, and as many as lets all workers finish together."""
+    """Split the windows into parts of about equal size, so that all workers finish together."""
     rounds = math.ceil(len(every) / (workers * _WINDOWS_IN_A_PART))
     count = min(len(every), rounds * workers)
     return [every[len(every) * n // count : len(every) * (n + 1) // count] for n in range(count)]
 
 
 def within(window: Window, stretch: Stretch) -> Stretch:
-    """Where a part of one of the window's stretches lies in the window's own sound."""
+    """Convert a span within one stretch from the output's clock to the window's joined audio."""
     before = sum(max(0, min(each.end, stretch.start) - each.start) for each in window)
     return Stretch(before, before + stretch.seconds)
 
 
 def placed(window: Window, start: float, end: float, letters: int) -> Stretch:
-    """Put a word that is timed within a window on the output's clock. It spans no pause.
+    """Convert a word's times from the window's audio to the output's clock, within one stretch.
 
-    Whisper starts a word where the one before ends, however long the music or pause between them.
-    So only its end says where it belongs.
+    Whisper starts a word where the previous word ends, however long the music or pause between
+    them. Only the word's end therefore says which stretch it belongs to.
     """
     start, passed = max(start, end - _WORD_SECONDS - letters * _LETTER_SECONDS), 0.0
     for stretch in window[:-1]:
@@ -91,7 +95,7 @@ def may_be_a_false_start(stretch: Stretch, following: Stretch, text: str) -> boo
 
 
 def by_language(window: Window, languages: Sequence[str | None]) -> list[Window]:
-    """Runs of stretches in one language. A stretch whose language is unclear joins a neighbour."""
+    """Split a window where the language changes. A stretch of unknown language splits nothing."""
     runs: list[list[Stretch]] = [[]]
     latest = None
     for stretch, language in zip(window, languages, strict=True):

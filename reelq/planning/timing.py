@@ -39,13 +39,16 @@ def pulldown_rate(frames: Frames) -> Fraction | None:
 
 
 def natural_rate(frames: Frames) -> Fraction:
-    """The rate of the busy passages. At that rate pauses repeat frames, and motion loses none."""
+    """The frame rate of the source's busiest passages.
+
+    At that rate, pauses repeat frames and motion loses none.
+    """
     count = sum(1 for _ in _gaps(frames))
     if not count:
         return Fraction(25)
     if film := pulldown_rate(frames):
         return film
-    # The 15th percentile is a gap from a busy passage, but not a freak one. The mean of the gaps
+    # The 15th percentile is a gap from a busy passage, but not an outlier. The mean of the gaps
     # near it evens out timestamps that were rounded to milliseconds.
     short = next(itertools.islice(ascending("d", _gaps(frames)), count * 15 // 100, None))
     measured = 1 / statistics.fmean(g for g in _gaps(frames) if 0.7 * short <= g <= 1.4 * short)
@@ -53,19 +56,20 @@ def natural_rate(frames: Frames) -> Fraction:
         (rate for rate in STANDARD_RATES if abs(rate / measured - 1) < 0.02),
         key=lambda rate: abs(rate - measured),
     )
-    # Prefer a standard rate that every frame fits, and then the measured one if they fit that.
+    # Prefer a standard rate that every frame fits, and then the measured rate if every frame fits
+    # it.
     for candidates in (near, [Fraction(measured).limit_denominator(1001)]):
         fits = [(misfit(frames.times, rate), rate) for rate in candidates if rate >= 1]
         if fits and min(fits)[0] < 0.3:
             return min(fits)[1]
-    # The rate varies, so take a standard one that is fast enough.
+    # The frame rate is variable, so take a standard rate that is fast enough.
     return next(
         (rate for rate in (*near, *STANDARD_RATES) if rate > 0.98 * measured), Fraction(240)
     )
 
 
 def stated_rate(fps: float) -> Fraction:
-    """People write 29.97 for 30000/1001."""
+    """The exact rate that a user means: 29.97 stands for 30000/1001."""
     near = (rate for rate in _NTSC if abs(rate - fps) < 0.005)
     return next(near, Fraction(fps).limit_denominator(1001))
 
@@ -79,16 +83,18 @@ def capped_rate(natural: Fraction, cap: float) -> Fraction:
 
 
 _MOST_MOVING = 0.5  # The share of its time in which a still picture may change.
-_PIXELS_PER_BYTE = 2000  # A packet that changes next to nothing is smaller than this allows.
+# A packet that changes next to nothing has under a byte for this many pixels.
+_PIXELS_PER_BYTE = 2000
 _OVERHEAD_BYTES = 48
-# In moving footage B-frames can be tiny too, but among so many packets there is a larger one.
+# In moving footage B-frames can be tiny too, but any run of this many packets has a larger one.
 _GROUP = 5
 
 
 def is_mostly_still(picture: Picture, frames: Frames, rate: float) -> bool:
-    """It stands still where its packets are tiny, and where it has none.
+    """Guess from packet sizes whether the picture is still for at least half of the time.
 
-    A wrong guess costs only time or bytes, since the encode compares the frames themselves.
+    The picture counts as still where packets are tiny or absent. A wrong guess costs only time or
+    bytes, since the encode compares the frames themselves.
     """
     if not frames.size_digits:
         return False

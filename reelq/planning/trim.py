@@ -15,8 +15,13 @@ CLIP_OPTIONS = ("clip_start", "clip_seconds")
 class Trim(Options):
     model_config = example(start=0.5, end=60)
 
-    start: float = Field(0.0, ge=0, le=1e6, description="In seconds of the source.")
-    end: float | None = Field(None, gt=0, le=2e6, description="Null is the source's end.")
+    start: float = Field(0.0, ge=0, le=1e6, description="The start, in seconds of the source.")
+    end: float | None = Field(
+        None,
+        gt=0,
+        le=2e6,
+        description="The end, in seconds of the source. Null means the source's end.",
+    )
 
     @model_validator(mode="after")
     def _has_a_length(self) -> Self:
@@ -59,8 +64,8 @@ def shared_clip(
 ) -> tuple[Trim, list[Profile]]:
     """Turn a clip that all the profiles share, GIFs aside, into the video's trim.
 
-    Gives the trim, and the profiles without that clip. `explicit` names the clip options that the
-    request itself gives for every profile. Only those can reach outside the `present` trim.
+    Returns the trim, and the profiles without that clip. `explicit` names the clip options that the
+    request itself gives for every profile. Only these options can reach outside `present`.
     """
     watched = [profile for profile in profiles if profile.format != "gif"]
     clips = {(profile.clip_start, profile.clip_seconds) for profile in watched}

@@ -22,8 +22,8 @@ _ALWAYS = (
     # Dark and flat areas get more bits, because they smear otherwise.
     "aq-mode=3",
     "aq-strength=0.75",
-    # Each chunk starts with a rate buffer of its own. If that began full, the joined chunks could
-    # pass the bitrate cap.
+    # Each chunk starts with a VBV buffer of its own. If that buffer began full, the joined chunks
+    # could exceed the bitrate cap.
     "vbv-init=0.6",
 )
 _THOROUGH = ("rc-lookahead=30", "subme=4", "trellis=1", "deblock=1,1")
@@ -48,7 +48,7 @@ class Tuning(NamedTuple):
 
 _Place = Literal["top", "lower", "below a copy"]
 
-# For a picture that is only a step on the way to another codec. It loses next to nothing.
+# For an intermediate that is transcoded to another codec. It is nearly lossless.
 TO_ENCODE_AGAIN = Tuning("superfast", 14, 0, _FAST)
 _THOROUGH_TOP = Tuning("veryfast", 23.3, 3, _THOROUGH)
 _THOROUGH_LOWER = Tuning("veryfast", 23.9, 3, _THOROUGH)
@@ -78,7 +78,8 @@ def fast(rung: UntunedRung, top: UntunedRung, rate: float, *, is_still: bool) ->
         parameters = (*usual.parameters, "subme=0")
         return usual._replace(crf=usual.crf - 1.7, b_frames=0, parameters=parameters)
     if rate < SLOW_RATE:
-        # Fewer frames look as far ahead, and they are too far apart for a fine search to pay.
+        # At a low rate, fewer frames of lookahead cover the same time, and frames differ too much
+        # for a fine motion search to pay.
         lookahead = f"rc-lookahead={6 if is_large else 8}"
         return usual._replace(parameters=(*usual.parameters, lookahead, "subme=0"))
     return usual
@@ -91,5 +92,5 @@ def _place(rung: UntunedRung, top: UntunedRung) -> _Place:
 
 
 def parameters(chosen: Tuning, h264_profile: str) -> tuple[str, ...]:
-    """Of two with one name, the later one counts."""
+    """All of a rung's x264 parameters. If a name appears twice, x264 uses the later value."""
     return (*_ALWAYS, f"bframes={chosen.b_frames}", *chosen.parameters, *_WITHIN[h264_profile])

@@ -1,6 +1,7 @@
-"""The changes that attempts at steps make to a video, as functions from record to record.
+"""How attempts at steps change a video, as pure functions from record to record.
 
-`changes.py` and `revisions.py` have those that users make. `scheduling.advance` follows each.
+`changes.py` and `revisions.py` have the changes that users make. `scheduling.advance` runs after
+every change.
 """
 
 from collections.abc import Iterable, Sequence
@@ -32,7 +33,7 @@ AnyWorkflow = TypeVar("AnyWorkflow", bound=Workflow)
 Named = TypeVar("Named", File, Check)
 
 MAX_WARNINGS = 20
-_UNNOTICED_SECONDS = 0.25  # An output that starts only this much late counts as on time.
+_UNNOTICED_SECONDS = 0.25  # An output that starts at most this late counts as on time.
 _TOO_HEAVY = (
     "The workers cannot encode this video as fast as it plays, so all of it is encoded ahead, "
     "not on demand."
@@ -48,7 +49,7 @@ class StepResult:
     source_facts: dict[str, Any] = field(default_factory=dict)
     plan: WholePlan | None = None
     media: StepMedia | None = None
-    replaced_bytes: int = 0  # Of earlier segments, whose place `media` takes.
+    replaced_bytes: int = 0  # The size of the earlier segments that `media` replaces.
     files: list[File] = field(default_factory=list)
     tracks: list[Track] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -56,12 +57,12 @@ class StepResult:
     renditions: list[Rendition] = field(default_factory=list)
     seconds: float | None = None
     remote_job: RemoteJob | None = None
-    speech: Speech | None = None  # Of a transcription, only what this step has added.
-    work: float = 0  # In seconds of picture.
-    reused: bool = False  # Its media come from an earlier output, so nothing was encoded.
+    speech: Speech | None = None  # For a transcription: only what this step has added.
+    work: float = 0  # The step's progress, in seconds of video.
+    reused: bool = False  # `media` comes from an earlier output, so nothing was encoded.
     skipped: bool = False  # The source does not meet the profile's conditions.
     too_heavy: bool = False  # One rendition takes longer to encode than to play.
-    start_over: str | None = None  # The pipeline with which to make the output instead.
+    start_over: str | None = None  # Restart the output with this pipeline.
 
 
 def admit(video: Video) -> Video:
@@ -89,7 +90,8 @@ def complete(video: Video, name: str, token: str, result: StepResult, now: float
     video, slot = _release(video, name, token, now)
     step = slot.step
     if step.kind is Kind.FETCH and step.transfer:
-        video = video.but(admitted=False)  # It had a place to download; now it needs one to encode.
+        # The video was admitted only to download, and must be admitted again to encode.
+        video = video.but(admitted=False)
     source = video.source_of(video.workflow(step.workflow))
     if result.source_key:
         source = source.but(key=result.source_key, size=result.source_bytes, blocks=())
@@ -143,7 +145,7 @@ def _planned(output: Output, plan: WholePlan) -> Output:
 
 
 def sent(video: Video, workflow_id: str, shipment: str, count: int) -> Video:
-    """The first so many files of a list have arrived, so a later attempt can start after them."""
+    """Record that a shipment's first `count` files have arrived, so that a retry skips them."""
     workflow = video.workflow(workflow_id)
     return video.with_workflow(workflow.but(sent=workflow.sent | {shipment: count}))
 
@@ -151,7 +153,7 @@ def sent(video: Video, workflow_id: str, shipment: str, count: int) -> Video:
 def delivered(
     video: Video, workflow_id: str, number: int, place: Destination, warnings: Iterable[str]
 ) -> Video:
-    """A workflow's delivery has reached one destination, which a later attempt can leave out."""
+    """Record that a delivery has reached destination `number`, so that a retry skips it."""
     workflow, places = video.workflow(workflow_id), list(video.destinations)
     places[number] = place
     workflow = _warned(workflow.but(delivered=(*workflow.delivered, number), sent={}), warnings)
@@ -159,7 +161,7 @@ def delivered(
 
 
 def hand_back(video: Video, name: str, token: str, now: float, delay: float = 0) -> Video:
-    """The attempt stopped through no fault of the step, so it is not counted."""
+    """Requeue a step that stopped through no fault of its own, without counting a failure."""
     video, slot = _release(video, name, token, now)
     return requeue(video, slot, now + delay)
 
@@ -167,7 +169,7 @@ def hand_back(video: Video, name: str, token: str, now: float, delay: float = 0)
 def fail(
     video: Video, name: str, token: str, fault: Fault, policy: RetryPolicy, now: float
 ) -> Video:
-    """Try again, redo what a check refused, or give up on the step."""
+    """Handle a failed attempt: retry the step, redo what failed a check, or give up."""
     video, slot = _release(video, name, token, now)
     slot, error = slot.but(failures=slot.failures + 1), Error.of(fault)
     workflow = video.workflow(slot.step.workflow)
@@ -190,7 +192,8 @@ def _mended(video: Video, output: Output, fault: CheckFailed) -> Video | None:
     """Redo the steps at fault, and the stages after them. None if that has been tried already."""
     if any(span.name in output.redone for span in fault.redo):
         return None
-    if output.checked and PLAN_AGAIN in fault.redo:  # It must play until a new one is checked.
+    # The output already plays, so it stays live until a replacement has passed its checks.
+    if output.checked and PLAN_AGAIN in fault.redo:
         with suppress(Conflict):
             repairing = revisions.repair(video, [output.name], may_copy=False)
             again = pipelines.after_the_opening(output, video.source_of(output))
@@ -201,14 +204,14 @@ def _mended(video: Video, output: Output, fault: CheckFailed) -> Video | None:
     todo = tuple(pipelines.step(span, output, video.source_of(output)) for span in fault.redo)
     redone = (*output.redone, *(span.name for span in fault.redo))
     video = _without(video, video.slots_of(output))
-    if PLAN_AGAIN in fault.redo:  # Nothing that was made from the old plan fits the new one.
+    if PLAN_AGAIN in fault.redo:  # Nothing that was made from the old plan fits a new plan.
         output = output.afresh().but(state=output.state, started_at=output.started_at)
     output = output.but(stage=pipelines.stage_of(todo[0].kind), todo=todo, redone=redone)
     return video.with_workflow(output).but(tally=video.tally.but(attempts=video.tally.attempts + 1))
 
 
 def stop(video: Video, workflow_id: str, state: State, error: Error | None = None) -> Video:
-    """End a workflow early. What it has finished is kept, so that a retry can go on from there."""
+    """End a workflow early. Its finished steps are kept, so that a retry can resume."""
     workflow = video.workflow(workflow_id)
     video = take_back_steps(video, workflow)
     if isinstance(workflow, Output) and workflow.remote_job and not workflow.checked:
@@ -218,7 +221,7 @@ def stop(video: Video, workflow_id: str, state: State, error: Error | None = Non
 
 
 def take_back_steps(video: Video, workflow: Workflow) -> Video:
-    """Return its handed-out steps to its list. Attempts that run them can no longer publish."""
+    """Return a workflow's handed-out steps to `todo`. Running attempts can no longer publish."""
     slots = video.slots_of(workflow)
     todo = (*(slot.step for slot in slots), *workflow.todo)
     return _without(video, slots).with_workflow(workflow.but(todo=todo))
@@ -243,7 +246,7 @@ def _without(video: Video, slots: Sequence[Slot]) -> Video:
 
 
 def _without_remote_job(video: Video, output_id: str) -> Video:
-    """The job joins `unwanted_jobs`, where a chore finds it and has it cancelled."""
+    """Move the output's remote job to `unwanted_jobs`, where a chore finds and cancels it."""
     output = video.outputs[output_id]
     unwanted = (*video.unwanted_jobs, *filter(None, [output.remote_job]))
     return video.but(unwanted_jobs=unwanted).with_workflow(output.but(remote_job=None))
@@ -255,5 +258,5 @@ def _warned(workflow: AnyWorkflow, warnings: Iterable[str]) -> AnyWorkflow:
 
 
 def _by_name(items: Iterable[Named]) -> tuple[Named, ...]:
-    """Of several that have one name, the last is kept."""
+    """Remove duplicates by name, keeping the last."""
     return tuple({item.name: item for item in items}.values())

@@ -30,9 +30,9 @@ def cancel(video: Video, profile: str | None = None) -> Video:
 
 
 def retry(video: Video, profile: str | None = None, *, only_failed: bool = False) -> Video:
-    """Go on with one profile's failed or cancelled work, or with all of the video's.
+    """Resume one profile's failed or cancelled work, or all of the video's.
 
-    Steps that wait for a later try get it now.
+    Steps that are waiting for a retry become due at once.
     """
     state, chosen = _chosen(video, profile)
     states = (
@@ -79,7 +79,7 @@ def _wrong_state(state: State, profile: str | None, verb: str) -> Conflict:
 def make_whole(
     video: Video, output_id: str | None = None, priority: Priority | None = None
 ) -> Video:
-    """Ask for all of one on-demand output, or of each. Later versions are then made whole too."""
+    """Have one on-demand output, or all of them, encoded in full. Later versions follow suit."""
     for output in video.outputs.values():
         is_partial = output.recipe.on_demand or (output.checked and not output.whole)
         if is_partial and output_id in (None, output.id):
@@ -95,7 +95,7 @@ def set_webhook(video: Video, url: str | None) -> Video:
 
 
 def set_private(video: Video, *, private: bool) -> Video:
-    """Access changes now. `library/privacy.py` then moves the files to where they belong."""
+    """Change who may watch, at once. `library/privacy.py` then moves the files to match."""
     if private == video.private:
         return video
     is_in_place = video.is_stored_privately == private
@@ -103,7 +103,7 @@ def set_private(video: Video, *, private: bool) -> Video:
 
 
 def switch_place(video: Video, now: float) -> Video:
-    """The video's files have been copied. Steps that write to the old place start again."""
+    """Switch to the copied files, and restart the steps that are writing to the old location."""
     for name, slot in video.slots.items():
         if slot.token and slot.step.workflow in video.outputs:
             video = attempts.hand_back(video, name, slot.token, now)
@@ -116,7 +116,8 @@ def expect(video: Video, folder: str, until: float) -> Video:
 
 
 def arrived(video: Video, folder: str) -> Video:
-    if folder not in video.arriving:  # Garbage collection may have taken its files.
+    # The announcement is gone, so garbage collection may have deleted the folder's files.
+    if folder not in video.arriving:
         raise Stale
     return video.but(arriving={name: t for name, t in video.arriving.items() if name != folder})
 
@@ -140,7 +141,7 @@ def expire_source(video: Video, settled_before: float) -> Video:
 
 
 def expire(video: Video, settled_before: float) -> Video:
-    """Close a failed video to retries, so that none can slip in before it is deleted."""
+    """Mark a failed video as expiring, so that no retry can slip in before it is deleted."""
     if not (may_expire(video) and (video.settled_at or 0) <= settled_before):
         raise Stale
     return video.but(expiring=True)

@@ -1,4 +1,4 @@
-"""What is worth telling about a change: in the video's timeline, and to webhooks."""
+"""The timeline events and webhook messages that a change to a video produces."""
 
 from typing import Literal
 
@@ -50,12 +50,12 @@ class Message(Record):
     """One event, for one webhook."""
 
     id: str
-    number: int  # Among its video's messages.
+    number: int  # Its sequence number among the video's messages.
     event: Announcement
     webhook: Webhook
-    video: Video  # As it was then.
+    video: Video  # The video at the time of the event.
     time: float
-    since: float  # When this round of tries began.
+    since: float  # When the current round of retries began. A manual resend resets it.
     state: Literal["pending", "delivered", "failed"] = "pending"
     tries: tuple[Try, ...] = ()
 
@@ -96,7 +96,7 @@ def _has_ended_aside(before: Video, after: Video) -> bool:
 
 
 def _for_a_message(video: Video) -> Video:
-    """Without what is large and never shown."""
+    """A copy of the video without the large fields that no webhook payload shows."""
     return video.but(
         slots={},
         webhooks=(),
@@ -107,7 +107,10 @@ def _for_a_message(video: Video) -> Video:
 
 
 def webhooks_of(video: Video, default_url: str | None) -> tuple[Webhook, ...]:
-    """The default is not stored with a video, so a new setting applies to all of them."""
+    """The video's own webhooks, or else the default.
+
+    The default is not stored with a video, so a changed setting applies to existing videos too.
+    """
     return video.webhooks or ((Webhook(url=default_url),) if default_url else ())
 
 

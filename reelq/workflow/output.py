@@ -17,14 +17,15 @@ from reelq.workflow.tracks import Track
 
 Role = Literal["media", "poster", "storyboard", "sheet", "still", "captions", "chapters", "extra"]
 STITCHES_SUFFIX = ".stitches"
-OPENING_SECONDS = 20  # Chunks that start this early go ahead of other videos' later ones.
-MODEL_SHARE = 0.1  # Of a transcription's progress, for fetching the model.
+OPENING_SECONDS = 20  # Chunks that start this early go ahead of other videos' later chunks.
+MODEL_SHARE = 0.1  # The share of a transcription's progress that fetching the model counts for.
 
 
 class Recipe(Record):
-    """What the video's record knows of a profile. The hash has all of it under `digest`.
+    """The part of a profile that is kept in the video's record.
 
-    A profile can hold a megabyte of watermark, and the record is written at every step.
+    The whole profile is in the video's Redis hash, under `digest`. It is kept apart because it can
+    hold a megabyte of watermark, and the record is written at every step.
     """
 
     name: str
@@ -38,7 +39,7 @@ class Recipe(Record):
     follows: str | None = None  # The profile whose output this one waits for.
     clip_start: float = 0
     clip_seconds: float | None = None
-    language: str | None = None  # Of the speech that it transcribes, or "auto".
+    language: str | None = None  # For a transcription: the spoken language, or "auto".
 
     @classmethod
     def of(cls, profile: Profile) -> "Recipe":
@@ -65,12 +66,18 @@ class Recipe(Record):
 
 
 def stored_form(profile: Profile) -> str:
-    """The option `captions` has a recipe of its own, and does not change this profile's output."""
+    """The profile's JSON, as it is stored and digested.
+
+    `captions` is left out, because it has a recipe of its own and does not change this output.
+    """
     return profile.model_dump_json(exclude={"captions"}, exclude_defaults=True)
 
 
 def recipes_of(profiles: Sequence[Profile]) -> list[Recipe]:
-    """All profiles share one set of automatic captions, which follow the first that asks."""
+    """A recipe for each profile, plus one for automatic captions if any profile asks for them.
+
+    All profiles share those captions, which wait for the first profile that asks.
+    """
     recipes = [Recipe.of(profile) for profile in profiles]
     for profile in [profile for profile in profiles if profile.captions][:1]:
         speech = Recipe.of(profile).transcription(profile.captions or "")
@@ -81,7 +88,7 @@ def recipes_of(profiles: Sequence[Profile]) -> list[Recipe]:
 
 
 class Makeup(Record):
-    """What a download holds. Of several audio tracks, it describes the first."""
+    """A download's codecs and bitrates. The audio fields describe its first audio track."""
 
     video_kbps: int | None = None
     audio_codec: str | None = None
@@ -99,18 +106,19 @@ class Stitches(Record):
 
     size: int
     head: int  # The length of the MP4 header, with which the stored file starts.
-    pattern_at: int
+    pattern_at: int  # The offset in the stored file of the list of pieces to stitch together.
 
 
 class File(Record):
     """An output's file that viewers fetch by name, as opposed to a segment."""
 
-    path: str  # Among the video's media: the folder of the attempt that made it, and its name.
+    # Relative to the video's media: the folder of the attempt that made it, and its name.
+    path: str
     size: int
     role: Role
     label: str = ""  # An image's size.
     makeup: Makeup | None = None
-    # With these, nothing is stored at `path`, and `playback/stitches.py` reads the file.
+    # If set, nothing is stored at `path`, and `playback/stitches.py` rebuilds the file.
     stitches: Stitches | None = None
 
     @property
@@ -131,7 +139,7 @@ class File(Record):
 
     @property
     def prefix(self) -> str:
-        """Of a still's name. It tells which of its profile's groups the still is in."""
+        """The prefix of a still's name, which identifies its group in the profile's `stills`."""
         return self.name.rpartition("_")[0]
 
 
@@ -154,7 +162,7 @@ class Rendition(Record):
 class Speech(Record):
     """What a transcription has found. Its folders are beside the source, out of viewers' reach."""
 
-    folder: str  # It has the sound of each part.
+    folder: str  # The folder that has each part's audio.
     parts: int
     start: float = 0  # Where on the source's clock the sound starts.
     heard: dict[int, str] = Field(default_factory=dict)  # The folder that has each part's words.
@@ -165,7 +173,7 @@ class Speech(Record):
 
 
 class RemoteJob(Record):
-    """An output's job at the remote encoder. Without an id, it may or may not exist there."""
+    """An output's job at the remote encoder. Until `id` is set, the job may or may not exist."""
 
     pass_through: str
     asked_at: float
@@ -174,18 +182,18 @@ class RemoteJob(Record):
 
 
 class Outline(Record):
-    """The few numbers of a plan that decide its steps, so that handing them out never reads it."""
+    """The few numbers of a plan that decide its steps, so that scheduling never loads the plan."""
 
     plan_id: str = ""
     seconds: float = 0
     source_seconds: float = 0  # How far into the source a step may have to read.
     chunks: int = 0
     opening_chunks: int = 0
-    chunks_ahead: int = 1  # Those that the pipeline `on_demand` encodes.
-    segments: int = 0  # Of each rendition.
+    chunks_ahead: int = 1  # The chunks that the pipeline `on_demand` encodes.
+    segments: int = 0  # In each rendition.
     longest_segment: float = 0  # In seconds.
     chunk_pixels: int = 0  # Decoded and encoded by the largest chunk.
-    recoded_pixels: int = 0  # Encoded again when its file is assembled.
+    recoded_pixels: int = 0  # Encoded a second time when the download is assembled.
     sounds: int = 0
     sound_parts: int = 0
     subtitles: int = 0
@@ -222,28 +230,29 @@ class Outline(Record):
 
 
 class Output(Workflow):
-    # Its inputs. An output with other inputs is another output.
+    # The output's inputs. Another profile, source or clip makes another output.
     recipe: Recipe
     source: str
     clip: Trim = WHOLE
 
     in_background: bool = False  # It replaces or completes an output, so the video does not wait.
-    skipped: bool = False  # It is finished with nothing, as its profile is not for this source.
+    skipped: bool = False  # Nothing is made, as the source or the trim does not suit its profile.
     outline: Outline | None = None  # Set once it is planned.
     remote_job: RemoteJob | None = None
     speech: Speech | None = None
     seconds: float | None = None
-    # Seconds that it lacks at the clip's start, as when sound alone begins after the picture does.
+    # Seconds missing at the clip's start, as in an audio-only output whose audio starts late.
     late_by: float = 0
     renditions: tuple[Rendition, ...] = ()
     needed_to_play: tuple[str, ...] = ()  # The spans still to be made before its HLS can start.
-    work_done: float = 0  # In seconds of picture, or for a transcription from 0 to 1.
+    work_done: float = 0  # In seconds of video, or for a transcription from 0 to 1.
     segment_bytes: int = 0
     files: tuple[File, ...] = ()
-    tracks: tuple[Track, ...] = ()  # Those that its steps have made, until it is live.
+    # Made by its steps. They move to the video once the output is live.
+    tracks: tuple[Track, ...] = ()
     checks: tuple[Check, ...] = ()
     checked: bool = False  # It has passed its checks; only delivery may be left.
-    whole: bool = False  # Every segment was among them. On demand, that comes later or never.
+    whole: bool = False  # Every segment is made and checked. On demand, that is later or never.
 
     @classmethod
     def of(cls, recipe: Recipe, source: str, trim: Trim) -> "Output":
@@ -269,7 +278,7 @@ class Output(Workflow):
 
     @property
     def is_on_demand(self) -> bool:
-        """Whether its steps make only its opening."""
+        """Whether its steps encode only the opening, leaving the rest until a viewer asks."""
         return self.pipeline == "on_demand"
 
     @property
@@ -278,7 +287,7 @@ class Output(Workflow):
 
     @property
     def window(self) -> Trim:
-        """The part of the source's clock that its own clock stands for."""
+        """The part of the source that the output shows, whose start is the output's time 0."""
         return self.clip.but(start=self.clip.start + self.late_by)
 
     @property
@@ -288,7 +297,7 @@ class Output(Workflow):
 
     @property
     def streams(self) -> bool:
-        """Whether its HLS can be played now."""
+        """Whether the output's HLS can be played now."""
         is_open = self.hls and self.outline is not None and not self.needed_to_play
         return is_open and not self.recipe.follows and (self.checked or not self.state.stopped)
 
@@ -299,7 +308,7 @@ class Output(Workflow):
 
     @property
     def published(self) -> list[File]:
-        """The download is held back until it has been checked."""
+        """The files that viewers may fetch. The download is held back until the output is whole."""
         return [file for file in self.files if self.whole or file.role != "media"]
 
     @property

@@ -10,13 +10,13 @@ from reelq.workflow.version import Source
 
 
 class Pipeline(NamedTuple):
-    """`kinds` lists its steps. Those of one stage run side by side, except own steps."""
+    """The kinds of step that a workflow runs. Steps of a stage run in parallel, except `CUSTOM`."""
 
     kinds: tuple[Kind, ...]
     only_opening: bool = False  # It encodes just enough for playback to start.
     # It has low priority, and waits until the video is live and its other work is done.
     comes_last: bool = False
-    # Its result is on the source's clock, and so also serves any part of its clip.
+    # Its result is a track on the source's clock, and so can be reused for any narrower clip.
     makes_a_track: bool = False
 
 
@@ -61,13 +61,13 @@ def stage_of(kind: Kind) -> Stage:
 
 
 def stage_after(stage: Stage | None) -> Stage | None:
-    """Before the first stage and after the last there is None."""
+    """The next stage. None stands for both "before the first" and "after the last"."""
     stages = [None, *STAGES, None]
     return stages[stages.index(stage) + 1]
 
 
 def steps_of(stage: Stage, workflow: Workflow, source: Source) -> tuple[Step, ...]:
-    """What a viewer needs first comes first: the first chunk, then whatever else is urgent."""
+    """A stage's steps, in the order that viewers need: the first chunk, urgent steps, the rest."""
     kinds = [kind for kind in STAGES[stage] if kind in of(workflow).kinds]
     runs = (
         run for kind in kinds for run in _runs(kind, 0, _count(kind, workflow), workflow, source)
@@ -98,13 +98,13 @@ def step(span: Span, workflow: Workflow, source: Source) -> Step:
         timeout=timeout(kind, source.size, outline),
         urgent=span.index_in_plan < _urgent_count(kind, outline),
         transfer=kind in TRANSFER_KINDS or (kind is Kind.FETCH and source.awaits_download),
-        # Every video gets a poster unasked, whereas stills were ordered.
+        # A failed poster does not fail the output, but stills that the user asked for do.
         optional=kind is Kind.PICTURES and not outline.stills,
     )
 
 
 def _runs(kind: Kind, first: int, count: int, workflow: Workflow, source: Source) -> list[Step]:
-    """The steps from index `first` up to `count`: the first chunk, the urgent ones, the rest."""
+    """The steps from index `first` up to `count`, in runs: first chunk, urgent steps, the rest."""
     cuts = {first, count, _urgent_count(kind, _outline(workflow)), int(kind is Kind.CHUNK)}
     marks = sorted(cut for cut in cuts if first <= cut <= count)
     return [
@@ -134,7 +134,7 @@ def _count(kind: Kind, workflow: Workflow) -> int:
 
 
 def _urgent_count(kind: Kind, outline: Outline) -> int:
-    """How many of the first steps of this kind are urgent: those that open or close an output."""
+    """How many of the first steps of this kind are urgent, as they open or close an output."""
     match kind:
         case Kind.CHUNK:
             return outline.opening_chunks
@@ -142,7 +142,8 @@ def _urgent_count(kind: Kind, outline: Outline) -> int:
             return outline.sounds
         case Kind.SUBTITLES:
             return outline.subtitles
-        case Kind.ASSEMBLE if outline.recoded_pixels:  # It takes as long as a whole encode.
+        # Transcoding the download takes as long as a whole encode.
+        case Kind.ASSEMBLE if outline.recoded_pixels:
             return 0
         case Kind.GIF | Kind.VERIFY | Kind.COMPARE | Kind.ASSEMBLE | Kind.PICTURES:
             return 1
@@ -168,7 +169,8 @@ def timeout(kind: Kind, source_bytes: int, outline: Outline) -> int:
             return 120 + outline.recoded_pixels // _SLOWEST_PIXELS_PER_SECOND
         case Kind.PICTURES:
             return 120 + int(outline.source_seconds) + 30 * outline.stills
-        case Kind.FETCH_MODEL | Kind.TRANSCRIBE:  # On each machine, the first fetches the model.
+        # The first such step on each machine downloads the model.
+        case Kind.FETCH_MODEL | Kind.TRANSCRIBE:
             return to_move(_LARGEST_MODEL_BYTES)
         case Kind.LISTEN:
             return to_move(_LARGEST_MODEL_BYTES + 2 * source_bytes)
@@ -176,4 +178,4 @@ def timeout(kind: Kind, source_bytes: int, outline: Outline) -> int:
             return 1200
         case Kind.CUSTOM:
             return 3600 + 30 * int(outline.seconds)
-    return 120 + int(outline.source_seconds)  # The rest pass over the video faster than it plays.
+    return 120 + int(outline.source_seconds)  # All other steps run faster than real time.

@@ -1,8 +1,8 @@
 """What a video offers under its playback URL, and by which names.
 
-video.mp4               of the first profile, or a track
-gif.preview.gif         of another profile
-<output id>~video.mp4   of that very output, also once it is retired
+video.mp4               a file of the first profile, or a track
+gif.preview.gif         a file of another profile
+<output id>~video.mp4   a file of that exact output, even after it is retired
 """
 
 import re
@@ -21,12 +21,16 @@ _WITH_AN_ID = re.compile(r"([0-9a-f]{8,16})~(.+)")
 class Offer(NamedTuple):
     name: str
     item: File | Track
-    output: Output  # A file's own output, or the one to whose window a track is cut.
+    output: Output  # The output that made the file, or whose window the track is cut to.
 
 
 def tracks_for(video: Video, output: Output) -> list[Track]:
-    """A player takes a language's first track, so automatic ones come last."""
-    if output.recipe.follows:  # It is not played alone, and its clip may reach outside the trim.
+    """The tracks that show with this output.
+
+    Automatic tracks come last, because a player picks the first track of a language.
+    """
+    # An output with a host is not played alone, and its clip may reach outside the trim.
+    if output.recipe.follows:
         return []
     own = (track for track in video.tracks if track.source == output.source)
     return sorted((t for t in own if t.shows_in(output.window)), key=lambda track: track.automatic)
@@ -37,7 +41,7 @@ def captions(video: Video) -> list[Track]:
 
 
 def captions_for(video: Video, output: Output) -> list[Track]:
-    """Those that a player of this output gets."""
+    """The caption tracks that a player of this output gets."""
     own = [track for track in tracks_for(video, output) if track.role == "captions"]
     return [*_moved_on(video, output), *own]
 
@@ -50,7 +54,7 @@ def captions_named(video: Video, name: str) -> Track:
 
 
 def spoken_track(video: Video) -> Track | None:
-    """The captions that make the transcript: the best in the language that is spoken."""
+    """The captions for the transcript: the first unforced track, preferring the spoken language."""
     speech = (t for t in video.tracks if (t.source, t.made_as) == (video.live.source, SPEECH))
     language = next((track.language for track in speech), None)
     whole = (track for track in captions(video) if not track.forced)
@@ -58,7 +62,10 @@ def spoken_track(video: Video) -> Track | None:
 
 
 def offers(video: Video) -> list[Offer]:
-    """Of several with one name, a person's track wins, then a file, then any other track."""
+    """Every file and track that the video offers by name.
+
+    If names collide, a person's track wins, then a file, then any other track.
+    """
     main = video.main_output
     tracks = [Offer(track.name, track, main) for track in tracks_for(video, main)]
     own = {
@@ -75,7 +82,10 @@ def offers(video: Video) -> list[Offer]:
 
 
 def first(video: Video, role: Role) -> Offer | None:
-    """A track if there is one, or else the main output's file, as a GIF's may be small."""
+    """The best offer for a role: a track, then the main output's file, then any other file.
+
+    The main output comes first because another output's image, such as a GIF's, may be small.
+    """
     main, fitting = video.main_output, (o for o in offers(video) if o.item.role == role)
     return min(
         fitting, key=lambda o: (isinstance(o.item, File), o.output is not main), default=None
@@ -94,15 +104,18 @@ def named(video: Video, name: str) -> Offer | None:
 
 
 def _moved_on(video: Video, output: Output) -> list[Track]:
-    """A person's captions leave a retired output's source, but keep the times that it had."""
+    """A person's captions, for viewers of a retired output whose source has been replaced.
+
+    The captions now belong to the new source, but keep the times that these viewers saw.
+    """
     is_replaced = output.source != video.live.source
     return [track for track in captions(video) if track.is_a_persons] if is_replaced else []
 
 
 def with_id(output: Output, name: str) -> str:
-    """A name that goes on meaning this output's file after another output has replaced it.
+    """A name that still means this output's file after another output has replaced it.
 
-    Without it, a player that changes rendition in mid-play would get the new video's playlist.
+    Without the id, a player that switches rendition mid-play would get the new video's playlist.
     """
     return f"{output.id}~{name}"
 
@@ -120,7 +133,7 @@ def output_named_in(video: Video, name: str) -> tuple[Output, str]:
     profile, _, rest = name.partition(".")
     if "." in rest and profile != video.live.plain and (output := video.output(profile)):
         return output, rest
-    # Once the first profile has been dropped, its plain names lead to the one that plays.
+    # If the first profile has been dropped, its plain names lead to the main output.
     return video.output(video.live.plain) or video.main_output, name
 
 
@@ -129,7 +142,7 @@ def replaced() -> Gone:
 
 
 def images_version(video: Video) -> str:
-    """It changes whenever a thumbnail's or an animated preview's URL would give another picture."""
+    """A cache-busting tag that changes whenever a thumbnail or preview URL would change picture."""
     poster = first(video, "poster")
     return text.digest(f"{video.main_output.id} {poster and poster.item.path}")[:10]
 

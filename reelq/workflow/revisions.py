@@ -24,7 +24,7 @@ def first_version(
 ) -> tuple[Version, dict[str, Output]]:
     outputs = [Output.of(recipe, source.id, trim) for recipe in recipes]
     if all(output.skipped or output.recipe.follows for output in outputs):
-        raise BadInput("invalid_request", "trim: every profile's own clip lies outside it")
+        raise BadInput("invalid_request", "trim: every profile's own clip lies outside the trim")
     version = Version(source=source.id, trim=trim, outputs=_ids(outputs), plain=recipes[0].name)
     return version, {output.id: output for output in outputs}
 
@@ -38,7 +38,7 @@ def revise(
     priority: Priority | None = None,
     keeps_captions: bool = True,
 ) -> Video:
-    """Describe the next version. What is not given stays as in the latest one."""
+    """Create the next version. Arguments that are not given keep the latest version's values."""
     require_open(video)
     base = video.latest
     if recipes:
@@ -70,7 +70,7 @@ def _within_the_clip(trim: Trim, span: Trim) -> Trim:
 
 
 def repair(video: Video, names: Collection[str], *, may_copy: bool = True) -> Video:
-    """Make these checked outputs again. The present ones play until the new ones are checked."""
+    """Encode these checked outputs again. The old outputs play until the new ones are checked."""
     if video.next and not is_repair(video):
         raise Conflict("wrong_state", "The video has a revision. Let it finish, or discard it.")
     base, redone = video.next or video.live, () if may_copy else (PLAN_AGAIN.name,)
@@ -100,7 +100,7 @@ def _propose(
     needed: Iterable[Output],
     priority: Priority | None,
 ) -> Video:
-    """Make it the next version, in place of any other."""
+    """Set the next version, replacing any other. It goes live once `needed` are checked."""
     if video.expiring:
         raise no_such_video()
     for output in (output for output in outputs if not video.is_live(output)):
@@ -112,7 +112,7 @@ def _propose(
 
 
 def _output_for(video: Video, recipe: Recipe, source: Source, trim: Trim) -> Output:
-    """An output that has these inputs: one that the video has already, or else a new one."""
+    """An output with these inputs: an existing output if one can be reused, or else a new one."""
     new = Output.of(recipe, source.id, trim)
 
     def serves(old: Output) -> bool:
@@ -128,7 +128,10 @@ def _output_for(video: Video, recipe: Recipe, source: Source, trim: Trim) -> Out
 
 
 def _recipes_to_keep(video: Video) -> list[Recipe]:
-    """A profile that was added or optional, and came to nothing, is left out."""
+    """The recipes that carry over to the next version.
+
+    An added or optional profile that failed or was cancelled is left out.
+    """
     version = video.latest
     return [
         output.recipe
@@ -143,7 +146,10 @@ def _recipes_to_keep(video: Video) -> list[Recipe]:
 def _speech_to_add(
     video: Video, recipes: Sequence[Recipe], source: Source, trim: Trim
 ) -> list[Recipe]:
-    """A video that has automatic captions, or is getting them, gets them for all that will play."""
+    """The transcription recipe that the next version needs, if any.
+
+    A video that has automatic captions, or is getting them, needs them for all that will now play.
+    """
     hosts = [recipe for recipe in recipes if not recipe.follows and recipe.format != "gif"]
     if not hosts or any(recipe.language for recipe in recipes):
         return []
@@ -165,7 +171,7 @@ def _speech_to_add(
 
 
 def swap_if_ready(video: Video, now: float) -> Video:
-    """Let the next version go live. A video with nothing good to show need not wait for it."""
+    """Make the next version live once it is built, or at once if no live output is good."""
     if not (new := video.next):
         return video
     was_good = video.has_good_output
@@ -174,9 +180,10 @@ def swap_if_ready(video: Video, now: float) -> Video:
         return video
 
     def may_play_on(output: Output) -> bool:
-        """An output that may show what has just been cut off goes at once, with its viewers.
+        """Whether viewers may keep playing a retired output.
 
-        Another source's clock is unknown, so any cut counts against that source's outputs.
+        Not if it may show what the new trim cuts off. Times in two sources cannot be compared, so
+        after a replacement any narrower trim counts as such a cut.
         """
         shown = output.clip if output.source == new.source else video.live.trim
         return was_good and new.trim.covers(shown)
@@ -191,11 +198,12 @@ def swap_if_ready(video: Video, now: float) -> Video:
     if new.source != video.live.source:
         seen, shift = video.live.trim, after.main_output.clip.start - video.window.start
         moved = tracks.onto_source(video.tracks, new.source, seen, shift, was_watched=was_good)
-        # A source is kept for so many days from `settled_at`.
+        # A source's retention counts from `settled_at`, so restart it for the new source.
         after = after.but(tracks=tuple(moved), settled_at=video.settled_at and now)
     if was_good:
         return after.with_workflow(video.delivery.resumed())
-    for output in after.live_outputs:  # The video has nothing else to show, so it waits for these.
+    # The video has nothing else to show, so its state now depends on these outputs.
+    for output in after.live_outputs:
         after = after.with_workflow(output.but(in_background=False))
     places = tuple(place.but(delivered_to=None) for place in video.destinations)
     delivery = video.delivery.but(state=State.PENDING, error=None, stage=None, delivered=())
@@ -209,9 +217,10 @@ def discard(video: Video) -> Video:
 
 
 def add(video: Video, recipes: Sequence[Recipe]) -> Video:
-    """While a next version is being built, only that one gets them.
+    """Add profiles to the video or, while a next version is being built, only to that version.
 
-    A profile that was added earlier and came to nothing gives way to a new one of its name.
+    A profile that was added earlier and failed or was cancelled is replaced by a new one of the
+    same name.
     """
     if video.state.stopped:
         raise Conflict("wrong_state", f"Profiles cannot be added to a {video.state} video.")
@@ -228,7 +237,7 @@ def add(video: Video, recipes: Sequence[Recipe]) -> Video:
 
 
 def transcribe(video: Video, language: str) -> Video:
-    """Make captions anew. Earlier automatic ones show until these are ready."""
+    """Transcribe the video again. Earlier automatic captions show until the new ones are ready."""
     if video.latest is not video.live:
         raise Conflict("wrong_state", "The video is being encoded again. Ask once that is done.")
     host = video.main_output
@@ -242,7 +251,7 @@ def transcribe(video: Video, language: str) -> Video:
 
 
 def drop(video: Video, name: str) -> Video:
-    """The profile's files go at once, with those of the outputs that follow it."""
+    """Remove a profile at once, with the outputs that wait for it. Their files are not retired."""
     _require_not_ordered(video, [name])
     outputs = [output for version in video.versions for output in video.outputs_of(version)]
     if not (gone := {o.name for o in outputs if name in (o.name, o.recipe.follows)}):
@@ -256,7 +265,7 @@ def drop(video: Video, name: str) -> Video:
         o.recipe.optional or o.recipe.follows for o in after.outputs_of(after.next)
     ):
         message = (
-            "The video's revision needs this profile. Discard that, or give it other profiles."
+            "The video's revision needs this profile. Discard the revision, or change its profiles."
         )
         raise Conflict("wrong_state", message)
     retired = {
@@ -266,7 +275,10 @@ def drop(video: Video, name: str) -> Video:
 
 
 def _with_recipes(video: Video, recipes: Sequence[Recipe]) -> Video:
-    """A next version that has failed gets them too, so that retrying it loses no profile."""
+    """Add outputs for these recipes to the latest version.
+
+    A failed next version gets them too, so that retrying it loses no profile.
+    """
     if video.expiring:
         raise no_such_video()
     adds_to_live = video.latest is video.live
@@ -308,7 +320,10 @@ def _ids(outputs: Iterable[Output]) -> dict[str, str]:
 
 
 def require_open(video: Video) -> None:
-    """Work on a first source that nobody has seen fail is not thrown away for another."""
+    """Refuse a revision while the first encode is running, so that its work is not thrown away.
+
+    A source that is still being downloaded may be replaced.
+    """
     is_encoding = any(video.is_decisive(w) and video.can_go_on(w) for w in video.workflows)
     if is_encoding and not video.source.awaits_download:
         message = "The video is still being encoded. Wait for it, or cancel it first."

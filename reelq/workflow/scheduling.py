@@ -1,10 +1,10 @@
-"""What follows from any change: stages open, versions swap, steps are handed out, states derive.
+"""After every change: open stages, swap versions, hand out steps, and derive states.
 
 pending -> submitting -> transcoding -> finished
    ^           |              |     \\-> failed | cancelled
    \\-----------+--------------/
 
-Each workflow goes through these states, and the video's state follows from theirs.
+Each workflow goes through these states, and the video's state is derived from its workflows'.
 """
 
 from reelq.workflow import attempts, pipelines, revisions, tracks
@@ -12,11 +12,11 @@ from reelq.workflow.output import Output
 from reelq.workflow.task import Error, Slot, Stage, State, Workflow
 from reelq.workflow.video import Video
 
-LEAST_STEP_LIMIT = 4  # However many videos are busy, if there are as many workers.
+LEAST_STEP_LIMIT = 4  # Applies however many videos are busy, unless there are fewer workers.
 
 
 def step_limit(workers: int, sharers: int) -> int:
-    """How many steps a video may have out: every worker if it is alone, else twice its share."""
+    """How many steps a video may run at once: twice its fair share, up to one for each worker."""
     return max(1, min(workers, max(LEAST_STEP_LIMIT, 2 * workers // sharers)))
 
 
@@ -38,7 +38,7 @@ def advance(video: Video, limit: int, now: float) -> Video:
 
 
 def _pruned(video: Video) -> Video:
-    """Stop the work that no version waits for, and forget what none refers to.
+    """Cancel the work that no version waits for, and drop what no version refers to.
 
     Garbage collection then removes the files.
     """
@@ -59,9 +59,9 @@ def _pruned(video: Video) -> Video:
 
 
 def _with_new_tracks(video: Video) -> Video:
-    """The tracks that an output's steps have made become the video's once the output is live.
+    """Move the tracks that steps have made from live outputs to the video.
 
-    Captions that were added before the video's length was known are placed once it is.
+    Also place captions that were added before the video's length was known, once it is.
     """
     for output in (output for output in video.live_outputs if output.tracks):
         for track in output.tracks:
@@ -73,7 +73,10 @@ def _with_new_tracks(video: Video) -> Video:
 
 
 def _open_all_stages(video: Video) -> Video:
-    """It goes round until nothing moves, as a later output's delivery waits for the first one."""
+    """Open stages until nothing changes, as one workflow's progress can unblock another.
+
+    For example, an added output's delivery waits for the video's first delivery.
+    """
     while True:
         before = video
         for workflow in video.workflows:
@@ -105,7 +108,10 @@ def _open_stages(video: Video, workflow_id: str) -> Video:
 
 
 def _delivers(video: Video, workflow: Workflow) -> bool:
-    """The outputs that decide the video's state are delivered together, by `video.delivery`."""
+    """Whether this workflow runs a delivery step of its own.
+
+    The outputs that decide the video's state do not: `video.delivery` delivers them together.
+    """
     is_sent_with_others = isinstance(workflow, Output) and video.is_decisive(workflow)
     return bool(video.destinations) and not is_sent_with_others
 
@@ -128,8 +134,8 @@ def _reopened_for_the_rest(video: Video, output: Output) -> Output:
 def _next_in_turn(video: Video, limit: int, now: float) -> Workflow | None:
     """The workflow whose next step should be handed out now, if there is room for one.
 
-    Steps that wait for a later try or for another server take no room from other workflows, so an
-    output whose remote encoder is away holds nothing up.
+    Steps that wait for a retry or for another server take no room from other workflows, so an
+    output whose remote encoder is down holds nothing up.
     """
     busy = sum(slot.is_active(now) and not slot.step.transfer for slot in video.slots.values())
 
@@ -169,7 +175,11 @@ def _with_working_state(workflow: Workflow, slots: list[Slot]) -> Workflow:
 
 
 def _state_of(video: Video) -> tuple[State, Error | None]:
-    """Unfinished while anything that it waits for can go on; then as its required work ended."""
+    """The video's state and error.
+
+    The video is unfinished while any workflow that it waits for can go on. After that, it ends as
+    its required workflows did.
+    """
     going = [w for w in video.workflows if video.is_awaited(w) and video.can_go_on(w)]
     follows_on = (isinstance(w, Output) and w.recipe.follows and not w.error for w in going)
     if video.admitted and any(follows_on):

@@ -94,7 +94,7 @@ class Span(NamedTuple):
 
 
 class Step(Record):
-    """One step, or a run of `count` like it with consecutive indexes."""
+    """One step, or a run of `count` steps of one kind with consecutive indexes."""
 
     workflow: str  # The id of the output, source or delivery that the step works on.
     kind: Kind
@@ -106,7 +106,7 @@ class Step(Record):
     timeout: int = 120  # In seconds.
     urgent: bool = False  # It goes ahead of other videos' ordinary steps.
     transfer: bool = False  # It waits on another server, so it runs beside a worker's real work.
-    optional: bool = False  # If it fails for good, the output gets a warning and goes on.
+    optional: bool = False  # If it fails permanently, the output gets a warning and goes on.
 
     @property
     def span(self) -> Span:
@@ -123,14 +123,14 @@ class Step(Record):
 
 
 class Slot(Record):
-    """A step that has been handed out: queued, running, or waiting for its next try."""
+    """A step that has been handed out: queued, running, or waiting for a retry."""
 
     step: Step
     dispatch_id: int  # Only the RQ job that carries this number may claim the step.
     due: float  # When the step should start or, once it runs, when it did.
     failures: int = 0
-    error: Error | None = None  # Why the step waits.
-    token: str | None = None  # Of the attempt that runs the step.
+    error: Error | None = None  # Why the last attempt failed, while the step waits for a retry.
+    token: str | None = None  # Identifies the attempt that is running the step.
     worker: str | None = None
 
     @property
@@ -139,12 +139,12 @@ class Slot(Record):
         return f"{self.step.name}-{self.token}"
 
     def is_active(self, now: float) -> bool:
-        """Whether the step is running or queued, as opposed to waiting for a later try."""
+        """Whether the step is running or queued, as opposed to waiting for a retry."""
         return bool(self.token) or (self.due <= now and not self.error)
 
 
 def new_id() -> str:
-    """An output's id is in its URLs, so a viewer must not be able to guess another output's."""
+    """A random id. An output's id is in its URLs, so viewers must not be able to guess one."""
     return secrets.token_hex(8)
 
 
@@ -153,19 +153,20 @@ class Workflow(Record):
 
     id: str = Field(default_factory=new_id)
     pipeline: str  # A key of `PIPELINES`.
-    priority: Priority | None = None  # None follows the video's.
+    priority: Priority | None = None  # None means the video's priority.
     state: State = State.PENDING
     error: Error | None = None
-    stage: Stage | None = None  # None before the first.
+    stage: Stage | None = None  # None until the first stage opens.
     todo: tuple[Step, ...] = ()  # The steps of this stage that have not been handed out.
     redone: tuple[str, ...] = ()  # Spans that have had their one redo after a failed check.
     delivered: tuple[int, ...] = ()  # The destinations that its delivery has reached.
-    sent: dict[str, int] = Field(default_factory=dict)  # How many files of an unfinished delivery.
+    # By shipment, how many files of an unfinished delivery have arrived.
+    sent: dict[str, int] = Field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     started_at: float | None = None
 
     def resumed(self) -> Self:
-        """A workflow that has stopped goes on from the steps that are done."""
+        """The workflow, pending again if it failed or was cancelled. Finished steps are kept."""
         if not self.state.stopped:
             return self
         return self.but(state=State.PENDING, error=None, redone=(), started_at=None)

@@ -1,6 +1,6 @@
 """A video's captions, chapters and chosen poster. They belong to the video, not to an output.
 
-A track's times are on its source's clock. `playback/tracks.py` computes what viewers get of it.
+A track's times are on its source's clock. `playback/tracks.py` computes what viewers get.
 """
 
 from collections.abc import Collection, Iterator
@@ -17,10 +17,10 @@ MOST_CAPTIONS = 100
 
 
 class Unplaced(Record):
-    """Of added captions that are not yet known to fit the video, in seconds."""
+    """Cue times, in seconds, of uploaded captions that are not yet known to fit the video."""
 
-    first: float  # When the first cue starts, and the last.
-    last: float
+    first: float  # When the first cue starts.
+    last: float  # When the last cue starts.
     hour: float = 3600  # How long an hour of the file's timecode lasts.
 
 
@@ -29,18 +29,19 @@ class Track(Record):
     role: TrackRole
     origin: Literal["source", "speech", "person"]
     source: str  # The id of the source whose clock it is on.
-    # What a step made it from, such as the source's second subtitles. A step adds no track in
-    # place of one that a person has corrected or deleted.
+    # What a step made the track from, such as the source's second subtitle stream. A step never
+    # replaces a track that a person has corrected or deleted.
     made_as: str = ""
     path: str = ""  # In the video's own folder in storage, which viewers cannot reach.
     size: int = 0
     offset: float = 0.0  # A time in the file, plus this, is a time on the source's clock.
     span: Trim = WHOLE  # The part of the source that it is for. It shows nothing outside that.
-    time: float | None = None  # Of a poster that shows a frame. A trim that cuts it hides it.
-    unplaced: Unplaced | None = None  # Until `placed` has found that its cues fit the video.
+    # For a poster: the time of its frame. A trim that cuts that frame hides the poster.
+    time: float | None = None
+    unplaced: Unplaced | None = None  # Set until `placed` has found that the cues fit the video.
     language: str = ""
-    label: str = ""  # Of captions, or a poster's size. Empty means the language's name.
-    forced: bool = False  # Of captions that translate only what the sound's language does not say.
+    label: str = ""  # A caption track's label, or a poster's size. Empty means the language's name.
+    forced: bool = False  # Forced captions translate only what is not in the audio's language.
     deleted: bool = False
     carried_over: bool = False  # It was made for a source that has since been replaced.
     needs_a_look: bool = False  # It was carried over, and its owner has not dismissed the notice.
@@ -73,15 +74,16 @@ Tracks = tuple[Track, ...]
 
 
 def needs_no_step(tracks: Tracks, source: str, made_as: str, span: Trim = WHOLE) -> bool:
-    """Whether this track is there already for that span, or a person has had the last word."""
+    """Whether no step need make this track: it covers `span` already, or a person changed it."""
     alike = (t for t in tracks if (t.source, t.made_as) == (source, made_as))
     return any(track.is_a_persons or track.span.covers(span) for track in alike)
 
 
 def placed(track: Track, seconds: float) -> Track:
-    """Fit added captions to a video of this length. If that cannot be done, they stay unplaced.
+    """Fit uploaded captions to a video of this length. If they cannot fit, they stay unplaced.
 
-    Editors count a programme from 01:00:00 or 10:00:00, and export its captions so.
+    Editors start a programme's timecode at 01:00:00 or 10:00:00, and export captions with those
+    times. Captions that start after the video's end are therefore moved back by whole hours.
     """
     if not (cues := track.unplaced):
         return track
@@ -104,12 +106,12 @@ def past_the_end(track: Track, seconds: float) -> str:
 
 
 def with_made(tracks: Tracks, new: Track) -> Tracks:
-    """Add what a step has made. It takes the place of the same step's earlier track."""
+    """Add a step's track, replacing its earlier track unless a person has changed that."""
     earlier = [t for t in tracks if (t.source, t.made_as) == (new.source, new.made_as)]
     if any(track.is_a_persons for track in earlier):
         return tracks
     others = tuple(track for track in tracks if track not in earlier)
-    # Steps end in any order, but a source's subtitles keep the order that they have in it.
+    # Steps finish in any order, but subtitles must keep the order that they have in the source.
     later = (
         n for n, t in enumerate(others) if t.source == new.source and _number(t) > _number(new) >= 0
     )
@@ -118,15 +120,16 @@ def with_made(tracks: Tracks, new: Track) -> Tracks:
 
 
 def _number(track: Track) -> int:
-    """Its place among its source's subtitles, or -1 for any other track."""
+    """The track's position among its source's subtitles, or -1 for any other track."""
     kind, _, number = (track.made_as or "").partition("-")
     return int(number) if kind == "subtitles" and number.isdigit() else -1
 
 
 def with_added(tracks: Tracks, new: Track) -> Tracks:
-    """Add a person's poster, chapters or captions, in place of those that they stand for.
+    """Add a person's poster, chapters or captions, replacing the matching track if there is one.
 
-    Captions replace a person's track with their language and label or, without a label, the first.
+    Captions replace a person's track with the same language and label. Without a label, they
+    replace a person's first track in that language.
     """
 
     def is_replaced(old: Track) -> bool:
@@ -147,7 +150,7 @@ def replaced(tracks: Tracks, old: Track, new: Track) -> Tracks:
 
 
 def without(tracks: Tracks, old: Track) -> Tracks:
-    """A track that a step could make again stays, marked as deleted, so that none does."""
+    """Remove a track. One that a step made is only marked deleted, so that no step remakes it."""
     if old.made_as:
         return replaced(
             tracks, old, old.but(deleted=True, path="", size=0, needs_a_look=False, unplaced=None)
@@ -156,7 +159,7 @@ def without(tracks: Tracks, old: Track) -> Tracks:
 
 
 def open_to_speech(tracks: Tracks) -> Tracks:
-    """Let a new automatic track in, although a person has corrected or deleted the last one."""
+    """Allow a new automatic track, even if a person has corrected or deleted the previous one."""
     kept = (track for track in tracks if not (track.made_as == SPEECH and track.deleted))
     return tuple(t.but(made_as="") if t.made_as == SPEECH and t.is_a_persons else t for t in kept)
 
@@ -164,7 +167,7 @@ def open_to_speech(tracks: Tracks) -> Tracks:
 def onto_source(
     tracks: Tracks, source: str, seen: Trim, shift: float, *, was_watched: bool
 ) -> Iterator[Track]:
-    """After a replacement, a person's tracks keep the times that viewers saw.
+    """Move a person's tracks onto a replacement source, keeping the times that viewers saw.
 
     `seen` is the old source's trim. What lay outside that had been cut, and stays hidden.
     `shift` is how much later in the new source playback starts.

@@ -19,12 +19,13 @@ class Block(Record):
 
 
 class Parent(Record):
-    """The video that a clip was cut from. The clip's source keeps the clock of that one's."""
+    """The video that a clip was cut from. The clip's source keeps the parent source's clock."""
 
     video: str
     source: str
     span: Trim  # All that the clip may ever show.
-    zero: float | None = None  # Of an excerpt, the timestamp at which the whole would start.
+    # For an excerpt: the timestamp at which the whole source would start.
+    zero: float | None = None
 
 
 class Source(Workflow):
@@ -38,7 +39,8 @@ class Source(Workflow):
     version: str | None = None  # The ETag or date that `blocks` were fetched under.
     blocks: tuple[Block, ...] = ()
     upload: str | None = None  # The resumable upload that it came from.
-    cancels_in_mono: bool = False  # A check has heard so, and plans must look at its polarity.
+    # A check found that the channels cancel in mono, so plans must look for an inverted channel.
+    cancels_in_mono: bool = False
     parent: Parent | None = None
     max_seconds: float | None = None  # The limit of the ticket that it was uploaded with.
     facts: dict[str, Any] = Field(default_factory=dict)
@@ -60,20 +62,21 @@ class Need(StrEnum):
     """How an output bears on its video's state."""
 
     REQUIRED = "required"  # The video waits for it, and fails or is cancelled with it.
-    ADDED = "added"  # The video waits for it, and is finished however it ends.
+    ADDED = "added"  # The video waits for it, but finishes even if the output fails.
     OPTIONAL = "optional"  # The video does not wait for it.
 
 
 class Version(Record):
-    """It names its source and outputs by id, so two versions can share them."""
+    """A source, a trim and outputs. It refers to them by id, so two versions can share them."""
 
     source: str
     trim: Trim = WHOLE
     outputs: dict[str, str]  # By profile name.
-    plain: str  # The profile whose files have plain names. It may have been dropped since.
-    added: tuple[str, ...] = ()  # The profiles that were added after the version was described.
+    plain: str  # The profile whose file names have no prefix. It may have been dropped since.
+    added: tuple[str, ...] = ()  # The profiles that were added after the version was created.
     waits_for: tuple[str, ...] = ()  # The outputs to be checked before this version goes live.
-    aliases: dict[str, str] = Field(default_factory=dict)  # Other ids in URLs, and their outputs.
+    # Maps the ids in URLs from before format 3 to output ids.
+    aliases: dict[str, str] = Field(default_factory=dict)
 
     def has(self, workflow: Workflow) -> bool:
         return workflow.id == self.source or workflow.id in self.outputs.values()
@@ -84,5 +87,5 @@ class Version(Record):
         return Need.ADDED if output.name in self.added else Need.REQUIRED
 
     def public_name(self, profile: str, name: str) -> str:
-        """The first profile's files have plain names; the others' start with their profile's."""
+        """A file's name in URLs, which starts with its profile's name except for `plain`."""
         return name if profile == self.plain else f"{profile}.{name}"

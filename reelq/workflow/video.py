@@ -22,7 +22,8 @@ _ALL_SKIPPED = Error(
 
 class Webhook(Record):
     url: str
-    style: str = "standard"  # Any other names a job API's own payload, sent only at a job's end.
+    # Any other style names a job API's own payload, which is sent only when the job ends.
+    style: str = "standard"
     profile: str = ""
     headers: dict[str, str] = Field(default_factory=dict)
 
@@ -35,7 +36,7 @@ class Destination(Record):
     profile: str = ""
     part: Part = "all"
     headers: dict[str, str] = Field(default_factory=dict)  # For S3, such as `x-amz-acl`.
-    stills: str = ""  # The prefix of the group that goes here, if not every group does.
+    stills: str = ""  # The prefix of the one group of stills that goes here. Empty means all.
     still_name: str = ""  # What to call each still there, with {{placeholders}}.
     delivered_to: Literal["primary", "secondary"] | None = None
 
@@ -48,10 +49,11 @@ class IdempotencyKey(Record):
 
 
 class JobTerms(Record):
-    """What a client of a job API has ordered. Its downloads are also described and checksummed."""
+    """What a job API's client asked for. Such a video's downloads also get details and an MD5."""
 
     number: int = 0  # A second id, as such clients need an integer.
-    profiles: tuple[str, ...]  # The job's replies and destinations name these, so they must stay.
+    # The job's replies and destinations name these profiles, so they cannot be dropped.
+    profiles: tuple[str, ...]
     # Master playlists over several outputs. Each gives its outputs' paths at the destination.
     playlists: dict[str, dict[str, str]] = Field(default_factory=dict)
 
@@ -60,7 +62,7 @@ class Move(Record):
     """After a change of privacy, files are copied to their new place and cleared from the old."""
 
     stage: Literal["copying", "clearing"]
-    error: str | None = None  # Why storage keeps refusing.
+    error: str | None = None  # The storage error that is holding up the move.
 
 
 class Tally(Record):
@@ -82,7 +84,7 @@ class Video(Record):
     priority: Priority = "normal"
     private: bool = False
     move: Move | None = None
-    embed_sites: tuple[str, ...] = ()  # If there are any, no other site may frame its player.
+    embed_sites: tuple[str, ...] = ()  # If not empty, only these sites may embed the player.
     external_id: str | None = None
     once: IdempotencyKey | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
@@ -93,18 +95,19 @@ class Video(Record):
     job: JobTerms | None = None
 
     live: Version  # What viewers get.
-    next: Version | None = None  # It is being built, or has failed.
-    retired: dict[str, float] = Field(default_factory=dict)  # Replaced outputs, and when each goes.
+    next: Version | None = None  # The version that is being built, or has failed.
+    # Replaced outputs by id, and when each is to be deleted.
+    retired: dict[str, float] = Field(default_factory=dict)
     sources: dict[str, Source]
     outputs: dict[str, Output]
     tracks: Tracks = ()
-    # It delivers the outputs that the video came with, together. Later ones deliver themselves.
+    # Delivers the outputs that the video came with, together. Later outputs deliver themselves.
     delivery: Workflow = Workflow(id="delivery", pipeline="delivery")
 
     lock_version: int = 0
     admitted: bool = False  # It has a place among the videos being worked on.
     slots: dict[str, Slot] = Field(default_factory=dict)
-    # Folders that a request is writing to, and when each is given up.
+    # Folders that a request is writing to, and when garbage collection may take each.
     arriving: dict[str, float] = Field(default_factory=dict)
     unwanted_jobs: tuple[RemoteJob, ...] = ()  # The remote encoder must be told to cancel these.
     tally: Tally = Tally()
@@ -117,7 +120,7 @@ class Video(Record):
     error: Error | None = None
     settled_at: float | None = None
 
-    # What it is made of
+    # Sources, versions and outputs
 
     @property
     def source(self) -> Source:
@@ -188,7 +191,7 @@ class Video(Record):
 
     @property
     def is_partly_made(self) -> bool:
-        """Whether viewers may still have more of it encoded, though it is finished."""
+        """Whether a checked on-demand output still has segments that viewers may have encoded."""
         playing = (*self.live_outputs, *(self.outputs[key] for key in self.retired))
         return any(output.checked and not output.whole for output in playing)
 
@@ -198,16 +201,16 @@ class Video(Record):
 
     @property
     def stored_bytes(self) -> int:
-        """Without retired outputs, which are about to go, and without the segment cache."""
+        """The size of sources and outputs, not counting retired outputs or the segment cache."""
         sources = sum(source.stored_bytes for source in self.sources.values())
         outputs = (output for output in self.outputs.values() if output.id not in self.retired)
         return sources + sum(output.stored_bytes for output in outputs)
 
-    # Its work
+    # Workflows and scheduling
 
     @property
     def workflows(self) -> list[Workflow]:
-        """Each comes after those that it may be waiting for."""
+        """All workflows but retired outputs, each after the workflows that it may wait for."""
         outputs = (output for output in self.outputs.values() if output.id not in self.retired)
         in_order = sorted(
             outputs, key=lambda o: (pipelines.of(o).comes_last, bool(o.recipe.follows))
@@ -270,7 +273,7 @@ class Video(Record):
         return self.source_of(workflow).key is not None
 
     def state_of(self, output: Output) -> State:
-        """An output counts as cancelled while the one that it waits for has stopped."""
+        """The state that users see: cancelled if the output's host failed or was cancelled."""
         host = None if output.state.settled else self.host_of(output)
         is_stranded = host and host.state.stopped and not host.checked
         return State.CANCELLED if is_stranded else output.state
@@ -290,7 +293,7 @@ class Video(Record):
 
     @property
     def failure(self) -> Error | None:
-        """Of the video, its next version or any one of its outputs."""
+        """The error of the failed next version, or else of the first live workflow that failed."""
         failed = (w.error for w in self.workflows if self.is_live(w) and w.state is State.FAILED)
         return self.next_error or next(failed, None)
 
@@ -304,7 +307,7 @@ class Video(Record):
 
     @property
     def has_work(self) -> bool:
-        """A finished video can have some too: an optional output, or a next version."""
+        """Whether any workflow can go on. A finished video may have optional or next outputs."""
         return any(map(self.can_go_on, self.workflows))
 
     @property
