@@ -154,6 +154,11 @@ def _bring_back(job: Attempt, url: str) -> None:
         raise RemoteOutage(fault.code, f"Fetching the remote's output: {fault.message}") from None
 
 
+def _presence(*, in_output: bool, in_source: bool) -> tuple[bool, str]:
+    said = {True: "one", False: "none"}
+    return in_output == in_source, f"the source has {said[in_source]}, the output {said[in_output]}"
+
+
 def _check(job: Attempt) -> tuple[list[Check], list[Rendition], float]:
     location, wanted, name = str(job.out / MP4), job.source.facts, job.output.name
     try:
@@ -163,13 +168,13 @@ def _check(job: Attempt) -> tuple[list[Check], list[Rendition], float]:
     seconds = min(wanted["duration_in_ms"] / 1000, job.output.clip.stop) - job.output.clip.start
     has_picture, has_sound = bool(wanted["video_codec"]), bool(wanted["audio_codec"])
     results = {
-        "file": (not got.damaged, "it reads to its end"),
+        "file": (not got.damaged, "it is damaged" if got.damaged else "it reads to its end"),
         "length": (
             abs(got.seconds - seconds) < 0.5 + seconds / 500,
             f"{got.seconds:.2f} s for {seconds:.2f} s",
         ),
-        "picture": (bool(got.picture) == has_picture, "present if the source has it"),
-        "sound": (bool(got.sounds) == has_sound, "present if the source has it"),
+        "picture": _presence(in_output=bool(got.picture), in_source=has_picture),
+        "sound": _presence(in_output=bool(got.sounds), in_source=has_sound),
     }
     for check, (ok, detail) in results.items():
         if not ok:

@@ -32,6 +32,7 @@ from reelq.durability import deployment, lost_steps
 from reelq.media import process
 from reelq.state import connection, keys
 from reelq.state.queue import dispatch, queues
+from reelq.state.queue.registries import JobName
 from reelq.storage import scratch
 from reelq.workflow.task import Kind
 
@@ -137,7 +138,7 @@ class Worker(queues.ListedWorker):
         for horse, status in self._horses.ended(wait=_EXIT_SECONDS if has_ended else 0):
             self.executions.pop(horse.execution.id, None)
             if status:
-                self._bury(horse, status)
+                self._fail_dead_job(horse, status)
         if time.monotonic() - self._last_beat > HEARTBEAT_SECONDS:
             self.heartbeat()
         with suppress(NoSuchJobError):
@@ -177,10 +178,10 @@ class Worker(queues.ListedWorker):
         if not isinstance(exc_info[1], StepFailed):
             super().handle_exception(job, *exc_info)
 
-    def _bury(self, horse: Horse, status: int) -> None:
+    def _fail_dead_job(self, horse: Horse, status: int) -> None:
         """Fail a job whose process died, and take its step back without waiting for the lease."""
-        video_id, step, _ = horse.job.args
-        lost_steps.take_back_from(self.name, only=(video_id, step))
+        job = JobName.of(horse.job.id)
+        lost_steps.take_back_from(self.name, only=(job.video_id, job.step))
         reason = f"The job's process ended with status {os.waitstatus_to_exitcode(status)}."
         self.handle_job_failure(
             horse.job, horse.queue, exc_string=reason, execution=horse.execution

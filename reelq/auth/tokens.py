@@ -129,13 +129,13 @@ def is_open(session: str) -> bool:
 def restore() -> None:
     def fill(pipe: Any) -> None:
         ended = _stored(layout.SIGNED_OUT)
-        expired = [key for key in ended if _has_expired(key.removeprefix(layout.SIGNED_OUT))]
+        expired = {key for key in ended if _has_expired(key.removeprefix(layout.SIGNED_OUT))}
         storage().delete(*expired)
         stored = {
             trust.WHOLE: "",
             **_stored(layout.TOKENS),
             **_stored(layout.SIGNING_KEYS),
-            **ended,
+            **{key: value for key, value in ended.items() if key not in expired},
         }
         pipe.multi()
         pipe.delete(keys.TOKENS).hset(keys.TOKENS, mapping=stored)

@@ -121,3 +121,8 @@ def name_the_fields(errors: Iterable[Any], within: str = "") -> str:
     if len(complaints) > most_named:
         named.append(f"and {len(complaints) - most_named:,} more")
     return "; ".join(named)
+
+
+def source_expired(kind: type[BadInput] = Conflict) -> BadInput:
+    message = "The video's source is no longer kept; see REELQ_KEEP_SOURCES_DAYS."
+    return kind("source_expired", message)

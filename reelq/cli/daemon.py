@@ -14,6 +14,7 @@ from reelq.cli import pidfile, service
 from reelq.cli.supervisor import PYTHON
 from reelq.settings import settings
 from reelq.state.queue import stats
+from reelq.state.search import listing
 
 WAIT_SECONDS = 60
 
@@ -74,3 +75,6 @@ def status() -> None:
     click.echo("\nVideos")
     for state, count in now.states.items():
         click.echo(f"  {state:12}{count}")
+    if failing := len(listing.with_failures()):
+        click.echo(f"\nVideos with a failed encode, revision or profile: {failing}.")
+        click.echo("`reelq retry --failed` tries them again.")

@@ -40,7 +40,7 @@ def take_back_from(worker: str, only: tuple[str, str] | None = None) -> None:
 
     If just one job's process has died, `only` names its video and step.
     """
-    for lease in leases.in_force():
+    for lease in leases.every():
         if only in (None, (lease.video_id, lease.step)):
             with suppress(NotFound):
                 slot = videos.load(lease.video_id).slots.get(lease.step)

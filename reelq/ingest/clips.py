@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from reelq.base.errors import BadInput, Conflict, NoSuchKey
+from reelq.base.errors import BadInput, Conflict, NoSuchKey, source_expired
 from reelq.ingest import intake
 from reelq.ingest.intake import Draft
 from reelq.ingest.options import UploadOptions
@@ -37,7 +37,7 @@ def accept(
     if not (main.checked and main.seconds):
         raise Conflict("wrong_state", "The video is not finished yet. Wait for it.")
     if not parent.source.key:
-        raise _no_source()
+        raise source_expired()
     span = _on_source_clock(options.trim or WHOLE, parent.window, main.seconds)
     plan = plans.presentation(parent.id, main).plan if main.outline else None
     inherited = {
@@ -67,11 +67,7 @@ def accept(
     try:
         return intake.accept(draft, parent.source.key, beside=beside)
     except NoSuchKey:
-        raise _no_source() from None
-
-
-def _no_source() -> Conflict:
-    return Conflict("source_expired", "The video's source is no longer kept.")
+        raise source_expired() from None
 
 
 def _on_source_clock(trim: Trim, window: Trim, seconds: float) -> Trim:

@@ -181,7 +181,8 @@ def settle(upload: Upload) -> Upload:
     else:
         with _reservation(upload):
             video = replacing.with_source(upload.target, source, upload.trim, upload.folder)
-        redis().delete(keys.ticket(upload.ticket or ""))
+        if upload.ticket:
+            redis().delete(keys.ticket(upload.ticket))
     pipe = redis().pipeline().hset(keys.upload(upload.id), "video_id", video.id)
     pipe.expireat(keys.upload(upload.id), upload.expires).execute()
     return upload.but(video_id=video.id)

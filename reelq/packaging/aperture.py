@@ -32,8 +32,8 @@ def margins(
             found = _clean_aperture(read, size, index, picture)
         elif container == "matroska":
             found = _pixel_crop(read, size, index)
-    is_sound = found and any(found) and min(found) >= 0 and min(found.left_of(*picture)) >= 2
-    return found if is_sound else None
+    is_valid = found and any(found) and min(found) >= 0 and min(found.left_of(*picture)) >= 2
+    return found if is_valid else None
 
 
 def _inside(parts: _Lister, read: Read, span: tuple[int, int], *path: bytes) -> tuple[int, int]:

@@ -73,7 +73,8 @@ def suits_sound(plan: Plan, sound: Sound) -> bool:
         and profile.channels in (None, sound.channels)
         and profile.sample_rate in (None, sound.sample_rate)
         and sound.kbps <= 2.1 * profile.audio_kbps
-        and (profile.audio_kbps, profile.loudness) == (128, None)
+        and (profile.audio_kbps, profile.loudness)
+        == (Profile.model_fields["audio_kbps"].default, None)
         and not profile.is_clip
         and -2 * IGNORED_LEAD < sound.gapless_from - plan.origin < IGNORED_LEAD
         and abs(sound.end - plan.origin - plan.seconds) < IGNORED_LEAD

@@ -36,8 +36,6 @@ def tuned(
 
 def for_short_segments(rung: Rung) -> Rung:
     """Raise the CRF slightly, to offset the bytes and quality that extra keyframes add."""
-    if rung.encoding.crf is None:
-        return rung
     return rung.but(encoding=rung.encoding.but(crf=round(rung.encoding.crf + 0.2, 1)))
 
 

@@ -47,6 +47,5 @@ def suited_to(picture: Complexity, rungs: Sequence[Rung]) -> tuple[Rung, ...]:
 
 def _changed(rung: Rung, steps: int, parameters: tuple[str, ...] = ()) -> Rung:
     usual = rung.encoding
-    assert usual.crf is not None
     changed = usual.but(crf=usual.crf + steps, parameters=(*usual.parameters, *parameters))
     return rung.but(encoding=changed)

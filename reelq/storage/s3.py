@@ -152,12 +152,14 @@ class S3Storage(Storage):
         return False
 
     def join(self, parts: Mapping[str, int], key: str) -> None:
-        streams = (self.stream(part, 0, size) for part, size in parts.items() if size)
+        streams = (self.stream(part, 0, size) for part, size in parts.items())
         self.upload(key, itertools.chain.from_iterable(streams), sum(parts.values()))
 
     def stream(
         self, key: str, start: int = 0, end: int | None = None, *, at_once: int = READ_BYTES
     ) -> Iterator[bytes]:
+        if start == end:  # HTTP has no empty range.
+            return
         wanted = (
             {"Range": f"bytes={start}-{'' if end is None else end - 1}"} if start or end else {}
         )

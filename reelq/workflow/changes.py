@@ -1,6 +1,6 @@
 """The changes that users and chores ask for, apart from revisions and tracks."""
 
-from reelq.base.errors import Conflict, NotFound, Stale, no_such_video
+from reelq.base.errors import Conflict, NotFound, Stale, no_such_video, source_expired
 from reelq.workflow import attempts
 from reelq.workflow.output import Output, RemoteJob
 from reelq.workflow.task import Priority, State, Workflow
@@ -48,7 +48,7 @@ def retry(video: Video, profile: str | None = None, *, only_failed: bool = False
             started_at=video.started_at if video.has_work else None,
         )
     elif stopped:
-        raise Conflict("source_expired", "The video's source is no longer kept.")
+        raise source_expired()
     elif not waiting:
         raise _wrong_state(state, profile, "retried")
     for slot in waiting:

@@ -7,7 +7,7 @@ dropping a profile leaves nothing to wait for, so it edits the versions in place
 
 from collections.abc import Collection, Iterable, Sequence
 
-from reelq.base.errors import BadInput, Conflict, NotFound, no_such_video
+from reelq.base.errors import BadInput, Conflict, NotFound, no_such_video, source_expired
 from reelq.planning.trim import Trim
 from reelq.workflow import pipelines, tracks
 from reelq.workflow.output import Output, Recipe
@@ -338,7 +338,7 @@ def require_deliverable(video: Video, recipes: Sequence[Recipe]) -> None:
 
 def _require_source(source: Source) -> None:
     if source.expired:
-        raise Conflict("source_expired", "The video's source is no longer kept.")
+        raise source_expired()
 
 
 def _require_not_ordered(video: Video, names: Iterable[str]) -> None:

@@ -14,6 +14,7 @@ from reelq.settings import settings
 from tests.harness import marked, media
 from tests.harness.cases import long
 from tests.harness.coloured import Video, name_of, with_text
+from tests.harness.service import Service
 
 RATE = 30000 / 1001
 ON_DEMAND = '{"extends": "on_demand", "rungs": [180, 90]}'
@@ -232,3 +233,18 @@ def test_an_image_that_cannot_be_made_is_an_error_and_no_long_wait(service, clip
     assert (
         requests.get(url(video, "thumbnail.jpg?time=0")).json()["error"]["code"] == "image_failed"
     )
+
+
+def test_an_image_job_that_is_killed_costs_neither_its_worker_nor_the_dashboard(tmp_path, clip):
+    ffmpeg = tmp_path / "ffmpeg"
+    kill_the_job = 'for last; do :; done; case "$last" in */frames) kill -9 $PPID ;; esac'
+    ffmpeg.write_text(f'#!/bin/sh\n{kill_the_job}\nexec ffmpeg "$@"\n')
+    ffmpeg.chmod(0o755)
+    with Service(tmp_path, workers=1, ffmpeg=ffmpeg) as real:
+        video, workers = real.convert(clip, profile="mp4"), real.processes("worker")
+        with pytest.raises(requests.Timeout):
+            requests.get(url(video, "thumbnail.jpg?time=0"), timeout=2)
+        real.until(lambda: real.redis.exists("rq:failed:reelq-viewers-thumbnails"), 20)
+        assert real.call("GET", "/rq/0/data/jobs/all/failed/9/asc/1.json").ok
+        assert real.convert(clip)["playable"]
+        assert real.processes("worker") == workers

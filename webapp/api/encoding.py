@@ -4,7 +4,7 @@ from flask import Response, request
 from pydantic import AliasChoices, Field
 
 from reelq.base import file_names, urls
-from reelq.base.errors import Conflict, Gone
+from reelq.base.errors import Conflict, Gone, source_expired
 from reelq.base.record import Options, Record, example
 from reelq.durability import records
 from reelq.ingest import replacing
@@ -50,7 +50,7 @@ def get_source(path: OfVideo) -> Response:
     """Download the original. `Range` is supported. With S3 storage, the reply is a redirect."""
     video = records.find(path.video_id)
     if video.source.expired:
-        raise Gone("source_expired", "The video's source is no longer kept.")
+        raise source_expired(Gone)
     if not video.source.key:
         raise Conflict("wrong_state", "The video's source has not arrived yet.")
     name = "".join(filter(str.isprintable, video.name[-200:])).replace("/", "-") or video.id

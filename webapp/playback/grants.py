@@ -132,10 +132,15 @@ class _Place(NamedTuple):
     outputs: Collection[str] | None  # The ids of the outputs that viewers may get. None if unknown.
 
 
+def video_in_redis(play_key: str) -> Video | None:
+    """Unlike `find_video`, this checks no access and restores nothing from storage."""
+    video_id = listing.id_for_play_key(play_key)
+    return next(iter(videos.load_many([video_id])), None) if video_id else None
+
+
 def _place_of(play_key: str) -> _Place | None:
-    for video in videos.load_many(list(filter(None, [listing.id_for_play_key(play_key)]))):
-        return _Place(video.private, layout.media(video), frozenset(video.outputs))
-    return None
+    video = video_in_redis(play_key)
+    return _Place(video.private, layout.media(video), frozenset(video.outputs)) if video else None
 
 
 _signing_keys = Recent(tokens.signing_key)

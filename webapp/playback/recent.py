@@ -19,6 +19,7 @@ from reelq.state.records import videos
 from reelq.workflow.video import Video
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 FRESH_SECONDS = 0.5
 _PATIENCE = 0.5  # Seconds to wait for a refresh before serving the stale value.
 
@@ -56,9 +57,30 @@ class Recent(Generic[T]):
             entry.answers = (self._look_up(key),)
 
 
+class Batched(Generic[Item, T]):
+    """Call `work` once for all the items that requests pass in one turn of the event loop.
+
+    The requests then share one round trip to Redis, and all get its result. It starts after they
+    have all arrived, so no request gets a value older than itself.
+    """
+
+    def __init__(self, work: Callable[[list[Item]], T]) -> None:
+        self._work = work
+        self._items: list[Item] = []
+        self._next: gevent.Greenlet[[], T] | None = None
+
+    def __call__(self, item: Item) -> T:
+        self._items.append(item)
+        if self._next is None:
+            self._next = gevent.spawn(self._run)
+        return self._next.get()
+
+    def _run(self) -> T:
+        items, self._items, self._next = self._items, [], None
+        return self._work(items)
+
+
 _TRUST_SECONDS = 1  # For this long, a Redis rollback to older data may go unnoticed.
-_wanted: set[str] = set()
-_next_lookup: "gevent.Greenlet[[], dict[str, str | None]] | None" = None
 
 
 def commit_of(video: Video) -> str | None:
@@ -68,22 +90,13 @@ def commit_of(video: Video) -> str | None:
 
 
 def latest_commit(video_id: str) -> str | None:
-    """The video's current commit. None if the video is gone, or Redis is down or not restored.
-
-    Requests that arrive in one turn of the event loop share one round trip. The round trip starts
-    after they have all arrived, so no request gets a value older than itself.
-    """
-    global _next_lookup
-    _wanted.add(video_id)
-    if _next_lookup is None:
-        _next_lookup = gevent.spawn(_look_up)
-    return _next_lookup.get().get(video_id)
+    """The video's current commit. None if the video is gone, or Redis is down or not restored."""
+    return _latest_commits(video_id).get(video_id)
 
 
-def _look_up() -> dict[str, str | None]:
-    global _next_lookup
-    video_ids, _next_lookup = list(_wanted), None
-    _wanted.clear()
+@Batched
+def _latest_commits(wanted: list[str]) -> dict[str, str | None]:
+    video_ids = list(set(wanted))
     pipe = redis().pipeline(transaction=False)
     for video_id in video_ids:
         pipe.hget(keys.video(video_id), "commit")

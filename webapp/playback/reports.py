@@ -4,7 +4,6 @@ import ipaddress
 from contextlib import suppress
 from typing import Any
 
-import gevent
 from flask import Blueprint, request
 from redis import RedisError
 
@@ -13,23 +12,18 @@ from reelq.base.errors import Fault
 from reelq.playback import views
 from reelq.settings import settings
 from reelq.state.connection import outage_of
-from reelq.state.records import videos
-from reelq.state.search import listing
-from webapp.playback.grants import find_video, granted, require_signature
-from webapp.playback.recent import Recent
+from webapp.playback.grants import find_video, granted, require_signature, video_in_redis
+from webapp.playback.recent import Batched, Recent
 from webapp.server.access import public
 
 blueprint = Blueprint("reports", __name__)
 ROUTE = f"/play/<access>/{views.NAME}"
 MOST_BYTES = 2**13
-_waiting: list[dict[str, Any]] = []
-_next_count: "gevent.Greenlet[[], Fault | None] | None" = None
 
 
 def _look_up(play_key: str) -> tuple[views.Watched, bool] | None:
-    for video in videos.load_many(list(filter(None, [listing.id_for_play_key(play_key)]))):
-        return views.Watched.of(video), video.private
-    return None
+    video = video_in_redis(play_key)
+    return (views.Watched.of(video), video.private) if video else None
 
 
 _recent = Recent(_look_up)
@@ -44,8 +38,9 @@ def take(access: str, body: bytes, address: str) -> None:
     else:
         video = views.Watched.of(find_video(given))
     report = views.Report.model_validate_json(body)
-    if settings().count_views and video.present.seconds:
-        _count(views.prepared(report, video, _network_of(address)))
+    is_counted = settings().count_views and video.present.seconds
+    if is_counted and (fault := _count(views.prepared(report, video, _network_of(address)))):
+        raise fault
 
 
 def _network_of(address: str) -> str:
@@ -56,20 +51,8 @@ def _network_of(address: str) -> str:
     return address
 
 
-def _count(report: dict[str, Any]) -> None:
-    """Count a report. Reports from one turn of the event loop share one round trip to Redis."""
-    global _next_count
-    _waiting.append(report)
-    if _next_count is None:
-        _next_count = gevent.spawn(_count_waiting)
-    if fault := _next_count.get():
-        raise fault
-
-
-def _count_waiting() -> Fault | None:
-    global _next_count
-    reports, _next_count = _waiting.copy(), None
-    _waiting.clear()
+@Batched
+def _count(reports: list[dict[str, Any]]) -> Fault | None:
     try:
         views.count(reports)
     except RedisError as error:

@@ -40,7 +40,7 @@ def expired() -> list[Lease]:
     return [Lease(*name.split()) for name in redis().zrangebyscore(keys.LEASES, "-inf", clock())]
 
 
-def in_force() -> list[Lease]:
+def every() -> list[Lease]:
     return [Lease(*name.split()) for name in redis().zrange(keys.LEASES, 0, -1)]
 
 

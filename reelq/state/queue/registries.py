@@ -24,6 +24,8 @@ _CHECKED_AT_ONCE = 200  # Jobs sampled in each clean-up. A longer registry takes
 
 
 class JobName(NamedTuple):
+    """The parts of a job's id. A job that fills the cache for a viewer matches no real step."""
+
     video_id: str
     step: str
     dispatch_id: int
@@ -32,6 +34,8 @@ class JobName(NamedTuple):
     def of(cls, job_id: str) -> "JobName":
         video_id, _, rest = job_id.partition("-")
         step, _, dispatch_id = rest.rpartition("-")
+        if not dispatch_id.isdigit():
+            return cls(video_id, rest, 0)
         return cls(video_id, step, int(dispatch_id))
 
 

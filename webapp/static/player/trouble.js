@@ -6,7 +6,6 @@ const WORDS = {
   bad_signature: "This link is not valid.",
   signature_needed: "This video is private.",
   streaming_only: "This link is for streaming only, and this video has no stream.",
-  images_only: "This link gives only the video's images.",
   unauthorized: "You have been signed out.",
   not_found: "This video has been deleted, or its address is wrong.",
   not_ready: "This video is not ready yet. It will play here once it is.",
@@ -21,10 +20,14 @@ const WORDS = {
   needs_a_click: "This browser plays sound only after a click.",
   unplayable: "This browser cannot play this video.",
 };
-const FOR_GOOD = ["link_expired", "bad_signature", "signature_needed", "streaming_only", "images_only", "not_found", "unauthorized"];
+const FOR_GOOD = ["link_expired", "bad_signature", "signature_needed", "not_found", "unauthorized"];
 
-export const wordsFor = (code) => WORDS[code] ?? "The video service is having trouble. Trying again…";
-export const isForGood = (code) => FOR_GOOD.includes(code);
+// Codes such as `images_only` mean that the link was signed for something other than this player.
+const grantsTooLittle = (code) => /_only$/.test(code);
+
+export const wordsFor = (code) =>
+  WORDS[code] ?? (grantsTooLittle(code) ? "This link does not allow playing the video." : "The video service is having trouble. Trying again…");
+export const isForGood = (code) => FOR_GOOD.includes(code) || grantsTooLittle(code);
 
 const ask = (url, options) => fetch(url, { cache: "no-store", signal: AbortSignal.timeout(PATIENCE_MS), ...options });
 
