@@ -1,4 +1,4 @@
-"""Mux the top rendition and the audio tracks into the downloadable file."""
+"""The step that muxes the largest rendition and the audio into the downloadable file."""
 
 import hashlib
 import os
@@ -45,7 +45,10 @@ def run(job: Attempt) -> StepResult:
 
 
 def _has_own_chapters(job: Attempt) -> bool:
-    """False once a person has changed or removed the chapters that came with the source."""
+    """Whether the downloadable file should carry the chapters embedded in the source file.
+
+    False once a user has edited or deleted those chapters, or has supplied other chapters.
+    """
     edited = (
         track for track in job.video.tracks if track.role == "chapters" and track.is_a_persons
     )
@@ -64,9 +67,10 @@ def _gather(job: Attempt, track: Track) -> Path:
 
 
 def _without_samples(file: File, whole: Path, tracks: Mapping[Path, Track]) -> File:
-    """Replace the download with a file of only those bytes that the segments do not hold.
+    """Save storage by keeping only those bytes of the download that no HLS segment also holds.
 
-    The full file is stitched together from that file and the segments when it is read.
+    `whole` is the complete MP4 download, which is deleted here. When someone downloads it, it is
+    rebuilt from the kept bytes and the segments. Returns `file` with the offsets needed for that.
     """
     with ExitStack() as opened:
 

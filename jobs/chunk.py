@@ -1,4 +1,4 @@
-"""Encode one chunk of the picture at every rendition."""
+"""The step that encodes one chunk (a range of the video's frames) in every rendition."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,17 +25,21 @@ from reelq.storage import storage
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.task import cannot_copy
 
-_ONE_RENDITION = 0.7  # The top rendition's approximate share of a whole ladder's CPU time.
-_LONG_ENOUGH_TO_JUDGE = 1.5  # Seconds. In a shorter chunk, ffmpeg's startup skews CPU time.
+# Roughly what fraction of the CPU time for encoding all renditions goes to the largest one.
+_ONE_RENDITION = 0.7
+# The shortest chunk, in seconds, whose CPU time is used to judge how costly the video is to encode.
+# In a shorter chunk, ffmpeg's startup skews the measurement.
+_LONG_ENOUGH_TO_JUDGE = 1.5
 
 
 class Flaws(NamedTuple):
     damaged: bool = False
-    blank: bool = False  # Nothing of the source could be decoded, so the frames are black.
+    # True if none of the chunk's source frames could be decoded, so black frames were encoded.
+    blank: bool = False
 
 
 class _Combed(Exception):
-    """The picture is interlaced here, although the source's header does not say so."""
+    """The frames being encoded look interlaced, although the source's header does not say so."""
 
 
 @step
@@ -88,7 +92,10 @@ def _intact_frames(job: Attempt, chunk: Chunk) -> int:
 
 
 def _suited_to_the_picture(job: Attempt, chunk: Chunk) -> Plan:
-    """Return the plan, with any AV1 settings tuned to the chunk's first frame."""
+    """Return the output's encoding plan, with AV1 settings tuned to this chunk's complexity.
+
+    Complexity is measured on the chunk's first frame. A plan for another codec is unchanged.
+    """
     plan = job.plan
     if plan.rungs[0].codec == "av1":
         # If the source is damaged here, keep the defaults. The encode itself handles the damage.
@@ -108,10 +115,13 @@ def encode(
     *,
     is_second_try: bool = False,
 ) -> Flaws:
-    """Write `<rung>.raw` for every rendition, or `only` for one, and then call `cut` to read them.
+    """Encode the chunk to `<rendition name>.raw` in `folder`, for each rendition or just `only`.
 
-    `report` gets the number of frames so far. Judging each frame for combing is costly, so the
-    encode starts again with a deinterlacer only once a sample has shown the need.
+    The caller's `cut` is then called to split those files into segments. `report` is called with
+    the number of frames encoded so far.
+
+    Testing every frame for combing (the stripes of interlaced video) is costly, so only a few
+    frames are tested. If they show combing, the encode starts again with a deinterlacer.
     """
     rungs = (only,) if only else plan.rungs
     is_copy = rungs[0].copied
@@ -157,6 +167,8 @@ def encode(
             return encode(plan, chunk, folder, cut, report, only, is_second_try=True)
         once(plan, None)
         return Flaws(damaged=True, blank=True)
-    if is_damaged and is_copy:  # Browsers stop at errors that ffmpeg conceals.
+    # ffmpeg conceals decoding errors but browsers stop at them, so a damaged source must be
+    # re-encoded rather than copied.
+    if is_damaged and is_copy:
         raise cannot_copy()
     return Flaws(damaged=is_damaged)

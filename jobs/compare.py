@@ -1,4 +1,7 @@
-"""Check the output against the upload itself, because a plan can be wrong too."""
+"""The step that checks the encoded output directly against the uploaded file.
+
+The `verify` step checks the output against the encoding plan, but the plan can be wrong too.
+"""
 
 import tempfile
 from collections.abc import Iterator
@@ -26,7 +29,11 @@ _LONGEST_RUN_IN = 10  # The most seconds to decode from a keyframe to reach a sa
 
 
 class _Cancels(Exception):
-    """One stereo channel may have inverted polarity. The next plan checks the whole track."""
+    """The source's stereo channels cancel each other in mono at one of the moments checked.
+
+    One channel may have inverted polarity. The output is planned again, and that time the polarity
+    of the whole audio track is measured.
+    """
 
 
 @step
@@ -54,11 +61,12 @@ def _failed(problem: str) -> CheckFailed:
 def _sampled(job: Attempt) -> str:
     def examine(seconds: float, made: Made | None) -> Finding | None:
         folder, found = Path(tempfile.mkdtemp(dir=job.scratch)), None
-        # Skip a sample that cannot be read: `verify` reports faults in the output's own files.
+        # Skip a moment that cannot be read: the `verify` step reports faults in the output's files.
         with suppress(ProgramFailed, FileNotFoundError, ValueError, IndexError):
             sample = _sample(job, seconds, made, folder)
             found = reference.compare(job.plan, location, sample, folder)
-        # A reused chunk's thumbnails come from compressed frames, so allow twice the difference.
+        # A chunk copied from an earlier output has thumbnails made from compressed frames instead
+        # of from the source, so allow twice the difference.
         allowed = MOST_DIFFERENCE * (2 if made and job.presentation.chunk_of(made).stored else 1)
         if found and found.difference > allowed:
             raise _failed(f"the frame at {seconds:.1f} s is not the one in the source")
@@ -68,7 +76,7 @@ def _sampled(job: Attempt) -> str:
             raise _failed(f"track {found.unheard[0]} cannot be heard at {seconds:.1f} s")
         return found
 
-    # The other checks end sooner than this one, which leaves a core free for a second decode.
+    # The steps that run beside this one end sooner, which frees a core for a second decode.
     at_once = min(capacity.workers(), 2)
     with storage().readable(job.plan.input) as location, ThreadPool(at_once) as pool:
         try:
@@ -82,9 +90,11 @@ def _sampled(job: Attempt) -> str:
 
 
 def _places(job: Attempt) -> Iterator[tuple[float, Made | None]]:
-    """Yield the times to sample, each with its chunk (None if the output is audio only).
+    """Yield the times at which to compare output and source, each with the chunk starting there.
 
-    Each stretch of the video gives the start of its chunk that is cheapest to decode.
+    The encoded chunks are split into equal groups. From each group, this picks the chunk that needs
+    the least decoding from a keyframe of the source. For audio-only output, the times are evenly
+    spaced and the chunk is None.
     """
     plan, presentation = job.plan, job.presentation
     count = min(max(FEWEST_SAMPLES, int(plan.seconds / SECONDS_PER_SAMPLE)), MOST_SAMPLES)
@@ -106,7 +116,8 @@ def _places(job: Attempt) -> Iterator[tuple[float, Made | None]]:
 def _sample(job: Attempt, seconds: float, made: Made | None, folder: Path) -> Sample:
     frame = None
     if made and job.plan.picture and not job.plan.picture.untimed_step:
-        # The thumbnail can stand in for the output: `verify` checks stored segments against it.
+        # Use the thumbnail saved while encoding instead of decoding the output's frame. That is
+        # safe because the `verify` step compares stored segments with these thumbnails.
         frame = thumbnails.split(job.plan, job.read(made.media.thumbnails_path))[0]
     excerpts = {
         track.name: _excerpt(job, track, seconds, folder) for track in job.presentation.sounds

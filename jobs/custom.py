@@ -1,4 +1,7 @@
-"""Run one of the operator's own functions, in a process of its own, and publish its files."""
+"""The step that runs a custom Python function named in a profile, and stores its files.
+
+The function is written by whoever operates the service, and runs in a subprocess.
+"""
 
 import json
 import os
@@ -58,9 +61,10 @@ def run(job: Attempt) -> StepResult:
 
 
 def _trim(job: Attempt, source: Path) -> tuple[float, float | None]:
-    """Return the trim's start and end, in seconds from the start of the `source` file.
+    """Return the start and end of the part that the output shows, in seconds into `source`.
 
-    A clip's trim counts from its parent's start, but its source may be only an excerpt.
+    For a video clipped from another video, the stored times count from the start of that other
+    video. `source` may be only an excerpt of it, so the excerpt's offset is subtracted.
     """
     clip, parent, skipped = job.output.clip, job.source.parent, 0.0
     if parent and parent.zero is not None:
@@ -69,9 +73,10 @@ def _trim(job: Attempt, source: Path) -> tuple[float, float | None]:
 
 
 def _captions(job: Attempt, named: re.Match[str]) -> Track:
-    """Turn a captions file that the custom step wrote into a track, and remove it from `out`.
+    """Store a captions file that a custom function wrote as one of the video's caption tracks.
 
-    The file's times count from the start of the output, not of the source.
+    The file is removed from `job.out`, so that it is not also published as a plain file. Its times
+    count from the start of the output, so the track records where in the source that is.
     """
     name, output = named[0], job.output
     try:

@@ -1,4 +1,4 @@
-"""Copy the outputs to each destination, or to its fallback."""
+"""The step that uploads the outputs to each destination URL, or to its fallback if that fails."""
 
 import hashlib
 import time
@@ -16,7 +16,9 @@ from reelq.workflow import attempts
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.video import Destination, Video
 
-NOTE_EVERY = 2  # Seconds between progress commits: the most that a killed worker loses.
+# Seconds between saves of how many files have been uploaded. If the worker is killed, the retry
+# repeats about this much uploading.
+NOTE_EVERY = 2
 
 
 @step
@@ -38,7 +40,7 @@ def run(job: Attempt) -> StepResult:
 
 
 def _already_at(video: Video, number: int) -> set[str]:
-    """The ids of the outputs that an earlier delivery has taken to this destination."""
+    """The ids of the outputs already uploaded to the video's destination at index `number`."""
     return {
         output.id
         for output in video.live_outputs

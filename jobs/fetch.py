@@ -23,8 +23,11 @@ from reelq.workflow.attempts import StepResult
 from reelq.workflow.version import Block, Source
 from reelq.workflow.video import Video
 
-STORE_EVERY = 10  # Seconds between stored blocks: the most that a killed worker loses.
-_HEAD_BYTES = 1000  # Enough of a download's start to tell a playlist from a video.
+# How often, in seconds, the bytes downloaded so far are saved to storage as a block. If the worker
+# is killed, the retry downloads about this much again.
+STORE_EVERY = 10
+# How many bytes of a download are read to tell an HLS playlist from a video file.
+_HEAD_BYTES = 1000
 _ROOM_CHECK_BYTES = 4 * 2**20
 
 
@@ -44,7 +47,7 @@ def run(job: Attempt) -> StepResult:
 
 
 def _reservation(job: Attempt) -> Reservation:
-    """Return the quota reservation for the bytes of the source that are not stored yet."""
+    """Return the object that reserves the owner's storage quota for bytes still to be fetched."""
     room = replacing.reservation(job.video)
     return replace(room, freed_bytes=0) if job.video.is_live(job.source) else room
 
@@ -121,7 +124,8 @@ def _download_stream(job: Attempt, url: str, room: Reservation) -> tuple[Path, l
             before, total = total, total + size
             intake.require_size(total)
             if before // _ROOM_CHECK_BYTES != total // _ROOM_CHECK_BYTES:
-                intake.require_room(total)  # Joining the tracks needs as much disk again.
+                # Muxing the downloaded tracks into one file needs as much disk space again.
+                intake.require_room(total)
                 room.hold(total)
 
     main, *others = tracks = streams.tracks(url)

@@ -1,4 +1,4 @@
-"""Make the thumbnail or animated preview that a viewer has asked for."""
+"""The RQ job that makes and caches a thumbnail or animated preview when a viewer requests it."""
 
 import bisect
 import io
@@ -30,12 +30,19 @@ from reelq.storage import layout, storage
 from reelq.storage.scratch import scratch
 from reelq.workflow.video import Video
 
-MOST_IMAGES, MOST_BYTES = 1000, 100 * 10**6  # Cache limits for each image folder of a video.
-_NICENESS = 5  # Jobs that make segments for viewers run at 0, as they are more urgent.
+# The most images, and the most bytes, that one of a video's image cache folders may hold. Beyond
+# either limit, the least used images are deleted.
+MOST_IMAGES, MOST_BYTES = 1000, 100 * 10**6
+# The Unix niceness of image jobs. Jobs that make segments for viewers are more urgent, and run at
+# 0.
+_NICENESS = 5
 _FAILED_SECONDS = 10
 _THREADS = 2
-_LONGEST_GOP = 11  # Seconds.
-# Scaling down a rendition this much wider than the image hides its compression artifacts.
+# The longest expected gap between keyframes, in seconds. In a file without a good index, a seek
+# aims this far before the wanted frame.
+_LONGEST_GOP = 11
+# An image is preferably taken from a rendition at least this many times as wide as the image,
+# because scaling down hides the rendition's compression artifacts.
 _HEADROOM = 1.25
 
 
@@ -56,7 +63,8 @@ def _serve(video: Video, order: Order) -> None:
             return
         try:
             _make(video, order, target := folder / Path(key).name)
-        except (Interrupted, Stale, Later):  # The waiting request enqueues another job.
+        except (Interrupted, Stale, Later):
+            # Do not mark the image as failed: the HTTP request waiting for it enqueues another job.
             raise
         except Exception:
             redis().set(claim, images.FAILED, ex=_FAILED_SECONDS)
@@ -95,10 +103,10 @@ def _make(video: Video, order: Order, target: Path) -> None:
 
 
 def _write_frames(video: Video, selection: Selection, raw: Path) -> None:
-    """Decode the selected frames into `raw`.
+    """Decode the selected frames, and write their uncompressed pixels to the file `raw`.
 
-    Stored segments are quickest. Otherwise this reads the source, or the download if the output has
-    no stream.
+    Already encoded segments are quickest to decode; if any is missing, the source file is decoded
+    instead. An output that has no streaming segments at all is read from its downloadable file.
     """
     output = video.main_output
     if not output.streams:

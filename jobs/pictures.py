@@ -1,4 +1,7 @@
-"""Make the poster, storyboard and stills. The storyboard uses the chunks' thumbnails."""
+"""The step that makes the poster, the storyboard (seek-bar previews) and the still images.
+
+The storyboard is tiled from the thumbnails that were saved while each chunk was encoded.
+"""
 
 import bisect
 from collections.abc import Iterator
@@ -24,7 +27,9 @@ def run(job: Attempt) -> StepResult:
     plan = job.presentation.plan
     if not plan.chunks:
         return _cover_art(job)
-    if job.output.is_on_demand:  # The storyboard needs every chunk's thumbnails, so it waits.
+    # Only the start of an on-demand output is encoded so far. The storyboard needs thumbnails of
+    # the whole video, so make only the poster for now.
+    if job.output.is_on_demand:
         return StepResult(files=[poster(job, _from_the_source(job))])
     frames: dict[int, Image.Image] = {}
     for made in job.presentation.chunks:
@@ -38,9 +43,10 @@ def run(job: Attempt) -> StepResult:
 
 
 def _from_the_source(job: Attempt) -> Image.Image:
-    """Pick a poster from the source: the first lively frame of a few, or else the liveliest.
+    """Pick a poster from up to four frames of the source, scored by `thumbnails.liveliness`.
 
-    Only frames near a keyframe are tried, because they decode quickly.
+    The first frame with a good score wins, or else the best one. Only frames near a keyframe are
+    tried, because they decode quickly.
     """
     plan, best = job.presentation.plan, None
     near = [chunk for chunk in plan.chunks if plan.time_of(chunk.lead) <= 10]

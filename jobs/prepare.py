@@ -1,4 +1,4 @@
-"""Probe the source and plan one profile."""
+"""The step that probes the source, and fixes one output's renditions, frame rate and chunks."""
 
 import base64
 import html
@@ -27,7 +27,8 @@ from reelq.workflow.tracks import CHAPTERS, Track
 def run(job: Attempt) -> StepResult:
     profile = job.profile
     key, source = examine(job)
-    if job.source.parent:  # A clip got its captions and chapters from its parent's tracks.
+    # This video was clipped from another, and already has that video's captions and chapters.
+    if job.source.parent:
         source = replace(source, subtitles=(), chapters=())
     if profile.only_if and (unmet := profile.only_if.first_unmet(source.facts)):
         warning = f"The profile {profile.name} was skipped, as the source does not meet {unmet}."

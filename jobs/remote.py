@@ -1,7 +1,7 @@
-"""Have the remote encoder make an output.
+"""The steps that have an external, Zencoder-compatible service encode an output.
 
-`submit` hands the video over, once. `collect` asks once how the job is doing, and when it is
-finished, brings the MP4 back.
+`submit` creates the remote job, unless an earlier attempt already has. Each run of `collect` polls
+that job once, and downloads the MP4 if the job has finished.
 """
 
 import random
@@ -38,7 +38,8 @@ def submit(job: Attempt) -> StepResult:
     if "format" not in job.source.facts:
         facts = job.source.facts | examine(job)[1].facts
         job.note_source(lambda source: source.but(facts=facts))
-    if asked := job.output.remote_job:  # An earlier request may have got through.
+    # An earlier attempt may have created the remote job before it failed, so look for the job.
+    if asked := job.output.remote_job:
         _wait_for_a_read()
         found = client.find(asked)
     else:
@@ -51,12 +52,16 @@ def submit(job: Attempt) -> StepResult:
 
 
 def _record(job: Attempt, asked: RemoteJob) -> None:
-    """Save the request to storage before it is sent, so that no crash can orphan a remote job."""
+    """Record in Redis and file storage that a job is about to be created at the remote encoder.
+
+    After a crash, the record lets that job be found again, instead of running on unnoticed.
+    """
     output_id = job.output.id
     job.note(lambda video: video.with_workflow(video.outputs[output_id].but(remote_job=asked)))
     records.save(job.video.id)
     if videos.load(job.video.id).slots.get(job.step.name) != job.slot:
-        raise Stale  # Saving showed that Redis was out of date.
+        # Saving found a newer record in file storage, in which this attempt no longer has the step.
+        raise Stale
 
 
 def _request(job: Attempt, profile: Profile, asked: RemoteJob) -> dict[str, Any]:
@@ -76,9 +81,10 @@ def _secondary_url(job: Attempt) -> str | None:
 
 
 def _wait_for_a_read() -> None:
-    """Take a turn under the remote's rate limit for reads, which all workers share.
+    """Get permission for one read from the remote encoder's API, whose rate limit workers share.
 
-    If no turn is free, raise `Later`, so that the worker does not sit waiting.
+    If it is too soon after the last read, raise `Later`, which requeues the step with a delay
+    instead of blocking the worker.
     """
     if not timers.my_turn("remote-read", 60 / settings().remote_reads_per_minute):
         raise Later(settings().remote_poll_seconds * random.uniform(0.2, 1))
@@ -86,8 +92,9 @@ def _wait_for_a_read() -> None:
 
 def _local_fallback(job: Attempt) -> StepResult | None:
     if job.source.parent and job.source.parent.zero is not None:
-        # This clip's source is an excerpt, so the remote would measure the trim from the wrong
-        # start.
+        # This video was clipped from another, and its source file is only an excerpt. Its trim
+        # times count from the start of the full video, so the remote encoder would cut the wrong
+        # part.
         return StepResult(warnings=["A clip is always encoded here."], start_over="encode")
     waited = clock() - (job.output.started_at or clock())
     if job.profile.local_after is None or waited < job.profile.local_after:
@@ -117,7 +124,8 @@ def collect(job: Attempt) -> StepResult:
         )
     if details["state"] != "finished":
         raise Later(settings().remote_poll_seconds)
-    # For a file in a bucket, prefer our s3 URL: the remote's HTTP URL needs a public bucket.
+    # If the remote encoder wrote the file to our fallback S3 bucket, read it by our s3: URL. The
+    # HTTP URL that the remote reports works only if the bucket is public.
     ours = _secondary_url(job) if output.get("backup_server_used") else None
     _bring_back(job, ours if ours and ours.startswith("s3:") else output["url"])
     checks, renditions, seconds = _check(job)

@@ -1,7 +1,7 @@
-"""Make the one track's segment that a viewer has requested, and then prefetch the next ones.
+"""The RQ job that encodes a segment when a viewer requests it, and then the next few ahead.
 
-This job is not a step of the video's workflow. It writes to the segment cache, and commits no
-result to the video's record.
+A job handles one rendition or one audio track. Unlike the steps of the background encode, it writes
+its segments to a cache, and does not list them in the video's record.
 """
 
 import itertools
@@ -37,7 +37,9 @@ from reelq.workflow import changes, revisions
 from reelq.workflow.task import CheckFailed, Span
 from reelq.workflow.video import Video
 
-MOSTLY_WATCHED = 2 / 3  # Once this share of an on-demand output is cached, encode all of it.
+# An on-demand output is encoded only as viewers request its segments. Once this fraction of the
+# segments exists, the whole output is encoded in the background.
+MOSTLY_WATCHED = 2 / 3
 
 
 def run(video_id: str, path: str, viewer: str) -> None:
@@ -94,11 +96,12 @@ def _is_wanted(track: PlannedTrack, run: list[PlannedSegment], viewer: str) -> b
 
 
 def _run_for(track: PlannedTrack, segment: PlannedSegment, viewer: str) -> list[PlannedSegment]:
-    """Return the segment, and any following segments that the same ffmpeg should make.
+    """Return the segment, and any following segments that the same ffmpeg process should make.
 
-    An encoder holds frames back until it has seen later frames, so a segment that a request waits
-    for is ready soonest if it is encoded alone. The next segment then needs a second ffmpeg, which
-    is too slow if it has far to decode from a keyframe, or shares the cores with other viewers.
+    An encoder holds frames back until it has seen later frames, so a segment that an HTTP request
+    is waiting for is ready soonest if it is encoded alone. But the next segment then needs a second
+    ffmpeg, which could not keep up with playback if it had far to decode from a keyframe, or shared
+    the cores with other viewers. In those cases several segments are made together.
     """
     can_catch_up = track.lead_seconds(segment) < segment.seconds and len(limits.places()) <= 1
     is_alone = _is_waited_for(track, [segment]) and can_catch_up and not track.is_copied
@@ -131,9 +134,10 @@ def _make_sound(track: PlannedTrack, run: list[PlannedSegment], viewer: str, fol
 def _copy_picture(
     track: PlannedTrack, run: list[PlannedSegment], viewer: str, folder: Path
 ) -> None:
-    """Copy the run's segments from the source without encoding, and cache them.
+    """Make the consecutive segments in `run` by copying the source's packets, and cache them.
 
-    No frame is compared here: `_cut` checks a copy against the sizes of the source's packets.
+    Unlike encoded segments, these need no decoded frame compared with the source: `_cut` checks
+    them against the sizes of the source's packets.
     """
     whole = track.chunk(run[0].span.index_in_plan)
     first, end = (run[0].span.first, run[-1].span.end) if whole.is_divisible else (0, None)
@@ -148,11 +152,15 @@ def _copy_picture(
 def _encode_picture(
     track: PlannedTrack, run: list[PlannedSegment], viewer: str, folder: Path
 ) -> None:
-    """One ffmpeg makes the whole run. Each segment is checked and stored as soon as it ends."""
+    """Encode the consecutive video segments in `run` with one ffmpeg process.
+
+    Each segment is checked and cached as soon as it is complete, while ffmpeg goes on to the next.
+    """
     assert track.rung
     plan, raw, is_checked = track.plan, folder / f"{track.name}.raw", False
     left = [(each, track.frames_of(each)) for each in run]
-    # One thread uses the least CPU in total, which matters once there is a viewer for each core.
+    # An encode uses the least total CPU time on one thread. That matters more than speed once there
+    # are as many viewers as cores.
     is_crowded = len(limits.places()) >= capacity.cores() > 1
     threads = 1 if is_crowded else min(capacity.cores() + 1, MOST_THREADS)
     threads = memory.threads_that_fit(plan.but(rungs=(track.rung,)), threads)
@@ -172,7 +180,8 @@ def _encode_picture(
         del left[0]
 
     def while_encoding(_: int) -> None:
-        # Check the whole run: the viewer may be anywhere in it, and it can outreach the prefetch.
+        # Stop only if none of these segments is wanted. Testing just the next would not do: the
+        # viewer may be at any of them, and the last may be too far ahead to count as wanted yet.
         if not _is_wanted(track, run, viewer):
             raise Stale
         if segments.holds(raw, 1) and (folder / THUMBNAILS).stat().st_size:
@@ -191,10 +200,10 @@ def _encode_picture(
 
 
 def _cut(track: PlannedTrack, chunk: Chunk, folder: Path, skipped: int | None = None) -> None:
-    """Cut the raw encode into segments, and check their decoder settings.
+    """Split ffmpeg's output into segment files, and check their decoder settings.
 
-    Players decode every segment with the init segment of the track's first chunk, so the settings
-    must match that chunk's.
+    Players decode every segment of a rendition with one init segment, which was written when the
+    video's first chunk was encoded. The new segments must need the same settings as that chunk.
     """
     assert track.rung
     raw, plan = folder / f"{track.name}.raw", track.plan
@@ -205,7 +214,10 @@ def _cut(track: PlannedTrack, chunk: Chunk, folder: Path, skipped: int | None = 
 
 
 def _check_first_frame(plan: Plan, raw: Path, folder: Path) -> None:
-    """Decode the run's first frame, and compare it with a thumbnail of the encoder's input."""
+    """Decode the first encoded frame in `raw`, and raise if it differs from the source's frame.
+
+    The reference is a thumbnail that ffmpeg saved from the encoder's input.
+    """
     wanted = thumbnails.split(plan, (folder / THUMBNAILS).read_bytes())[0]
     [got] = decode.thumbnails(plan, segments.first_frame(raw), [0])
     if (levels := thumbnails.difference(wanted, got)) > thumbnails.MOST_DIFFERENCE:
@@ -216,16 +228,18 @@ def _publish(track: PlannedTrack, segment: PlannedSegment, file: Path, viewer: s
     caching.store(track.video.id, track.cache_key(segment.address), file)
     redis().delete(keys.waited_for(track.video.id, segment.address))
     limits.charge(viewer, track, segment.seconds)
-    # Count usage only for on-demand outputs. For other outputs, the background encode counts it.
+    # Add to the owner's monthly encoded seconds only if the output is encoded on demand. Any other
+    # output is also encoded in full in the background, and is counted then.
     if track.video.owner and track.output.recipe.on_demand and track.rung and not track.is_copied:
         month = counts.monthly("encoded", time.time())
         counts.add(counts.of_owner(track.video.owner), month, segment.seconds)
 
 
 def _plan_again(track: PlannedTrack) -> None:
-    """Start a repair that encodes the output, because copying the source has failed.
+    """Rebuild the output by re-encoding, as copying the source's video packets has failed.
 
-    An output whose steps are still running is left alone: those steps will hit the same failure.
+    Does nothing if the output's background steps are still running, since they will meet the same
+    failure and handle it, or if the video is already being changed.
     """
 
     def decide(video: Video, _: float) -> Video:

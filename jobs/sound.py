@@ -1,4 +1,4 @@
-"""Encode or copy one part of an audio track, or some of that part's segments."""
+"""The step that encodes or copies one time range of an audio track into segments."""
 
 from pathlib import Path
 
@@ -41,7 +41,10 @@ def encode(
     out: Path,
     report: ffmpeg.Progress | None = None,
 ) -> tuple[SegmentRun, bool]:
-    """Write the span's segments into `out`. Return them, and whether the source is damaged."""
+    """Encode or copy the audio segments that `span` selects, as files in the folder `out`.
+
+    Returns a description of those segments, and whether ffmpeg reported damage in the source.
+    """
     part, raw = (
         plan.sound_parts[span.index_in_plan].part(span.first, span.end),
         scratch / "sound.raw",

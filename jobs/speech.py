@@ -1,4 +1,8 @@
-"""Make captions from the speech: fetch_model -> listen -> transcribe, for each part -> caption."""
+"""The steps that make automatic captions from a video's speech.
+
+In order: `fetch_model`, `listen` (finds the speech and splits it into parts), `transcribe` (one job
+for each part) and `caption` (joins the words into a captions track).
+"""
 
 import itertools
 import json
@@ -33,12 +37,16 @@ from reelq.workflow.output import MODEL_SHARE, Speech
 from reelq.workflow.tracks import SPEECH
 
 _LISTENING_MEGABYTES = 300
-_MOST_NAMED = 10  # The most stretches of missed speech that a warning lists.
+# The most time ranges that the warning about speech that could not be captioned lists.
+_MOST_NAMED = 10
 
 
 @step
 def fetch_model(job: Attempt) -> StepResult:
-    """Download the speech model if this machine lacks it. As a transfer, this blocks no encode."""
+    """Download the speech model if this machine lacks it.
+
+    Workers run this step beside their encoding work, so a slow download holds up no encode.
+    """
     logged = set()
 
     def report(share: float) -> None:
@@ -53,7 +61,10 @@ def fetch_model(job: Attempt) -> StepResult:
 
 @step
 def listen(job: Attempt) -> StepResult:
-    """Find the first audio track's speech, and cut it into parts at pauses."""
+    """Find the speech in the first audio track, and store it in parts for parallel transcription.
+
+    The parts are split at pauses in the speech.
+    """
     output, folder = job.output, job.slot.folder
     if any(
         (t.source, t.made_as) == (output.source, SPEECH) and t.is_a_persons
@@ -126,9 +137,10 @@ def caption(job: Attempt) -> StepResult:
 
 
 def _by_language(passages: list[Passage]) -> Iterator[list[Word]]:
-    """Yield the words in time order, grouped into runs of one language.
+    """Yield the words in time order, as lists of consecutive words in the same language.
 
-    Sorting is needed because words from a retried gap may fall inside an earlier passage.
+    Sorting is needed because speech that the model skipped is transcribed again as a later passage,
+    whose words belong in the middle of an earlier one.
     """
     spoken = ((word, passage.language) for passage in passages for word in passage.words)
     in_order = sorted(spoken, key=lambda each: each[0].start)

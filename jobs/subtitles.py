@@ -1,4 +1,7 @@
-"""Extract one of the source's text subtitle tracks in full, once for all outputs."""
+"""The step that extracts one text subtitle track from the source file.
+
+It ignores any trim and extracts the whole track, so that all the video's outputs can share it.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,7 @@
-"""Check what is in storage against the plan. A video is not finished until this passes."""
+"""The step that checks an output's stored segments against its planned frames and duration.
+
+A video is not marked finished until this passes.
+"""
 
 import itertools
 import zlib
@@ -24,7 +27,11 @@ SAMPLED_CHUNKS = 3
 
 @step
 def run(job: Attempt) -> StepResult:
-    """Check the stored segments. An on-demand output is checked twice: its opening, then all."""
+    """Check the stored segments' frame counts, timing, picture and sound.
+
+    An output that is encoded on demand has only its first segments at first. This runs on those,
+    and runs again if all the rest are later encoded in the background.
+    """
     presentation, details = job.presentation, {}
     plan, chunks = presentation.plan, presentation.chunks
     if chunks:
@@ -52,14 +59,19 @@ def _failed(
 ) -> CheckFailed:
     message = f"The output failed its {check} check: {problem}."
     if kind is Kind.CHUNK and (job.plan.rungs[0].copied or job.plan.stored_inits):
-        return CheckFailed(message, check, [PLAN_AGAIN])  # Copying again would fail again.
+        # The chunks were copied from the source or from an earlier output, and copying them again
+        # would fail again. Plan the output anew, with every chunk encoded.
+        return CheckFailed(message, check, [PLAN_AGAIN])
     return CheckFailed(
         message, check, [Span(kind, n, media.first, media.end) for n, media in faulty]
     )
 
 
 def _require_no_gap(job: Attempt) -> None:
-    """Each track's runs must follow each other from the video's start to its end."""
+    """Raise unless each rendition and audio track is continuous, and as long as planned.
+
+    Separate jobs each make a run of segments, so each run must start where the previous one ends.
+    """
     for track in (*job.presentation.rungs, *job.presentation.sounds):
         runs = [media.tracks[track.name] for media in track.media]
         joins = all(a.end == b.start / b.timescale for a, b in itertools.pairwise(runs))
@@ -78,7 +90,10 @@ def _shares_decoder_settings(media: StepMedia, opening: StepMedia) -> bool:
 
 
 def _samples(job: Attempt, media: StepMedia, track: str) -> list[fmp4.Sample]:
-    """Return the track's samples without their data, skipping any missing or corrupt segment."""
+    """Return the track's MP4 samples (frames or audio packets), with timing but no payload.
+
+    Segments that are missing or fail their checksum are skipped.
+    """
     found: list[fmp4.Sample] = []
     for number, segment in enumerate(media.tracks[track].segments):
         with suppress(FileNotFoundError):
@@ -132,7 +147,11 @@ def _sound(job: Attempt) -> str:
 
 
 def _picture(job: Attempt, opening: StepMedia, sampled: Sequence[Made]) -> str:
-    """Decode some chunks' first frames, and compare each with the source's frame as decoded."""
+    """Decode the first frame of each chunk in `sampled`, in every rendition, and check it.
+
+    Each is compared with a thumbnail of the source's frame, saved when the chunk was encoded.
+    `opening` is the video's first chunk, which has the init segments. Returns a summary.
+    """
     plan, chunks = job.plan, [made.media for made in sampled]
 
     def first_frames(rung: str) -> bytes:

@@ -17,7 +17,11 @@ USUAL_BATCH, HURRIED_BATCH = 10, 1000
 
 
 class Pulse:
-    """Increments a counter in Redis. If the counter fails to rise, Redis has rolled back."""
+    """Detects that Redis has lost its latest writes, by incrementing a counter on every call.
+
+    If the counter fails to rise, Redis has gone back to older data. This then requests a restore,
+    which compares Redis with the copies of the video records in file storage.
+    """
 
     def __init__(self) -> None:
         self.last = -math.inf
@@ -28,17 +32,19 @@ class Pulse:
             if count <= self.last:
                 trust.doubt()
         except RedisError:
-            # Force a restore once Redis is back: videos can be deleted while it is down.
+            # Make the next successful call request a restore from file storage, because videos can
+            # be deleted there while Redis is down.
             self.last = math.inf
             raise
         self.last = count
 
 
 class Audit:
-    """Cycles through the library, a few videos at a time, and restores what Redis has lost.
+    """Checks a few videos on each call, and restores any record or index entry lost from Redis.
 
-    Redis evicts whole keys, so one missing index entry means that many are missing. After a repair
-    or an eviction, the audit uses large batches until it has covered the whole library.
+    Successive calls cycle through all videos. Redis evicts whole keys, so one missing index entry
+    suggests that many are missing. After a repair or an eviction, the calls therefore check large
+    batches until every video has been covered.
     """
 
     def __init__(self) -> None:
@@ -65,10 +71,11 @@ class Audit:
 
 
 def _samples() -> list[str]:
-    """Return random video ids to audit ahead of their turn.
+    """Return random video ids to check for lost Redis data, besides the in-order pass over all.
 
-    Some come from each state's index, because unfinished videos cannot wait for a full cycle.
-    Others come from the table of play keys, in case all the indexes were evicted.
+    Some come from the index of each video state, because an unfinished video would stay stuck until
+    the pass reached it. Others come from the hash that maps playback keys to video ids, which still
+    finds videos if Redis has evicted all the indexes.
     """
     pipe = redis().pipeline(transaction=False).hrandfield(keys.PLAY_KEYS, 2, withvalues=True)
     for state in State:
@@ -86,6 +93,8 @@ def _mend(video_id: str) -> bool:
     except NotFound:
         hashes.remove(video_id)
         return False
-    if has_mended and not is_listed:  # The index of all videos, which the audit walks, is lost.
+    # The video was missing from the index of all videos, so Redis has probably lost that index.
+    # Request a restore from file storage that rebuilds the indexes.
+    if has_mended and not is_listed:
         trust.doubt(indexes=True)
     return has_mended or not was_held

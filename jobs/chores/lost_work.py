@@ -1,4 +1,4 @@
-"""Enqueue again the steps whose RQ jobs are lost, and take back steps with expired leases."""
+"""Recover steps whose RQ job has vanished from Redis, or whose worker has stopped responding."""
 
 import time
 
@@ -36,21 +36,25 @@ class Resender:
                     self.missed[job] = now
 
 
-_UNBROKEN = 1.5  # Seconds. A longer gap between checks means Redis or this machine stalled.
-_CATCH_UP = 2.0  # Seconds in which a live worker is sure to get a heartbeat through.
+# The longest normal gap, in seconds, between two checks for expired leases. A longer gap means that
+# Redis or this machine stalled, so workers may have been unable to renew their leases.
+_UNBROKEN = 1.5
+# Seconds that workers get to renew their leases after a stall, before any lease counts as expired.
+_CATCH_UP = 2.0
 
 
 class Reaper:
-    """Takes back the steps whose leases have expired.
+    """Fails each running step whose worker has stopped renewing its lease, so it can be retried.
 
-    After an outage every lease looks expired, so workers first get time to renew their leases.
+    After a Redis outage every lease looks expired, so workers first get time to renew theirs.
     """
 
     def __init__(self) -> None:
         self.looked_at = self.trusted_from = -float("inf")
 
     def __call__(self) -> None:
-        # This write fails whenever lease renewals do, so no step is taken back during an outage.
+        # If Redis refuses writes, workers cannot renew their leases. This write then raises too,
+        # which keeps their steps from being failed for that reason.
         redis().set(keys.SCHEDULER_ALIVE, 1, ex=5)
         expired, now = leases.expired(), time.monotonic()
         if now - self.looked_at > _UNBROKEN:

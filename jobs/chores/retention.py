@@ -1,6 +1,7 @@
-"""Save changed videos, and remove what is no longer needed.
+"""Chores that back up changed video records to file storage, and delete what is not needed.
 
-Redis's timers only say when to check. What may be deleted is confirmed against storage.
+The timers (sorted sets in Redis) only say when to look at a video. Redis can be out of date, so
+what may be deleted is confirmed against the copy of the video's record in file storage.
 """
 
 from contextlib import suppress
@@ -35,7 +36,10 @@ def abandoned_uploads() -> None:
 
 
 def leftovers() -> None:
-    """Release expired `retired` outputs and `arriving` folders to garbage collection."""
+    """Let garbage collection delete replaced outputs and unfinished uploads whose time is up.
+
+    It may do so once they are dropped from the video's record, which is what this does.
+    """
     for video_id in timers.take(keys.LEFTOVERS, again_in=30):
         with for_one_video(video_id):
             videos.change(video_id, changes.release_leftovers)
@@ -59,13 +63,15 @@ def expired_failures() -> None:
     for video_id in timers.older_than(keys.FAILED_SINCE, days * DAY):
         with for_one_video(video_id):
             videos.change(video_id, lambda video, now: changes.expire(video, now - days * DAY))
-            records.save(video_id)  # If storage has a newer snapshot with a retry, it wins here.
+            # Redis may be out of date. If file storage has a newer copy of the record, in which the
+            # video was retried, saving loads that copy and the video is not deleted.
+            records.save(video_id)
             if videos.load(video_id).expiring:
                 deletion.delete(video_id)
 
 
 def idle_segments() -> None:
-    """Evict the cached segments that nobody has asked for in `REELQ_KEEP_CACHE_DAYS`."""
+    """Delete the cached segments that no viewer has requested for `REELQ_KEEP_CACHE_DAYS` days."""
     for member in timers.older_than(keys.CACHED, settings().keep_cache_days * DAY):
         video_id, key = member.split()
         storage().delete(key)
@@ -81,14 +87,18 @@ def released_files() -> None:
 
 
 def backlog() -> None:
-    """Save and clean up videos in small batches, so that a large library does not slow encodes."""
+    """Back up the records and delete the unused files of videos queued at low priority.
+
+    An upgrade queues every video this way. Batches are small, so that encodes are not slowed.
+    """
     _each_due(keys.BACKLOG, limit=20)
 
 
 def _each_due(timer: str, limit: int) -> None:
-    """Save each video that is due in `timer`, and collect its garbage.
+    """For each video that is due, back up its record to file storage and delete its unused files.
 
-    A video that has changed meanwhile stays in the timer.
+    `timer` is the key of a Redis sorted set of video ids, scored by when each is due. A video that
+    changes while it is being handled stays in the set, to be handled again.
     """
     for video_id in timers.take(timer, again_in=10, limit=limit):
         with for_one_video(video_id):
@@ -102,10 +112,11 @@ def _each_due(timer: str, limit: int) -> None:
 
 
 def _save_and_collect(video_id: str, *, is_urgent: bool) -> bool:
-    """Save the video, and collect its garbage. Return whether its latest commit was covered.
+    """Back up the video's record to file storage, and delete the files that it no longer uses.
 
-    Unless `is_urgent`, collection waits until the video's work is done, so that its files are
-    listed only once.
+    Returns False if this must be repeated, as when the record has changed in the meantime. Unless
+    `is_urgent`, deleting waits until the video has no work left, so that its files are listed only
+    once.
     """
     records.find(video_id)  # Restores the video from storage if Redis has lost it.
     video, commit = videos.load_with_commit(video_id)

@@ -1,4 +1,7 @@
-"""Run rq-scheduler and the chores. Each chore has its own thread, and needs no worker."""
+"""The scheduler process: runs rq-scheduler and the periodic maintenance tasks ("chores").
+
+Each chore runs in a thread of this process, so it never waits for a free RQ worker.
+"""
 
 import signal
 import sys
@@ -58,7 +61,10 @@ def periodic_chores() -> dict[Chore, float]:
 
 
 def chores_by_timer() -> dict[str, tuple[Chore, float]]:
-    """Map each timer to the chore to run when it is due, and the seconds to pause afterwards."""
+    """Map each timer's key to the chore that handles it, and the seconds to pause after a run.
+
+    A timer is a Redis sorted set whose scores are due times. Its chore runs when an entry is due.
+    """
     return {
         keys.DUE: (lost_work.Resender(), 0.5),
         keys.OUTBOX: (webhooks.Sender(), 0.1),
@@ -102,9 +108,10 @@ def _repeat(chore: Chore, seconds: float, alarm: threading.Event | None = None) 
 
 
 def _start_all() -> list[threading.Thread]:
-    """Start a thread for each chore, and one that polls all the timers.
+    """Start a thread for each maintenance task, and one that wakes the tasks that have work due.
 
-    A separate poll for each timer would take CPU that encodes could use.
+    That one thread polls all the timers (Redis sorted sets of due times) together, because a
+    separate poll for each would take CPU that encodes could use.
     """
     by_timer = chores_by_timer()
     alarms = {timer: threading.Event() for timer in by_timer}

@@ -41,10 +41,12 @@ class Sender:
         self.sending = {thread: m for thread, m in self.sending.items() if thread.is_alive()}
         free = AT_ONCE - len(self.sending)
         for video_id, number in outbox.take(free, again_in=2 * webhooks.TIMEOUT_SECONDS):
-            videos.load_many([video_id])  # Loading a video migrates its messages to this format.
+            # Loading a video converts any webhook messages that an older release stored for it.
+            videos.load_many([video_id])
             if not (message := outbox.pending(video_id, number)):
                 outbox.drop(video_id, number)
-                # If the hash was evicted, this restores it and its messages.
+                # The message may be missing because Redis evicted the video's hash. Saving the
+                # video then restores the hash, with its messages, from file storage.
                 records.save_soon(video_id)
             elif self._must_wait(message):
                 outbox.postpone(message, 0.1)
@@ -68,8 +70,8 @@ class Sender:
 
 def _send(message: Message) -> None:
     with suppress(NotFound):
-        # Save first, so that a Redis rollback cannot undo the event. If storage is down, send
-        # anyway.
+        # Back up the video's record to file storage first, so that Redis losing its latest writes
+        # cannot undo an event that was already announced. If storage is down, send anyway.
         with suppress(StorageError):
             records.save(message.video.id)
         if outbox.pending(message.video.id, message.number) == message:
@@ -98,7 +100,11 @@ def _record(message: Message, status: int | None, error: str | None) -> None:
 
 
 def send_deletions() -> None:
-    """Send due `video.deleted` webhooks. They wait in storage, as a deleted video has no hash."""
+    """Send the `video.deleted` webhooks that are due.
+
+    Other webhook messages are kept in their video's Redis hash. A deleted video no longer has one,
+    so these are kept in file storage.
+    """
     again_in = 2 * webhooks.TIMEOUT_SECONDS
     while video_ids := timers.take(
         keys.DELETION_WEBHOOKS, again_in=again_in, limit=AT_ONCE_PER_HOST

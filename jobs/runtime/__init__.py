@@ -1,1 +1,1 @@
-"""The machinery that runs the steps: the worker, and what each attempt is given."""
+"""The code that runs jobs: the RQ worker, and the context and helpers that each job uses."""

@@ -1,4 +1,4 @@
-"""What a step is given to work with."""
+"""`Attempt`, the argument of every step function: its video, scratch folder and helpers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -23,7 +23,8 @@ from reelq.workflow.video import Video
 
 @dataclass
 class Attempt:
-    video: Video  # As of the step's claim, or of its latest `note`.
+    # The video's record as it was when this attempt started, or last saved a change to it.
+    video: Video
     slot: Slot
     scratch: Path = field(init=False)
     work: float = 0  # Progress so far, in seconds of video.
@@ -47,7 +48,7 @@ class Attempt:
 
     @cached_property
     def profile(self) -> Profile:
-        """The output's profile, with its clip narrowed to the video's trim."""
+        """The output's encoding settings, limited to the time range left after the video's trim."""
         output = self.output
         return plans.profile(self.video.id, output).but(
             clip_start=output.clip.start,
@@ -61,15 +62,21 @@ class Attempt:
 
     @cached_property
     def presentation(self) -> Presentation:
-        """The whole plan, and all that has been made of it. Only the closing steps need this."""
+        """The output's full encoding plan, together with every segment encoded for it so far.
+
+        Only the steps that check the output or make its final files need this much.
+        """
         return plans.presentation(self.video.id, self.output)
 
     def private_key(self, name: str) -> str:
-        """Where to store a file that viewers must not get."""
+        """The storage key for a file of this attempt, outside the folder served to viewers."""
         return f"{layout.home(self.video.id)}{self.slot.folder}/{name}"
 
     def read(self, path: str) -> bytes:
-        """A file that another step has published, or that this one has written."""
+        """Read a media file that an earlier step has stored, or that this attempt has just written.
+
+        `path` starts with the folder of the attempt that made the file.
+        """
         folder, _, name = path.partition("/")
         if folder == self.slot.folder:
             return (self.out / name).read_bytes()
@@ -79,12 +86,16 @@ class Attempt:
         return [str(path.relative_to(self.out)) for path in self.out.rglob("*") if path.is_file()]
 
     def file(self, name: str, role: Role, label: str = "") -> File:
-        """Describe a file in `out`."""
+        """Return the record (storage path, size, role) of a file in this step's output folder."""
         size = (self.out / name).stat().st_size
         return File(path=f"{self.slot.folder}/{name}", size=size, role=role, label=label)
 
     def track(self, name: str, cues: list[Cue], role: TrackRole, made_as: str) -> Track:
-        """Store cues, timed by the source's clock, as a private WebVTT file. Return its track."""
+        """Store caption or chapter cues as a WebVTT file that viewers cannot fetch directly.
+
+        The cues' times count from the start of the untrimmed source. Returns the file's track
+        record.
+        """
         content = captions.webvtt(cues, for_hls=role == "captions").encode()
         storage().write(self.private_key(name), content)
         return Track(
@@ -101,12 +112,15 @@ class Attempt:
         return not tracks.needs_no_step(self.video.tracks, self.source.id, made_as)
 
     def media(self, runs: dict[str, SegmentRun]) -> StepMedia:
-        """Describe the segments in `out`."""
+        """Return the record of the segments that this step wrote. `runs` has them by track."""
         plan, folder, step = self.plan.id, self.slot.folder, self.step
         return StepMedia(plan=plan, folder=folder, tracks=runs, first=step.first, end=step.end)
 
     def note(self, amend: Callable[[Video], Video]) -> None:
-        """Commit progress that a retry can resume from. Raises `Stale` if the lease is lost."""
+        """Apply `amend` to the video's record in Redis now, so that a retry can resume from there.
+
+        Raises `Stale` if the step has been cancelled or given to another attempt.
+        """
 
         def decide(video: Video, _: float) -> Video:
             if video.slots.get(self.step.name) != self.slot:

@@ -1,4 +1,7 @@
-"""Helpers for the jobs that fill the cache for viewers. Those jobs are not workflow steps."""
+"""Helpers for the jobs that make and cache a segment or image when a viewer requests it.
+
+Those jobs run outside the video's pipeline of encoding steps.
+"""
 
 import itertools
 import threading
@@ -28,9 +31,10 @@ return redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) and 1
 
 
 def serve(work: Callable[[], None], niceness: int = 0) -> None:
-    """Run a viewer's job, stopping it on a signal and logging any failure.
+    """Run `work`, which makes a segment or image for a viewer. Stop on a signal, and log failures.
 
-    `niceness` applies in the viewers' queues. A job from a background queue runs at 19.
+    Its subprocesses get the Unix `niceness` if the RQ job came from one of the queues for viewers'
+    requests, and 19 (the lowest priority) otherwise.
     """
     job = get_current_job()
     process.set_niceness(niceness if job and job.origin in queues.FOR_VIEWERS else 19)
@@ -47,9 +51,10 @@ def serve(work: Callable[[], None], niceness: int = 0) -> None:
 
 @contextmanager
 def claimed(claims: Sequence[str], job: str) -> Iterator[int]:
-    """Lock the keys in order, up to the first that another job holds. Yield the number locked.
+    """Lock the Redis keys in `claims` in order, stopping at the first that another job holds.
 
-    While a key is locked, requests enqueue no second job for its segment or image.
+    Yields how many were locked. Each key stands for one segment or image. While it is locked,
+    viewers' requests enqueue no second job to make that segment or image.
     """
 
     def claim(key: str) -> bool:
@@ -66,13 +71,13 @@ def claimed(claims: Sequence[str], job: str) -> Iterator[int]:
         yield len(held)
     finally:
         over.set()
-    # Reached only on success. After a failure the claims expire instead, which delays the retry.
+    # Reached only on success. After a failure the locks are left to expire, which delays a retry.
     for key in held:
         redis().delete(key)
 
 
 def is_stored(video_id: str, key: str) -> bool:
-    """Whether the file is in storage. If so, also add it to the cache's index.
+    """Whether the cached file is in storage. If so, also add it to Redis's index of cached files.
 
     The index may lack the file because Redis lost data, or because the video's files have moved.
     """

@@ -1,4 +1,4 @@
-"""Probe an upload, count its packets, and remux it if the steps could not read it as it is."""
+"""Probe an uploaded file and count its packets. Remux it if its index or timestamps are faulty."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -40,7 +40,10 @@ class _Version:
 
 
 def examine(job: Attempt) -> tuple[str, SourceFacts]:
-    """The key of the file that later steps should read, and the facts about it."""
+    """Probe the uploaded file. Return the storage key to encode from, and the facts found.
+
+    The key is the upload's own, or that of a repaired copy if the upload had to be converted.
+    """
     key = job.source.key
     assert key
     if not job.source.size:
@@ -73,9 +76,10 @@ def examine(job: Attempt) -> tuple[str, SourceFacts]:
 
 
 def _require_the_tickets_length(seconds: float, most: float | None) -> None:
-    """Refuse a video over the ticket's length limit, with some slack.
+    """Refuse a video longer than `most` seconds, the limit set when its upload was authorized.
 
-    A recorder that is set to stop at a minute writes a few frames more, and must still pass.
+    There is some slack: a recorder that is set to stop at a minute writes a few frames more, and
+    must still pass.
     """
     if most and seconds > most + min(0.5, most / 10):
         message = f"The video is {seconds:.1f} s long, and this upload's limit is {most:g} s."
@@ -111,7 +115,8 @@ def _mended(job: Attempt, upload: Survey, head: bytes) -> _Version:
     if container in BROADCAST_CONTAINERS:
         _require_one_picture_format(version.survey)
     needs_index = remux.is_needed(upload.found, head)
-    with suppress(ProgramFailed):  # Matroska cannot hold every codec.
+    # The remux writes Matroska, which cannot hold every codec. If it fails, go on without it.
+    with suppress(ProgramFailed):
         if container in remux.MENDED_BY_FFMPEG:
             version, needs_index = _remuxed(version, {}, job.scratch / "indexed"), False
         repairs = clock.repairs(version.survey.clocks, is_stream=container in BROADCAST_CONTAINERS)

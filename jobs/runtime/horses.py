@@ -14,7 +14,9 @@ from rq.job import Job
 
 from reelq.state.queue.queues import Lane
 
-_TIMEOUT_GRACE = 60  # Seconds. A job ends itself at its timeout, unless it is stuck in native code.
+# Seconds past a job's timeout after which the worker kills its process. A job normally ends itself
+# at its timeout, but cannot if it is stuck in native code.
+_TIMEOUT_GRACE = 60
 
 
 class Horse(NamedTuple):
@@ -22,11 +24,13 @@ class Horse(NamedTuple):
     job: Job
     queue: Queue
     execution: Execution
-    pipe: int  # The horse holds the write end, so this end becomes readable when it exits.
+    # The read end of a pipe. The forked process holds the write end, so this becomes readable when
+    # that process exits.
+    pipe: int
     deadline: float
 
     def kill(self) -> None:
-        """Kill the horse's process group, which includes any ffmpeg that it started."""
+        """Kill the job's process group, which includes any ffmpeg that the job started."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)
 
@@ -37,7 +41,10 @@ class Horses:
         self.running: list[Horse] = []
 
     def start(self, job: Job, queue: Queue, execution: Execution, fork: Callable[[], int]) -> None:
-        """Fork a horse and track it. `fork` returns the child's pid, and only in the parent."""
+        """Start the job's process by calling `fork`, and add it to the running processes.
+
+        `fork` must return the child's pid in the parent, and never return in the child.
+        """
         ours, theirs = os.pipe()
         pid = fork()
         os.close(theirs)
@@ -53,9 +60,9 @@ class Horses:
         ]
 
     def ended(self, wait: float) -> Iterator[tuple[Horse, int]]:
-        """Wait up to `wait` seconds for a horse to exit. Yield each ended horse with its status.
+        """Wait up to `wait` seconds for a job to end. Yield each ended process with its status.
 
-        A horse that is past its deadline is killed, and yielded too.
+        A process that is past its deadline is killed, and yielded too.
         """
         readable, _, _ = select.select([horse.pipe for horse in self.running], [], [], wait)
         for horse in list(self.running):

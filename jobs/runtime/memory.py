@@ -18,13 +18,21 @@ from reelq.planning.plan import Plan
 from reelq.settings import settings
 
 _UNIT_MEGABYTES = 16
-_KEPT_MEGABYTES = 250  # Set aside for the worker, its forked jobs and the audio encoders.
-_PATIENCE_SECONDS = 20  # Then hand the step back, before waiting uses up its time limit.
-_TURNSTILE = 0  # The next encoder in line locks this byte, so smaller ones cannot overtake it.
+# Memory that video encodes may not reserve, left for the worker, its forks and audio encoders.
+_KEPT_MEGABYTES = 250
+# How long a job waits for memory. It then gives up, to be run again later, so that the wait does
+# not use up its time limit.
+_PATIENCE_SECONDS = 20
+# The offset of a byte in the lock file through which encodes reserve memory. A waiting encode holds
+# this byte until it has its memory, so that encodes that need less cannot keep overtaking it.
+_TURNSTILE = 0
 
 
 def megabytes(plan: Plan, threads: int) -> int:
-    """Estimate an encode's memory: a little above measured peaks, 360p to 4K, 8 and 10 bits."""
+    """Estimate the peak memory of an ffmpeg encode of the plan's renditions, in megabytes.
+
+    The formula gives a little more than the peaks measured for 8- and 10-bit video, 360p to 4K.
+    """
     assert plan.picture
     encoding = 62 if plan.profile.is_light else 400 if plan.profile.picture_codec == "av1" else 130
     decoded = plan.picture.width * plan.picture.height * (16 + 6 * threads)

@@ -20,7 +20,11 @@ from reelq.workflow.video import Video
 
 
 def earlier_output(job: Attempt) -> Earlier | None:
-    """Find the reusable output that overlaps this one most, in this video or a clip's parent."""
+    """Find an existing output whose segments this one can copy instead of encoding them again.
+
+    It must have the same source and encoding settings, and belong to this video or to the video
+    that this one was clipped from. Of those, the one that overlaps this output longest is chosen.
+    """
     own, parent = job.output, job.source.parent
     places = [(job.video, own.source)]
     if parent:
@@ -45,8 +49,9 @@ def earlier_output(job: Attempt) -> Earlier | None:
     video, output = max(candidates, key=lambda each: shared_seconds(each[1]))
     with suppress(NotFound):  # The clip's parent has just been deleted.
         presentation, media = plans.presentation(video.id, output), layout.media(video)
-        # List storage only for a repair, where files are expected to be missing. Otherwise each
-        # chunk finds a missing file when it reads its segments.
+        # The same video and time range mean that this is a repair, so files may well be missing:
+        # list storage to find which. Otherwise skip the listing, as each chunk's job notices a
+        # missing file when it reads the segments.
         sizes = storage().sizes(media) if (video, output.clip) == (job.video, own.clip) else None
         init_folder = f"{media}{presentation.chunks[0].media.folder}/"
         return Earlier(presentation.plan, init_folder, list(_intact(video, presentation, sizes)))
@@ -56,9 +61,10 @@ def earlier_output(job: Attempt) -> Earlier | None:
 def _intact(
     video: Video, presentation: Presentation, sizes: dict[str, int] | None
 ) -> Iterator[Chunk]:
-    """Yield the runs of segments that are stored for every rendition.
+    """Yield, as chunks, the runs of consecutive segments that can be reused in every rendition.
 
-    If `sizes`, a listing of storage, is given, a missing or wrongly sized file ends a run.
+    Segments that are black because the source could not be decoded are left out. If `sizes` (file
+    sizes by storage key) is given, so are segments whose file is missing or has the wrong size.
     """
     prefix = layout.media(video)
     for made in presentation.chunks:
@@ -82,9 +88,10 @@ def _intact(
 
 
 def retime(job: Attempt, chunk: Chunk) -> dict[str, SegmentRun] | None:
-    """Write the chunk's segments, by retiming an earlier output's, and its thumbnails.
+    """Make the chunk's segments by copying an earlier output's and shifting their timestamps.
 
-    Returns None if the chunk must be encoded: it reuses nothing, or a file is missing or corrupt.
+    Also writes the chunk's thumbnails. Returns the segments by rendition name, or None if the chunk
+    must be encoded: it has no earlier segments to copy, or one is missing or corrupt.
     """
     plan, stored, tracks = job.plan, chunk.stored, {}
     if not (stored and plan.stored_inits):
@@ -101,8 +108,8 @@ def retime(job: Attempt, chunk: Chunk) -> dict[str, SegmentRun] | None:
                 return None
             excerpt = b"".join([init, *files])
             tracks[rung.name] = segments.retime_rung(excerpt, plan, chunk, rung, job.out)
-        # `excerpt` is now the smallest rendition. `compare` checks its thumbnails against the
-        # source.
+        # After the loop, `excerpt` holds the smallest rendition. The thumbnails are decoded from
+        # it, and the `compare` step later checks them against the source.
         numbers = [frame - chunk.start for frame in plan.thumbnail_frames(chunk)]
         images = decode.thumbnails(plan, excerpt, numbers)
     except (NoSuchKey, ValueError, decode.Undecodable):

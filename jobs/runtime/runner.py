@@ -1,4 +1,8 @@
-"""Run a step: claim it, renew its lease, and commit the result only if the lease still holds."""
+"""Run one step of a video's processing as an RQ job.
+
+The job marks the step as taken in the video's record, and keeps renewing a lease (a lock that
+expires) on it. Its result is saved only if the step has not been taken from it in the meantime.
+"""
 
 import secrets
 from collections.abc import Callable
@@ -59,8 +63,8 @@ def step(work: Work) -> Callable[[str, str, int], str]:
         except (Stale, NotFound):
             return "stale"
         bind_contextvars(step=attempt.video.label_of(attempt.step))
-        # Playback cannot start without the audio and the first chunk, so those run ahead of other
-        # steps. Viewers' jobs have a lower niceness still.
+        # Playback cannot start without the audio and the first chunk, so those steps get more CPU
+        # priority (a lower niceness) than the others. Jobs that a viewer waits for get more still.
         is_opening = attempt.step.kind is Kind.SOUND or attempt.step.span == Span(Kind.CHUNK)
         process.set_niceness(10 if is_opening else 19)
         try:
@@ -112,7 +116,8 @@ def _try(work: Work, attempt: Attempt, signals: Signals) -> str:
             will_go_on = attempt.step.name in video.slots
             job.failure_ttl = dispatch.KEEP_JOBS if will_go_on else dispatch.KEEP_FAILURES
         raise StepFailed(f"{fault.code}: {fault.message}") from None
-    # Record only the first step of each kind, and retried steps, to keep the timeline readable.
+    # To keep the video's event history short, add an event only for the first step of each kind
+    # (such as the first chunk), and for steps that had failed before.
     is_notable = (attempt.step.index, attempt.step.first) == (0, 0) or attempt.slot.failures
     event = _event(attempt, "step_done") if is_notable else None
     _publish(attempt, result, event)
@@ -140,9 +145,11 @@ def _end(
         partial(videos.change, attempt.video.id, decide, more=lambda _: made or {}, event=event)
     )
     if video.state is not State.TRANSCODING:
-        admission.admit_waiting()  # This video may have freed a place for a waiting video.
+        # Only so many videos are encoded at once, so a waiting video may now be able to start.
+        admission.admit_waiting()
     if video.state.settled:
-        # Save a final state to storage now, so that a Redis rollback cannot undo it.
+        # The video has finished, failed or been cancelled. Back up its record to file storage now,
+        # so that this survives even if Redis loses its latest writes.
         with suppress(StorageError):
             records.save(video.id)
     return video
@@ -176,13 +183,17 @@ def _event(attempt: Attempt, kind: EventType) -> Event:
 
 
 def _disown(attempt: Attempt) -> None:
-    """Clean up the files of an attempt whose step was taken back, or whose video was deleted."""
+    """Delete, now or by garbage collection, the files of an attempt whose result is not wanted.
+
+    That happens when the step was cancelled or given to another worker, or the video was deleted.
+    """
     video = attempt.video
     if snapshots.folder(video.id).is_deleted:
         deletion.delete_files(deletion.Remains.of(video))
         return
     timers.start(keys.GARBAGE, video.id, 0)
-    # Garbage collection covers only the current media folder, so clean the old one after a move.
+    # The video's media may have moved to another folder during the attempt, as on a change of
+    # privacy. Garbage collection covers only the new folder, so delete from the old one here.
     with suppress(NotFound):
         if layout.media(records.find(video.id)) != layout.media(video):
             storage().delete(f"{layout.media(video)}{attempt.slot.folder}/")

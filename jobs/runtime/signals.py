@@ -15,9 +15,11 @@ HEARTBEAT_SECONDS = 0.5
 
 
 class Signals:
-    """Turns SIGTERM into `Interrupted`, and SIGUSR1 (a lost lease) into `Stale`.
+    """Turns signals into exceptions that stop a running job.
 
-    The exception is raised only inside `raising()`, so that a signal never interrupts a commit.
+    SIGTERM (the worker is stopping) becomes `Interrupted`. SIGUSR1, which the heartbeat thread
+    sends when the job has lost its lease on the step, becomes `Stale`. Either is raised only inside
+    `raising()`, so that a signal cannot interrupt the saving of the job's outcome.
     """
 
     def __init__(self) -> None:
@@ -49,9 +51,10 @@ class Signals:
 
 @contextmanager
 def heartbeat(attempt: Attempt) -> Iterator[None]:
-    """Renew the lease from a thread, and send SIGUSR1 to the step if the lease is lost.
+    """While the block runs, keep renewing the attempt's lease (its expiring lock on the step).
 
-    The heavy work runs in other processes, so it does not delay the thread.
+    A thread does this, and sends SIGUSR1 to the calling thread if the lease is lost. The heavy work
+    runs in subprocesses, so it does not delay the renewals.
     """
     over, main = threading.Event(), threading.get_ident()
 

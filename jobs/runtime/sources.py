@@ -16,10 +16,10 @@ from reelq.storage import storage
 
 
 def index_of(key: str, size: int, folder: Path) -> Path | None:
-    """Write a sparse copy of an MP4 file, with its index but no packets.
+    """Write a sparse local copy of a stored MP4 file, with its index but zeros for the media data.
 
-    The copy takes almost no disk space, and scans the same as the original. Returns None if the
-    file is fragmented or malformed.
+    The copy takes almost no disk space, yet probing it lists the same packets as the original.
+    Returns None if the file is fragmented or malformed.
     """
     ranges = index_ranges(size, partial(storage().read, key))
     if not ranges:

@@ -1,7 +1,7 @@
 """An RQ worker that survives Redis outages, leaves no ffmpeg behind, and stops within seconds.
 
-RQ's own worker forks a process for a job and waits for it. This worker keeps dequeuing, so that it
-can serve viewers and run transfers beside its one step of background work.
+RQ's standard worker forks a process for a job and waits for it. This one keeps dequeuing, so that
+beside one encoding job it can run jobs that viewers wait for, and uploads and downloads.
 """
 
 import gc
@@ -39,12 +39,14 @@ from reelq.workflow.task import Kind
 PRESENCE_SECONDS = 10  # A worker with no heartbeat for this long counts as dead.
 STOP_SECONDS = 7
 HEARTBEAT_SECONDS = 3
-LOOK_SECONDS = 0.5  # Poll interval. A killed job cannot wake the worker, so the worker polls.
+# How often, in seconds, a busy worker checks whether its jobs' processes have ended. A job normally
+# wakes the worker when it ends, but a killed one cannot.
+LOOK_SECONDS = 0.5
 _EXIT_SECONDS = 1  # How long a job's process may take to exit after reporting that it is done.
 
 
 def _preload() -> None:
-    """Do once what every forked job would otherwise do again."""
+    """Import modules and fill caches before any fork, so that each job need not do so again."""
     for function in (*map(dispatch.function_of, Kind), "jobs.segments.run", "jobs.images.run"):
         importlib.import_module(function.rpartition(".")[0])
     for imported_on_first_use in ("numpy.ma", "numpy.fft", "multiprocessing.dummy"):
@@ -163,7 +165,7 @@ class Worker(queues.ListedWorker):
         super().main_work_horse(job, queue)
 
     def perform_job(self, job: Job, queue: rq.Queue, execution: Execution) -> bool:
-        """Run the job in the forked process, then wake the worker, as a lane has room again."""
+        """Run the job in the forked process, then wake the parent worker so it can take another."""
         try:
             return super().perform_job(job, queue, execution)
         finally:
@@ -179,7 +181,10 @@ class Worker(queues.ListedWorker):
             super().handle_exception(job, *exc_info)
 
     def _fail_dead_job(self, horse: Horse, status: int) -> None:
-        """Fail a job whose process died, and take its step back without waiting for the lease."""
+        """Fail an RQ job whose process died, and record the failure in the video's record too.
+
+        The video's step can then be retried without waiting for the dead job's lease to expire.
+        """
         job = JobName.of(horse.job.id)
         lost_steps.take_back_from(self.name, only=(job.video_id, job.step))
         reason = f"The job's process ended with status {os.waitstatus_to_exitcode(status)}."
@@ -188,7 +193,7 @@ class Worker(queues.ListedWorker):
         )
 
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
-        """Tell running jobs to hand their steps back, and exit within `STOP_SECONDS`.
+        """Tell running jobs to stop and requeue their work, and exit within `STOP_SECONDS`.
 
         This makes no call to Redis, which may be down.
         """
@@ -201,7 +206,10 @@ class Worker(queues.ListedWorker):
             raise StopRequested
 
     def teardown(self) -> None:
-        """Wait for running jobs to hand their steps back, as they die with the worker."""
+        """Tell running jobs to stop, and wait while they requeue their work.
+
+        Their processes are killed when the worker exits, so it must not exit first.
+        """
         self._horses.tell_to_stop()
         while self._horses.running:
             list(self._horses.ended(wait=1))
@@ -214,4 +222,7 @@ class Worker(queues.ListedWorker):
         os._exit(0)
 
     def subscribe(self) -> None:
-        """Skip RQ's command channel, which costs a connection. Cancels go through video records."""
+        """Do not subscribe to RQ's pub/sub commands, which would take another Redis connection.
+
+        Cancelling does not need them: it changes the video's record, and the running job notices.
+        """

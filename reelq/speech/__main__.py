@@ -1,6 +1,7 @@
-"""The program that `calls.py` starts. It prints one JSON object on each line.
+"""The subprocess that downloads and runs the speech-to-text model. `calls.py` starts it.
 
-It is a process of its own so that its memory is freed when it ends, and a cancel can kill it.
+It prints its progress and its result or error as JSON, one object on each line. It is a separate
+process so that the model's memory is freed when it ends, and so that cancelling a job can kill it.
 """
 
 import json

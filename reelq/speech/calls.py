@@ -20,12 +20,13 @@ Progress = Callable[[float], object]
 
 
 class Passage(NamedTuple):
-    """Speech in one language."""
+    """The transcribed words of a piece of audio that is all in one language."""
 
     language: str
     words: Sequence[Word]
     has_speech: bool = True  # False if the model takes the sound for music or noise.
-    missed: Stretch | None = None  # Where there is speech in which the model has found no word.
+    # A time range in which a voice was detected but the model transcribed no words, if any.
+    missed: Stretch | None = None
 
     @classmethod
     def from_json(cls, fields: Sequence[Any]) -> "Passage":
@@ -61,7 +62,11 @@ def _call(task: str, progress: Progress = lambda share: None, **arguments: Any) 
 
 
 def require_model(language: str = "auto") -> None:
-    """Raise unless the model is on disk and knows the language, or Hugging Face has the model."""
+    """Raise if automatic captions cannot be made in this language with the configured model.
+
+    The model must be on disk or available at Hugging Face. Whether it knows the language can be
+    checked only once it is on disk.
+    """
     model.require_installed()
     if language != "auto":
         model.code_of(language)

@@ -53,10 +53,11 @@ def _described(source: Path) -> Any:
 
 
 def _alignment_heads(listed: list[list[int]], layers: int, heads: int) -> list[list[int]]:
-    """Return the attention heads from which word timestamps are computed.
+    """Return the [layer, head] pairs of the attention heads that word timestamps are computed from.
 
-    A distilled model may list its teacher's heads, which it lacks. Without a usable list, take
-    every head in the later half of the layers, as Whisper's authors do.
+    `listed` comes from the model's configuration. A distilled model may list heads of the larger
+    model that it was trained from, which it lacks itself. Without a usable list, take every head in
+    the later half of the layers, as Whisper's authors do.
     """
     if listed and all(0 <= layer < layers and 0 <= head < heads for layer, head in listed):
         return listed

@@ -75,7 +75,9 @@ def ensure(progress: Callable[[float], None]) -> None:
 
             conversion.convert(source, draft)
         shutil.rmtree(target, ignore_errors=True)
-        os.sync()  # After a power cut, a model that is in place must be whole.
+        # Flush to disk before the rename, so that a power cut cannot leave a half-written model in
+        # the final folder.
+        os.sync()
         draft.rename(target)
         shutil.rmtree(download, ignore_errors=True)
 

@@ -15,7 +15,10 @@ from reelq.speech.whisper import Whisper
 
 
 def listen(sound: Path, workers: int) -> int:
-    """Split the audio's speech into part files beside `sound`, and return how many there are."""
+    """Find the speech in the raw audio file `sound`, and split it for parallel transcription.
+
+    Writes each part as a .npz file in the same folder, and returns the number of parts.
+    """
     mono = voices.in_mono(sound)
     windows = speech.windows(list(voices.stretches(mono)))
     parts = speech.parts(windows, workers) if windows else []
@@ -39,7 +42,11 @@ def transcribe(part: Path, language: str, threads: int) -> list[Passage]:
 
 
 class _Hearing:
-    """Transcribes one window of audio. `language` is the user's choice, or "auto"."""
+    """Transcribes one window: as many spans of speech as Whisper takes at once, without pauses.
+
+    `window` has the spans' times, and `samples` their audio, joined. `language` is the language
+    that the user chose, or "auto" to detect it.
+    """
 
     def __init__(
         self, whisper: Whisper, window: Window, samples: np.ndarray, language: str
@@ -47,7 +54,10 @@ class _Hearing:
         self.whisper, self.window, self.samples, self.language = whisper, window, samples, language
 
     def passages(self) -> Iterator[Passage]:
-        """Transcribe each run of one language separately, as Whisper assumes a single language."""
+        """Yield the transcribed speech, as a separate passage wherever the language changes.
+
+        Whisper assumes that its input is in one language, so each is transcribed separately.
+        """
         runs = [self.window]
         if self.language == "auto":
             places = [speech.within(self.window, stretch) for stretch in self.window]

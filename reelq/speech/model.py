@@ -1,4 +1,4 @@
-"""Where the speech model is, and whether this machine can have it."""
+"""Locate the speech-to-text model on disk, and check that it and its libraries are usable."""
 
 import hashlib
 import importlib.util
@@ -13,7 +13,8 @@ from reelq.settings import settings
 
 CONVERTED_WEIGHTS, PUBLISHED_WEIGHTS = "model.bin", "model.safetensors"
 INSTALL = 'Install it with `pip install ".[captions]"` in reelq\'s folder, or run scripts/setup'
-_OWN_CODES = {"nb": "no", "jv": "jw", "fil": "tl"}  # Whisper's nonstandard language codes.
+# Maps standard language tags to Whisper's codes, for the languages in which they differ.
+_OWN_CODES = {"nb": "no", "jv": "jw", "fil": "tl"}
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
@@ -39,7 +40,10 @@ def is_ready() -> bool:
 
 
 def code_of(tag: str) -> str:
-    """Whisper's code for a language tag. Support is checked only once the model is on disk."""
+    """Return Whisper's code for a language tag, such as "pt" for "pt-BR".
+
+    Raises if the model does not know the language, which can be told only once it is downloaded.
+    """
     main = tag.partition("-")[0]
     code = _OWN_CODES.get(main, main)
     if is_ready() and code not in _languages(folder()):
@@ -64,7 +68,7 @@ def _languages(ready: Path) -> set[str]:
 
 
 def megabytes() -> int:
-    """Estimate a transcription's memory: a little above the measured peaks."""
+    """Estimate one transcription's peak memory in megabytes, a little above what was measured."""
     weights = folder() / CONVERTED_WEIGHTS
     return 250 + 2 * weights.stat().st_size // 10**6 if is_ready() else 1000
 
@@ -83,7 +87,10 @@ def unusable(why: str) -> BadInput:
 
 
 def require_installed() -> None:
-    """Check, without the network, that the extra is installed and a local model is complete."""
+    """Raise unless the optional `captions` dependencies are installed. Uses no network.
+
+    If `REELQ_SPEECH_MODEL` names a local folder, also raise unless it has all the model's files.
+    """
     if not has_runtime():
         message = f"Captions from speech need the extra reelq[captions]. {INSTALL}."
         raise BadInput("captions_not_installed", message)

@@ -8,8 +8,10 @@ from faster_whisper.vad import VadOptions, get_speech_timestamps
 
 from reelq.planning.speech import SAMPLE_RATE, WINDOW_SECONDS, Stretch
 
-_BLOCK_SECONDS = 120  # How much of the audio is in memory at once.
-# Over music a voice is noticed late and lost early, so the threshold is low and the margins wide.
+# Seconds of audio that are read into memory and searched for speech at a time.
+_BLOCK_SECONDS = 120
+# Settings of the voice detector. With music in the background, it notices a voice late and loses it
+# early, so the threshold is low and each span of speech is padded widely.
 _OPTIONS = VadOptions(
     threshold=0.35,
     min_speech_duration_ms=150,
@@ -34,7 +36,7 @@ def in_mono(stereo: Path) -> Path:
 
 
 def read(file: Path, stretch: Stretch) -> np.ndarray:
-    """Read a stretch of a headerless file of 16-bit mono samples."""
+    """Read the samples of a time range, in seconds, from a raw file of 16-bit mono audio."""
     first, end = (round(time * SAMPLE_RATE) for time in stretch)
     return np.fromfile(file, "<i2", end - first, offset=2 * first)
 
@@ -53,6 +55,7 @@ def stretches(file: Path) -> Iterator[Stretch]:
         heard = get_speech_timestamps(audible(read(file, Stretch(at, end))), _OPTIONS)
         found = [Stretch(*(at + s[side] / SAMPLE_RATE for side in ("start", "end"))) for s in heard]
         if found and end < length and found[-1].end > end - 1:
-            end = found.pop().start  # The block may have ended within a word.
+            # The last speech may be cut off mid-word, so start the next block where it starts.
+            end = found.pop().start
         yield from found
         at = end

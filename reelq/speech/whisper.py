@@ -1,4 +1,4 @@
-"""Run Whisper on a window of audio, to detect its language and transcribe its words."""
+"""Run Whisper on up to 30 seconds of audio, to detect its language and transcribe its words."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,20 +13,32 @@ from reelq.planning.speech import SAMPLE_RATE, Stretch
 from reelq.speech import model
 from reelq.speech.calls import Passage
 
-# Text that compresses better than this is the model repeating itself.
+# Limits on a transcript's compression ratio, which is high when Whisper is stuck repeating itself.
+# Above the first, the audio is transcribed again. Above the second, the text is dropped.
 _REPETITIVE, _ONLY_REPEATS = 2.4, 4
 _UNSURE = -1  # A segment whose mean token log probability is below this is unreliable.
-_MOST_TOKENS = 220  # One pass stops about here, and fast speech in some languages needs more.
-_NO_SPEECH = 0.6  # Whisper's own threshold for `no_speech_prob`.
+# Whisper stops after about this many tokens, which fast speech in some languages can exceed. A
+# transcript this long may have been cut short, so the audio is transcribed again.
+_MOST_TOKENS = 220
+# Audio counts as not being speech once Whisper's `no_speech_prob` reaches this, its usual
+# threshold.
+_NO_SPEECH = 0.6
 _ENCODED_RATE = 50  # Frames of the encoder's output for each second of audio.
-_SHORTEST_TO_TELL, _SURE_OF_LANGUAGE = 1.5, 0.6  # Seconds, and a probability.
-# Options for the fallback pass, which goes sentence by sentence. The default of six temperatures,
-# with five candidates each, would take a minute.
+# A span of speech gets a detected language of its own only if it lasts this many seconds, and
+# Whisper gives that language more than this probability.
+_SHORTEST_TO_TELL, _SURE_OF_LANGUAGE = 1.5, 0.6
+# Whisper's options for the slower second transcription, used when the first looks wrong. It goes
+# sentence by sentence. The default of six temperatures, with five candidates each, would take a
+# minute.
 _CAREFULLY = {"temperature": (0, 0.5), "best_of": 1, "condition_on_previous_text": False}
 
 
 class _Model(WhisperModel):  # type: ignore[misc]
-    """Caches the latest encoder output, the costly half, for language detection and decoding."""
+    """A Whisper model that remembers its encoder's output for the most recent audio.
+
+    The encoder is the costly half of the model. Language detection and transcription both run it on
+    the same audio, and so can share one result.
+    """
 
     latest: tuple[bytes, ctranslate2.StorageView] | None = None
 
@@ -54,9 +66,10 @@ class Whisper:
         return token.strip("<|>"), probability
 
     def languages(self, sound: np.ndarray, stretches: Sequence[Stretch]) -> list[str | None]:
-        """Return the language of each stretch of a window, or None where it is unclear.
+        """Return the language of each time range of `sound` in `stretches`, or None where unclear.
 
-        Each stretch is judged by its own slice of the window's encoder output, which costs little.
+        Whisper's encoder runs once on all of `sound`. Each range is then judged from its slice of
+        the encoder's output, which costs little.
         """
         encoded = np.array(self._encoded(sound))
 
