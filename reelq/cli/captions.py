@@ -55,7 +55,8 @@ def _queue(video: Video, language: str, *, again: bool, dry_run: bool) -> str:
     work = video.transcription
     if work and not video.state_of(work).settled:
         return UNDER_WAY
-    # Finished work may have left no track, if there is no speech or the owner removed the track.
+    # A finished transcription counts as done even if the video has no caption track: there may have
+    # been no speech, or the owner may have removed the track.
     has_had_one = any(track.made_as == SPEECH for track in video.tracks)
     is_done = published.spoken_track(video) or has_had_one or (work and work.checked)
     if is_done and not again:

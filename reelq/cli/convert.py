@@ -86,9 +86,10 @@ def _targets(files: Sequence[Path], output: Path) -> dict[Path, Path]:
 
 
 def _use_work_folder(output: Path) -> Path:
-    """Point the settings at a work folder inside `output`, and return that folder.
+    """Point reelq's settings at a work folder inside `output`, and return that folder.
 
-    If the environment describes a running service, only its profiles and speech models are used.
+    The environment may hold the settings of a running reelq service. Its profiles file and speech
+    models are reused, but its Redis, storage, public URL and webhook URL are dropped.
     """
     os.environ["REELQ_MODELS"] = str(Settings().models_folder)
     if (profiles := Settings().profiles_file).exists():
@@ -97,7 +98,8 @@ def _use_work_folder(output: Path) -> Path:
         os.environ.pop(name, None)
     os.environ["REELQ_DATA"] = str(output.resolve() / WORK_FOLDER)
     os.environ.setdefault("REELQ_LOG_LEVEL", "warning")
-    os.environ.setdefault("REELQ_MAX_OUTAGE_ATTEMPTS", "5")  # The user is waiting: fail early.
+    # A user is waiting at the terminal, so give up on an outage after only a few attempts.
+    os.environ.setdefault("REELQ_MAX_OUTAGE_ATTEMPTS", "5")
     settings.cache_clear()
     log.configure()
     return settings().data

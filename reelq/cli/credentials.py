@@ -1,4 +1,7 @@
-"""`reelq token` and `reelq key`. As in `main.py`, each command imports what it needs."""
+"""The commands `reelq token` and `reelq key`.
+
+Imports are inside the commands, so that the command line starts quickly.
+"""
 
 from typing import Any
 

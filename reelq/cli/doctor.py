@@ -27,7 +27,8 @@ from reelq.state.queue import queues
 from reelq.storage import layout, scratch, storage
 
 OLDEST_REDIS = (6, 2)
-FULL_BYTES = 2**20  # With less free space, the disk counts as full whatever the settings say.
+# With fewer free bytes than this, a disk counts as full, however low `min_free_bytes` is set.
+FULL_BYTES = 2**20
 _ADDRESSES = "Viewers are sent to REELQ_S3_PUBLIC_URL and REELQ_CDN_URL, if those are set"
 _NEWER_FFMPEG = (
     "For the profiles efficient and av1, install an ffmpeg with SVT-AV1 2.3 or later: that of "
@@ -71,7 +72,8 @@ def _redis() -> str:
 def _connections() -> str:
     """Check that Redis allows enough connections for all of reelq's processes.
 
-    Only workers register in Redis, so the estimate assumes one web machine and one scheduler.
+    Workers can be counted, because they register in Redis. Web servers and schedulers do not
+    register, so the estimate assumes one web machine and one scheduler.
     """
     allowed, workers = connection.most_clients(), max(1, len(queues.ListedWorker.all()))
     for_worker = connection.WORKER.of(allowed) + sum(lane.width for lane in queues.lanes(allowed))
@@ -176,7 +178,11 @@ def _hevc() -> str:
 
 
 def _captions() -> str:
-    """Check the speech model. A fault fails the check only if a profile asks for captions."""
+    """Check that the speech model for automatic captions can be used.
+
+    An unusable model fails `reelq doctor` only if a configured encoding profile turns captions on.
+    Otherwise it is reported as advice.
+    """
     name = settings().speech_model
     try:
         calls.require_model()

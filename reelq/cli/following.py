@@ -41,7 +41,8 @@ def queue_each(
 ) -> dict[str, list[str]]:
     """Call `queue` on each video, print a count for each outcome, and return the ids by outcome.
 
-    `queue` returns the outcome. `usual` is the expected outcome, which is printed first.
+    `queue` queues one video's work and returns a label for the outcome, such as "queued" or "done
+    already". `usual` is the label that most videos should get, whose count is printed first.
     """
     outcomes: dict[str, list[str]] = {usual: [], UNDER_WAY: [], DONE: []}
     with bar("Queueing", len(video_ids)) as advance:
@@ -60,8 +61,8 @@ def queue_each(
 def report(video_ids: Sequence[str], *, wait: bool) -> dict[str, str]:
     """Print how far the videos' encoding has got.
 
-    With `wait`, block until all have settled, print each failure's error message, and return those
-    messages by video id.
+    With `wait`, block until none of the videos is queued or being encoded, print each failure's
+    error message, and return those messages by video id.
     """
     counts = listing.count_by_outcome(video_ids)
     if wait and counts["to do"]:

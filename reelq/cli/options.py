@@ -52,7 +52,7 @@ def service_options(command: Any) -> Any:
 
 
 def which_videos(command: Any) -> Any:
-    """Add the arguments that select videos: ids, or the fields of `following.Filters`."""
+    """Add the arguments that choose a command's videos: a list of ids, or filter options."""
     for add in (
         click.option("--since", type=click.DateTime(), help="Only videos added since this time."),
         click.option("--before", type=click.DateTime(), help="Only videos added before this time."),

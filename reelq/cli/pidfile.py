@@ -1,4 +1,7 @@
-"""The pid file. Its process holds a lock on it, so an unlocked file is known to be stale."""
+"""The file that holds the running service's process id.
+
+The service keeps the file locked while it runs, so an unlocked file is known to be stale.
+"""
 
 import fcntl
 import os
@@ -20,7 +23,9 @@ def path() -> Path:
 def holding() -> Iterator[None]:
     settings().folder()
     with path().open("a") as file:
-        for tries_left in reversed(range(4)):  # `running()` briefly holds the lock too.
+        # Try several times: a process that only checks whether reelq is running also takes this
+        # lock for a moment.
+        for tries_left in reversed(range(4)):
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break

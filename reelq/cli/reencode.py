@@ -40,17 +40,22 @@ def run(
 
 
 def _reencode(video: Video, asked: actions.NewProfiles, *, dry_run: bool) -> str:
-    """Queue one video's re-encode, and return the outcome.
+    """Queue one video's re-encode with the requested profiles, and return the outcome's label.
 
-    A video that already has these profiles, or is being encoded with them, is skipped. That is what
-    lets a second run resume.
+    A video that already has these profiles, or is being encoded with them, is skipped. Running
+    `reelq reencode` again therefore resumes where an interrupted run stopped.
     """
 
     def encoded(video: Video, version: Version) -> list[str]:
-        """The version's output ids, except captions: adding captions needs no re-encode."""
+        """The ids of the outputs (one for each profile) in this version of the video.
+
+        Automatic captions are left out, because adding them needs no re-encode.
+        """
         return [output.id for output in video.outputs_of(version) if not output.recipe.language]
 
-    after = asked.revised(video)  # Even in a dry run, this raises what a real run would.
+    # Work out the changed video without saving it, so that a dry run raises the same refusals as a
+    # real run.
+    after = asked.revised(video)
     assert after.next
     if encoded(after, after.next) == encoded(video, video.latest):
         return DONE if video.latest is video.live else UNDER_WAY

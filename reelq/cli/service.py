@@ -32,7 +32,11 @@ def require_programs() -> None:
 
 
 def connect() -> None:
-    """Check that Redis is paired with this storage, and wait until every video is restored."""
+    """Prepare a command to read videos from Redis.
+
+    Refuse a Redis database that belongs to a reelq installation with other storage. If Redis has
+    lost its data, wait until every video's record has been restored from storage.
+    """
     deployment.require()
     restore.require_restored(patience=math.inf)
 
@@ -70,7 +74,9 @@ def up(workers: int | None) -> None:
         count = capacity.workers() if workers is None else workers
         with supervisor.supervising(supervisor.private_redis()) as running:
             running.wait_for_redis()
-            with suppress(RedisError):  # If Redis is down, each child makes this check later.
+            # Check that this Redis and this storage may be used together. If Redis is down, carry
+            # on: each child process makes the same check later.
+            with suppress(RedisError):
                 deployment.require()
             connection.hang_up()
             running.add([Child("web", supervisor.WEB), *supervisor.pipeline(count)])

@@ -36,7 +36,8 @@ class Child:
     command: list[str]
     process: "subprocess.Popen[bytes] | None" = None
     not_before: float = 0
-    worker_name: str | None = None  # The RQ name of the current process, if it is a worker.
+    # For a worker, the name under which its running process is registered with RQ.
+    worker_name: str | None = None
 
 
 def private_redis() -> list[Child]:
@@ -102,10 +103,12 @@ class Supervisor:
             stdin=subprocess.DEVNULL,
             stdout=self.output,
             stderr=self.output,
-            # Otherwise macOS aborts a forked job that is the first to use certain of its libraries.
+            # Without this variable, macOS aborts a forked RQ job if the job is the first to use
+            # certain system libraries.
             env=os.environ | {"OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES"},
-            # A new process group keeps Ctrl-C from the child, so that we can stop the children in
-            # order. Not a new session: Linux may share the CPU among sessions, ignoring niceness.
+            # In a new process group, the child does not get the terminal's Ctrl-C, so the
+            # supervisor can stop the children in order. A new session would do that too, but Linux
+            # may share the CPU equally among sessions, ignoring niceness.
             process_group=0,
             preexec_fn=lambda: die_with_parent(signal.SIGTERM),
         )
@@ -117,7 +120,9 @@ class Supervisor:
             self.stopping = self.was_refused = True
             return
         log.warning("restarting", process=child.name, status=process.returncode)
-        if child.worker_name:  # On a thread: Redis may be down, waiting for us to restart it.
+        # Requeue the dead worker's jobs on a thread. Redis may be down too, and blocking on it here
+        # would keep the supervisor from restarting it.
+        if child.worker_name:
             threading.Thread(target=_take_back_steps, args=[child.worker_name], daemon=True).start()
 
     def pause(self, seconds: float = 0.1) -> None:
@@ -126,7 +131,7 @@ class Supervisor:
             self.tend()
 
     def stop(self) -> None:
-        """Stop all children. Redis stops last, so that workers can hand their steps back."""
+        """Stop all child processes. Redis stops last, so workers can requeue unfinished jobs."""
         everything = psutil.Process().children(recursive=True)
         others = [child for child in self.children if child.name != "redis"]
         self.children = [child for child in self.children if child.name == "redis"]
@@ -151,7 +156,9 @@ class Supervisor:
 
 
 def _take_back_steps(worker_name: str) -> None:
-    with suppress(RedisError, StorageError):  # The steps are then requeued when leases expire.
+    # If this fails, the scheduler requeues the dead worker's jobs later, when the time-limited
+    # leases that the worker held on them expire.
+    with suppress(RedisError, StorageError):
         lost_steps.take_back_from(worker_name)
         queues.forget_worker(worker_name)
 

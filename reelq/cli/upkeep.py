@@ -43,7 +43,10 @@ def delete(video_ids: Sequence[str]) -> None:
 
 
 def verify(video_ids: Sequence[str], *, repair: bool, read: bool) -> None:
-    """Check the videos' stored files, and repair them if asked. Exit with 1 if damage remains."""
+    """Check the videos' stored files, and exit with 1 if any remain missing or changed.
+
+    With `repair`, re-encode the damaged outputs. With `read`, also compare segments' checksums.
+    """
     _log_only_errors()
     service.connect()
     looked_at, damaged, remaking = 0, set(), set()
@@ -65,10 +68,10 @@ def verify(video_ids: Sequence[str], *, repair: bool, read: bool) -> None:
 
 
 def _damage_to(video: Video, *, read: bool) -> integrity.Damage | None:
-    """Find a video's missing or changed files.
+    """Find a video's missing or changed files in storage.
 
-    Damage is checked again against a fresh record, to rule out files that were replaced or deleted
-    on purpose during the first check.
+    If any are found, reload the video's record and check again. That rules out files that were
+    replaced or deleted on purpose during the first check.
     """
     with suppress(NotFound):
         if integrity.inspect(video, read=read):
@@ -90,9 +93,9 @@ def _describe(video: Video, damage: integrity.Damage) -> None:
 
 
 def _repair(video: Video, damage: integrity.Damage) -> bool:
-    """Queue the damaged outputs for re-encoding. Return False if that is refused.
+    """Queue the damaged outputs for re-encoding. Return False if the video refuses the change.
 
-    An output whose repair an earlier run began is not restarted.
+    If an earlier `reelq verify --repair` has begun to re-encode an output, it is not restarted.
     """
 
     def decide(video: Video) -> Video:

@@ -21,9 +21,10 @@ def receive(
     on_stored: Callable[[Block], object],
     every: float,
 ) -> None:
-    """Store `content` in blocks, flushing every `every` seconds even while the sender is silent.
+    """Write an upload's incoming bytes to storage, as a series of files (blocks) under `prefix`.
 
-    `on_stored` is called for each new block, and again, with the same key, whenever a block grows.
+    Received bytes are flushed every `every` seconds, even while the sender is silent. `on_stored`
+    is called for each new block, and again, with the same key, whenever a block grows.
     """
     spool, over = _Spool(prefix, folder / "block", on_stored), threading.Event()
     failures: list[Exception] = []
@@ -53,7 +54,10 @@ def receive(
 
 
 class _Spool:
-    """The block that is being filled. The receiving thread and the flush timer share it."""
+    """Buffers an upload's bytes in a local file, and flushes that file to storage as one block.
+
+    The thread that receives the upload and the timer thread that flushes it share this object.
+    """
 
     def __init__(self, prefix: str, path: Path, on_stored: Callable[[Block], object]) -> None:
         self.prefix, self.path, self.on_stored = prefix, path, on_stored

@@ -1,4 +1,8 @@
-"""Make a new video from part of another. The clip gets its own source, to outlive its parent."""
+"""Make a new video (a clip) from part of another video (its parent).
+
+The clip gets a separate copy of the source file, or of the part that it needs, so that it survives
+the parent's deletion.
+"""
 
 import secrets
 from collections.abc import Iterator
@@ -21,17 +25,22 @@ from reelq.workflow.tracks import Track
 from reelq.workflow.version import Parent, Source
 from reelq.workflow.video import IdempotencyKey, Video
 
-_MARGIN = 2  # Extra seconds of source on each side of a clip, for the decoder to start and end in.
-_LARGEST_EXCERPT = 10**9  # Bytes. The HTTP request waits while the excerpt is copied.
+# Extra seconds of the source that are copied before and after a clip's range, so that the decoder
+# has room to start and to end.
+_MARGIN = 2
+# The most bytes that are remuxed out of a source file to make a clip. The limit exists because the
+# HTTP request waits for the remux.
+_LARGEST_EXCERPT = 10**9
 
 
 def accept(
     parent: Video, options: UploadOptions, base_url: str, once: IdempotencyKey | None
 ) -> Video:
-    """Create a clip of `parent`.
+    """Create a new video that shows part of the video `parent`.
 
-    `options.trim` is in the parent's playback time, not its source's time. The owner, privacy,
-    embed sites and profile default to the parent's.
+    `options.trim` gives that part in the times that the parent's viewers see, which differ from its
+    source file's times if the parent is trimmed. The owner, privacy, embed sites and encoding
+    profile default to the parent's.
     """
     main, given = parent.main_output, options.model_fields_set
     if not (main.checked and main.seconds):
@@ -51,7 +60,9 @@ def accept(
     if any(each.clip_start for each in profiles):
         raise BadInput("invalid_profile", "profile.clip_start: give a clip's start in `trim`")
     origin = Parent(video=parent.id, source=parent.source.id, span=span)
-    if parent.source.parent:  # The parent's source may be an excerpt itself.
+    # The parent is a clip too, so its source may be cut from a longer file. Keep `zero`, the
+    # timestamp at which that longer file would start.
+    if parent.source.parent:
         origin = origin.but(zero=parent.source.parent.zero)
     source = Source(parent=origin, cancels_in_mono=parent.source.cancels_in_mono)
     draft = intake.draft(
@@ -71,9 +82,10 @@ def accept(
 
 
 def _on_source_clock(trim: Trim, window: Trim, seconds: float) -> Trim:
-    """Convert a trim from the parent's playback time to source time.
+    """Convert a clip's range from its parent video's playback time to time in the source file.
 
-    The result stays within `window`, so a clip never shows what its parent's trim has cut.
+    `window` is the part of the source that the parent shows, and `seconds` is the parent's length.
+    The result stays within `window`, so a clip never shows what was trimmed off its parent.
     """
     span = window.within(window.start + trim.start, window.start + trim.stop)
     if not span or trim.start >= seconds:
@@ -89,7 +101,10 @@ def _with_zero(draft: Draft, zero: float) -> Draft:
 
 
 def _tracks(parent: Video, source: Source, span: Trim) -> Iterator[tuple[Track, bytes]]:
-    """The parent's captions and chapters, each with a file that has only the clip's cues."""
+    """Yield the parent video's caption and chapter tracks for a new clip of it.
+
+    Each track comes with the bytes of a WebVTT file that holds only the cues within `span`.
+    """
 
     def cut(track: Track, data: bytes, shown: Trim) -> bytes | None:
         cues = captions.moved(captions.read(data.decode()), track.offset)
@@ -108,9 +123,11 @@ def _tracks(parent: Video, source: Source, span: Trim) -> Iterator[tuple[Track, 
 
 
 def _cut(source: Source, plan: WholePlan, span: Trim, target: Path) -> float | None:
-    """Remux the span into `target`. Return the excerpt's timestamp for the source's start.
+    """Remux the time range `span` of the source file into `target`, as a clip's smaller source.
 
-    None means that the clip needs the whole source, or that an excerpt would save little.
+    Return the timestamp in `target` at which the full source would start. Return None if the caller
+    should copy the full source instead: the remux would be inexact, too large or save little, or it
+    has failed.
     """
     zero, whole_seconds = plan.origin - plan.start, source.facts["duration_in_ms"] / 1000
     start, end = zero + span.start - _MARGIN, zero + min(span.stop, plan.start + plan.seconds)
@@ -130,10 +147,10 @@ def _cut(source: Source, plan: WholePlan, span: Trim, target: Path) -> float | N
 
 
 def _can_be_cut(plan: WholePlan) -> bool:
-    """Whether a remuxed excerpt would show exactly what the source shows in that span.
+    """Whether a piece remuxed out of the source file would play exactly as it does in the source.
 
-    A remux loses a crop, ambisonics and most edit lists, and ends early if the video track has a
-    gap there.
+    A remux loses a crop, ambisonic audio and most edit lists, and ends early if the video track has
+    a gap at the cut. `plan` holds what probing the source found.
     """
     assert plan.inventory
     pictures = [entry.count for entry in plan.inventory.entries if entry.kind == "picture"]

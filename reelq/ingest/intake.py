@@ -1,4 +1,7 @@
-"""Accept a video. Once `accept` returns, it survives the loss of Redis and a power cut."""
+"""Create new videos.
+
+Once `accept` has returned, the new video survives the loss of Redis's data and a power cut.
+"""
 
 import itertools
 import secrets
@@ -52,7 +55,8 @@ def choose_profiles(choices: Choices) -> list[Profile]:
         if profile.watermark and profile.watermark.image:
             offload.decode_image(watermark.load, profile.watermark)
         if profile.captions:
-            with suppress(Outage):  # A model hub outage is no reason to refuse a video.
+            # If the server that hosts the speech model is down, still accept the video.
+            with suppress(Outage):
                 calls.require_model(profile.captions)
     return profiles
 
@@ -65,7 +69,7 @@ def require_one_awaited(profiles: Sequence[Profile]) -> None:
 
 
 class Draft(NamedTuple):
-    """The record of a video that has not been accepted yet, and its profiles."""
+    """A new video's record before it is saved or queued, and the profiles to encode it with."""
 
     video: Video
     profiles: list[Profile]
@@ -82,10 +86,10 @@ def draft(
     base_url: str = "",
     profiles: list[Profile] | None = None,
 ) -> Draft:
-    """Validate the options and build the draft of a new video.
+    """Validate the upload options, and build a new video's record without saving it.
 
-    Without a trim in the options, a clip that all profiles share becomes the trim. Pass `profiles`
-    if `options.profile` has already been resolved.
+    If the options give no trim, but all the encoding profiles select the same time range, that
+    range becomes the video's trim. Pass `profiles` if `options.profile` has already been resolved.
     """
     trim, profiles = options.trim, profiles or choose_profiles(options.profile)
     if trim is None:
@@ -178,12 +182,15 @@ def accept(
     beside: Mapping[str, bytes] | None = None,
     reserved: Reservation | None = None,
 ) -> Video:
-    """Store a draft's source and first snapshot, create the video in Redis, and queue it.
+    """Save a new video and queue its encoding. A retried request returns the first one's video.
 
-    The source is `file`, or else the draft's URL or blocks. A `Path` is moved into storage; a
-    string is a storage key, and is copied. `more` holds extra fields for the video's hash, and
-    `beside` extra files for its folder. `reserved` is the quota reservation that the upload held. A
-    repeated request returns the video that the first request created.
+    The source file and a snapshot of the video's record are written to storage first, and then the
+    record is created in Redis.
+
+    The source is `file`, or else the URL or uploaded blocks that `new` names. A `Path` is moved
+    into storage; a string is a storage key, and is copied. `more` holds extra fields for the
+    video's Redis hash, and `beside` extra files for its folder in storage. `reserved` is the share
+    of the owner's quota that was held while the file was uploaded.
     """
     video, profiles = new
     if repeat := _repeat_of(video):
@@ -218,7 +225,9 @@ def _store(
             storage().put({key: file})
         elif file:
             storage().copy({file: key})
-            storage().size(key)  # Raises if the source was just deleted, which `copy` ignores.
+            # `copy` silently skips a file that has just been deleted. Asking for the copy's size
+            # raises in that case.
+            storage().size(key)
         for path, data in beside.items():
             storage().write(layout.home(video.id) + path, data)
         snapshots.write(video.id, FIRST_SNAPSHOT, content)
@@ -229,9 +238,9 @@ def _store(
 
 
 def accept_many(drafts: Sequence[Draft]) -> list[Video]:
-    """Accept many drafts with URL sources, batching the writes to storage and to Redis.
+    """Save and queue many new videos whose sources are URLs, batching writes to storage and Redis.
 
-    The caller must hold a quota reservation for each draft.
+    This checks no quotas: the caller must have reserved room in the owner's quota for each video.
     """
     contents = [fields.of_new_video(video, profiles) for video, profiles in drafts]
     video_ids = [video.id for video, _ in drafts]
@@ -252,17 +261,18 @@ def _created(video: Video, content: Fields) -> bool:
     try:
         return hashes.put(content, copies=FIRST_SNAPSHOT, replacing=None)
     except RedisError:
-        # Redis may have created the video despite the error, so keep the source. If it has not, the
-        # client will retry: delete the snapshot, or a restore would bring back a duplicate.
+        # Redis may have created the video despite the error, so keep its source file. If Redis has
+        # not, the client will retry and get a new video. So delete the record's snapshot from
+        # storage, or restoring Redis from storage would bring this video back as a duplicate.
         storage().delete(f"{layout.records(video.id)}{FIRST_SNAPSHOT}.json")
         raise
 
 
 def _repeat_of(video: Video) -> Video | None:
-    """The existing video with this id or idempotency key, if the request is a retry.
+    """The existing video with this id or idempotency key, if the upload request is a retry.
 
-    That video is saved to storage before it is returned, as the first request may have failed
-    halfway.
+    The existing video's record is saved from Redis to storage before it is returned, as the first
+    request may have failed halfway.
     """
     if video.source.upload and snapshots.folder(video.id).is_deleted:
         raise no_such_video()

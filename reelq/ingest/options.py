@@ -60,7 +60,10 @@ class Details(Options):
     @field_validator("embed_sites")
     @classmethod
     def _only_hosts(cls, sites: tuple[str, ...]) -> tuple[str, ...]:
-        """Normalise the sites. Only hosts are allowed, as they go into a response header."""
+        """Normalise the sites that may embed the video.
+
+        A site may have only a scheme, host name and port, as it is copied into a response header.
+        """
         plain = tuple(dict.fromkeys(site.strip().lower().removesuffix("/") for site in sites))
         for site in plain:
             if len(site) > 100 or not _SITE.fullmatch(site):
@@ -95,7 +98,8 @@ class UploadOptions(Details):
     def described(self) -> str:
         """The options as text, to tell a retry from another request with the same idempotency key.
 
-        Digests of this text are stored, so its format must never change.
+        A digest of this text is saved with the video and compared with later requests, so the
+        text's format must never change.
         """
         names = ["name", "profile", "priority", "private", "external_id", "metadata", "webhook_url"]
         names += ["destination", "secondary_destination"]

@@ -1,4 +1,7 @@
-"""Owners' quotas, and the reservation that an upload holds against one before its bytes arrive."""
+"""Limits on how many videos and bytes an owner (a user or customer) may store.
+
+An upload reserves its share of the quota before its bytes arrive.
+"""
 
 import secrets
 from contextlib import suppress
@@ -14,7 +17,8 @@ from reelq.durability import restore
 from reelq.state import usage
 from reelq.storage import layout, storage
 
-IDLE_SECONDS = 20 * 60  # An upload that sends nothing for this long loses its reservation.
+# An upload that sends nothing for this long loses the room reserved for it in its owner's quota.
+IDLE_SECONDS = 20 * 60
 
 
 class Quota(Options):
@@ -36,16 +40,19 @@ def write(owner: str, quota: Quota) -> None:
 
 @dataclass
 class Reservation:
-    """Quota reserved for one upload, so that concurrent uploads cannot overrun the limit.
+    """Room reserved for one upload in its owner's quota, so concurrent uploads cannot overrun it.
 
-    A `with` block releases the reservation on exit. Without an owner or a quota, it does nothing.
+    A `with` block releases the reservation on exit. If the video has no owner, or the owner has no
+    quota, nothing is reserved.
     """
 
     owner: str | None
     name: str = field(default_factory=lambda: secrets.token_hex(8))
     is_new_video: bool = True
-    freed_bytes: int = 0  # The stored size of the source that the upload replaces.
-    quota: Quota | None = None  # Read from storage on first use.
+    # If the upload replaces a video's source, the bytes that the old source takes in storage.
+    freed_bytes: int = 0
+    # The owner's limits. If None, they are read from storage on first use.
+    quota: Quota | None = None
 
     def hold(self, size: int, *, instead_of: "Reservation | None" = None) -> Self:
         """Reserve `size` bytes, or renew the reservation. Pass 0 if the size is not known yet."""

@@ -32,7 +32,10 @@ def new_folder() -> str:
 
 
 def keep_folder(video_id: str, folder: str) -> None:
-    """Protect an upload's folder from garbage collection for as long as the upload may pause."""
+    """Keep garbage collection from deleting the folder that a video's new source is uploaded to.
+
+    The protection lasts at least as long as a paused upload may be resumed.
+    """
     seconds = settings().keep_uploads_hours * 3600
     video = records.find(video_id)
     if video.arriving.get(folder, 0) < clock() + seconds:
@@ -42,9 +45,9 @@ def keep_folder(video_id: str, folder: str) -> None:
 
 
 def reservation(video: Video) -> Reservation:
-    """The quota reservation for a video's new source.
+    """The reservation, in the owner's storage quota, for an upload that replaces a video's source.
 
-    Only one replacement can win, so concurrent uploads for a video share one reservation.
+    Only one such upload can end up as the source, so concurrent ones share one reservation.
     """
     return Reservation(
         video.owner,
@@ -68,7 +71,11 @@ def with_file(video_id: str, file: Path, trim: Trim, max_seconds: float | None =
 
 
 def with_source(video_id: str, source: Source, trim: Trim, folder: str | None = None) -> Video:
-    """Start a revision of the video with `source`. `folder` holds the uploaded file or blocks."""
+    """Make `source` the video's new source, and queue the video to be encoded from it.
+
+    Viewers get the old encode until the new one is ready. For an upload, `folder` names the folder
+    in storage that holds its bytes.
+    """
 
     def decide(video: Video, _: float) -> Video:
         if source.upload and source.upload in [each.upload for each in video.sources.values()]:

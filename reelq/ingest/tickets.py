@@ -1,4 +1,8 @@
-"""A ticket lets a browser upload one video, on terms that only the site's backend can set."""
+"""Upload tickets: single-use tokens that let a browser upload one video without an API token.
+
+The backend of the site that uses reelq requests the ticket and sets its terms (the upload's options
+and limits), which the browser cannot change.
+"""
 
 import secrets
 from pathlib import Path
@@ -47,7 +51,10 @@ class Terms(UploadOptions):
 
 
 class Grant(NamedTuple):
-    """A ticket and the terms that the site's backend set. The uploader cannot change them."""
+    """A single-use upload token (`ticket`), and the options and limits of its upload (`terms`).
+
+    The backend that requested the token set the terms. The browser that uploads cannot change them.
+    """
 
     ticket: str
     terms: Terms
@@ -55,7 +62,8 @@ class Grant(NamedTuple):
 
 
 def issue(terms: Terms, base_url: str) -> str:
-    # Bad terms are refused now, because only the backend can correct them.
+    # Validate the upload's options now, while the backend that chose them gets the error. The
+    # browser that later uploads with the ticket could not correct them.
     intake.draft(terms, Source())
     if terms.replaces:
         replacing.require_replaceable(terms.replaces)
@@ -78,14 +86,17 @@ def look_up(ticket: str) -> Grant:
 
 
 def reservation(grant: Grant) -> Reservation:
-    """The quota reservation to hold while a form upload with this ticket arrives."""
+    """The reservation to hold in the owner's quota while a browser's form upload arrives."""
     if grant.terms.replaces:
         return replacing.reservation(replacing.require_replaceable(grant.terms.replaces))
     return Reservation(grant.terms.owner, f"ticket {grant.ticket}")
 
 
 def redeem(grant: Grant, name: str, size: int) -> Upload:
-    """Check the file's size against the ticket, and build its `Upload`. Nothing is stored yet."""
+    """Check a file's size against the limit of its upload token, and build the `Upload` record.
+
+    Nothing is stored yet, and the token (the ticket) is not used up.
+    """
     terms = grant.terms
     if size > terms.max_bytes:
         message = f"The file is over this upload's limit of {terms.max_bytes:,} bytes."
@@ -101,9 +112,10 @@ def redeem(grant: Grant, name: str, size: int) -> Upload:
 
 
 def accept(upload: Upload, file: Path, reserved: Reservation) -> Video:
-    """Accept a complete file from a form upload, and use up its ticket.
+    """Accept a complete file from a form upload, and use up its single-use token (the ticket).
 
-    For a new video, the idempotency key marks the ticket as used. A replacement deletes the ticket.
+    A new video holds the ticket in its idempotency key, which marks the ticket as used. An upload
+    that replaces a video's source creates no such key, so the ticket is deleted from Redis.
     """
     if upload.video:
         return intake.accept(Draft(upload.video, list(upload.profiles)), file, reserved=reserved)

@@ -1,6 +1,7 @@
-"""Resumable uploads. Each is a hash in Redis, whose offset advances by compare-and-set.
+"""Resumable uploads. Each is a hash in Redis, whose byte offset advances by compare-and-set.
 
-Each block has a field of its own, so a request costs the same however many came before it.
+The bytes are in storage, as a series of files (blocks). Each block is recorded in a separate field
+of the hash, so recording a block costs the same however many came before it.
 """
 
 import secrets
@@ -27,9 +28,13 @@ from reelq.storage.scratch import scratch
 from reelq.workflow.version import Block, Source
 from reelq.workflow.video import FORMAT_VERSION, Video
 
-STORE_EVERY = 2  # Seconds between flushes: the most that an upload loses if the web process dies.
+# Seconds between flushes of an upload's received bytes to storage. If the web process dies, the
+# client must resend only what arrived since the last flush.
+STORE_EVERY = 2
 
-# If the block is already recorded, this is a retry of a call whose reply was lost, so it succeeds.
+# Record a stored block of an upload and advance the upload's offset, but only if the offset is
+# still ARGV[1]. Returns 1 on success. Finding the same block already recorded is a success too: the
+# call is then a retry of one whose reply was lost.
 _ADD_BLOCK = """
 if redis.call('HGET', KEYS[1], ARGV[3]) == ARGV[4] then return 1 end
 if redis.call('HGET', KEYS[1], 'offset') ~= ARGV[1] then return 0 end
@@ -42,18 +47,22 @@ return 1
 class Upload(Record):
     id: str = Field(default_factory=lambda: secrets.token_hex(16))
     target: str  # The id of the video that the upload creates or replaces.
-    owner: str | None = None  # The target video's owner.
+    owner: str | None = None  # The user or customer who owns the video that is created or replaced.
     source: Source
-    # For a new video, its record and profiles. For a replacement, its trim.
+    # An upload that creates a video has `video` (its unsaved record) and `profiles`. An upload that
+    # replaces a video's source has `trim`, the part of the new source to play.
     video: Video | None = None
     profiles: tuple[Profile, ...] = ()
     trim: Trim = WHOLE
     metadata: str = ""
-    ticket: str | None = None  # If set, the upload's unguessable URL is its only credential.
+    # The single-use token with which a browser began the upload, if any. Such an upload needs no
+    # API token: its unguessable URL is its only credential.
+    ticket: str | None = None
     folder: str = "upload"
     offset: int = 0
     expires: int = 0
-    # Set on completion. With a repeated idempotency key, this is the earlier video, not `target`.
+    # The id of the resulting video, set once the upload is complete. It equals `target`, unless an
+    # earlier request with the same idempotency key has already created a video.
     video_id: str | None = None
 
     @classmethod
@@ -82,7 +91,10 @@ class Upload(Record):
 
 
 def _reservation(upload: Upload) -> Reservation:
-    """The upload's quota reservation. A repeated idempotency key adds no video, so needs none."""
+    """The upload's reservation in its owner's quota.
+
+    It reserves nothing if a video already has the upload's idempotency key, as no video is added.
+    """
     if not upload.owner:
         return Reservation(None)
     if not upload.video:
@@ -92,7 +104,9 @@ def _reservation(upload: Upload) -> Reservation:
 
 
 def begin(upload: Upload) -> Upload:
-    if upload.ticket:  # A ticket has one upload at a time, so that it cannot fill the disk.
+    # Abandon any earlier upload begun with the same ticket (a browser's upload token), so that one
+    # ticket cannot fill the disk with unfinished uploads.
+    if upload.ticket:
         earlier = redis().set(f"{keys.ticket(upload.ticket)}:upload", upload.id, get=True, ex=86400)
         with suppress(NotFound):
             abandon(load(earlier or ""))
@@ -107,9 +121,10 @@ def begin(upload: Upload) -> Upload:
 
 
 def _renewed_expiry(upload: Upload) -> int:
-    """Extend the life of the upload's files, and return the new expiry time for its hash.
+    """Postpone deleting an unfinished upload's files, and return its Redis hash's new expiry.
 
-    The files are kept a moment longer than the hash, so that no upload outlives its blocks.
+    The files are kept a moment longer than the hash, so that an upload that can still be resumed
+    never lacks its stored bytes.
     """
     seconds = settings().keep_uploads_hours * 3600
     timers.start(keys.UNCLAIMED, upload.target, seconds + 2)
@@ -161,10 +176,10 @@ def append(upload: Upload, content: Iterator[bytes]) -> Upload:
 
 
 def settle(upload: Upload) -> Upload:
-    """Turn a complete upload into a video or a replacement. Any other upload is returned as is.
+    """Once all of an upload's bytes have arrived, make them a new video or a video's new source.
 
-    Call this before reporting the offset: a client that sees the full offset takes the upload as
-    accepted.
+    An upload that is incomplete, or has its video already, is returned as is. Call this before
+    telling the client the offset: a client that sees the full offset takes the upload as accepted.
     """
     if upload.video_id or upload.offset < upload.size:
         return upload
@@ -189,9 +204,10 @@ def settle(upload: Upload) -> Upload:
 
 
 def abandon(upload: Upload) -> None:
-    """Delete an upload and its blocks. A complete upload's video and blocks are kept."""
+    """Delete an upload's record in Redis and, if the upload is incomplete, its stored bytes."""
     redis().delete(keys.upload(upload.id))
-    if upload.offset == upload.size:  # `settle` may be using the blocks right now.
+    # All the bytes have arrived, so another request may be making a video of them right now.
+    if upload.offset == upload.size:
         return
     with suppress(NotFound):
         _reservation(upload).release()

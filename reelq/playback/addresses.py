@@ -1,4 +1,8 @@
-"""Find a segment's address in its plan, the segments that follow it, and where each is stored."""
+"""Look up a segment that a player requests, the segments after it, and where each is stored.
+
+Every segment is fixed in advance by the encoding plan, so it has a name (its address) whether or
+not it has been encoded yet.
+"""
 
 import itertools
 from collections import Counter
@@ -21,7 +25,8 @@ from reelq.workflow.output import Output
 from reelq.workflow.task import Kind, Span
 from reelq.workflow.video import Video
 
-PREFETCH_SECONDS = 9  # How far to prefetch beyond the segment that a viewer has requested.
+# How many seconds of video to encode in advance, beyond the segment that a viewer has requested.
+PREFETCH_SECONDS = 9
 
 
 class PlannedSegment(NamedTuple):
@@ -36,7 +41,11 @@ def no_such_segment() -> NotFound:
 
 @lru_cache(256)
 def plan_of(video_id: str, output_id: str, plan_id: str) -> Plan:
-    """Load an output's plan. Caching is safe: a plan is immutable, and a new plan has a new id."""
+    """Load an encode's plan: its renditions, frame rate and chunks, fixed before encoding starts.
+
+    Raises if the stored plan is no longer `plan_id`. Caching is safe: a plan never changes, and a
+    new plan has a new id.
+    """
     plan = plans.plan(video_id, output_id)
     if plan.id != plan_id:
         raise published.replaced()
@@ -49,7 +58,10 @@ def _chunk(video_id: str, output_id: str, plan_id: str, index: int) -> Chunk:
 
 
 class PlannedTrack(NamedTuple):
-    """One rendition or audio track of an output. `video` is not refreshed as the record changes."""
+    """One video rendition or audio track of an encode, whose segments may not all exist yet.
+
+    `video` is the record as it was when this object was made. Later changes in Redis do not show.
+    """
 
     video: Video
     output: Output
@@ -58,7 +70,11 @@ class PlannedTrack(NamedTuple):
 
     @classmethod
     def of(cls, video: Video, address: Address) -> "PlannedTrack":
-        """The track that an address names. Its output may be retired but still being played."""
+        """The rendition or audio track that a requested segment's name (`address`) belongs to.
+
+        The track may be part of an encode that has been replaced, but is kept for remaining
+        viewers.
+        """
         playing = (o for o in video.outputs.values() if video.live.has(o) or o.id in video.retired)
         if not (
             output := next((o for o in playing if o.hls and o.plan_id == address.plan_id), None)
@@ -94,9 +110,10 @@ class PlannedTrack(NamedTuple):
         return _chunk(self.video.id, self.output.id, self.plan.id, index)
 
     def segments_from(self, address: Address) -> Iterator[PlannedSegment]:
-        """Yield the track's segments from this address to the end.
+        """Yield the track's segments, from the one that `address` names to the last.
 
-        An init segment's address starts at the track's first segment, as the two are made together.
+        If `address` names the fMP4 init segment, start at the track's first media segment, as the
+        two are made together.
         """
         assert self.output.outline
         indexes: Sequence[int] = range(self.output.outline.chunks)
@@ -124,7 +141,7 @@ class PlannedTrack(NamedTuple):
         return _lasting(itertools.islice(self.segments_from(address), 1, None), PREFETCH_SECONDS)
 
     def frames_of(self, segment: PlannedSegment) -> Chunk:
-        """A video segment's frames, as a `Chunk` that can be encoded alone."""
+        """A video segment's range of frames, as a `Chunk` (a unit of encoding) of its own."""
         return self.chunk(segment.span.index_in_plan).part(segment.span.first, segment.span.end)
 
     def lead_seconds(self, segment: PlannedSegment) -> float:
@@ -139,8 +156,9 @@ class PlannedTrack(NamedTuple):
     def run_from(self, segment: PlannedSegment) -> list[PlannedSegment]:
         """The consecutive segments, starting with this one, that one ffmpeg process should make.
 
-        Only a video encode continues across chunks. If much must be decoded to reach the first
-        segment, the run is longer, to spread that cost.
+        For audio and for stream-copied video, they stop at the end of the chunk (the stretch that
+        one background job makes). Only encoded video continues past it. If much of the source must
+        be decoded to reach the first segment, more segments are returned, to spread that cost.
         """
         following, seconds = self.segments_from(segment.address), PREFETCH_SECONDS
         if self.is_light:
@@ -149,7 +167,7 @@ class PlannedTrack(NamedTuple):
         return _lasting(following, max(seconds, self.lead_seconds(segment) / 4))
 
     def made_in_background(self, address: Address) -> str | None:
-        """The segment's key in storage, if the output's own steps have made it."""
+        """The segment's key in storage, if the video's background encode has already made it."""
         span = next(self.segments_from(address)).span
         if not (media := plans.made_with(self.video.id, self.output.id, self.plan.id, span)):
             return None
@@ -161,7 +179,7 @@ class PlannedTrack(NamedTuple):
         return layout.cache(layout.media(self.video), self.plan.id) + address.file_name
 
     def missing(self, segments: Sequence[PlannedSegment]) -> Iterator[PlannedSegment]:
-        """Yield the segments that are neither cached nor made by the output's own steps."""
+        """Yield the segments that neither the cache nor the video's background encode has yet."""
         names = [self.cache_key(segment.address) for segment in segments]
         are_cached = cache.has(self.video.id, names) if names else []
         for segment, is_cached in zip(segments, are_cached, strict=True):
@@ -169,7 +187,10 @@ class PlannedTrack(NamedTuple):
                 yield segment
 
     def next_to_prefetch(self, address: Address) -> PlannedSegment | None:
-        """The first missing segment to prefetch after `address` that no step is making."""
+        """The next segment to encode ahead of a viewer who has requested the segment at `address`.
+
+        Segments that exist already, or that a running background job is making, are skipped.
+        """
         running = (slot.step for slot in self.video.slots_of(self.output) if slot.token)
         coming = {(step.kind, step.index) for step in running}
         missing = self.missing(self.prefetch_after(address))
@@ -177,9 +198,10 @@ class PlannedTrack(NamedTuple):
 
 
 def readiest_height(video: Video, output: Output) -> int | None:
-    """The height of the rendition that is least likely to need an encode, in a partial output.
+    """The height of the rendition most likely to play at once, while segments are still unencoded.
 
-    That is a rendition copied from the source, or else the one with the most cached segments.
+    That is a rendition stream-copied from the source, or else the one with the most cached segments
+    in a sample of the cache. None if there is neither, or if every segment has been made.
     """
     if output.whole or not (output.streams and output.plan_id):
         return None

@@ -1,4 +1,4 @@
-"""A finished video's files, named and ordered to be copied elsewhere."""
+"""List a finished video's files, to copy them to a local folder or a customer's server."""
 
 import posixpath
 import re
@@ -18,7 +18,8 @@ from reelq.workflow.output import File, Output
 from reelq.workflow.published import Offer
 from reelq.workflow.video import Destination, Video
 
-# Files are copied in this order, so that no playlist arrives before the files that it lists.
+# Ranks that order the copying of a video's files: media and other plain files, then playlists, then
+# master playlists. That way, no playlist arrives before the files that it lists.
 STORED, PLAYLIST, MASTER = range(3)
 MASTER_NAME = "master.m3u8"
 
@@ -30,8 +31,11 @@ class Exported(NamedTuple):
     start: int | None = None  # The byte offset, if this is only a range of the stored file.
     text: bytes = b""
     rank: int = STORED
-    stitched: tuple[str, File] | None = None  # The media folder, and the download to stitch.
-    # For a segment or a download, its output's id. Such files never change, so are delivered once.
+    # Set for a downloadable file that is not stored in one piece, but is assembled from HLS
+    # segments when read: the video's media folder in storage, and that file's record.
+    stitched: tuple[str, File] | None = None
+    # For a segment or a downloadable media file, the id of the encode (output) that made it. Such
+    # files never change, so a later delivery to the same destination can skip them.
     bulk_of: str = ""
 
     @property
@@ -49,7 +53,10 @@ class Exported(NamedTuple):
 
 
 def files(video: Video) -> list[Exported]:
-    """The files of the video's fully checked outputs, under their public names, in copy order."""
+    """The video's files to export, named as in playback URLs, in the order to copy them.
+
+    An output (what one profile makes) is included only once all its segments are made and checked.
+    """
 
     def named(output: Output, name: str) -> str:
         return video.live.public_name(output.name, name)
@@ -84,13 +91,20 @@ def _offered(video: Video, offer: Offer) -> Exported:
 
 
 def _captions(video: Video, output: Output, namer: Callable[[str], str]) -> list[Exported]:
-    """The caption files that the output's playlists list. An AV1 ladder lists none."""
+    """The caption files that the output's HLS playlists link to.
+
+    An AV1 output has none: it is listed in another output's master playlist, which has them.
+    """
     own = [] if output.recipe.follows else published.captions_for(video, output)
     return [_offered(video, Offer(namer(track.name), track, output)) for track in own]
 
 
 def files_for(video: Video, place: Destination, name: str) -> list[Exported]:
-    """The files for one destination. `name` names the main file, unless the place is a folder."""
+    """The files to copy to one delivery destination (`place`).
+
+    `name` is what the main file or playlist is called there. It is not used if the destination
+    takes all of the video's files, or thumbnails.
+    """
     output = video.output(place.profile)
     match place.part:
         case "all":

@@ -1,6 +1,6 @@
-"""Serve a thumbnail or an animated preview from the cache, or queue its job and wait.
+"""Serve a thumbnail or an animated preview from the cache.
 
-A cache miss is handled much as for a segment. The job is in `jobs/images.py`.
+On a cache miss, the request queues an RQ job (`jobs/images.py`) and waits for the image.
 """
 
 import time
@@ -23,21 +23,25 @@ from reelq.workflow.output import File
 from reelq.workflow.video import Video
 
 Asked = Thumbnail | Animation
-FAILED = "failed"  # A failed job leaves this value in its claim key.
+# When an image's job fails, it writes this value to the Redis key that it held as a lock (its
+# claim), so that requests waiting for the image get an error.
+FAILED = "failed"
 _KINDS: Mapping[str, type[Asked]] = {"thumbnail": Thumbnail, "animated": Animation}
-_TIMEOUT = 300  # Seconds.
+_TIMEOUT = 300  # The RQ timeout of a job that makes an image, in seconds.
 
 
 class Order(Record):
-    """One image and all its inputs, from which its cache key is derived.
+    """All the inputs of one thumbnail or animated preview. Their digest is the image's cache key.
 
-    A new poster, trim or source therefore gives a new key.
+    Changing the video's poster, trim or source changes these fields, so no stale image is served.
     """
 
     thumbnail: Thumbnail | None = None
     animation: Animation | None = None
-    folder: str  # Relative to the video's media folder.
-    poster: tuple[Literal["media", "home"], str] | None = None  # The poster's base folder and path.
+    folder: str  # Where the image is cached, relative to the video's media folder in storage.
+    # Set if the image is made from the video's poster: which of the video's two storage folders
+    # holds the poster, and the poster's path within that folder.
+    poster: tuple[Literal["media", "home"], str] | None = None
     selection: Selection | None = None
     output: str | None = None
 
@@ -54,13 +58,14 @@ class Order(Record):
 def parse(name: str, parameters: Mapping[str, str]) -> Asked | None:
     """Parse a request for a thumbnail or an animated preview. None if `name` is any other file."""
     stem, _, ending = name.partition(".")
-    if stem not in _KINDS or "." in ending:  # With a second dot, the stem is a profile's name.
+    # A name such as "thumbnail.poster.jpg" is a file of a profile that is called "thumbnail".
+    if stem not in _KINDS or "." in ending:
         return None
     return _KINDS[stem].model_validate({**parameters, "format": ending})
 
 
 def timeline(video: Video) -> Timeline:
-    """The size, frame rate and length of the video's main output."""
+    """The picture size, frame rate and length of the encode that viewers get by default."""
     output = video.main_output
     if not (video.playable and output.renditions and output.seconds):
         raise NotFound("no_picture", "The video has no picture, or does not play yet.")
@@ -74,7 +79,10 @@ def timeline(video: Video) -> Timeline:
 
 
 def order_for(video: Video, asked: Asked) -> Order:
-    """Resolve a request to an `Order`. Times that select the same frames share a cache entry."""
+    """Work out which poster or video frames a requested image is to be made from.
+
+    Times are replaced by frame numbers, so requests that select the same frames share a cache key.
+    """
     output, poster = video.main_output, published.first(video, "poster")
     if isinstance(asked, Thumbnail) and asked.time is None and poster:
         place: Literal["media", "home"] = "media" if isinstance(poster.item, File) else "home"
@@ -89,9 +97,10 @@ def order_for(video: Video, asked: Asked) -> Order:
 
 
 def locate(video: Video, asked: Asked, viewer: str, has_gone: Callable[[], bool]) -> str:
-    """Return the image's storage key, waiting for a job to make the image on a cache miss.
+    """Return the image's storage key, waiting for an RQ job to make the image on a cache miss.
 
-    Each poll queues the job again if nothing holds its claim, as the job may have been lost.
+    The job holds a short-lived Redis lock (the claim). Each poll that finds no such lock queues the
+    job again, as the job may have been lost.
     """
     deadline, has_paid = time.monotonic() + viewing.LONGEST_WAIT, False
     with pubsub.about(video.id) as changed:

@@ -1,7 +1,7 @@
-"""Viewer limits: share the encoders among viewers.
+"""Share the workers' CPU among viewers who request video that is not encoded yet.
 
-Viewers who are already playing keep their places when new viewers arrive, and a client that
-requests everything cannot starve the others.
+Viewers who are already playing are not pushed out by new viewers, and a client that requests
+everything cannot starve the others.
 """
 
 import json
@@ -22,21 +22,28 @@ from reelq.state.connection import clock, redis
 # needs only a few at once: video and audio, and perhaps the next of each.
 MOST_WAITS_IN_A_VIDEO = 8
 MOST_WAITS = 24
-_PLACE_SECONDS = 15  # A viewer who has needed no encode for this long gives up its place.
-# The load, as a share of the workers' cores, up to which a viewer is admitted or may stay.
-# The gap is hysteresis: a small change in cost must not end anyone's playback.
+# A viewer who has needed nothing encoded for this long no longer has CPU reserved, and must be
+# admitted again like a new viewer.
+_PLACE_SECONDS = 15
+# Limits on the CPU that encoding for viewers needs, as a share of the workers' cores. A new viewer
+# is admitted up to the first limit, and an admitted viewer may stay up to the second. The gap is
+# hysteresis: a small change in cost must not end anyone's playback.
 _LOAD_TO_ADMIT, _LOAD_TO_STAY = 0.95, 1.15
-# Estimated CPU seconds per pixel on a modest core, used until a rendition's cost is measured.
+# Estimated CPU seconds to decode, and to encode, one pixel of one frame on a modest core. They are
+# used until a rendition's real cost has been measured.
 _DECODING_COST, _ENCODING_COST = 9e-9, 3.5e-9
 
-# A leaky bucket, whose level (the viewer's debt) is the key's TTL, so it drains by itself.
+# Charge a viewer in a leaky-bucket rate limit. The bucket's level is the key's TTL, so it drains by
+# itself. The script adds ARGV[1] milliseconds to the TTL, up to a total of ARGV[2].
 _SPEND = """
 local debt = math.min(math.max(redis.call('PTTL', KEYS[1]), 0) + ARGV[1], ARGV[2])
 redis.call('SET', KEYS[1], '', 'PX', math.ceil(debt))
 """
 
 _lock = threading.Lock()
-_waits: dict[str, Counter[tuple[str, Hashable]]] = {}  # By viewer, then by video and segment.
+# How many requests in this process are waiting for a segment to be encoded: by viewer, and then by
+# video id and segment.
+_waits: dict[str, Counter[tuple[str, Hashable]]] = {}
 _turns: "WeakValueDictionary[tuple[str, Hashable], threading.Semaphore]" = WeakValueDictionary()
 
 
@@ -44,34 +51,39 @@ class Allowance(NamedTuple):
     """A rate limit on the encoding that one viewer may cause: a burst, then a steady rate."""
 
     name: str
-    burst: float  # In seconds of video, or in images.
-    pace: float  # The refill rate: units of `burst` per second.
+    burst: float  # How much a viewer may use at once: seconds of video, or a number of images.
+    pace: float  # The steady rate: how many seconds of video, or images, are regained each second.
 
     def spend(self, viewer: str, seconds: float) -> None:
-        """Charge the viewer. The debt is capped, so an overdraft ends within a minute of idling."""
+        """Count `seconds` of video (or that many images) against the viewer's rate limit.
+
+        The total is capped, so that a viewer who stops is back within the limit after a minute.
+        """
         most = self.burst / self.pace + 60
         key = keys.allowance(self.name, viewer)
         redis().eval(_SPEND, 1, key, 1000 * seconds / self.pace, 1000 * most)
 
     def overdrawn_for(self, viewer: str) -> float:
-        """Seconds until the viewer is back within the allowance; 0 if not overdrawn."""
+        """Seconds until the viewer is back within this rate limit; 0 if the viewer is within it."""
         debt = redis().pttl(keys.allowance(self.name, viewer)) / 1000
         return max(0, float(debt - self.burst / self.pace))
 
 
-# A viewer's encodes have priority over background work, up to real-time playback plus a burst.
+# How much video is encoded for one viewer ahead of background jobs: 240 seconds at once, then one
+# second per second. Beyond that, the viewer's segments queue with background jobs.
 PRECEDENCE = Allowance("precedence", burst=240, pace=1)
 
 
-# The unit is a thumbnail of one video frame, which takes about a quarter of a CPU second.
+# The rate limit on uncached images for one viewer. It counts in thumbnails of one video frame, each
+# of which takes about a quarter of a CPU second to make.
 IMAGES = Allowance("images", burst=300, pace=1)
 _EVERYONE = "everyone"
 
 
 def _all_images() -> Allowance:
-    """The allowance for all viewers' images together: about half of the workers' time.
+    """The rate limit on making images for all viewers together: about half of the workers' time.
 
-    Beyond it, images lose their priority and queue with background work.
+    Beyond it, images are still made, but lose their priority and queue with background jobs.
     """
     return Allowance("all-images", burst=2000, pace=2 * max(1, redis().scard(keys.WORKERS)))
 
@@ -88,7 +100,10 @@ def images_have_precedence() -> bool:
 
 
 def _work() -> Allowance:
-    """A viewer's allowance across all on-demand videos. Beyond it, cache misses are refused."""
+    """One viewer's rate limit across all on-demand videos, which are encoded only when watched.
+
+    Beyond it, the viewer's requests for segments that are not encoded yet are refused.
+    """
     pace = settings().on_demand_pace
     return Allowance("work", burst=300 * pace, pace=pace)
 
@@ -112,7 +127,10 @@ def require_allowance(viewer: str) -> None:
 
 
 def charge(viewer: str, track: PlannedTrack, seconds: float) -> None:
-    """Charge a viewer for encoded seconds. Audio costs a twentieth as much as video."""
+    """Count seconds encoded for a viewer against that viewer's rate limits.
+
+    A second of audio counts a twentieth as much as a second of video.
+    """
     seconds *= 1 if track.rung else 0.05
     PRECEDENCE.spend(viewer, seconds)
     if track.output.is_on_demand:
@@ -133,7 +151,8 @@ def waiting(viewer: str, video_id: str, segment: Hashable) -> Iterator[threading
         turn = _turns.setdefault(wait, threading.Semaphore())
     try:
         if in_all > MOST_WAITS or in_this_video > MOST_WAITS_IN_A_VIDEO:
-            # Only a crawler waits for so many segments, so it also loses priority for a minute.
+            # A real player never waits for so many segments at once, so treat this client as a
+            # crawler: for a minute, its encodes also lose their priority over background jobs.
             crawler = viewer if in_all > MOST_WAITS else f"{viewer}:{video_id}"
             PRECEDENCE.spend(crawler, 2 * PRECEDENCE.burst)
             raise too_much(10)
@@ -146,7 +165,11 @@ def waiting(viewer: str, video_id: str, segment: Hashable) -> Iterator[threading
 
 
 class Place(NamedTuple):
-    """An admitted viewer, for whom video is being encoded. Stored in the hash `keys.VIEWERS`."""
+    """The CPU reserved for one viewer, whose video is being encoded as it plays. Kept in Redis.
+
+    `since` is when the viewer was admitted, and `seen` when the reservation was last renewed.
+    `name` identifies the viewer and the encode, and `cores` is how many cores the viewer needs.
+    """
 
     since: float
     name: str
@@ -169,7 +192,10 @@ def _cost(track: PlannedTrack) -> float:
 
 
 def places() -> list[Place]:
-    """The admitted viewers, oldest first. Viewers who have left are removed from Redis."""
+    """The CPU reservations of viewers whose video is being encoded as it plays, oldest first.
+
+    Reservations that have not been renewed lately are deleted from Redis: their viewers have left.
+    """
     held = [Place(*json.loads(text)) for text in redis().hvals(keys.VIEWERS)]
     since = clock() - _PLACE_SECONDS
     if left := [place.name for place in held if place.seen < since]:
@@ -178,9 +204,10 @@ def places() -> list[Place]:
 
 
 def has_a_place(viewer: str, track: PlannedTrack) -> bool:
-    """Take or renew the viewer's place, if the cores suffice for it and all earlier viewers.
+    """Reserve CPU to encode this track as the viewer plays it, or renew that reservation.
 
-    The place is written before the others are counted, so that two viewers who arrive at once see
+    Return False if the workers' cores cannot serve both this viewer and all who came earlier. The
+    reservation is written before the others are counted, so that two viewers who arrive at once see
     each other.
     """
     if track.is_light:

@@ -1,4 +1,4 @@
-"""Write a video's HLS playlists and DASH manifest, by their names in a playback URL."""
+"""Generate a video's HLS playlists and DASH manifest, given the file name in a playback URL."""
 
 import operator
 import posixpath
@@ -79,7 +79,11 @@ def _stored(video: Video, output: Output, files_at: str = "") -> listing.Listing
 
 
 def _av1_ladder(video: Video, output: Output) -> Output | None:
-    """The AV1 ladder to list with `output`: only once fully checked, and if `output` is live."""
+    """The AV1 encode whose renditions should be added to `output`'s master playlist, if any.
+
+    They are added only once all their segments are made and checked, and only while `output` is
+    what new viewers get, not an encode that has been replaced.
+    """
     ladders = (each for each in video.live_outputs if each.recipe.follows == output.name)
     return next(
         (each for each in ladders if each.whole and each.hls and video.live.has(output)), None
@@ -92,7 +96,10 @@ def _captions(video: Video, output: Output) -> list[TextTrack]:
 
 
 def cache_key(video: Video) -> Hashable:
-    """A key of all that the video's manifests depend on. Making a segment does not change it."""
+    """A cache key that changes whenever the video's HLS or DASH manifests would change.
+
+    Encoding one more segment does not change it: playlists list all segments in advance.
+    """
 
     def of(output: Output) -> Hashable:
         progress = output.streams, output.checked, output.whole, output.state.stopped
@@ -103,7 +110,7 @@ def cache_key(video: Video) -> Hashable:
 
 
 def combined(video: Video, name: str, *, is_delivered: bool = False) -> str:
-    """Write a Zencoder job's master playlist, which combines several outputs."""
+    """Generate an HLS master playlist of several outputs, for a job of the Zencoder-style API."""
     assert video.job
     lines: list[str] = []
     for profile, path in video.job.playlists[name].items():
@@ -115,7 +122,8 @@ def combined(video: Video, name: str, *, is_delivered: bool = False) -> str:
             lines += hls.variants(
                 listed, [], partial(operator.add, there) if is_delivered else named
             )
-        elif (stream := output.download) and stream.makeup:  # A skipped output has no download.
+        # An MPEG-TS output. It has no file, and is left out, if its encode was skipped.
+        elif (stream := output.download) and stream.makeup:
             url = quote(path) if is_delivered else named(stream.name.removesuffix(".ts") + ".m3u8")
             size = next((f"{rung.width}x{rung.height}" for rung in output.renditions), None)
             makeup = stream.makeup
@@ -124,15 +132,15 @@ def combined(video: Video, name: str, *, is_delivered: bool = False) -> str:
 
 
 def delivered_folder(video: Video, output: Output) -> str:
-    """The folder, at a destination, for the files that the output's master playlist links to.
+    """The folder for an output's HLS segments and playlists, when copied to a customer's server.
 
-    Its name has the video's id, since other videos may be delivered to the same place.
+    Its name has the video's id, since other videos may be copied to the same destination.
     """
     return f"{video.id}-{output.name}/"
 
 
 def write(video: Video, name: str, files_at: str = "") -> str | None:
-    """The manifest of this name, if the video has one yet."""
+    """The text of the HLS playlist or DASH manifest with this file name, if it exists yet."""
     if video.job and (profiles := video.job.playlists.get(name)):
         is_ready = all(output.whole for output in video.live_outputs if output.name in profiles)
         return combined(video, name) if is_ready else None
@@ -148,9 +156,10 @@ def write(video: Video, name: str, files_at: str = "") -> str | None:
 
 
 def linking(video: Video, file: File, namer: Callable[[str], str]) -> bytes | None:
-    """The text of a storyboard or an MPEG-TS playlist, with its links renamed by `namer`.
+    """The text of a stored file that links to other files, with its links renamed by `namer`.
 
-    None for any other file.
+    Such a file is a storyboard (a WebVTT index of seek-preview images) or an HLS playlist of
+    MPEG-TS. None for any other file.
     """
     if file.role != "storyboard" and not (file.role == "media" and file.name.endswith(".m3u8")):
         return None
@@ -164,7 +173,7 @@ def linking(video: Video, file: File, namer: Callable[[str], str]) -> bytes | No
 
 
 def require_not_stopped(output: Output) -> None:
-    """Raise `Gone` if the output failed or was cancelled before it was checked.
+    """Raise `Gone` if this encode failed or was cancelled before it passed its final checks.
 
     Its playlists would list segments that will never exist. The message hides the cause of a
     failure from viewers.

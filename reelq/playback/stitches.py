@@ -1,4 +1,8 @@
-"""Read a download that is not stored whole, by stitching it together from segments."""
+"""Read a video's downloadable MP4 by assembling (stitching) it from the HLS segments.
+
+The two share their media bytes, so storage keeps only the rest of the MP4, and a table (the
+pattern) that says where each byte range comes from.
+"""
 
 import errno
 from collections.abc import Iterator
@@ -10,19 +14,28 @@ from reelq.packaging.stitching import Pattern
 from reelq.storage import storage
 from reelq.workflow.output import File
 
-_BLOCK_BYTES = 2**16  # A paused download holds one block in memory for each track.
-_CACHED_BYTES = 16 * 2**20  # A stitching pattern takes 0.4 MB per hour of video.
+# How many bytes are read from storage at a time. While a client pauses its download, this much
+# stays in memory for each audio or video track.
+_BLOCK_BYTES = 2**16
+# The size of the in-memory cache of patterns: the tables that map a downloadable MP4's byte ranges
+# to stored segments. A pattern takes 0.4 MB per hour of video.
+_CACHED_BYTES = 16 * 2**20
 
 
 def read(prefix: str, file: File, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-    """Yield bytes `start` to `end` of a stitched download. `prefix` is the video's media folder."""
+    """Yield bytes `start` to `end` of a downloadable MP4 that is assembled from HLS segments.
+
+    `prefix` is the video's media folder in storage.
+    """
     assert file.stitches
     stored, end = prefix + file.stored_path, file.size if end is None else end
-    if start < (head := min(file.stitches.head, end)):  # The MP4 header needs no pattern.
+    # The MP4's header is stored in one piece, so it is read without the table of byte ranges.
+    if start < (head := min(file.stitches.head, end)):
         yield from _Reader(stored, start).take(head - start)
     if (start := max(start, head)) == end:
         return
-    # A track's pieces follow each other in its segments, so each segment takes one request.
+    # Keep one open reader for each audio or video track. The MP4 uses a track's bytes in the order
+    # in which its segments hold them, so each segment takes only one request to storage.
     readers: dict[int, _Reader] = {}
     for piece in _pattern(stored, file.stitches.pattern_at).pieces(start, end):
         key = prefix + piece.path if piece.path else stored
@@ -53,10 +66,10 @@ class _Reader:
 
 
 def _blocks_from(key: str, at: int) -> Iterator[bytes]:
-    """Stream a stored file from offset `at`, reconnecting if the stream breaks after progress.
+    """Stream a stored file from offset `at`, reconnecting if the stream breaks after some bytes.
 
-    S3 drops the connection while a client pauses its download. Callers never read past the end, so
-    reaching the end is an error.
+    S3 drops the connection while a client pauses its download. Callers stop once they have the
+    bytes that they expect, so reaching the end means that the file is too short, which raises.
     """
     while True:
         began = at

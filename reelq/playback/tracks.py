@@ -1,7 +1,7 @@
-"""Serve caption and chapter tracks: their cues, cut to an output's window and shifted to its time.
+"""Serve caption and chapter tracks, cut to the trimmed video and shifted to its playback time.
 
-The transcript and the transcript index come from the same cues. A long track is slow to parse, so
-parsing runs off the event loop, and the results are cached.
+The transcript and its search index come from the same cues. A long track is slow to parse, so
+parsing runs on another thread, off the event loop, and the results are cached.
 """
 
 import math
@@ -25,7 +25,9 @@ from reelq.workflow.tracks import Track
 from reelq.workflow.video import Video
 
 T = TypeVar("T")
-MOST_WORDS = 50_000  # Distinct words indexed per video. A day of speech has fewer.
+# The most distinct words of one video's captions that are indexed for search. Even 24 hours of
+# speech has fewer.
+MOST_WORDS = 50_000
 _results: LRUCache[Hashable, Any] = LRUCache(32 * 2**20, lambda result: 500 + len(result))
 
 
@@ -36,10 +38,10 @@ class Moment(NamedTuple):
 
 
 def bounds(track: Track, output: Output) -> tuple[float, float]:
-    """The start and end, in source time, of the part of the track that this output shows.
+    """The start and end of the part of a caption or chapter track that this output shows.
 
-    Chapters, and tracks carried over from an earlier source, may run past the output's end, so they
-    are cut there.
+    Both are seconds in the untrimmed source file. Chapters, and tracks kept from before the video's
+    source was replaced, may run past the output's end, so they are cut there.
     """
     window, may_overrun = output.window, track.role == "chapters" or track.carried_over
     end = window.start + output.seconds if may_overrun and output.seconds else math.inf
@@ -92,7 +94,10 @@ def transcript(video: Video) -> bytes | None:
 
 
 def index(video: Video, commit: str) -> bool:
-    """Update the video's transcript index. Return False if it was already up to date."""
+    """Update the search index of the words in the video's captions. False if it was up to date.
+
+    `commit` is the id of the last change to the video's record, as of when `video` was read.
+    """
     digest = transcripts.digest(video)
     [held] = videos.reader(video.id)([fields.SPOKEN])
     if (held or "") == digest:
@@ -103,15 +108,16 @@ def index(video: Video, commit: str) -> bool:
             text = computed(video, track, video.main_output, phrasing.transcript)
             found |= dict.fromkeys(words.of(text))
     written = {fields.SPOKEN: digest, **transcripts.as_fields(list(found)[:MOST_WORDS])}
-    # If the video has changed meanwhile, this commit fails, and that change triggers a new index.
+    # This write is a compare-and-set, which fails if the video has changed since it was read.
+    # Nothing is lost then, because that change causes the video to be indexed again.
     commits.commit(video.id, {"commit": commit}, commits.writes(video.id, written), unsaved=written)
     return True
 
 
 def moment(video: Video, search: str | None) -> Moment | None:
-    """The cue that best matches a transcript search.
+    """The time and text of the caption cue that best matches a search for videos.
 
-    None if the transcript does not match, or if the video already matches without its transcript.
+    None if the captions do not match, or if the video matches anyway, such as by its name.
     """
     if not (search and published.captions(video)):
         return None
@@ -129,7 +135,10 @@ def moment(video: Video, search: str | None) -> Moment | None:
 
 
 def _best_of(cues: list[Cue], parts: tuple[str, ...]) -> Moment:
-    """The first cue that, joined with the next, has the most search words. Phrases score more."""
+    """The first caption cue that, joined with the next cue, has the most search words (`parts`).
+
+    Each word found scores a point. Finding all of them in order, as a phrase, scores one more.
+    """
     texts = (" ".join(["", *words.of(phrasing.plain(cue))]) for cue in cues)
     best, text, most = Moment(0, 0, ""), next(texts, ""), len(parts) + (len(parts) > 1)
     for cue in cues:

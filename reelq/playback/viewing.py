@@ -1,8 +1,9 @@
-"""Serve a segment by its address: find it in storage, or queue its encode and wait.
+"""Serve a segment that a player requests: find it in storage, or queue its encode and wait.
 
-A segment that the output's own steps have not made is a cache miss. One RQ job, `jobs/segments.py`,
-makes it and then prefetches. Requests and that job coordinate through the Redis keys set here: the
-claim, the viewer's position, and which segments are waited for.
+A segment that the background encode has not made yet is a cache miss. One RQ job,
+`jobs/segments.py`, makes it and then the segments after it. Requests and that job coordinate
+through Redis keys set here: a lock on each segment being made (its claim), the segment that each
+viewer last requested, and which segments are waited for.
 """
 
 import time
@@ -19,8 +20,12 @@ from reelq.state.queue import queues
 from reelq.workflow import pipelines, published
 from reelq.workflow.video import Video
 
-LONGEST_WAIT = 25  # Seconds. Proxies such as Heroku's give up after 30.
-CLAIM_MS = 2000  # A claim's TTL: how long a dead job keeps others from making its segment.
+# The most seconds that a request waits for a segment or an image to be made. Proxies such as
+# Heroku's give up after 30 seconds.
+LONGEST_WAIT = 25
+# The TTL of the Redis lock (the claim) that a job holds on a segment or image while making it. If
+# the job dies, another job can take over after this many milliseconds.
+CLAIM_MS = 2000
 LOOK_SECONDS = 0.5
 _POSITION_SECONDS = 30
 
@@ -28,7 +33,8 @@ _POSITION_SECONDS = 30
 def locate(video: Video, path: str, viewer: str, has_gone: Callable[[], bool]) -> str:
     """Return the storage key of the segment at `path`, waiting for its encode on a cache miss.
 
-    `viewer` identifies the client, for viewer limits and prefetch.
+    `viewer` identifies the client, to rate-limit it and to encode ahead of where it is playing.
+    `has_gone` tells whether the client has disconnected.
     """
     if not (address := Address.parse(path)):
         raise no_such_segment()
@@ -71,7 +77,9 @@ def _wait(video_id: str, address: Address, viewer: str, is_over: Callable[[], bo
             if track.output.source not in track.video.sources:
                 raise published.replaced()
             redis().set(waited_for, viewer, px=CLAIM_MS)
-            if address.segment is not None:  # Only the output's own steps make init segments.
+            # An fMP4 init segment has no number. It is only waited for, because only the background
+            # encode makes init segments.
+            if address.segment is not None:
                 _ask_for(track, address, viewer)
             changed.wait(LOOK_SECONDS)
     redis().delete(waited_for)
@@ -109,7 +117,10 @@ def _note_position(track: PlannedTrack, address: Address, viewer: str) -> None:
 
 
 def position(track: PlannedTrack, viewer: str) -> Address | None:
-    """The segment that the viewer last requested. None if the viewer left or switched tracks."""
+    """The segment of this track that the viewer last requested.
+
+    None if the viewer has stopped requesting, or has switched to another rendition or audio track.
+    """
     address = Address.parse(redis().get(keys.position(viewer, track.plan.id, track.kind)) or "")
     return address if address and address.track == track.name else None
 
@@ -129,8 +140,9 @@ def _enqueue(track: PlannedTrack, address: Address, viewer: str, *, has_preceden
 
 
 def enqueue_once(claim: str, name: str, queue_name: str, call: Sequence[str], timeout: int) -> None:
-    """Enqueue the job `name`, unless the claim is held or that job is already queued.
+    """Enqueue an RQ job with the id `name`, unless it is already queued or its work is locked.
 
+    `claim` is the Redis key of a short-lived lock on the segment or image that the job makes.
     `call` is a function's dotted path, followed by its arguments.
     """
     queue = queues.queue(queue_name)

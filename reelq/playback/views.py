@@ -27,9 +27,12 @@ from reelq.state.connection import redis
 from reelq.workflow.output import Output
 from reelq.workflow.video import Video
 
-NAME = "views"  # The last path segment of the URL that receives players' reports.
-MOST_VIEWS_PER_HOUR = 100  # Per video and IP address. A whole classroom may share an address.
-MOST_TIMES_WATCHED = 3  # One view's watched seconds are capped at this times the video's length.
+NAME = "views"  # The last path segment of the URL to which players send their viewing statistics.
+# The most views of one video that are counted from one IP address in an hour. It is generous,
+# because a whole classroom may share an IP address.
+MOST_VIEWS_PER_HOUR = 100
+# One view adds at most this many times the video's length to the seconds watched.
+MOST_TIMES_WATCHED = 3
 _STARTUP_STEP = 1.05
 Seconds = Annotated[float, Field(ge=0, le=10**6)]
 
@@ -73,14 +76,16 @@ for _, report in ipairs(cjson.decode(ARGV[1])) do count(report) end
 
 
 class Report(Options):
-    """What has happened in one view since its last report."""
+    """A player's report of what happened in one viewing of a video, since its previous report."""
 
     view: str = Field(min_length=8, max_length=64)
     watched: list[tuple[Seconds, Seconds]] = Field(default_factory=list, max_length=200)
     startup: Seconds | None = None
     stalled: Seconds = 0
-    continued: bool = False  # An earlier report has arrived, so this is no new view.
-    # The id of the output being watched. The default is the video's current main output.
+    # True if an earlier report of this viewing was received, so it is not counted as a new view.
+    continued: bool = False
+    # The id of the encode (output) that is playing, which may since have been replaced. None means
+    # the encode that viewers now get by default.
     output: str | None = Field(None, max_length=32)
 
 
@@ -99,12 +104,15 @@ class Cut(NamedTuple):
 
 
 class Watched(NamedTuple):
-    """All that counting needs to know of a video."""
+    """The few facts about a video that are needed to count its views.
+
+    A `Cut` is the part of a source file that one encode shows. `present` is what viewers get now.
+    """
 
     id: str
     owner: str | None
     present: Cut
-    cuts: Mapping[str, Cut]  # By output id.
+    cuts: Mapping[str, Cut]  # What each of the video's encodes shows, by output id.
 
     @classmethod
     def of(cls, video: Video) -> "Watched":
@@ -113,7 +121,10 @@ class Watched(NamedTuple):
 
 
 def prepared(report: Report, video: Watched, address: str) -> dict[str, Any]:
-    """Convert a report for `count`. Redis gets only an HMAC of the client's IP address."""
+    """Convert a player's viewing report into input for the Lua script that counts views.
+
+    `address` is the client's IP address, of which Redis gets only an HMAC.
+    """
     cut = video.cuts.get(report.output) if report.output else video.present
     length, now = (cut or video.present).seconds, time.time()
     parts = [(start, min(end, length)) for start, end in report.watched if start < min(end, length)]
@@ -207,7 +218,11 @@ def figures(video: Video) -> Figures:
 
 
 def _share_that_saw(moment: float, cuts: Mapping[Cut, Mapping[str, float]]) -> float:
-    """The share of views that saw this moment of the source, among those whose cut included it."""
+    """The share of views that saw the second `moment` of the source file.
+
+    `cuts` has view counts for each trim that the video has had. Views of a trim that left the
+    moment out are ignored.
+    """
     saw = could = 0.0
     for cut, seen in cuts.items():
         if cut.start <= moment < cut.start + cut.seconds:

@@ -1,4 +1,4 @@
-"""Find a row's caption files: listed in its cells, or next to its video as name.en.srt."""
+"""Find an imported video's caption files: listed in its CSV row, or beside it as name.en.srt."""
 
 import re
 from collections import defaultdict
@@ -20,8 +20,8 @@ _KINDS = {"sdh": "SDH", "cc": "CC", "hi": "SDH", "forced": "(forced)"}
 
 
 class CaptionFile(NamedTuple):
-    place: Path | str  # A string is a URL.
-    language: str  # Empty if the file name has no language.
+    place: Path | str  # Where the caption file is: a local path, or a URL as a string.
+    language: str  # A language tag such as "en". Empty if the file's name gives no language.
     label: str = ""
 
     @property
@@ -46,7 +46,7 @@ def _described(name: str) -> tuple[str, str, str]:
     "lesson.en.sdh.srt" gives ("lesson", "en", "English SDH").
     """
     parts = name.split(".")[:-1]
-    # "hi" means hearing-impaired after a language, and Hindi otherwise.
+    # "hi" means hearing-impaired after a language (a.en.hi.srt), and Hindi alone (a.hi.srt).
     has_kind = len(parts) > 2 and parts[-1].lower() in _KINDS and _is_language(parts[-2])
     kind = _KINDS[parts.pop().lower()] if has_kind else ""
     if len(parts) < 2 or not _is_language(parts[-1]):

@@ -19,7 +19,9 @@ from reelq.log import configure
 from reelq.migrations import upgrade
 from reelq.settings import settings
 
-_URLS_AT_ONCE = 1000  # Only URLs are batched. A local file is slow to copy, so it ends its batch.
+# The most rows that are imported in one batch. Only rows with a URL accumulate: a local file is
+# slow to copy, so its row ends the batch.
+_URLS_AT_ONCE = 1000
 
 
 def run(
@@ -49,7 +51,8 @@ def run(
     if not map_path.parent.is_dir():
         raise click.UsageError(f"There is no folder {map_path.parent} for the map.")
     if not dry_run:
-        map_path.touch()  # If the map cannot be written, fail before importing.
+        # If the file that maps old ids to new ids cannot be written, fail before importing.
+        map_path.touch()
     with following.bar("Importing", len(found)) as advance:
         for batch in _batches(found):
             importer.take(batch)
@@ -110,7 +113,8 @@ def _sheet(path: Path) -> Iterator[Row]:
 def _without_clashes(entries: list[Row]) -> list[Row]:
     """Mark a public row as faulty if another row lists the same video as private.
 
-    Otherwise the video would become public whenever the public row comes first.
+    Only the first row for a video is imported, so the video would otherwise become public whenever
+    its public row comes first.
     """
     private = {(row.id, row.source): row.where for row in entries if row.private}
     checked = []

@@ -26,13 +26,14 @@ _SAMPLE_BYTES = 2**18
 @dataclass(frozen=True)
 class Entry:
     row: Row
-    key: str  # The idempotency key, by which a rerun finds the video. See `key_of`.
+    key: str  # The idempotency key, by which a later import finds the video that this row created.
     url: str | None
     file: Path | None
     options: UploadOptions
     created_at: float | None
-    # Digests of the source, and of each option that the row itself gives. A rerun compares them
-    # with the last import's and applies only the differences, so edits made elsewhere survive.
+    # Digests of the row's file or URL, and of each option that the row gives, by name. A later
+    # import compares its digests with those saved on the video and applies only what differs, so
+    # edits made through the API or the dashboard survive.
     digests: dict[str, str]
     captions: list[CaptionFile]
     captions_beside: list[CaptionFile]
@@ -80,9 +81,10 @@ class Entry:
 
 
 def key_of(row: Row, listing: Path, *, is_sheet: bool) -> str:
-    """A row's idempotency key: its id and owner if a CSV gives an id, or else its path or URL.
+    """The idempotency key by which a later import finds the video that this row created.
 
-    The owner is part of the key because two owners may use the same id.
+    It is made from the row's id and owner if a CSV gives an id, or else from the path or URL. The
+    owner (the user or customer whose video it is) is included because two owners may use one id.
     """
     if row.id and is_sheet:
         return f"import:{row.id}\n{row.options.get('owner', '')}".rstrip("\n")
@@ -92,7 +94,11 @@ def key_of(row: Row, listing: Path, *, is_sheet: bool) -> str:
 
 
 def _unsigned(url: str) -> str:
-    """The URL without its signature. A malformed URL is kept, as a refused row needs a key too."""
+    """The URL without the query parameters that sign it.
+
+    A malformed URL is returned unchanged. Its row will be refused, but the URL is still needed to
+    look up any video that an earlier import made from that row.
+    """
     with suppress(ValueError):
         return urls.unsigned(url)
     return url
@@ -142,7 +148,8 @@ def _time_in(cell: str) -> float:
             message = f"created_at: write {cell!r:.40} with the year first, as 2021-03-04 15:30"
             raise BadInput("invalid_csv", message) from None
         seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    # A local time without its offset can be up to a day ahead.
+    # A local time written without its offset is read as UTC, so it may seem to be in the future.
+    # Allow a day for that.
     if not 0 <= seconds <= time.time() + 24 * 3600:
         raise BadInput("invalid_csv", f"created_at: {cell!r:.40} is not between 1970 and today")
     return round(seconds, 3)

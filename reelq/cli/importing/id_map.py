@@ -1,4 +1,4 @@
-"""The map from old ids to new ids and URLs."""
+"""Write an import's result file, which maps each video's old id to its reelq id and URLs."""
 
 import csv
 import json
@@ -29,9 +29,10 @@ class Line(NamedTuple):
     problem: str = ""
 
     def of(self, video: Video) -> "Line":
-        """This line with the video's id, and the URLs that the video has once it is encoded.
+        """A copy of this line of the import's result file, with the video's id and URLs filled in.
 
-        A private video gets no URLs, because signed URLs expire.
+        The URLs work once the video is encoded. A private video gets no URLs, because they would
+        have to be signed, and signed URLs expire.
         """
         problem = self.problem or (video.error.message if video.error else "")
         line = self._replace(id=video.id, private=video.private, problem=problem)
@@ -60,8 +61,10 @@ def write(path: Path, lines: Sequence[Line]) -> None:
     if path.suffix == ".json":
         path.write_text(json.dumps([line._asdict() for line in lines], indent=1))
         return
-    with path.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the BOM.
-        # Every cell is quoted, or a spreadsheet that splits at semicolons could find a formula.
+    # Excel needs the byte order mark of "utf-8-sig" to read the file as UTF-8.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        # Quote every cell. Otherwise a spreadsheet that splits at semicolons could cut a cell such
+        # as "a;=1+1" in two, and run the second half as a formula.
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
         writer.writerow(Line._fields)
         writer.writerows([as_text(str(cell)) for cell in line] for line in lines)

@@ -40,7 +40,8 @@ class Importer:
     ) -> None:
         self.source, self.is_sheet = source, not source.is_dir()
         self.defaults, self.dry_run = defaults, dry_run
-        self.lines: dict[str, Line] = {}  # Keyed by `Row.where`.
+        # Each row's result, keyed by the row's position: "line 7", or a file's relative path.
+        self.lines: dict[str, Line] = {}
         self._first_with_key: dict[str, Row] = {}
         self._claimed: set[str] = set()
         self._quota_of = cache(quotas.read)
@@ -48,9 +49,10 @@ class Importer:
         self._deleted = set() if restore_deleted else set(storage().keys(layout.DELETED_IMPORTS))
 
     def take(self, rows: Sequence[Row]) -> None:
-        """Import these rows, and record each outcome in `lines`.
+        """Import these rows, and record each row's outcome in `self.lines`.
 
-        New videos with a URL are accepted in one batch, which is ten times as fast.
+        New videos whose source is a URL are created in one batch, which is ten times as fast as
+        creating them one by one.
         """
         entries = []
         for row in rows:
@@ -93,10 +95,10 @@ class Importer:
                 self._with_earlier_video(row)
 
     def _with_earlier_video(self, row: Row) -> None:
-        """For a refused row, deal with the video that an earlier import made from it.
+        """For a row refused as invalid, handle the video that an earlier import made from it.
 
-        The video stays in the map, and becomes private if the row says so: an error in another cell
-        must not leave it public.
+        The video is still listed in the import's result file, and becomes private if the row says
+        so: an error in another cell must not leave the video public.
         """
         key = key_of(row, self.source, is_sheet=self.is_sheet)
         if self._first_with_key.get(key, row).source != row.source:
@@ -142,9 +144,10 @@ class Importer:
         )
 
     def _moved(self, entry: Entry) -> Video | None:
-        """The video that this entry made under an earlier key: at another path, or with no owner.
+        """The video that an earlier import made from this row, before its path or owner changed.
 
-        Each video is matched only once. A dry run stores no new keys, so two copies of a file could
+        This finds a file that has moved, or a row that named no owner before. Each video is matched
+        only once: a dry run does not save the match on the video, so two copies of a file could
         otherwise both match the same video.
         """
         video = rerun.moved_from(entry) or rerun.before_its_owner(entry)
@@ -154,10 +157,10 @@ class Importer:
         return video
 
     def _captions(self, entry: Entry) -> Captions:
-        """Read and validate the entry's caption files.
+        """Read and validate the caption files of one imported video.
 
-        A bad file that the row lists refuses the row. A bad file found next to the video is only
-        skipped, with a warning.
+        A bad file that the CSV row lists raises, so the whole row is refused. A bad file that was
+        only found next to the video file is skipped, with a warning.
         """
         found = [(file, _checked(file)) for file in entry.captions]
         for file in entry.captions_beside:
@@ -168,7 +171,11 @@ class Importer:
         return found
 
     def _draft(self, entry: Entry) -> intake.Draft:
-        """Build the entry's draft. Most rows share profiles, so each choice is checked once."""
+        """Build the unsaved record of the video that this row will create.
+
+        Most rows ask for the same encoding profiles, so each distinct choice is validated only
+        once.
+        """
         options, source = entry.options, Source(url=entry.url)
         if not (profiles := self._profiles.get(choice := repr(options.profile))):
             profiles = self._profiles[choice] = intake.choose_profiles(options.profile)
@@ -227,5 +234,5 @@ def _checked(file: CaptionFile) -> bytes:
 
 
 def _without_credentials(source: str) -> str:
-    """Strip a URL's credentials and query. The URL may be too malformed for `urls.redacted`."""
+    """Strip a URL's credentials and query, without parsing the URL, as it may be malformed."""
     return re.sub(r"//[^/]*@", "//", source).partition("?")[0] if "://" in source else source

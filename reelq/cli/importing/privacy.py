@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from reelq.base.errors import BadInput
 
-# Spreadsheets save TRUE and FALSE in the language of their user.
+# The cell values that mean yes and no. They come in many languages, because a spreadsheet saves
+# TRUE and FALSE in the language of its user.
 _YES = (
     "true t yes y on 1 1.0 1.00 1,0 1,00 x ✓ ✔ ☑ ✅ ja j oui si sí sì sim tak да wahr vrai "
     "verdadero verdadeiro vero waar sant sann sand tosi prawda pravda igaz истина"
@@ -13,7 +14,7 @@ _NO = (
     "false f no n off 0 0.0 0.00 0,0 0,00 ☐ nein nee nej nei non não nie нет falsch faux "
     "falso onwaar falskt usann falsk epätosi fałsz nepravda hamis ложь"
 )
-# An empty cell is a box that was not ticked.
+# Maps a yes-or-no cell's text to True for yes. An empty cell means no, like an unticked checkbox.
 _TICKED = dict.fromkeys(_YES.split(), True) | dict.fromkeys(["", *_NO.split()], False)
 _NAMED = {"private": True, "privat": True, "public": False}
 _MEANS_PRIVATE = {
@@ -25,7 +26,11 @@ ROLES = _MEANS_PRIVATE.keys()
 
 
 def is_private(cells: Iterable[tuple[str, str]]) -> bool:
-    """`cells` pairs the role of each of a row's columns with its value."""
+    """Whether a CSV row says that its video is private. Raises if its columns disagree.
+
+    `cells` has a pair for each column: what the column means (such as "private", "public" or
+    "visibility"), and the row's value in it.
+    """
     answers = {_answer(role, value) for role, value in cells if role in ROLES}
     if len(answers) > 1:
         raise BadInput("invalid_csv", "its columns disagree on whether it is private")

@@ -1,7 +1,7 @@
-"""Update a video from an earlier import to match its row.
+"""Update a video that an earlier `reelq import` created, to match its row in the present import.
 
-A rerun applies only what has changed in the row, so it undoes no edit made through the API or the
-dashboard.
+Only what has changed in the row is applied, so that importing again undoes no edit made through the
+API or the dashboard.
 """
 
 import shutil
@@ -31,7 +31,9 @@ _DESTINATIONS = ("destination", "secondary_destination")
 def moved_from(entry: Entry) -> Video | None:
     """The video that an earlier import made from this file at another path, if any.
 
-    Two copies that both still exist are two videos, unless their whole folder was copied.
+    If a file still exists at the earlier path, this file is a copy and becomes a second video. The
+    exception is a copy with the same id (its path within the imported folder), which means that the
+    whole folder was copied.
     """
     if not (entry.file and entry.key.startswith(BY_PLACE)):
         return None
@@ -51,7 +53,7 @@ def moved_from(entry: Entry) -> Video | None:
 
 
 def before_its_owner(entry: Entry) -> Video | None:
-    """The video that this same row made before it named an owner."""
+    """The video that an earlier import made from this CSV row, when the row named no owner yet."""
     if entry.key == entry.key_without_owner:
         return None
     found = records.find_many(list(filter(None, [listing.id_for_once(entry.key_without_owner)])))
@@ -60,25 +62,30 @@ def before_its_owner(entry: Entry) -> Video | None:
 
 
 def _is_the_same_file(entry: Entry, video: Video) -> bool:
-    """Whether the entry's file or URL is the one that the video was imported from.
+    """Whether the import row's file or URL is the one that the video was imported from.
 
-    A fingerprint converted from format 2 holds only the size, and matches any file of that size.
+    The digests are compared by prefix. A file's digest starts with its size, and a video imported
+    by an older release (data format 2) saved only the size, so it matches any file of that size.
     """
     kind = "file" if entry.file else "url"
     return kind in video.imported and entry.digests[kind].startswith(video.imported[kind])
 
 
 def _own_source(video: Video) -> Source | None:
-    """The source that the last import set. None if another source has replaced it, or soon will."""
+    """The source file that the last import gave this video.
+
+    None if the video has since been given another source, even one that is still being encoded.
+    """
     newest = video.sources[(video.next or video.live).source]
     is_own = video.imported.get("source") in (newest.id, video.sources[video.latest.source].id)
     return video.sources[video.imported["source"]] if is_own else None
 
 
 def _has_new_source(entry: Entry, video: Video) -> bool:
-    """Whether the video's source must be replaced with the entry's.
+    """Whether the video's source must be replaced with the import row's file or URL.
 
-    The same URL with a new signature counts only if the old URL is still to be fetched or failed.
+    If only the URL's signature has changed, the source is replaced only while the old URL is still
+    to be downloaded, or if the video failed with the old URL.
     """
     if not (own := _own_source(video)):
         return False
@@ -96,7 +103,8 @@ def _has_failed_with(video: Video, source: Source) -> bool:
 def _changed_options(entry: Entry, video: Video) -> set[str]:
     """The names of the options that have changed in the row since the last import.
 
-    Only a private row has a "private" digest, so a rerun never makes a video public.
+    "private" is listed only when the row newly asks for a private video, never when the row stops
+    asking, so importing again never makes a video public.
     """
     changed = {name for name, now in entry.digests.items() if video.imported.get(name) != now}
     return changed - {"url", "file", *(["private"] if video.private else [])}
@@ -132,9 +140,10 @@ def outcome_for(entry: Entry, video: Video) -> Outcome:
 
 
 def update(entry: Entry, video: Video) -> Video:
-    """Apply the row's changes to the video.
+    """Apply to the video whatever has changed in its row since the last import.
 
-    The digests are stored after the changes, so that the next run completes an interrupted update.
+    Changes are detected by comparing the row's digests with those saved on the video. The new
+    digests are saved after the changes, so that the next import completes an interrupted update.
     """
     changed, noted = _changed_options(entry, video), dict(video.imported)
     has_nothing = video.state is State.FAILED and not video.has_good_output
@@ -168,9 +177,10 @@ def _noted(video: Video, digests: dict[str, str], key: str | None = None) -> Vid
 
 
 def _with_profiles(entry: Entry, video: Video, *, is_from_the_row: bool) -> Video:
-    """Apply the entry's profiles to the video.
+    """Re-encode the video with the import row's encoding profiles.
 
-    If the row's profile cell has not changed, a clip in that cell must not undo a later trim.
+    `is_from_the_row` is true if the row's profile cell has changed since the last import. If it has
+    not, a time range in that cell (`clip_start`, `clip_seconds`) must not undo a trim made since.
     """
     asked = actions.NewProfiles(entry.options.profile, entry.options.priority)
     if not is_from_the_row:
@@ -185,9 +195,10 @@ def _trim_of(entry: Entry) -> Trim:
 
 
 def _with_new_source(entry: Entry, video: Video) -> Video:
-    """Replace the video's source with the entry's.
+    """Replace the video's source with the import row's file or URL.
 
-    A different file gets the row's trim. The same URL with a new signature keeps the video's trim.
+    A different file is trimmed as the row says. If it is the same URL with a new signature, the
+    video keeps its present trim.
     """
     trim = (video.next or video.live).trim if _is_the_same_file(entry, video) else _trim_of(entry)
     if not entry.file:

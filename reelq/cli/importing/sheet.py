@@ -31,8 +31,10 @@ _HEADINGS = {
     "secondary_destination": "secondarydestination",
     "captions": "captions subtitles",
 }
-_OWN_ROLES = ("source", "id", "name", *privacy.ROLES)  # Other roles go into `Row.options`.
-# A heading such as "metadata.course" or "captions.en": one metadata key, or one language.
+# The kinds of column that fill a field of `Row`. All other kinds go into `Row.options`.
+_OWN_ROLES = ("source", "id", "name", *privacy.ROLES)
+# Matches the heading of a column that holds one metadata key ("metadata.course"), or the caption
+# files of one language ("captions.en").
 _WITH_A_KEY = re.compile(r"(metadata|captions)[ ._:]+(\S.*)", re.IGNORECASE)
 _ROLES = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split()}
 _MANGLED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+")
@@ -45,16 +47,22 @@ class Row(NamedTuple):
     name: str = ""
     private: bool = False
     problem: str = ""
-    options: Mapping[str, str] = {}  # The filled cells of the other columns, by role.
+    # The row's other non-empty cells, keyed by their column's standard name, such as "owner".
+    options: Mapping[str, str] = {}
 
 
 def _roles(cells: list[str]) -> dict[int, str]:
-    """The role of each column that has one, if these cells are read as headings."""
+    """Read these cells as headings, and map each recognised column's index to its standard name.
+
+    For example, the headings "URL" and "File name" both have the standard name "source".
+    """
     return {column: role for column, cell in enumerate(cells) if (role := _role(cell.strip()))}
 
 
 def _role(heading: str) -> str | None:
-    if len(heading) > 80:  # A shortcut: this runs on every cell, and many are long URLs.
+    # Too long for a heading. Returning early saves time, because every cell of every row is tested
+    # as a possible heading, and many cells are long URLs.
+    if len(heading) > 80:
         return None
     if keyed := _WITH_A_KEY.fullmatch(heading):
         return f"{keyed[1].lower()}.{keyed[2]}"
@@ -62,9 +70,10 @@ def _role(heading: str) -> str | None:
 
 
 def _read_headings(text: str) -> tuple[list[str], Any]:
-    """Return the heading row and a reader of the rows below it. Lines above it are skipped.
+    """Return the CSV's heading row, and a reader of the rows below it.
 
-    Each separator is tried in turn until one yields a heading row.
+    Lines above the heading row are skipped. Each separator is tried in turn, until one yields a row
+    that has a heading for the video's path or URL.
     """
     for separator in ",;\t|":
         reader = csv.reader(
@@ -84,7 +93,7 @@ def unused_columns(text: str) -> list[str]:
     """
     headings, reader = _read_headings(text)
     filled: set[int] = set()
-    with suppress(csv.Error):  # `rows` reports a malformed file.
+    with suppress(csv.Error):  # A malformed file is reported later, when its rows are read.
         for cells in reader:
             filled.update(column for column, cell in enumerate(cells) if cell.strip())
     used = _roles(headings)
@@ -115,17 +124,19 @@ def rows(text: str) -> Iterator[Row]:
 
 
 def _heads_privacy(roles: set[str]) -> bool:
-    """Whether a row with these roles is a heading row that has a privacy column.
+    """Whether a CSV row is a further heading row, with columns for the source and for privacy.
 
-    Reading the rows below it by the first headings could miss that a video is private.
+    `roles` holds the column names recognised in the row. Reading the rows below it by the file's
+    first headings could miss that a video is private.
     """
     return "source" in roles and not roles.isdisjoint(privacy.ROLES)
 
 
 def _row(where: str, cells: list[str], roles: dict[int, str], widths: range) -> Row:
-    """Parse one row's cells. A faulty row is returned with its `problem` set.
+    """Parse one CSV row's cells. A faulty row is returned with its `problem` set.
 
-    `widths` is the allowed number of cells: at least enough to reach every privacy column.
+    `roles` maps column indexes to standard column names. `widths` is the allowed number of cells:
+    from enough to reach every column about privacy, up to the number of headings.
     """
     used = [(roles[column], cell) for column, cell in enumerate(cells) if column in roles]
     sources, ids, names = (
