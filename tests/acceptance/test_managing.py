@@ -325,7 +325,7 @@ def test_a_skipped_profile_never_takes_the_place_of_one_that_plays(service, clip
 def test_a_clip_and_the_plain_urls_outlast_new_and_dropped_profiles(service, longer):
     video = service.convert(longer, profile='{"clip_start": 1, "max_fps": 10}')
     path = f"/api/videos/{video['id']}"
-    assert "would lose: max_fps." in service.call("GET", f"/videos/{video['id']}").text
+    assert "options are lost: max_fps." in service.call("GET", f"/videos/{video['id']}").text
     service.json("PUT", f"{path}/profiles", json={"profile": ["web", "quality"]})
     service.when(video["id"], lambda video: not video["revision"])
     left = service.json("DELETE", f"{path}/profiles/web")

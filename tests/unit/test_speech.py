@@ -102,7 +102,7 @@ def test_profiles_share_one_transcription_which_nothing_waits_for():
     asked = [{"captions": "pt-br"}, {"extends": "webm", "captions": "auto"}]
     _, _, own = recipes_of(choose(asked, BUILT_IN))
     assert (own.name, own.language, own.optional) == ("web-captions", "pt-BR", True)
-    with pytest.raises(BadInput, match="captions: must be auto, or a tag"):
+    with pytest.raises(BadInput, match="captions: must be auto, a tag"):
         choose({"captions": "Portuguese please"}, BUILT_IN)
 
 
