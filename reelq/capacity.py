@@ -7,7 +7,8 @@ from pathlib import Path
 
 import psutil
 
-WORKER_BYTES = 600 * 2**20  # Encoding the ladder of a 4K source peaks near this.
+# The memory to allow for each worker. Encoding all renditions of a 4K source peaks near this.
+WORKER_BYTES = 600 * 2**20
 CGROUP = Path("/sys/fs/cgroup")
 
 

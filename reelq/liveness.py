@@ -1,4 +1,7 @@
-"""Liveness probe: a worker's or scheduler's main loop touches a file for `reelq alive`."""
+"""The liveness probe of a worker or scheduler.
+
+The process's main loop keeps touching a file, and the command `reelq alive` checks its age.
+"""
 
 import os
 import socket
@@ -14,7 +17,10 @@ _main_loop: tuple[int, int] | None = None  # The main loop's process id and thre
 
 
 def _file() -> Path:
-    """The probe's file. It has the host's name, since containers may share the data folder."""
+    """The file that the main loop touches to show that it is alive.
+
+    Its name includes the hostname, since several containers may share the data folder.
+    """
     return settings().folder("locks") / f"alive-{socket.gethostname()}"
 
 
@@ -25,9 +31,9 @@ def watch_this_thread() -> None:
 
 
 def beat() -> None:
-    """Touch the probe's file, but only from the main loop.
+    """Touch the liveness probe's file, but only if called from the process's main loop.
 
-    A beat from another thread or a forked job would hide that the main loop is stuck.
+    A touch from another thread or a forked job would hide that the main loop is stuck.
     """
     if _main_loop == (os.getpid(), threading.get_ident()):
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Logs are lines of key=value on standard error. A step's lines carry its video's id."""
+"""Logs are lines of key=value on standard error. Lines from work on a video carry its id."""
 
 import logging
 import os
@@ -13,7 +13,11 @@ log = structlog.get_logger()
 
 
 class _Stderr:
-    """Standard error, ignoring write errors: a full disk must not fail a request to free space."""
+    """Standard error, with write errors ignored.
+
+    If the log's disk is full, logging must not fail requests, such as one that deletes a video to
+    free space.
+    """
 
     def write(self, text: str) -> None:
         with suppress(OSError):

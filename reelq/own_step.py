@@ -1,4 +1,7 @@
-"""What an operator's own step is given, and the process that calls it."""
+"""Run a custom step: a Python function that the operator lists under `steps` in a profile.
+
+This module is the subprocess that calls the function. `Job` is the function's argument.
+"""
 
 import importlib
 import json
@@ -14,16 +17,21 @@ from typing import Any
 class Job:
     video_id: str
     metadata: dict[str, Any]
-    source: Path  # read only
-    trim: tuple[float, float | None]  # the seconds of the source that the outputs show
-    outputs: dict[str, Path]  # read only, by name, such as "video.mp4"
-    results: Path  # files written here are published with the video
-    progress: Callable[[float], None]  # from 0 to 1
+    source: Path  # The video's original file. The custom step must not change it.
+    # The start and end, in seconds of the source, of the part that the encoded files show.
+    trim: tuple[float, float | None]
+    # The encoded files by name, such as "video.mp4". The custom step must not change them.
+    outputs: dict[str, Path]
+    results: Path  # A folder. Files that the custom step writes there are published with the video.
+    # The custom step calls this to report how much of its work is done, from 0 to 1.
+    progress: Callable[[float], None]
 
 
 def main(call: dict[str, Any]) -> None:
     reports = os.dup(1)
-    os.dup2(2, 1)  # stdout carries progress reports, so the step's prints go to stderr.
+    # The parent process reads progress reports from the original stdout, so send whatever the
+    # operator's function prints to stderr.
+    os.dup2(2, 1)
 
     def progress(share: float) -> None:
         os.write(reports, b"%f\n" % min(max(share, 0), 1))

@@ -26,7 +26,10 @@ LONGEST_SOCKET_PATH = 100
 
 
 def _is_blank(secret: str) -> bool:
-    """Invisible characters count as blank: a crash can leave NULs, and an editor a BOM."""
+    """Whether a secret has only spaces and invisible characters.
+
+    A token file can hold such characters by accident: NULs after a crash, or an editor's BOM.
+    """
     return not any(character.isprintable() and character != " " for character in secret)
 
 
@@ -156,7 +159,10 @@ class Settings(BaseSettings):
         return self.token or _read_or_make_token(self.folder() / "token")
 
     def key(self, purpose: str) -> bytes:
-        """The signing key for one purpose. Every process derives the same one."""
+        """Derive a key for one purpose, such as "webhooks", from the service's secret or API token.
+
+        Every process with the same settings derives the same key.
+        """
         return hmac.digest((self.secret or self.api_token).encode(), purpose.encode(), "sha256")
 
     @property
@@ -192,7 +198,11 @@ class Settings(BaseSettings):
 
     @property
     def slow_seconds(self) -> float:
-        """How long a transfer may stay below the minimum rate. It allows for one full silence."""
+        """How many seconds a transfer may stay below `min_bytes_per_second` before it is cut off.
+
+        It is twice the HTTP timeout, so that a transfer can survive one pause as long as that
+        timeout.
+        """
         return 2 * self.http_timeout_seconds
 
     @property
@@ -215,7 +225,10 @@ class Settings(BaseSettings):
 
     @cached_property
     def catalog(self) -> Catalog:
-        """The built-in profiles, with those in the operator's file added or replacing them."""
+        """The encoding profiles by name: the built-in ones, plus those in the operator's file.
+
+        A profile in the file replaces a built-in profile of the same name.
+        """
         is_there = self.profiles or self.profiles_file.exists()
         return read_profiles(self.profiles_file) if is_there else BUILT_IN
 
@@ -247,7 +260,8 @@ def read_profiles(path: Path) -> Catalog:
             if not isinstance(options, dict):
                 raise ValueError(f"{name} must be under a [profile-name] heading")
             options = _with_image(options, path.parent) | {"name": name}
-            # Keep unset options unset, so that a video can keep its own values for them.
+            # Store only the options that the profile sets, without defaults, so that a video which
+            # is given this profile can keep its own values for the others.
             known[name] = define(options, known, name).model_dump(exclude_unset=True)
     except (OSError, ValueError, BadInput) as error:
         raise SystemExit(f"reelq cannot use {path}: {error}") from None

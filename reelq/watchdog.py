@@ -46,7 +46,10 @@ class Watchdog:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Stop the clock during our own work, such as writing to storage: the peer is not slow."""
+        """Stop the countdown to the deadline while the block runs.
+
+        Time spent on our own work, such as writing to storage, must not count against the peer.
+        """
         left = self.seconds_left
         self.allow(math.inf)
         try:
@@ -55,7 +58,7 @@ class Watchdog:
             self.allow(left)
 
     def watch(self, connection: socket.socket | None) -> None:
-        """Watch this socket instead of the previous one.
+        """Make this the socket to shut down at the deadline, in place of the previous one.
 
         A duplicate is kept, because wrapping a socket in TLS detaches the original.
         """

@@ -7,7 +7,11 @@ if TYPE_CHECKING:
 
 
 def create_app() -> "Flask":
-    """Build the app. The import is late so that `webapp.gunicorn` can monkey-patch first."""
+    """Build the Flask app.
+
+    It is imported here, not at the top, so that importing this package loads no networking code
+    before `webapp.gunicorn` has applied gevent's monkey patches.
+    """
     from webapp import app  # noqa: PLC0415
 
     return app.create()

@@ -74,7 +74,8 @@ def create() -> Flask:
     app.config.update(
         MAX_CONTENT_LENGTH=4 * 2**20,  # Each upload route sets a higher limit of its own.
         MAX_FORM_MEMORY_SIZE=2 * 2**20,
-        # Cookies ignore ports, so two services on one host need two names.
+        # Browsers share cookies between a host's ports. The name is derived from this service's
+        # secret, so that two reelq services on one host do not overwrite each other's cookie.
         SESSION_COOKIE_NAME=f"reelq_{chosen.key('cookie').hex()[:6]}",
         SESSION_COOKIE_PATH=chosen.path_prefix or "/",
         SESSION_COOKIE_SAMESITE="Lax",
@@ -102,7 +103,8 @@ def create() -> Flask:
 
 def _check_deployment() -> None:
     try:
-        with suppress(RedisError):  # If Redis is down, the first request that needs it checks.
+        # If Redis is down, start anyway. The first request that needs Redis repeats this check.
+        with suppress(RedisError):
             deployment.require()
     except deployment.Refused as refusal:
         refusal.exit()
@@ -116,8 +118,9 @@ def mounted(app: WSGIApplication, prefix: str, routes: Map) -> WSGIApplication:
         path, method = environ["PATH_INFO"], environ["REQUEST_METHOD"]
         if f"{path}/".startswith(f"{prefix}/"):
             rest = path.removeprefix(prefix) or "/"
-            # A proxy may have stripped the prefix already, and one of our routes may start with the
-            # same text (such as /videos). Such a path is left as it is.
+            # Strip the prefix, unless the path is a route only with it. That happens when a proxy
+            # has stripped the prefix already, and the route begins with the same text (such as
+            # /videos).
             if is_route(rest, method) or not is_route(path, method):
                 environ["PATH_INFO"] = rest
         environ["SCRIPT_NAME"] = prefix

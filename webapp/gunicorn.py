@@ -13,10 +13,13 @@ from reelq import capacity  # noqa: E402
 from reelq.settings import settings  # noqa: E402
 
 _MOST_OPEN_FILES = 60_000
-_SPARE_FILES = 200  # For Redis, S3 and work on the disk.
-_FILES_PER_CLIENT = 3  # An upload holds its socket, its scratch folder and its file.
-_BYTES_WHEN_IDLE = 250 * 2**20  # A web process with full caches and no clients.
-_BYTES_PER_CLIENT = 250 * 2**10  # For an upload, the costliest kind of request.
+_SPARE_FILES = 200  # File descriptors kept back from clients, for Redis, S3 and files on disk.
+# The most file descriptors that a client needs: an upload's socket, scratch folder and file.
+_FILES_PER_CLIENT = 3
+# The memory that a web process uses with full caches and no clients.
+_BYTES_WHEN_IDLE = 250 * 2**20
+# The memory to allow for each client. It is that of an upload, the costliest kind of request.
+_BYTES_PER_CLIENT = 250 * 2**10
 
 
 def _raise_open_file_limit() -> int:
@@ -38,7 +41,9 @@ worker_connections = min(
 preload_app = True
 # On shutdown, requests that are still running after this many seconds are cut off.
 graceful_timeout = 5 + math.ceil(settings().drain_seconds)
-keepalive = 95  # A proxy must be the one to close an idle connection. Heroku's waits 90 s.
+# Seconds that an idle connection stays open. A proxy in front must time out first, or it may send a
+# request on a connection that we are closing. Heroku's router waits 90 s.
+keepalive = 95
 loglevel = "warning"
 control_socket_disable = True
 limit_request_field_size = 32_768  # tus carries an upload's metadata in a header.

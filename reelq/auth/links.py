@@ -15,13 +15,18 @@ SOURCE_URL_SECONDS = 2 * 24 * 3600
 
 
 class Right(Enum):
-    """What a signed URL gives. The value is its mark in the URL, which the signature covers."""
+    """What a signed playback URL allows its holder to fetch.
+
+    The value is the letter that stands for the right in the URL. The signature covers that letter.
+    """
 
     IMAGES = "i"
-    ANIMATION = "a"  # The animated preview, with its default time range only.
+    # The animated preview, but only of its default time range: the URL cannot choose another.
+    ANIMATION = "a"
     STORYBOARD = "p"
     TEXT = "t"
-    SEGMENTS = "c"  # Stored segments, which a CDN may cache for all viewers.
+    # Only segments that are already in storage. A CDN may cache these for all viewers.
+    SEGMENTS = "c"
     STREAMING = "s"
     DOWNLOAD = ""
 
@@ -53,9 +58,11 @@ def signed(subject: str, expires: int) -> str:
 
 
 def segments_at_cdn(play_key: str, link_expires: float | None) -> str | None:
-    """The signed base URL for a private video's segments at the CDN. None if there is no CDN.
+    """The signed base URL for a private video's segments at the CDN.
 
-    All links that expire in the same hour share URLs, so that the CDN caches each segment once.
+    `link_expires` is when the viewer's own link expires. It is rounded up to the hour, so that many
+    viewers get the same segment URLs and the CDN caches each segment once for them all. None if no
+    CDN is set for private videos, or the viewer's link is unsigned.
     """
     if not ((cdn := settings().private_cdn_url) and link_expires):
         return None
@@ -64,9 +71,10 @@ def segments_at_cdn(play_key: str, link_expires: float | None) -> str | None:
 
 
 def _expiry(steps: int) -> int:
-    """An expiry time, rounded down so that it changes only `steps` times in a URL's lifetime.
+    """The Unix time at which a URL signed now expires.
 
-    The rounding lets a refreshed page keep its URLs.
+    It is rounded down, so that it changes only `steps` times in `signed_url_seconds`. A page that
+    is refreshed in between gets the same URLs as before.
     """
     seconds = settings().signed_url_seconds
     expires = int(time.time()) + seconds
@@ -88,7 +96,9 @@ class Links(NamedTuple):
     video: Video
     base_url: str | None = None
     expires: int | None = None
-    download: bool = True  # Whether any URL may give a whole file.
+    # If False, the API leaves out the URLs that need the right to download, and the embed's URL
+    # does not grant that right.
+    download: bool = True
 
     @property
     def base(self) -> str:
@@ -110,8 +120,8 @@ class Links(NamedTuple):
     def embed(self) -> str:
         """The embedded player's URL.
 
-        It grants downloads only if the player needs them: the video has no stream, and is not a
-        GIF.
+        The URL grants the right to download only if the player cannot do without it: when the video
+        has no HLS stream and is not a GIF, the player has to fetch the video's file.
         """
         main = self.video.main_output
         plays_a_file = self.download and not main.hls and main.recipe.format != "gif"
@@ -120,6 +130,9 @@ class Links(NamedTuple):
         )
 
     def source(self, source: Source) -> str:
-        """A signed URL for the remote encoder, valid for this source but not for a replacement."""
+        """A signed URL from which an external encoding service fetches the video's source file.
+
+        The URL includes the source's id, so it never gives a file that later replaces this source.
+        """
         subject, expires = self.video.id + source.id[:12], int(time.time()) + SOURCE_URL_SECONDS
         return f"{self.base}/source/{signed(subject, expires)}"

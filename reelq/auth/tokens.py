@@ -1,6 +1,7 @@
-"""Named API tokens, keys that sign playback URLs, and browser sessions that have ended.
+"""Named API tokens, keys that sign playback URLs, and browser sessions that were signed out.
 
-All are kept in storage, and mirrored in Redis for lookups. Only a token's digest is stored.
+All three are kept in storage (a folder or S3), and copied to Redis for fast lookups. An API token
+itself is never stored, only its SHA-256 digest.
 """
 
 import hashlib
@@ -28,11 +29,14 @@ _SEPARATOR = "\0"  # Separates a stored token's name, scopes and owner. No name 
 class Token(NamedTuple):
     name: str
     scopes: tuple[str, ...] = ("manage",)
-    owner: str | None = None  # If set, the token reaches only that owner's videos.
+    owner: str | None = None  # If set, the token gives access only to this owner's videos.
 
     @classmethod
     def of(cls, stored: str) -> "Token":
-        """Parse a stored token. A token without scopes may do everything."""
+        """Parse a token's stored text: its name, scopes and owner, joined by a separator.
+
+        A token stored without scopes gets `manage`, which allows everything.
+        """
         name, scopes, owner, *_ = (stored + 2 * _SEPARATOR).split(_SEPARATOR)
         return cls(name, tuple(scopes.split() or ["manage"]), owner or None)
 
@@ -42,7 +46,7 @@ class Token(NamedTuple):
 
 class SigningKey(NamedTuple):
     secret: str
-    owner: str | None  # If set, the key signs only for that owner's videos.
+    owner: str | None  # If set, URLs signed with this key work only for this owner's videos.
 
 
 def digest(token: str) -> str:
@@ -77,7 +81,10 @@ def revoke(name: str) -> None:
 
 
 def create_signing_key(owner: str | None = None) -> str:
-    """Create a signing key and return its id. The secret is derived from the id, not stored."""
+    """Create a key with which a site signs playback URLs, and return the key's id.
+
+    The key's secret is not stored: it is derived from the id and the service's own secret.
+    """
     key_id = f"{time.strftime('%Y%m%d', time.gmtime())}-{secrets.token_hex(6)}"
     _add(layout.SIGNING_KEYS + key_id, owner or "")
     return key_id
@@ -109,8 +116,9 @@ def _remove(found: list[str]) -> None:
     # Redis first: if either delete fails, storage still lists the entry, so a retry can find it.
     redis().hdel(keys.TOKENS, *found)
     storage().delete(*found)
-    # Delete again in case a restore put the entry back. The increment makes a restore that has
-    # already read the entry start over, since it watches this key.
+    # A restore, which copies all tokens from storage to Redis, may have put the entries back
+    # meanwhile, so delete them again. A restore that has read them but not yet written them WATCHes
+    # this hash, and the increment makes it start over.
     redis().pipeline().hdel(keys.TOKENS, *found).hincrby(keys.TOKENS, "revocations").execute()
 
 

@@ -1,4 +1,4 @@
-"""Connections that cannot be steered at private addresses, and that keep to a deadline."""
+"""Outgoing connections that refuse private IP addresses (against SSRF) and obey a deadline."""
 
 import socket
 import threading
@@ -15,7 +15,10 @@ from reelq.outbound.limits import Deadline
 
 
 def guarded_adapter(allowed: str, limit: Deadline) -> HTTPAdapter:
-    """An adapter that checks the address of every connection it opens, including for redirects."""
+    """A requests adapter that checks the IP address of each connection, also after a redirect.
+
+    The address must be public, or match `allowed`, a comma-separated list of hosts and networks.
+    """
 
     def new_socket(connection: Any) -> socket.socket:
         return _connect(connection.host, connection.port, allowed, limit)
@@ -33,14 +36,18 @@ def guarded_adapter(allowed: str, limit: Deadline) -> HTTPAdapter:
 
 
 def _connect(host: str, port: int, allowed: str, limit: Deadline) -> socket.socket:
-    """Resolve the host and connect to a checked address, so that DNS rebinding cannot swap it."""
+    """Resolve the host, and connect to one of its IP addresses that is public or in `allowed`.
+
+    Connecting to the checked address, not to the name, keeps DNS rebinding from swapping it.
+    """
     found = _resolve(host, port, limit.seconds_left)
     addresses = [address for address in found if urls.may_connect(host, address, allowed)]
     if not addresses:
         message = f"{host} is a private address. To allow it, add it to REELQ_ALLOW_HOSTS."
         raise BadInput("address_not_allowed", message)
     for address in addresses[:-1]:
-        with suppress(OSError):  # An address that never answers must leave time for the others.
+        # Give this address half of the remaining time, to leave some for the others if it hangs.
+        with suppress(OSError):
             return _open(address, port, limit.seconds_left / 2, limit)
     return _open(addresses[-1], port, limit.seconds_left, limit)
 

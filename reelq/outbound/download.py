@@ -17,7 +17,9 @@ _CONTENT_RANGE = rf"bytes ({_NUMBER})-{_NUMBER}/({_NUMBER})"
 
 
 class Download(NamedTuple):
-    start: int  # 0 if the file has changed, or the server cannot resume
+    # The offset in the file at which `content` starts. It is 0, even if a later offset was
+    # requested, when the file has changed or the server cannot resume.
+    start: int
     size: int | None
     version: str | None
     content: Iterator[bytes]
@@ -42,9 +44,10 @@ def download(
     trusting: str = "",
     end: int | None = None,
 ) -> Iterator[Download]:
-    """Open the URL, resuming at `start` if the file still has this `version`.
+    """Open an http(s) or s3 URL for reading.
 
-    With `end`, fetch exactly the bytes from `start` up to `end`, from an http(s) URL only.
+    Reading resumes at byte `start` if the file's ETag or Last-Modified still equals `version`. With
+    `end`, fetch exactly the bytes from `start` up to `end`, from an http(s) URL only.
     """
     if url.startswith("s3:"):
         yield _from_s3(url, start, version)

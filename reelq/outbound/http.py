@@ -1,4 +1,7 @@
-"""Make one guarded HTTP request. Its errors never quote a URL, which may hold credentials."""
+"""Make one outgoing HTTP request, with a deadline and a guard against private IP addresses.
+
+Error messages never quote the URL, which may hold credentials.
+"""
 
 import errno
 import socket
@@ -39,7 +42,7 @@ def request(
 ) -> Iterator[Reply]:
     """Send a request and yield the reply, whose body must be read inside the block.
 
-    `trusting` is a host that may have a private address.
+    `trusting` names one more host that this request may reach even at a private IP address.
     """
     options.setdefault("allow_redirects", method == "GET")
     with limit, _session(f"{settings().allow_hosts},{trusting}", limit) as session:
@@ -56,8 +59,8 @@ def request(
 
 def _session(allowed: str, limit: Deadline) -> requests.Session:
     session = requests.Session()
-    # A proxy from the environment would connect in our place, past the check of addresses,
-    # and the operator's .netrc must not be sent to a user's URL.
+    # Ignore the environment. Requests through its proxy would bypass our check for private IP
+    # addresses, and passwords in the operator's .netrc must not be sent to a user's URL.
     session.trust_env = False
     session.max_redirects = 10
     session.headers["User-Agent"] = "reelq"
@@ -96,7 +99,9 @@ def _content(response: requests.Response, limit: Deadline) -> Iterator[bytes]:
         raise requests.exceptions.ContentDecodingError(error) from error
     except urllib3.exceptions.HTTPError as error:
         raise requests.ConnectionError(error) from error
-    if limit.expired:  # A body of unstated length ends without an error when it is cut off.
+    # The deadline shuts the socket down. Without a Content-Length, that looks like the normal end
+    # of the body, so check for it here.
+    if limit.expired:
         raise requests.Timeout
 
 

@@ -1,4 +1,4 @@
-"""How long another server may take over one request, redirects included."""
+"""Time limits for one outgoing HTTP request, including the redirects that it follows."""
 
 from reelq.base.errors import Outage
 from reelq.settings import settings

@@ -1,6 +1,7 @@
 """Download an HLS stream: its best rendition, with that rendition's audio and subtitles.
 
-reelq fetches every file itself, so that each request passes the guard on addresses and the limits.
+reelq fetches every playlist and segment with its own HTTP client, so that each request is checked
+for private IP addresses and is subject to the time limits.
 """
 
 import functools
@@ -52,7 +53,10 @@ def _refusal(problem: str) -> BadInput:
 
 @contextmanager
 def _naming(url: str) -> Iterator[None]:
-    """Add the file's name to any error, as the user knows only the first playlist's URL."""
+    """Add the name of the file at `url` to any error raised in the block.
+
+    The user gave only the top playlist's URL, and could not tell which of its files failed.
+    """
     try:
         yield
     except Fault as fault:
@@ -84,7 +88,10 @@ def _playlist(url: str) -> tuple[Any, str]:
 
 
 def _link(base: str, target: str | None) -> str:
-    """Resolve a playlist's link. Playlists are untrusted, so links to s3 URLs are refused."""
+    """Resolve a link in a playlist, and accept it only if it is http or https.
+
+    Playlists are untrusted, so a link must not be able to read our buckets through an s3 URL.
+    """
     try:
         return urls.check(urljoin(base, target or ""), "url")
     except ValueError:
@@ -174,9 +181,10 @@ def _batches(parts: Sequence[_Part]) -> Iterator[list[tuple[int, _Part]]]:
 
 
 def _fetch(target: Path, on_bytes: Callable[[int], None], numbered: tuple[int, _Part]) -> Path:
-    """Download one part into its own file, and return that file.
+    """Download one segment or byte range into a file next to `target`, and return that file.
 
-    Retry here: one of thousands of requests may well fail, and must not restart the whole download.
+    An outage is retried here: among a stream's thousands of requests one may well fail, and that
+    must not restart the whole download.
     """
     number, part = numbered
     piece = target.with_name(f"{target.name}-{number}")

@@ -18,13 +18,18 @@ from reelq.outbound.limits import MinimumRate
 
 AT_ONCE = 16
 _PAUSES = (0.2, 1)  # Seconds before each retry of a file.
-# The rate is measured after each piece, so a piece must be small enough for a slow link.
+# The most bytes of an upload that are sent between two checks of its speed. It is small, so that
+# even a slow link reports progress before the deadline.
 PIECE_BYTES = 2**15
 
 
 @dataclass
 class _Body:
-    """A request body with a length, which avoids chunked encoding. Many servers refuse that."""
+    """A streamed request body whose length is known in advance.
+
+    With a length, requests sends Content-Length. Without one it would use chunked transfer
+    encoding, which many servers refuse.
+    """
 
     content: Iterator[bytes]
     size: int
@@ -40,15 +45,16 @@ class Parcel(NamedTuple):
     url: str
     content: Callable[[], Iterator[bytes]]
     size: int
-    rank: int  # A parcel is sent only after all parcels of a lower rank have arrived.
+    # The file's place in the upload order: it is sent only after all files of a lower rank.
+    rank: int
 
 
 def upload_all(
     parcels: Sequence[Parcel], s3_headers: Mapping[str, str]
 ) -> Generator[None, None, None]:
-    """Upload the parcels in parallel, and yield once for each, in order, when it has arrived.
+    """Upload the files in parallel, and yield once for each, in order, when it has been uploaded.
 
-    The first parcel goes alone, so that a server which is down or refuses gets only one request.
+    The first file is sent alone, so that a server which is down or refuses gets only one request.
     """
     for first in parcels[:1]:
         _upload(first, s3_headers)
@@ -58,7 +64,8 @@ def upload_all(
         for _, equals in itertools.groupby(parcels[1:], key=lambda parcel: parcel.rank):
             yield from pool.map(partial(_upload_patiently, s3_headers=s3_headers), equals)
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # A worker that is stopping cannot wait.
+        # Do not wait for uploads in flight: that would hold up a worker that is shutting down.
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _upload_patiently(parcel: Parcel, s3_headers: Mapping[str, str]) -> None:

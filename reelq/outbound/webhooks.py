@@ -27,7 +27,8 @@ def send(message: Message, payload: dict[str, Any]) -> tuple[int | None, str | N
     }
     limit = Deadline(TIMEOUT_SECONDS, silent_seconds=TIMEOUT_SECONDS)
     url = message.webhook.url
-    # The operator's own URL may have a private address, as a service in the same cluster has.
+    # The service-wide webhook URL was set by the operator, so it is trusted to have a private IP
+    # address, such as that of a service in the same cluster.
     host = (urlsplit(url).hostname or "") if url == settings().webhook_url else ""
     try:
         with http.request("POST", url, limit, trusting=host, data=body, headers=headers) as reply:

@@ -1,4 +1,7 @@
-"""What the API's routes share. flask-openapi3 validates and documents routes by annotations."""
+"""The blueprint, models and helpers that the API's routes share.
+
+flask-openapi3 validates each route's input, and documents it, from the view's type annotations.
+"""
 
 import math
 import time
@@ -89,8 +92,9 @@ def has_a_form() -> bool:
 def file_or(
     body: type[BaseModel] | None, fields: type[BaseModel] | None = None, about: str = "The video."
 ) -> Json:
-    """The OpenAPI request body of a route that takes a form (`file` and `fields`) or JSON `body`.
+    """The OpenAPI request body of a route that takes either a multipart form or JSON.
 
+    The form has a `file` and the fields of the model `fields`. `body` is the JSON's model, if any.
     Such a route parses its request itself, because flask-openapi3 allows only one content type per
     route, and would read the file before the route has set its size limit.
     """
@@ -111,9 +115,10 @@ def file_or(
 
 
 def _as_text(field: Json) -> Json:
-    """The schema of a field as it appears in a multipart form, where values are text.
+    """The OpenAPI schema of a field as it appears in a multipart form, where values are text.
 
-    The default is "", which counts as omitted. Without it, Swagger UI would send the word "string".
+    The default is "", which the server treats as an omitted field. Without a default, Swagger UI
+    would fill the field with the word "string" and send that.
     """
     if "enum" in field or field.get("type") == "boolean":
         return field

@@ -43,9 +43,12 @@ def _schemas_of(model: type[BaseModel]) -> Json:
 def _profile_schemas() -> Json:
     schemas = _schemas_of(Profile)
     options = schemas["Profile"]["properties"]
-    del options["steps"]  # Only the operator's profiles file may set `steps`.
+    # `steps` names Python functions to run, so only the operator's profiles file may set it.
+    del options["steps"]
     for option in options.values():
-        option.pop("default", None)  # The real defaults come from the profile named in `extends`.
+        # An omitted option takes its value from the base profile that `extends` names, so the
+        # model's default would mislead.
+        option.pop("default", None)
     options["extends"] = reference("ProfileName") | {"description": "The default is `web`."}
     return schemas | {"ProfileName": {"type": "string", "enum": list(settings().catalog)}}
 

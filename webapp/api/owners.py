@@ -1,4 +1,7 @@
-"""Routes for each owner's usage (storage, encoded and watched seconds) and quota."""
+"""Routes for each owner's usage (storage, encoded and watched seconds) and quota.
+
+An owner is the user of the calling site to whom a video belongs.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 

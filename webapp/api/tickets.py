@@ -1,4 +1,7 @@
-"""Upload tickets. A site's backend requests a ticket, with which a browser uploads one video."""
+"""Routes for upload tickets: secret URLs with which a browser uploads one video.
+
+A site's backend requests the ticket and hands it to the browser, which then needs no API token.
+"""
 
 import time
 from datetime import datetime

@@ -43,7 +43,7 @@ def _number(header: str) -> int:
 
 
 def announced() -> tuple[int, str, dict[str, str]]:
-    """A new upload's size, file name and metadata."""
+    """Read a new upload's size, file name and metadata from the request's tus headers."""
     _require_version()
     pairs = (
         pair.strip().partition(" ")

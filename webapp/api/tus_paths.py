@@ -1,4 +1,7 @@
-"""Hand-written OpenAPI for the tus routes, which use headers and HEAD (not in flask-openapi3)."""
+"""The OpenAPI description of the tus (resumable upload) routes.
+
+It is written by hand, as these routes rely on headers and HEAD, which flask-openapi3 lacks.
+"""
 
 from webapp.api.blueprint import PROBLEM, UPLOAD, Json
 from webapp.api.tus import VERSION

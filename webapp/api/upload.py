@@ -92,7 +92,8 @@ def create_video() -> tuple[VideoView, int]:
 def _from_the_form() -> Video:
     """Create a video from a multipart upload.
 
-    The quota is checked before the file is read, unless the field `owner` comes after the file.
+    The owner's quota is checked before the file is read, if the owner is known by then: from the
+    API token, or from a form field `owner` that comes before the file.
     """
     incoming.expect_file(settings().max_bytes)
     owner = owners.of_token() or Details(owner=incoming.leading_field("owner") or None).owner
@@ -106,7 +107,11 @@ def _from_the_form() -> Video:
 
 
 def _clip(body: UrlOrder) -> Video:
-    """Create a clip. An idempotent repeat returns the same clip, even if the parent is deleted."""
+    """Create a video from a part of an existing one, `body.parent`.
+
+    A repeated request with the same Idempotency-Key returns the same clip, even if the existing
+    video has been deleted since.
+    """
     require("read")
     key = once(body, f"{body.parent} {sorted(body.model_fields_set)}")
     return intake.earlier(key) or clips.accept(owners.find(body.parent), body, base_url(), key)

@@ -24,7 +24,8 @@ from webapp.api.blueprint import THE_VIDEO, VIDEOS, OfVideo, Signing, api, json_
 from webapp.playback import recent
 from webapp.server import owners
 
-_LONGEST_TURN = 0.01  # Seconds that building a list may block the event loop.
+# How many seconds building a list of videos may block gevent's event loop before it pauses.
+_LONGEST_TURN = 0.01
 
 
 class Filter(Signing):
@@ -128,7 +129,9 @@ def update_video(path: OfVideo, body: Changes) -> VideoView:
     if is_given_away := "owner" in body.model_fields_set:
         owners.require(body.owner)
     video = actions.set_details(path.video_id, body)
-    # Wait until every web process's cached copy of the video's privacy and owner has expired.
+    # Web processes briefly cache a video's privacy and owner for playback. If either has changed
+    # (`move` means that the files must move between public and private storage), reply only after
+    # those caches have expired.
     if video.move or is_given_away:
         time.sleep(recent.FRESH_SECONDS)
     return shown(video)

@@ -1,4 +1,4 @@
-"""A video's webhook messages. The API calls them deliveries."""
+"""Routes to list and resend a video's webhook messages. The API calls a message a delivery."""
 
 from datetime import datetime
 

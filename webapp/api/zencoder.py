@@ -21,7 +21,8 @@ from webapp.server import owners
 from webapp.server.access import base_url, for_uploaders
 
 blueprint = Blueprint("zencoder", __name__, url_prefix="/api/v2")
-# Job ids are looked up and allocated in a Redis index, which must be restored first.
+# Zencoder's numeric job ids are looked up and allocated in a Redis index. If Redis has lost data,
+# no request may use that index until it has been rebuilt from storage.
 blueprint.before_request(restore.require_restored)
 PER_PAGE = 50
 

@@ -1,1 +1,1 @@
-"""rq-dashboard at /rq/. `templates/rq_dashboard/` changes its pages."""
+"""The rq-dashboard package, served at /rq/. `templates/rq_dashboard/` overrides its pages."""

@@ -1,4 +1,7 @@
-"""Overrides for rq-dashboard's job views, which show and retry each job by its video."""
+"""Replacements for rq-dashboard's job views.
+
+They show which video each RQ job belongs to, and requeuing a job retries that video's work.
+"""
 
 from collections import Counter
 from contextlib import suppress
@@ -116,5 +119,5 @@ def compact_queue(queue_name: str) -> Json:
     return {"status": "OK"}
 
 
-# Each function replaces rq-dashboard's view of the same name.
+# These functions replace rq-dashboard's Flask views of the same names when it is mounted.
 VIEWS = list_queues, job_info, requeue_job_view, requeue_all, compact_queue

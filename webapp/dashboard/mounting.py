@@ -15,14 +15,15 @@ _GONE = "That job is no longer listed: it is old, or its video has been retried 
 
 
 def mount(app: Flask) -> None:
-    # rq-dashboard prints this URL on every page, so it is redacted. It uses our connection, where
-    # it would otherwise open its own on each request.
+    # rq-dashboard prints this URL on every page, so its credentials are removed. It does not
+    # connect to the URL: it uses `app.redis_conn`, which also saves a new connection per request.
     app.config["RQ_DASHBOARD_REDIS_URL"] = (redacted(settings().redis_address),)
     app.redis_conn = rq_redis()  # type: ignore[attr-defined]
-    # The scheduler would only enqueue a deleted job again. Work is cancelled on the video's page.
+    # Deleting an RQ job would not stop its work, as the scheduler enqueues missing jobs again.
+    # Users cancel work on the video's page instead.
     app.config["RQ_DASHBOARD_DISABLE_DELETE"] = True
-    # rq-dashboard has no settings for these, so they are patched. RQ's own classes would also list
-    # the queues and workers of any other app that shares this Redis.
+    # rq-dashboard has no settings for the classes and functions below, so they are patched. RQ's
+    # Queue and Worker would also list the queues and workers of other apps that share this Redis.
     web = rq_dashboard.web
     web.Queue, web.Worker = queues.Queue, queues.ListedWorker
     web.get_queue_registry_jobs_count = jobs.page

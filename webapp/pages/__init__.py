@@ -1,1 +1,1 @@
-"""The pages for owners and operators."""
+"""The HTML pages for managing videos and watching the service, and the health probes."""

@@ -21,7 +21,10 @@ def _files() -> dict[str, Path]:
 
 @cache
 def _version() -> str:
-    """One hash of all static files. It is a folder in the URL, so relative imports inherit it."""
+    """One hash of all static files, which serves as a cache buster.
+
+    It is a folder in each file's URL, not a query, so that scripts' relative imports inherit it.
+    """
     return hashlib.sha256(b"".join(map(Path.read_bytes, _files().values()))).hexdigest()[:10]
 
 
@@ -33,7 +36,8 @@ def _text(filename: str) -> Text:
 def _serve(version: str, filename: str) -> Response:
     if filename not in _files():
         abort(404)
-    # During a rolling upgrade, a page may ask for another version's file. That must not be cached.
+    # During a rolling upgrade, a page from one release may request its file from a process of
+    # another. That process has only its own copy, which must not be cached under this URL.
     seconds = YEAR if version == _version() else 0
     return respond(_text(filename).reply(request.headers.get("Accept-Encoding", ""), seconds, None))
 

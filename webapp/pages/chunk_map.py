@@ -1,4 +1,4 @@
-"""The bar that shows which parts of an output are encoded."""
+"""The progress bar on a video's page that shows which parts of the video are encoded so far."""
 
 import itertools
 from typing import NamedTuple
@@ -9,11 +9,16 @@ from reelq.workflow.output import Output
 from reelq.workflow.task import Kind
 from reelq.workflow.video import Video
 
-MOST_CELLS = 80  # With more chunks than this, adjacent chunks in the same state are merged.
+# The most cells that the progress bar draws one by one. Above this, adjacent cells in the same
+# state are merged.
+MOST_CELLS = 80
 
 
 class Cell(NamedTuple):
-    """A chunk on the chunk map. `start` and `width` are percentages of the output's length."""
+    """One cell of the encoding progress bar: a stretch of video that is done, running or waiting.
+
+    `start` and `width` are percentages of the encoded video's length.
+    """
 
     start: float
     width: float

@@ -33,7 +33,10 @@ def utc(time: datetime | float, form: str = "%-d %b %Y, %H:%M UTC") -> str:
 
 @blueprint.app_template_filter()
 def shortened(name: str, most: int = 70) -> str:
-    """Shorten a name in the middle, because the names in a series differ at their ends."""
+    """Shorten a name by cutting out its middle.
+
+    The end is kept because it often tells similar names apart, as with an episode number.
+    """
     return name if len(name) <= most else f"{name[: most // 2]}…{name[-most // 2 :]}"
 
 

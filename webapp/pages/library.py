@@ -1,4 +1,7 @@
-"""The library, video and status pages. They are rendered here, and `live.js` polls them."""
+"""The HTML pages that list videos, show one video, and show the service's status.
+
+They are rendered on the server. In the browser, `live.js` fetches them again to stay current.
+"""
 
 from contextlib import suppress
 from typing import Any
@@ -33,7 +36,8 @@ from webapp.server.access import base_url
 
 blueprint = Blueprint("pages", __name__)
 CARDS = 24
-_ANY_FAILURE = "failing"  # The state menu's value for the filter `has_failure`.
+# The option in the video list's state menu that is not a state: it sets the filter `has_failure`.
+_ANY_FAILURE = "failing"
 _LONGEST_TRAIL, _OFFERED_OWNERS = 100, 200
 _FILTERS = Filter.model_fields.keys() - {"cursor", "limit"}
 
@@ -122,7 +126,10 @@ def video(video_id: str) -> str:
 
 
 def _figures(video: Video) -> views.Figures | None:
-    """The viewing figures, if any. A storage outage gives None, so that the page still loads."""
+    """The video's viewing statistics, or None if views are not counted or it cannot be played.
+
+    A storage outage also gives None, so that the video's page still loads.
+    """
     with suppress(StorageError):
         return views.figures(video) if settings().count_views and video.playable else None
     return None

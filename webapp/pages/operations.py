@@ -35,21 +35,28 @@ def _verdict(check: Callable[[], object]) -> str:
 @blueprint.get("/livez")
 @public
 def livez() -> ResponseReturnValue:
-    """Liveness. No dependency is checked, because segments are served even without Redis."""
+    """The liveness probe, which always succeeds.
+
+    It does not check Redis or storage: a process without Redis can still serve stored segments, so
+    it should not be restarted.
+    """
     return {"ok": True}
 
 
 @blueprint.get("/readyz")
 @public
 def readyz() -> ResponseReturnValue:
-    """Readiness. It fails only while this process drains, and checks no other service."""
+    """The readiness probe. It fails only while this process shuts down, and checks nothing else."""
     return ({"ok": False, "draining": True}, 503) if draining.is_set() else {"ok": True}
 
 
 @blueprint.get("/healthz")
 @public
 def healthz() -> ResponseReturnValue:
-    """Check Redis and storage. The check writes, as a full or read-only Redis answers PING."""
+    """Check Redis and storage.
+
+    Redis is tested with a write, because a full or read-only Redis would still answer PING.
+    """
     parts = {
         "redis": _verdict(lambda: redis().set(keys.HEALTH, 1, ex=1)),
         "storage": _verdict(deployment.stored_format),

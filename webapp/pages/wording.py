@@ -1,4 +1,4 @@
-"""Text for the pages: what a profile makes, and what is lost if its output is deleted."""
+"""Text for the pages: what an encoding profile makes, and what deleting its files would lose."""
 
 from collections.abc import Sequence
 
@@ -10,9 +10,10 @@ _CODECS = {"h264": "H.264", "vp9": "VP9", "av1": "AV1"}
 
 
 def of_profile(profile: Profile, renditions: Sequence[Rendition] = ()) -> str:
-    """Describe a profile in one line.
+    """Describe an encoding profile in one line, for the web pages.
 
-    `renditions` are what the profile made of one video, and may be smaller than the profile allows.
+    `renditions` are the sizes that the profile actually made for one video. If given, the line
+    names their largest size, which may be below the profile's maximum.
     """
     largest = max([min(each.width, each.height) for each in renditions] or profile.rungs)
     kind, size = profile.format.upper().replace("WEBM", "WebM"), f"up to {largest}p"

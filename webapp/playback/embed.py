@@ -73,14 +73,21 @@ def _page(access: str, source: dict[str, object], duration: float | None = None)
 
 
 def page_with(fault: Fault) -> str:
-    """The embed page for an error. Its player shows the problem, and recovers if that clears."""
+    """Render the embedded player's page with an error in place of the video.
+
+    The player shows a message for the error's code, and recovers if the error goes away.
+    """
     return _page((request.view_args or {}).get("access", "none"), player.problem(fault.code))
 
 
 @blueprint.get("/embed/<access>")
 @public
 def page(access: str) -> ResponseReturnValue:
-    """Serve the embed. Its URLs reuse the page's token, so a link cannot extend its own expiry."""
+    """Serve the embedded player's page.
+
+    The media URLs in the page reuse the token `access` from the page's own URL. Signing new ones
+    would let a viewer keep watching after their link has expired.
+    """
     given = granted(access)
     given.require(Right.STREAMING)
     video = find_video(given)
@@ -123,7 +130,8 @@ def oembed() -> ResponseReturnValue:
         "html": embedding.code(f"{base_url()}/embed/{access}{options}", shape, fixed),
         "duration": video.main_output.seconds,
     }
-    if poster and poster.item.label:  # oEmbed requires a thumbnail's size, which the label holds.
+    # oEmbed requires a thumbnail's size. A poster's label holds it, such as "1280x720".
+    if poster and poster.item.label:
         poster_width, poster_height = map(int, poster.item.label.split("x"))
         links = Links(video, base_url(), given.left and int(time.time()) + given.left - 1)
         url, shape = links.play(poster.name, Right.IMAGES), (poster_width, poster_height)

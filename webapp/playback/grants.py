@@ -1,5 +1,7 @@
-"""The playback token: the part of a URL that grants access. It is unguessable and, if the video
-is private, signed. reelq signs its own with an HMAC, and sites sign theirs as JWTs.
+"""Check playback tokens. A token is the part of a playback URL that grants access.
+
+It is unguessable and, if the video is private, signed. Tokens that reelq issues are signed with an
+HMAC. A customer's site can also issue tokens itself, as JWTs.
 """
 
 import hmac
@@ -27,7 +29,10 @@ _JWT = re.compile(r"[\w-]{10,500}\.[\w-]{1,2000}\.[\w-]{0,200}", re.ASCII)
 
 
 class Times(NamedTuple):
-    """The times that an images-only JWT permits: a thumbnail's, and an animated preview's range."""
+    """The moments of a video, in seconds, that a JWT limited to images may show.
+
+    `time` is for a thumbnail, and `start` and `end` are for an animated preview.
+    """
 
     time: float | None = None
     start: float | None = None
@@ -35,7 +40,9 @@ class Times(NamedTuple):
 
 
 class PlaybackToken(NamedTuple):
-    subject: str  # A play key or, for a source, a video's id.
+    # Names the video: its play key (the unguessable id in its playback URLs). In a URL for the
+    # source file, it is the video's id followed by the start of the source's id.
+    subject: str
     expires: float | None = None  # None if the token is unsigned.
     right: Right = Right.DOWNLOAD
     times: Times = Times()
@@ -93,8 +100,8 @@ def _key_id(token: str) -> str:
 def _claims(token: str, secret: str) -> dict[str, Any]:
     """Verify a JWT and return its claims.
 
-    `iat` is not checked, because a site's clock may be a little ahead. The result is cached, so the
-    caller must check `exp`.
+    `iat` is not checked, because the clock of the site that signed the JWT may be ahead of ours.
+    The result is cached and can outlive the JWT, so the caller must check that `exp` is not past.
     """
     unchecked: Any = dict.fromkeys(("verify_exp", "verify_iat", "verify_aud"), False)
     try:
@@ -129,11 +136,16 @@ def _play_key_and_owner(video_id: str) -> tuple[str, str | None] | None:
 class _Place(NamedTuple):
     is_private: bool
     prefix: str
-    outputs: Collection[str] | None  # The ids of the outputs that viewers may get. None if unknown.
+    # The ids of the video's outputs (one for each encode), whose segments may be served. None if
+    # the video's record could not be read.
+    outputs: Collection[str] | None
 
 
 def video_in_redis(play_key: str) -> Video | None:
-    """Unlike `find_video`, this checks no access and restores nothing from storage."""
+    """Load the video that has this play key (the id in its playback URLs), if Redis has it.
+
+    Unlike `find_video`, this checks no access, and does not restore a missing video from storage.
+    """
     video_id = listing.id_for_play_key(play_key)
     return next(iter(videos.load_many([video_id])), None) if video_id else None
 
@@ -149,17 +161,18 @@ _places = Recent(_place_of)
 
 
 def media_prefix(given: PlaybackToken, output_id: str | None = None) -> str:
-    """Check access and return the video's storage prefix, without loading it for each segment.
+    """Check the token's access, and return the storage prefix of the video's media files.
 
-    If Redis is down, the prefix is inferred from whether the token is signed. That is safe because
-    a private video's files are not under `media/`.
+    This uses a short-lived cache, to avoid loading the video for each segment. If Redis is down, a
+    signed token gets the private prefix and an unsigned one the public prefix. That is safe because
+    a private video's files are not under the public prefix.
     """
     is_signed = given.left is not None
     by_the_token = _Place(is_signed, layout.media_of(given.subject, private=is_signed), None)
     place = _places(given.subject, can_do_without=True) or by_the_token
     require_signature(given, is_private=place.is_private)
-    # An output id missing from the cached set may be new, or may have been trimmed away or deleted.
-    # Only the current record can tell.
+    # The requested encode is not in the cached list. It is either newer than the cache, or has been
+    # replaced or deleted, so load the video to find out which.
     is_unknown = output_id and place.outputs is not None and output_id not in place.outputs
     if is_unknown and output_id not in find_video(given).outputs:
         raise published.replaced()

@@ -22,7 +22,11 @@ from webapp.server.clients import client_has_gone
 
 
 class _Served(NamedTuple):
-    """The image last served for a URL. The entry is valid while the video's commit is unchanged."""
+    """A cache entry that says which image in storage (`key`) was last served for a URL.
+
+    `commit` identifies the last change to the video's record at that time. The entry is valid only
+    until the record changes again.
+    """
 
     video_id: str
     commit: str
@@ -30,8 +34,9 @@ class _Served(NamedTuple):
     seconds: int
 
 
-# The TTL is short so that a request regularly takes the full path, which marks the image as
-# recently used in the storage cache.
+# The image last served for each URL, so that a repeat need not load the video. Entries expire
+# quickly because only a request that misses here marks the image as recently used, which keeps its
+# file from being evicted from storage.
 _served: TTLCache[Hashable, _Served] = TTLCache(20_000, ttl=10)
 
 
@@ -40,14 +45,18 @@ def _address(given: PlaybackToken, name: str, query: str) -> Hashable:
 
 
 def reply(video: Video, given: PlaybackToken, name: str, query: str, viewer: str) -> Reply | None:
-    """Serve a thumbnail or animated preview, made if needed. None if `name` is neither."""
+    """Serve a thumbnail or animated preview, and generate it first if it is not stored yet.
+
+    Return None if the file name `name` is not that of such an image.
+    """
     parameters = {key: value for key, value in parse_qsl(query) if key != "v"}
     if not (asked := images.parse(name, parameters)):
         return None
     asked = _as_allowed(asked, given)
     for _ in range(2):
         key = images.locate(video, asked, viewer, client_has_gone)
-        # This also refuses the request if the video has been made private during the wait.
+        # Load the video again, since making the image may have taken a while. This raises if the
+        # video has been made private meanwhile and the link is unsigned.
         is_unchanged = find_video(given) == video
         is_versioned = is_unchanged and ("v", published.images_version(video)) in parse_qsl(query)
         seconds = HOUR if is_versioned else 0
@@ -60,7 +69,10 @@ def reply(video: Video, given: PlaybackToken, name: str, query: str, viewer: str
 
 
 def repeat(given: PlaybackToken, name: str, query: str) -> Reply | None:
-    """Repeat an earlier reply without loading the video. None on a miss or a changed video."""
+    """Serve the image that this process last served for the same URL, without loading the video.
+
+    Return None if no image is remembered, the video has changed since, or the file is gone.
+    """
     served = _served.get(_address(given, name, query))
     if served and recent.latest_commit(served.video_id) == served.commit:
         with suppress(NotFound):  # The image may have been evicted from storage.

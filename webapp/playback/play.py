@@ -36,7 +36,8 @@ _SEGMENT = re.compile(
 def quick_reply(access: str, name: str, query: str, accept_encoding: str) -> Reply | None:
     """Serve a segment, or a cached playlist or image, without loading the video's record.
 
-    This covers most requests. None means that the request needs the full view, `play`.
+    This covers most playback requests. None means that the request cannot be answered this way, and
+    the caller must load the video and handle it in full.
     """
     given = granted(access)
     if image := images.repeat(given, name, query):
@@ -63,7 +64,8 @@ def play(access: str, name: str) -> ResponseReturnValue:
     if name.startswith(WATCH):
         given.require(Right.STREAMING)
         key = viewing.locate(video, name, _viewer(), client_has_gone)
-        # Check access again: the video may have been made private during the wait.
+        # Check access again: the video may have been made private while the line above waited for
+        # the segment to be encoded.
         media_prefix(given)
         return respond(replies.stored(key, HOUR, given.left))
     if offer := published.named(video, name):
@@ -79,10 +81,10 @@ def play(access: str, name: str) -> ResponseReturnValue:
 
 
 def _send(video: Video, offer: Offer, given: PlaybackToken, accept_encoding: str) -> Response:
-    """Serve one of the video's published files.
+    """Serve one of the video's named files, such as its download, poster or captions.
 
-    Another file may later take the same name, so caches must revalidate: every time, or after a
-    minute for files that may be large.
+    After a trim or a new encode, a different file can have the same name, so HTTP caches must
+    revalidate: every time, or after a minute for the kinds of file that may be large.
     """
     name, item, _ = offer
     given.require(Right.to_file(item.role, name))
@@ -102,8 +104,8 @@ def _send(video: Video, offer: Offer, given: PlaybackToken, accept_encoding: str
         return replies.stitched(layout.media(video), item, caching, download_as)
     else:
         key = layout.media(video) + item.path
-        # A player keeps using the redirect's target for as long as it plays the file, so a file
-        # whose presigned URL would expire soon is proxied instead.
+        # A player that is redirected to a presigned S3 URL keeps using that URL for as long as it
+        # plays. If such URLs may expire within minutes, send the file through this process instead.
         is_played = item.role == "media" and not download_as and not replies.on_cdn(key)
         if is_played and storage().has_short_lived_urls():
             return replies.relayed(key, replies.caching(seconds, given.left))
@@ -111,15 +113,18 @@ def _send(video: Video, offer: Offer, given: PlaybackToken, accept_encoding: str
 
 
 def _as_text(video: Video, offer: Offer) -> bytes | None:
-    """The body of a computed file, or of one whose relative links a redirect would break.
+    """The content of a text file that this process must send itself, not by a redirect to storage.
 
-    None means that the stored file can be sent as it is.
+    That is captions or chapters, which are computed on request, and playlists and storyboards,
+    whose relative links a redirect would break. None means that the stored file can be sent as it
+    is.
     """
     name, item, output = offer
     if not isinstance(item, File):
         return None if item.role == "poster" else tracks.webvtt(video, item, output)
-    # Make a playlist or storyboard link to its own output's files by id. Its byte ranges and tiles
-    # would be wrong for the files of a replacement.
+    # Rewrite the links in a playlist or storyboard to include the id of the encode that made it.
+    # Plain names could lead to a later encode's files, which its byte ranges and tiles would not
+    # fit.
     if content := manifests.linking(video, item, partial(published.with_id, output)):
         return content
     return (
@@ -143,7 +148,7 @@ def _download_name(video: Video, name: str) -> str:
 @blueprint.get("/source/<access>")
 @public
 def source(access: str) -> ResponseReturnValue:
-    """The remote encoder fetches a video's source here."""
+    """Serve a video's original file to an external encoding service, which has a signed URL."""
     given = granted(access)
     video_id, source_id, left = given.subject[:20], given.subject[20:], given.left
     sources = records.find(video_id).sources.values() if left is not None else ()

@@ -27,31 +27,38 @@ class Captions(Record):
 
 
 class Source(Record):
-    output: str  # The playing output's id. It changes when the video is encoded again.
-    # The source's id. With `start`, it lets the player keep its position across a trim.
+    output: str  # The id of the encode that is played. It changes when the video is encoded again.
+    # The id of the video's original file. If a trim changes `start` but not this id, the player can
+    # work out its old position in the trimmed video.
     source: str
-    start: float  # Where in the source the output starts.
-    whole: bool  # Whether every segment is encoded.
+    start: float  # The second of the original file at which the played video starts.
+    whole: bool  # False while some segments are not encoded yet.
     kind: Kind
     shape: tuple[int, int] | None
     duration: float | None
     hls: str | None
-    lead: float | None  # The timestamp of the first frame, if the segments are reelq's own MP4.
-    ready: int | None  # The height of the rendition that is least likely to need an encode.
+    # The media timestamp of the first frame, in seconds. None unless the video is streamed in
+    # reelq's fragmented MP4 segments.
+    lead: float | None
+    # For a partly encoded video, the height of the rendition whose segments are most likely to be
+    # available without waiting for an encode.
+    ready: int | None
     file: str | None
     poster: str | None
     storyboard: str | None
     chapters: str | None
     captions: list[Captions]
-    reports: str | None  # The URL for view reports. None if views are not counted.
+    # The URL to which the player posts viewing statistics. None if views are not counted.
+    reports: str | None
 
 
 def source(
     video: Video, access: str, right: Right, *, counts_views: bool = True
 ) -> dict[str, object]:
-    """Describe a video for the player, with URLs on the page's own host.
+    """Build the JSON that tells the browser's player what to play.
 
-    A video that cannot be played gives only an `error`.
+    Its URLs are paths without a host, and carry the playback token `access`. For a video that
+    cannot be played, the JSON has only an `error`.
     """
     main = video.main_output
     if main.skipped:
@@ -88,7 +95,7 @@ def source(
         kind=_kind(video),
         shape=published.shape(video),
         duration=main.seconds,
-        # `v` is a cache buster: the playlist keeps its name when the output is replaced.
+        # `v` is a cache buster: the playlist keeps its name when the video is encoded again.
         hls=url(playlist, v=main.id) if playlist else None,
         lead=LEAD_SECONDS if main.streams else None,
         file=url(published.with_id(main, media.name)) if media else None,
@@ -110,7 +117,11 @@ def source(
 
 
 def problem(code: str) -> dict[str, object]:
-    """An error for the player, which has a message for each code. Viewers get no details."""
+    """The JSON that tells the browser's player to show an error.
+
+    It has only a code, for which the player has its own message, so viewers see no internal
+    details.
+    """
     return {"error": {"code": code}}
 
 

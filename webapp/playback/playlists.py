@@ -1,4 +1,4 @@
-"""Make each playlist once, compress it, and keep it in memory."""
+"""Serve playlists from an in-memory cache, so that each is built and compressed only once."""
 
 import gzip
 import hashlib
@@ -19,9 +19,11 @@ from webapp.playback.grants import PlaybackToken
 from webapp.playback.replies import Reply
 
 MOST_BYTES = 64 * 2**20
-_OVERHEAD_BYTES = 1000  # Roughly what a playlist's key and headers take.
+# Roughly the memory that a cached playlist's key and headers take, on top of its text.
+_OVERHEAD_BYTES = 1000
 _MOST_ADDRESSES = 20_000
-_WORTH_COMPRESSING = 1000  # A shorter text fits in one packet as it is.
+# The size in bytes from which a text is gzipped. A shorter one fits in one packet anyway.
+_WORTH_COMPRESSING = 1000
 
 
 class Text(NamedTuple):
@@ -49,7 +51,11 @@ class Text(NamedTuple):
 
 
 class _Served(NamedTuple):
-    """The playlist last served for a URL. Valid while the video's commit is unchanged."""
+    """A cache entry that says which cached playlist (`key`) was last served for a URL.
+
+    `commit` identifies the last change to the video's record at that time. The entry is valid only
+    until the record changes again.
+    """
 
     video_id: str
     commit: str
@@ -78,7 +84,7 @@ def _text(video: Video, name: str, files_at: str) -> Text:
 
 
 def _address(given: PlaybackToken, name: str) -> Hashable:
-    """The key into `_served`.
+    """The cache key under which the playlist served for this token and file name is remembered.
 
     Signed and unsigned URLs get different keys, so a private playlist is never served unsigned.
     """
@@ -87,7 +93,10 @@ def _address(given: PlaybackToken, name: str) -> Hashable:
 
 
 def reply(video: Video, given: PlaybackToken, name: str, accept_encoding: str) -> Reply:
-    """Serve a playlist, and remember it for `repeat`. The caller must have checked access."""
+    """Serve a playlist, and remember it so that the next request for it need not load the video.
+
+    The caller must have checked that the token gives access to the video.
+    """
     if video.private:
         files_at = links.segments_at_cdn(video.play_key, given.expires) or ""
     else:
@@ -100,7 +109,10 @@ def reply(video: Video, given: PlaybackToken, name: str, accept_encoding: str) -
 
 
 def repeat(given: PlaybackToken, name: str, accept_encoding: str) -> Reply | None:
-    """Repeat an earlier reply without loading the video. None on a miss or a changed video."""
+    """Serve the playlist that this process last served for the URL, without loading the video.
+
+    Return None if the playlist is not in the cache, or the video has changed since.
+    """
     served = _served.get(_address(given, name))
     if not served or recent.latest_commit(served.video_id) != served.commit:
         return None

@@ -1,4 +1,7 @@
-"""Cached and batched Redis lookups for playback, which is busy and must outlast a Redis outage."""
+"""Cached and batched Redis lookups for playback requests.
+
+These requests are very frequent, and must keep working while Redis is down.
+"""
 
 import math
 import time
@@ -21,7 +24,8 @@ from reelq.workflow.video import Video
 T = TypeVar("T")
 Item = TypeVar("Item")
 FRESH_SECONDS = 0.5
-_PATIENCE = 0.5  # Seconds to wait for a refresh before serving the stale value.
+# How many seconds a request waits for a cached lookup to be refreshed before using the old value.
+_PATIENCE = 0.5
 
 
 @dataclass
@@ -34,7 +38,8 @@ class _Entry(Generic[T]):
 class Recent(Generic[T]):
     """Caches a lookup for `FRESH_SECONDS`, and serves the stale value if a refresh fails or lags.
 
-    With no value to serve, a call raises `Outage`, or returns None if `can_do_without` is set.
+    If no lookup of the key has succeeded yet, a call raises `Outage`, or returns None if the
+    caller passes `can_do_without`.
     """
 
     def __init__(self, look_up: Callable[[str], T]) -> None:
@@ -58,10 +63,11 @@ class Recent(Generic[T]):
 
 
 class Batched(Generic[Item, T]):
-    """Call `work` once for all the items that requests pass in one turn of the event loop.
+    """Combine the calls that concurrent requests make in one turn of gevent's event loop.
 
-    The requests then share one round trip to Redis, and all get its result. It starts after they
-    have all arrived, so no request gets a value older than itself.
+    `work` runs once, with the list of their items, and every caller gets its result. The requests
+    thus share one round trip to Redis. `work` starts only after the last of those calls, so no
+    request gets data that was read before it asked.
     """
 
     def __init__(self, work: Callable[[list[Item]], T]) -> None:
@@ -80,17 +86,25 @@ class Batched(Generic[Item, T]):
         return self._work(items)
 
 
-_TRUST_SECONDS = 1  # For this long, a Redis rollback to older data may go unnoticed.
+# How many seconds to cache the check that Redis's data is complete and current. If Redis goes back
+# to older data, as after a failover, playback may not notice for this long.
+_TRUST_SECONDS = 1
 
 
 def commit_of(video: Video) -> str | None:
-    """The commit that wrote this copy of the video, or None if the video has changed since."""
+    """The id of the last change to the video's record in Redis, for validating cache entries.
+
+    None if the record no longer equals `video`, so that nothing made from `video` is cached.
+    """
     latest, commit = videos.load_with_commit(video.id)
     return commit if latest == video else None
 
 
 def latest_commit(video_id: str) -> str | None:
-    """The video's current commit. None if the video is gone, or Redis is down or not restored."""
+    """The id of the last change to the video's record in Redis.
+
+    None if the video is gone, Redis is down, or Redis's data has yet to be restored from storage.
+    """
     return _latest_commits(video_id).get(video_id)
 
 

@@ -1,4 +1,4 @@
-"""Answers to playback requests, in a form that both Flask and `shortcut` can send."""
+"""Replies to playback requests, in a form that Flask and the Flask-free fast path can both send."""
 
 import hashlib
 import io
@@ -31,7 +31,10 @@ _ABOUT_RANGES = ("REQUEST_METHOD", "HTTP_RANGE", "HTTP_IF_RANGE")
 
 
 class Reply(NamedTuple):
-    """A full response, before any range or precondition. The sender must close a file `body`."""
+    """An HTTP response with its entire body, before Range or If-* request headers are applied.
+
+    If `body` is an open file, whoever sends the response must close it.
+    """
 
     headers: dict[str, str]
     body: bytes | BinaryIO
@@ -44,7 +47,11 @@ def no_such_file() -> NotFound:
 
 
 def caching(seconds: int, left: int | None) -> dict[str, str]:
-    """Cache-Control for `seconds`, capped at `left`, the seconds until a signed URL expires."""
+    """The Cache-Control header that lets a reply be cached for `seconds`.
+
+    `left` is the seconds until a signed URL expires, or None if the URL is unsigned. A signed URL's
+    reply may be cached only by the browser, and for no longer than `left`.
+    """
     scope = (
         f"public, max-age={seconds}" if left is None else f"private, max-age={min(seconds, left)}"
     )
@@ -97,7 +104,10 @@ def stored(key: str, seconds: int, left: int | None, download_as: str | None = N
 
 
 def _described(key: str, seconds: int, left: int | None) -> Reply:
-    """A stored file's headers, without its body. A bucket refuses HEAD on a URL signed for GET."""
+    """A reply with a stored file's headers and size, but no body.
+
+    HEAD is answered with this, not with a redirect, as S3 refuses HEAD on a URL presigned for GET.
+    """
     try:
         size, version = storage().size_and_version(key)
     except FileNotFoundError:
@@ -136,9 +146,10 @@ def as_attachment(response: Response, download_as: str | None) -> Response:
 
 
 def apply_request(response: Response, size: int) -> None:
-    """Apply the request's preconditions, then its range. Werkzeug would apply the range first.
+    """Apply the request's If-* headers, then its Range, to the response.
 
-    A request for several ranges gets the whole file, as HTTP allows.
+    HTTP requires that order, but Werkzeug alone would apply the range first. A request for several
+    ranges gets the whole file, as HTTP allows.
     """
     _apply_conditions(response)
     ranges = request.range.ranges if request.range else []
@@ -165,7 +176,10 @@ def _apply_conditions(response: Response) -> None:
 
 
 def respond(reply: Reply, download_as: str | None = None) -> Response:
-    """Flask's response, with the current request's range and conditions applied."""
+    """Turn a `Reply` into a Flask response, honouring the request's If-* and Range headers.
+
+    Range applies only if the body is a file.
+    """
     if isinstance(reply.body, bytes):
         response = Response(reply.body, reply.status, reply.headers)
         response.content_length = reply.size
@@ -188,14 +202,15 @@ def respond(reply: Reply, download_as: str | None = None) -> Response:
 
 
 def stitched(prefix: str, file: File, caching: dict[str, str], download_as: str | None) -> Response:
-    # Only one attempt ever writes to a path, so the path stands for the content.
+    # This file is never overwritten, as each attempt at an encode writes to its own folder. A
+    # hash of the path is therefore a valid ETag.
     tag = hashlib.sha256(file.path.encode()).hexdigest()[:32]
     headers = {**typed(file.name), **caching, "ETag": f'"{tag}"'}
     return _streamed(partial(stitches.read, prefix, file), file.size, headers, download_as)
 
 
 def relayed(key: str, caching: dict[str, str]) -> Response:
-    """Proxy a stored file through this process, where a redirect to the bucket would not do."""
+    """Stream a stored file through this process, instead of redirecting the client to S3."""
     described = _described(key, 0, None)
     headers = described.headers | caching
     return _streamed(partial(storage().stream, key), described.size, headers, None)
@@ -222,7 +237,11 @@ def _streamed(
 
 
 def _taking_turns(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """Let other greenlets run after each block. A local disk and a fast client never block."""
+    """Yield the blocks, and let other greenlets run after each.
+
+    gevent switches only when I/O would block. Sending from a local disk to a fast client never
+    does, so that one download would starve all other requests.
+    """
     for block in blocks:
         yield block
         time.sleep(0)

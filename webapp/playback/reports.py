@@ -1,4 +1,4 @@
-"""Receive players' view reports. The playback URL is the credential."""
+"""Receive the viewing statistics that players post. The playback URL is the credential."""
 
 import ipaddress
 from contextlib import suppress
@@ -44,7 +44,10 @@ def take(access: str, body: bytes, address: str) -> None:
 
 
 def _network_of(address: str) -> str:
-    """The address, or for IPv6 its /64, since one client can use any address in that network."""
+    """What to count as one client: an IPv4 address, or an IPv6 address's /64 network.
+
+    One IPv6 client can use any address in its /64.
+    """
     with suppress(ValueError):
         if ":" in address and not ipaddress.IPv6Address(address).ipv4_mapped:
             return str(ipaddress.IPv6Network((address, 64), strict=False))
@@ -63,7 +66,11 @@ def _count(reports: list[dict[str, Any]]) -> Fault | None:
 @blueprint.post(ROUTE)
 @public
 def report(access: str) -> tuple[str, int]:
-    """Take one view report. The body is JSON whatever its Content-Type: a beacon sends text."""
+    """Record the viewing statistics that a player posts.
+
+    The body is parsed as JSON whatever its Content-Type, since `navigator.sendBeacon` labels a
+    string as text/plain.
+    """
     request.max_content_length = MOST_BYTES
     take(access, request.get_data(), request.remote_addr or "")
     return "", 204

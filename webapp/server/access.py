@@ -65,7 +65,8 @@ def for_uploaders(view: View) -> View:
 
 
 def guard() -> ResponseReturnValue | None:
-    # Reset the flag: an owner's earlier request on this keep-alive connection may have cleared it.
+    # Allow s3:// URLs again. A request with a token limited to one owner forbids them, and that
+    # context variable would carry over to the next request on the same keep-alive connection.
     urls.may_use_buckets.set(True)
     view = current_app.view_functions.get(request.endpoint or "")
     if request.method == "OPTIONS" or request.endpoint == "static" or hasattr(view, "is_public"):
@@ -139,7 +140,7 @@ def _refuse_other_sites() -> None:
 
 
 def sign_in_page() -> str:
-    """Render the sign-in form in place of the requested page, to which it then redirects."""
+    """Render the sign-in form in place of the requested page, to which signing in returns."""
     then = request.script_root + request.full_path.rstrip("?") if request.method == "GET" else ""
     return render_template("sign_in.html", then=then, was_signed_in="id" in session)
 
@@ -166,7 +167,7 @@ def sign_in() -> ResponseReturnValue:
 @blueprint.get("/sign-out")
 @public
 def go_home() -> ResponseReturnValue:
-    """Redirect a GET of these POST routes, which a browser's history may hold, to the library."""
+    """Redirect to the home page. The browser's history may lead to a GET of these POST routes."""
     return redirect(url_for("pages.home"), 303)
 
 

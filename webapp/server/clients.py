@@ -18,7 +18,9 @@ from reelq.settings import settings
 
 _READ_TURN_BYTES = 2**16
 _SEND_TURN_BYTES = 2**20
-_MOST_UNSENT_BYTES = 2**18  # Without a limit, the kernel queues megabytes for each paused download.
+# The most unsent bytes that the kernel may queue for one client's socket. Without a limit, it
+# queues megabytes for each paused download.
+_MOST_UNSENT_BYTES = 2**18
 
 
 draining = threading.Event()  # Set once this process has been told to stop.
@@ -43,7 +45,9 @@ class Client(gevent.socket.socket):
     that client would starve the others.
     """
 
-    is_idle = True  # True between requests, when gunicorn's `keepalive` limits the wait.
+    # True while the connection waits for its next request. Reads then have no timeout of their own,
+    # as gunicorn's `keepalive` setting limits the wait.
+    is_idle = True
 
     @classmethod
     def taking_over(cls, accepted: socket.socket) -> Self:

@@ -1,4 +1,7 @@
-"""Every error becomes a `Fault`, shown in the shape that its caller expects."""
+"""Turn every exception into an error response in the form that the client expects.
+
+That is our JSON, Zencoder's JSON, the embedded player's page, or an HTML page.
+"""
 
 import math
 

@@ -9,9 +9,10 @@ from flask import Response, g, request
 from reelq.settings import settings
 from reelq.storage import storage
 
-# The paths that allow any origin. This is safe because they accept no cross-site cookie, and
-# Access-Control-Allow-Credentials is never sent. /static/ is listed because an embed in a sandboxed
-# iframe has a null origin, so even its own scripts are cross-origin.
+# The path prefixes for which CORS allows any origin. This is safe because the session cookie is not
+# accepted from other sites, and Access-Control-Allow-Credentials is never sent. /static/ is listed
+# because an embedded player in a sandboxed iframe has a null origin, so even its own scripts are
+# cross-origin.
 _CROSS_ORIGIN = (
     "/play/",
     "/embed/",
@@ -26,7 +27,8 @@ _EXPOSED = (
     "Upload-Length, Upload-Expires, Upload-Metadata, "
     "Tus-Resumable, Tus-Version, Tus-Extension, Tus-Max-Size"
 )
-# rq-dashboard's pages are made of inline scripts and templates.
+# The Content-Security-Policy for rq-dashboard. It is looser than that of our own pages, because
+# rq-dashboard uses inline scripts, and templates that it compiles in the browser.
 _DASHBOARD_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data:; frame-ancestors 'none'"
 
 

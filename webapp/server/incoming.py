@@ -1,4 +1,7 @@
-"""Request bodies too large for memory. They are spooled to disk, down to `min_free_bytes`."""
+"""Receive request bodies that are too large for memory.
+
+They are written to disk, and refused if that would leave less than `min_free_bytes` free.
+"""
 
 import io
 from collections.abc import Callable, Iterator
@@ -21,10 +24,13 @@ from reelq.storage.scratch import scratch
 
 FORM_OVERHEAD = 2 * 2**20
 MOST_FIELD_BYTES = 4 * 2**20
-# A read blocks until it has this many bytes, so up to this much is unsaved while a client pauses.
+# How many bytes of an upload's body are read at a time. A read blocks until it has them all, so up
+# to this many received bytes stay unsaved while a client pauses.
 READ_BYTES = 2**16
 ROOM_CHECK_BYTES = 2**20
-_USUAL_FIELD_BYTES = 2**15  # Room for a form's text fields, unless they hold a watermark image.
+# How many bytes a multipart form is assumed to have besides its file. Its text fields fit in this,
+# unless they hold a watermark image.
+_USUAL_FIELD_BYTES = 2**15
 
 
 class _Spool(io.BufferedRandom):
@@ -39,7 +45,8 @@ class _Spool(io.BufferedRandom):
         super().__init__(file, file.claim_buffer())
         self.size = self._next_check = 0
         self._on_growth = on_growth
-        # Storage may be on another disk, which does not fill until the whole file is moved there.
+        # The file's final storage may be on another disk than this temporary file. That disk's free
+        # space does not shrink as the upload arrives, so read it once and compare the size to it.
         self._room_in_storage = storage().free_bytes() - settings().min_free_bytes
 
     def write(self, data: Any) -> int:
@@ -69,11 +76,17 @@ class _FormStream:
 
 
 class SpoolingRequest(Request):
-    """Writes a form's files straight to scratch folders, from where they move into storage."""
+    """A request that writes uploaded files straight to temporary folders on disk.
+
+    The files can then be moved into storage. The folders are deleted when the request is closed.
+    """
 
     max_form_parts = 50
-    head = b""  # The start of a form, if `leading_field` has read it.
-    room = Reservation(None)  # The quota reservation for the form's file.
+    # The first bytes of a multipart body, if they were read early to peek at a field. The form
+    # parser is given these before the rest of the stream.
+    head = b""
+    # The share of the video owner's storage quota that is held for the file being uploaded.
+    room = Reservation(None)
 
     @cached_property
     def _cleanup(self) -> ExitStack:
@@ -145,9 +158,9 @@ def leading_field(name: str) -> str:
 def form_file(
     most_bytes: int, what: str = "the whole video", room: Reservation | None = None
 ) -> tuple[Path, str]:
-    """Receive a multipart form's `file`, and return its path in scratch and its file name.
+    """Receive a multipart form's `file`, and return its temporary path and its file name.
 
-    `room` reserves quota for the file from its first byte on.
+    If `room` is given, it holds space in the owner's storage quota while the file arrives.
     """
     expect_file(most_bytes)
     if room:

@@ -1,9 +1,9 @@
-"""Restrict an owner's token to that owner's videos.
+"""Restrict an API token that was made for one owner (a user of the site) to that owner's videos.
 
 `confine` runs before every route that needs a token. If the URL names a video or a Zencoder job,
-`confine` checks its owner. Any other route is refused unless it is marked `for_owners`, and a
-marked route must check for itself: each owner in the request with `own`, and each video with
-`reach`.
+`confine` checks who owns it. Any other route refuses such a token, unless the route is marked
+`for_owners`. A marked route must do its own checks: it calls `own` on each owner name in the
+request, and `reach` on each video.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,10 @@ def for_owners(view: View) -> View:
 
 
 def of_token() -> str | None:
-    """The owner of the request's token. None for an operator's token, or if there is no token."""
+    """The owner to whose videos the request's API token is limited.
+
+    None if the token is not limited to an owner, or the request has no token.
+    """
     return g.token.owner if "token" in g else None
 
 
@@ -51,7 +54,10 @@ def may_reach(owner: str | None) -> bool:
 
 
 def reach(video: Video) -> Video:
-    """Return the video if the token may access it. Another owner's video gets a plain 404."""
+    """Return the video if the request's API token may access it.
+
+    Another owner's video gives the same 404 as a video that does not exist.
+    """
     if not may_reach(video.owner):
         raise no_such_video()
     return video
@@ -62,7 +68,11 @@ def find(video_id: str) -> Video:
 
 
 def own(named: str | None) -> str | None:
-    """The owner to act for: the token's owner, or else `named`. A mismatch is refused."""
+    """The owner on whose behalf the request acts, given the owner `named` in the request, if any.
+
+    An API token that is limited to one owner always acts for that owner, and gets a 403 if the
+    request names another. Any other token acts for `named`.
+    """
     if named:
         require(named)
     return of_token() or named

@@ -1,8 +1,8 @@
 """A fast path for playback that bypasses Flask, whose overhead would dominate these requests.
 
-It serves plain GETs of segments, playlists and images, and players' view reports, with the same
-replies as Flask's views. Everything else falls through to Flask: errors, conditional requests,
-HEAD, and any range but a simple one.
+It serves GETs of segments, playlists and images, and players' POSTs of viewing statistics, with the
+same replies as Flask's views. Everything else falls through to Flask: errors, conditional requests,
+HEAD, and any Range other than a single `bytes=start-` or `bytes=start-end`.
 """
 
 import re
@@ -35,7 +35,10 @@ _date = lru_cache(1)(http_date)
 
 
 def answer(request: Any, client: Client, peer: str) -> bool:
-    """Answer gunicorn's request if the fast path can. False means that nothing was sent."""
+    """Try to answer a playback request straight on the client's socket, without Flask.
+
+    Return False if nothing was sent, in which case the caller must pass the request to Flask.
+    """
     if not (path := _PATH.fullmatch(request.path.removeprefix(settings().path_prefix))):
         return False
     began, address = time.monotonic(), _client_address(request, peer)
@@ -50,7 +53,9 @@ def answer(request: Any, client: Client, peer: str) -> bool:
         traffic.note(request.method, route, {"name": path[2]}, reply.status.value, began, address)
         return _head(request, reply)
 
-    if isinstance(reply.body, bytes):  # Like Flask's view, this ignores a range of a playlist.
+    # A body in memory, such as a playlist, is sent in full even if the request has a Range header.
+    # The Flask route does the same.
+    if isinstance(reply.body, bytes):
         client.sendall(head(reply) + reply.body)
         return True
     with reply.body as file:

@@ -28,7 +28,8 @@ _VARIABLE = re.compile(r"<(?:\w+:)?(\w+)>")
 _log = structlog.wrap_logger(
     None, wrapper_class=structlog.make_filtering_bound_logger(logging.INFO)
 )
-# Request count and total seconds not yet sent to Redis, by method, route, status and bucket.
+# This process's request metrics that are not yet added to the totals in Redis. The key is (method,
+# route, status, index of the latency bucket), and the value is [count, total seconds].
 _unsent: dict[tuple[str, str, int, int], list[float]] = defaultdict(lambda: [0, 0])
 _next_send: "gevent.Greenlet[[], None] | None" = None
 
@@ -36,9 +37,10 @@ _next_send: "gevent.Greenlet[[], None] | None" = None
 def note(
     method: str, route: str, values: Mapping[str, Any], status: int, began: float, address: str
 ) -> None:
-    """Count and log one request.
+    """Count one HTTP request in the metrics, and write it to the access log if that is enabled.
 
-    `values` fill the route's variables, and `began` is from `time.monotonic`.
+    `route` is the URL pattern, and `values` holds the values of its variables. `began` is the
+    request's start by `time.monotonic`, and `address` is the client's IP address.
     """
     global _next_send
     seconds = time.monotonic() - began

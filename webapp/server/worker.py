@@ -1,4 +1,4 @@
-"""gunicorn's gevent worker, in which a client that is slow or waits costs a greenlet.
+"""gunicorn's gevent worker, in which a slow or waiting client ties up only a greenlet.
 
 All greenlets share one thread. Sockets, locks and `time.sleep` let the others run, but computing
 and work on the disk do not, so long file operations go through `reelq.storage.offload`.
@@ -27,7 +27,9 @@ from webapp.server import shortcut, traffic
 from webapp.server.clients import Client, draining
 
 T = TypeVar("T")
-_GIL_SECONDS = 0.0005  # After each system call, the event loop waits this long for a busy thread.
+# Python's thread switch interval: how long a busy thread may keep the GIL while another wants it.
+# The event loop may wait this long after each system call, so it is a tenth of the default.
+_GIL_SECONDS = 0.0005
 _STOP_CHECK_SECONDS = 0.1
 _NOTICE_SECONDS = 5
 _MOST_UNREAD_BYTES = 2**16
@@ -36,7 +38,7 @@ _UNREAD_SECONDS = 2
 
 class Worker(GeventWorker):  # type: ignore[misc]
     def run(self) -> None:
-        """Serve until told to stop, then drain.
+        """Serve until told to stop, then let the requests in progress finish, up to a deadline.
 
         Unlike gunicorn's own loop, this does not let idle keep-alive connections delay the
         shutdown.
@@ -95,7 +97,9 @@ class Worker(GeventWorker):  # type: ignore[misc]
                 if not _discard_body(request.body):
                     raise StopIteration
             except StopIteration:
-                util.close_graceful(client)  # A plain close could lose the reply to a reset.
+                # Closing a socket with unread data sends a TCP reset, which could make the client
+                # lose the reply. This closes it gently instead.
+                util.close_graceful(client)
                 raise
         if not self.alive:
             raise StopIteration
@@ -113,7 +117,10 @@ def _discard_body(body: Any) -> bool:
 
 
 def _run_on_thread(threads: ThreadPool, work: Callable[[], T]) -> T:
-    """Run `work` in the pool. Errors come back as values, or gevent would log them as crashes."""
+    """Run `work` on a thread of the pool, and return its result or raise its exception.
+
+    The thread hands an exception back as a value, as gevent would log a raised one as a crash.
+    """
 
     def attempt() -> T | Exception:
         try:
