@@ -91,6 +91,11 @@ def library(folder):
             "owners_search": ("/api/videos?limit=10&search=recording", own),
             "usage": ("/api/owners/owner 0", own),
             "owners": ("/api/owners?limit=10", AUTH),
+            "failures": ("/api/videos?has_failure=true", AUTH),
+            "owners_page": ("/?private=false", own),
+            "video_page": (f"/videos/{video_id}", AUTH),
+            "status_page": ("/status", AUTH),
+            "metrics": ("/metrics", AUTH),
         }
         for numbers, owner_of in (
             (range(100), lambda n: f"owner {n % 2 * n}"),
@@ -106,6 +111,7 @@ def library(folder):
                     )
 
                 results.append({name: milliseconds(*call) for name, call in calls.items()})
+                results[-1]["cli_status"] = 1000 * timed(lambda: service.cli("status"), 3)
         say("Redis", kb_per_video=service.redis.info("memory")["used_memory"] / 100_000 / 1000)
         with paused(service.processes("scheduler", "worker")):
             for result, size in zip(results, [(50, 100), (1000, 100_000)], strict=True):
