@@ -68,8 +68,8 @@ def _count(reports: list[dict[str, Any]]) -> Fault | None:
 def report(access: str) -> tuple[str, int]:
     """Record the viewing statistics that a player posts.
 
-    The body is parsed as JSON whatever its Content-Type, since `navigator.sendBeacon` labels a
-    string as text/plain.
+    The body is parsed as JSON whatever its Content-Type, since a browser's `fetch` and
+    `sendBeacon` label a string body as text/plain.
     """
     request.max_content_length = MOST_BYTES
     take(access, request.get_data(), request.remote_addr or "")
