@@ -25,10 +25,10 @@ from reelq.workflow.video import Video
 def change(
     video_id: str, decide: Callable[[Video], Video], profiles: Sequence[Profile] = ()
 ) -> Video:
-    """Commit `decide`'s change, and admit waiting videos.
+    """Apply `decide` to the video's record and save it, then start waiting videos if there is room.
 
-    `profiles` are the profiles that the change may add, whose options are stored in the same
-    commit.
+    `profiles` are the encoding profiles that the change may add to the video. Their settings are
+    saved in the same atomic write.
     """
     video = records.change(
         video_id,
@@ -79,9 +79,10 @@ def add_profiles(video_id: str, choices: Choices) -> Video:
 
 
 def transcribe(video_id: str, language: str) -> Video:
-    """Start automatic captions.
+    """Start making automatic captions.
 
-    If unfinished work for this language exists, it is left running, or retried if it has stopped.
+    If a transcription in this language is already unfinished, no new one starts: it is left
+    running, or retried if it has failed or was cancelled.
     """
     video = records.find(video_id)
     calls.require_model(language)
@@ -128,9 +129,10 @@ class NewProfiles:
         return change(video_id, self.revised, [*self.profiles, *unclipped])
 
     def _present_trim(self, video: Video) -> Trim:
-        """The trim that the new profiles start from.
+        """The trim to apply when the video is encoded again with the new profiles.
 
-        If a new profile has no clip, the trim is narrowed to what the present outputs show, so that
+        A profile can have a time range (clip) of its own, which hides the rest of the source. If a
+        new profile has none, the video's trim is narrowed to what the present outputs show, so that
         the new output reveals nothing that was cut.
         """
         version = video.latest

@@ -69,13 +69,17 @@ def _read(file: Path) -> Image.Image:
 
 
 def _reduced(image: Image.Image) -> Image.Image:
-    """Convert to RGB at under twice a poster's size, band by band to avoid a full-size copy."""
+    """Convert to RGB, and shrink to less than twice the largest poster size.
+
+    This works on one horizontal strip at a time, to avoid a full-size copy in memory.
+    """
     factor = max(1, max(image.size) // _LONGEST_SIDE)
     rows = factor * max(1, _BAND_PIXELS // (image.width * factor))
     reduced = Image.new("RGB", (math.ceil(image.width / factor), math.ceil(image.height / factor)))
     for top in range(0, image.height, rows):
         band = image.crop((0, top, image.width, min(top + rows, image.height)))
-        if band.mode.startswith("I"):  # Pillow would clip 16-bit grey, and not scale it.
+        # Scale 16-bit grey down to 8 bits. Pillow's own conversion would clip the levels instead.
+        if band.mode.startswith("I"):
             band = band.point(lambda level: level / 256)
         band = band.convert("RGBA").reduce(factor)
         reduced.paste(band, (0, top // factor), mask=band)

@@ -18,7 +18,9 @@ from reelq.workflow import changes
 from reelq.workflow.video import Video
 
 _BATCH = 200
-_TURN_SECONDS = 20  # The lease on a move. If a scheduler does not renew it, another takes over.
+# How long a scheduler process may go without renewing its hold on moving a video's files between
+# public and private storage. After that, another scheduler takes over.
+_TURN_SECONDS = 20
 
 
 def move_due() -> None:
@@ -35,7 +37,10 @@ def move_due() -> None:
 
 
 def _note_failure(video_id: str, error: StorageError) -> None:
-    """Record a storage error, which the video and the Status page show until the move succeeds."""
+    """Record the storage error that is holding up the move of a video's files.
+
+    The video's warnings and the Status page show the error until the move succeeds.
+    """
 
     def decide(video: Video, _: float) -> Video:
         if not video.move or video.move.error == error.strerror:
@@ -58,18 +63,22 @@ def _move(video_id: str) -> None:
     if video.move.stage != "clearing":
         raise Stale
     old = layout.other_media(video)
-    _copy(video, old, layout.media(video))  # Steps may have published more until the switch.
+    # Copy again: workers may have written more files to the old folder between the first copy and
+    # the switch to the new folder.
+    _copy(video, old, layout.media(video))
     for batch in _batches(video, list(storage().keys(old))):
         storage().delete(*batch)
     storage().delete(old)
     videos.change(video_id, lambda latest, _: _same(latest, video).but(move=None))
-    timers.start(keys.GARBAGE, video_id, 0)  # Garbage collection waits while files move.
+    # Garbage collection skips a video whose files are moving, so have it run now.
+    timers.start(keys.GARBAGE, video_id, 0)
 
 
 def _as_stored(video_id: str) -> Video:
-    """Save a snapshot of the video, and return the video.
+    """Back up the video's Redis record to storage, and return the video.
 
-    Files may be deleted only once storage has the state that no longer needs them.
+    The caller deletes files next. That is safe only once the backup no longer needs those files,
+    because Redis may later be restored from it.
     """
     video = records.find(video_id)
     records.save(video_id)

@@ -84,16 +84,20 @@ def add_captions(
 
 
 def version_of(video: Video, track: Track) -> str:
-    """A tag that changes with the track's cues or the trim, to detect conflicting edits."""
+    """A hash that changes with the track's cues or the video's trim.
+
+    An editor sends it back with corrections, so that an edit based on outdated cues is refused.
+    """
     return text.digest(repr((track.path, track.offset, video.window)))[:16]
 
 
 def as_json(video: Video, name: str) -> bytes:
-    """A track's cues and their version as JSON, in the form that `correct_captions` accepts."""
+    """A caption track as JSON for editing: its cues, and a tag to detect conflicting edits."""
     track = published.captions_named(video, name)
 
     def write(cues: list[Cue]) -> bytes:
-        # One `json.dumps` for all cues would hold the GIL for too long.
+        # Serialise cue by cue. A single `json.dumps` of a long track would hold the GIL throughout,
+        # and stall the process's other requests.
         each = (json.dumps(cue._asdict() | {"text": html.unescape(cue.text)}) for cue in cues)
         return f'{{"cues":[{",".join(each)}],"version":"{version_of(video, track)}"}}'.encode()
 
@@ -103,7 +107,10 @@ def as_json(video: Video, name: str) -> bytes:
 def correct_captions(
     video_id: str, name: str, given: Sequence[Caption], version: str | None
 ) -> Video:
-    """Replace a track's cues within the trim. The track then counts as a person's."""
+    """Replace the cues in the part of a caption track that plays, keeping those trimmed off.
+
+    The track then counts as user-supplied, so generated captions never overwrite it.
+    """
     seen = records.find(video_id)
     old = published.captions_named(seen, name)
     version = version or version_of(seen, old)
@@ -136,7 +143,10 @@ def _cues_of(given: Sequence[Caption], seconds: float) -> list[Cue]:
 
 
 def _spliced(video: Video, old: Track | None, cues: list[Cue]) -> bytes:
-    """WebVTT on the source's clock, with these cues plus the old track's cues outside the trim."""
+    """A WebVTT file of `cues`, plus the old track's cues from the trimmed-off parts of the video.
+
+    Times in `cues` count from the start of playback, and those in the file from the source's start.
+    """
     window, data = video.window, playback.stored(video, old) if old else b""
 
     def splice() -> bytes:
@@ -161,7 +171,7 @@ def delete_captions(video_id: str, name: str) -> Video:
 
 
 def _only(video: Video, role: TrackRole) -> Track | None:
-    """The video's one chapters or poster track, even if the trim hides it."""
+    """The video's chapters or chosen poster (it has at most one of each), even if trimmed off."""
     fitting = (t for t in video.tracks if (t.source, t.role) == (video.live.source, role))
     return next((track for track in fitting if not track.deleted), None)
 
@@ -175,7 +185,10 @@ def chapters_of(video: Video) -> list[Chapter]:
 
 
 def set_chapters(video_id: str, chapters: Sequence[Chapter]) -> Video:
-    """Replace the chapters within the trim. An empty list removes all, even the source's own."""
+    """Replace the chapters in the part of the video that plays, keeping those trimmed off.
+
+    An empty list removes all chapters, including those that came with the source file.
+    """
     if not chapters:
         return actions.change(video_id, _without_chapters)
     seen = records.find(video_id)
@@ -252,7 +265,10 @@ def _new_track(video: Video, role: TrackRole, name: str) -> Track:
 def _store(
     video: Video, role: TrackRole, name: str, content: bytes, add: Callable[[Video, Track], Tracks]
 ) -> Video:
-    """Store a track's file, and then commit the tracks that `add` gives."""
+    """Write a captions, chapters or poster file to storage, and then record it on the video.
+
+    `add` takes the video and a `Track` for the new file, and returns the video's new tracks.
+    """
     folder = f"{role}-{secrets.token_hex(4)}"
 
     def with_track(video: Video) -> Video:
@@ -260,7 +276,9 @@ def _store(
         return video.but(tracks=add(video, track))
 
     with_track(video)  # A dry run, so that an invalid change is refused before its file is stored.
-    for _ in range(3):  # A Redis rollback can lose the folder's announcement, so try again.
+    # The folder is reserved in Redis, so that garbage collection spares it. If Redis loses recent
+    # writes, the reservation is lost and the file may be gone, so start again.
+    for _ in range(3):
         videos.change(
             video.id, lambda v, now: changes.expect(v, folder, now + changes.ARRIVAL_SECONDS)
         )

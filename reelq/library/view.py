@@ -28,12 +28,13 @@ from reelq.workflow.published import Offer
 from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
-Work = Mapping[str, float]  # By output id, the seconds of video that running steps have done.
+# Maps an output's id to the seconds of video that its currently running jobs have processed so far.
+Work = Mapping[str, float]
 CHECK_TRACKS = "The video changed after captions or chapters were added. Check that they still fit."
 
 
 def live(video: Video, links: Links | None = None) -> VideoView:
-    """Like `show`, plus what changes by the moment: running progress, queue position and ETA."""
+    """The video as the API shows it, with up-to-the-moment progress, queue position and ETA."""
     work, position, eta = leases.running_work(video), admission.position(video), None
     if position and (pace := stats.seconds_per_video()):
         eta = round(position * pace)
@@ -43,7 +44,11 @@ def live(video: Video, links: Links | None = None) -> VideoView:
 
 
 def progress(video: Video, running: Work) -> float:
-    """The fraction done of the work that the video now waits for. An added profile restarts it."""
+    """The video's progress from 0 to 1, over the outputs that it is now waiting for.
+
+    Outputs that finished earlier do not count, so adding a profile to a finished video starts the
+    progress again from 0.
+    """
     if video.state is State.FINISHED:
         return 1
 
@@ -55,7 +60,10 @@ def progress(video: Video, running: Work) -> float:
 
 
 def _share_done(outputs: list[Output], running: Work) -> float:
-    """The fraction of these outputs' work that is done. It stops at 0.98, as checks follow."""
+    """The fraction of these outputs' work that is done.
+
+    It is scaled to end at 0.98, because quality checks still follow the encoding.
+    """
     done = sum(output.work_done + running.get(output.id, 0) for output in outputs)
     total = sum(output.work_total for output in outputs)
     return round(0.98 * min(done / total, 1), 3) if total else 0
@@ -97,7 +105,8 @@ def show(video: Video, links: Links | None = None, running: Work | None = None) 
         return f"{links.play(name, right)}?v={images_version}"
 
     has_frames, images_version = video.playable and main.renditions, published.images_version(video)
-    # An output that was added, or is optional, is offered only once it is checked.
+    # A required output's HLS stream is listed while it is still being encoded. That of an optional
+    # or later-added profile is listed only once it has passed its checks.
     streams = [o for o in outputs if o.streams and (o.checked or video.is_decisive(o))]
     streams = sorted(streams, key=lambda output: output is not main) if video.playable else []
     embed_url, poster = links.embed() if video.playable else None, published.first(video, "poster")
@@ -160,7 +169,10 @@ def show(video: Video, links: Links | None = None, running: Work | None = None) 
 
 
 def _cached_bytes(video: Video) -> dict[str, int]:
-    """The cache's size: segments by their output's id, and images by their folder."""
+    """The bytes of segments and images that were made on request and cached in storage.
+
+    Segments are keyed by their output's id, and images by their folder's name.
+    """
     plan_ids = {o.id: o.plan_id for o in video.live_outputs if o.hls and o.plan_id and not o.whole}
     folders = [layout.cache(layout.media(video), plan_id) for plan_id in plan_ids.values()]
     owners = [*plan_ids, *layout.image_folders(video)]
@@ -175,7 +187,8 @@ def _profile(video: Video, output: Output, running: Work, cached_bytes: int) -> 
 
     remake = video.next and video.output(output.name, video.next)
     remade = of(remake) if remake and remake.id != output.id else None
-    # A remake stops when its revision fails.
+    # `remade` is this profile's part in a pending trim, replacement or re-encode. If that has
+    # failed as a whole, the part will not go on, so show it as failed too.
     if remade and video.next_error and not remade.state.settled:
         remade = remade.but(state=State.FAILED)
     return ProfileView(

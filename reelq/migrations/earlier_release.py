@@ -1,7 +1,8 @@
-"""Tell whether processes of an earlier release still use Redis. They cannot read converted data.
+"""Detect whether processes of an earlier release still use Redis, before upgrading its data.
 
-Workers and schedulers register in Redis. A web process does not, and shows only through what its
-requests leave there, so ruling one out takes `QUIET_SECONDS`.
+Those processes could not read the converted data. Workers and schedulers register in Redis. A web
+process does not, and can be noticed only by the traces that its requests leave there, so ruling one
+out means watching Redis for `QUIET_SECONDS`.
 """
 
 from contextlib import suppress
@@ -12,13 +13,21 @@ from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.queue import stats
 
-LOOKS_PER_SECOND = 4  # The key that a health check writes lasts only a second.
-QUIET_SECONDS = 15  # Longer than load balancers leave between health checks, by default.
-_last_sign = 0  # The `look` at which an earlier release last seemed to be running.
+# How often to check Redis for traces of an earlier release's web process. One trace, the key that
+# its health check writes, lasts only a second.
+LOOKS_PER_SECOND = 4
+# How long Redis must show no trace of the earlier release before the upgrade begins. This is longer
+# than load balancers' default interval between health checks, which leave such traces.
+QUIET_SECONDS = 15
+# The number of the last check that found the earlier release possibly still running.
+_last_sign = 0
 
 
 def reason_to_wait(look: int) -> str | None:
-    """Why the upgrade must still wait, or None if it may begin. `look` counts the calls from 0."""
+    """Why converting the stored data must wait for the earlier release to stop, or None.
+
+    The caller polls this function, and `look` is the number of calls that it has made before.
+    """
     global _last_sign
     try:
         if redis().info("clients").get("connected_clients") == 1:
@@ -37,7 +46,9 @@ def _sign_of_life() -> str | None:
         return f"its {process} is running"
     [(_, waiting_for_segments)] = redis().pubsub_numsub(keys.CHANGES)
     is_in_use = waiting_for_segments or redis().exists(keys.HEALTH)
-    with suppress(ResponseError):  # Some hosts and eviction policies do not tell a key's idle time.
-        # Nearly every request for a video reads this key.
+    # OBJECT IDLETIME fails on some managed Redis services, and under some eviction policies.
+    with suppress(ResponseError):
+        # Nearly every HTTP request for a video reads this key, so a read within the last second or
+        # so means that a web process is running.
         is_in_use = is_in_use or redis().object("idletime", keys.RESTORED) in (0, 1)
     return "its web process is running" if is_in_use else None

@@ -29,7 +29,7 @@ _DONE = {"state": State.FINISHED, "stage": Stage.DELIVER, "error": None}
 
 
 def convert(old: Mapping[str, str], events: Sequence[str], messages: Iterable[str] = ()) -> Fields:
-    """The fields of the hash in format 2."""
+    """Convert a video's Redis hash, history and webhook messages to one hash in format 2."""
     record = json.loads(old["record"])
     profiles = {n: Profile.model_validate_json(old[f"profile:{n}"]) for n in record["profiles"]}
     plans = {n: _plan(json.loads(old[f"plan:{n}"])) for n in profiles if f"plan:{n}" in old}
@@ -74,7 +74,8 @@ def _streamed_bytes(text: str, plan: WholePlan) -> int:
 
 def video_of(old: Json, profiles: Mapping[str, Profile], plans: Plans) -> Json:
     steps = [*(slot["step"] for slot in old["slots"].values()), *old["todo"]]
-    # The video's own workflow takes the warnings, which had no profile.
+    # In format 2, `own` holds the work that belongs to the video rather than to one output. Format
+    # 1's warnings named no profile, so they go there.
     own: Json = {"warnings": old["warnings"]}
     reached = [n for n, place in enumerate(old["destinations"]) if place["delivered_to"]]
     own |= {"delivered": reached} if any(not step["profile"] for step in steps) else _DONE
@@ -92,12 +93,14 @@ def video_of(old: Json, profiles: Mapping[str, Profile], plans: Plans) -> Json:
     }
     if not State(old["state"]).stopped:
         return video
-    # Format 1 stopped the whole video when any profile failed, added ones too.
+    # Format 1 had one state for the whole video, which stopped when any profile failed, even one
+    # added later. So give that state to all of the unfinished work.
     for workflow in (own, *video["outputs"].values()):
         if not State(workflow.get("state", State.PENDING)).settled:
             workflow |= {"state": old["state"], "error": old["error"]}
     if any(output["need"] == "added" for output in video["outputs"].values()):
-        # The original outputs are whole and delivered. Added outputs deliver themselves.
+        # Only a profile that was added later has stopped. The original outputs were complete and
+        # delivered, so in format 2 the video is finished.
         return video | {"own": own | _DONE, "state": State.FINISHED, "error": None}
     return video
 
@@ -113,7 +116,8 @@ def _output(old: Json, profile: Profile, plan: WholePlan | None, steps: list[Jso
         "key": name,
         "need": "added" if old["checked"] and name not in old["checked"] else "required",
         "remote": profile.remote and not plan and all(s["kind"] != Kind.PREPARE for s in left),
-        # A remote job that has an id while its output is back in planning was lost.
+        # If the output is waiting to be submitted although it has a remote job's id, the remote
+        # encoder lost that job, so forget it.
         "remote_job": None if stage is Stage.PLAN and job and job["id"] else job,
         "redone": [step for step in old["redone"] if step.startswith(f"{name}-")],
         "started_at": old["started_at"],
@@ -122,9 +126,13 @@ def _output(old: Json, profile: Profile, plan: WholePlan | None, steps: list[Jso
     if stage is Stage.PLAN or (name not in old["lengths"] and not left):
         return output
     if stage in (Stage.ENCODE, Stage.CHECK) and profile.picture_codec == "av1":
-        return output  # Start again: new AV1 chunks would not join format 1's chunks.
+        # Drop the progress and encode from the start: AV1 chunks encoded now could not be joined to
+        # those that release 0.1 made.
+        return output
     if stage is Stage.ENCODE and output["remote"] and State(old["state"]).stopped:
-        return output | {"remote_job": None}  # The job was cancelled, so a retry makes a new one.
+        # The job at the remote encoder was cancelled with the video, so a retry must submit a new
+        # one.
+        return output | {"remote_job": None}
     todo = [step for step, its_stage in zip(left, stages, strict=True) if its_stage is stage]
     output |= {
         "seconds": old["lengths"].get(name),
@@ -133,7 +141,9 @@ def _output(old: Json, profile: Profile, plan: WholePlan | None, steps: list[Jso
         "files": {n: file for n, file in old["outputs"].items() if file["profile"] == name},
         **(_progress(name, plan, todo) if plan else {}),
     }
-    if not steps and name not in old["checked"]:  # A webhook's copy of the video had no steps.
+    # The copy of a video in a webhook message lists no steps. Having none left therefore does not
+    # mean that the output is done, so use the video's state.
+    if not steps and name not in old["checked"]:
         return output | {"state": old["state"]}
     if stage is None:
         return output | _DONE | {"checked": True, "whole": True}

@@ -1,8 +1,9 @@
-"""Turn what release 0.2 stored into format 3. These are functions on that release's JSON.
+"""Turn what release 0.2 stored (format 2) into format 3, working on that release's JSON.
 
-Format 2 knew an output by its profile's name, and kept it in one of four places. A clip was an
-option of each profile. Captions and chapters were files among the media, on their output's clock.
-Viewers had steps of their own.
+Format 2 identified an output by its profile's name, and kept it in one of four places in the
+record. It had no trim for the whole video, only a time range (clip) in each profile. Captions and
+chapters were files in the media folder, timed from their output's start. Segments that viewers
+requested were encoded by steps listed in the record.
 """
 
 import hmac
@@ -41,7 +42,7 @@ _BY_PLACE = "import-source:"
 
 
 def convert(old: Fields) -> Fields:
-    """The fields of the hash in format 3. Steps that were handed out are put back in `todo`."""
+    """Convert a video's Redis hash to format 3. Queued and running steps become to-do again."""
     conversion = Conversion(json.loads(old["record"]), old)
     video, new = conversion.video(), {}
     for name, value in old.items():
@@ -70,17 +71,26 @@ def _picked(old: Json, names: tuple[str, ...]) -> Json:
 
 
 class Conversion:
-    """Converts one format 2 record. `content` has whatever is left of its hash's other fields."""
+    """Converts one video's JSON record (`old`) from format 2 to format 3.
+
+    `content` is the other fields of the video's Redis hash, such as profiles. Some may be missing,
+    as when the record is the copy in an old webhook message.
+    """
 
     def __init__(self, old: Json, content: Mapping[str, str]) -> None:
         self.old, self.content = old, content
-        # Each output's profile, without a clip that has become the trim.
+        # The profiles of the converted outputs. Where a profile's time range became the video's
+        # trim, this also has a copy of the profile without that range.
         self.profiles: list[Profile] = []
         self.outputs: dict[str, Output] = {}
-        self.spoken: dict[str, str] = {}  # The language that each transcription has found.
+        # Maps a transcription output's id to the spoken language that it detected.
+        self.spoken: dict[str, str] = {}
 
     def id_of(self, key: str) -> str:
-        """The new id for an old key: an HMAC, so it is repeatable but viewers cannot guess it."""
+        """The format 3 id for an output or source that format 2 knew as `key`.
+
+        It is an HMAC, so every conversion gives the same id, but viewers cannot guess it.
+        """
         subject = f"{self.old['id']} {key}".encode()
         return hmac.digest(settings().key("format 2"), subject, "sha256").hex()[:16]
 
@@ -88,7 +98,8 @@ class Conversion:
         old, leftovers = self.old, self.old.get("leftovers", {})
         source = self._source(old["source"], old["own"], " source")
         live = self._version(old["outputs"], source, old.get("plain_profile"))
-        # Master playlists named each output by a checksum of its key, which anyone could guess.
+        # Format 2's playlist URLs named each output by a checksum of its key, which anyone could
+        # guess. Keep those checksums as aliases, so that the old URLs still work.
         keys = [output["key"] for output in old["outputs"].values()]
         aliases = {f"{zlib.crc32(key.encode()):08x}": self.id_of(key) for key in keys}
         following, new_source = self._next(live, source)
@@ -101,7 +112,8 @@ class Conversion:
         delivery = Workflow(
             id="delivery", pipeline="delivery", **_picked(old["own"], _OF_A_WORKFLOW)
         )
-        # With no stage set, delivery works out what is left.
+        # Reset the stage of an unfinished delivery, so that the scheduling code works out afresh
+        # what is left to copy to the destinations.
         if delivery.state is not State.FINISHED:
             is_its_own_fault = delivery.state.stopped and not source.is_awaited
             delivery = (
@@ -134,7 +146,11 @@ class Conversion:
         return source
 
     def _next(self, live: Version, source: Source) -> tuple[Version | None, Source]:
-        """The pending version and its source, from a revision or repair that was not cancelled."""
+        """Convert a pending replacement, re-encode or repair to the video's next version.
+
+        Returns that version and its source. The version is None if nothing is pending, or it was
+        cancelled.
+        """
         revision, remakes = self.old.get("revision"), self.old.get("remakes", {})
         if revision and revision["state"] != State.CANCELLED:
             if revision["source"]:
@@ -155,7 +171,8 @@ class Conversion:
         for old in olds.values():
             output = self.outputs[self.id_of(old["key"])]
             self.outputs[output.id] = output.but(
-                # Format 2 called a checked output finished while it waited for its last stage.
+                # Format 2 marked a replacement output finished once it passed its checks, though
+                # its last stage (delivery) had yet to run. Make it pending, so that the stage runs.
                 state=State.PENDING if output.checked else output.state,
                 priority=revision and revision["priority"],
                 tracks=tuple(self._made_tracks(old, output)),
@@ -163,9 +180,9 @@ class Conversion:
         return version.but(waits_for=tuple(version.outputs[name] for name in needed)), source
 
     def _version(self, olds: Mapping[str, Json], source: Source, plain: str | None) -> Version:
-        """Convert outputs to a version.
+        """Convert a set of format 2 outputs to a `Version`: a source, a trim and output ids.
 
-        A clip that the original profiles share becomes the trim.
+        If the profiles that the video was created with share a time range, that becomes the trim.
         """
         profiles = {name: self._profile(old) for name, old in olds.items()}
         added = tuple(name for name, old in olds.items() if old["need"] == "added")
@@ -190,7 +207,8 @@ class Conversion:
             if stored
             else _picked(old, ("name", "format", "hls", "dash", "joins"))
         )
-        if _transcribes(old) or not stored:  # Skip validation, which would refuse these.
+        # A transcription's profile or a stand-in would not pass validation, so skip it.
+        if _transcribes(old) or not stored:
             known = _picked(options, ("name", "format", "hls", "dash", "joins", "captions"))
             return Profile.model_construct(
                 **known, **_picked(options, ("clip_start", "clip_seconds"))
@@ -232,7 +250,7 @@ class Conversion:
         ]
         if (old.get("speech") or {}).get("language"):
             self.spoken[output.id] = old["speech"]["language"]
-        # Transcribe again: format 2 stored the parts in another form.
+        # Restart an unfinished transcription, as format 2 stored its partial results differently.
         if recipe.language and not output.checked:
             output, todo = output.but(stage=None, work_done=0), []
         self.outputs[output.id] = output.but(
@@ -242,7 +260,11 @@ class Conversion:
         return self.outputs[output.id]
 
     def _steps_left(self, old: Json) -> list[Json]:
-        """An output's unfinished steps. On demand, viewers' steps are dropped: they ask again."""
+        """An output's unfinished steps.
+
+        For an on-demand output, steps that a viewer's request started are dropped, because the
+        player will request those segments again.
+        """
         in_work = (self.old["outputs"] | self.old.get("remakes", {})).get(old["name"]) == old
         out = (slot["step"] for slot in self.old.get("slots", {}).values() if in_work)
         steps = [*(s for s in out if s["profile"] == old["name"]), *old.get("wanted", ())]
@@ -261,13 +283,19 @@ class Conversion:
         has_sound = self.old.get("number") and self.old["source"]["facts"].get("audio_codec")
         for each in old.get("files", {}).values():
             file = File.model_validate(each)
-            if file.role == "media" and has_sound and not file.makeup:  # Format 1 kept no `makeup`.
+            # A video from release 0.1 has no codec details (`makeup`) for its downloadable files,
+            # so take the audio codec from the profile.
+            if file.role == "media" and has_sound and not file.makeup:
                 file = file.but(makeup=Makeup(audio_codec=profile.file_audio_codec))
             if file.role not in ("captions", "chapters"):
                 yield file
 
     def _made_tracks(self, old: Json, output: Output) -> Iterator[Track]:
-        """An output's captions and chapters. Format 2 only hid the tracks that a person removed."""
+        """Convert an output's caption and chapter files to tracks.
+
+        Format 2 kept a file that a user had removed, and listed it as hidden. Such a file becomes a
+        track that is marked deleted.
+        """
         for name, file in old.get("files", {}).items():
             if file["role"] in ("captions", "chapters"):
                 track = _track(file, output).but(span=output.clip)
@@ -283,9 +311,10 @@ class Conversion:
                 yield track.but(deleted=True, path="", size=0) if is_removed else track
 
     def _tracks(self, video: Video, needs_a_look: bool) -> Iterator[Track]:
-        """The video's tracks.
+        """Convert the video's captions, chapters and chosen poster to tracks.
 
-        Of each output's copy of a source track, the main output's is kept.
+        In format 2, each output had a copy of the source's subtitles and chapters. Only one copy is
+        kept, preferably that of the output that the player plays.
         """
         main, made = video.main_output, dict[str, Track]()
         for output in sorted(video.live_outputs, key=lambda output: output is not main):
@@ -332,11 +361,16 @@ class Conversion:
         return json.dumps(request)
 
     def _with_import_notes(self, video: Video) -> Video:
-        """Note which source the import gave, and key an imported URL without its signature."""
+        """For a video from `reelq import`, update what a rerun of the import uses to recognise it.
+
+        Record which of the video's sources was imported. If it came from a signed URL, base the
+        idempotency key on the URL without its signature.
+        """
         if not (video.once and video.once.key.startswith("import")):
             return video
         noted = dict(self.old.get("imported", {}))
-        if "url" not in noted and "file" not in noted:  # Format 1 noted nothing.
+        # Format 1 did not record what was imported, so derive that from the video.
+        if "url" not in noted and "file" not in noted:
             url, is_revised = (
                 video.source.url,
                 any("." in o["key"] for o in self.old["outputs"].values()),
@@ -351,7 +385,9 @@ class Conversion:
                 unsigned = text.digest(urls.unsigned(source.url))
                 noted |= {"source": source.id, "url": unsigned[:16]}
                 if video.once and video.once.key == _BY_PLACE + digest != _BY_PLACE + unsigned:
-                    # Earlier reruns may have made several videos of one URL, hence the `request`.
+                    # Earlier imports may have made several videos from one URL with different
+                    # signatures, and those now get the same key. Setting `request` to the video's
+                    # id tells them apart.
                     video = video.but(
                         once=IdempotencyKey(key=_BY_PLACE + unsigned, request=video.id)
                     )
@@ -380,5 +416,5 @@ def _track(file: Json, output: Output) -> Track:
 
 
 def _names_of(track: Track, video: Video, main: Output) -> tuple[str, str]:
-    """The names under which a person's correction of the track may have been stored."""
+    """The file names under which format 2 may have stored a user's correction of this track."""
     return track.name, video.live.public_name(main.name, track.name)

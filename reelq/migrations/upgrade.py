@@ -1,4 +1,8 @@
-"""Convert each hash, snapshot or upload when it is first read, and the rest in the background."""
+"""Convert data that an earlier release stored to the current format.
+
+A video's Redis hash, its backup (snapshot) in storage, or an unfinished upload is converted when it
+is first read. The remaining videos are converted in the background.
+"""
 
 import json
 import re
@@ -18,7 +22,8 @@ from reelq.workflow.task import PRIORITIES, Kind
 from reelq.workflow.video import FORMAT_VERSION
 
 CURRENT = str(FORMAT_VERSION)
-_FORMAT = "reelq:format"  # The format of the release that last ran `start` on this Redis.
+# The Redis key that holds the number of the data format to which this Redis was last upgraded.
+_FORMAT = "reelq:format"
 _OUTBOX_1, _WORDS_1 = "reelq:outbox", "reelq:words"
 _SCHEDULED_JOBS_1 = "rq:scheduler:scheduled_jobs"
 # Matches reelq's job ids in earlier formats (video id, step, number), and no other application's.
@@ -28,14 +33,20 @@ _JOB_ID = re.compile(
 
 
 def start() -> None:
-    """Convert the videos that have steps out or webhooks to send, and list the rest for later."""
+    """Begin upgrading Redis to the current data format, unless that has been done.
+
+    Videos with work in progress or webhooks to send are converted now. All videos are put on a list
+    for conversion in the background.
+    """
     if redis().get(_FORMAT) == CURRENT:
         return
     _remove_jobs()
     lists = _OUTBOX_1, keys.OUTBOX, keys.LEASES, keys.DUE
     for video_id in {member.split()[0] for key in lists for member in _members(key)}:
         video_hash(video_id)
-    for timer in _members(keys.DELETED):  # Format 1's timers had a third word.
+    # Members of this set are words joined by spaces. Format 1 wrote three words, and now there are
+    # two.
+    for timer in _members(keys.DELETED):
         if (short := " ".join(timer.split()[:2])) != timer:
             redis().pipeline().zadd(keys.DELETED, {short: 0}).zrem(keys.DELETED, timer).execute()
     pipe = redis().pipeline().unlink(_OUTBOX_1, _WORDS_1)
@@ -43,7 +54,10 @@ def start() -> None:
 
 
 def finish() -> None:
-    """Convert all remaining hashes now, for a command whose lookup keys conversion changes."""
+    """Convert all videos that are still in an older format now, not in the background.
+
+    `reelq import` needs this: it finds earlier imports by idempotency keys that conversion changes.
+    """
     for video_id in _members(keys.BACKLOG):
         if redis().hget(keys.video(video_id), "format") != CURRENT:
             video_hash(video_id)
@@ -54,9 +68,9 @@ def _members(key: str) -> list[str]:
 
 
 def _remove_jobs() -> None:
-    """Delete the RQ jobs of earlier formats, whose steps are handed out again.
+    """Delete the RQ jobs that earlier releases queued. Their work is queued anew after conversion.
 
-    Jobs are removed one by one, because another application may share format 1's queues.
+    Jobs are removed one by one, because another application may share release 0.1's queues.
     """
     names = [f"{name}{ending}" for name in PRIORITIES for ending in ("", "-urgent", "-transfer")]
     names += [f"reelq-{name}" for name in (*names, "waited-for", "ahead", "viewers-sound")]
@@ -74,7 +88,7 @@ def _remove_jobs() -> None:
 
 
 def video_hash(video_id: str) -> None:
-    """Bring a hash of an older format up to date, in one commit."""
+    """Convert a video's Redis hash and index entries to the current format, in one atomic write."""
     hash_key = keys.video(video_id)
     events_key, messages_key = f"reelq:events:{video_id}", f"reelq:deliveries:{video_id}"
     pipe = redis().pipeline().hgetall(hash_key).lrange(events_key, 0, -1).hgetall(messages_key)
@@ -86,7 +100,8 @@ def video_hash(video_id: str) -> None:
     )
     video, record = fields.video_in(new), json.loads(old["record"])
     leases = (f"{video_id} {name} {slot['token']}" for name, slot in record["slots"].items())
-    # Earlier formats left a source out of `stored_bytes` until all of it had arrived.
+    # Earlier formats left a partly received source out of the `stored_bytes` total, so its pieces
+    # are added to the total below.
     arriving = (block for source in video.sources.values() for block in source.blocks)
     commands: list[Command] = [
         ("DEL", hash_key, events_key, messages_key),
@@ -95,8 +110,8 @@ def video_hash(video_id: str) -> None:
         *_without_an_old_key(record, video.once.key if video.once else None),
         *_without_old_words(video_id),
         *indexes.removals(video_id, None),
-        # Storage has no snapshot named "0-upgraded", which forces the next snapshot to be a full
-        # one.
+        # `copies` lists the backups (snapshots) in storage that this hash stems from. Adding a name
+        # that storage does not have makes the next backup a full one.
         *commits.writes(video_id, new | {"copies": f"{old.get('copies', '')} 0-upgraded".strip()}),
         *indexes.additions(video, clock(), 0),
         *outbox.additions(fields.read_messages(video, fields.reader(new))),
@@ -108,9 +123,10 @@ def video_hash(video_id: str) -> None:
 
 
 def _without_old_words(video_id: str) -> Iterator[Command]:
-    """The commands that remove the video's old search entries.
+    """The Redis commands that remove the video's old entries from the search index.
 
-    They are derived from `TEXTS`, not the record, since earlier formats split names differently.
+    The words come from the stored list of indexed words (`keys.TEXTS`), not from the video's name,
+    because earlier formats split names into words differently.
     """
     for text in redis().zrangebylex(keys.TEXTS, f"[{video_id}", f"({video_id}!"):
         yield from (("ZREM", *entry) for entry in search.entries_of(video_id, text.split()[1:]))
@@ -122,9 +138,9 @@ def _without_an_old_key(record: format_2.Json, new_key: str | None) -> Iterator[
 
 
 def snapshot(content: Fields, *, copies_files: bool = True) -> Fields:
-    """Convert a hash's fields to the current format.
+    """Convert the fields of a video's Redis hash, or of its backup, from format 2 to the current.
 
-    If they are current, return the same object.
+    If they are already current, return the same object.
     """
     if content["format"] == CURRENT:
         return content
@@ -132,8 +148,8 @@ def snapshot(content: Fields, *, copies_files: bool = True) -> Fields:
     video = fields.video_in(new)
     pending = (track for output in video.outputs.values() for track in output.tracks)
     paths = [track.path for track in (*video.tracks, *pending) if track.path and copies_files]
-    # Format 2 kept tracks among the media, which a CDN can reach. Copy them out; garbage collection
-    # removes the originals.
+    # Format 2 stored captions, chapters and chosen posters in the media folder, which a CDN can
+    # reach. Copy them to the video's non-public folder; garbage collection removes the originals.
     for media in (layout.other_media(video), layout.media(video))[not video.move :]:
         storage().copy({media + path: layout.home(video.id) + path for path in paths})
     return new
@@ -145,16 +161,19 @@ def _first_release_copy(video_id: str) -> format_1.Json | None:
 
 
 def snapshot_elsewhere(video_id: str) -> Fields | None:
-    """Format 1's snapshot, which it kept beside the source, converted to format 2.
+    """The backup of a video's record that release 0.1 wrote, converted to format 2, or None.
 
-    None if absent.
+    That release kept the backup beside the source file, not where backups are kept now.
     """
     old = _first_release_copy(video_id)
     return format_1.convert(old["fields"], old["events"]) if old else None
 
 
 def has_missed_one_elsewhere(video_id: str) -> bool:
-    """Whether format 1's snapshot is newer than the state that the hash was converted from."""
+    """Whether release 0.1's backup of the video in storage is newer than what Redis holds.
+
+    It is compared with the `lock_version` that the Redis hash had when it was converted.
+    """
     old, seen = (
         _first_release_copy(video_id),
         redis().hget(keys.video(video_id), "format_1_version"),
@@ -163,9 +182,10 @@ def has_missed_one_elsewhere(video_id: str) -> bool:
 
 
 def has_videos_of_other_storage() -> bool:
-    """Whether Redis has videos and this storage has none of the newest five.
+    """Whether this Redis seems to belong to a deployment with a different storage.
 
-    This identifies a Redis that records no storage id, as in format 1.
+    It does if storage has no files for any of the five newest videos in Redis. This is the fallback
+    for a Redis that does not record its storage's id, as under release 0.1.
     """
     ids = redis().zrange(keys.ALL, -5, -1)
     prefixes = [place(each) for each in ids for place in (layout.records, layout.home)]
@@ -185,7 +205,9 @@ def upload(upload_id: str) -> bool:
     written: dict[str, object] = {"format": CURRENT}
     if stored := redis().hget(key, "record"):
         old = json.loads(stored)
-    elif stored := redis().get(old_key):  # Format 1 had one string, with the blocks in its video.
+    # Format 1 stored an upload as one Redis string, and listed the received pieces in the video
+    # record inside it.
+    elif stored := redis().get(old_key):
         old, offset = json.loads(stored), 0
         profiles = {each["name"]: Profile.model_validate(each) for each in old["profiles"]}
         old["video"] = format_1.video_of(old["video"], profiles, {}) | {"own": {}}
@@ -196,7 +218,8 @@ def upload(upload_id: str) -> bool:
         written |= {"video_id": old["video"]["id"]} if old["accepted"] else {}
     else:
         return False
-    if "source" not in old:  # Otherwise another request has just converted it.
+    # A record that has "source" is already converted: another request has just done that.
+    if "source" not in old:
         new = {"target": old["video"]["id"], "source": old["video"]["source"], "video": None}
         if old["profiles"]:
             content = {f"{each['name']}/profile": json.dumps(each) for each in old["profiles"]}

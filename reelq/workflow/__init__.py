@@ -1,1 +1,1 @@
-"""Pure decisions about a video's life: its outputs, the order of their steps, and retries."""
+"""Decisions about a video's outputs, the order of their steps, and retries. Nothing does I/O."""

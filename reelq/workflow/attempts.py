@@ -1,7 +1,7 @@
-"""How attempts at steps change a video, as pure functions from record to record.
+"""How a video's record changes when a worker starts, finishes or fails a step (one RQ job).
 
-`changes.py` and `revisions.py` have the changes that users make. `scheduling.advance` runs after
-every change.
+Each function takes the record and returns a new one, without I/O. `changes.py` and `revisions.py`
+have the changes that users make. `scheduling.advance` runs after every change.
 """
 
 from collections.abc import Iterable, Sequence
@@ -33,7 +33,8 @@ AnyWorkflow = TypeVar("AnyWorkflow", bound=Workflow)
 Named = TypeVar("Named", File, Check)
 
 MAX_WARNINGS = 20
-_UNNOTICED_SECONDS = 0.25  # An output that starts at most this late counts as on time.
+# If an output lacks at most this many seconds at its start, the gap is treated as zero.
+_UNNOTICED_SECONDS = 0.25
 _TOO_HEAVY = (
     "The workers cannot encode this video as fast as it plays, so all of it is encoded ahead, "
     "not on demand."
@@ -42,14 +43,15 @@ _TOO_HEAVY = (
 
 @dataclass(frozen=True, kw_only=True)
 class StepResult:
-    """What a step publishes, in one atomic change."""
+    """What a finished step (one RQ job) reports, to be saved on the video in one atomic change."""
 
-    source_key: str | None = None  # Where the fetched source now is.
+    source_key: str | None = None  # The storage key of the source file, if this step fetched it.
     source_bytes: int = 0
     source_facts: dict[str, Any] = field(default_factory=dict)
     plan: WholePlan | None = None
     media: StepMedia | None = None
-    replaced_bytes: int = 0  # The size of the earlier segments that `media` replaces.
+    # The size of the already stored segments that this step's new segments (`media`) replace.
+    replaced_bytes: int = 0
     files: list[File] = field(default_factory=list)
     tracks: list[Track] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -57,12 +59,18 @@ class StepResult:
     renditions: list[Rendition] = field(default_factory=list)
     seconds: float | None = None
     remote_job: RemoteJob | None = None
-    speech: Speech | None = None  # For a transcription: only what this step has added.
-    work: float = 0  # The step's progress, in seconds of video.
-    reused: bool = False  # `media` comes from an earlier output, so nothing was encoded.
-    skipped: bool = False  # The source does not meet the profile's conditions.
-    too_heavy: bool = False  # One rendition takes longer to encode than to play.
-    start_over: str | None = None  # Restart the output with this pipeline.
+    # For a transcription: only this step's findings, which are merged with those of other steps.
+    speech: Speech | None = None
+    work: float = 0  # How many seconds of video the step processed, for the progress figure.
+    # True if the step took its segments from an earlier output, and so encoded nothing.
+    reused: bool = False
+    # True if no output is to be made, because the source does not meet the profile's conditions.
+    skipped: bool = False
+    # True if a rendition takes longer to encode than to play, which rules out encoding on demand.
+    too_heavy: bool = False
+    # If set, the output starts again from the beginning, with the pipeline (list of steps) of this
+    # name.
+    start_over: str | None = None
 
 
 def admit(video: Video) -> Video:
@@ -90,7 +98,8 @@ def complete(video: Video, name: str, token: str, result: StepResult, now: float
     video, slot = _release(video, name, token, now)
     step = slot.step
     if step.kind is Kind.FETCH and step.transfer:
-        # The video was admitted only to download, and must be admitted again to encode.
+        # Only a limited number of videos are worked on at once. This one was let in only to
+        # download its source, and must wait for its turn again to be encoded.
         video = video.but(admitted=False)
     source = video.source_of(video.workflow(step.workflow))
     if result.source_key:
@@ -145,7 +154,10 @@ def _planned(output: Output, plan: WholePlan) -> Output:
 
 
 def sent(video: Video, workflow_id: str, shipment: str, count: int) -> Video:
-    """Record that a shipment's first `count` files have arrived, so that a retry skips them."""
+    """Record that the first `count` files of a list have reached a destination.
+
+    A retry then skips those files. `shipment` is a digest of the list and the destination's URL.
+    """
     workflow = video.workflow(workflow_id)
     return video.with_workflow(workflow.but(sent=workflow.sent | {shipment: count}))
 
@@ -153,7 +165,10 @@ def sent(video: Video, workflow_id: str, shipment: str, count: int) -> Video:
 def delivered(
     video: Video, workflow_id: str, number: int, place: Destination, warnings: Iterable[str]
 ) -> Video:
-    """Record that a delivery has reached destination `number`, so that a retry skips it."""
+    """Record that all files have been copied to one destination, so that a retry skips it.
+
+    `number` is the index in `video.destinations`, and `place` is that destination, updated.
+    """
     workflow, places = video.workflow(workflow_id), list(video.destinations)
     places[number] = place
     workflow = _warned(workflow.but(delivered=(*workflow.delivered, number), sent={}), warnings)
@@ -169,7 +184,7 @@ def hand_back(video: Video, name: str, token: str, now: float, delay: float = 0)
 def fail(
     video: Video, name: str, token: str, fault: Fault, policy: RetryPolicy, now: float
 ) -> Video:
-    """Handle a failed attempt: retry the step, redo what failed a check, or give up."""
+    """Handle a step's failure: retry the step, remake what failed a quality check, or give up."""
     video, slot = _release(video, name, token, now)
     slot, error = slot.but(failures=slot.failures + 1), Error.of(fault)
     workflow = video.workflow(slot.step.workflow)
@@ -189,10 +204,14 @@ def fail(
 
 
 def _mended(video: Video, output: Output, fault: CheckFailed) -> Video | None:
-    """Redo the steps at fault, and the stages after them. None if that has been tried already."""
+    """After an output fails a check, schedule the faulty parts and all later stages again.
+
+    Returns None if that is not possible, as when a faulty part has already been redone once.
+    """
     if any(span.name in output.redone for span in fault.redo):
         return None
-    # The output already plays, so it stays live until a replacement has passed its checks.
+    # Viewers are already watching this output (it is encoded on demand), so it cannot be planned
+    # again in place. Build a replacement, and serve this output until that has passed its checks.
     if output.checked and PLAN_AGAIN in fault.redo:
         with suppress(Conflict):
             repairing = revisions.repair(video, [output.name], may_copy=False)
@@ -204,14 +223,18 @@ def _mended(video: Video, output: Output, fault: CheckFailed) -> Video | None:
     todo = tuple(pipelines.step(span, output, video.source_of(output)) for span in fault.redo)
     redone = (*output.redone, *(span.name for span in fault.redo))
     video = _without(video, video.slots_of(output))
-    if PLAN_AGAIN in fault.redo:  # Nothing that was made from the old plan fits a new plan.
+    # The encode will be planned anew, and segments made under the old plan would not fit.
+    if PLAN_AGAIN in fault.redo:
         output = output.afresh().but(state=output.state, started_at=output.started_at)
     output = output.but(stage=pipelines.stage_of(todo[0].kind), todo=todo, redone=redone)
     return video.with_workflow(output).but(tally=video.tally.but(attempts=video.tally.attempts + 1))
 
 
 def stop(video: Video, workflow_id: str, state: State, error: Error | None = None) -> Video:
-    """End a workflow early. Its finished steps are kept, so that a retry can resume."""
+    """Mark the work on an output, a source or a delivery as failed or cancelled.
+
+    Its finished steps are kept, so that a retry can resume.
+    """
     workflow = video.workflow(workflow_id)
     video = take_back_steps(video, workflow)
     if isinstance(workflow, Output) and workflow.remote_job and not workflow.checked:
@@ -221,7 +244,10 @@ def stop(video: Video, workflow_id: str, state: State, error: Error | None = Non
 
 
 def take_back_steps(video: Video, workflow: Workflow) -> Video:
-    """Return a workflow's handed-out steps to `todo`. Running attempts can no longer publish."""
+    """Move the workflow's queued, running and retrying steps back to its to-do list.
+
+    A worker that is still running one of those steps will have its result refused.
+    """
     slots = video.slots_of(workflow)
     todo = (*(slot.step for slot in slots), *workflow.todo)
     return _without(video, slots).with_workflow(workflow.but(todo=todo))
@@ -246,7 +272,10 @@ def _without(video: Video, slots: Sequence[Slot]) -> Video:
 
 
 def _without_remote_job(video: Video, output_id: str) -> Video:
-    """Move the output's remote job to `unwanted_jobs`, where a chore finds and cancels it."""
+    """Detach the output's job at the remote encoder, and list that job for cancellation.
+
+    A periodic task of the scheduler cancels the jobs in `video.unwanted_jobs`.
+    """
     output = video.outputs[output_id]
     unwanted = (*video.unwanted_jobs, *filter(None, [output.remote_job]))
     return video.but(unwanted_jobs=unwanted).with_workflow(output.but(remote_job=None))

@@ -1,4 +1,7 @@
-"""The changes that users and chores ask for, apart from revisions and tracks."""
+"""Changes to a video's record that users and the scheduler's periodic tasks make.
+
+Trims, replacements and re-encodes are in `revisions.py`, and captions in `tracks.py`.
+"""
 
 from reelq.base.errors import Conflict, NotFound, Stale, no_such_video, source_expired
 from reelq.workflow import attempts
@@ -6,13 +9,16 @@ from reelq.workflow.output import Output, RemoteJob
 from reelq.workflow.task import Priority, State, Workflow
 from reelq.workflow.video import Move, Video, Webhook
 
-ARRIVAL_SECONDS = 600  # How long a request may take to store a file that it has announced.
+# How long garbage collection spares a storage folder that an HTTP request has reserved for a file
+# it is about to write.
+ARRIVAL_SECONDS = 600
 
 
 def cancel(video: Video, profile: str | None = None) -> Video:
-    """Stop one profile's work, or all of the video's.
+    """Cancel the unfinished work of one profile or, with no profile given, of the whole video.
 
-    A next version that cannot do without that work is discarded, so no retry can bring it back.
+    If a pending trim, replacement or re-encode (`video.next`) needs the cancelled work, it is
+    discarded altogether, so that a later retry cannot bring it back.
     """
     state, chosen = _chosen(video, profile)
     going = [workflow for workflow in chosen if not workflow.state.settled]
@@ -59,9 +65,10 @@ def retry(video: Video, profile: str | None = None, *, only_failed: bool = False
 
 
 def _chosen(video: Video, profile: str | None) -> tuple[State, list[Workflow]]:
-    """The state and the workflows that a cancel or retry applies to.
+    """The current state of the video or named profile, and the work to cancel or retry.
 
-    A profile selects its live and next outputs, and those that wait for them, such as captions.
+    Naming a profile selects the output that viewers get, any replacement for it that is being
+    built, and the outputs that depend on that profile, such as automatic captions.
     """
     if profile is None:
         return video.state, video.workflows
@@ -79,7 +86,11 @@ def _wrong_state(state: State, profile: str | None, verb: str) -> Conflict:
 def make_whole(
     video: Video, output_id: str | None = None, priority: Priority | None = None
 ) -> Video:
-    """Have one on-demand output, or all of them, encoded in full. Later versions follow suit."""
+    """Have one on-demand output, or all of them, encoded in full without waiting for viewers.
+
+    The output's on-demand setting is turned off, so a later trim or replacement of the video is
+    encoded in full too.
+    """
     for output in video.outputs.values():
         is_partial = output.recipe.on_demand or (output.checked and not output.whole)
         if is_partial and output_id in (None, output.id):
@@ -103,7 +114,11 @@ def set_private(video: Video, *, private: bool) -> Video:
 
 
 def switch_place(video: Video, now: float) -> Video:
-    """Switch to the copied files, and restart the steps that are writing to the old location."""
+    """During a change of privacy, start using the files' copies in the new storage folder.
+
+    Public and private videos are stored in different folders. Running steps are still writing to
+    the old folder, so they are requeued.
+    """
     for name, slot in video.slots.items():
         if slot.token and slot.step.workflow in video.outputs:
             video = attempts.hand_back(video, name, slot.token, now)
@@ -111,19 +126,22 @@ def switch_place(video: Video, now: float) -> Video:
 
 
 def expect(video: Video, folder: str, until: float) -> Video:
-    """Announce a folder before it is written to, so that garbage collection leaves it alone."""
+    """Reserve a storage folder before writing to it, so that garbage collection spares it."""
     return video.but(arriving=video.arriving | {folder: until})
 
 
 def arrived(video: Video, folder: str) -> Video:
-    # The announcement is gone, so garbage collection may have deleted the folder's files.
+    # The folder is no longer reserved, so garbage collection may have deleted its files.
     if folder not in video.arriving:
         raise Stale
     return video.but(arriving={name: t for name, t in video.arriving.items() if name != folder})
 
 
 def release_leftovers(video: Video, now: float) -> Video:
-    """Forget the announced folders and the retired outputs whose time is up."""
+    """Drop expired folder reservations, and replaced outputs whose grace period has ended.
+
+    Garbage collection may then delete their files.
+    """
     return video.but(
         arriving={folder: until for folder, until in video.arriving.items() if until > now},
         retired={output_id: until for output_id, until in video.retired.items() if until > now},

@@ -1,4 +1,4 @@
-"""The timeline events and webhook messages that a change to a video produces."""
+"""The history entries and webhook messages that a change to a video produces."""
 
 from typing import Literal
 
@@ -47,7 +47,7 @@ class Try(Record):
 
 
 class Message(Record):
-    """One event, for one webhook."""
+    """A notification of one event, to be sent to one webhook, with the attempts to send it."""
 
     id: str
     number: int  # Its sequence number among the video's messages.
@@ -85,7 +85,10 @@ def _is_edited(before: Video, after: Video) -> bool:
 
 
 def _has_ended_aside(before: Video, after: Video) -> bool:
-    """Whether a revision, or an output that the video does not wait for, has just ended."""
+    """Whether background work, which does not affect the video's state, has just ended.
+
+    That is a pending trim, replacement or re-encode, or an output such as automatic captions.
+    """
     if before.latest is not before.live:
         return after.latest is after.live
     return any(
@@ -107,7 +110,7 @@ def _for_a_message(video: Video) -> Video:
 
 
 def webhooks_of(video: Video, default_url: str | None) -> tuple[Webhook, ...]:
-    """The video's own webhooks, or else the default.
+    """The webhooks set on this video or, if it has none, the service's default webhook.
 
     The default is not stored with a video, so a changed setting applies to existing videos too.
     """

@@ -1,4 +1,4 @@
-"""An output is what one profile makes of one part of one source."""
+"""Records that describe an output: what one encoding profile makes of (part of) a source file."""
 
 import hashlib
 from collections.abc import Sequence
@@ -17,15 +17,19 @@ from reelq.workflow.tracks import Track
 
 Role = Literal["media", "poster", "storyboard", "sheet", "still", "captions", "chapters", "extra"]
 STITCHES_SUFFIX = ".stitches"
-OPENING_SECONDS = 20  # Chunks that start this early go ahead of other videos' later chunks.
-MODEL_SHARE = 0.1  # The share of a transcription's progress that fetching the model counts for.
+# Chunks that start within this many seconds of an output's beginning are encoded ahead of other
+# videos' later chunks, so that playback can start soon.
+OPENING_SECONDS = 20
+# The fraction of a transcription's progress figure that stands for downloading the speech model.
+MODEL_SHARE = 0.1
 
 
 class Recipe(Record):
-    """The part of a profile that is kept in the video's record.
+    """The few settings of an encoding profile that are kept in the video's JSON record.
 
-    The whole profile is in the video's Redis hash, under `digest`. It is kept apart because it can
-    hold a megabyte of watermark, and the record is written at every step.
+    The complete profile is in another field of the video's Redis hash, and is found by `digest`. It
+    is kept apart because it can hold a megabyte of watermark, and the record is rewritten at every
+    step.
     """
 
     name: str
@@ -34,9 +38,12 @@ class Recipe(Record):
     format: Format = "mp4"
     hls: bool = False
     dash: bool = False
-    on_demand: bool = False  # False once all of the output has been asked for.
+    # True if segments are encoded only when viewers request them. It is set to False when the
+    # output is to be encoded in full after all.
+    on_demand: bool = False
     optional: bool = False
-    follows: str | None = None  # The profile whose output this one waits for.
+    # The name of another profile whose output must be ready first, as captions wait for the encode.
+    follows: str | None = None
     clip_start: float = 0
     clip_seconds: float | None = None
     language: str | None = None  # For a transcription: the spoken language, or "auto".
@@ -52,7 +59,7 @@ class Recipe(Record):
         )
 
     def transcription(self, language: str) -> "Recipe":
-        """The recipe for captions from the speech in this recipe's output."""
+        """The settings for a companion output: automatic captions of this output's speech."""
         return Recipe(
             name=follower_name(self.name, "captions"),
             digest=f"speech-{language}",
@@ -66,17 +73,19 @@ class Recipe(Record):
 
 
 def stored_form(profile: Profile) -> str:
-    """The profile's JSON, as it is stored and digested.
+    """The profile's JSON, as it is stored in Redis and hashed to identify the profile.
 
-    `captions` is left out, because it has a recipe of its own and does not change this output.
+    The `captions` option is left out: automatic captions are a separate output, so turning them on
+    or off must not make the encode look changed.
     """
     return profile.model_dump_json(exclude={"captions"}, exclude_defaults=True)
 
 
 def recipes_of(profiles: Sequence[Profile]) -> list[Recipe]:
-    """A recipe for each profile, plus one for automatic captions if any profile asks for them.
+    """The settings of each output to make: one per profile, plus one for automatic captions.
 
-    All profiles share those captions, which wait for the first profile that asks.
+    Captions are made only if a profile enables them, and only once for the video. They wait for the
+    output of the first such profile.
     """
     recipes = [Recipe.of(profile) for profile in profiles]
     for profile in [profile for profile in profiles if profile.captions][:1]:
@@ -88,7 +97,7 @@ def recipes_of(profiles: Sequence[Profile]) -> list[Recipe]:
 
 
 class Makeup(Record):
-    """A download's codecs and bitrates. The audio fields describe its first audio track."""
+    """A downloadable file's codecs and bitrates. Audio fields describe its first audio track."""
 
     video_kbps: int | None = None
     audio_codec: str | None = None
@@ -96,29 +105,36 @@ class Makeup(Record):
     sample_rate: int | None = None
     audio_kbps: int | None = None
     md5: str | None = None
-    # What a master playlist must say of a transport stream.
+    # Set for MPEG-TS outputs: the codecs and peak bitrate to declare in an HLS master playlist.
     codecs: str = ""
     peak_bitrate: int = 0
 
 
 class Stitches(Record):
-    """What is stored of a download that `packaging/stitching.py` has taken apart."""
+    """Describes the compact file that is stored in place of a downloadable MP4.
+
+    To save space, `packaging/stitching.py` leaves out the bytes that the HLS segments already hold.
+    The MP4 is put together again when it is requested.
+    """
 
     size: int
     head: int  # The length of the MP4 header, with which the stored file starts.
-    pattern_at: int  # The offset in the stored file of the list of pieces to stitch together.
+    # The offset, in the stored file, of the list of byte ranges from which the MP4 is rebuilt.
+    pattern_at: int
 
 
 class File(Record):
     """An output's file that viewers fetch by name, as opposed to a segment."""
 
-    # Relative to the video's media: the folder of the attempt that made it, and its name.
+    # `<folder>/<name>` within the video's media folder in storage. Each run of a step writes to a
+    # folder of its own.
     path: str
     size: int
     role: Role
-    label: str = ""  # An image's size.
+    label: str = ""  # For an image: its dimensions, such as "1280x720".
     makeup: Makeup | None = None
-    # If set, nothing is stored at `path`, and `playback/stitches.py` rebuilds the file.
+    # Set if this MP4 is not stored at `path`, but is rebuilt on request from the HLS segments and a
+    # compact file (see `playback/stitches.py`).
     stitches: Stitches | None = None
 
     @property
@@ -139,7 +155,7 @@ class File(Record):
 
     @property
     def prefix(self) -> str:
-        """The prefix of a still's name, which identifies its group in the profile's `stills`."""
+        """For a still image: its name up to the last `_`, which names its group in the profile."""
         return self.name.rpartition("_")[0]
 
 
@@ -160,12 +176,16 @@ class Rendition(Record):
 
 
 class Speech(Record):
-    """What a transcription has found. Its folders are beside the source, out of viewers' reach."""
+    """The intermediate files of a transcription, which splits the audio into `parts` pieces.
 
-    folder: str  # The folder that has each part's audio.
+    Its folders are stored beside the source file, where viewers cannot reach them.
+    """
+
+    folder: str  # The storage folder that holds the audio of all the pieces.
     parts: int
-    start: float = 0  # Where on the source's clock the sound starts.
-    heard: dict[int, str] = Field(default_factory=dict)  # The folder that has each part's words.
+    start: float = 0  # The time in the source, in seconds, at which the extracted audio starts.
+    # For each piece transcribed so far, by its index: the storage folder that holds its words.
+    heard: dict[int, str] = Field(default_factory=dict)
 
     @property
     def share_done(self) -> float:
@@ -173,7 +193,10 @@ class Speech(Record):
 
 
 class RemoteJob(Record):
-    """An output's job at the remote encoder. Until `id` is set, the job may or may not exist."""
+    """A job at an external encoding service, which makes one output.
+
+    This is saved before the job is submitted, so until `id` is set the job may or may not exist.
+    """
 
     pass_through: str
     asked_at: float
@@ -182,18 +205,24 @@ class RemoteJob(Record):
 
 
 class Outline(Record):
-    """The few numbers of a plan that decide its steps, so that scheduling never loads the plan."""
+    """A summary of an output's encoding plan: the counts that decide which steps to run.
+
+    It is kept in the video's record, so that scheduling never has to load the full plan.
+    """
 
     plan_id: str = ""
     seconds: float = 0
     source_seconds: float = 0  # How far into the source a step may have to read.
     chunks: int = 0
     opening_chunks: int = 0
-    chunks_ahead: int = 1  # The chunks that the pipeline `on_demand` encodes.
-    segments: int = 0  # In each rendition.
+    # For an on-demand output: how many chunks are encoded up front, before any viewer comes.
+    chunks_ahead: int = 1
+    segments: int = 0  # The number of segments in each rendition.
     longest_segment: float = 0  # In seconds.
-    chunk_pixels: int = 0  # Decoded and encoded by the largest chunk.
-    recoded_pixels: int = 0  # Encoded a second time when the download is assembled.
+    # The number of pixels that the largest chunk decodes and encodes. It sets the chunks' timeout.
+    chunk_pixels: int = 0
+    # The number of pixels to encode again if the downloadable file needs another codec, or else 0.
+    recoded_pixels: int = 0
     sounds: int = 0
     sound_parts: int = 0
     subtitles: int = 0
@@ -215,7 +244,9 @@ class Outline(Record):
             seconds=plan.seconds,
             source_seconds=plan.profile.clip_start + plan.seconds,
             chunks=len(plan.chunks),
-            opening_chunks=0 if plan.profile.joins else opening,  # No viewer waits for AV1.
+            # `joins` marks an extra AV1 ladder. Playback starts without it, so none of it is
+            # urgent.
+            opening_chunks=0 if plan.profile.joins else opening,
             chunks_ahead=min(plan.chunks_ahead, len(plan.chunks)),
             segments=sum(len(chunk.cuts) for chunk in plan.chunks),
             longest_segment=plan.longest_segment,
@@ -230,29 +261,40 @@ class Outline(Record):
 
 
 class Output(Workflow):
-    # The output's inputs. Another profile, source or clip makes another output.
+    # The inputs: profile settings, the source's id, and the time range to encode. They identify the
+    # output, so changing one means making a new output.
     recipe: Recipe
     source: str
     clip: Trim = WHOLE
 
-    in_background: bool = False  # It replaces or completes an output, so the video does not wait.
-    skipped: bool = False  # Nothing is made, as the source or the trim does not suit its profile.
-    outline: Outline | None = None  # Set once it is planned.
+    # True if the video can be `finished` while this output is still being made: it replaces an
+    # output that already plays, or is the remainder of an on-demand encode.
+    in_background: bool = False
+    # True if nothing is made, because the source or the trim does not suit the profile.
+    skipped: bool = False
+    # A summary of the encoding plan. None until the output is planned.
+    outline: Outline | None = None
     remote_job: RemoteJob | None = None
     speech: Speech | None = None
     seconds: float | None = None
     # Seconds missing at the clip's start, as in an audio-only output whose audio starts late.
     late_by: float = 0
     renditions: tuple[Rendition, ...] = ()
-    needed_to_play: tuple[str, ...] = ()  # The spans still to be made before its HLS can start.
-    work_done: float = 0  # In seconds of video, or for a transcription from 0 to 1.
+    # The names of the first chunk and audio parts that must still be encoded before HLS can play.
+    needed_to_play: tuple[str, ...] = ()
+    # Progress so far: seconds of video processed or, for a transcription, a fraction from 0 to 1.
+    work_done: float = 0
     segment_bytes: int = 0
     files: tuple[File, ...] = ()
-    # Made by its steps. They move to the video once the output is live.
+    # Captions and chapters that this output's steps have made. They move to `Video.tracks` once the
+    # output is served to viewers.
     tracks: tuple[Track, ...] = ()
     checks: tuple[Check, ...] = ()
-    checked: bool = False  # It has passed its checks; only delivery may be left.
-    whole: bool = False  # Every segment is made and checked. On demand, that is later or never.
+    # True once the output has passed its quality checks. Copying to destinations may still be left.
+    checked: bool = False
+    # True once every segment is encoded and checked. An on-demand output is `checked` after only
+    # its first seconds are encoded, and reaches this later or never.
+    whole: bool = False
 
     @classmethod
     def of(cls, recipe: Recipe, source: str, trim: Trim) -> "Output":
@@ -278,7 +320,7 @@ class Output(Workflow):
 
     @property
     def is_on_demand(self) -> bool:
-        """Whether its steps encode only the opening, leaving the rest until a viewer asks."""
+        """Whether only the first seconds are encoded up front, and the rest as viewers watch."""
         return self.pipeline == "on_demand"
 
     @property
@@ -292,7 +334,7 @@ class Output(Workflow):
 
     @property
     def is_good(self) -> bool:
-        """Whether it has something to play."""
+        """Whether this output has passed its checks and plays alone, unlike captions or AV1."""
         return self.checked and not (self.skipped or self.recipe.follows)
 
     @property
@@ -308,7 +350,10 @@ class Output(Workflow):
 
     @property
     def published(self) -> list[File]:
-        """The files that viewers may fetch. The download is held back until the output is whole."""
+        """The files that viewers may fetch.
+
+        The downloadable file (role `media`) is held back until every segment is made and checked.
+        """
         return [file for file in self.files if self.whole or file.role != "media"]
 
     @property

@@ -1,4 +1,7 @@
-"""Each kind of work as a table of steps. This is the only place that knows what follows what."""
+"""Which steps (RQ jobs) each kind of work consists of, and in which order they run.
+
+This is the only module that knows that order.
+"""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -10,13 +13,19 @@ from reelq.workflow.version import Source
 
 
 class Pipeline(NamedTuple):
-    """The kinds of step that a workflow runs. Steps of a stage run in parallel, except `CUSTOM`."""
+    """The kinds of step (RQ job) that one kind of work, such as an encode, consists of.
+
+    Steps run stage by stage. Those of one stage run in parallel, except the user's own commands
+    (`Kind.CUSTOM`), which run one at a time.
+    """
 
     kinds: tuple[Kind, ...]
-    only_opening: bool = False  # It encodes just enough for playback to start.
-    # It has low priority, and waits until the video is live and its other work is done.
+    only_opening: bool = False  # True if only enough is encoded for playback to start.
+    # True if the work has low priority, and waits until its version of the video is the one served
+    # to viewers and the video's other work is done.
     comes_last: bool = False
-    # Its result is a track on the source's clock, and so can be reused for any narrower clip.
+    # True if the result is a caption track timed against the source. Such a result needs no
+    # remaking when the video is trimmed further.
     makes_a_track: bool = False
 
 
@@ -45,7 +54,8 @@ STAGES: Mapping[Stage, tuple[Kind, ...]] = {
 }
 TRANSFER_KINDS = Kind.SUBMIT, Kind.COLLECT, Kind.DELIVER, Kind.FETCH_MODEL
 
-# Timeouts allow for the slowest machine or network that could still be called working.
+# The lowest speeds assumed when computing a step's timeout: those of the slowest machine or network
+# that could still be called working.
 _SLOWEST_PIXELS_PER_SECOND = 1_000_000  # A sixtieth of one modest core.
 _SLOWEST_BYTES_PER_SECOND = 500_000
 _UNKNOWN_BYTES = 100 * 10**9
@@ -67,7 +77,10 @@ def stage_after(stage: Stage | None) -> Stage | None:
 
 
 def steps_of(stage: Stage, workflow: Workflow, source: Source) -> tuple[Step, ...]:
-    """A stage's steps, in the order that viewers need: the first chunk, urgent steps, the rest."""
+    """The steps of one stage, ordered so that playback can start soonest.
+
+    The first video chunk comes first, then the other urgent steps, then the rest.
+    """
     kinds = [kind for kind in STAGES[stage] if kind in of(workflow).kinds]
     runs = (
         run for kind in kinds for run in _runs(kind, 0, _count(kind, workflow), workflow, source)
@@ -76,7 +89,7 @@ def steps_of(stage: Stage, workflow: Workflow, source: Source) -> tuple[Step, ..
 
 
 def after_the_opening(output: Output, source: Source) -> tuple[Step, ...]:
-    """The steps that encode what the pipeline `on_demand` leaves out."""
+    """The steps that encode the rest of an on-demand output, after its first seconds."""
     outline = _outline(output)
     sounds = _runs(Kind.SOUND, outline.sounds, outline.sound_parts, output, source)
     return *sounds, *_runs(Kind.CHUNK, outline.chunks_ahead, outline.chunks, output, source)
@@ -98,13 +111,18 @@ def step(span: Span, workflow: Workflow, source: Source) -> Step:
         timeout=timeout(kind, source.size, outline),
         urgent=span.index_in_plan < _urgent_count(kind, outline),
         transfer=kind in TRANSFER_KINDS or (kind is Kind.FETCH and source.awaits_download),
-        # A failed poster does not fail the output, but stills that the user asked for do.
+        # The pictures step makes the poster and any still images that the profile lists. Its
+        # failure fails the output only if there are such stills.
         optional=kind is Kind.PICTURES and not outline.stills,
     )
 
 
 def _runs(kind: Kind, first: int, count: int, workflow: Workflow, source: Source) -> list[Step]:
-    """The steps from index `first` up to `count`, in runs: first chunk, urgent steps, the rest."""
+    """The steps of one kind with indexes from `first` up to, but not including, `count`.
+
+    One `Step` stands for a range of consecutive steps. The ranges are split after the first video
+    chunk and after the urgent steps, so that each can be scheduled separately.
+    """
     cuts = {first, count, _urgent_count(kind, _outline(workflow)), int(kind is Kind.CHUNK)}
     marks = sorted(cut for cut in cuts if first <= cut <= count)
     return [
@@ -134,7 +152,10 @@ def _count(kind: Kind, workflow: Workflow) -> int:
 
 
 def _urgent_count(kind: Kind, outline: Outline) -> int:
-    """How many of the first steps of this kind are urgent, as they open or close an output."""
+    """How many steps of this kind, counted from the first, go through the urgent queues.
+
+    Urgent steps are those needed for playback to start, and the last ones that finish an output.
+    """
     match kind:
         case Kind.CHUNK:
             return outline.opening_chunks
@@ -142,7 +163,8 @@ def _urgent_count(kind: Kind, outline: Outline) -> int:
             return outline.sounds
         case Kind.SUBTITLES:
             return outline.subtitles
-        # Transcoding the download takes as long as a whole encode.
+        # Here assembling the downloadable file means encoding it in another codec. That takes as
+        # long as a whole encode, so it must not jump the queue.
         case Kind.ASSEMBLE if outline.recoded_pixels:
             return 0
         case Kind.GIF | Kind.VERIFY | Kind.COMPARE | Kind.ASSEMBLE | Kind.PICTURES:
@@ -169,7 +191,7 @@ def timeout(kind: Kind, source_bytes: int, outline: Outline) -> int:
             return 120 + outline.recoded_pixels // _SLOWEST_PIXELS_PER_SECOND
         case Kind.PICTURES:
             return 120 + int(outline.source_seconds) + 30 * outline.stills
-        # The first such step on each machine downloads the model.
+        # The first of these steps to run on each machine downloads the speech model.
         case Kind.FETCH_MODEL | Kind.TRANSCRIBE:
             return to_move(_LARGEST_MODEL_BYTES)
         case Kind.LISTEN:

@@ -21,15 +21,17 @@ _WITH_AN_ID = re.compile(r"([0-9a-f]{8,16})~(.+)")
 class Offer(NamedTuple):
     name: str
     item: File | Track
-    output: Output  # The output that made the file, or whose window the track is cut to.
+    # For a file: the output that made it. For a track: the output whose time range it is cut to.
+    output: Output
 
 
 def tracks_for(video: Video, output: Output) -> list[Track]:
-    """The tracks that show with this output.
+    """The captions, chapters and chosen poster that a player of this output gets.
 
-    Automatic tracks come last, because a player picks the first track of a language.
+    Automatic captions come last, because a player picks the first track of a language.
     """
-    # An output with a host is not played alone, and its clip may reach outside the trim.
+    # An output that depends on another (an AV1 ladder, or automatic captions) is never played
+    # alone, and its time range may reach outside the video's trim.
     if output.recipe.follows:
         return []
     own = (track for track in video.tracks if track.source == output.source)
@@ -54,7 +56,11 @@ def captions_named(video: Video, name: str) -> Track:
 
 
 def spoken_track(video: Video) -> Track | None:
-    """The captions for the transcript: the first unforced track, preferring the spoken language."""
+    """The caption track from which the plain-text transcript is made.
+
+    It is the first track in the spoken language, or else the first track. Forced captions are
+    passed over, as they cover only some of the speech.
+    """
     speech = (t for t in video.tracks if (t.source, t.made_as) == (video.live.source, SPEECH))
     language = next((track.language for track in speech), None)
     whole = (track for track in captions(video) if not track.forced)
@@ -62,9 +68,10 @@ def spoken_track(video: Video) -> Track | None:
 
 
 def offers(video: Video) -> list[Offer]:
-    """Every file and track that the video offers by name.
+    """Every file and track (captions, chapters, chosen poster) that has a name in playback URLs.
 
-    If names collide, a person's track wins, then a file, then any other track.
+    If names collide, a track that a user added or corrected wins, then an output's file, then any
+    other track.
     """
     main = video.main_output
     tracks = [Offer(track.name, track, main) for track in tracks_for(video, main)]
@@ -82,9 +89,11 @@ def offers(video: Video) -> list[Offer]:
 
 
 def first(video: Video, role: Role) -> Offer | None:
-    """The best offer for a role: a track, then the main output's file, then any other file.
+    """The track or file to serve for a role, such as "poster".
 
-    The main output comes first because another output's image, such as a GIF's, may be small.
+    A track (such as a poster that the owner chose) is preferred, then a file of the output that the
+    player plays. Other outputs' files come last, because their images, such as a GIF's, may be
+    small.
     """
     main, fitting = video.main_output, (o for o in offers(video) if o.item.role == role)
     return min(
@@ -104,9 +113,10 @@ def named(video: Video, name: str) -> Offer | None:
 
 
 def _moved_on(video: Video, output: Output) -> list[Track]:
-    """A person's captions, for viewers of a retired output whose source has been replaced.
+    """User-supplied captions, for viewers still watching an output of a since-replaced source.
 
-    The captions now belong to the new source, but keep the times that these viewers saw.
+    Replacing the source moves those captions to the new source. Their playback times stay the same,
+    so they still fit the old output. The list is empty if the source is unchanged.
     """
     is_replaced = output.source != video.live.source
     return [track for track in captions(video) if track.is_a_persons] if is_replaced else []
@@ -121,19 +131,21 @@ def with_id(output: Output, name: str) -> str:
 
 
 def output_named_in(video: Video, name: str) -> tuple[Output, str]:
-    """The output that a name in a playback URL belongs to, and the output's own name for it."""
+    """Resolve a file name from a playback URL to its output, and the name without its prefix."""
     if parts := _WITH_AN_ID.fullmatch(name):
         output = video.outputs.get(parts[1]) or video.outputs.get(
             video.live.aliases.get(parts[1], "")
         )
-        # An alias can be guessed, so it never leads to a retired output.
+        # An alias is an output's id in URLs of an earlier release, and can be guessed. So only the
+        # real id gives access to an output that has been replaced.
         if not (output and (video.live.has(output) or parts[1] in video.retired)):
             raise replaced()
         return output, parts[2]
     profile, _, rest = name.partition(".")
     if "." in rest and profile != video.live.plain and (output := video.output(profile)):
         return output, rest
-    # If the first profile has been dropped, its plain names lead to the main output.
+    # A name without a prefix belongs to the video's first profile. If that profile has been
+    # removed, use the output that the player plays.
     return video.output(video.live.plain) or video.main_output, name
 
 

@@ -1,8 +1,10 @@
-"""Change what a video is made from, or what is made of it.
+"""Change a video's source, trim or profiles.
 
-Replacing, trimming, encoding again and repairing are one operation: describe the next version,
-reuse the outputs whose inputs are unchanged, build the rest, and swap in one commit. Adding or
-dropping a profile leaves nothing to wait for, so it edits the versions in place.
+A version is a source, a trim and an output for each profile. Viewers get `video.live`, while
+`video.next` is being built. Replacing, trimming, encoding again and repairing are one operation,
+called a revision: describe the next version, reuse the outputs whose inputs are unchanged, build
+the rest, and swap the versions in one commit. Adding or dropping a profile leaves nothing to wait
+for, so it edits the versions in place.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -15,7 +17,8 @@ from reelq.workflow.task import PLAN_AGAIN, Priority, State
 from reelq.workflow.version import Need, Source, Version
 from reelq.workflow.video import Video
 
-# A replaced output's files stay this long beyond twice its length, for viewers in mid-play.
+# A replaced output's files are kept for this many seconds plus twice the output's duration, so that
+# viewers who are watching it can finish.
 RETIRED_SECONDS = 3600
 
 
@@ -38,7 +41,10 @@ def revise(
     priority: Priority | None = None,
     keeps_captions: bool = True,
 ) -> Video:
-    """Create the next version. Arguments that are not given keep the latest version's values."""
+    """Start a trim, replacement or re-encode, by setting the version to build (`video.next`).
+
+    A source, trim or profiles that are not given stay as in the video's latest version.
+    """
     require_open(video)
     base = video.latest
     if recipes:
@@ -53,7 +59,9 @@ def revise(
     outputs = [_output_for(video, recipe, source, trim) for recipe in wanted]
     plain = recipes[0].name if recipes else base.plain
     version = Version(source=source.id, trim=trim, outputs=_ids(outputs), plain=plain)
-    if video.has_good_output and not recipes:  # An added teaser must not become the main output.
+    # Keep profiles that were added later marked as such. Otherwise one of them, such as a short
+    # teaser, could become the output that the player plays.
+    if video.has_good_output and not recipes:
         version = version.but(added=tuple(name for name in base.added if name in version.outputs))
     needed = [output for output in outputs if not output.recipe.optional]
     if source.is_awaited or source.id not in video.sources:
@@ -70,7 +78,10 @@ def _within_the_clip(trim: Trim, span: Trim) -> Trim:
 
 
 def repair(video: Video, names: Collection[str], *, may_copy: bool = True) -> Video:
-    """Encode these checked outputs again. The old outputs play until the new ones are checked."""
+    """Encode the finished outputs of the named profiles again, with unchanged settings.
+
+    Viewers get the old outputs until the new ones have passed their checks.
+    """
     if video.next and not is_repair(video):
         raise Conflict("wrong_state", "The video has a revision. Let it finish, or discard it.")
     base, redone = video.next or video.live, () if may_copy else (PLAN_AGAIN.name,)
@@ -85,7 +96,7 @@ def repair(video: Video, names: Collection[str], *, may_copy: bool = True) -> Vi
 
 
 def is_repair(video: Video) -> bool:
-    """Whether the next version has the live one's source, trim and profiles."""
+    """Whether the version being built has the same source, trim and profiles as the one served."""
 
     def inputs(version: Version) -> object:
         return version.source, version.trim, [o.recipe.digest for o in video.outputs_of(version)]
@@ -100,7 +111,10 @@ def _propose(
     needed: Iterable[Output],
     priority: Priority | None,
 ) -> Video:
-    """Set the next version, replacing any other. It goes live once `needed` are checked."""
+    """Make `version` the video's pending version, replacing any other, and start its outputs.
+
+    Viewers are switched to it once all the outputs in `needed` have passed their checks.
+    """
     if video.expiring:
         raise no_such_video()
     for output in (output for output in outputs if not video.is_live(output)):
@@ -112,7 +126,7 @@ def _propose(
 
 
 def _output_for(video: Video, recipe: Recipe, source: Source, trim: Trim) -> Output:
-    """An output with these inputs: an existing output if one can be reused, or else a new one."""
+    """The output for this profile, source and trim: a reusable existing one, or else a new one."""
     new = Output.of(recipe, source.id, trim)
 
     def serves(old: Output) -> bool:
@@ -128,9 +142,9 @@ def _output_for(video: Video, recipe: Recipe, source: Source, trim: Trim) -> Out
 
 
 def _recipes_to_keep(video: Video) -> list[Recipe]:
-    """The recipes that carry over to the next version.
+    """The profiles' settings to carry over when the video is trimmed or its source replaced.
 
-    An added or optional profile that failed or was cancelled is left out.
+    A profile that is optional or was added later is left out if it failed or was cancelled.
     """
     version = video.latest
     return [
@@ -146,9 +160,10 @@ def _recipes_to_keep(video: Video) -> list[Recipe]:
 def _speech_to_add(
     video: Video, recipes: Sequence[Recipe], source: Source, trim: Trim
 ) -> list[Recipe]:
-    """The transcription recipe that the next version needs, if any.
+    """The settings for automatic captions, if a new version of the video needs them made.
 
-    A video that has automatic captions, or is getting them, needs them for all that will now play.
+    It does if a transcription is under way, or if the existing automatic captions do not cover the
+    new source and trim. The list has one item or none.
     """
     hosts = [recipe for recipe in recipes if not recipe.follows and recipe.format != "gif"]
     if not hosts or any(recipe.language for recipe in recipes):
@@ -171,7 +186,11 @@ def _speech_to_add(
 
 
 def swap_if_ready(video: Video, now: float) -> Video:
-    """Make the next version live once it is built, or at once if no live output is good."""
+    """Switch viewers to the pending version (`video.next`) once its outputs are ready.
+
+    If the current version has no usable output, there is nothing to keep serving, so switch at
+    once.
+    """
     if not (new := video.next):
         return video
     was_good = video.has_good_output
@@ -180,10 +199,11 @@ def swap_if_ready(video: Video, now: float) -> Video:
         return video
 
     def may_play_on(output: Output) -> bool:
-        """Whether viewers may keep playing a retired output.
+        """Whether viewers may keep playing an output that has been replaced.
 
-        Not if it may show what the new trim cuts off. Times in two sources cannot be compared, so
-        after a replacement any narrower trim counts as such a cut.
+        They may not if it could show something that the new trim cuts off. Times in two different
+        sources cannot be compared, so if the source was replaced, any narrower trim counts as a
+        cut.
         """
         shown = output.clip if output.source == new.source else video.live.trim
         return was_good and new.trim.covers(shown)
@@ -198,11 +218,13 @@ def swap_if_ready(video: Video, now: float) -> Video:
     if new.source != video.live.source:
         seen, shift = video.live.trim, after.main_output.clip.start - video.window.start
         moved = tracks.onto_source(video.tracks, new.source, seen, shift, was_watched=was_good)
-        # A source's retention counts from `settled_at`, so restart it for the new source.
+        # The time for which a source file is kept counts from `settled_at`, so reset that for the
+        # new source.
         after = after.but(tracks=tuple(moved), settled_at=video.settled_at and now)
     if was_good:
         return after.with_workflow(video.delivery.resumed())
-    # The video has nothing else to show, so its state now depends on these outputs.
+    # The old version had nothing to play, so the new outputs are no longer background work: the
+    # video's state now depends on them.
     for output in after.live_outputs:
         after = after.with_workflow(output.but(in_background=False))
     places = tuple(place.but(delivered_to=None) for place in video.destinations)
@@ -217,8 +239,9 @@ def discard(video: Video) -> Video:
 
 
 def add(video: Video, recipes: Sequence[Recipe]) -> Video:
-    """Add profiles to the video or, while a next version is being built, only to that version.
+    """Add profiles to the video.
 
+    While a trim, replacement or re-encode is being built, they are added only to that new version.
     A profile that was added earlier and failed or was cancelled is replaced by a new one of the
     same name.
     """
@@ -251,7 +274,10 @@ def transcribe(video: Video, language: str) -> Video:
 
 
 def drop(video: Video, name: str) -> Video:
-    """Remove a profile at once, with the outputs that wait for it. Their files are not retired."""
+    """Remove a profile at once, with the outputs that depend on it, such as its captions.
+
+    Unlike a replaced output, they get no grace period for viewers who are still watching.
+    """
     _require_not_ordered(video, [name])
     outputs = [output for version in video.versions for output in video.outputs_of(version)]
     if not (gone := {o.name for o in outputs if name in (o.name, o.recipe.follows)}):
@@ -275,9 +301,10 @@ def drop(video: Video, name: str) -> Video:
 
 
 def _with_recipes(video: Video, recipes: Sequence[Recipe]) -> Video:
-    """Add outputs for these recipes to the latest version.
+    """Add an output for each of these profile settings to the video's latest version.
 
-    A failed next version gets them too, so that retrying it loses no profile.
+    If a pending trim, replacement or re-encode has failed, both it and the version being served get
+    the outputs, so that retrying it loses no profile.
     """
     if video.expiring:
         raise no_such_video()
@@ -320,9 +347,10 @@ def _ids(outputs: Iterable[Output]) -> dict[str, str]:
 
 
 def require_open(video: Video) -> None:
-    """Refuse a revision while the first encode is running, so that its work is not thrown away.
+    """Refuse a trim, replacement or re-encode while the video's first encode is running.
 
-    A source that is still being downloaded may be replaced.
+    It would throw that encode's work away. It is allowed while the source is still being
+    downloaded.
     """
     is_encoding = any(video.is_decisive(w) and video.can_go_on(w) for w in video.workflows)
     if is_encoding and not video.source.awaits_download:

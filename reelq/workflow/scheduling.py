@@ -12,11 +12,17 @@ from reelq.workflow.output import Output
 from reelq.workflow.task import Error, Slot, Stage, State, Workflow
 from reelq.workflow.video import Video
 
-LEAST_STEP_LIMIT = 4  # Applies however many videos are busy, unless there are fewer workers.
+# The lower bound on how many steps one video may run at once, however many videos share the
+# workers. It does not apply if there are fewer workers than this.
+LEAST_STEP_LIMIT = 4
 
 
 def step_limit(workers: int, sharers: int) -> int:
-    """How many steps a video may run at once: twice its fair share, up to one for each worker."""
+    """How many steps (RQ jobs) one video may run at once.
+
+    That is twice its even share when the workers are split `sharers` ways, with a small minimum,
+    and never more than the number of workers.
+    """
     return max(1, min(workers, max(LEAST_STEP_LIMIT, 2 * workers // sharers)))
 
 
@@ -38,16 +44,18 @@ def advance(video: Video, limit: int, now: float) -> Video:
 
 
 def _pruned(video: Video) -> Video:
-    """Cancel the work that no version waits for, and drop what no version refers to.
+    """Cancel and forget what neither the served nor the pending version of the video uses.
 
-    Garbage collection then removes the files.
+    Replaced outputs stay until their grace period ends. Garbage collection later removes the files
+    of whatever is forgotten.
     """
     for workflow in (*video.sources.values(), *video.outputs.values()):
         if not any(version.has(workflow) for version in video.versions):
             if not workflow.state.settled:
                 video = attempts.stop(video, workflow.id, State.CANCELLED)
         elif not (video.is_live(workflow) or video.latest.has(workflow)):
-            video = attempts.take_back_steps(video, workflow)  # The next version has failed.
+            # This work belongs only to a pending version that has failed, so pause it.
+            video = attempts.take_back_steps(video, workflow)
     used = {*video.retired, *(key for v in video.versions for key in v.outputs.values())}
     outputs = {key: output for key, output in video.outputs.items() if key in used}
     clocks = {output.source for output in outputs.values()}
@@ -59,9 +67,9 @@ def _pruned(video: Video) -> Video:
 
 
 def _with_new_tracks(video: Video) -> Video:
-    """Move the tracks that steps have made from live outputs to the video.
+    """Move newly made captions and chapters from the outputs being served to `video.tracks`.
 
-    Also place captions that were added before the video's length was known, once it is.
+    Also, once the video's length is known, fit to it any captions that were uploaded before then.
     """
     for output in (output for output in video.live_outputs if output.tracks):
         for track in output.tracks:
@@ -73,9 +81,10 @@ def _with_new_tracks(video: Video) -> Video:
 
 
 def _open_all_stages(video: Video) -> Video:
-    """Open stages until nothing changes, as one workflow's progress can unblock another.
+    """Advance every output, source and delivery to its next stage, until nothing changes.
 
-    For example, an added output's delivery waits for the video's first delivery.
+    One pass is not enough, as progress in one can unblock another. For example, an output that was
+    added later is copied to the destinations only after the original outputs have been.
     """
     while True:
         before = video
@@ -86,7 +95,10 @@ def _open_all_stages(video: Video) -> Video:
 
 
 def _open_stages(video: Video, workflow_id: str) -> Video:
-    """Move a workflow on from a stage that is done, past any stages in which it has no step."""
+    """If an output, source or delivery has completed its stage, list the next stage's steps.
+
+    Stages in which it has no steps are skipped. After the last stage, it is marked finished.
+    """
     while True:
         workflow = video.workflow(workflow_id)
         if isinstance(workflow, Output) and _is_to_be_completed(workflow):
@@ -108,9 +120,9 @@ def _open_stages(video: Video, workflow_id: str) -> Video:
 
 
 def _delivers(video: Video, workflow: Workflow) -> bool:
-    """Whether this workflow runs a delivery step of its own.
+    """Whether this work ends with a step that copies files to the video's destinations.
 
-    The outputs that decide the video's state do not: `video.delivery` delivers them together.
+    A video's required outputs have no such step: `video.delivery` copies them all together.
     """
     is_sent_with_others = isinstance(workflow, Output) and video.is_decisive(workflow)
     return bool(video.destinations) and not is_sent_with_others
@@ -132,10 +144,11 @@ def _reopened_for_the_rest(video: Video, output: Output) -> Output:
 
 
 def _next_in_turn(video: Video, limit: int, now: float) -> Workflow | None:
-    """The workflow whose next step should be handed out now, if there is room for one.
+    """The output, source or delivery whose next step should be queued now, or None.
 
-    Steps that wait for a retry or for another server take no room from other workflows, so an
-    output whose remote encoder is down holds nothing up.
+    The video may have `limit` steps queued or running. Steps that wait for a retry or for another
+    server count only against the output that they belong to, so an output whose remote encoder is
+    down does not hold up the others.
     """
     busy = sum(slot.is_active(now) and not slot.step.transfer for slot in video.slots.values())
 
@@ -175,15 +188,17 @@ def _with_working_state(workflow: Workflow, slots: list[Slot]) -> Workflow:
 
 
 def _state_of(video: Video) -> tuple[State, Error | None]:
-    """The video's state and error.
+    """Derive the video's state and error from those of its source, outputs and delivery.
 
-    The video is unfinished while any workflow that it waits for can go on. After that, it ends as
-    its required workflows did.
+    The video is unfinished while any work that it waits for can still proceed. After that, it is
+    failed or cancelled if a required piece of work is, and otherwise finished.
     """
     going = [w for w in video.workflows if video.is_awaited(w) and video.can_go_on(w)]
     follows_on = (isinstance(w, Output) and w.recipe.follows and not w.error for w in going)
     if video.admitted and any(follows_on):
-        return State.TRANSCODING, None  # The state must not step back between H.264 and AV1.
+        # An AV1 ladder starts only after the H.264 one has ended. Do not report `pending` in
+        # between.
+        return State.TRANSCODING, None
     for state in (State.TRANSCODING, State.SUBMITTING):
         if any(workflow.state is state for workflow in going):
             return state, None

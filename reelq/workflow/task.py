@@ -1,7 +1,8 @@
 """Steps, and the workflows that they belong to. `pipelines.py` says which steps a workflow has.
 
-A step is one piece of work, and one RQ job. While it is handed out it holds a slot in its video's
-record, and each try at it is an attempt.
+A step is one piece of work, and one RQ job. A workflow is the steps that make one output, fetch one
+source, or copy a video's files to its destinations. While a step is queued, running or waiting for
+a retry, the video's record has a `Slot` for it. Each try at a step is an attempt.
 """
 
 import random
@@ -69,7 +70,7 @@ class Kind(StrEnum):
 
 
 class Stage(StrEnum):
-    """A stage opens when the one before it is done."""
+    """The phases of a piece of work, in order. Each starts when the previous one's steps end."""
 
     FETCH = "fetch"
     PLAN = "plan"
@@ -80,12 +81,16 @@ class Stage(StrEnum):
 
 
 class Span(NamedTuple):
-    """Some segments of one chunk or sound part."""
+    """Identifies a step's share of an output, such as a range of segments in one video chunk.
+
+    `index_in_plan` says which chunk or audio part, and `first` and `end` which of its segments.
+    """
 
     kind: Kind
     index_in_plan: int = 0
     first: int = 0
-    end: int | None = None  # None reaches to its last segment.
+    # The index after the last segment. None means up to the chunk's or part's end.
+    end: int | None = None
 
     @property
     def name(self) -> str:
@@ -94,19 +99,22 @@ class Span(NamedTuple):
 
 
 class Step(Record):
-    """One step, or a run of `count` steps of one kind with consecutive indexes."""
+    """One unit of work (an RQ job), or `count` such units of one kind with consecutive indexes."""
 
     workflow: str  # The id of the output, source or delivery that the step works on.
     kind: Kind
     index: int = 0
     count: int = 1
-    # Which segments of its chunk or sound part the step makes.
+    # The range of segments that the step makes, within its video chunk or audio part.
     first: int = 0
     end: int | None = None
     timeout: int = 120  # In seconds.
-    urgent: bool = False  # It goes ahead of other videos' ordinary steps.
-    transfer: bool = False  # It waits on another server, so it runs beside a worker's real work.
-    optional: bool = False  # If it fails permanently, the output gets a warning and goes on.
+    urgent: bool = False  # True if the step is queued ahead of other videos' ordinary steps.
+    # True if the step mostly waits on another server, as a download does. A worker runs such steps
+    # alongside its encoding.
+    transfer: bool = False
+    # True if the step's final failure only adds a warning to the output, instead of failing it.
+    optional: bool = False
 
     @property
     def span(self) -> Span:
@@ -123,10 +131,12 @@ class Step(Record):
 
 
 class Slot(Record):
-    """A step that has been handed out: queued, running, or waiting for a retry."""
+    """Tracks one step while it is queued in RQ, running, or waiting for a retry."""
 
     step: Step
-    dispatch_id: int  # Only the RQ job that carries this number may claim the step.
+    # Changes each time the step is queued. Only the RQ job that carries the current number may run
+    # the step, so an outdated job does nothing.
+    dispatch_id: int
     due: float  # When the step should start or, once it runs, when it did.
     failures: int = 0
     error: Error | None = None  # Why the last attempt failed, while the step waits for a retry.
@@ -149,18 +159,26 @@ def new_id() -> str:
 
 
 class Workflow(Record):
-    """Steps that run stage by stage, and finish, fail or are cancelled together."""
+    """A group of steps (RQ jobs) that run stage by stage, and finish, fail or stop together.
+
+    It makes one output, fetches one source, or copies a video's files to its destinations.
+    """
 
     id: str = Field(default_factory=new_id)
-    pipeline: str  # A key of `PIPELINES`.
+    # Names the kinds of step to run: a key of `pipelines.PIPELINES`, such as "encode".
+    pipeline: str
     priority: Priority | None = None  # None means the video's priority.
     state: State = State.PENDING
     error: Error | None = None
     stage: Stage | None = None  # None until the first stage opens.
-    todo: tuple[Step, ...] = ()  # The steps of this stage that have not been handed out.
-    redone: tuple[str, ...] = ()  # Spans that have had their one redo after a failed check.
-    delivered: tuple[int, ...] = ()  # The destinations that its delivery has reached.
-    # By shipment, how many files of an unfinished delivery have arrived.
+    todo: tuple[Step, ...] = ()  # The steps of the current stage that have not been queued yet.
+    # The names of the steps, such as "chunk-3", that were redone after a failed check. Each is
+    # redone only once.
+    redone: tuple[str, ...] = ()
+    # The indexes in `Video.destinations` of the destinations that have received all the files.
+    delivered: tuple[int, ...] = ()
+    # How many files an unfinished copy to a destination has sent, so that a retry can skip them.
+    # The key is a digest of the destination's URL and the list of files.
     sent: dict[str, int] = Field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     started_at: float | None = None
@@ -173,7 +191,10 @@ class Workflow(Record):
 
 
 class CheckFailed(Crash):
-    """An output is not what its plan says. `redo` lists what to make again, all of one kind."""
+    """An encoded output has failed a quality check, whose name is `check`.
+
+    `redo` lists the parts to make again, which must all be of one kind of step.
+    """
 
     def __init__(self, message: str, check: str, redo: Sequence[Span]) -> None:
         super().__init__("check_failed", message)
@@ -181,7 +202,9 @@ class CheckFailed(Crash):
         self.redo = redo
 
 
-PLAN_AGAIN = Span(Kind.PREPARE)  # A second plan encodes everything, and copies nothing.
+# Put this in `CheckFailed.redo` to have an output planned and made again from the start. The second
+# try encodes everything, and copies nothing from the source or from an earlier output.
+PLAN_AGAIN = Span(Kind.PREPARE)
 
 
 def cannot_copy() -> CheckFailed:

@@ -1,6 +1,7 @@
-"""A video's captions, chapters and chosen poster. They belong to the video, not to an output.
+"""A video's tracks: its captions, chapters and chosen poster.
 
-A track's times are on its source's clock. `playback/tracks.py` computes what viewers get.
+They belong to the video, not to an output. Their times count from the start of the untrimmed
+source, and `playback/tracks.py` applies the trim to compute what viewers get.
 """
 
 from collections.abc import Collection, Iterator
@@ -12,7 +13,8 @@ from reelq.base.record import Record
 from reelq.planning.trim import WHOLE, Trim
 
 TrackRole = Literal["captions", "chapters", "poster"]
-SPEECH, CHAPTERS = "speech", "chapters"  # Values of `Track.made_as`.
+# The values of `Track.made_as` that mark automatic captions and chapters.
+SPEECH, CHAPTERS = "speech", "chapters"
 MOST_CAPTIONS = 100
 
 
@@ -21,30 +23,38 @@ class Unplaced(Record):
 
     first: float  # When the first cue starts.
     last: float  # When the last cue starts.
-    hour: float = 3600  # How long an hour of the file's timecode lasts.
+    # The real seconds in one hour of the file's timecode. NTSC non-drop timecode runs slow.
+    hour: float = 3600
 
 
 class Track(Record):
     name: str  # Its id, and the last part of its URL.
     role: TrackRole
     origin: Literal["source", "speech", "person"]
-    source: str  # The id of the source whose clock it is on.
-    # What a step made the track from, such as the source's second subtitle stream. A step never
-    # replaces a track that a person has corrected or deleted.
+    source: str  # The id of the source file that the track's times refer to.
+    # What a worker generated the track from: "speech", "chapters", or "subtitles-<n>" for one of
+    # the source's subtitle streams. Generating it again replaces the track with the same value,
+    # unless a user has corrected or deleted that track.
     made_as: str = ""
-    path: str = ""  # In the video's own folder in storage, which viewers cannot reach.
+    path: str = ""  # The track's file, relative to the video's non-public folder in storage.
     size: int = 0
-    offset: float = 0.0  # A time in the file, plus this, is a time on the source's clock.
-    span: Trim = WHOLE  # The part of the source that it is for. It shows nothing outside that.
+    # Seconds to add to a time in the track's file to get the time in the source.
+    offset: float = 0.0
+    # The time range of the source that the track covers. Nothing of it is shown outside that range.
+    span: Trim = WHOLE
     # For a poster: the time of its frame. A trim that cuts that frame hides the poster.
     time: float | None = None
-    unplaced: Unplaced | None = None  # Set until `placed` has found that the cues fit the video.
+    # For uploaded captions: their cue times, kept until the cues are known to fit the video's
+    # length.
+    unplaced: Unplaced | None = None
     language: str = ""
     label: str = ""  # A caption track's label, or a poster's size. Empty means the language's name.
     forced: bool = False  # Forced captions translate only what is not in the audio's language.
     deleted: bool = False
-    carried_over: bool = False  # It was made for a source that has since been replaced.
-    needs_a_look: bool = False  # It was carried over, and its owner has not dismissed the notice.
+    # True if the track was made for an earlier source file, and kept when that was replaced.
+    carried_over: bool = False
+    # True while the owner is warned to check that the track still fits the replaced source.
+    needs_a_look: bool = False
 
     @property
     def automatic(self) -> bool:
@@ -74,7 +84,10 @@ Tracks = tuple[Track, ...]
 
 
 def needs_no_step(tracks: Tracks, source: str, made_as: str, span: Trim = WHOLE) -> bool:
-    """Whether no step need make this track: it covers `span` already, or a person changed it."""
+    """Whether generating a track (such as automatic captions) for this source can be skipped.
+
+    It can if the existing track covers the time range `span`, or a user has changed or deleted it.
+    """
     alike = (t for t in tracks if (t.source, t.made_as) == (source, made_as))
     return any(track.is_a_persons or track.span.covers(span) for track in alike)
 
@@ -106,7 +119,10 @@ def past_the_end(track: Track, seconds: float) -> str:
 
 
 def with_made(tracks: Tracks, new: Track) -> Tracks:
-    """Add a step's track, replacing its earlier track unless a person has changed that."""
+    """Add a track that a worker generated, replacing the one generated earlier from the same input.
+
+    If a user has corrected or deleted the earlier track, the new one is discarded instead.
+    """
     earlier = [t for t in tracks if (t.source, t.made_as) == (new.source, new.made_as)]
     if any(track.is_a_persons for track in earlier):
         return tracks
@@ -150,7 +166,11 @@ def replaced(tracks: Tracks, old: Track, new: Track) -> Tracks:
 
 
 def without(tracks: Tracks, old: Track) -> Tracks:
-    """Remove a track. One that a step made is only marked deleted, so that no step remakes it."""
+    """Remove a track.
+
+    A generated track (one with `made_as`) stays in the list, marked deleted, so that a later encode
+    does not generate it again.
+    """
     if old.made_as:
         return replaced(
             tracks, old, old.but(deleted=True, path="", size=0, needs_a_look=False, unplaced=None)
@@ -167,10 +187,11 @@ def open_to_speech(tracks: Tracks) -> Tracks:
 def onto_source(
     tracks: Tracks, source: str, seen: Trim, shift: float, *, was_watched: bool
 ) -> Iterator[Track]:
-    """Move a person's tracks onto a replacement source, keeping the times that viewers saw.
+    """When the source is replaced, move user-supplied tracks to the new source.
 
-    `seen` is the old source's trim. What lay outside that had been cut, and stays hidden.
-    `shift` is how much later in the new source playback starts.
+    They keep their times relative to the start of playback. `seen` is the old source's trim: cues
+    outside it had been cut, and stay hidden. `shift` is how many seconds later playback starts in
+    the new source than in the old.
     """
     for track in tracks:
         if track.deleted and track.made_as == SPEECH:

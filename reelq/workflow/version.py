@@ -19,30 +19,42 @@ class Block(Record):
 
 
 class Parent(Record):
-    """The video that a clip was cut from. The clip's source keeps the parent source's clock."""
+    """The video that a clip was cut from. The clip's times refer to that video's source file."""
 
     video: str
     source: str
-    span: Trim  # All that the clip may ever show.
-    # For an excerpt: the timestamp at which the whole source would start.
+    # The range of the parent's source that the clip covers. No later trim can go beyond it.
+    span: Trim
+    # Set if the clip's source file is only an excerpt of the parent's: the timestamp, in the
+    # excerpt's own timing, at which the parent's complete source would start.
     zero: float | None = None
 
 
 class Source(Workflow):
-    """The file that outputs are made from. Its one step downloads it, or joins its blocks."""
+    """The original file that outputs are made from, and the work of getting it into storage.
+
+    That work is one step, which downloads the file from `url` or joins its stored pieces
+    (`blocks`).
+    """
 
     pipeline: str = "fetch"
-    key: str | None = None  # In storage. None until the whole file is there, and once it expires.
+    # The file's key in storage. None until all of the file is there, and again once it has expired.
+    key: str | None = None
     size: int = 0
     expired: bool = False
-    url: str | None = None  # It may hold credentials, so it is never shown as it is.
-    version: str | None = None  # The ETag or date that `blocks` were fetched under.
+    # Where to download the file from. The URL may hold credentials, so redact it before showing it.
+    url: str | None = None
+    # The remote file's ETag or date when `blocks` were downloaded, to notice if the file changes.
+    version: str | None = None
     blocks: tuple[Block, ...] = ()
-    upload: str | None = None  # The resumable upload that it came from.
-    # A check found that the channels cancel in mono, so plans must look for an inverted channel.
+    upload: str | None = None  # The id of the resumable (tus) upload that the file came from.
+    # True if a check found that the audio channels cancel out when mixed to mono. Later encodes of
+    # this source must then look for a channel with inverted polarity.
     cancels_in_mono: bool = False
     parent: Parent | None = None
-    max_seconds: float | None = None  # The limit of the ticket that it was uploaded with.
+    # The longest duration allowed by the upload ticket (a permit to upload) that the file came
+    # with.
+    max_seconds: float | None = None
     facts: dict[str, Any] = Field(default_factory=dict)
 
     @property
@@ -59,7 +71,7 @@ class Source(Workflow):
 
 
 class Need(StrEnum):
-    """How an output bears on its video's state."""
+    """Whether a video waits for an output before it is finished, and whether it fails with it."""
 
     REQUIRED = "required"  # The video waits for it, and fails or is cancelled with it.
     ADDED = "added"  # The video waits for it, but finishes even if the output fails.
@@ -67,15 +79,22 @@ class Need(StrEnum):
 
 
 class Version(Record):
-    """A source, a trim and outputs. It refers to them by id, so two versions can share them."""
+    """One version of a video: a source file, a trim, and an output for each profile.
+
+    It holds only the ids of the source and outputs, so two versions can share them.
+    """
 
     source: str
     trim: Trim = WHOLE
-    outputs: dict[str, str]  # By profile name.
-    plain: str  # The profile whose file names have no prefix. It may have been dropped since.
+    outputs: dict[str, str]  # Maps each profile's name to its output's id.
+    # The name of the profile whose files have no `<profile>.` prefix in URLs. That profile may have
+    # been removed since.
+    plain: str
     added: tuple[str, ...] = ()  # The profiles that were added after the version was created.
-    waits_for: tuple[str, ...] = ()  # The outputs to be checked before this version goes live.
-    # Maps the ids in URLs from before format 3 to output ids.
+    # The ids of the outputs that must pass their checks before viewers are switched to this
+    # version.
+    waits_for: tuple[str, ...] = ()
+    # Maps the output ids that release 0.2 put in playback URLs to current ones, so those URLs work.
     aliases: dict[str, str] = Field(default_factory=dict)
 
     def has(self, workflow: Workflow) -> bool:
@@ -87,5 +106,5 @@ class Version(Record):
         return Need.ADDED if output.name in self.added else Need.REQUIRED
 
     def public_name(self, profile: str, name: str) -> str:
-        """A file's name in URLs, which starts with its profile's name except for `plain`."""
+        """A file's name in URLs: `<profile>.<name>`, or just `<name>` for the first profile."""
         return name if profile == self.plain else f"{profile}.{name}"

@@ -22,57 +22,76 @@ _ALL_SKIPPED = Error(
 
 class Webhook(Record):
     url: str
-    # Any other style names a job API's own payload, which is sent only when the job ends.
+    # The payload's format. "standard" is reelq's own. Any other, such as "zencoder", imitates that
+    # service's notifications, which are sent only when the video finishes, fails or is cancelled.
     style: str = "standard"
     profile: str = ""
     headers: dict[str, str] = Field(default_factory=dict)
 
 
 class Destination(Record):
-    """Where outputs are copied: all of them under a prefix, or one profile's to one place."""
+    """An external location to which finished files are copied.
+
+    It receives either all of the video's outputs, under `url` as a prefix, or only one profile's.
+    """
 
     url: str
     secondary_url: str | None = None
     profile: str = ""
     part: Part = "all"
     headers: dict[str, str] = Field(default_factory=dict)  # For S3, such as `x-amz-acl`.
-    stills: str = ""  # The prefix of the one group of stills that goes here. Empty means all.
-    still_name: str = ""  # What to call each still there, with {{placeholders}}.
+    # To send only one group of still images here: that group's name prefix. Empty means all groups.
+    stills: str = ""
+    # A template for each still image's file name at the destination, with {{placeholders}}.
+    still_name: str = ""
     delivered_to: Literal["primary", "secondary"] | None = None
 
 
 class IdempotencyKey(Record):
-    """Only one video may have this key; `request` tells a repeat from a different request."""
+    """A key that only one video may have, so that a repeated request creates no second video.
+
+    `request` identifies the request that used the key, to tell a repeat of it from a different
+    request with the same key.
+    """
 
     key: str
     request: str = ""
 
 
 class JobTerms(Record):
-    """What a job API's client asked for. Such a video's downloads also get details and an MD5."""
+    """Extra details of a video that was created through the Zencoder-compatible jobs API.
 
-    number: int = 0  # A second id, as such clients need an integer.
-    # The job's replies and destinations name these profiles, so they cannot be dropped.
+    For such a video, the codec details and MD5 of each downloadable file are also recorded.
+    """
+
+    number: int = 0  # The job's id in that API, whose clients need an integer.
+    # The profiles that the job requested. The API's replies and the job's destinations refer to
+    # them, so they cannot be removed from the video.
     profiles: tuple[str, ...]
-    # Master playlists over several outputs. Each gives its outputs' paths at the destination.
+    # HLS master playlists that combine several outputs. Maps each playlist's name to its profiles,
+    # and each profile to its output's path at the destination.
     playlists: dict[str, dict[str, str]] = Field(default_factory=dict)
 
 
 class Move(Record):
-    """After a change of privacy, files are copied to their new place and cleared from the old."""
+    """An unfinished move of a video's files between public and private storage folders.
+
+    After a change of privacy, the files are first copied to the new folder, and then cleared from
+    the old one.
+    """
 
     stage: Literal["copying", "clearing"]
     error: str | None = None  # The storage error that is holding up the move.
 
 
 class Tally(Record):
-    """Counts that only ever grow."""
+    """Running totals over a video's whole life. They only ever grow."""
 
     attempts: int = 0
     worker_seconds: float = 0
     encoded_seconds: float = 0
     events: int = 0
-    messages: int = 0  # Webhook messages.
+    messages: int = 0  # How many webhook messages have been created.
 
 
 class Video(Record):
@@ -88,34 +107,44 @@ class Video(Record):
     external_id: str | None = None
     once: IdempotencyKey | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
-    imported: dict[str, str] = Field(default_factory=dict)  # Digests of what an import last gave.
+    # For a video from `reelq import`: digests of the values last imported, so that a rerun can tell
+    # what has changed, and the id of the imported source.
+    imported: dict[str, str] = Field(default_factory=dict)
     base_url: str = ""
     webhooks: tuple[Webhook, ...] = ()
     destinations: tuple[Destination, ...] = ()
     job: JobTerms | None = None
 
-    live: Version  # What viewers get.
-    next: Version | None = None  # The version that is being built, or has failed.
-    # Replaced outputs by id, and when each is to be deleted.
+    live: Version  # The source, trim and outputs that are served to viewers.
+    # A pending trim, replacement or re-encode: still being built, or failed.
+    next: Version | None = None
+    # Outputs that were replaced but are kept for viewers who are still watching. Maps each one's id
+    # to the time at which it may be deleted.
     retired: dict[str, float] = Field(default_factory=dict)
     sources: dict[str, Source]
     outputs: dict[str, Output]
     tracks: Tracks = ()
-    # Delivers the outputs that the video came with, together. Later outputs deliver themselves.
+    # The work of copying the video's original outputs to its destinations, all together. An output
+    # that is added later is copied by a step of its own.
     delivery: Workflow = Workflow(id="delivery", pipeline="delivery")
 
     lock_version: int = 0
-    admitted: bool = False  # It has a place among the videos being worked on.
+    # Only a limited number of videos are worked on at once. True while this is one of them.
+    admitted: bool = False
     slots: dict[str, Slot] = Field(default_factory=dict)
-    # Folders that a request is writing to, and when garbage collection may take each.
+    # Storage folders that an HTTP request is writing to, each with the time until which garbage
+    # collection must spare it.
     arriving: dict[str, float] = Field(default_factory=dict)
-    unwanted_jobs: tuple[RemoteJob, ...] = ()  # The remote encoder must be told to cancel these.
+    # Jobs at the remote encoder that are no longer needed, and have yet to be cancelled there.
+    unwanted_jobs: tuple[RemoteJob, ...] = ()
     tally: Tally = Tally()
     started_at: float | None = None
     changed_at: float = 0
-    expiring: bool = False  # Its retention has ended, and it is about to be deleted.
+    # True if the video failed, has been kept for as long as configured, and is about to be deleted.
+    expiring: bool = False
 
-    # `scheduling.advance` derives these from the workflows.
+    # After every change, `scheduling.advance` derives these three fields from the states of the
+    # video's source, outputs and delivery.
     state: State = State.PENDING
     error: Error | None = None
     settled_at: float | None = None
@@ -132,7 +161,10 @@ class Video(Record):
 
     @property
     def latest(self) -> Version:
-        """The version that further changes build on: the next one, unless that has failed."""
+        """The version (source, trim and outputs) that further changes build on.
+
+        That is the pending version, if there is one and it has not failed, or else the one served.
+        """
         return self.next if self.next and not self.next_error else self.live
 
     def outputs_of(self, version: Version) -> list[Output]:
@@ -146,7 +178,7 @@ class Video(Record):
         return self.outputs.get((version or self.live).outputs.get(profile, ""))
 
     def host_of(self, output: Output) -> Output | None:
-        """The output that this one waits for."""
+        """The output that must be ready before `output` starts, as captions wait for the encode."""
         version = self.live if self.live.has(output) else self.next
         return self.output(output.recipe.follows or "", version)
 
@@ -158,9 +190,10 @@ class Video(Record):
 
     @property
     def main_output(self) -> Output:
-        """The output that the embed plays.
+        """The output that the embedded player plays.
 
-        Required outputs come before the others. Among equals, HLS is first and a GIF last.
+        Outputs of required profiles are preferred to optional or later-added ones. Among equals,
+        one with HLS is preferred, and a GIF comes last.
         """
         return min(
             self.live_outputs,
@@ -191,7 +224,7 @@ class Video(Record):
 
     @property
     def is_partly_made(self) -> bool:
-        """Whether a checked on-demand output still has segments that viewers may have encoded."""
+        """Whether a playable on-demand output has segments left to encode on request."""
         playing = (*self.live_outputs, *(self.outputs[key] for key in self.retired))
         return any(output.checked and not output.whole for output in playing)
 
@@ -201,7 +234,7 @@ class Video(Record):
 
     @property
     def stored_bytes(self) -> int:
-        """The size of sources and outputs, not counting retired outputs or the segment cache."""
+        """The stored size of sources and outputs, excluding replaced outputs and the cache."""
         sources = sum(source.stored_bytes for source in self.sources.values())
         outputs = (output for output in self.outputs.values() if output.id not in self.retired)
         return sources + sum(output.stored_bytes for output in outputs)
@@ -210,7 +243,10 @@ class Video(Record):
 
     @property
     def workflows(self) -> list[Workflow]:
-        """All workflows but retired outputs, each after the workflows that it may wait for."""
+        """The video's pieces of work: its sources, outputs (except replaced ones) and delivery.
+
+        Each is listed after those that it may have to wait for.
+        """
         outputs = (output for output in self.outputs.values() if output.id not in self.retired)
         in_order = sorted(
             outputs, key=lambda o: (pipelines.of(o).comes_last, bool(o.recipe.follows))
@@ -243,19 +279,19 @@ class Video(Record):
         return workflow.id == self.delivery.id or self.live.has(workflow)
 
     def is_awaited(self, workflow: Workflow) -> bool:
-        """Whether the video is unfinished for as long as this workflow is."""
+        """Whether the video stays unfinished until this output, source or delivery has ended."""
         is_aside = isinstance(workflow, Output) and (
             workflow.in_background or workflow.recipe.optional
         )
         return self.is_live(workflow) and not is_aside
 
     def is_decisive(self, workflow: Workflow) -> bool:
-        """Whether the video also fails, or is cancelled, with this workflow."""
+        """Whether the video fails or is cancelled when this output, source or delivery does."""
         is_added = isinstance(workflow, Output) and workflow.name in self.live.added
         return self.is_awaited(workflow) and not is_added
 
     def can_go_on(self, workflow: Workflow) -> bool:
-        """Whether the workflow is unfinished, and not waiting for another."""
+        """Whether this output, source or delivery is unfinished and waits for no other work."""
         if workflow.state.settled or not (self.is_live(workflow) or self.latest.has(workflow)):
             return False
         if isinstance(workflow, Source):
@@ -273,14 +309,18 @@ class Video(Record):
         return self.source_of(workflow).key is not None
 
     def state_of(self, output: Output) -> State:
-        """The state that users see: cancelled if the output's host failed or was cancelled."""
+        """The output's state as users see it.
+
+        An unfinished output shows as cancelled if the output that it depends on failed or was
+        cancelled.
+        """
         host = None if output.state.settled else self.host_of(output)
         is_stranded = host and host.state.stopped and not host.checked
         return State.CANCELLED if is_stranded else output.state
 
     @property
     def next_error(self) -> Error | None:
-        """Why the next version has failed, if it has."""
+        """Why the pending trim, replacement or re-encode has failed, or None if it has not."""
         if not self.next:
             return None
         needed = [self.outputs[output_id] for output_id in self.next.waits_for]
@@ -293,7 +333,11 @@ class Video(Record):
 
     @property
     def failure(self) -> Error | None:
-        """The error of the failed next version, or else of the first live workflow that failed."""
+        """The error of a failed trim, replacement or re-encode, if there is one.
+
+        Otherwise it is the first error among the current version's failed source, outputs and
+        delivery.
+        """
         failed = (w.error for w in self.workflows if self.is_live(w) and w.state is State.FAILED)
         return self.next_error or next(failed, None)
 
@@ -307,7 +351,10 @@ class Video(Record):
 
     @property
     def has_work(self) -> bool:
-        """Whether any workflow can go on. A finished video may have optional or next outputs."""
+        """Whether any of the video's work can proceed now.
+
+        This can be true of a finished video, while an optional output or a re-encode is being made.
+        """
         return any(map(self.can_go_on, self.workflows))
 
     @property
