@@ -1,6 +1,7 @@
-"""The totals counted for a video or an owner.
+"""Running totals, such as a video's views or an owner's encoded seconds.
 
-Storage has them, and Redis the unsaved increments.
+A "subject" is the video or owner being counted. Storage has each subject's totals, and Redis has
+the recent increments that are not yet added to them.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,10 @@ class Totals(Record):
     counts: dict[str, float] = Field(default_factory=dict)
 
     def adding(self, batch: Batch) -> "Totals":
-        """Add a batch unless it was added before, as after an interrupted save or a rollback."""
+        """Return these totals plus a batch of increments, unless they already include that batch.
+
+        A batch is offered twice if its first save was interrupted, or if Redis rolled back.
+        """
         if batch.began <= self.last_batch:
             return self
         sums = {name: round(self.counts.get(name, 0) + n, 3) for name, n in batch.counts.items()}
@@ -43,9 +47,10 @@ def _stored(subject: str) -> Totals:
 
 
 def read(subjects: Sequence[str]) -> list[dict[str, float]]:
-    """Each subject's stored totals plus its unsaved batches.
+    """The current counts of each video or owner: the totals in storage plus increments in Redis.
 
-    Redis is read first, so a batch that is being saved is found in one place or the other.
+    A save writes increments to storage before it deletes them from Redis. Reading Redis first
+    therefore cannot miss increments that are being saved.
     """
     unsaved, found = counts.unsaved(subjects), []
     with ThreadPoolExecutor(_AT_ONCE) as threads:

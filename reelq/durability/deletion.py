@@ -23,12 +23,20 @@ from reelq.workflow import events
 from reelq.workflow.output import RemoteJob
 from reelq.workflow.video import Video
 
-LAST_SWEEP_SECONDS = 60  # By then, any worker that was writing has noticed the deletion.
-_REDIS_PATIENCE = 3  # Seconds. After a full disk, Redis takes a moment to notice the room.
+# Seconds after a deletion at which the video's files are deleted once more. By then, any worker
+# that was still writing files has noticed the deletion.
+LAST_SWEEP_SECONDS = 60
+# Seconds for which a deletion retries if Redis refuses writes. When deleting the files has freed a
+# full disk, Redis takes a moment to notice.
+_REDIS_PATIENCE = 3
 
 
 class Remains(Record):
-    """What must be remembered of a deleted video until its last sweep."""
+    """What is needed to finish cleaning up after a deleted video, once its record is gone.
+
+    The ids locate any files that a worker stores late. `remote_jobs` are the jobs that a remote
+    encoder must be told to cancel.
+    """
 
     video_id: str
     play_key: str
@@ -72,12 +80,14 @@ def delete(video_id: str) -> None:
     remains = _clear_storage(video)
     try:
         once_writable(lambda: _clear_redis(video_id, video, remains), _REDIS_PATIENCE)
-    except RedisError:  # The scheduler compares Redis with storage after any such failure.
+    # Safe to ignore: after a Redis failure the scheduler compares Redis with storage, finds the
+    # deletion marker, and finishes the deletion.
+    except RedisError:
         log.warning("deleted from storage; Redis will catch up when it is back", video=video_id)
 
 
 def finish(folder: SnapshotFolder) -> None:
-    """Do whatever is left of a deletion that storage has marked."""
+    """Finish deleting a video that already has a deletion marker (tombstone) in storage."""
     remains: Remains | None = None
     if video := _last_known(folder):
         remains = _clear_storage(video)
@@ -87,7 +97,10 @@ def finish(folder: SnapshotFolder) -> None:
 
 
 def sweep(remains: Remains) -> None:
-    """Remove what a worker may have stored after the deletion, and then the `remains` file."""
+    """Clean up a second time after a deletion, since a running worker may have stored more.
+
+    Only the deletion marker and any unsent deletion webhook stay in storage.
+    """
     delete_files(remains)
     folder = snapshots.folder(remains.video_id)
     hashes.remove(remains.video_id)
@@ -103,9 +116,11 @@ def delete_files(remains: Remains) -> None:
 
 
 def import_marks(key: str | None, digests: Mapping[str, str], external_id: str | None) -> list[str]:
-    """The keys in storage that keep a rerun of an import from reviving a deleted video.
+    """The storage keys of the marker files that say "this imported video was deleted".
 
-    A file also gets a key from its fingerprint and external id, because its folder may be moved.
+    A rerun of the bulk import skips an entry that has a marker. One marker is named after the
+    entry's idempotency key. An imported file gets a second, named after its fingerprint and
+    external id, which still matches if the file has been moved to another path.
     """
     names = [key, "file" in digests and f"{digests['file']} {external_id}"] if digests else []
     return [layout.DELETED_IMPORTS + text.digest(name) for name in names if isinstance(name, str)]
@@ -119,16 +134,19 @@ def _last_known(folder: SnapshotFolder) -> Video | None:
 
 
 def _clear_storage(video: Video) -> Remains:
-    """Delete the video's files, store its `remains` and webhook, and delete its snapshots.
+    """Delete the video from storage, leaving notes for the later clean-up and deletion webhook.
 
-    The snapshots go last: until `remains` is written, only they say where the files are.
+    The snapshots (saved copies of the video's Redis hash) are deleted last. Until the clean-up
+    note, `Remains`, is written, only they say where the video's files are.
     """
     remains = Remains.of(video)
     delete_files(remains)
     folder = snapshots.folder(video.id)
     with suppress(StorageError):  # Delete the snapshots even if the disk is still full.
         storage().write(folder.key(REMAINS), remains.model_dump_json().encode())
-        if not video.expiring:  # A failed video that expires may be imported again.
+        # Keep a rerun of a bulk import from recreating the video, unless it is being deleted only
+        # because it failed and its retention period has ended.
+        if not video.expiring:
             key = video.once.key if video.once else None
             for mark in import_marks(key, video.imported, video.external_id):
                 storage().write(mark, b"")

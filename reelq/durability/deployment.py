@@ -26,7 +26,9 @@ from reelq.storage import layout, storage
 from reelq.workflow.video import FORMAT_VERSION
 
 CLAIM_SECONDS = 4
-DEFEND_SECONDS = 1  # How often a live deployment checks for a claim.
+# Seconds between a running deployment's checks for another deployment that is trying to take over
+# its storage.
+DEFEND_SECONDS = 1
 REFUSED_STATUS = os.EX_CONFIG  # Tells `reelq up` that starting the process again is of no use.
 _SHARED_REDIS = (
     "This Redis database belongs to a deployment with other storage. If REELQ_STORAGE is right and "
@@ -47,8 +49,11 @@ class Refused(Fault):
 
 
 class Holder(Record):
-    id: str  # Stored in Redis, so a copy of its data has the same id.
-    run: str  # The Redis process's run id, which tells such a copy from the original.
+    # A random id for the Redis database. It is stored in that database, so a replica or a restored
+    # backup has the same id.
+    id: str
+    # The Redis server process's run id, which tells a replica or backup from the original.
+    run: str
 
 
 class Deed(Record):
@@ -66,7 +71,10 @@ def stored_format() -> int:
 
 
 def check_format() -> None:
-    """Stamp the storage with this release's format, once no earlier release is running on it."""
+    """Write this release's data format version to storage.
+
+    If storage has an older format, first wait until the older release's processes have stopped.
+    """
     for tries in itertools.count():
         if (found := stored_format()) == FORMAT_VERSION:
             return
@@ -100,7 +108,10 @@ def require() -> None:
 
 
 def require_pair() -> Deed:
-    """Refuse a Redis database that belongs to other storage, and pair a new database."""
+    """Raise `Refused` if this Redis database is already in use with a different storage.
+
+    An unused database is linked to this storage, by writing the storage's id into it.
+    """
     deed = _read()
     if deed and redis().hget(keys.DEPLOYMENT, "storage") == deed.storage_id:
         return deed
@@ -115,7 +126,10 @@ def require_pair() -> Deed:
 
 
 def problem() -> str | None:
-    """Why this Redis cannot be used, if so. Unlike `require` it changes nothing, for `doctor`."""
+    """The reason why this Redis cannot be used with this storage, or None if it can.
+
+    It writes nothing, so that the diagnostic command `reelq doctor` can call it.
+    """
     return _cluster_problem() or (_SHARED_REDIS if _redis_is_anothers(_read()) else None)
 
 
@@ -135,7 +149,12 @@ def _redis_is_anothers(deed: Deed | None) -> bool:
 
 
 class Defender:
-    """A chore that removes other deployments' claims, and reclaims storage if Redis restarts."""
+    """A periodic task that keeps a second deployment from taking over this storage.
+
+    A newcomer writes a claim to storage, and takes over unless the claim is soon removed. This task
+    removes such claims. It also records our own Redis as the storage's owner again after a restart,
+    which changes Redis's run id.
+    """
 
     def __init__(self) -> None:
         self.last_known: Holder | None = None
@@ -153,9 +172,10 @@ class Defender:
             _take_over()
 
     def _is_claimed_by_another(self, deed: Deed) -> bool:
-        """Whether the claim comes from another deployment.
+        """Whether a pending request to take over the storage comes from another deployment.
 
-        Our own processes claim too, but only when our Redis is no longer the recorded owner.
+        Our own processes make such a request only when our Redis is no longer the recorded owner.
+        So while it still is the owner, the request must be someone else's.
         """
         if not deed.claimant:
             return False
@@ -166,9 +186,9 @@ class Defender:
 
 
 def _take_over() -> None:
-    """Claim the storage for this Redis, or raise `Refused`.
+    """Record this Redis as the storage's owner, or raise `Refused` if a running owner objects.
 
-    It tries twice, because a restart of our own Redis can void one claim.
+    It tries twice, because a restart of our own Redis can make one attempt fail.
     """
     if not (_claim() or _claim()):
         raise Refused(
@@ -178,7 +198,11 @@ def _take_over() -> None:
 
 
 def _claim() -> bool:
-    """Write a claim, and become the owner if nobody removes it within `CLAIM_SECONDS`."""
+    """Ask to become the storage's owner, and return whether this Redis now is the owner.
+
+    The request is written to storage. A deployment that is running there removes it. If the request
+    is still there after `CLAIM_SECONDS`, this Redis takes over.
+    """
     me, deed = _me(), require_pair()
     if deed.owner == me:
         return True

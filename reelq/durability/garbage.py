@@ -1,4 +1,7 @@
-"""Garbage collection: remove the unused files of lost attempts, past stages and old versions."""
+"""Garbage collection: delete the files that a video no longer uses.
+
+These are left by failed attempts, by finished stages of an encode, and by replaced outputs.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,11 +17,13 @@ from reelq.workflow.video import Video
 
 
 def collect(video: Video, commit: str) -> bool:
-    """Remove the video's unused files. If it has changed since `commit`, only return False.
+    """Delete the video's unused files. Return False, deleting nothing, if the video has changed.
 
-    A file that existed before the hash was read, and that the hash neither uses nor expects, can
-    never come into use. It is removed only once storage has that same commit, because the hash may
-    come from a Redis that has rolled back.
+    `commit` is the id of the last change to the video's Redis hash when the caller loaded it.
+
+    Files are listed before the hash is read, so a listed file that the hash neither uses nor
+    expects can never come into use. The hash is saved to storage before anything is deleted,
+    because saving detects an outdated hash from a Redis that has rolled back.
     """
     indexed = cache.keys_of(video.id)
     stored = list(_stored(video))
@@ -51,7 +56,10 @@ def keeps_cached(video_id: str, key: str) -> bool:
 
 
 def _index_the_cache(video: Video, indexed: set[str]) -> None:
-    """Match the cache's index to storage, so that every file is counted and can be evicted."""
+    """Make Redis's list of the video's cached segments and images match the files in storage.
+
+    A file that is not listed would never be counted or evicted.
+    """
     sizes = {key: n for each in _cache_folders(video) for key, n in storage().sizes(each).items()}
     cache.remove(video.id, indexed - sizes.keys())
     for key in sizes.keys() - indexed:
@@ -72,12 +80,15 @@ def unused(stored: list[str], content: Fields) -> list[str]:
     for output in video.outputs.values():
         files |= {home + track.path for track in output.tracks}
         files |= {media + file.stored_path for file in output.files}
-        if output.speech and not output.checked:  # A retry resumes from these folders.
+        # Unfinished automatic captions: a retry resumes from the work in these folders.
+        if output.speech and not output.checked:
             folders |= {
                 f"{home}{n}/" for n in (output.speech.folder, *output.speech.heard.values())
             }
         presentation = fields.read_presentation(output.id, content)
-        if presentation and not output.whole:  # Retries and on-demand segments need these files.
+        # Some segments are not yet made or checked. Retries, and segments encoded at a viewer's
+        # request, need the input file and the segments made so far.
+        if presentation and not output.whole:
             files |= {presentation.plan.input} if output.source in video.sources else set()
             folders |= {f"{media}{each.folder}/" for each in presentation.media}
         elif presentation and output.hls:
@@ -87,5 +98,5 @@ def unused(stored: list[str], content: Fields) -> list[str]:
 
 
 def _top_folder(key: str) -> str:
-    """The folder directly under the video's own, such as media/<play key>/<attempt>/."""
+    """The first three levels of a storage key, such as media/<play key>/<attempt>/."""
     return "/".join(key.split("/")[:3]) + "/"

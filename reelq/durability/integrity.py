@@ -28,7 +28,10 @@ class Damage(NamedTuple):
 
 
 def inspect(video: Video, *, read: bool = False) -> Damage:
-    """Compare the video's files with a listing's sizes and, with `read`, segments' checksums."""
+    """Find the video's files that are missing from storage, or whose size is not as recorded.
+
+    With `read`, also read each segment and compare its checksum with the recorded one.
+    """
     media, home = layout.media(video), layout.home(video.id)
     sizes = storage().sizes(media) | storage().sizes(home)
 
@@ -44,7 +47,8 @@ def inspect(video: Video, *, read: bool = False) -> Damage:
         if output.checked
     }
     tracks = [t for t in video.tracks if t.path and sizes.get(home + t.path) != t.size]
-    # Blame the main output for lost source subtitles and chapters: remaking it extracts them again.
+    # Subtitles and chapters that came from the source file are extracted when the main output is
+    # encoded. If they are lost, report that output as damaged, so that a repair extracts them.
     if extracted := [track.path for track in tracks if track.origin == "source"]:
         faults[video.main_output.name] = faults.get(video.main_output.name, []) + extracted
     source = video.source

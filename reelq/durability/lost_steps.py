@@ -1,4 +1,4 @@
-"""Take steps back from workers that have died or gone silent."""
+"""Recover the steps (RQ jobs) whose workers have died or gone silent, so they can be retried."""
 
 from contextlib import suppress
 
@@ -18,7 +18,11 @@ LOST = Crash("worker_lost", "The worker died or stopped answering during this st
 
 
 def take_back(lease: Lease) -> None:
-    """Fail the lease's attempt as `worker_lost`, or drop the lease if the attempt is over."""
+    """Fail a running step as `worker_lost`, so that the retry policy applies to it.
+
+    A lease stands for one worker's attempt at one step. If that attempt has already ended, or the
+    video is gone, only the lease is removed.
+    """
 
     def decide(video: Video, now: float) -> Video:
         policy = settings().retry_policy
@@ -36,9 +40,10 @@ def take_back(lease: Lease) -> None:
 
 
 def take_back_from(worker: str, only: tuple[str, str] | None = None) -> None:
-    """Take back a dead worker's steps at once, without waiting for their leases to expire.
+    """Fail the steps that a dead worker was running, without waiting for their leases to expire.
 
-    If just one job's process has died, `only` names its video and step.
+    If the worker is alive and just one of its job processes died, `only` is that job's video id and
+    step name.
     """
     for lease in leases.every():
         if only in (None, (lease.video_id, lease.step)):

@@ -1,4 +1,8 @@
-"""Keep a video's hash in sync with its snapshots. If the hash has missed one, storage wins."""
+"""Keep a video's Redis hash in sync with its snapshots, the copies of the hash in storage.
+
+If storage has a snapshot that the hash knows nothing of, Redis has lost changes, and the hash is
+replaced by the snapshot.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,10 +25,16 @@ from reelq.workflow import attempts
 from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
-# Added to `lock_version` on a restore, so that versions issued after the snapshot are not reused.
+# Added to a video's change counter, `lock_version`, when an unfinished video is restored from
+# storage. Redis may have counted past the saved value before it lost its data, and those numbers
+# must not be used again.
 _VERSION_LEAP = 10_000
-_LONGEST_CHAIN = 100  # Files in a chain of deltas, before a full snapshot is taken again.
-_COLLECTED_AFTER = 3600  # Seconds. A video that changed more recently may still have garbage.
+# The most files (one full snapshot of a video's hash, plus the later deltas) that storage keeps
+# before a full snapshot is written again.
+_LONGEST_CHAIN = 100
+# Seconds after a video's last change by which its unused files are assumed to be deleted. A
+# restored video that changed more recently is scheduled for garbage collection again.
+_COLLECTED_AFTER = 3600
 
 
 def find(video_id: str) -> Video:
@@ -37,9 +47,10 @@ def find(video_id: str) -> Video:
 
 
 def find_for_good(video_id: str) -> Video:
-    """Like `find`, but save a final state to storage first, so that a rollback cannot undo it.
+    """Load a video. If it has finished, failed or been cancelled, first save that to storage.
 
-    The step that ended the video saves it too, but may have been killed just before.
+    A Redis rollback then cannot undo an outcome that the caller has seen. The job that ended the
+    video normally saves it, but may have been killed just before.
     """
     video = find(video_id)
     if video.state.settled and video.is_at_rest and lineage.of(video_id).has_unsaved:
@@ -66,29 +77,32 @@ def change(
     *,
     more: Callable[[Video], Fields] = lambda video: {},
 ) -> Video:
-    """Commit a change and save it at once, so that a rollback cannot undo what a user was told.
+    """Change the video in Redis, and save it to storage at once.
 
-    While storage is down the change is still made, and the scheduler saves it later.
+    A Redis rollback then cannot undo a change that was confirmed to a user. While storage is down
+    the change is still made, and the scheduler saves it later.
     """
     with suppress(StorageError):
         confirm(video_id)
     video = videos.change(video_id, decide, more=more)
     with suppress(StorageError):
         save(video_id)
-    # A lower version means a rollback, and a leap means a restore. Either may have lost the change.
+    # Check that the change is still in Redis. A lower `lock_version` means that Redis rolled back,
+    # and a far higher one that the video was restored from storage. Either may have lost it.
     if not 0 <= videos.load(video_id).lock_version - video.lock_version < _VERSION_LEAP / 2:
         raise Outage("unavailable", "Redis lost data during this request. Try again.")
     return video
 
 
 def save(video_id: str) -> str:
-    """Bring storage's snapshot up to date, and return the name of the commit that it holds."""
+    """Save the video's Redis hash to storage, and return the id of the last change it includes."""
     while True:
         folder, held = confirm(video_id)
         is_unbroken = held.ends_with(folder.latest)
         if is_unbroken and not held.has_unsaved:
             return held.commit
-        # While the video has work, write only a delta, since a long video's hash is large.
+        # While the video is being processed, save only the changed fields, because a long video's
+        # hash is large.
         goes_on = is_unbroken and len(folder.chain) < _LONGEST_CHAIN
         after = folder.latest if goes_on and not videos.load(video_id).is_at_rest else None
         if taken := lineage.take_snapshot(video_id, held, folder.latest, whole=not after):
@@ -108,12 +122,13 @@ def save_soon(video_id: str) -> None:
 
 
 def confirm(video_id: str) -> tuple[SnapshotFolder, Lineage]:
-    """Check the hash against storage, and restore it if it is missing or has missed a snapshot.
+    """Restore the video's Redis hash from storage, if it is missing or lacks saved changes.
 
     If storage marks the video as deleted, finish the deletion and raise `NotFound`.
     """
     while True:
-        # Read Redis first, so that a snapshot taken in between fails `_restore`'s compare-and-set.
+        # Read Redis before storage. If another process saves the video between the two reads, the
+        # hash no longer matches `held`, so the restore below is refused and the loop runs again.
         held = _lineage(video_id)
         folder = snapshots.folder(video_id)
         if folder.is_deleted:
@@ -147,13 +162,15 @@ def _restore(stored_content: Fields, folder: SnapshotFolder, held: Lineage | Non
         video = _without_attempts(video)
     if video.once and (holder := _other_holder(video)):
         if holder.once == video.once and folder.latest == FIRST_SNAPSHOT:
-            # The client retried the request and got the other video, so this one is a duplicate.
+            # While Redis had lost this video, the client repeated its create request with the same
+            # idempotency key, and got a new video. This one is a duplicate, so delete it.
             storage().delete(layout.records(video.id), layout.home(video.id))
             return
         video = video.but(once=None)
     names = [folder.latest]
-    # If the deltas may have a gap, or the format has changed, the next snapshot must be a full one.
-    # Ending the list with a name that storage lacks forces that.
+    # The next snapshot must be a full one if this one was read from deltas (of which one may be
+    # missing) or converted from an older format. `save` writes a delta only if the last name in
+    # this list is storage's latest snapshot, so append a name that storage lacks.
     if len(folder.chain) > 1 or is_upgraded:
         names.append(lineage.name_after(folder.latest))
     is_done = hashes.put(
@@ -167,13 +184,17 @@ def _restore(stored_content: Fields, folder: SnapshotFolder, held: Lineage | Non
     log.info("restored from storage", video=video.id)
     if video.changed_at > clock() - _COLLECTED_AFTER:
         save_soon(video.id)
-    # Garbage collection also rebuilds the cache's index, which Redis may have lost too.
+    # Schedule a low-priority save and garbage collection. That stores a converted video in the new
+    # format, and rebuilds Redis's list of cached segments, which may have been lost too.
     elif is_upgraded or video.is_partly_made:
         timers.start(keys.BACKLOG, video.id, 0)
 
 
 def _without_attempts(video: Video) -> Video:
-    """Take back a restored video's steps, whose leases are lost. Finished steps stay finished."""
+    """Reset the queued and running steps of a video that is being restored from storage.
+
+    Redis has lost track of their jobs, so they must be queued again. Finished steps stay finished.
+    """
     for workflow in video.workflows:
         state = workflow.state if workflow.state.settled else State.PENDING
         video = attempts.take_back_steps(video, workflow.but(state=state))
@@ -200,7 +221,10 @@ def _other_holder(video: Video) -> Video | None:
 
 @contextmanager
 def for_one_video(video_id: str) -> Iterator[None]:
-    """Log and swallow one video's error, so that a chore goes on. Redis errors still propagate."""
+    """Log and swallow an error about one video, so that a periodic task goes on to the next.
+
+    Redis errors still propagate.
+    """
     try:
         yield
     except (NotFound, Stale):

@@ -24,9 +24,11 @@ from reelq.state.records import hashes
 from reelq.storage import layout, storage
 
 T = TypeVar("T")
-_TURN_SECONDS = 5  # The restore lock expires if not renewed for this long, so another may begin.
+# Seconds after which the lock that allows one restore at a time expires unless renewed. If the
+# restoring process dies, another process can then start over.
+_TURN_SECONDS = 5
 _BATCH = 1000
-_AT_ONCE = 4  # Videos being read from storage.
+_AT_ONCE = 4  # How many videos a restore reads from storage concurrently.
 
 
 def require_restored(patience: float = 3) -> None:
@@ -41,7 +43,8 @@ def require_restored(patience: float = 3) -> None:
             raise Outage("restoring", "Videos are being restored from storage.", retry_after=5)
         if patience == math.inf:
             restore_if_needed()
-        elif not (helper and helper.is_alive()):  # No scheduler may be running to restore.
+        # Restore from this process too, in case the scheduler, which normally does, is down.
+        elif not (helper and helper.is_alive()):
             helper = threading.Thread(target=_restore_quietly, daemon=True)
             helper.start()
         time.sleep(0.02)
@@ -66,7 +69,8 @@ def restore_if_needed() -> None:
             ids = _ids_to_confirm(mends_indexes=restore.mends_indexes)
             for batch in _batches(ids, 20 * _AT_ONCE):
                 pool.starmap(_confirm, [(each, restore.mends_indexes) for each in batch])
-        # Garbage collection compares each segment cache's index with storage.
+        # Schedule garbage collection for the videos whose segments are encoded on demand. It
+        # rebuilds Redis's list of their cached segments from the files in storage.
         redis().zunionstore(keys.BACKLOG, [keys.BACKLOG, keys.PARTLY_MADE])
         trust.finish_restore(restore)
     finally:
@@ -81,9 +85,10 @@ def _batches(items: Iterator[T], size: int) -> Iterator[list[T]]:
 
 
 def _ids_to_confirm(*, mends_indexes: bool) -> Iterator[str]:
-    """The ids of the videos that must be checked against storage one by one.
+    """The ids of the videos whose state in Redis may differ from the state saved in storage.
 
-    Listings alone rule out most videos, so a restart with a large library reads almost no files.
+    For most videos, the file names in a storage listing show that Redis is up to date, so a restart
+    with a large library reads almost no files.
     """
     seen = set()
     for folders in _batches(snapshots.all_folders(), _BATCH):
@@ -116,7 +121,8 @@ def _confirm(video_id: str, mends_indexes: bool) -> None:
         if mends_indexes:
             hashes.mend_indexes(video_id)
     except NotFound:
-        # Any files belong to an upload that is arriving, or was when Redis lost its data.
+        # No video has this id, so its files are those of an unfinished upload. Schedule their
+        # deletion, in case the upload is never completed.
         until = clock() + settings().keep_uploads_hours * 3600
         if not snapshots.folder(video_id).is_deleted:
             redis().zadd(keys.UNCLAIMED, {video_id: until}, nx=True)

@@ -29,7 +29,7 @@ def _name_of(file: str) -> str:
 
 
 class SnapshotFolder(NamedTuple):
-    """The files in one video's folder of records, at one moment."""
+    """A listing of `records/<video id>/`: saved copies of the hash, and any deletion marker."""
 
     video_id: str
     files: list[str]
@@ -40,7 +40,7 @@ class SnapshotFolder(NamedTuple):
 
     @property
     def chain(self) -> list[str]:
-        """The latest full snapshot, and the deltas after it."""
+        """The files to read, in order: the latest full copy of the hash, then the later deltas."""
         found = sorted(file for file in self.files if file.endswith(".json"))
         wholes = [n for n, file in enumerate(found) if not file.endswith(".changes.json")]
         return found[wholes[-1] :] if wholes else []
@@ -79,7 +79,10 @@ def all_folders() -> Iterator[SnapshotFolder]:
 def write(
     video_id: str, name: str, content: Mapping[str, str | None], *, after: str | None = None
 ) -> None:
-    """Store a snapshot. With `after`, the content is a delta from that snapshot."""
+    """Save a copy of the video's hash fields to storage, under `name`.
+
+    If `after` names an earlier copy, `content` has only the fields that changed since that copy.
+    """
     storage().write(*as_file(video_id, name, content, after))
 
 
@@ -92,7 +95,10 @@ def as_file(
 
 
 def read(found: SnapshotFolder) -> Fields | None:
-    """The latest fields that storage has, in any format version. None if it has no such video."""
+    """The video's Redis hash as last saved to storage, or None if storage has no such video.
+
+    The fields may be in an older release's format.
+    """
     try:
         return _read(found)
     except NoSuchKey:  # A later snapshot has replaced these files since they were listed.
@@ -106,14 +112,16 @@ def _read(found: SnapshotFolder) -> Fields | None:
     reached = None
     for file in found.chain:
         document = json.loads(storage().read(found.key(file)))
-        if document["after"] == reached:  # Skip deltas after a gap, as in an incomplete backup.
+        # Each delta names the file that it follows. If that file is missing, as in an incomplete
+        # backup, the delta cannot be applied and is skipped.
+        if document["after"] == reached:
             content |= document["fields"]
             reached = _name_of(file)
     return {name: value for name, value in content.items() if value is not None}
 
 
 def prune(found: SnapshotFolder) -> None:
-    """Remove the snapshots, and killed writers' drafts, older than the latest full snapshot."""
+    """Delete the files older than the latest full snapshot, including any half-written ones."""
     for whole in found.chain[:1]:
         older = [file for file in found.files if _name_of(file) < _name_of(whole)]
         storage().delete(*map(found.key, older))

@@ -1,1 +1,5 @@
-"""Everything in Redis. A video's hash is what processes agree on; RQ only carries its steps."""
+"""Everything that is kept in Redis.
+
+Each video's state is one hash, which all processes treat as the truth. RQ's jobs hold only the ids
+of the steps to run.
+"""

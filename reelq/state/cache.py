@@ -1,6 +1,7 @@
 """The index of the segments and images that are cached for viewers. Storage has the files.
 
-The index is not part of a video's record, so caching or serving a file needs no commit.
+The index is kept apart from a video's record, so caching or serving a file does not change that
+record.
 """
 
 import itertools
@@ -9,11 +10,13 @@ from collections.abc import Collection, Sequence
 from reelq.state import keys, usage
 from reelq.state.connection import clock, redis
 
-# The field for the cache's total bytes. With a folder's key appended, for that folder's bytes.
+# In a video's cache index (a Redis hash), the name of the field that holds the total bytes of all
+# its cached files. This name plus a folder's path is the field for that folder's total.
 _TOTAL = "total "
-# Index a file, add its size to the totals if it is new, and publish the video's id.
-# KEYS: the video's cache index, CACHED, TOTALS.
-# ARGV: storage key, size, the folder's total field, video id, time, pub/sub channel.
+# Lua: record a cached file and its time of use, add its size to the byte totals if it is new, and
+# publish the video's id to wake the requests that wait for the file.
+# KEYS: the video's hash of cached file sizes, the sorted set of last uses, the global totals.
+# ARGV: storage key, size, the field of the folder's total, video id, time, pub/sub channel.
 _ADD = f"""
 {usage.ADD_TO_SIZE}
 if redis.call('HSETNX', KEYS[1], ARGV[1], ARGV[2]) == 1 then
@@ -25,8 +28,9 @@ end
 redis.call('ZADD', KEYS[2], ARGV[5], ARGV[4] .. ' ' .. ARGV[1])
 redis.call('PUBLISH', ARGV[6], ARGV[4])
 """
-# Take a file out of the index, and its size out of the totals.
-# KEYS: as for _ADD. ARGV: storage key, the folder's total field, video id.
+# Lua: remove a file from the cache's index, and subtract its size from the byte totals.
+# KEYS: the video's hash of cached file sizes, the sorted set of last uses, the global totals.
+# ARGV: storage key, the field of the folder's total, video id.
 _REMOVE = f"""
 {usage.ADD_TO_SIZE}
 local size = redis.call('HGET', KEYS[1], ARGV[1])

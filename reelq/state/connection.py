@@ -16,12 +16,19 @@ from reelq.state.pool import PoolView, SharedPool
 
 T = TypeVar("T")
 REPLY_SECONDS = 5
-FEW_CLIENTS = 200  # If Redis allows fewer clients, each process keeps to `Share.least`.
-_QUEUE_SECONDS = 10  # The longest wait for a free connection. Then Redis counts as down.
+# A Redis server whose `maxclients` is below this number counts as small. Each process then opens as
+# few connections as it can.
+FEW_CLIENTS = 200
+# The most seconds that a thread waits for a free connection from the pool. After that it gets a
+# `ConnectionError`, as if Redis were down.
+_QUEUE_SECONDS = 10
 
 
 class Share(NamedTuple):
-    """A kind of process's connection limit: `least` on a small Redis, otherwise `usual`."""
+    """How many Redis connections one kind of process (web, worker and so on) may open.
+
+    `least` applies if the Redis server allows only a few clients, and `usual` otherwise.
+    """
 
     least: int
     usual: int
@@ -30,7 +37,8 @@ class Share(NamedTuple):
         return self.least if most_clients < FEW_CLIENTS else self.usual
 
 
-# A web process holds one connection for pub/sub. Each of a worker's jobs opens its own.
+# The Redis connection limits for each kind of process. A web process uses one of its connections
+# for pub/sub. A worker needs only one, because each job is a forked process that opens its own.
 WEB, SCHEDULER, WORKER, COMMAND = Share(4, 20), Share(2, 8), Share(1, 1), Share(1, 4)
 _share, _waits_out_outages = COMMAND, False
 
@@ -50,7 +58,8 @@ def act_as(share: Share, *, waits_out_outages: bool = False) -> None:
 
 class _Backoff(ConstantBackoff):
     def compute(self, failures: int) -> float:
-        liveness.beat()  # A worker that waits for Redis is not stuck.
+        # Tell the liveness check that this process is only waiting for Redis, not stuck.
+        liveness.beat()
         return super().compute(failures)
 
 
@@ -93,7 +102,7 @@ def most_clients() -> int:
 
 
 def take_share() -> None:
-    """Widen the pool from `Share.least` to `Share.usual`, if Redis allows enough clients."""
+    """Raise this process's connection limit from its minimum, if Redis allows enough clients."""
     _pool().widen(_share.of(most_clients()))
 
 
@@ -103,16 +112,16 @@ def hang_up() -> None:
 
 
 def clock(reply: tuple[int, int] | None = None) -> float:
-    """Redis's time, which all hosts share."""
+    """The Redis server's time in Unix seconds, so that all machines use the same clock."""
     seconds, microseconds = reply or redis().time()
     return seconds + microseconds / 1e6
 
 
 def run_id(info: dict[str, Any]) -> str:
-    """An id from `INFO` that changes when Redis restarts or fails over to a replica.
+    """An id from `INFO` that changes when Redis restarts or fails over, and so may have lost data.
 
-    Some providers omit `run_id`. If `master_replid` is missing too, only the `Pulse` chore notices
-    a rollback.
+    Some providers omit `run_id`. If `master_replid` is missing too, the id is empty. Lost data is
+    then noticed only by the scheduler's check that a counter in Redis has not gone down.
     """
     return str(info.get("run_id") or redis().info("replication").get("master_replid", ""))
 

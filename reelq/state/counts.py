@@ -1,7 +1,8 @@
 """Counts for a video or an owner, such as views by day, that storage does not have yet.
 
 Storage has the totals (`durability/counts.py`). Redis gathers a batch of increments for each
-subject. A batch carries its start time, so that it is never added to the totals twice.
+"subject", which is one video or one owner. A batch carries its start time, so that it is never
+added to the totals twice.
 """
 
 import time
@@ -11,9 +12,12 @@ from typing import NamedTuple
 from reelq.state import keys
 from reelq.state.connection import redis
 
-SAVE_AFTER = 45  # The seconds of counts that can be lost if Redis loses its data.
-# A Lua function for other scripts: add increments to a subject's open batch, and schedule a save
-# within `save_after` seconds. `fields` maps each count's name to its increment.
+# Seconds for which increments (of views, for example) gather in Redis before they are saved to
+# storage. If Redis loses its data, this much counting is lost.
+SAVE_AFTER = 45
+# A Lua function for other scripts: increment counters of a video or an owner (`subject`) in Redis,
+# and schedule saving them to storage within `save_after` seconds. `fields` maps each counter's name
+# to its increment.
 ADD = f"""
 local function add_counts(subject, fields, save_after)
   local key, time = '{keys.counts("")}' .. subject, redis.call('TIME')
@@ -23,14 +27,17 @@ local function add_counts(subject, fields, save_after)
   return 0
 end
 """
-# Close the open batch (KEYS[1]) by renaming it to KEYS[2], and return the closed batch. If a failed
-# save has left an earlier closed batch, return that batch and leave the open batch alone.
+# Lua: set aside the counter increments gathered in KEYS[1] for saving to storage, by renaming that
+# hash to KEYS[2], and return them. If a failed save has left KEYS[2] behind, return that instead,
+# and leave KEYS[1] to go on gathering.
 _CLOSE = """
 if redis.call('EXISTS', KEYS[1]) == 1 then redis.call('RENAMENX', KEYS[1], KEYS[2]) end
 return redis.call('HGETALL', KEYS[2])
 """
-# Delete the closed batch if it is the saved one, and clear the save timer if no batch is left.
-# KEYS: open batch, closed batch. ARGV: subject, the saved batch's start time.
+# Lua, run once a batch of counter increments is in storage: delete that batch from Redis, and
+# cancel the scheduled save if no other increments are waiting.
+# KEYS: the batch still gathering increments, the batch set aside for saving.
+# ARGV: the video or owner being counted, the saved batch's start time.
 _FINISH = f"""
 if redis.call('HGET', KEYS[2], 'began') == ARGV[2] then redis.call('DEL', KEYS[2]) end
 if redis.call('EXISTS', KEYS[1], KEYS[2]) == 0 then
@@ -40,7 +47,7 @@ end
 
 
 class Batch(NamedTuple):
-    began: int  # In microseconds.
+    began: int  # The time of the batch's first increment, in Unix microseconds.
     counts: dict[str, float]
 
     @classmethod
@@ -71,7 +78,11 @@ def add(subject: str, name: str, gain: float) -> None:
 
 
 def unsaved(subjects: Sequence[str]) -> list[list[Batch]]:
-    """For each subject, its open and its closed batch. Either may be empty."""
+    """For each video or owner, the counter increments that may not be in storage yet.
+
+    They come as two batches, either of which may be empty: the one still gathering increments, and
+    the one set aside for saving.
+    """
     pipe = redis().pipeline()
     for key in (key for subject in subjects for key in _open_and_closed(subject)):
         pipe.hgetall(key)
@@ -80,13 +91,16 @@ def unsaved(subjects: Sequence[str]) -> list[list[Batch]]:
 
 
 def close(subject: str) -> Batch:
-    """Close the subject's batch and return it for saving. Later increments begin a new batch."""
+    """Set aside the counter increments gathered for a video or owner, and return them for saving.
+
+    Later increments go into a new batch.
+    """
     flat = redis().eval(_CLOSE, 2, *_open_and_closed(subject))
     return Batch.of(dict(zip(flat[::2], flat[1::2], strict=True)))
 
 
 def finish(subject: str, batch: Batch) -> None:
-    """Drop a closed batch, once storage has it."""
+    """Delete a batch of counter increments from Redis, once it is added to storage's totals."""
     redis().eval(_FINISH, 2, *_open_and_closed(subject), subject, batch.began)
 
 

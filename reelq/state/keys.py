@@ -4,24 +4,26 @@ from typing import Literal
 
 from reelq.workflow.task import Priority, State
 
-# The two waiting lines: a video is admitted to download its source, if that is a URL, and then
-# admitted again to be encoded. See `queue/admission.py`.
+# The two lines in which videos wait for their turn to be worked on. A video whose source is a URL
+# first waits to be downloaded. Every video waits to be encoded. See `queue/admission.py`.
 Line = Literal["download", "encode"]
 LINES: tuple[Line, ...] = ("download", "encode")
 
 
 def video(video_id: str) -> str:
-    """The hash that holds all of a video. `fields.py` lists its fields."""
+    """The key of the hash that holds a video's entire state. `fields.py` lists its fields."""
     return f"reelq:video:{video_id}"
 
 
-# Sorted by id, which is by age
+# Sorted sets of video ids. An id starts with a timestamp, so they sort from oldest to newest.
 ALL = "reelq:videos"
 CAPTIONED = "reelq:captioned"
 REVISING, REVISION_FAILED = "reelq:revising", "reelq:revision-failed"
-PROFILE_FAILED = "reelq:profile-failed"  # Videos that have not failed, though a profile has.
+# Videos in which the output of one encoding profile has failed, though the video has not.
+PROFILE_FAILED = "reelq:profile-failed"
 MOVE_FAILED = "reelq:move-failed"
-PARTLY_MADE = "reelq:partly-made"  # On-demand videos, which keep a segment cache.
+# Videos with segments that are encoded only when a viewer requests them, and then cached.
+PARTLY_MADE = "reelq:partly-made"
 
 
 def listed(owner: str | None, state: State | None = None, private: bool | None = None) -> str:
@@ -39,7 +41,8 @@ def with_external_id(external_id: str) -> str:
     return f"reelq:external:{external_id}"
 
 
-# Sorted by owner, and then by id. `queue/lines.py` describes the members.
+# Sorted sets of the videos that wait for their turn (`waiting`) or are being worked on (`busy`).
+# They sort by owner, and then by video id. `queue/lines.py` describes the members.
 def waiting(priority: Priority, line: Line = "encode") -> str:
     return (
         f"reelq:waiting:{priority}" if line == "encode" else f"reelq:waiting-to-download:{priority}"
@@ -51,49 +54,67 @@ def busy(priority: Priority, line: Line = "encode") -> str:
 
 
 def waiting_since(priority: Priority) -> str:
-    """The videos that wait in either line, sorted by when they began to wait."""
+    """The key of the videos that wait to be downloaded or encoded, scored by when they began to."""
     return f"reelq:waiting-since:{priority}"
 
 
 def numbers(owner: str | None) -> str:
-    """The videos that came through Zencoder's API, sorted by their jobs' numbers."""
+    """The key of the videos created through the Zencoder-compatible API, scored by job number."""
     return f"reelq:numbers:of:{owner}" if owner else "reelq:numbers"
 
 
-# Sorted by time
-LEASES = "reelq:leases"  # When each running attempt's lease expires.
-DUE = "reelq:due"  # When a video's handed-out steps should be in their queue.
+# Sorted sets whose scores are Unix times. Each comment says what the time is.
+# For each running step, when its worker is presumed dead unless it renews its lease.
+LEASES = "reelq:leases"
+# For each video with steps sent to RQ but not started, when to check that their jobs are queued.
+DUE = "reelq:due"
 RETRYING = "reelq:retrying"  # When a video whose step has failed is next tried.
-MOVING = "reelq:moving"  # When to go on moving the files of a video whose privacy has changed.
+# For each video made private or public, when to continue moving its files to the new prefix.
+MOVING = "reelq:moving"
 DELETION_WEBHOOKS = "reelq:farewells"  # When a deleted video's webhook is next tried.
-UNSAVED = "reelq:unsaved"  # When a video should next be saved, and its garbage collected.
-# Like UNSAVED, but at low priority, as for a whole library after an upgrade.
+# For each video, when to next save its hash to storage and delete its unused files.
+UNSAVED = "reelq:unsaved"
+# Videos to save to storage and garbage-collect at low priority, such as the entire library after an
+# upgrade.
 BACKLOG = "reelq:upgrading"
-GARBAGE = "reelq:garbage"  # When to delete files that a video has dropped, even while it has work.
-CACHED = "reelq:cached"  # When each cached segment was last asked for.
+# For each video that has dropped an output, source or track, when to delete those files. This does
+# not wait for the video's processing to end.
+GARBAGE = "reelq:garbage"
+CACHED = "reelq:cached"  # When a viewer last requested each cached segment or image.
 OUTBOX = "reelq:unsent"  # When each webhook message is next tried.
 UNCLAIMED = "reelq:unclaimed"  # When to delete the files of an upload that made no video.
-DELETED = "reelq:deleted"  # When a deleted video's files get their last sweep.
-# When a video's next unfinished upload or retired output may be deleted.
+# When to delete a deleted video's files once more, in case a worker has stored any since.
+DELETED = "reelq:deleted"
+# For each video, the earliest time at which one of its unfinished uploads, or an old output kept
+# for viewers who were still watching it, may be deleted.
 LEFTOVERS = "reelq:leftovers"
-REMOTE_CANCELS = "reelq:remote-cancels"  # When to tell the remote that a job is not wanted.
-UNSAVED_COUNTS = "reelq:unsaved-counts"  # When to add each subject's latest counts to storage.
-CREATED_LATE = "reelq:created-late"  # `created_at`, where it is later than the time in the id.
+# When to next ask the remote encoding service to cancel each job that is no longer needed.
+REMOTE_CANCELS = "reelq:remote-cancels"
+# For each video or owner, when to add its recent counts (such as views) to storage's totals.
+UNSAVED_COUNTS = "reelq:unsaved-counts"
+# The `created_at` of each video whose upload ended later than it began. A video's id holds only the
+# time at which it began.
+CREATED_LATE = "reelq:created-late"
 FINISHED_WITH_SOURCE = "reelq:finished-with-source"
 FAILED_SINCE = "reelq:failed-since"
 
-PLAY_KEYS = "reelq:play-keys"  # Maps each play key to its video's id.
+# Maps each play key (the random token in a video's playback URLs) to the video's id.
+PLAY_KEYS = "reelq:play-keys"
 ONCE = "reelq:once"  # Maps each idempotency key to its video's id.
 OWNERS = "reelq:owners"  # The owners' names, sorted.
-LAST_ADMITTED = "reelq:last-admitted"  # For each waiting line, the owner who last had a turn.
+# For each line of waiting videos, the owner whose turn came last in the round robin.
+LAST_ADMITTED = "reelq:last-admitted"
 COUNTERS = "reelq:counters"
 TEXTS = "reelq:texts"  # Each video's searchable words. See `search/names.py`.
-ENDINGS = "reelq:endings"  # The suffixes of the words in TEXTS.
-IMPORTED = "reelq:imported"  # Imported files, by their fingerprints.
+# Every suffix of every word in videos' names and external ids, for substring search.
+ENDINGS = "reelq:endings"
+# The fingerprint of each bulk-imported file, with the id of the video made from it.
+IMPORTED = "reelq:imported"
 VIEWERS = "reelq:viewers"  # Viewers whose segments are being encoded. See `playback/limits.py`.
 TOTALS = "reelq:totals"
 TOKENS = "reelq:tokens"
-RESTORED = "reelq:restored"  # See `trust.py`.
+# Says whether Redis has been checked against storage since it last started. See `trust.py`.
+RESTORED = "reelq:restored"
 PULSE = "reelq:pulse"  # A counter that only grows, so that a lower value reveals a rollback.
 DEPLOYMENT = "reelq:deployment"  # The ids of this Redis and of the storage that it belongs to.
 CHANGES = "reelq:changes"  # A pub/sub channel, with the id of each video that changes.
@@ -108,7 +129,7 @@ SCHEDULED_JOBS = "reelq:scheduled-jobs"
 
 
 def minute(number: int) -> str:
-    """The seconds of video encoded in one minute, counted from the epoch."""
+    """The key that counts the seconds of video encoded in the `number`th minute of Unix time."""
     return f"reelq:minute:{number}"
 
 
@@ -121,7 +142,7 @@ def ticket(ticket_id: str) -> str:
 
 
 def turn(chore: str) -> str:
-    """A lock that lets one process at a time run the chore."""
+    """The key of a lock that lets only one process at a time run the named periodic task."""
     return f"reelq:turn:{chore}"
 
 
@@ -130,7 +151,7 @@ def allowance(name: str, viewer: str) -> str:
 
 
 def cache(video_id: str) -> str:
-    """The size of each cached file, by its key in storage, and the total of each folder."""
+    """The key of a hash with the size of each of a video's cached files, and of each folder."""
     return f"reelq:cache:{video_id}"
 
 
@@ -144,17 +165,17 @@ def reservations(owner: str) -> str:
 
 
 def counts(subject: str) -> str:
-    """What has been counted for a video or an owner since it was last saved. See `counts.py`."""
+    """The key of a video's or owner's counter increments that are not yet saved to storage."""
     return f"reelq:counts:{subject}"
 
 
 def view(digest: str) -> str:
-    """What one view has reported so far."""
+    """The key that holds what a player has reported so far about one viewing of a video."""
     return f"reelq:view:{digest}"
 
 
 def views_begun(digest: str) -> str:
-    """How many views of one video one client has begun in this hour."""
+    """The key that counts how many views of one video one client has begun in this hour."""
     return f"reelq:views-begun:{digest}"
 
 
@@ -164,7 +185,7 @@ def claim(video_id: str, address: object) -> str:
 
 
 def position(viewer: str, plan_id: str, kind: str) -> str:
-    """The address of the picture or sound segment that a viewer last asked for."""
+    """The key that holds which video or audio segment (by `kind`) a viewer last requested."""
     return f"reelq:position:{viewer}:{plan_id}:{kind}"
 
 

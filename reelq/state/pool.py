@@ -12,16 +12,23 @@ from typing import Any
 
 from redis import ConnectionError, ConnectionPool, ReadOnlyError, ResponseError
 
-# The errors from a primary that has become a replica: for a write or script, and a blocked read.
+# Matches the errors of a Redis primary that a failover has turned into a replica: READONLY for a
+# write or script, and UNBLOCKED for a blocking read that it cut short.
 _DEMOTED = re.compile(r"READONLY|UNBLOCKED force unblock")
 
 
 class _Connection:
-    """A mixin for redis-py's connection class. It decodes per client, and detects a failover."""
+    """A mixin for redis-py's connection class, for a connection that two clients share.
+
+    It returns replies as text or as bytes, whichever the client now using it wants. It also drops
+    the pool's idle connections when the server turns out to have become a replica.
+    """
 
     drop_idle: Callable[[], None]  # Closes the pool's idle connections.
     holder: int  # The thread that has checked this connection out.
-    wants_bytes: tuple[bool, ...] = ()  # One flag for each nested checkout, the latest last.
+    # True if the client using this connection wants replies as bytes. A thread may check out the
+    # same connection again while holding it, so this is a stack, with the latest flag last.
+    wants_bytes: tuple[bool, ...] = ()
 
     def read_response(self, disable_decoding: bool = False, **options: Any) -> Any:
         is_raw = disable_decoding or any(self.wants_bytes[-1:])

@@ -11,7 +11,9 @@ from reelq.state import keys
 from reelq.state.connection import redis, run_id
 from reelq.workflow.video import FORMAT_VERSION
 
-# A sentinel field in each lookup table. A table that was evicted and then written to lacks it.
+# The name of a sentinel field that is kept in each Redis hash used for lookups, such as the one for
+# API tokens. If Redis evicts such a hash and a later write recreates it, the missing sentinel shows
+# that the hash is incomplete.
 WHOLE = "is whole"
 _TABLES = (keys.PLAY_KEYS, keys.ONCE, keys.TOKENS)
 # Set KEYS[1] to ARGV[2] if it still holds ARGV[1].
@@ -27,7 +29,11 @@ class Restore(NamedTuple):
 
 
 def _look() -> tuple[str | None, str, bool]:
-    """What `RESTORED` holds, what it should hold, and whether every table has its sentinel."""
+    """What is needed to tell whether Redis must be restored from storage.
+
+    Returns the marker that the last restore left, the marker that a finished restore would leave on
+    this Redis process, and whether no lookup hash has been evicted.
+    """
     pipe = redis().pipeline(transaction=False).get(keys.RESTORED).info("server")
     for table in _TABLES:
         pipe.hexists(table, WHOLE)
@@ -41,9 +47,10 @@ def is_restored() -> bool:
 
 
 def doubt(*, indexes: bool = False) -> None:
-    """Ask for a restore, which with `indexes` also rebuilds missing index entries.
+    """Mark Redis as possibly out of date, so that it is compared with storage and restored.
 
-    If a restore is under way, another follows it.
+    With `indexes`, missing index entries are also rebuilt. If a restore is already running, another
+    follows it.
     """
     mark = redis().get(keys.RESTORED) or "mending"
     must_mend = indexes or mark.startswith("mending")

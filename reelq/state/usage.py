@@ -10,9 +10,9 @@ from typing import NamedTuple
 from reelq.state import keys
 from reelq.state.connection import redis
 
-# A Lua function for the commit script: set a video's size in its owner's hash `key` to `bytes` plus
-# its cache, and update the total. Without `bytes`, remove the video. Returns 1 if the hash had no
-# size for the video.
+# A Lua function for the script that changes a video. In the owner's hash of video sizes (`key`),
+# set the video's size to `bytes` plus the size of its cached files, and update the owner's total.
+# Without `bytes`, remove the video. Returns 1 if the hash had no size for the video.
 SET_SIZE = """
 local function set_size(key, id, bytes, cache)
   local old = redis.call('HGET', key, id)
@@ -32,11 +32,12 @@ local function add_to_size(id, bytes)
   redis.call('HINCRBY', key, 'total', bytes)
 end
 """
-# Reserve quota for an upload, or return the limit that it would exceed and how much is in use.
-# KEYS: the owner's sizes, the owner's reservations. `before` is a reservation to replace.
-# A reservation that is named after a new video ends with the commit that creates the video. An
-# upload keeps the room that it has reserved, even if the owner's outputs have grown since. It may
-# exceed that room by 0.1%, because a form's other fields make the file's size inexact.
+# Lua: reserve quota for an upload, or return the limit it would exceed and how much is in use.
+# KEYS: the hash of the owner's video sizes, the hash of the owner's reservations.
+# ARGV is unpacked on the first line; `before` names an earlier reservation that this one replaces.
+# A reservation whose name is a video's id stops counting once that video exists. An upload that
+# fits its earlier reservation is accepted even if the owner has gone over quota since. It may be
+# 0.1% larger than reserved, because a multipart form's other fields make the file's size inexact.
 _RESERVE = """
 local name, before, videos, bytes, most_videos, most_bytes, seconds = unpack(ARGV)
 local now, has_room = tonumber(redis.call('TIME')[1]), false

@@ -9,7 +9,8 @@ from reelq.base.errors import NoSuchKey
 
 READ_BYTES = 2**20
 FOR_EVER = "public, max-age=31536000, immutable"  # As a `Cache-Control` header.
-DRAFT_SUFFIX = ".part"  # Ends the key of a file that is being written, or whose writer was killed.
+# The suffix of a temporary file that is still being written, or whose writer was killed.
+DRAFT_SUFFIX = ".part"
 
 
 class Storage(Protocol):
@@ -18,7 +19,8 @@ class Storage(Protocol):
     A file appears whole or not at all, and survives a power cut once the call has returned.
     """
 
-    block_bytes: int  # The most bytes of an arriving source to buffer before storing them.
+    # The most bytes of an incoming video file to gather on local disk before storing them.
+    block_bytes: int
 
     def put(self, files: Mapping[str, Path]) -> None:
         """Store local files under their keys. The local files may be moved, not copied."""
@@ -32,10 +34,11 @@ class Storage(Protocol):
         """Copy files, given as a map from old key to new key. A missing file is not an error."""
 
     def put_growing(self, key: str, file: Path) -> bool:
-        """Store a file that is still being appended to.
+        """Store a local file that is still being appended to.
 
-        True means that the key is a hard link to the file: it may grow, and each further call syncs
-        what was added. After False, further bytes must go under another key.
+        Returns True if the stored file is a hard link to the local one. It then grows with the
+        local file, and calling this again flushes the new bytes to disk. Returns False if a copy
+        was stored, in which case later bytes must be stored under another key.
         """
 
     def join(self, parts: Mapping[str, int], key: str) -> None:
@@ -66,7 +69,10 @@ class Storage(Protocol):
     def locate(
         self, key: str, left: int | None = None, download_as: str | None = None
     ) -> Path | str:
-        """A path to send, or a URL to redirect a GET to that works for `left` seconds at most."""
+        """Where to serve a stored file from: a local path, or a URL to redirect the client to.
+
+        If `left` is given, the URL works for at most that many seconds.
+        """
 
     def has_short_lived_urls(self) -> bool:
         """Whether a URL from `locate` may stop working within minutes."""

@@ -46,7 +46,10 @@ def views(video_id: str) -> str:
 
 
 def owner(name: str, file: str) -> str:
-    """The key of an owner's file. It holds the name in hex, so a restore needs only a listing."""
+    """The storage key of one of an owner's JSON files, such as the quota.
+
+    The folder is the owner's name in hex, so that listing the folders recovers all owners' names.
+    """
     return f"{OWNERS}{name.encode().hex()}/{file}.json"
 
 
@@ -63,7 +66,10 @@ def media(video: Video) -> str:
 
 
 def other_media(video: Video) -> str:
-    """The prefix that the video's media are moving to or from, after its privacy has changed."""
+    """The private prefix for the video's playback files if they are now public, and vice versa.
+
+    After a change of privacy, the files are moved between the two prefixes.
+    """
     return media_of(video.play_key, private=not video.is_stored_privately)
 
 
@@ -72,7 +78,10 @@ def cache(media_folder: str, plan_id: str) -> str:
 
 
 def images(owner: str) -> str:
-    """The folder, among a video's media, that caches images made from an output or a poster."""
+    """The name of the folder that caches thumbnails and other images made from one picture source.
+
+    `owner` identifies that source: an output's id, or an uploaded poster's folder.
+    """
     return f"{owner}-images/"
 
 

@@ -189,7 +189,8 @@ class LocalStorage(Storage):
             if not key.endswith("/"):
                 path.unlink(missing_ok=True)
                 continue
-            for _ in range(3):  # A worker that is being stopped may still add a file.
+            # Repeat, because a worker that is being stopped may add a file during the removal.
+            for _ in range(3):
                 shutil.rmtree(path, ignore_errors=True)
             if path.exists():  # Try once more, to raise the error that blocks the removal.
                 shutil.rmtree(path)
@@ -199,7 +200,8 @@ class LocalStorage(Storage):
 
     @contextmanager
     def readable(self, key: str) -> Iterator[str]:
-        self.size(key)  # ffmpeg would report a missing file as a broken video.
+        # Raise now if the file is missing: ffmpeg's failure would be taken for a broken video.
+        self.size(key)
         yield str(self._path(key))
 
     def locate(self, key: str, left: int | None = None, download_as: str | None = None) -> Path:

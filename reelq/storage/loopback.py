@@ -13,12 +13,16 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 BLOCK = 64 * 1024
-LONGEST_READ = 128  # In blocks.
+LONGEST_READ = 128  # The most blocks that one request to the remote storage fetches.
 KEPT_BLOCKS = 1024
 
 
 class Blocks:
-    """A cache of recent blocks. It reads ahead by a quarter of the current sequential run."""
+    """A cache of the most recently fetched blocks of a remote file.
+
+    A miss also fetches ahead: two blocks, plus a quarter as many as are cached directly before the
+    missing one. So the longer a reader goes on sequentially, the larger the requests get.
+    """
 
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
         self.size, self.fetch = size, fetch
@@ -43,7 +47,8 @@ class Blocks:
 def serve(size: int, fetch: Callable[[int, int], bytes]) -> Iterator[str]:
     """Yield a loopback URL for the file that `fetch(start, end)` reads.
 
-    A failed fetch is raised on exit, in place of whatever ffmpeg made of the missing bytes.
+    If a fetch failed, its error is raised when the `with` block ends. That replaces any misleading
+    error or result that ffmpeg got from the truncated response.
     """
     blocks, path = Blocks(size, fetch), f"/{secrets.token_hex(16)}"
     failures: list[OSError] = []

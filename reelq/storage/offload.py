@@ -14,13 +14,18 @@ from weakref import WeakSet
 P = ParamSpec("P")
 T = TypeVar("T")
 Runner = Callable[[Callable[[], Any]], Any]
-# A large buffer means fewer thread switches, but thousands of them would take too much memory.
+# Write buffer sizes in bytes, and how many open files may have the large one. Each flush is handed
+# to another thread, so a large buffer means fewer thread switches. But a large buffer for each of
+# thousands of uploads would take too much memory.
 _LARGE_BUFFER, _SMALL_BUFFER, _MOST_LARGE_BUFFERS = 2**19, 2**14, 32
 _BATCH = 1000
 
 
 class Threads:
-    """Runs a function on one of `count` threads, or inline until `webapp.server` sets a runner."""
+    """Runs a function on a pool of `count` threads, and waits for its result.
+
+    Only the web server provides the pool, by setting `runner`. Elsewhere the function runs inline.
+    """
 
     def __init__(self, count: int) -> None:
         self.count = count
@@ -31,14 +36,17 @@ class Threads:
         return self.runner(bound) if self.runner else bound()
 
 
-call = Threads(16)  # For the disk, and for C code that releases the GIL.
-compute = Threads(1)  # For pure Python. More threads would only compete for the GIL.
-decode_image = Threads(1)  # A small file can decode to hundreds of megabytes.
+call = Threads(16)  # The threads for disk I/O, and for C code that releases the GIL.
+# The thread for slow pure-Python work. More threads would only compete for the GIL.
+compute = Threads(1)
+# The thread for decoding images. There is only one, to limit memory: a small image file can decode
+# to hundreds of megabytes.
+decode_image = Threads(1)
 ALL = call, compute, decode_image
 
 
 def always(work: Callable[P, T]) -> Callable[P, T]:
-    """Decorate a function so that it always runs through `call`."""
+    """Decorate a blocking function so that the web process runs it off its event loop."""
 
     @wraps(work)
     def offloaded(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -48,7 +56,7 @@ def always(work: Callable[P, T]) -> Callable[P, T]:
 
 
 def in_batches(items: Iterator[T]) -> Iterator[T]:
-    """Advance a blocking iterator through `call`, a batch at a time."""
+    """Yield a blocking iterator's items, which the web process reads in batches on a thread."""
     while batch := call(lambda: list(itertools.islice(items, _BATCH))):
         yield from batch
         if len(batch) < _BATCH:
@@ -56,7 +64,10 @@ def in_batches(items: Iterator[T]) -> Iterator[T]:
 
 
 class File(io.FileIO):
-    """A file with offloaded writes, since a write blocks when data arrives faster than the disk."""
+    """A file whose writes run on another thread in the web process.
+
+    A write blocks when data arrives faster than the disk takes it, and would stall the event loop.
+    """
 
     _all: ClassVar[WeakSet["File"]] = WeakSet()
 

@@ -23,8 +23,10 @@ PART_BYTES = 8 * 2**20  # S3 refuses parts under 5 MiB.
 MOST_PARTS = 10_000
 MOST_DELETES = 1000
 LARGEST_COPY_BYTES = 5 * 10**9  # Amazon's limit for one CopyObject.
-MOST_SMALL_REQUESTS = 32  # Concurrent requests.
-# Limits the parts that a process sends at once, however many uploads it has.
+# The most S3 requests that one bulk write, copy or delete runs concurrently.
+MOST_SMALL_REQUESTS = 32
+# Limits how many upload requests (files, or parts of multipart uploads) this process has in flight
+# to S3, across all its threads.
 _sending = threading.BoundedSemaphore(MOST_SMALL_REQUESTS)
 
 
@@ -136,7 +138,7 @@ class S3Storage(Storage):
 
         def copy_one(key: str) -> None:
             with suppress(NoSuchKey):
-                # Skip the HEAD request for a segment, which is never near the limit.
+                # Skip the HEAD request for a segment, which is far below CopyObject's size limit.
                 size = 0 if key.endswith(".m4s") else self.size(key)
                 if size > LARGEST_COPY_BYTES:
                     self.upload(keys[key], self.stream(key), size)
@@ -200,7 +202,10 @@ class S3Storage(Storage):
                 _side_by_side(self._delete_one, batch, MOST_SMALL_REQUESTS)
 
     def _deletes_together(self, keys: list[str]) -> bool:
-        """Delete in one request. False if the store lacks DeleteObjects, as Google's long did."""
+        """Delete the keys in one request. False if the store does not support DeleteObjects.
+
+        Google Cloud Storage, for one, lacked it for a long time.
+        """
         objects = [{"Key": self.prefix + key} for key in keys]
         with calling() as s3:
             try:

@@ -21,11 +21,14 @@ from urllib3.exceptions import HTTPError
 
 from reelq.base.errors import NoSuchKey, StorageError
 
-SESSION = boto3.Session()  # Shared, so that a forked job need not load S3's description again.
+# One boto3 session for the process and its forks, so that a forked job need not load boto3's model
+# of the S3 API again.
+SESSION = boto3.Session()
 _REMEMBER_SECONDS = 600
 _SMALL_BYTES = 4 * 2**20
 
-# With no proxy variable at all, Python asks macOS for its settings, which aborts a forked process.
+# If no proxy environment variable is set, Python on macOS asks the system for its proxy settings,
+# and that call crashes a forked process. Setting `no_proxy` prevents the call.
 if not urllib.request.getproxies_environment():
     os.environ["no_proxy"] = "*"
 
@@ -90,9 +93,10 @@ def _is_amazon() -> bool:
 
 @ttl_cache(ttl=_REMEMBER_SECONDS)
 def region_of(bucket: str) -> str:
-    """The bucket's real region.
+    """The region that the bucket is really in, which may differ from the configured one.
 
-    boto3 is redirected from a wrong region, but a viewer's URL fails.
+    boto3 follows Amazon's redirect from a wrong region, but a viewer's URL that is signed for the
+    wrong region just fails.
     """
     reply: Any = {}
     if _is_amazon():

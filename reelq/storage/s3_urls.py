@@ -12,8 +12,9 @@ from reelq.settings import settings
 from reelq.storage import s3_client
 from reelq.storage.base import FOR_EVER
 
-# The same URL is handed out for this long, and then stays valid for as long again, because a player
-# keeps requesting ranges of a file from one URL while it plays.
+# Seconds for which every request for a file gets the same presigned URL, so that caches work. The
+# URL then stays valid for as long again, because a player keeps requesting ranges of a file from
+# one URL while it plays.
 WINDOW_SECONDS = 6 * 3600
 
 
@@ -36,8 +37,8 @@ def plain(bucket: str, key: str) -> str:
 def presigned(bucket: str, key: str, left: int | None, download_as: str | None) -> str:
     """A presigned GET URL for the object.
 
-    `left` is the seconds for which the viewer's own link still works. Neither the URL nor a cached
-    response outlasts that.
+    If the viewer came through an expiring reelq link, `left` is the seconds until that link
+    expires. Neither the S3 URL nor a cached response outlasts it.
     """
     now = int(time.time())
     start = now - now % WINDOW_SECONDS

@@ -12,7 +12,9 @@ from pathlib import Path
 from reelq.settings import settings
 from reelq.storage import offload
 
-_UNLOCKED_GRACE = 3  # Seconds for which a new folder may not be locked yet.
+# The clean-up leaves a scratch folder alone for this many seconds after its last change, because
+# the process that has just created it may not have locked it yet.
+_UNLOCKED_GRACE = 3
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""Hand steps to workers through RQ, and track admission, leases and queue statistics."""
+"""Send encoding steps to workers through RQ, and track which are waiting and running."""

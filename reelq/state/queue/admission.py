@@ -1,7 +1,8 @@
 """Admission control: limit how many videos are worked on at once.
 
-An admitted video holds a place. Within a priority, places go round robin to the owners, and each
-owner's oldest video goes first.
+There are only so many "places", and a video must be admitted to one before its jobs are queued.
+Within a priority, free places go round robin to the videos' owners, and each owner's oldest video
+goes first.
 """
 
 from collections import Counter
@@ -16,14 +17,18 @@ from reelq.workflow import attempts
 from reelq.workflow.task import PRIORITIES, Priority
 from reelq.workflow.video import Video
 
-SPARE_PLACES = 4  # Beyond two for each worker, so that short videos need not wait for long ones.
-DOWNLOADS_PER_WORKER = queues.TRANSFERS_PER_WORKER - 2  # The rest are left for deliveries.
+# The limit on videos being encoded at once is two for each worker, plus this number. The extra room
+# lets short videos start without waiting for long ones to finish.
+SPARE_PLACES = 4
+# How many source downloads may run at once for each worker. Two of a worker's concurrent network
+# jobs are kept free for copying finished outputs to their destinations.
+DOWNLOADS_PER_WORKER = queues.TRANSFERS_PER_WORKER - 2
 
 
 def admit_waiting() -> None:
-    """Admit waiting videos to the free places.
+    """Start work on waiting videos, up to the limits on how many may be worked on at once.
 
-    Downloads have their own places, so that slow downloads keep no video from being encoded.
+    Downloading and encoding have separate limits, so slow downloads never hold up an encode.
     """
     pipe = redis().pipeline(transaction=False).scard(keys.WORKERS)
     for line in keys.LINES:
@@ -37,9 +42,10 @@ def admit_waiting() -> None:
 
 
 def _admit(line: keys.Line, places: int, counts: list[int], most_ahead: int | None = None) -> None:
-    """Fill a line's places. A video competes only with videos of its own or a higher priority.
+    """Start videos that wait to be downloaded or encoded (`line`), up to `places` at once.
 
-    `counts` has the number of busy and of waiting videos for each priority in turn.
+    Only active videos of the same or a higher priority count against a video's limit. `counts` has
+    two numbers for each priority, highest first: its active videos, and its waiting videos.
     """
     for priority, busy, waiting in zip(PRIORITIES, counts[::2], counts[1::2], strict=True):
         if waiting and places > 0:
@@ -48,10 +54,11 @@ def _admit(line: keys.Line, places: int, counts: list[int], most_ahead: int | No
 
 
 def _admit_in_turn(line: keys.Line, priority: Priority, places: int, most_ahead: int | None) -> int:
-    """Admit videos round robin by owner, and return how many videos then hold a place.
+    """Start waiting videos, taking their owners in turn, and return how many are then active.
 
-    When the places are full, an owner who holds none is still admitted, until `places` owners hold
-    one. So one owner's backlog blocks other owners no more than a single video does.
+    `places` is the limit on active videos. An owner with no active video may start one even above
+    that limit, as long as fewer than `places` owners are active. So one owner's long backlog cannot
+    keep other owners waiting.
     """
     key, busy = keys.waiting(priority, line), lines.count_by_owner(keys.busy(priority, line))
     tag, passed_over = redis().hget(keys.LAST_ADMITTED, key) or "", set[str]()
@@ -63,7 +70,8 @@ def _admit_in_turn(line: keys.Line, priority: Priority, places: int, most_ahead:
             passed_over.add(tag)
             continue
         redis().hset(keys.LAST_ADMITTED, key, tag)
-        # Sources that are downloaded long before their turn would only fill the disk.
+        # Put off a download if many videos would be encoded before this one: its file would only
+        # take up disk space while it waited.
         if most_ahead and _waiting_to_encode_before(tag, video_id, priority) >= most_ahead:
             passed_over.add(tag)
             continue
@@ -91,14 +99,16 @@ def _waiting_to_encode_before(tag: str, video_id: str, priority: Priority) -> in
 def position(video: Video) -> int | None:
     """The video's position in line: 1, plus the unfinished videos ahead. None once it has started.
 
-    Admission is round robin, so each other owner gets a turn for each of this owner's turns.
+    Owners take turns. If this video is its owner's nth, up to n videos of each other owner count as
+    ahead of it, as do all videos of a higher priority.
     """
     if video.state.settled or video.started_at:
         return None
     priority, tag = video.working_priority, lines.tag_of(video.owner)
     pipe, ahead = redis().pipeline(transaction=False), []
     for line in keys.LINES:
-        # Among one owner's videos, the admitted go first, and then the older.
+        # Among one owner's videos, those already being worked on come first, and then the oldest.
+        # Ids are hexadecimal, so the bound "g" counts all of them and "0" counts none.
         has_a_place = video.admitted and line == indexes.line_of(video)
         ahead.append((keys.busy(priority, line), video.id if has_a_place else "g"))
         ahead.append((keys.waiting(priority, line), "0" if video.admitted else video.id))
@@ -118,9 +128,10 @@ def position(video: Video) -> int | None:
 
 
 def workers_to_plan_for(video: Video, priority: Priority) -> int | None:
-    """The number of workers to size a video's chunks for: its owner's share of them.
+    """How many workers this video can expect, which decides how it is split for parallel encoding.
 
-    None means that more of the owner's videos are queued, so that no worker will idle.
+    The workers are divided evenly among the owners with active videos. Returns None if this owner
+    has more videos waiting, which will keep the workers busy however this one is split.
     """
     tag, pipe = lines.tag_of(video.owner), redis().pipeline(transaction=False)
     pipe.zlexcount(keys.waiting(priority), *lines.span(tag))

@@ -9,9 +9,13 @@ from reelq.workflow.output import Output
 from reelq.workflow.task import PRIORITIES
 from reelq.workflow.video import Video
 
-_SAMPLE = 50  # Videos sampled from each line. A longer line is extrapolated from them.
-_USUAL_BYTES_PER_SECOND = 1_500_000  # Assumed until a source is probed: a phone's 1080p.
-_USUAL_SECONDS = 60  # Assumed until a source is downloaded.
+# How many random videos of each waiting or active set are loaded to estimate the work left. The
+# estimate for a larger set is extrapolated from them.
+_SAMPLE = 50
+# The bitrate, typical of a phone's 1080p, used to guess a source's duration from its file size
+# until ffprobe has read it.
+_USUAL_BYTES_PER_SECOND = 1_500_000
+_USUAL_SECONDS = 60  # The duration assumed for a source that has not been downloaded yet.
 _OPENING_SECONDS = 3 * SEGMENT_SECONDS
 
 

@@ -57,14 +57,14 @@ def send(video: Video, slot: Slot, now: float) -> None:
 
 
 def send_new(video: Video, now: float) -> None:
-    """Send the steps that the video's latest change has handed out."""
+    """Enqueue an RQ job for each step that the latest change to the video made ready to run."""
     for slot in video.slots.values():
         if slot.dispatch_id == video.lock_version:
             send(video, slot, now)
 
 
 def is_on_its_way(video: Video, slot: Slot) -> bool:
-    """Whether the slot's RQ job is queued or scheduled."""
+    """Whether the RQ job for this step (`slot`) is in a queue, or is scheduled to be queued."""
     job_id = _job_id(video, slot)
     pipe = redis().pipeline().zscore(keys.SCHEDULED_JOBS, job_id)
     for key in _queue_for(video, slot).possible_keys:

@@ -1,4 +1,7 @@
-"""An attempt holds its step for as long as it keeps renewing its lease, by Redis's clock."""
+"""Leases on running steps. A worker that stops renewing its lease loses the step.
+
+Expiry is measured by the Redis server's clock.
+"""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -10,8 +13,10 @@ from reelq.state.records import fields, indexes
 from reelq.workflow.task import Slot
 from reelq.workflow.video import Video
 
-# Extend a lease and record the step's progress. Return nil if the lease or the video is gone.
-# KEYS: LEASES, the video's hash. ARGV: lease name, seconds, progress field, progress.
+# Lua: extend a worker's lease on a running step, and record the step's progress. Return nil if the
+# lease or the video is gone.
+# KEYS: the sorted set of leases by expiry, the video's hash.
+# ARGV: the lease's name, its new duration in seconds, the hash field for progress, the progress.
 _RENEW = """
 if not redis.call('ZSCORE', KEYS[1], ARGV[1]) or redis.call('EXISTS', KEYS[2]) == 0 then
   return false
@@ -24,7 +29,10 @@ return 1
 
 
 def renew(video_id: str, slot: Slot, work: float) -> bool:
-    """Extend the lease and report the work done so far. False if the attempt has lost its lease."""
+    """Extend a worker's lease on a running step, and record the step's progress (`work`).
+
+    Returns False if the lease is gone, which means that the step is no longer this worker's.
+    """
     lease = indexes.lease_name(video_id, slot), settings().lease_seconds
     report = fields.running(slot.step.name), work
     return bool(redis().eval(_RENEW, 2, keys.LEASES, keys.video(video_id), *lease, *report))
@@ -49,7 +57,7 @@ def drop(lease: Lease) -> None:
 
 
 def running_work(video: Video) -> dict[str, float]:
-    """By output id, the seconds of picture that its running steps have done so far."""
+    """For each output's id, the seconds of video that its running steps have processed so far."""
     steps = [slot.step for slot in video.slots.values() if slot.token]
     names = [fields.running(step.name) for step in steps]
     reports = redis().hmget(keys.video(video.id), names) if names else []

@@ -1,7 +1,8 @@
-"""The videos that wait for admission, and the admitted videos, grouped by owner.
+"""The sorted sets of waiting videos and of videos being worked on, grouped by owner.
 
-A member is its owner's tag followed by the video's id, so each owner's videos sort together, oldest
-first. Videos without an owner have an empty tag, and count as one more owner in the round robin.
+A member is a prefix made from the owner's name (a "tag") followed by the video's id, so each
+owner's videos sort together, oldest first. Videos without an owner have an empty tag, and count as
+one more owner in the round robin.
 """
 
 from collections import Counter
@@ -14,15 +15,17 @@ from reelq.workflow.task import Priority
 
 _ID_LENGTH = 20
 _MOST_OWNERS_COUNTED = 1000
-# Return the first member of KEYS[1] of the owner after the tag ARGV[1], wrapping round at the end.
-# Ids are hexadecimal, so the tag plus "g" sorts after all of an owner's members.
+# Lua: return the oldest video of the next owner, wrapping round after the last owner.
+# Each member of the sorted set KEYS[1] is an owner's prefix plus a video id. ARGV[1] is the
+# previous owner's prefix. Ids are hexadecimal, so a prefix plus "g" sorts after all its videos.
 _NEXT = """
 local function after(start)
   return redis.call('ZRANGEBYLEX', KEYS[1], start, '+', 'LIMIT', 0, 1)[1]
 end
 return after('(' .. ARGV[1] .. 'g') or after('-')
 """
-# Return each owner's tag and number of members in KEYS[1], for at most ARGV[1] owners.
+# Lua: count each owner's videos in the sorted set KEYS[1], whose members are an owner's prefix plus
+# a video id. Return prefixes and counts alternately, for at most ARGV[1] owners.
 _COUNT_BY_OWNER = f"""
 local found, start = {{}}, '-'
 while #found < 2 * ARGV[1] do
@@ -38,10 +41,10 @@ return found
 
 
 def tag_of(owner: str | None) -> str:
-    """The prefix of an owner's members.
+    """The prefix put before an owner's video ids in a sorted set, so that they sort together.
 
-    The tilde sorts after any id, and the tab before any letter of a longer name, so that no two
-    owners' ranges overlap.
+    The tilde sorts after the bare ids of videos without an owner. The tab sorts before any letter,
+    which keeps the videos of "ann" apart from those of "anna".
     """
     return f"~{owner}\t" if owner else ""
 
@@ -55,12 +58,18 @@ def video_in(member: str) -> str:
 
 
 def span(tag: str, before: str = "g") -> tuple[str, str]:
-    """The lexical range of an owner's members, or only of those older than the video `before`."""
+    """ZRANGEBYLEX bounds for the videos of the owner whose prefix is `tag`.
+
+    If `before` is a video id, only older videos are included. The default, "g", sorts after any id.
+    """
     return f"[{tag}0", f"({tag}{before}"
 
 
 def next_in_turn(key: str, last_tag: str) -> tuple[str, str] | None:
-    """The tag of the owner that follows `last_tag`, and the id of that owner's oldest video."""
+    """The next owner in the round robin, as that owner's prefix and oldest video's id.
+
+    `last_tag` is the prefix of the owner who had the last turn. None if the sorted set is empty.
+    """
     found = redis().eval(_NEXT, 1, key, last_tag)
     return (found[:-_ID_LENGTH], video_in(found)) if found else None
 
@@ -72,14 +81,17 @@ def count_by_owner(key: str) -> Counter[str]:
 
 @ttl_cache(ttl=1)
 def recent_count_by_owner(key: str) -> Counter[str]:
-    """Cached for a second, because a page of videos needs it for each video's position in line."""
+    """Each owner's number of videos in the sorted set `key`, cached for a second.
+
+    An API response that lists many videos needs these counts for each one's position in line.
+    """
     return count_by_owner(key)
 
 
 def sharers(owner: str | None, priority: Priority) -> int:
-    """The n for which a video's fair share of the workers is 1/n.
+    """The number to divide the workers by, to get the fair share of one of this owner's videos.
 
-    The workers are split evenly among owners, and then among each owner's admitted videos.
+    The workers are split evenly among owners, and then among each owner's active videos.
     """
     busy = count_by_owner(keys.busy(priority))
     return len(busy.keys() | {tag_of(owner)}) * max(1, busy[tag_of(owner)])

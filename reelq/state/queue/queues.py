@@ -13,7 +13,8 @@ from reelq.workflow.pipelines import TRANSFER_KINDS
 from reelq.workflow.task import PRIORITIES, Kind, Priority
 
 Sort = Literal["transfer", "urgent", "ordinary"]
-# How many transfers a worker runs at once, beside the one step that uses its core.
+# How many network-bound jobs (such as downloads, and copies to a destination) a worker runs at
+# once, in addition to its one CPU-bound job.
 TRANSFERS_PER_WORKER = 8
 
 
@@ -21,12 +22,14 @@ def name_of(priority: Priority, sort: Sort) -> str:
     return f"reelq-{priority}" if sort == "ordinary" else f"reelq-{priority}-{sort}"
 
 
-# Workers take from these queues in order. A video has few urgent steps, and its first step is never
-# urgent, so urgent steps cannot starve ordinary steps.
+# The names of the RQ queues for background work, in the order in which workers take from them.
+# Urgent steps are those that begin or complete an output. They cannot starve ordinary steps,
+# because a video has few of them, and its very first step is always ordinary.
 TRANSFERS = [name_of(priority, "transfer") for priority in PRIORITIES]
 WORK = [name for p in PRIORITIES for name in (name_of(p, "urgent"), name_of(p, "ordinary"))]
-# Jobs for viewers ignore the video's priority. Sound and stream-copied video take so little work
-# that they have their own queue, LIGHT, and never wait behind an encode.
+# The queues for jobs that make a segment or image which a viewer has requested. They ignore the
+# video's priority. Audio and stream-copied video take so little work that they have a separate
+# queue, LIGHT, and never wait behind a video encode.
 ENCODES, LIGHT = "reelq-viewers", "reelq-viewers-light"
 THUMBNAILS, ANIMATIONS = "reelq-viewers-thumbnails", "reelq-viewers-animations"
 FOR_VIEWERS = [LIGHT, ENCODES, THUMBNAILS, ANIMATIONS]
@@ -34,14 +37,20 @@ ALL = [*FOR_VIEWERS, *TRANSFERS, *WORK]
 
 
 class Lane(NamedTuple):
-    """A worker runs up to `width` jobs from these queues at once, whatever its other lanes do."""
+    """A group of RQ queues, from which one worker runs up to `width` jobs at once.
+
+    A worker has several such groups, and a full one does not hold up the others.
+    """
 
     queues: list[str]
     width: int
 
 
 def lanes(most_clients: int) -> list[Lane]:
-    """A worker's lanes. Each job needs a connection, so they are narrower on a small Redis."""
+    """A worker's groups of queues, each with its limit on concurrent jobs.
+
+    Each running job needs a Redis connection, so the limits are lower if Redis allows few clients.
+    """
     is_narrow = most_clients < FEW_CLIENTS
     images = [THUMBNAILS, ANIMATIONS]
     return [
@@ -52,14 +61,16 @@ def lanes(most_clients: int) -> list[Lane]:
     ]
 
 
-# Enqueue a job so that owners are served round robin.
-# KEYS: the job's queue, and the ordinary queue if that one is urgent (otherwise the same again).
-# ARGV: the job's id, '1' if it is a transfer.
-# With a single owner, the job is appended to KEYS[1]. With several, it is inserted into KEYS[2],
-# behind the last job whose rank is no higher. A job's rank counts its owner's steps that are
-# running or queued ahead of it. An urgent job's rank counts only the running steps, so it overtakes
-# its owner's queued jobs without taking other owners' turns.
-# Job ids and lease names both start with the video's 20-character id.
+# Lua: enqueue an RQ job so that the owners of videos are served round robin.
+# KEYS: the job's queue; the ordinary queue of that priority if the first is an urgent queue, or
+# else the first again.
+# ARGV: the job's id; '1' if it is a transfer (a network-bound job, ranked only among such jobs).
+# If all jobs have one owner, the job is appended to KEYS[1]. Otherwise it is inserted into KEYS[2],
+# behind the last job whose rank is no higher. A job's rank counts its owner's jobs that are running
+# or queued ahead of it. An urgent job's rank counts only the running ones, so it overtakes its
+# owner's queued jobs without taking other owners' turns.
+# Running jobs are found by their leases. Job ids and lease names both start with the video's
+# 20-character id, which leads to the owner.
 _PUSH_IN_TURN = f"""
 if redis.call('EXISTS', '{keys.OWNERS}') == 0 then return redis.call('RPUSH', KEYS[1], ARGV[1]) end
 local owners, steps, owner_count = {{}}, {{}}, 0
@@ -101,7 +112,11 @@ class Queue(rq.Queue):
 
     @property
     def possible_keys(self) -> tuple[str, str]:
-        """This queue's Redis list, and the list that its jobs go to while owners take turns."""
+        """The two Redis lists in which a job sent to this queue may be found.
+
+        When several owners have jobs, a job for an "-urgent" queue is put in the matching ordinary
+        queue instead, so that owners take turns. For any other queue the two keys are the same.
+        """
         return self.key, self.key.removesuffix("-urgent")
 
     def push_job_id(self, job_id: str, pipeline: Any = None, at_front: bool = False) -> None:

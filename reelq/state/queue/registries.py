@@ -20,11 +20,17 @@ _OF_RQ: dict[str, type[BaseRegistry]] = {
     "finished": FinishedJobRegistry,
     "failed": FailedJobRegistry,
 }
-_CHECKED_AT_ONCE = 200  # Jobs sampled in each clean-up. A longer registry takes several.
+# How many random jobs of an RQ registry one clean-up checks for being obsolete. A registry with
+# more jobs needs several clean-ups.
+_CHECKED_AT_ONCE = 200
 
 
 class JobName(NamedTuple):
-    """The parts of a job's id. A job that fills the cache for a viewer matches no real step."""
+    """The parts of an RQ job's id, `<video id>-<step>-<dispatch id>`.
+
+    The dispatch id grows each time the step is sent to RQ again. Jobs that make a segment or image
+    for a viewer have ids of another form, which parse to a `step` that no video has.
+    """
 
     video_id: str
     step: str
@@ -56,7 +62,10 @@ def clean_up() -> None:
 
 
 def _forget_mended_failures(key: str) -> None:
-    """Drop failed jobs, except each step's latest failure while its video still has an error."""
+    """Remove obsolete jobs from RQ's registry of failed jobs.
+
+    A failure is kept only if it is its step's latest, and the video still has an error.
+    """
     seen = set()
     for job_id, video in sorted(_sample(key), key=lambda found: JobName.of(found[0]), reverse=True):
         job, has_error = JobName.of(job_id), video and any(each.error for each in video.workflows)
@@ -94,7 +103,7 @@ def job_ids(name: str, queue_names: Sequence[str]) -> list[str]:
     if name not in _OF_RQ:
         return []
     members = redis().zunion([_registry(name, queue).key for queue in queue_names])
-    # A started job's member has a suffix after ":".
+    # RQ lists a started job as "<job id>:<execution id>".
     found = [member.partition(":")[0] for member in members]
     if name != "failed":
         return found

@@ -16,7 +16,10 @@ CHART_MINUTES = 60
 
 
 def updates(before: Video, after: Video, now: float) -> Iterator[Command]:
-    """The commands that add a commit's gains to the totals, the chart and the owner's usage."""
+    """The Redis commands that update the statistics when a video changes from `before` to `after`.
+
+    They update the global totals, the seconds encoded per minute, and the owner's monthly usage.
+    """
     was, now_is = before.tally, after.tally
     gains = {
         "stored_bytes": after.stored_bytes - before.stored_bytes,
@@ -32,7 +35,8 @@ def updates(before: Video, after: Video, now: float) -> Iterator[Command]:
         yield "INCRBYFLOAT", keys.minute(int(now // 60)), encoded
         yield "EXPIRE", keys.minute(int(now // 60)), 60 * (CHART_MINUTES + 1)
     if after.owner and (encoded or (after.is_at_rest and not before.is_at_rest)):
-        # A final state is saved at once, so save the owner's encoded seconds at once too.
+        # A video whose processing has ended is saved to storage at once, so save its owner's
+        # encoded seconds at once too.
         save_after = 0 if after.is_at_rest else counts.SAVE_AFTER
         month = counts.monthly("encoded", now)
         yield "COUNT", counts.of_owner(after.owner), month, encoded or 0, save_after
@@ -45,7 +49,10 @@ def totals() -> dict[str, float]:
 
 
 def seconds_per_video() -> float | None:
-    """The average seconds between finished videos with today's workers. None if not yet known."""
+    """The expected seconds from one video finishing to the next, with the workers now running.
+
+    None if no video has finished yet, or there are no workers.
+    """
     so_far, workers = totals(), redis().scard(keys.WORKERS)
     if not (so_far["finished"] and workers):
         return None

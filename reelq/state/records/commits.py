@@ -9,12 +9,14 @@ from reelq.state import counts, keys, usage
 from reelq.state.connection import redis
 from reelq.state.records.indexes import Command
 
-# Run a list of commands if the hash has the expected values. Return -1 if it has not, or else the
-# absolute sum of their replies. Besides Redis's commands, the list may hold SIZE and COUNT.
-# KEYS: the video's hash, ONCE.
-# ARGV: the commit's name or '', expected values (JSON), commands (JSON), fields to mark unsaved, an
-# idempotency key that no other video may hold or '', the video's id.
-# A client that loses the reply retries, so a commit whose name is already in the hash returns 0.
+# Lua: run a list of commands if fields of the video's hash have the expected values. Return -1 if
+# they do not, or else the absolute sum of the commands' replies. Besides Redis's commands, the list
+# may hold SIZE (set a video's size in its owner's usage) and COUNT (increment a counter).
+# KEYS: the video's hash, the hash that maps idempotency keys to video ids.
+# ARGV: a random id for this change or '', expected values (JSON), commands (JSON), the fields to
+# mark as not yet saved to storage, an idempotency key that no other video may hold or '', the
+# video's id.
+# A client that loses the reply retries, so a change whose id is already in the hash returns 0.
 _COMPARE_AND_SET = f"""
 {usage.SET_SIZE}
 {counts.ADD}
@@ -78,9 +80,10 @@ def commit(
     unsaved: Iterable[str] = (),
     once_key: str = "",
 ) -> bool:
-    """Run the commands if the hash has the expected values and no other video has `once_key`.
+    """Run the commands atomically if the video's hash has the expected values, and say if it did.
 
-    `unsaved` names the changed fields, which the next snapshot must include.
+    They are also refused if another video has the idempotency key `once_key`. `unsaved` names the
+    changed fields, which the next save of the hash to storage must include.
     """
     name = secrets.token_hex(6)
     return int(_run(redis(), video_id, name, expected, commands, unsaved, once_key)) >= 0
@@ -93,17 +96,21 @@ def queue(
     commands: Iterable[Command],
     once_key: str,
 ) -> None:
-    """Add a commit to a pipeline. Its reply is negative if the commit was refused."""
+    """Add a compare-and-set of a video's hash to a Redis pipeline.
+
+    Its reply is negative if the hash lacks the expected values, or if another video has the
+    idempotency key `once_key`.
+    """
     _run(pipe, video_id, secrets.token_hex(6), expected, commands, once_key=once_key)
 
 
 def run_if(
     video_id: str, expected: Mapping[str, str | None], commands: Iterable[Command]
 ) -> int | None:
-    """Run the commands if the hash has the expected values, without recording a commit.
+    """Run the commands if the video's hash has the expected values, without marking it as changed.
 
-    For commands that leave the hash as it is, or remove it. Returns the sum of their replies, or
-    None if the values differ.
+    This is for commands that leave the hash as it is, or remove it. Returns the sum of their
+    replies, or None if the values differ.
     """
     answer = int(_run(redis(), video_id, "", expected, commands))
     return None if answer < 0 else answer

@@ -30,7 +30,8 @@ from reelq.workflow.task import Kind, Span, Step
 from reelq.workflow.video import FORMAT_VERSION, Video
 
 Fields = dict[str, str]
-Reader = Callable[[Sequence[str]], Iterable[str | None]]  # Gives the values of these fields.
+# A function that takes names of fields in a video's hash and returns their values, like HMGET.
+Reader = Callable[[Sequence[str]], Iterable[str | None]]
 
 MAX_EVENTS = MAX_MESSAGES = 100
 SPOKEN = "spoken"
@@ -70,18 +71,27 @@ def made(key: str, span: Span) -> str:
 
 
 def output_or_profile(field: str) -> str | None:
-    """The output id or the profile digest that a field belongs to, if any."""
+    """The part of a hash field's name before the slash, or None if it has no slash.
+
+    That part is the id of the output, or the digest of the encoding profile, that the field is for.
+    """
     key, slash, _ = field.partition("/")
     return key if slash else None
 
 
 def outputs_and_profiles(video: Video) -> set[str]:
-    """The output ids and profile digests whose fields the hash must keep."""
+    """The ids of the video's outputs, and the digests of their encoding profiles.
+
+    Hash fields named `<id or digest>/...` are kept only while their prefix is in this set.
+    """
     return {*video.outputs, *(output.recipe.digest for output in video.outputs.values())}
 
 
 def is_lasting(field: str) -> bool:
-    """Whether a field belongs in a snapshot. The others only mean something to this Redis."""
+    """Whether a field of the video's hash is saved to storage.
+
+    Running steps' progress and the bookkeeping of changes and saves are useless after a restore.
+    """
     return not (field.startswith("running:") or field in ("commit", "copies", "unsaved"))
 
 
@@ -147,9 +157,10 @@ def read_messages(video: Video, read: Reader) -> list[Message]:
 
 
 def read_media(texts: Iterable[str | None], plan_id: str) -> list[StepMedia]:
-    """Parse the `made` fields of one chunk or sound part, given in order of segments.
+    """Parse the JSON records of the segments stored for one stretch of video or audio.
 
-    Media of another plan are left out, as are segments that were made again in a longer run.
+    `texts` must be in order of their first segment. A record is left out if it was made under an
+    encoding plan other than `plan_id`, or if an earlier record already covers its first segment.
     """
     found: list[StepMedia] = []
     for media in map(StepMedia.model_validate_json, filter(None, texts)):
@@ -160,7 +171,10 @@ def read_media(texts: Iterable[str | None], plan_id: str) -> list[StepMedia]:
 
 
 def read_presentation(key: str, content: Fields) -> Presentation | None:
-    """An output's plan and segments, from the hash's fields. None if it has no plan yet."""
+    """The encoding plan of the output with id `key`, with the segments made so far.
+
+    They are parsed from `content`, the video's hash. None if the output has not been planned yet.
+    """
     if not (text := content.get(plan(key))):
         return None
     document = json.loads(text)
@@ -171,7 +185,11 @@ def read_presentation(key: str, content: Fields) -> Presentation | None:
     whole = WholePlan.model_validate(document | {"chunks": chunks})
 
     def all_made(kind: Kind, segments: list[int]) -> list[Made]:
-        """Try each segment's field, since a step may have started at any segment."""
+        """The stored results of all steps of this kind. `segments` has each step's segment count.
+
+        A result's field is named after its first segment. That can be any of the step's segments,
+        so every possible name is looked up.
+        """
         return [
             Made(index, media)
             for index, count in enumerate(segments)

@@ -25,7 +25,11 @@ def _held(video_id: str) -> tuple[Video | None, str | None]:
 
 
 def _counted_bytes(video_id: str, held: Video | None, stored: Video | None) -> int:
-    """The bytes that `TOTALS` has for this video. If its hash was evicted, the snapshot's bytes."""
+    """How many bytes this video now adds to the global total of stored bytes.
+
+    `held` is the video as Redis has it. If Redis has evicted the hash but still lists the video,
+    the size is taken from `stored`, the video as saved in storage.
+    """
     if held:
         return held.stored_bytes
     is_listed = redis().zscore(keys.ALL, video_id) is not None
@@ -35,9 +39,10 @@ def _counted_bytes(video_id: str, held: Video | None, stored: Video | None) -> i
 def put(
     content: Fields, *, copies: str, replacing: str | None, unsaved: Iterable[str] = ()
 ) -> bool:
-    """Replace the video's hash with `content`, which stems from the snapshots named in `copies`.
+    """Create or replace the video's Redis hash with `content`, and update its index entries.
 
-    `replacing` is the `copies` that the present hash must have, or None if there must be no hash.
+    `copies` names the snapshots in storage that `content` is based on, and is kept as a field.
+    `replacing` is the value which that field must have now, or None if there must be no hash yet.
     Returns False if that does not hold, or if another video has this video's idempotency key.
     """
     video, now = fields.video_in(content), clock()
@@ -60,7 +65,11 @@ def put(
 
 
 def put_new(new: Sequence[Video], contents: Sequence[Fields], *, copies: str) -> list[bool]:
-    """`put` in one round trip, for brand-new videos that have no files yet."""
+    """Create the hashes and index entries of many new videos in one round trip.
+
+    The videos must have no files yet, as no bytes are added to the global total. Returns, for each
+    video, whether it was created.
+    """
     now, pipe = clock(), redis().pipeline(transaction=False)
     for video, content in zip(new, contents, strict=True):
         commands = [
@@ -77,7 +86,7 @@ def put_new(new: Sequence[Video], contents: Sequence[Fields], *, copies: str) ->
 def remove(video_id: str, stored: Video | None = None) -> None:
     """Remove a video's hash and index entries.
 
-    `stored` is the video from its snapshot, which locates the entries if the hash is gone.
+    `stored` is the video as saved in storage. It is used to find the entries if the hash is gone.
     """
     while True:
         held, commit = _held(video_id)
@@ -95,7 +104,8 @@ def remove(video_id: str, stored: Video | None = None) -> None:
         ]
         if video:
             commands += outbox.removals(video)
-            # Neither the tus upload nor the ticket may create the video again.
+            # Delete the resumable (tus) upload and the single-use upload permit (ticket) that
+            # created this video, so that neither can be used to create it again.
             ticket = video.once.key.removeprefix("ticket:") if video.once else ""
             commands.append(("DEL", keys.upload(video.source.upload or ""), keys.ticket(ticket)))
         if commits.run_if(video_id, {"commit": commit}, commands) is not None:

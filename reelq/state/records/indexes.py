@@ -15,7 +15,9 @@ from reelq.workflow.video import Video
 
 Command = tuple[str | int | float, ...]
 Entry = tuple[str, str]  # A sorted set's key, and a member of it.
-QUEUEING_GRACE = 1.0  # Seconds that a handed-out step gets to reach its queue.
+# Seconds allowed between recording that a step is ready and its job appearing in an RQ queue. After
+# that, the scheduler checks whether the job was lost and must be sent again.
+QUEUEING_GRACE = 1.0
 
 # The indexes from which a video can be removed by its id alone, without its record.
 _LISTS_OF_IDS = [
@@ -109,16 +111,21 @@ def _leases(video: Video) -> dict[str, str]:
 
 
 def _holds_a_place(video: Video, now: float) -> bool:
-    """Whether the video counts against the admission limit.
+    """Whether the video counts against the limit on how many videos are worked on at once.
 
-    It does not while it only waits for a retry or for a transfer other than its download.
+    It does not count while it only waits for a retry, or for a network-bound step such as copying
+    outputs to a destination. The download of its source does count.
     """
     active = (slot for slot in video.slots.values() if slot.is_active(now))
     return any(video.awaits_download or not slot.step.transfer for slot in active)
 
 
 def _files_of(video: Video) -> set[str]:
-    """The outputs, sources and tracks to delete once dropped, as viewers may know their URLs."""
+    """The ids of the video's outputs and sources, and the paths of its tracks, such as captions.
+
+    When a change removes any of these, the files are deleted promptly, because viewers may still
+    know their URLs.
+    """
     return {*video.outputs, *video.sources, *(track.path for track in video.tracks if track.path)}
 
 
@@ -138,7 +145,8 @@ def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[C
     for (key, member), score in new.items():
         if old.get((key, member)) != score:
             yield "ZADD", key, score, member
-    # Always remove: whether `before` held a place depended on the time of its commit.
+    # Always remove the video from the set of active videos, and add it back if it belongs there.
+    # Whether `before` was in the set depended on the time, so it cannot be worked out now.
     yield "ZREM", keys.busy(before.working_priority, line_of(before)), _in_line(before)
     if _holds_a_place(after, now):
         yield "ZADD", keys.busy(after.working_priority, line_of(after)), 0, _in_line(after)
@@ -178,7 +186,8 @@ def additions(video: Video, now: float, lease: float) -> Iterator[Command]:
 def removals(video_id: str, video: Video | None, owner: str | None = None) -> Iterator[Command]:
     """The commands that remove the video's index entries.
 
-    Without the record, as when the hash was evicted, only some entries can be found.
+    If `video` is None, as when Redis has evicted its hash, only the entries that can be found from
+    the id and the owner are removed.
     """
     owner = video.owner if video else owner
     filters = itertools.product({None, owner}, (None, *State), (None, False, True))

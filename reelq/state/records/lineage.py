@@ -14,11 +14,14 @@ from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.records import fields, videos
 
-FIRST_SNAPSHOT = "00000001-first"  # A fixed name, because two requests may complete one upload.
+# The name of a video's first snapshot in storage. Later names are random, but this one is fixed, so
+# that two requests which complete the same upload write the same file.
+FIRST_SNAPSHOT = "00000001-first"
 
-# Read the hash KEYS[1] for a snapshot, set `copies` and clear `unsaved`. Return the commit's name
-# and the fields, or nil if `copies` has changed.
-# ARGV: the expected `copies`, the new `copies`, and 'whole' or 'changes'.
+# Lua: read a video's hash (KEYS[1]) in order to save it to storage as a snapshot. Also update its
+# field `copies` (the names of its snapshots), and clear `unsaved` (the fields changed since the
+# last one). Return the last change's id and the fields, or nil if `copies` is not as expected.
+# ARGV: the expected `copies`, the new `copies`, and 'whole' (all fields) or 'changes'.
 _TAKE = """
 local held = redis.call('HMGET', KEYS[1], 'copies', 'commit', 'unsaved')
 if held[1] ~= ARGV[1] then return false end
@@ -38,7 +41,9 @@ return {held[2], content}
 
 
 class Lineage(NamedTuple):
-    copies: str  # Snapshot names, oldest first. The later ones may never have reached storage.
+    # The names of the snapshots taken of this hash, oldest first and separated by spaces. A name is
+    # added before its file is written, so the last few may be missing from storage.
+    copies: str
     commit: str
     has_unsaved: bool
 
@@ -68,10 +73,11 @@ def name_after(copy: str | None) -> str:
 
 
 def take_snapshot(video_id: str, seen: Lineage, stored: str | None, *, whole: bool) -> Taken | None:
-    """Read all fields, or only the unsaved ones, and record the new snapshot's name in the hash.
+    """Read a video's hash for saving to storage, and note the new snapshot's name in the hash.
 
-    Returns None if another snapshot was taken since `seen` was read. `stored` is storage's latest
-    snapshot; the names before it are dropped.
+    With `whole`, all fields are read; otherwise only those changed since the last snapshot.
+    `stored` names storage's latest snapshot, and older names are dropped from the hash's list.
+    Returns None if another snapshot was taken since the caller read that list (`seen`).
     """
     names = seen.copies.split()
     names = [*names[names.index(stored) if stored else 0 :], name_after(max(names, default=None))]

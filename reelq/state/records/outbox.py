@@ -28,7 +28,10 @@ def removals(video: Video) -> Iterator[Command]:
 
 
 def take(limit: int, again_in: float) -> Iterator[tuple[str, int]]:
-    """The video id and number of each due message. Unless sent, it is due again in `again_in` s."""
+    """The video id and message number of each webhook message that is due to be sent.
+
+    Each is postponed by `again_in` seconds, so that it is tried again if the sender dies.
+    """
     for member in timers.take(keys.OUTBOX, again_in=again_in, limit=limit):
         video_id, number = member.split()
         yield video_id, int(number)
@@ -49,9 +52,10 @@ def postpone(message: Message, seconds: float) -> None:
 
 
 def save(message: Message, next_try: float | None) -> None:
-    """Store a message after a try, and schedule its retry if there is a `next_try`.
+    """Record the result of trying to send a webhook message, and schedule a retry at `next_try`.
 
-    Does nothing if the video was deleted, or restored from a snapshot without this message.
+    Does nothing if the video no longer has this message: it was deleted, or restored from an older
+    copy in storage.
     """
     video_id, field = message.video.id, fields.message(message.number)
     member = _member(video_id, message.number)

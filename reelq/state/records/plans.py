@@ -45,14 +45,18 @@ def chunk(video_id: str, key: str, index: int) -> Chunk:
 
 
 def made_with(video_id: str, key: str, plan_id: str, span: Span) -> StepMedia | None:
-    """The step's media under this plan that include the span's first segment, if there are any."""
+    """The stored segments of an encoding step, if they include the segment `span.first`.
+
+    `key` is the output's id, and `span` names the step. Segments made under an encoding plan other
+    than `plan_id` are ignored. Returns None if that segment has not been made.
+    """
     names = [fields.made(key, span._replace(first=first)) for first in range(span.first + 1)]
     found = fields.read_media(videos.reader(video_id)(names), plan_id)[-1:]
     return next((media for media in found if media.end is None or span.first < media.end), None)
 
 
 def bytes_replaced_by(video_id: str, step: Step, media: StepMedia) -> int:
-    """The size of the earlier segments that `media` replaces."""
+    """The bytes of the segments already stored for this step that the new `media` replaces."""
     count = len(next(iter(media.tracks.values())).segments)
     spans = (step.span._replace(first=media.first + number) for number in range(count))
     texts = videos.reader(video_id)([fields.made(step.workflow, span) for span in spans])
@@ -60,7 +64,10 @@ def bytes_replaced_by(video_id: str, step: Step, media: StepMedia) -> int:
 
 
 def presentation(video_id: str, output: Output) -> Presentation:
-    """A planned output's presentation. Parsing a long video's is slow, so it is offloaded."""
+    """An output's encoding plan, with the segments made so far. The output must have a plan.
+
+    Parsing these is slow for a long video, so the web process does it on another thread.
+    """
     text = redis().eval(_FIELDS_OF, 1, keys.video(video_id), f"{output.id}/")
 
     def parse() -> Presentation | None:

@@ -18,12 +18,14 @@ from reelq.workflow.events import Event, Message
 from reelq.workflow.scheduling import LEAST_STEP_LIMIT, advance, step_limit
 from reelq.workflow.video import FORMAT_VERSION, Video
 
-SAVE_EVERY = 3  # The seconds of finished work that can be lost if Redis loses its data.
+# The most seconds that a change to a video in progress waits before it is saved to storage. If
+# Redis loses its data, this much finished work may have to be redone.
+SAVE_EVERY = 3
 _RECORD = ("format", "record", "commit")
 
 
 def _parse(video_id: str, reply: Sequence[str | None]) -> tuple[Video, str]:
-    """The record, and the name of the commit that wrote it."""
+    """The video, and the id of the last change to its hash, from an HMGET of those fields."""
     format, record, commit = reply
     if record is None:
         raise no_such_video()
@@ -55,7 +57,10 @@ def reader(video_id: str) -> fields.Reader:
 
 
 def whole_hash(video_id: str) -> Fields:
-    """Every field of the hash, read atomically. Steps avoid this: a long video's hash is large."""
+    """Every field of the video's hash, read atomically.
+
+    A long video's hash is large, so encoding jobs read single fields instead.
+    """
     load(video_id)  # This brings a hash of an older format up to date.
     if found := redis().hgetall(keys.video(video_id)):
         return dict(found)
@@ -77,9 +82,10 @@ def change(
     more: Callable[[Video], Fields] = lambda video: {},
     event: Event | None = None,
 ) -> Video:
-    """Commit the result of `decide(video, now)`, retrying if another commit comes first.
+    """Replace the video in Redis with `decide(video, now)`, retrying if another writer is first.
 
-    `more` gives other fields to write with the new record. New steps are then sent to RQ.
+    `more` returns other hash fields to write in the same atomic change. Steps that the change has
+    made ready to run are then enqueued in RQ.
     """
     while True:
         pipe = redis().pipeline(transaction=False).hmget(keys.video(video_id), _RECORD).time()
@@ -103,7 +109,10 @@ def change(
 def _commit(
     before: Video, commit: str, after: Video, more: Fields, event: Event | None, now: float
 ) -> Video | None:
-    """Commit `after` with its events, messages and indexes. None if another commit came first."""
+    """Atomically write `after`, with its timeline events, webhook messages and index entries.
+
+    Returns the video as written, or None if the hash has changed since `before` was read.
+    """
     told = [event] if event else []
     if after.state is not before.state:
         told.append(Event(type="state", state=after.state, error=after.error))

@@ -18,7 +18,11 @@ def retrying(limit: int) -> list[str]:
 
 
 def with_failures(owner: str | None = None) -> list[str]:
-    """The ids of the videos that failed, or have a failed revision or profile. Newest first."""
+    """The ids of the videos with any failure, newest first.
+
+    That is a failure of the video itself, of one encoding profile, or of a later trim, replacement
+    or re-encode.
+    """
     lists = [keys.in_state(State.FAILED), keys.REVISION_FAILED, keys.PROFILE_FAILED]
     found = (each for key in lists for each in redis().zinter([key, keys.listed(owner)]))
     return sorted(set(found), reverse=True)
@@ -43,10 +47,10 @@ def ids_for_once(once_keys: Sequence[str]) -> list[str | None]:
 
 
 def next_number(step: int) -> int:
-    """Allocate the next Zencoder job number, `step` above the last.
+    """Allocate a job number for the Zencoder-compatible API, `step` above the last.
 
-    The counter remembers deleted videos' numbers but may have been evicted, so it is first raised
-    to the highest number in the index.
+    A counter keeps deleted videos' numbers from being reused. Redis may have evicted that counter,
+    so it is first raised to the highest number of any existing video.
     """
     for _, highest in redis().zrange(keys.numbers(None), -1, -1, withscores=True):
         redis().zadd(keys.COUNTERS, {"number": highest}, gt=True)
@@ -74,7 +78,8 @@ def ids_imported_from(fingerprint: str) -> list[str]:
 def count_by_outcome(video_ids: Sequence[str]) -> Counter[str]:
     """Count the videos that are to do, failed, cancelled, finished or deleted.
 
-    A revision that is under way or has failed takes precedence over the video's own state.
+    A video with a trim, replacement or re-encode in progress counts as "to do", and one where that
+    has failed counts as "failed", whatever the video's own state.
     """
     lists = {keys.REVISING: "to do", keys.REVISION_FAILED: "failed"}
     lists |= {keys.in_state(s): s.value if s.settled else "to do" for s in State}

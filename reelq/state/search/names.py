@@ -16,14 +16,20 @@ from reelq.state.connection import redis
 from reelq.state.search import transcripts
 from reelq.workflow.video import Video
 
-COMMON = 1000  # For a word in more videos than this, scanning TEXTS is faster than ENDINGS.
-_ENDING_LENGTH = 12  # Longer suffixes would take memory, and narrow nothing down.
-_READ_AT_ONCE = 1000  # Entries for each script call, so that a scan does not block Redis.
+# A search word with more index entries than this is common. Scanning all videos' names, newest
+# first, then finds matches sooner than the index of word suffixes does.
+COMMON = 1000
+# The characters kept of each word suffix in the search index. Keeping more would take memory, and
+# hardly narrow a search.
+_ENDING_LENGTH = 12
+# How many videos' names one Lua call scans, kept low so that a search does not block Redis.
+_READ_AT_ONCE = 1000
 _MOST_WORDS = 20
 
-# Scan a page of TEXTS, newest first. Return the last entry read, as a cursor, and then the matching
-# ids. An entry is a 20-character id followed by the video's words.
-# KEYS: TEXTS, an index that matches must be in. ARGV: start, page size, the substrings to find.
+# Lua: scan a page of the sorted set KEYS[1], newest video first. Each entry is a 20-character video
+# id followed by the words of its name and external id. Return the last entry read, as a cursor, and
+# then the ids that have every substring and are also in the sorted set KEYS[2].
+# ARGV: where to start, the page size, the substrings to find.
 _READ = """
 local texts = redis.call('ZREVRANGEBYLEX', KEYS[1], ARGV[1], '-', 'LIMIT', 0, ARGV[2])
 local found = {texts[#texts]}
@@ -63,7 +69,8 @@ def entries_of(video_id: str, own: list[str]) -> Iterator[tuple[str, str]]:
 class Search:
     def __init__(self, text: str) -> None:
         self.words = list(dict.fromkeys(words.of(text)))[:_MOST_WORDS]
-        # The "fi" of "wi-fi" may be in the middle of "WiFi".
+        # A short word normally matches only at the start of a word, hence the leading space. The
+        # later parts of a compound are exempt, so that a search for "wi-fi" finds "WiFi".
         later_parts = {part for parts in words.compounds(text) for part in parts[1:]}
         self._parts = [
             f" {word}" if words.is_short(word) and word not in later_parts else word
@@ -78,7 +85,11 @@ class Search:
         return all(part in text for part in self._parts)
 
     def ids(self, before: str, within: str) -> Iterator[str]:
-        """Candidates from the index `within`, newest first: every match, and maybe some others."""
+        """The ids of videos whose name or transcript may match, newest first.
+
+        Only ids below `before` and in the sorted set `within` are given. Every match is included,
+        but the caller must check each video, because some may not match.
+        """
         if not self.words:
             return
         spoken = transcripts.ids_with_all(self.words, before, within)
@@ -97,7 +108,10 @@ class Search:
             yield from found
 
     def _with_the_rare_words(self) -> list[str] | None:
-        """The ids that ENDINGS lists for every rare search word. None if no word is rare."""
+        """The ids of the videos that the suffix index lists for all of the search's rare words.
+
+        A word is rare if it has at most `COMMON` entries in that index. None if no word is rare.
+        """
         starts = [word[:_ENDING_LENGTH] for word in self.words if not words.is_short(word)]
         spans = [(keys.ENDINGS, f"[{start}", f"[{start}\U0010ffff") for start in starts]
         pipe = redis().pipeline(transaction=False)
@@ -110,7 +124,7 @@ class Search:
         return sorted(set.intersection(*found), reverse=True) if found else None
 
     def _confirmed(self, ids: list[str], within: str) -> Iterator[str]:
-        """The `ids` whose entry in TEXTS matches, and that are in the index `within`."""
+        """The `ids` that are in the sorted set `within` and whose words match the search."""
         for at in range(0, len(ids), 50):
             pipe = redis().pipeline(transaction=False)
             for video_id in ids[at : at + 50]:

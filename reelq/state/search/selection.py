@@ -14,15 +14,15 @@ from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
 MOST_COUNTED = 1000
-_MOST_AT_ONCE = 1000  # Ids that one command reads.
+_MOST_AT_ONCE = 1000  # The most video ids that one Redis command reads from an index.
 
 
 class Period:
-    """The videos created at or after one time and before another, selected by their ids.
+    """A filter for the videos created at or after one time and before another, by their ids.
 
-    An id holds the time at which the upload began, but `created_at` is when it ended. An upload
-    that was under way at either limit has its id on the wrong side, so it is looked up in
-    `CREATED_LATE`.
+    An id holds the time at which the upload began, but `created_at` is when it ended. For an upload
+    that spanned either time, the id gives the wrong answer. Such videos are found in
+    `CREATED_LATE`, a sorted set of ids by `created_at`.
     """
 
     def __init__(self, after: float | None, before: float | None) -> None:
@@ -31,7 +31,10 @@ class Period:
 
     @staticmethod
     def _limit(moment: float) -> tuple[str, set[str]]:
-        """The first id at this time, and the earlier ids of videos that were created after it."""
+        """The lowest possible video id at `moment`, and the ids of uploads then in progress.
+
+        Those uploads have lower ids, although their videos were created at or after `moment`.
+        """
         moment -= 0.0005  # The API rounds `created_at` to milliseconds.
         first, longest = ids.first_at(moment), redis().zscore(keys.COUNTERS, "longest upload") or 0
         late = redis().zrangebyscore(keys.CREATED_LATE, moment, moment + longest)
@@ -54,7 +57,7 @@ class Period:
 
 
 class Selection:
-    """The videos that pass a list's filters."""
+    """The videos that match the filters of a request to list videos."""
 
     def __init__(
         self,

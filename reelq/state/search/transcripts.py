@@ -15,9 +15,13 @@ from reelq.state.records.fields import Fields
 from reelq.workflow import published
 from reelq.workflow.video import Video
 
-_UNSPACED = "\u0e00"  # Scripts from this code point (Thai) up are taken to have no spaces.
-_LETTER_GROUPS = 16  # One extra group holds the words in scripts without spaces.
-_READ_AT_ONCE = 1000  # Videos for each script call, so that a scan does not block Redis.
+# Writing systems from this code point (Thai) upwards are assumed not to put spaces between words.
+_UNSPACED = "\u0e00"
+# How many hash fields a transcript's words are spread over, by first letter. One more field holds
+# the words of writing systems without spaces, such as Chinese.
+_LETTER_GROUPS = 16
+# How many videos' transcripts one Lua call scans, kept low so that a search does not block Redis.
+_READ_AT_ONCE = 1000
 
 # Scan a page of the index KEYS[1], newest first. Return the last id read, as a cursor, and then the
 # ids that match and are also in the index KEYS[2].
@@ -38,7 +42,11 @@ return found
 
 
 def part(word: str) -> str:
-    """The substring to look for: "art" must not find "start", unless the script has no spaces."""
+    """The substring to look for in a transcript's space-separated words.
+
+    A leading space keeps "art" from finding "start". It is left off for writing systems without
+    spaces, such as Chinese, where a word may begin anywhere.
+    """
     return f" {word}" if word[0] < _UNSPACED else word
 
 
@@ -67,7 +75,11 @@ def digest(video: Video) -> str:
 
 
 def has_all(video: Video, words: Sequence[str]) -> bool:
-    """Whether the transcript has every word. False if the index is stale: words may be removed."""
+    """Whether the video's transcript has every one of the words.
+
+    False if the captions have changed since their words were indexed, because the index may then
+    hold words that have been removed.
+    """
     names = [fields.SPOKEN, *(_field(word[0]) for word in words)]
     indexed, *texts = redis().hmget(keys.video(video.id), names)
     found = (part(word) in (text or "") for word, text in zip(words, texts, strict=True))
