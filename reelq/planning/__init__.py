@@ -1,1 +1,1 @@
-"""Pure decisions about what to encode: profiles, facts about a source, ladders and chunks."""
+"""Decide what to encode, without any I/O: profiles, source facts, rendition sizes and chunks."""

@@ -1,4 +1,4 @@
-"""How much output a source may ask for, given how much it really holds.
+"""Limit how much output a source file may produce, by the frames and audio that it really holds.
 
 Output has a constant frame rate and unbroken sound, so every pause in a source is filled with
 repeated frames and silence. Without a limit, a few frames with a day between them would cost as
@@ -9,19 +9,25 @@ from reelq.base.errors import BadInput
 from reelq.base.words import counted
 from reelq.planning.source import SourceFacts
 
-# Allowances are counted in output frames. One second of one audio track takes about as long to
-# encode as a frame.
-FOR_ANY_SOURCE = 3600  # an hour at one frame a second
+# These constants add up to a source's allowance: the most output frames that may be encoded from
+# it. One second of one audio track counts as one frame, as it takes about as long to encode.
+FOR_ANY_SOURCE = 3600  # frames that every source is allowed: an hour at one frame a second
 PER_FRAME = 30
-PER_SOUND_PACKET = 3  # enough to show a still picture at 25 fps beside any usual sound
-# Slideshows and short screen recordings have few frames and long pauses, so a source's first
-# frames earn far more than the rest.
+# Output frames allowed for each audio packet of the source. That is enough to show a still picture
+# at 25 fps for as long as any usual audio track plays.
+PER_SOUND_PACKET = 3
+# Extra output frames allowed for each source frame, up to `MOST_PAUSES` in all. Slideshows and
+# short screen recordings have few frames and long pauses, which are filled with repeated frames.
 PAUSES_PER_FRAME = 1000
-MOST_PAUSES = 108_000  # an hour at 30 fps
+MOST_PAUSES = 108_000  # the most extra frames allowed for filling pauses: an hour at 30 fps
 
 
 def allowance(source: SourceFacts) -> int:
-    """The most output frames, and the most seconds of sound, that one profile may make."""
+    """The most frames, and also the most seconds of audio, that one output of this source may have.
+
+    The limit grows with what the source really holds, so that a tiny file whose timestamps span
+    days cannot cost days of encoding.
+    """
     frames = source.frames.count if source.frames else 0
     return (
         FOR_ANY_SOURCE

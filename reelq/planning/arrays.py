@@ -11,7 +11,7 @@ from typing import TypeVar
 
 Number = TypeVar("Number", int, float)
 
-BLOCK = 250_000  # the most numbers that are in a list at one time
+BLOCK = 250_000  # how many numbers are sorted at once in a Python list, which limits memory use
 
 
 def ascending(typecode: str, numbers: Iterable[Number]) -> Iterator[Number]:

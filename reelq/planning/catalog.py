@@ -1,4 +1,4 @@
-"""The named profiles, and how a request chooses among them."""
+"""The named profiles (presets of encoding options), and how an API request chooses among them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -30,7 +30,10 @@ BUILT_IN: Catalog = {
 
 
 def define(options: Mapping[str, Any], catalog: Catalog, field: str) -> Profile:
-    """Apply `options` to the profile that their `extends` names, which is `web` by default."""
+    """Build a profile from `options`, on top of the catalog's profile that their `extends` names.
+
+    Without `extends`, the base is the profile `web`. `field` names the request's field in errors.
+    """
     own = dict(options)
     base = own.pop("extends", "web")
     if not isinstance(base, str) or base not in catalog:
@@ -46,7 +49,7 @@ def define(options: Mapping[str, Any], catalog: Catalog, field: str) -> Profile:
 
 
 def choose(request: Choice | Sequence[Choice], catalog: Catalog) -> list[Profile]:
-    """The profiles that a request names or gives inline."""
+    """Build the profiles that a request asks for, each by its name or as a dict of options."""
     choices = [request] if isinstance(request, str | Mapping) else request
     if not 1 <= len(choices) <= MAX_PROFILES:
         raise BadInput("invalid_profile", f"profile: give 1 to {MAX_PROFILES} profiles")
@@ -64,7 +67,11 @@ def choose(request: Choice | Sequence[Choice], catalog: Catalog) -> list[Profile
 
 
 def own_options(profile: Profile, catalog: Catalog) -> list[str]:
-    """The options that would be lost if this profile were chosen again by its name alone."""
+    """Name the options in which this profile differs from the catalog's profile of the same name.
+
+    They would be lost if the user chose the profile again by its name alone. The name, captions and
+    clip options are not compared.
+    """
     named = define({"extends": profile.name} if profile.name in catalog else {}, catalog, "")
     differing = (name for name, value in profile if value != getattr(named, name))
     return [name for name in differing if name not in ("name", "captions", *CLIP_OPTIONS)]
@@ -73,7 +80,10 @@ def own_options(profile: Profile, catalog: Catalog) -> list[str]:
 def inline_options(
     request: Choice | Sequence[Choice], profiles: Sequence[Profile]
 ) -> list[Mapping[str, Any]]:
-    """The options that the request itself gives for each of its profiles, GIFs aside."""
+    """For each profile but GIFs, the options that the request spells out instead of inheriting.
+
+    A profile that the request only names gets an empty dict.
+    """
     choices = [request] if isinstance(request, str | Mapping) else request
     pairs = zip(choices, (each for each in profiles if not each.joins), strict=True)
     return [

@@ -1,4 +1,4 @@
-"""Cut a range of output frames into chunks that workers encode on their own."""
+"""Cut an output's frames into chunks: ranges that workers encode independently, side by side."""
 
 import bisect
 import heapq
@@ -10,32 +10,36 @@ from typing import NamedTuple
 from reelq.base.record import Record
 
 SEGMENT_SECONDS = 4
-# A viewer who seeks ahead waits for one segment to be encoded. Where that is much work, as with
-# 1080p, segments are shorter. In a long video they are shorter still if the source is also slow to
-# decode. Shorter segments cost bytes, because each starts with a keyframe.
+# Shorter segment lengths, for video that is slow to encode. A viewer who seeks past what has been
+# encoded waits while one segment is encoded, so costly video, such as 1080p, gets the short length.
+# A long video whose source is also slow to decode gets the shortest. Other video keeps the usual
+# length, because each segment starts with a keyframe, which costs bytes.
 SHORT_SEGMENT_SECONDS, SHORTEST_SEGMENT_SECONDS = 3, 2
-LONG_VIDEO_SECONDS = 60  # A shorter video is soon encoded, so few viewers seek past the encode.
+# Viewers of a video longer than this are expected to seek to parts that are not encoded yet. A
+# shorter video is fully encoded too soon for that to be common.
+LONG_VIDEO_SECONDS = 60
 HEAVY_SEGMENT_WORK = 450_000_000
-# Keyframes take a large share of AV1's bytes, so its segments are as long as the target duration
-# of the playlists allows.
+# Each segment starts with a keyframe, and keyframes take a large share of AV1's bytes. AV1 segments
+# are therefore as long as the HLS playlists' target duration allows.
 LONGEST_AV1_SEGMENT_SECONDS = 5.4
 # Work is counted in pixels decoded and encoded. One core does about 150 million a second.
 SHORTEST_CHUNK_WORK = 150_000_000
-SLOW_CORE_WORK = 100_000_000  # the work that a slow core does in a second
+SLOW_CORE_WORK = 100_000_000  # the pixels that a slow core decodes and encodes in a second
 LONGEST_CHUNK_WORK = 1_400_000_000
 LONGEST_CHUNK_SECONDS = 40
 MOST_THREADS = 4
-# Every chunk parses the source's whole index. The index and the number of chunks both grow with the
-# video's length, so without this limit the cost would be quadratic.
+# Roughly the most chunks that a video is cut into. The ffmpeg run for each chunk parses the
+# source's whole index. The index and the number of chunks both grow with the video's length, so
+# without this limit the cost would be quadratic.
 MOST_CHUNKS = 1000
 
 
 class Stored(Record):
-    """Where an earlier output stores the segments that a chunk reuses."""
+    """Where to find already encoded segments that a new encode can reuse, as after a trim."""
 
-    folder: str  # as a prefix in storage
+    folder: str  # the storage key prefix under which the segments are kept
     first: int  # the first segment's number in that folder
-    crcs: dict[str, tuple[int, ...]]  # by rung, the checksum of each segment
+    crcs: dict[str, tuple[int, ...]]  # for each rendition's name, the checksum of each segment
 
     def part(self, first: int, end: int | None) -> "Stored":
         crcs = {rung: own[first:end] for rung, own in self.crcs.items()}
@@ -43,22 +47,29 @@ class Stored(Record):
 
 
 class Chunk(Record):
-    """The output frames from `start` up to, but not including, `end`."""
+    """The output frames that one job encodes: from `start` up to, but not including, `end`."""
 
     start: int
     end: int
     cuts: tuple[int, ...]  # the frames that begin a segment
     keyframes: tuple[int, ...]
-    seek: float | None = None  # a keyframe's time on the source's clock, or None for the start
+    # The source timestamp of the keyframe to start decoding at, or None to decode from the start of
+    # the file.
+    seek: float | None = None
     lead: int = 0  # frames decoded and dropped on the way to `start`
     on_keyframe: bool = False  # whether the source has a keyframe at `start`
-    source_bytes: int = 0  # the total size of the source's packets, if they are copied
+    # The size of the source's video packets for these frames, if they are copied without encoding,
+    # and otherwise 0.
+    source_bytes: int = 0
     threads: int = 1
-    # These let any segment be encoded alone. `entries` has `seek` and `lead` for each segment after
-    # the first, and `segment_bytes` has `source_bytes` for each segment.
+    # The next two fields let any one segment be made without the rest of the chunk. `entries` has
+    # `seek` and `lead` for each segment after the first, and `segment_bytes` has `source_bytes` for
+    # each segment.
     entries: tuple[tuple[float | None, int], ...] = ()
     segment_bytes: tuple[int, ...] = ()
-    stored: Stored | None = None  # set if an earlier output's segments are reused and retimed
+    # Set if these frames are not encoded, but taken from the segments of an earlier encode and
+    # given new timestamps.
+    stored: Stored | None = None
 
     @property
     def frames(self) -> int:
@@ -70,14 +81,15 @@ class Chunk(Record):
 
     @property
     def is_divisible(self) -> bool:
-        """Whether its segments can be made one at a time.
+        """Whether this chunk's segments can be made one at a time.
 
-        A copied segment is found by its size in the source, so that size must be known.
+        Encoded segments always can. A segment that is copied from the source without encoding is
+        found there by its size in bytes, so the size of each segment must be known.
         """
         return bool(self.segment_bytes) or not self.source_bytes
 
     def part(self, first: int, end: int | None) -> "Chunk":
-        """The segments from `first` up to `end`, as a chunk of their own."""
+        """This chunk's segments from index `first` up to `end`, as a new chunk."""
         cuts = self.cuts[first:end]
         if cuts == self.cuts:
             return self
@@ -109,16 +121,20 @@ def joined(parts: Sequence[Chunk]) -> Chunk:
 
 
 class Sizing(NamedTuple):
-    """What decides how long chunks are."""
+    """The facts that decide how long a video's chunks (the ranges encoded as separate jobs) are."""
 
     rate: float
     frame_work: int  # the pixels decoded and encoded for each frame
     workers: int  # how many workers are free to share this video
     plays_early: bool  # whether a viewer may start watching before the encode ends
-    on_keyframes: bool  # whether chunks must start on the source's keyframes, as copying needs
-    streams: bool = False  # whether it is served as HLS, so viewers may wait for segments
+    # Whether chunks must start on the source's keyframes, because its video is copied without
+    # encoding.
+    on_keyframes: bool
+    streams: bool = False  # whether the output is served as HLS, so viewers may wait for segments
     on_demand: bool = False
-    expects_jumps: bool = False  # whether it streams, and is long enough that viewers seek ahead
+    # Whether the output is HLS, and so long that viewers are likely to seek to parts that are not
+    # encoded yet.
+    expects_jumps: bool = False
     decodes_slowly: bool = False
 
     @property
@@ -131,9 +147,10 @@ class Sizing(NamedTuple):
 
     @property
     def opening(self) -> tuple[int, ...]:
-        """The seconds of each chunk that an on-demand video encodes before a viewer comes.
+        """The length in seconds of each chunk that an on-demand video encodes in advance.
 
-        Playback waits only for the first chunk, so a slow opening is cut in two.
+        The rest of such a video is encoded only once someone watches it. Playback waits only for
+        the first chunk, so a beginning that is slow to encode is cut into two chunks.
         """
         if not self.on_demand:
             return ()
@@ -144,14 +161,15 @@ class Sizing(NamedTuple):
 def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int]:
     """Return the frame numbers at which chunks meet, starting with 0 and ending with `total`.
 
-    Each chunk costs a process and a keyframe, so chunks are as long as these rules allow:
+    Each chunk costs an ffmpeg process and a keyframe, so chunks are as long as these rules allow:
 
-    - For early playback, the first chunks are short. They grow only so fast that the workers stay
-      ahead of the viewer, if each encodes in real time, or as fast as a slow core would. In a long
-      video they grow more slowly still, as a few more chunks cost little there. A short video
-      that decodes slowly has at most one short chunk.
-    - All workers should finish together. A short video is dealt out in equal shares. Over a long
-      video the workers drift apart, so its last chunks get shorter.
+    - If viewers may watch during the encode, the first chunks are short. Later chunks grow only so
+      fast that the workers stay ahead of a viewer, assuming that each worker encodes in real time,
+      or at a slow core's speed if that is faster. In a long video chunks grow more slowly still, as
+      a few more chunks cost little there. A short video that decodes slowly has at most one short
+      chunk.
+    - All workers should finish together. A short video is split into one equal share for each
+      worker. Over a long video the workers drift apart, so its last chunks get shorter.
     """
     second = max(1, round(sizing.rate))
     shortest = _within(SHORTEST_CHUNK_WORK // sizing.frame_work, second, SEGMENT_SECONDS * second)
@@ -162,7 +180,8 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
     if sizing.expects_jumps:
         longest -= longest % min(longest, sizing.segment_seconds * second)
     longest = max(longest, total // MOST_CHUNKS)
-    # For so few frames, extra threads cost less than a second ffmpeg process.
+    # A very short video stays one chunk: encoding it on several threads costs less than starting a
+    # second ffmpeg process.
     if total <= 2 * shortest and not sizing.on_demand:
         return [0, total]
     # `loads` is a heap of each worker's frames so far. The least busy worker gets the next chunk.
@@ -170,7 +189,8 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
     is_short, is_long = share <= 2 * longest, total > 10 * longest
     speed, marks = max(1, SLOW_CORE_WORK / (sizing.frame_work * sizing.rate)), [0]
     hurried_until = total
-    # Here the cost of starting a chunk is too large a share of the work for many short chunks.
+    # In a short video that decodes slowly, starting a chunk is a large share of the work. So at
+    # most the first chunk is shortened to let playback start early.
     if is_short and sizing.decodes_slowly:
         hurried_until = 1 if total > 2 * sizing.segment_seconds * second else 0
     while (start := marks[-1]) < total:
@@ -182,11 +202,13 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
         length = max(length, shortest)
         if len(marks) <= len(sizing.opening):
             length = sizing.opening[len(marks) - 1] * second
-        # A chunk first decodes everything since the previous keyframe. The chunk must be long in
-        # proportion to that, or a source with few keyframes would take quadratic time.
+        # To reach its first frame, a chunk decodes everything since the source's previous keyframe.
+        # The chunk must be long in proportion to that wasted work, or a source with few keyframes
+        # would take quadratic time.
         behind = keyframes[max(bisect.bisect_right(keyframes, start) - 1, 0)]
         length = max(length, (start - behind) * 2 // 3)
-        # Ending on a keyframe spares the next chunk that decoding, which is worth some leeway.
+        # If this chunk ends on a keyframe of the source, the next chunk decodes no frames only to
+        # drop them. That is worth making this chunk somewhat longer or shorter.
         end = _nearest_stop(keyframes, total, start, start + length)
         leeway = 0.1 if is_short and length == fair else 0.4
         if not sizing.on_keyframes and abs(end - start - length) > length * leeway:
@@ -197,7 +219,10 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
 
 
 def between(start: int, end: int, keyframes: Sequence[int], sizing: Sizing) -> list[int]:
-    """Like `boundaries`, for a range within the video, and with no short chunks for early play."""
+    """Return the frame numbers at which chunks meet, for the frames from `start` to `end` only.
+
+    The first chunks of this range are not shortened to let playback start early.
+    """
     first, last = bisect.bisect_right(keyframes, start), bisect.bisect_right(keyframes, end)
     own = [frame - start for frame in keyframes[max(first - 1, 0) : max(last, 1)]]
     return [
@@ -206,7 +231,7 @@ def between(start: int, end: int, keyframes: Sequence[int], sizing: Sizing) -> l
 
 
 def threads(marks: Sequence[int], workers: int) -> list[int]:
-    """Return each chunk's number of threads.
+    """Return how many encoder threads each chunk gets. `marks` are the frames where chunks meet.
 
     One thread uses the least CPU. A chunk gets more only if it would still be running after the
     other workers have run out of work.
@@ -220,9 +245,9 @@ def threads(marks: Sequence[int], workers: int) -> list[int]:
 
 
 def all_threads(workers: int) -> int:
-    """The number of threads with which one chunk uses every worker's core.
+    """How many encoder threads one ffmpeg run needs to keep one core per worker busy.
 
-    Threads wait for each other, so one extra thread fills the gaps.
+    An encoder's threads often wait for each other, so one extra thread uses the idle time.
     """
     return min(workers + 1, MOST_THREADS) if workers > 1 else 1
 
@@ -264,7 +289,10 @@ def av1_stride(frames: int, rate: float) -> int:
 
 
 def cuts_among(keyframes: Sequence[int], end: int, rate: float) -> tuple[int, ...]:
-    """Group a copied chunk's GOPs into segments, and return the first frame of each."""
+    """Choose which of a chunk's keyframes begin a segment, and return their frame numbers.
+
+    This is for chunks whose keyframes are already fixed, by a copied source or by the profile.
+    """
     cuts = [keyframes[0]]
     for frame in keyframes[1:]:
         if frame - cuts[-1] >= 0.75 * SEGMENT_SECONDS * rate and end - frame >= rate:

@@ -10,19 +10,27 @@ from numpy.typing import NDArray
 
 Times = NDArray[np.float64]
 
-MOST_FAULTS = 500  # Per kind and track. Each fault becomes a term of an ffmpeg expression.
-# A codec may store a frame up to 16 places from where it is shown, but never further.
+# The most timestamp faults of one kind that are repaired in one track. There is a limit because
+# each repair becomes a term of an ffmpeg expression.
+MOST_FAULTS = 500
+# How many packets on each side a suspect timestamp is compared with, in a track with reordered
+# frames and in one without. A codec may store a frame up to 16 packets from where it is shown.
 _REORDERED_NEIGHBOURS, _NEIGHBOURS = 17, 5
-_SMALLEST_STEP_BACK = 0.3  # In seconds, as are the constants below.
-# Repairing a smaller reset in only one track could put that track out of sync.
+# A timestamp that goes back by more seconds than this is a fault. The constants below are in
+# seconds too.
+_SMALLEST_STEP_BACK = 0.3
+# If only one track's timestamps restart, and by fewer seconds than this, they are left as they are.
+# Shifting that track alone could put it out of sync with the others.
 _SMALLEST_LONE_RESET = 2
 _SMALLEST_JUMP, _SMALLEST_LONE_JUMP = 2, 10
-_NEAR = 2  # Tracks are interleaved, so one fault hits each at a slightly different time.
+# Seconds within which times in different tracks count as the same moment. Tracks are interleaved,
+# so one fault hits each at a slightly different time.
+_NEAR = 2
 
 
 class Track(NamedTuple):
     times: Sequence[float]  # When each packet is shown, in the file's order.
-    visible: Sequence[int]  # 0 for each packet that an edit list hides.
+    visible: Sequence[int]  # For each packet, 0 if the container's edit list hides it.
     reorders: bool
 
 
@@ -30,11 +38,11 @@ class Track(NamedTuple):
 class Repair:
     """Corrections to one track's timestamps, in seconds, to be applied in this order."""
 
-    # By packet number: what to add to that packet and all later ones.
+    # Maps a packet's number to the seconds to add to its timestamp and to all later packets'.
     resets: dict[int, float] = field(default_factory=dict)
-    # By packet number: what to add to that packet alone.
+    # Maps a packet's number to the seconds to add to that packet's timestamp alone.
     strays: dict[int, float] = field(default_factory=dict)
-    # By time: what to subtract from all later timestamps.
+    # Maps a time within a gap to the seconds to subtract from all timestamps after that time.
     jumps: dict[float, float] = field(default_factory=dict)
     reorder_seconds: float = 0  # How far a repaired timestamp can lie behind an earlier packet's.
 
@@ -53,13 +61,14 @@ class _Gap(NamedTuple):
 
 
 class _Clock:
-    """One track's visible packets, with their timestamps as repaired so far."""
+    """One track's timestamps, as repaired so far, without packets that an edit list hides."""
 
     def __init__(self, track: Track) -> None:
         self.numbers = np.flatnonzero(np.asarray(track.visible, np.uint8))
         self.times: Times = np.asarray(track.times, np.float64)[self.numbers]
         self.reorders, self.repair = track.reorders, Repair()
-        # By index into `times`: the raw timestamp just after each reset.
+        # For each point at which the timestamps restart from an earlier value: maps the index in
+        # `times` of the first packet after it to that packet's original timestamp.
         self.restarts: dict[int, float] = {}
         steps = np.diff(np.sort(self.times[:200]))
         forward = steps[steps > 0]
@@ -85,10 +94,10 @@ class _Clock:
 
 
 def repairs(tracks: Mapping[int, Track], *, is_stream: bool) -> dict[int, Repair]:
-    """A repair for each track, or an empty dict if no track has a fault.
+    """Work out how to correct each track's timestamps. The dict is empty if no track has a fault.
 
     The first track should be the video track. `is_stream` says that the container is a broadcast
-    format, whose recordings never pause.
+    format, such as MPEG-TS. Such recordings never pause, so a long gap in one is a fault.
     """
     clocks = {index: _Clock(track) for index, track in tracks.items() if any(track.visible)}
     if not clocks or any(np.isnan(clock.times).any() for clock in clocks.values()):
@@ -111,9 +120,10 @@ def repairs(tracks: Mapping[int, Track], *, is_stream: bool) -> dict[int, Repair
 
 
 def _close_steps_back(clock: _Clock) -> None:
-    """Repair each place where the timestamps go backwards.
+    """Repair each point at which a track's timestamps go backwards.
 
-    If the following packets stay back, the clock was reset. Otherwise a few packets are strays.
+    If the following packets go on from the earlier time, the recorder's clock was reset, and they
+    are all shifted. Otherwise only a few packets have wrong timestamps, and only those are moved.
     """
     times, reach = clock.times, _REORDERED_NEIGHBOURS if clock.reorders else _NEIGHBOURS
     raw = times.copy()
@@ -136,11 +146,12 @@ def _close_steps_back(clock: _Clock) -> None:
 
 
 def _put_in_holes(clock: _Clock, strays: list[int], reach: int) -> None:
-    """Move each stray packet into the hole that it left among its neighbours' timestamps."""
+    """Give each packet with a wrong timestamp the time that is missing among its neighbours'."""
     for done, place in enumerate(strays):
         around = range(max(0, place - reach), min(place + reach + 1, len(clock.times)))
         shown = np.sort(clock.times[[n for n in around if n not in strays[done:]]])
-        # Reordering leaves holes of its own near both ends of the range.
+        # With B-frames, times are also missing near both ends of this range, because those frames
+        # are stored just outside it. Ignore the ends.
         if clock.reorders and len(shown) > 20:
             shown = shown[5:-5]
         widths = np.diff(shown)
@@ -151,7 +162,10 @@ def _put_in_holes(clock: _Clock, strays: list[int], reach: int) -> None:
 
 
 def _keep_resets_in_sync(clocks: list[_Clock]) -> None:
-    """Shift tracks that were reset together by the same amount: the largest that any needs."""
+    """Keep tracks in sync where their timestamps restart at the same moment.
+
+    All of those tracks are shifted by the same amount: the largest that any of them needs.
+    """
     unmatched = {clock: list(clock.restarts) for clock in clocks}
     for clock, places in unmatched.items():
         while places:
@@ -171,16 +185,18 @@ def _keep_resets_in_sync(clocks: list[_Clock]) -> None:
 
 
 def _shared_jumps(clocks: list[_Clock], is_stream: bool) -> Iterator[tuple[float, float]]:
-    """Yield the midpoint and length of each forward jump that is to be cut from all tracks.
+    """Yield the midpoint and length of each timestamp gap that is to be cut from all tracks.
 
-    A gap in every track is a jump, because in a real pause the audio goes on, or there is no audio.
+    A gap that every track has is a fault of the clock: when the picture really pauses, the audio
+    goes on, or the file has no audio. In a broadcast stream, which never pauses, a long gap is a
+    fault even without a second track to confirm it.
     """
     lead, *others = clocks
     theirs = [(c.gaps(_SMALLEST_JUMP), c.times.min(), c.times.max()) for c in others]
     for gap in lead.gaps(_SMALLEST_JUMP):
         middle, alike = gap.start + gap.seconds / 2, [gap]
         for gaps, start, end in theirs:
-            # This track has packets in or across the gap.
+            # Consider only the tracks that start before the gap ends and end after it starts.
             if end > gap.start + _NEAR and start < gap.end - _NEAR:
                 alike.append(next((g for g in gaps if g.start < middle < g.end), _Gap(0, 0)))
         shortest = min(each.seconds for each in alike)
@@ -191,9 +207,10 @@ def _shared_jumps(clocks: list[_Clock], is_stream: bool) -> Iterator[tuple[float
 
 
 def _close_lone_jumps(clock: _Clock, others: list[_Clock]) -> None:
-    """Repair forward jumps that only this track has.
+    """Close the gaps in this track's timestamps that the other tracks do not have.
 
-    A gap is a jump if, without it, the track would start or end with the other tracks.
+    Such a gap counts as a fault, not a pause, if closing it makes the track start or end together
+    with the other tracks.
     """
     early = min(other.times.min() for other in others) - clock.times.min()
     late = clock.times.max() - max(other.times.max() for other in others)

@@ -1,4 +1,4 @@
-"""Decide whether a source's packets can be copied as the top rung, or as a sound track."""
+"""Decide whether the source's video or audio can be copied into the output without encoding."""
 
 import itertools
 from collections.abc import Sequence
@@ -30,13 +30,16 @@ def suits_picture(
 
 
 def _takes_copy(profile: Profile) -> bool:
-    """Whether the profile leaves the picture as it is, and asks for no special quality."""
+    """Whether the profile allows copying the source's video: H.264, with no special options."""
     asked = profile.model_dump(include=_NEED_AN_ENCODE, exclude_defaults=True)
     return profile.picture_codec == "h264" and not (asked or profile.recodes_picture)
 
 
 def _is_web_ready(picture: Picture, top: Size) -> bool:
-    """Whether every browser shows the source correctly as it is, and it has the top rung's size."""
+    """Whether every browser shows the source's video correctly as it is, and its size equals `top`.
+
+    `top` is the size of the output's largest rendition.
+    """
     return (
         (picture.codec, picture.pixel_format) == ("h264", "yuv420p")
         and (picture.width, picture.height, picture.pixel_aspect) == (top.width, top.height, 1)
@@ -48,7 +51,11 @@ def _is_web_ready(picture: Picture, top: Size) -> bool:
 
 
 def _has_regular_frames(frames: Frames, keyframes: Sequence[int], rate: float, total: int) -> bool:
-    """Whether each output frame has one source frame, in GOPs that make reasonable segments."""
+    """Whether the source's frame timing is regular enough for its video to be copied.
+
+    Each output frame must match exactly one source frame, and the keyframes must be neither too far
+    apart nor too close together to cut segments at.
+    """
     gops = (b - a for a, b in itertools.pairwise(itertools.chain(keyframes, [total])))
     return (
         frames.self_contained

@@ -1,4 +1,4 @@
-"""Choose each rung's codec and encoder settings."""
+"""Choose the codec and encoder settings of each rung (a rendition in the bitrate ladder)."""
 
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
@@ -9,8 +9,10 @@ from reelq.planning.levels import LEVELS
 from reelq.planning.profile import Profile
 from reelq.planning.rung import Encoding, Rung, Size, UntunedRung
 
-USUAL_QUALITY = 3  # the middle of a profile's scale, which the settings are tuned for
-_NO_CAP = 100_000  # kb/s
+# The middle of the 1 to 5 scale of a profile's `quality` option. The encoder settings are tuned for
+# this value.
+USUAL_QUALITY = 3
+_NO_CAP = 100_000  # a bitrate cap, in kb/s, so high that it has no effect in practice
 
 
 def tuned(
@@ -20,7 +22,7 @@ def tuned(
     *,
     is_still: bool = False,
 ) -> tuple[Rung, ...]:
-    """Give each rung of a ladder, largest first, its encoder settings."""
+    """Add encoder settings to each rendition in `rungs`, which must be ordered largest first."""
     ladder = [UntunedRung.model_validate(rung, from_attributes=True) for rung in rungs]
     return tuple(
         Rung(
@@ -35,7 +37,11 @@ def tuned(
 
 
 def for_short_segments(rung: Rung) -> Rung:
-    """Raise the CRF slightly, to offset the bytes and quality that extra keyframes add."""
+    """Adjust a rendition's settings for segments that are shorter than usual.
+
+    Shorter segments mean more keyframes, which add both bytes and quality. A slightly higher CRF
+    offsets that.
+    """
     return rung.but(encoding=rung.encoding.but(crf=round(rung.encoding.crf + 0.2, 1)))
 
 
@@ -79,7 +85,8 @@ def _encoding(
 def _h264(
     profile: Profile, rate: Fraction, rung: UntunedRung, tuning: x264.Tuning, cap: int
 ) -> Encoding:
-    # A cap that the user asked for gets a smaller buffer, and so is stricter, than our default cap.
+    # The VBV buffer holds one second at a bitrate cap that the user set, and two seconds at our
+    # default cap. The smaller buffer enforces the user's cap more strictly.
     buffer = profile.buffer_kbits or (cap if profile.max_kbps else 2 * cap)
     b_frames = min(tuning.b_frames, profile.b_frames or tuning.b_frames) if rung.reorder else 0
     parameters = x264.parameters(tuning._replace(b_frames=b_frames), profile.h264_profile or "high")
@@ -107,7 +114,10 @@ def keeps_level(profile: Profile, rate: Fraction, size: Size) -> bool:
 
 
 def peak_kbps(profile: Profile, rate: Fraction, rung: Size, top: Size) -> int:
-    """The bitrate cap. The exponents are below 1 as small pictures need more bits a pixel."""
+    """The bitrate cap of the rendition of size `rung`, where `top` is the largest rendition.
+
+    The cap shrinks more slowly than the pixel count, as small pictures need more bits a pixel.
+    """
     if profile.max_kbps:
         return max(20, int(profile.max_kbps * (rung.pixels / top.pixels) ** 0.8))
     # The base is 6.2 Mb/s for 1080p at 30 fps. Frames beyond 30 a second differ less from each

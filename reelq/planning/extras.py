@@ -1,4 +1,4 @@
-"""The parts of a profile that have options of their own."""
+"""The nested groups of options in an encoding profile: watermark, stills and conditions."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -95,7 +95,8 @@ class Conditions(Options):
     def first_unmet(self, facts: Mapping[str, Any]) -> str | None:
         """The name of the first condition that the source fails, or None.
 
-        `facts` is `SourceFacts.facts`. An unknown bitrate meets any condition.
+        `facts` is the summary of the source file from `SourceFacts.facts`. An unknown bitrate meets
+        any condition.
         """
         measures = {
             "pixels": (facts["width"] or 0) * (facts["height"] or 0),

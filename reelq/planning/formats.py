@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 Format = Literal[
     "mp4", "webm", "mov", "mkv", "ts", "flv", "3gp", "ogg", "wmv", "m4a", "mp3", "aac", "gif"
 ]
-# Segments are fragmented MP4 in one of these codecs. A download in any other codec is transcoded
-# from the segments.
+# The codecs in which video is encoded into fragmented MP4 segments. If the downloadable file needs
+# another codec, it is transcoded from those segments.
 SegmentCodec = Literal["h264", "vp9", "av1"]
 OldCodec = Literal["vp8", "theora", "mpeg4", "wmv"]
 VideoCodec = Literal[SegmentCodec, OldCodec]
@@ -16,7 +16,7 @@ AudioCodec = Literal[SoundCodec, "vorbis", "wma"]
 
 
 class Holds(NamedTuple):
-    """The codecs that a container can hold. The first of each kind is the default."""
+    """The codecs that a container format can hold. The first in each tuple is the default."""
 
     video: tuple[VideoCodec, ...]
     audio: tuple[AudioCodec, ...]

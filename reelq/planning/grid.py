@@ -1,4 +1,4 @@
-"""Lay a source's frames on a grid of output frames that has one constant rate."""
+"""Choose the output's constant frame rate, and the source timestamps at which its frames fall."""
 
 import itertools
 import math
@@ -13,7 +13,8 @@ from reelq.planning.plan import IGNORED_TAIL
 from reelq.planning.profile import Profile
 from reelq.planning.source import IGNORED_LEAD, Frames, Sound, SourceFacts
 
-# In a source that is over its allowance, a last frame longer than this is taken for a mistake.
+# If a source would need more output frames than its allowance permits, and its last frame claims to
+# last longer than this, that duration is taken for a mistake and shortened.
 LONGEST_LAST_FRAME = 600  # seconds
 SHORTENED_LAST_FRAME = 1  # seconds
 SLOWEST_MOTION = 5  # frames a second; anything slower looks like a series of stills
@@ -22,7 +23,7 @@ SLOWEST_MOTION = 5  # frames a second; anything slower looks like a series of st
 @dataclass(frozen=True)
 class Grid:
     rate: Fraction
-    origin: float  # the time of output frame 0 on the source's clock
+    origin: float  # the source timestamp, in seconds, at which output frame 0 lies
     frames: int
     warnings: tuple[str, ...] = ()
 
@@ -32,10 +33,10 @@ class Grid:
 
 
 def choose(source: SourceFacts, sounds: Sequence[Sound], profile: Profile) -> Grid:
-    """Choose the output's frame rate, origin and frame count.
+    """Choose the output's frame rate, its number of frames, and the source time of its first frame.
 
-    The rate is the profile's or the source's, but is lowered if filling the source's pauses at that
-    rate would exceed the source's allowance.
+    The rate is the profile's, or else the source's. Pauses in the source are filled with repeated
+    frames, so the rate is lowered if that would take more frames than `allowance` permits.
     """
     frames, allowed = source.frames, allowance(source)
     assert frames
@@ -76,10 +77,10 @@ def clip_past_end() -> BadInput:
 def _lay_out(
     frames: Frames, zero: float, sounds: Sequence[Sound], profile: Profile, rate: Fraction
 ) -> Grid:
-    """The grid at this rate, over the profile's clip or the whole source.
+    """Work out where output frames at this rate start in the source, and how many there are.
 
-    The origin is a whole number of frames from the first source frame, so that source frames stay
-    aligned with output frames.
+    They cover the time range that the profile clips to, or else the whole source. They start a
+    whole number of frames from the first source frame, so that source and output frames line up.
     """
     first = frames.times[0]
 
@@ -102,9 +103,10 @@ def _lay_out(
 
 
 def _seconds_to_fill(frames: Frames, grid: Grid) -> float:
-    """The seconds that ffmpeg must fill with frames.
+    """The seconds of video for which ffmpeg must produce frames, including repeated ones.
 
-    They count from the first keyframe, as a chunk also fills the pauses on the way to its start.
+    They are counted from the source's first keyframe, even if the output starts later: ffmpeg also
+    repeats frames through the pauses that it decodes on its way to the output's start.
     """
     return grid.end - min(grid.origin, frames.keyframes[0])
 

@@ -1,4 +1,4 @@
-"""What a viewer may ask for in a thumbnail or an animated preview, and which frames that means."""
+"""The options of a request for a thumbnail or animated preview, and the frames that they select."""
 
 import math
 from typing import Literal, Self
@@ -30,7 +30,7 @@ class Thumbnail(Options):
         return self
 
     def box(self, size: tuple[int, int]) -> tuple[int, int]:
-        """The box to fit a picture of this size into. A side that was not given is unchanged."""
+        """The box to fit the thumbnail into. A side that the request omits comes from `size`."""
         return self.width or size[0], self.height or size[1]
 
 
@@ -71,13 +71,16 @@ class Timeline(Record):
         return min(math.floor((seconds + 0.0005) * self.rate), self.frames - 1)
 
     def for_thumbnail(self, asked: Thumbnail) -> Selection:
-        """The frame for a thumbnail. Without a time, an early frame stands in for the poster."""
+        """Select a thumbnail's frame: at the requested time, or else early in the video."""
         usual = min(self.seconds / 4, _LATEST_STAND_IN)
         frame = self.frame_at(usual if asked.time is None else asked.time, "time")
         return Selection(first=frame, end=frame + 1, size=self.top)
 
     def for_animation(self, asked: Animation) -> Selection:
-        """The frames for a preview. By default it starts a quarter of the way in, after titles."""
+        """Select an animated preview's frames.
+
+        By default the preview starts a quarter of the way into the video, to skip opening titles.
+        """
         start = asked.start
         if start is None and asked.end is None:
             start = max(0, min(self.seconds / 4, self.seconds - USUAL_ANIMATION))
@@ -92,7 +95,7 @@ class Timeline(Record):
         return Selection(
             first=first,
             end=min(max(round(min(end, self.seconds) * self.rate), first + 1), self.frames),
-            # Keeping every n-th frame keeps motion even.
+            # Lower the frame rate by a whole factor, as dropping frames unevenly looks jerky.
             step=max(1, math.ceil(self.rate / asked.fps - 0.1)),
             size=scaled((top.width, top.height), factor),
         )

@@ -8,14 +8,19 @@ import numpy as np
 from reelq.base.record import Record
 from reelq.base.words import counted
 
-_BLOCK = 2**16  # Packets that are measured at once.
-# Packets. Despite reordering, a track's first and last times are within this many of its ends.
+_BLOCK = 2**16  # How many packets' timestamps are processed in one batch.
+# How many packets at each end of a track are searched for its earliest and latest timestamp. Frame
+# reordering never moves a packet further than this.
 _ENDS = 17
 
 
 def _least_seconds(times: np.ndarray) -> float:
-    """Sum the gaps between consecutive timestamps, counting a pause as one usual gap."""
-    # A new stretch begins at each reset, where the clock falls behind by more than any reordering.
+    """A lower bound on the seconds that packets with these timestamps take to play.
+
+    It sums the gaps between consecutive timestamps, counting none as longer than the median gap.
+    """
+    # Split the packets into stretches, to be sorted separately, wherever the timestamps go back by
+    # more than frame reordering can explain.
     is_behind = np.zeros(len(times), int)
     is_behind[2 * _ENDS :] = times[2 * _ENDS :] < times[: -2 * _ENDS]
     stretches = np.cumsum(np.diff(is_behind, prepend=0) > 0)
@@ -25,12 +30,15 @@ def _least_seconds(times: np.ndarray) -> float:
 
 
 class Count(Record):
-    """One video or audio track, measured in ways that faulty timestamps cannot distort."""
+    """How much a video or audio track holds, measured so that bad timestamps cannot distort it."""
 
     packets: int
-    hidden: int  # Further packets, which an edit list hides or which precede the first keyframe.
-    seconds: float  # The least time that its packets take to play.
-    span: tuple[float, float] | None  # Its first and last time, unless its clock goes back.
+    # The number of packets, not counted in `packets`, that are never shown: an edit list hides
+    # them, or they precede the first keyframe.
+    hidden: int
+    seconds: float  # A lower bound on the track's playing time, with pauses left out.
+    # The track's start and end in seconds, or None if it is empty or its timestamps go backwards.
+    span: tuple[float, float] | None
 
     @classmethod
     def of(cls, shown: Sequence[float], hidden: int, last_duration: float) -> "Count":
@@ -47,19 +55,27 @@ class Entry(Record):
     index: int  # The track's index in the upload.
     kind: Literal["picture", "sound"]
     count: Count
-    read_as: int | None  # Its index in the file that steps read. Tracks that were joined share one.
+    # The track's index in the file that is encoded from, which may be a repaired copy of the
+    # upload. Tracks that were joined there share one index. None if that file lacks the track.
+    read_as: int | None
     left_out: str | None = None  # Why the track is left out on purpose.
 
 
 class Inventory(Record):
     entries: tuple[Entry, ...]
-    read_seconds: dict[int, float]  # `Count.seconds` of each track of the file that steps read.
+    # For each track index of the file that is encoded from (the upload, or a repaired copy), a
+    # lower bound on that track's playing time.
+    read_seconds: dict[int, float]
     damaged: bool = False
 
     def shortfall(
         self, used: Collection[int], unwanted: Mapping[int, str], seconds: float, *, is_clip: bool
     ) -> str | None:
-        """Say what an output of these tracks and this length lacks, or None if nothing."""
+        """Describe what an output has lost of the upload, or return None if it has lost nothing.
+
+        The output lasts `seconds`, and holds the tracks whose indexes are in `used`. `unwanted`
+        gives the reason for each track that was left out on purpose.
+        """
         held: dict[int, float] = {}
         for entry in self.entries:
             if entry.read_as is not None and entry.read_as in used:
@@ -73,10 +89,14 @@ class Inventory(Record):
         return None
 
     def excess(self, tracks: Collection[int], seconds: float) -> str | None:
-        """Say how an output of this length far outlasts these tracks, or None if it does not."""
+        """Describe the problem if an output of `seconds` is far longer than these source tracks.
+
+        Returns None if it is not, or if the tracks' length cannot be known.
+        """
         spans = [entry.count.span for entry in self.entries if entry.read_as in tracks]
         known = [span for span in spans if span]
-        if len(known) == len(spans) == len(tracks) > 0:  # No clock goes back, and none were joined.
+        # The length is known only if no track's timestamps go back, and no tracks were joined.
+        if len(known) == len(spans) == len(tracks) > 0:
             most = max(end for _, end in known) - min(start for start, _ in known)
             if seconds > 1.1 * most + 5:
                 return f"it lasts {seconds:.1f} s, and the source only {most:.1f} s"

@@ -1,4 +1,4 @@
-"""The sizes that a picture is encoded at."""
+"""Choose the width and height of each rendition of a video."""
 
 import math
 
@@ -30,7 +30,10 @@ def _canvas(size: tuple[float, float], profile: Profile) -> tuple[float, float]:
 
 
 def picture_in(top: Size, size: tuple[float, float], fit: Fit) -> Size:
-    """The source's size within the top rung: smaller if it is padded, and larger if cropped."""
+    """The size to scale the source's picture to for the largest rendition, whose size is `top`.
+
+    The result is smaller than `top` if it is then to be padded, and larger if it is to be cropped.
+    """
     if fit in ("inside", "stretch"):
         return top
     factor = (min if fit == "pad" else max)(top.width / size[0], top.height / size[1])
@@ -42,7 +45,10 @@ def picture_in(top: Size, size: tuple[float, float], fit: Fit) -> Size:
 
 
 def ladder(size: tuple[float, float], profile: Profile) -> tuple[Size, ...]:
-    """The sizes of the rungs, largest first. A source smaller than the top rung keeps its size."""
+    """The size of each rendition, largest first.
+
+    A source smaller than the profile's largest rendition is not enlarged, unless `upscale` is set.
+    """
     width, height = size = _canvas(size, profile)
     top = min(
         1,
@@ -52,7 +58,7 @@ def ladder(size: tuple[float, float], profile: Profile) -> tuple[Size, ...]:
     )
     factors = [top]
     for side in sorted(profile.rungs, reverse=True):
-        # A rung within 5% of the rung above would give a player no real choice.
+        # Skip a rendition within 5% of the next larger one: it would give a player no real choice.
         if side / min(size) < 0.95 * factors[-1]:
             factors.append(side / min(size))
     return tuple(scaled(size, factor) for factor in factors)

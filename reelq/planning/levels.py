@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 class Level(NamedTuple):
     blocks_per_second: int
-    blocks: int  # Macroblocks of 16 by 16 pixels in a frame.
+    blocks: int  # The most macroblocks, of 16 by 16 pixels, that a frame may have.
     kbps: int
     buffer_kbits: int
 

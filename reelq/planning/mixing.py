@@ -1,7 +1,7 @@
-"""Decide what a person expects to hear from several sound tracks in one language.
+"""Decide which of a source's audio tracks in one language are mixed into one output track.
 
-Tracks that were recorded side by side, such as a game and a microphone, are mixed. Other versions
-of one programme, such as a dub or the same mix in another codec, are not.
+Tracks that were recorded side by side, such as a game and a microphone, are mixed. Alternative
+versions of the same audio, such as a dub or the same mix in another codec, are not.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,20 +11,23 @@ from numpy.typing import NDArray
 
 from reelq.planning.source import Sound
 
-Wave = NDArray[np.float32]  # Mono excerpts, taken at the same moments from every track.
+# Mono samples from excerpts of one audio track. Every track's excerpts cover the same moments, so
+# that they can be compared.
+Wave = NDArray[np.float32]
 
-_BLOCK = 1024  # samples
-_SILENCE = 0.0003  # -70 dB
-# Correlation thresholds. Separately recorded tracks hardly correlate at all, whereas dubs share
+_BLOCK = 1024  # how many audio samples are measured together for loudness
+_SILENCE = 0.0003  # the amplitude below which audio counts as silent: -70 dB
+# Thresholds of correlation, above which an audio track is taken for another version of the main
+# track and is not mixed in. Separately recorded tracks hardly correlate at all, whereas dubs share
 # their music and effects.
 _RELATED = 0.15
 _CONTAINED = 0.7
 
 
 def combine(tracks: Sequence[Sound], waves: Mapping[int, Wave]) -> Sound:
-    """Return the main track, with the tracks to mix into it in `mixed`.
+    """Choose the main audio track, and return it with the tracks to mix into it in its `mixed`.
 
-    The main track is the first audible one.
+    The main track is the first audible one. `waves` holds decoded excerpts by track index.
     """
     audible = [track for track in tracks if _sounding(waves[track.index]).any()]
     main, *others = audible or tracks[:1]
@@ -43,16 +46,16 @@ def combine(tracks: Sequence[Sound], waves: Mapping[int, Wave]) -> Sound:
 
 
 def cancels(stereo: Wave) -> bool:
-    """Whether much of the audio would cancel out in mono, as when a cable is miswired.
+    """Whether much of this stereo audio would cancel out in mono, as when a cable is miswired.
 
-    The array has a row for each sample. Wide stereo music loses a few decibels, but never this
-    much.
+    The array has a row for each sample and a column for each channel. Music with a wide stereo
+    image loses a few decibels in mono, which is too little to count here.
     """
     blocks = stereo[: len(stereo) - len(stereo) % _BLOCK].reshape(-1, _BLOCK, 2)
     mid, side = ((blocks[..., 0] + sign * blocks[..., 1]).std(axis=1) for sign in (1, -1))
     is_audible = np.maximum(mid, side) > 10 * _SILENCE
-    # Inverting a channel would cancel the audio that is now centred, so more must be lost than
-    # kept.
+    # The remedy is to invert one channel, which would in turn cancel the audio that both channels
+    # now share. So more blocks must be lost in mono than survive it.
     lost, kept = ((a > 4 * b) & is_audible for a, b in ((side, mid), (mid, side)))
     return bool(lost.sum() > max(kept.sum(), 0.25 * is_audible.sum()))
 
@@ -73,14 +76,17 @@ def _is_alike(track: Sound, main: Sound) -> bool:
 
 def _belongs(track: Sound, wave: Wave, main: Sound, mix: Wave) -> bool:
     sounding = _sounding(wave)
-    # The track plays almost only while the mix is silent, so it continues the other tracks.
+    # A track that plays almost only while the mix so far is silent fills the gaps in the other
+    # tracks, so it is mixed in.
     if (sounding & _sounding(mix)).sum() <= 0.05 * sounding.sum():
         return True
     shared, own, theirs = (
         float(np.sum(a * b, dtype=np.float64)) for a, b in ((wave, mix), (wave, wave), (mix, mix))
     )
     is_related = abs(shared) > _RELATED * (own * theirs) ** 0.5
-    # A further mono track may be the centre, which has the dialogue and a little of the rest.
+    # A track that resembles the mix is another version of it, and is left out. A mono track must
+    # resemble it strongly, as it may be the centre channel, which has the dialogue and a little of
+    # the other channels.
     is_a_version = shared > _CONTAINED * own or (is_related and track.channels > 1)
     return _is_alike(track, main) and not is_a_version
 

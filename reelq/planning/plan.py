@@ -1,4 +1,4 @@
-"""A plan fixes everything about one profile of one video before any of it is encoded."""
+"""A plan records every decision about one output, such as its sizes and chunks, before encoding."""
 
 import math
 from fractions import Fraction
@@ -11,19 +11,25 @@ from reelq.planning.profile import Profile
 from reelq.planning.rung import Rung, Size
 from reelq.planning.source import Chapter, Picture, Sound, Subtitle
 
-# In every track's segments, the video starts at this timestamp. The time before it holds reordered
-# frames and the audio encoder's priming, so no track needs an edit list.
+# The timestamp, in seconds, at which playback starts within the segments of every track. Starting
+# above 0 leaves room for the earlier timestamps of reordered frames and of the audio encoder's
+# priming samples, so no track needs an MP4 edit list.
 LEAD_SECONDS = 4
-# The last frame is held only for audio that outlasts the video by more seconds than this.
+# If the audio outlasts the video by more seconds than this, the last frame is repeated until the
+# audio ends.
 IGNORED_TAIL = 0.5
-# A source frame halfway between two output frames could be rounded either way, and two chunks might
-# disagree. So every frame is first moved later by this share of a frame.
+# The fraction of a frame that is added to each source frame's time before it is rounded to an
+# output frame. Without it, a source frame halfway between two output frames could be rounded either
+# way, and two separately encoded chunks might disagree.
 ROUNDING_BIAS = 0.1
 THUMBNAIL_SIDE = 160
 
 
 class SoundPlan(Record):
-    """One part of one sound track. `sound_grid.py` says where its segments lie."""
+    """How to encode a run of consecutive segments of one audio track, called a part of the track.
+
+    `sound_grid.py` works out the times of those segments.
+    """
 
     name: str
     source: Sound
@@ -31,58 +37,71 @@ class SoundPlan(Record):
     channels: int
     sample_rate: int
     first_segment: int = 0
-    end_segment: int | None = None  # None in the last part
+    end_segment: int | None = None  # the segment after this part's last, or None at the track's end
 
     def part(self, first: int, end: int | None) -> "SoundPlan":
-        """A range of this part's segments, counted from the part's first segment."""
+        """A copy that covers only segments `first` up to `end`, counted from `first_segment`."""
         stop = self.end_segment if end is None else self.first_segment + end
         return self.but(first_segment=self.first_segment + first, end_segment=stop)
 
 
 class Plan(Record):
-    """All of a plan but its chunks, whose number grows with the video's length."""
+    """Every decision about one output that is made before encoding, except its list of chunks.
+
+    That list grows with the video's length, so only the subclass `WholePlan` has it.
+    """
 
     id: str
     profile: Profile
-    input: str  # the storage key of the file that steps read
+    input: str  # the storage key of the file to encode from
     container: str
     origin: float  # the timestamp in the source file that becomes 0
-    start: float = 0  # `origin`, counted from the uncut video's start
+    start: float = 0  # where this output starts, in seconds from the start of the untrimmed video
     seconds: float
     picture: Picture | None = None
     rate: Fraction = Fraction(25)
     rungs: tuple[Rung, ...] = ()
     frames: int = 0
-    chunks_ahead: int = 1  # the chunks that are encoded before any viewer comes, if on demand
-    stored_inits: str | None = None  # the prefix in storage of the init segments of `Chunk.stored`
+    # For an on-demand output: how many chunks are encoded in advance, before anyone watches.
+    chunks_ahead: int = 1
+    # If segments of an earlier encode are reused: the storage key prefix of that encode's init
+    # segments.
+    stored_inits: str | None = None
     sound_parts: tuple[SoundPlan, ...] = ()
     subtitles: tuple[Subtitle, ...] = ()
-    chapters: tuple[Chapter, ...] = ()  # on the output's clock
-    pulldown: bool = False  # whether the source's frames last for two and three fields in turn
+    chapters: tuple[Chapter, ...] = ()  # with times in seconds from the output's start
+    pulldown: bool = False  # whether the source is film with 3:2 pulldown
     still: bool = False  # whether most frames repeat the one before
     converts_large_bt601: bool = False  # whether HD in BT.601 is converted to BT.709
-    knows_polarity: bool = False  # whether the audio was checked for an inverted channel
+    # Whether the audio was checked for a channel with inverted polarity.
+    knows_polarity: bool = False
     inventory: Inventory | None = None
-    unwanted: dict[int, str] = {}  # why the profile leaves out each of these tracks
-    # For an AV1 ladder: the indexes of its host's audio tracks, which also decide its length.
+    # Maps the index of each source track that is left out on purpose to the reason.
+    unwanted: dict[int, str] = {}
+    # For an AV1 output, which has no audio and is played with the H.264 output's: the indexes of
+    # the source's audio tracks in that H.264 output. They also decide how long the AV1 output is.
     hosts_sounds: tuple[int, ...] = ()
     cover: int | None = None  # the index of the track that holds cover art
-    warnings: tuple[str, ...] = ()  # for the user, about where the plan departs from the source
+    # Messages that tell the user how the output differs from the source.
+    warnings: tuple[str, ...] = ()
 
     @property
     def sounds(self) -> list[SoundPlan]:
-        """The first part of each audio track. These come first in `sound_parts`."""
+        """One entry for each audio track: the one in `sound_parts` that starts at segment 0.
+
+        A long track is encoded in several parts. The tracks' first parts come first in that list.
+        """
         return [part for part in self.sound_parts if not part.first_segment]
 
     @property
     def used(self) -> list[int]:
-        """The indexes of the source's tracks that are seen or heard."""
+        """The indexes of the source's video and audio tracks that go into the output."""
         heard = [index for sound in self.sounds for index in sound.source.indexes]
         return [self.picture.index, *heard] if self.picture else heard
 
     @property
     def timescale(self) -> int:
-        """Ticks a second, chosen so that a frame lasts a whole number of ticks."""
+        """The MP4 timescale, in ticks a second, at which a frame lasts a whole number of ticks."""
         return self.rate.numerator * math.ceil(12000 / self.rate.numerator)
 
     @property
@@ -103,11 +122,18 @@ class Plan(Record):
 
     @property
     def thumbnail_stride(self) -> int:
-        """Frames between thumbnails: 2 s, adjusted to give between about 8 and 1000 of them."""
+        """How many frames lie from one seek-bar thumbnail to the next.
+
+        Usually 2 s worth, but adjusted so that a video has between about 8 and 1000 thumbnails.
+        """
         return max(1, min(self.frames // 8, round(2 * self.rate)), self.frames // 1000)
 
     def thumbnail_frames(self, chunk: Chunk) -> list[int]:
-        """The frames that a chunk saves as images: its first, for checks, and the storyboard's."""
+        """The numbers of the frames that are also saved as small images while a chunk is encoded.
+
+        They are the chunk's first frame, which is used to check the output, and the frames for the
+        storyboard (the previews on a player's seek bar).
+        """
         stride = self.thumbnail_stride
         return [chunk.start, *range(chunk.start // stride * stride + stride, chunk.end, stride)]
 

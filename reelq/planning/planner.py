@@ -1,4 +1,4 @@
-"""Turn the facts about a source and a profile into a plan."""
+"""Decide how to encode one output, from the facts about the source file and from the profile."""
 
 import bisect
 import itertools
@@ -21,8 +21,10 @@ from reelq.planning.timing import is_mostly_still
 
 SMALLEST_AV1_SIDE = 64  # the smallest side that SVT-AV1 accepts before version 3
 OPENING_SOUND_SEGMENTS = 8
-SHORTEST_SOUND_PART = 32  # in segments
-MOST_SOUND_PARTS = 16  # roughly; limited because every step reads the list of parts
+SHORTEST_SOUND_PART = 32  # the fewest segments in each later part of a long audio track
+# Roughly the most parts, each encoded by a separate job, that an audio track is split into. There
+# is a limit because every job of the output reads the list of parts.
+MOST_SOUND_PARTS = 16
 
 
 def make_plan(
@@ -35,10 +37,10 @@ def make_plan(
     workers: int | None,
     earlier: Earlier | None = None,
 ) -> WholePlan:
-    """Plan the output that this profile makes of this source.
+    """Decide how to encode this source with this profile: frame rate, renditions, chunks and audio.
 
-    `workers` is the number of workers to size chunks for, or None if videos are queued. Behind a
-    queue, the least total work matters more than an early start.
+    `workers` is the number of workers to size chunks for, or None if the owner has more videos
+    waiting. In that case, doing the least total work matters more than starting playback early.
     """
     may_copy = may_copy and not source.damaged
     sounds = source.sounds[: profile.most_sounds]
@@ -75,14 +77,16 @@ def make_plan(
         lacking = "picture" if profile.wants_picture else "sound"
         raise BadInput(f"no_{lacking}", f"The file has no {lacking} to make {profile.format} from.")
     if profile.joins:
-        # An AV1 ladder has no audio. The audio tracks only made its frame grid match its host's.
+        # This is the AV1 companion of an H.264 output, and has no audio itself. The audio tracks
+        # were considered above only so that both outputs get the same start and number of frames.
         heard = (index for sound in source.sounds for index in sound.indexes)
         unwanted = dict.fromkeys(heard, f"is left to {profile.joins}")
         hosts = tuple(index for sound in sounds for index in sound.indexes)
         return plan.but(
             subtitles=(), inventory=source.inventory, unwanted=unwanted, hosts_sounds=hosts
         )
-    # Every track is padded with silence to the whole length.
+    # Each audio track is padded with silence to the output's length, so each counts in full towards
+    # the limit on how much may be encoded.
     if len(sounds) * plan.seconds > allowance(source):
         raise too_sparse(source, plan.seconds)
     tracks = [_sound(number, sound, plan, may_copy) for number, sound in enumerate(sounds)]
@@ -95,7 +99,7 @@ def make_plan(
 
 
 def suits_av1_ladder(source: SourceFacts, profile: Profile) -> bool:
-    """Whether an AV1 ladder can be made: the source has video, and no rung is too small."""
+    """Whether the source has video, and all its renditions would be large enough for SVT-AV1."""
     if not (source.picture and source.frames):
         return False
     smallest = ladder(source.picture.display_size, profile)[-1]
@@ -112,10 +116,11 @@ def _require_known_colours(picture: Picture) -> None:
 
 
 def _unwanted(source: SourceFacts, plan: Plan) -> dict[int, str]:
-    """By track index, why the profile leaves that track out.
+    """Map the index of each source track that the profile leaves out to the reason.
 
-    The reasons come from the profile, not from the tracks that the plan uses. A track that is
-    dropped by mistake therefore has no reason, and fails the source check.
+    The reasons are derived from the profile, not from the tracks that the plan ended up using. A
+    track that is dropped by mistake therefore has no reason, and the later comparison of the output
+    with its source reports it as missing.
     """
     profile = plan.profile
     most = len(source.sounds) if profile.most_sounds is None else profile.most_sounds
@@ -168,13 +173,20 @@ def _with_chunks(
         decodes_slowly=picture.hdr or picture.codec in ("hevc", "av1", "vp9"),
     )
 
-    seekable = keyframes if plan.container == "mov" else ()  # see `entry`
+    # The keyframes that a seek lands on exactly, which only the MP4/MOV demuxer guarantees.
+    seekable = keyframes if plan.container == "mov" else ()
 
     def entry(start: int) -> tuple[float | None, int]:
-        """The time of the keyframe to decode from, and the frames between it and `start`."""
+        """Where to start decoding the source in order to reach the output frame `start`.
+
+        Returns a keyframe's time, or None for the file's beginning, and the number of frames
+        between that keyframe and `start`.
+        """
         behind = bisect.bisect_right(keyframes, start) - 1
         if plan.container != "mov" and not copied and keyframes[behind] == start:
-            behind -= 1  # demuxers other than mov may land a little after the seek time
+            # Other demuxers than MP4/MOV may land a little after the seek time, so start one
+            # keyframe earlier.
+            behind -= 1
         seek = frames.keyframes[behind] if behind > 0 else None
         return seek, max(0, start - keyframes[max(behind, 0)])
 
@@ -189,7 +201,8 @@ def _with_chunks(
         if old := reused.get(start):
             inside, cuts = old.keyframes, old.cuts
         elif copied:
-            # The rungs below need a keyframe only where a segment starts, which saves bytes.
+            # The largest rendition is copied, with all the source's keyframes. The smaller, encoded
+            # ones get a keyframe only where a segment starts, which saves bytes.
             inside = cuts = chunks.cuts_among(keyframes[gops(start, end)], end, rate)
         elif stride:
             inside = tuple(range(start, end, stride))
@@ -201,8 +214,8 @@ def _with_chunks(
         segments = itertools.pairwise((*cuts, end))
         sizes = [sum(frames.gop_bytes[gops(*each)]) for each in segments] if copied else []
         seek, lead = entry(start)
-        # Playback waits for the opening chunk, so it gets all threads. In a long video that costs
-        # next to nothing.
+        # Viewers wait for a video's first chunk, so in an on-demand or long video it gets the most
+        # threads. Threads use more CPU, but for one chunk of many that hardly counts.
         is_awaited = index < len(sizing.opening) or (not start and sizing.expects_jumps)
         return Chunk(
             start=start,
@@ -231,7 +244,8 @@ def _with_chunks(
     threads = chunks.threads([0, *itertools.accumulate(lengths)], sizing.workers)
     made = map(chunk, itertools.count(), marks, marks[1:], threads)
     ready = tuned(plan.profile, plan.rate, rungs, is_still=plan.still)
-    # Keep the earlier encoder settings, as the new segments share the earlier init segments.
+    # When segments of an earlier encode are reused, keep its encoder settings, as the new segments
+    # are played with its init segments.
     if earlier and reused:
         ready, plan = earlier.plan.rungs, plan.but(stored_inits=earlier.init_folder)
     elif sizing.segment_seconds < SEGMENT_SECONDS and plan.profile.effort == "fast" and not copied:
@@ -247,7 +261,10 @@ def _with_chunks(
 def _around(
     reused: Iterable[Chunk], total: int, keyframes: Sequence[int], sizing: Sizing
 ) -> list[int]:
-    """Chunk boundaries that keep the reused chunks, and divide the gaps between them."""
+    """The frames at which chunks meet, when some ranges are reused from an earlier encode.
+
+    Each reused range stays one chunk, and the gaps between them are divided into new chunks.
+    """
     edges = [0, *(frame for chunk in reused for frame in (chunk.start, chunk.end)), total]
     gaps = ((start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end)
     return sorted({*edges, *(m for gap in gaps for m in chunks.between(*gap, keyframes, sizing))})
@@ -276,16 +293,21 @@ def _sound(number: int, sound: Sound, plan: Plan, may_copy: bool) -> SoundPlan:
 
 
 def _in_parts(tracks: list[SoundPlan], plan: Plan) -> Iterator[SoundPlan]:
-    """Split long audio tracks into parts, so that playback can start after the first part."""
+    """Split long audio tracks into parts that separate jobs encode.
+
+    Playback can then start as soon as the short first part is done.
+    """
     ends: list[int] = []
     segments = int(plan.seconds / SEGMENT_SECONDS)
     opening = 2 if plan.profile.on_demand else OPENING_SOUND_SEGMENTS
-    # Loudness is measured over the whole track first, so an early part would come no sooner.
+    # Tracks whose loudness is normalised are not split: the whole track must be measured first, so
+    # a short first part would be ready no sooner.
     if plan.profile.hls and plan.profile.loudness is None and segments > 3 * opening:
         ends = [opening]
         can_seek = all(sound_grid.can_seek(plan, track) for track in tracks)
         usual = max(SHORTEST_SOUND_PART, segments // MOST_SOUND_PARTS)
-        # A track that must be decoded from its start gets few parts, to keep that cost linear.
+        # If seeking is not exact, each part decodes the track from its start. Parts then grow
+        # 16-fold, so that the total cost stays linear.
         while (end := ends[-1] + usual if can_seek else 16 * ends[-1]) + usual // 2 < segments:
             ends.append(end)
     for first, end_segment in itertools.zip_longest([0, *ends], ends):

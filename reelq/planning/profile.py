@@ -1,4 +1,4 @@
-"""A profile says what to make of a video. It is data, checked when it is submitted."""
+"""A profile is a set of options that says what to make of a video. It is validated on arrival."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
@@ -74,7 +74,8 @@ class Profile(Options):
     captions: SpokenLanguage | None = Field(
         None, description="Make captions from speech in this language, or `auto` to detect it."
     )
-    # For an AV1 ladder: the profile whose manifests list the ladder. Users cannot set this.
+    # Set only on the extra profile that the option `av1` adds: the name of the H.264 profile whose
+    # playlists also list these AV1 renditions. Users cannot set this.
     joins: SkipJsonSchema[str | None] = None
     store_download: bool = Field(
         False, description="With `hls`: store the MP4 whole, so that a CDN or bucket can serve it."
@@ -142,7 +143,10 @@ class Profile(Options):
 
     @property
     def picture_codec(self) -> RungCodec:
-        """The codec of the video segments, from which the download is made."""
+        """The codec in which the video is encoded into segments.
+
+        The downloadable file is made from those segments, and is transcoded if its codec differs.
+        """
         if self.format == "gif":
             return "gif"
         match codec := self.file_video_codec:
@@ -152,9 +156,10 @@ class Profile(Options):
 
     @property
     def sound_codec(self) -> SoundCodec:
-        """The codec of the audio segments.
+        """The codec in which the audio is encoded into segments.
 
-        MP3 below 32 kHz has packets of another length, so its segments are AAC.
+        Segments are cut by a fixed number of samples per packet, and MP3 below 32 kHz has another
+        number. Such audio is encoded as AAC, and converted to MP3 for the downloadable file.
         """
         match self.file_audio_codec:
             case "opus":
@@ -190,7 +195,10 @@ class Profile(Options):
 
     @property
     def av1_ladder(self) -> "Profile":
-        """The extra profile that the option `av1` adds. Its output waits for the H.264 output."""
+        """The extra profile that the option `av1` adds: the same renditions, encoded in AV1.
+
+        They are encoded only after this profile's H.264 renditions.
+        """
         own = self.but(name=follower_name(self.name, "av1"), joins=self.name, codec="av1", crf=None)
         return own.but(av1=False, captions=None, dash=False, on_demand=False, steps=(), stills=())
 

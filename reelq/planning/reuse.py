@@ -1,4 +1,4 @@
-"""Find the segments of an earlier output that a new plan can take as they are."""
+"""Find the segments of an earlier encode that a new one, such as a trim, can reuse unchanged."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,17 +9,19 @@ from reelq.planning.rung import UntunedRung
 
 
 class Earlier(NamedTuple):
-    """An output that the same profile has made of the same source."""
+    """An earlier encode of the same source and profile, whose segments may be reusable."""
 
     plan: Plan
-    init_folder: str  # As a prefix in storage.
-    chunks: Sequence[Chunk]  # Each has `stored` set. There may be gaps between them.
+    init_folder: str  # The storage key prefix of the earlier encode's init segments.
+    # The earlier encode's frame ranges that have segments in storage, each with their location in
+    # `stored`. There may be gaps between the ranges.
+    chunks: Sequence[Chunk]
 
     def shift_to(self, plan: Plan, rungs: Sequence[UntunedRung]) -> int | None:
-        """The number, in this earlier output, of the new plan's first frame.
+        """The frame number in the earlier encode at which the new encode, `plan`, starts.
 
-        None if no segment can be reused, because the rate, watermark or rungs differ, or because
-        the frames or keyframes do not line up.
+        None if no segment can be reused, because the frame rate, watermark or renditions differ, or
+        because the frames or keyframes do not line up.
         """
 
         def traits(of: Plan, ladder: Sequence[UntunedRung]) -> object:
@@ -32,10 +34,11 @@ class Earlier(NamedTuple):
         return round(frames) if is_on_the_grid and keeps_stride and is_alike else None
 
     def within(self, shift: int, total: int, shortest: int) -> Iterator[Chunk]:
-        """The reusable segments within the `total` frames from `shift` on, renumbered from there.
+        """Yield the earlier encode's segments that the new encode can reuse, grouped as chunks.
 
-        What is left to encode at each end is nothing, or at least `shortest` frames, because a very
-        short segment would overstate the peak bitrate.
+        The new encode has `total` frames and starts at the earlier one's frame `shift`. The results
+        use the new encode's frame numbers. What is left to encode at each end is nothing, or at
+        least `shortest` frames, because a very short segment would overstate the peak bitrate.
         """
 
         def fits(start: int, end: int) -> bool:

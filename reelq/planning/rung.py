@@ -1,4 +1,4 @@
-"""A rung is one size of the picture, with the codec and encoder settings that make it."""
+"""A rung is one rendition in a bitrate ladder: a picture size, a codec and encoder settings."""
 
 from reelq.base.record import Record
 from reelq.planning.formats import RungCodec
@@ -14,7 +14,7 @@ class Size(Record):
 
 
 class Encoding(Record):
-    """The encoder settings of a rung. A copied rung and a GIF have only a codec."""
+    """A rendition's encoder settings. A GIF, or video copied from the source, has only `codec`."""
 
     codec: RungCodec
     preset: str = ""  # the encoder's speed preset
@@ -25,9 +25,9 @@ class Encoding(Record):
 
 
 class UntunedRung(Size):
-    """A rung whose encoder settings are not chosen yet."""
+    """A rendition whose size is decided, but whose encoder settings are not chosen yet."""
 
-    copied: bool = False  # the source's own packets are used, and nothing is encoded
+    copied: bool = False  # whether the source's video is copied as it is, without encoding
     reorder: int = 0  # the number of frames by which decoding runs ahead of display
 
 

@@ -1,7 +1,8 @@
-"""Where an audio track's packets and segments lie, computed from the plan alone.
+"""Compute the times of an output's audio packets and segments before any audio is encoded.
 
-A part that starts mid-track is encoded with spare packets on each side, which are then dropped. Its
-packets fall where an unbroken encode's would, so the parts join without a click.
+A long track is encoded in separate parts. Each part is encoded with spare packets on each side,
+which are then dropped. Its packets fall where they would if the whole track were encoded at once,
+so the parts join without a click.
 """
 
 import math
@@ -10,7 +11,8 @@ from typing import NamedTuple
 from reelq.planning.chunks import SEGMENT_SECONDS
 from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
 
-# Encoded on each side of a part and dropped, to hide the encoder's warm-up and final flush.
+# When an audio track is encoded in separate parts, this many extra packets are encoded on each side
+# of a part and then dropped, so that the encoder's warm-up and final flush are not heard.
 SPARE_PACKETS = 12
 _PACKET_SAMPLES = {"aac": 1024, "opus": 960, "mp3": 1152}
 _PRIMING = {"aac": 1024, "opus": 312, "mp3": 1105}  # Each encoder's delay, in samples.
@@ -18,13 +20,20 @@ _SEEKABLE_CONTAINERS = ("mov", "matroska", "wav", "flac")
 
 
 def can_seek(plan: Plan, sound: SoundPlan) -> bool:
-    """Whether a seek can be exact to the sample. If not, every part is decoded from the start."""
+    """Whether ffmpeg can seek in this source's audio exactly to the sample.
+
+    If not, each separately encoded part of the track must decode the source from its start.
+    """
     is_even = all(member.packet_grid for member in sound.source.members)
     return plan.container in _SEEKABLE_CONTAINERS and is_even
 
 
 class SoundGrid(NamedTuple):
-    """The packets and segments of one audio part. Times are in samples, on the segments' clock."""
+    """The positions of the packets and segments in one separately encoded part of an audio track.
+
+    Times are counted in samples, as in the segments' timestamps, where playback starts at
+    `LEAD_SECONDS`.
+    """
 
     plan: Plan
     sound: SoundPlan
@@ -52,15 +61,19 @@ class SoundGrid(NamedTuple):
 
     @property
     def track_packets(self) -> int:
-        """The expected number of packets. The last segment absorbs a difference of a few."""
+        """How many packets the whole track should have.
+
+        The encoder may write a few more or fewer, which changes only the last segment's length.
+        """
         end = (LEAD_SECONDS + self.plan.seconds) * self.rate
         return math.ceil((end - self.track_start) / self.packet_samples)
 
     @property
     def segments(self) -> range:
-        """The numbers of this part's segments in the track.
+        """The numbers, within the whole audio track, of the segments that this part covers.
 
-        A short remainder joins the last segment, because alone it would overstate the peak bitrate.
+        A short remainder at the track's end is added to the last segment, because as a segment by
+        itself it would overstate the peak bitrate.
         """
         whole, rest = divmod(self.track_packets, self.segment_packets)
         total = max(1, whole + (rest > self.segment_packets // 4))
@@ -75,20 +88,26 @@ class SoundGrid(NamedTuple):
 
     @property
     def own_packets(self) -> slice:
-        """The numbers of this part's packets in the track. The last part has no fixed end."""
+        """The numbers, within the whole audio track, of the packets that this part keeps.
+
+        The slice has no end if this part runs to the end of the track.
+        """
         first, end = self.sound.first_segment, self.sound.end_segment
         return slice(first * self.segment_packets, end and end * self.segment_packets)
 
     @property
     def first_made(self) -> int:
-        """The number of the first packet that ffmpeg writes for this part."""
+        """The number, within the whole track, of the first packet that ffmpeg writes for this part.
+
+        It may come before the part's start. Such extra packets are dropped afterwards.
+        """
         if self.sound.copied:
             return self.own_packets.start if can_seek(self.plan, self.sound) else 0
         return max(0, int(self.own_packets.start) - SPARE_PACKETS)
 
     @property
     def from_seconds(self) -> float:
-        """The second of the video at which the encoder's input starts."""
+        """Where the audio that is fed to the encoder starts, in seconds from the output's start."""
         return self.first_made * self.packet_samples / self.rate
 
     @property
@@ -102,5 +121,9 @@ class SoundGrid(NamedTuple):
         return self.track_start + packet * self.packet_samples
 
     def is_as_long_as_planned(self, end: float) -> bool:
-        """Whether ffmpeg's output, ending at this second of the segments' clock, is whole."""
+        """Whether the audio that ffmpeg wrote ends where it should, and so was not cut short.
+
+        `end` is its last timestamp in seconds. In those timestamps, playback starts at
+        `LEAD_SECONDS`.
+        """
         return abs(end - LEAD_SECONDS - self.to_seconds) < 0.15

@@ -1,4 +1,4 @@
-"""What is known about an uploaded file. Times are seconds on the file's own clock."""
+"""What is known about an uploaded file. Times are the file's timestamps, in seconds."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,14 +8,15 @@ from typing import Any, Literal, NamedTuple
 from reelq.base.record import Record
 from reelq.planning.inventory import Inventory
 
-# A container states the pixel aspect ratio only for the first frame. A later frame of one of these
-# sizes is taken to fill the same screen, as in a broadcast. A frame of any other size is taken to
-# have square pixels.
+# Broadcast frame sizes whose pixels are not square. They matter when a video changes size midway,
+# because a container states the pixel aspect ratio only for the first frame. A later frame of one
+# of these sizes is assumed to have the first frame's display shape. A frame of any other size is
+# assumed to have square pixels.
 ANAMORPHIC_SIZES = ((720, 576), (704, 576), (544, 576), (720, 480), (704, 480), (1440, 1080))
 
 
-# Audio that starts up to this many seconds before the video is only encoder delay, and is dropped.
-# If audio starts earlier than that, the first frame is held.
+# Audio that starts up to this many seconds before the video is taken for encoder delay, and that
+# lead is dropped. If audio starts earlier still, the first frame is shown from the audio's start.
 IGNORED_LEAD = 0.1
 
 
@@ -38,7 +39,7 @@ class Margins(NamedTuple):
 
 
 class Crop(Record):
-    """Where the picture lies in the decoded frame, once that is upright."""
+    """The offset of the visible picture within the decoded frame, after any rotation is applied."""
 
     x: int
     y: int
@@ -50,9 +51,9 @@ class Projection(Record):
 
     is_cubemap: bool  # Otherwise it is equirectangular.
     pose: tuple[float, float, float]  # Yaw, pitch and roll, in degrees.
-    # The fraction of the full sphere that is cropped on each side, in the order of `Margins`.
+    # The fraction of the full sphere that is cropped on each side: left, top, right and bottom.
     bounds: tuple[float, float, float, float]
-    stereo: str  # How the two eyes share the frame, in ffprobe's words.
+    stereo: str  # For 3D video, how the two eyes' views share the frame, as ffprobe names it.
 
 
 class Picture(Record):
@@ -96,10 +97,13 @@ class Sound(Record):
     gapless_from: float | None = None  # the first packet's time, if this is AAC-LC with no gaps
     # If the packets are evenly spaced: the time of one packet, and the samples in each.
     packet_grid: tuple[float, int] | None = None
-    side: Literal["left", "right"] | None = None  # if it is one channel of a pair
-    ambisonic: bool = False  # whether its first channels are W, Y, Z and X, as in AmbiX
+    # Set if this mono track is one channel of a stereo pair.
+    side: Literal["left", "right"] | None = None
+    # Whether the track is spatial audio whose first channels are W, Y, Z and X, as in AmbiX.
+    ambisonic: bool = False
     inverted: bool = False  # whether one of its two channels has inverted polarity
-    mixed: tuple["Sound", ...] = ()  # other tracks that are heard together with it
+    # Other source tracks that are mixed with this one in the output.
+    mixed: tuple["Sound", ...] = ()
 
     @property
     def members(self) -> tuple["Sound", ...]:
@@ -111,7 +115,9 @@ class Sound(Record):
 
 
 class Subtitle(Record):
-    index: int  # Closed captions are inside the picture, and have its index and codec.
+    # The track's index in the source. Closed captions are embedded in the video track, so they have
+    # that track's index and codec.
+    index: int
     codec: str = ""
     language: str = "und"
     title: str = ""
@@ -126,13 +132,15 @@ class Chapter(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Frames:
-    """The picture's real timestamps, from a scan of every packet."""
+    """The video track's timestamps in seconds, from a scan of every packet, not from headers."""
 
     times: Sequence[float]  # when each visible frame is shown, in ascending order
     keyframes: Sequence[float]  # the times at which decoding can start, in ascending order
     end: float  # when the last frame stops being shown
     gop_bytes: Sequence[int] = ()  # the size of each GOP
-    size_digits: bytes = b""  # for each packet, the bit length of its size
+    # One byte for each packet, holding `size.bit_length()`: a compact, rough record of the packets'
+    # sizes.
+    size_digits: bytes = b""
     self_contained: bool = False  # whether all GOPs are closed and no frame is hidden
     reorder: int = 0  # how many frames decoding runs ahead of display
     hidden: int = 0  # how many more frames the file holds, but never shows
@@ -148,21 +156,27 @@ class SourceFacts:
     picture: Picture | None = None
     frames: Frames | None = None
     sounds: tuple[Sound, ...] = ()
-    sound_packets: int = 0  # in all of `sounds` together
+    sound_packets: int = 0  # the number of packets in all the audio tracks together
     subtitles: tuple[Subtitle, ...] = ()
     chapters: tuple[Chapter, ...] = ()
-    cover: int | None = None  # the index of an attached picture
+    cover: int | None = None  # the index of the track that holds cover art
     # By track index, why each unused track is left out.
     left_out: Mapping[int, str] = field(default_factory=dict)
     inventory: Inventory | None = None
     damaged: bool = False
     warnings: tuple[str, ...] = ()
-    knows_polarity: bool = False  # whether `Sound.inverted` has been looked for
-    whole_zero: float | None = None  # if this file is an excerpt, the `zero` of the whole file
+    # Whether the audio was checked for a channel with inverted polarity.
+    knows_polarity: bool = False
+    # If this file was cut out of a longer video's source: the timestamp at which that longer video
+    # starts.
+    whole_zero: float | None = None
 
     @property
     def zero(self) -> float:
-        """The timestamp at which the uncut video starts. Trims, clips and tracks count from it."""
+        """The file's timestamp at which the untrimmed video starts.
+
+        The times of trims, clips, captions and chapters are counted from this point.
+        """
         if self.whole_zero is not None:
             return self.whole_zero
         first = self.frames.times[0] if self.frames else math.inf

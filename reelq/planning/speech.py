@@ -1,4 +1,4 @@
-"""Group stretches of speech into the windows that the speech model transcribes at once."""
+"""Group spans of speech into windows: batches of up to 30 s that Whisper transcribes at once."""
 
 import bisect
 import itertools
@@ -7,20 +7,33 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 SAMPLE_RATE = 16000
-WINDOW_SECONDS = 30  # Whisper pads its input to this length, so less audio is no faster.
+# The most seconds of audio in one call to Whisper. Whisper pads its input to this length, so less
+# audio is no faster.
+WINDOW_SECONDS = 30
 _SHORTEST_FULL_WINDOW = 22
-_LONGEST_UNCOVERED = 2  # Seconds of voice without a word. A breath or a laugh is shorter.
-_SHORTEST_SPEECH = 1.2  # Seconds, including a stretch's margins.
-# A slow speaker's word lasts this many seconds, plus this many for each letter.
+# Detected voice that lasts longer than this many seconds without a transcribed word counts as
+# missed speech. A breath or a laugh is shorter.
+_LONGEST_UNCOVERED = 2
+# A span of detected voice with no transcribed word at all counts as missed speech if it lasts
+# longer than this many seconds, including the padding at its ends.
+_SHORTEST_SPEECH = 1.2
+# The longest that a spoken word is assumed to last: `_WORD_SECONDS`, plus `_LETTER_SECONDS` for
+# each of its letters.
 _WORD_SECONDS, _LETTER_SECONDS = 0.3, 0.07
 _WORD_END_SECONDS = 0.2
-_SILENT_END = 0.3  # Seconds of a stretch's margin, into which Whisper lets a last word run on.
-LONGEST_BLIP = 1.6  # Seconds, with its margins. A shorter stretch is one word, or no voice at all.
-_WINDOWS_IN_A_PART = 4  # Each part loads the model again, and holds a worker until it ends.
+# The seconds of silent padding at the end of a span of detected voice. Whisper lets a last word run
+# on into that padding, so the word's end is moved back.
+_SILENT_END = 0.3
+# A span of detected voice that is shorter than this many seconds, including the padding at its
+# ends, is a single word or no voice at all.
+LONGEST_BLIP = 1.6
+# The most 30-second windows of speech that one job transcribes. Each job loads the model again,
+# which favours long jobs, but occupies a worker until it ends.
+_WINDOWS_IN_A_PART = 4
 
 
 class Stretch(NamedTuple):
-    """A span of speech, in seconds on the output's clock."""
+    """A span of speech, in seconds from the start of the output."""
 
     start: float
     end: float
@@ -30,11 +43,13 @@ class Stretch(NamedTuple):
         return self.end - self.start
 
 
-Window = Sequence[Stretch]  # The model hears these stretches joined, without the pauses.
+# Spans of speech that Whisper transcribes in one call, joined together without the pauses between
+# them.
+Window = Sequence[Stretch]
 
 
 def windows(stretches: Sequence[Stretch]) -> list[Window]:
-    """Group stretches into windows of up to `WINDOW_SECONDS`.
+    """Group spans of speech into windows: batches of up to `WINDOW_SECONDS` for one Whisper call.
 
     Each window ends at the longest pause near its limit, which is likeliest to end a sentence.
     """
@@ -53,23 +68,28 @@ def windows(stretches: Sequence[Stretch]) -> list[Window]:
 
 
 def parts(every: Sequence[Window], workers: int) -> list[Sequence[Window]]:
-    """Split the windows into parts of about equal size, so that all workers finish together."""
+    """Split the batches of speech into jobs of about equal size, so all workers finish together."""
     rounds = math.ceil(len(every) / (workers * _WINDOWS_IN_A_PART))
     count = min(len(every), rounds * workers)
     return [every[len(every) * n // count : len(every) * (n + 1) // count] for n in range(count)]
 
 
 def within(window: Window, stretch: Stretch) -> Stretch:
-    """Convert a span within one stretch from the output's clock to the window's joined audio."""
+    """Convert a span's times from the output's timeline to the audio that Whisper is given.
+
+    That audio is the spans of speech in `window`, joined without their pauses. `stretch` must lie
+    within one of them.
+    """
     before = sum(max(0, min(each.end, stretch.start) - each.start) for each in window)
     return Stretch(before, before + stretch.seconds)
 
 
 def placed(window: Window, start: float, end: float, letters: int) -> Stretch:
-    """Convert a word's times from the window's audio to the output's clock, within one stretch.
+    """Convert a word's times from the audio that Whisper was given to the output's timeline.
 
-    Whisper starts a word where the previous word ends, however long the music or pause between
-    them. Only the word's end therefore says which stretch it belongs to.
+    That audio is the spans of speech in `window`, joined without their pauses. The result lies
+    within one span. Whisper starts a word where the previous word ends, however long the music or
+    pause between them, so only the word's end says which span it belongs to.
     """
     start, passed = max(start, end - _WORD_SECONDS - letters * _LETTER_SECONDS), 0.0
     for stretch in window[:-1]:
@@ -85,17 +105,21 @@ def placed(window: Window, start: float, end: float, letters: int) -> Stretch:
 
 
 def may_be_a_false_start(stretch: Stretch, following: Stretch, text: str) -> bool:
-    """Whether the words that were placed in a stretch may belong to the next one.
+    """Whether `text`, which Whisper timed within `stretch`, may really belong to `following`.
 
-    The onset of music can pass for a voice, and Whisper then times the next sentence's first word
-    there. Few people begin a sentence, and go on with it only after a long pause.
+    The onset of music can be detected as a short span of voice, and Whisper then times the next
+    sentence's first word there. The sign is a short span that ends without punctuation and is
+    followed by a long pause, as few people speak like that.
     """
     is_lone = stretch.seconds < LONGEST_BLIP and following.start - stretch.end > LONGEST_BLIP
     return is_lone and text[-1:].isalnum()
 
 
 def by_language(window: Window, languages: Sequence[str | None]) -> list[Window]:
-    """Split a window where the language changes. A stretch of unknown language splits nothing."""
+    """Split a batch of speech spans wherever the language changes.
+
+    `languages` has an entry for each span. A span of unknown language (None) causes no split.
+    """
     runs: list[list[Stretch]] = [[]]
     latest = None
     for stretch, language in zip(window, languages, strict=True):
@@ -107,7 +131,7 @@ def by_language(window: Window, languages: Sequence[str | None]) -> list[Window]
 
 
 def uncovered(window: Window, words: Sequence[Stretch]) -> Iterator[Stretch]:
-    """The parts of the window's stretches in which there is a voice, but no word."""
+    """Yield the time ranges in which a voice was detected, but Whisper transcribed no word."""
     for stretch in window:
         own = sorted(word for word in words if stretch.start <= word.start <= stretch.end)
         starts, ends = (

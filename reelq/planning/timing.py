@@ -1,4 +1,4 @@
-"""Choose one constant frame rate from real timestamps."""
+"""Choose one constant frame rate for the output, from the timestamps of the source's frames."""
 
 import itertools
 import math
@@ -17,7 +17,7 @@ STANDARD_RATES = sorted([*_NTSC, *_WHOLE, Fraction(120), Fraction(240)])
 
 
 def misfit(times: Sequence[float], rate: Fraction) -> float:
-    """The greatest distance, in frames, from any of these times to a tick of this rate."""
+    """How badly these timestamps fit a constant frame rate: the largest deviation, in frames."""
     per_second, first = float(rate), times[0]
     return max(abs(((time - first) * per_second + 0.5) % 1 - 0.5) for time in times)
 
@@ -28,7 +28,7 @@ def _gaps(frames: Frames) -> Iterator[float]:
 
 
 def pulldown_rate(frames: Frames) -> Fraction | None:
-    """The film's own rate, if most frames last for three fields and two in turn, as on a DVD."""
+    """Detect 3:2 pulldown, as on a DVD, and return the original film's frame rate, or else None."""
     gaps = np.diff(np.asarray(frames.times, np.float64))
     short, long = np.minimum(gaps[1:], gaps[:-1]), np.maximum(gaps[1:], gaps[:-1])
     is_film = (np.abs(short - 2 / 60) < 0.002) & (np.abs(long - 3 / 60) < 0.002)
@@ -39,17 +39,17 @@ def pulldown_rate(frames: Frames) -> Fraction | None:
 
 
 def natural_rate(frames: Frames) -> Fraction:
-    """The frame rate of the source's busiest passages.
+    """The frame rate of the passages in which the source's frames come fastest.
 
-    At that rate, pauses repeat frames and motion loses none.
+    At that constant rate, slower passages repeat frames, and fast ones lose none.
     """
     count = sum(1 for _ in _gaps(frames))
     if not count:
         return Fraction(25)
     if film := pulldown_rate(frames):
         return film
-    # The 15th percentile is a gap from a busy passage, but not an outlier. The mean of the gaps
-    # near it evens out timestamps that were rounded to milliseconds.
+    # Take the 15th percentile of the gaps between frames: it comes from a fast passage, but is not
+    # an outlier. Averaging the gaps near it evens out timestamps that were rounded to milliseconds.
     short = next(itertools.islice(ascending("d", _gaps(frames)), count * 15 // 100, None))
     measured = 1 / statistics.fmean(g for g in _gaps(frames) if 0.7 * short <= g <= 1.4 * short)
     near = sorted(
@@ -75,18 +75,21 @@ def stated_rate(fps: float) -> Fraction:
 
 
 def capped_rate(natural: Fraction, cap: float) -> Fraction:
-    """Lower a rate to the cap. Keeping every n-th frame is preferred, as motion stays even."""
+    """Lower a frame rate to at most `cap`, if possible by a whole factor, so motion stays even."""
     if natural <= cap:
         return natural
     divided = natural / math.ceil(natural / cap)
     return divided if divided >= max(1, 0.74 * cap) else Fraction(cap).limit_denominator(1001)
 
 
-_MOST_MOVING = 0.5  # The share of its time in which a still picture may change.
-# A packet that changes next to nothing has under a byte for this many pixels.
+# A video counts as mostly still if it changes for at most this share of its duration.
+_MOST_MOVING = 0.5
+# A video packet with less than one byte for this many pixels, overhead aside, is taken to leave the
+# picture unchanged.
 _PIXELS_PER_BYTE = 2000
 _OVERHEAD_BYTES = 48
-# In moving footage B-frames can be tiny too, but any run of this many packets has a larger one.
+# How many consecutive packets must be tiny for the picture to count as still. In moving footage
+# B-frames can be tiny too, but any run of this many packets includes a larger one.
 _GROUP = 5
 
 
@@ -94,7 +97,7 @@ def is_mostly_still(picture: Picture, frames: Frames, rate: float) -> bool:
     """Guess from packet sizes whether the picture is still for at least half of the time.
 
     The picture counts as still where packets are tiny or absent. A wrong guess costs only time or
-    bytes, since the encode compares the frames themselves.
+    bytes: ffmpeg still compares the decoded frames before it treats one as a repeat.
     """
     if not frames.size_digits:
         return False

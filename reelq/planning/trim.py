@@ -1,4 +1,4 @@
-"""A part of a source, on the source's clock, which counts seconds from the uncut video's start."""
+"""A trim is the time range of a source to keep, in seconds from the untrimmed video's start."""
 
 import math
 from collections.abc import Sequence
@@ -48,9 +48,10 @@ class Trim(Options):
         return self.but(start=round(start, 6), end=round(stop, 6) if stop < math.inf else None)
 
     def clipped(self, clip_start: float, clip_seconds: float | None) -> "Trim | None":
-        """A profile's own clip, limited to the trim.
+        """The range that a profile's `clip_start` and `clip_seconds` select, limited to this trim.
 
-        A clip without a start, such as a GIF's first six seconds, starts where the trim does.
+        None if they do not overlap it. A clip without a start, such as a GIF's first six seconds,
+        starts where the trim does.
         """
         start = clip_start or self.start
         return self.within(start, start + (clip_seconds or math.inf))
@@ -62,10 +63,13 @@ WHOLE = Trim()
 def shared_clip(
     profiles: Sequence[Profile], present: Trim = WHOLE, explicit: Sequence[str] = ()
 ) -> tuple[Trim, list[Profile]]:
-    """Turn a clip that all the profiles share, GIFs aside, into the video's trim.
+    """If all profiles but GIFs clip to the same time range, make that range the video's trim.
 
-    Returns the trim, and the profiles without that clip. `explicit` names the clip options that the
-    request itself gives for every profile. Only these options can reach outside `present`.
+    Returns the trim, and the profiles with that clip removed. If their clips differ, returns
+    `present`, the video's current trim, and the profiles unchanged.
+
+    `explicit` names the clip options that the request spells out for every profile. Only those can
+    extend the range beyond `present`; options inherited from a named profile cannot.
     """
     watched = [profile for profile in profiles if profile.format != "gif"]
     clips = {(profile.clip_start, profile.clip_seconds) for profile in watched}

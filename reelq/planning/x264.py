@@ -1,37 +1,41 @@
-"""x264's settings for each kind of rung, tuned with bench/ladder.py."""
+"""x264's settings for each kind of rendition, tuned with bench/ladder.py."""
 
 from typing import Literal, NamedTuple
 
 from reelq.planning.rung import UntunedRung
 
-LARGE_PIXELS = 600_000  # between 480p and 720p
-SLOW_RATE, _JERKY_RATE = 15, 10  # frames a second
+LARGE_PIXELS = 600_000  # a rendition with more pixels than this is large: 720p is, 480p is not
+# Frame rates below which a video gets encoder settings that spend less on motion.
+SLOW_RATE, _JERKY_RATE = 15, 10
 
 _ALWAYS = (
-    # Every chunk gets the same headers, so that one init segment serves them all.
+    # Separately encoded chunks get the same SPS and PPS, so that one init segment serves them all.
     "stitchable=1",
     # A fixed pattern of frame types, without weighted prediction, saves the time of analysis.
     "b-adapt=0",
     "weightp=0",
-    # The plan places the keyframes, so x264 must add none. A cut between scenes still needs an
-    # I-frame, or it stays soft until the next keyframe. Within `min-keyint` of a keyframe x264
-    # makes that I-frame a plain one, and applies only a sixteenth of the `scenecut` threshold.
+    # We force keyframes at frames chosen in advance, so x264 must add none. A cut between scenes
+    # still needs an I-frame, or it stays blurry until the next keyframe. The huge `min-keyint`
+    # makes that a non-IDR I-frame. It also makes x264 apply only a sixteenth of the `scenecut`
+    # threshold, which is why that value is so high.
     "keyint=infinite",
     "min-keyint=1000000",
     "scenecut=250",
     # Dark and flat areas get more bits, because they smear otherwise.
     "aq-mode=3",
     "aq-strength=0.75",
-    # Each chunk starts with a VBV buffer of its own. If that buffer began full, the joined chunks
-    # could exceed the bitrate cap.
+    # Each separately encoded chunk starts with a fresh VBV buffer. If that buffer began full, the
+    # joined chunks could exceed the bitrate cap.
     "vbv-init=0.6",
 )
 _THOROUGH = ("rc-lookahead=30", "subme=4", "trellis=1", "deblock=1,1")
 _FAST_BASE = ("mbtree=1", "weightb=0", "partitions=i8x8")
 _FAST = (*_FAST_BASE, "rc-lookahead=10", "subme=1", "deblock=1,1")
-# Grain shows most on a large top rung, so a higher `qcomp` gives busy passages more of the bits.
+# Fast settings for a video's largest rendition, if that is about 720p or more. Grain shows most
+# there, so a higher `qcomp` gives complex passages more of the bits.
 _FAST_LARGE_TOP = (*_FAST_BASE, "rc-lookahead=14", "subme=0", "qcomp=0.7")
-# x264 labels a stream with the lowest of H.264's profiles that has all the tools it uses.
+# For each H.264 profile, the parameters that turn off the features that it lacks. That is enough,
+# as x264 labels a stream with the lowest profile that has all the features it uses.
 _WITHIN = {
     "high": (),
     "main": ("8x8dct=0", "partitions=i4x4"),
@@ -48,13 +52,15 @@ class Tuning(NamedTuple):
 
 _Place = Literal["top", "lower", "below a copy"]
 
-# For an intermediate that is transcoded to another codec. It is nearly lossless.
+# Nearly lossless settings, for H.264 that is only made to be transcoded to another codec.
 TO_ENCODE_AGAIN = Tuning("superfast", 14, 0, _FAST)
 _THOROUGH_TOP = Tuning("veryfast", 23.3, 3, _THOROUGH)
 _THOROUGH_LOWER = Tuning("veryfast", 23.9, 3, _THOROUGH)
-# Large rungs take most of the time, and gain least from B-frames and sub-pixel search.
-# Rungs below a copy get a lower CRF: a source lean enough to copy holds little noise, so whatever
-# the encoder drops is real detail.
+# The settings for fast encodes, by a rendition's position in the ladder and by its size. Large
+# renditions take most of the time, and gain least from B-frames and sub-pixel search. "Below a
+# copy" means that the largest rendition is copied from the source. Those renditions get a lower
+# CRF: only a source with a low bitrate is copied, and it holds little noise, so whatever the
+# encoder drops is real detail.
 _FAST_TUNINGS: dict[tuple[_Place, Literal["large", "small"]], Tuning] = {
     ("top", "large"): Tuning("superfast", 23.7, 1, _FAST_LARGE_TOP),
     ("top", "small"): Tuning("superfast", 23, 3, _FAST),
@@ -92,5 +98,5 @@ def _place(rung: UntunedRung, top: UntunedRung) -> _Place:
 
 
 def parameters(chosen: Tuning, h264_profile: str) -> tuple[str, ...]:
-    """All of a rung's x264 parameters. If a name appears twice, x264 uses the later value."""
+    """All of a rendition's x264 parameters. If a name appears twice, x264 uses the later value."""
     return (*_ALWAYS, f"bframes={chosen.b_frames}", *chosen.parameters, *_WITHIN[h264_profile])

@@ -14,8 +14,10 @@ from reelq.settings import settings
 from reelq.workflow.output import RemoteJob
 
 PAGE = 50
-CLOCK_SKEW = 600  # seconds
-MOST_REPLY_BYTES = 32 * 2**20  # A page of jobs that each list many thumbnails is a few megabytes.
+CLOCK_SKEW = 600  # seconds by which the remote encoder's clock may be behind ours
+# The largest reply that is accepted from the remote encoder. A page of jobs that each list many
+# thumbnails is only a few megabytes.
+MOST_REPLY_BYTES = 32 * 2**20
 
 
 def host() -> str:
@@ -32,7 +34,10 @@ def _read(reply: http.Reply) -> bytearray:
 
 
 def _call(method: str, path: str, answers: tuple[int, ...], **options: Any) -> tuple[int, Any]:
-    """Return the status and JSON of a remote API call. A status not in `answers` is an outage."""
+    """Call the remote encoder's API, and return the HTTP status and the parsed JSON.
+
+    `answers` lists the statuses that the caller handles. Any other raises `RemoteOutage`.
+    """
     base = (settings().remote_url or "").rstrip("/").removesuffix("/api/v2")
     headers = {"Zencoder-Api-Key": settings().remote_key, "Accept": "application/json"}
     url, body = f"{base}/api/v2/{path}", None
@@ -56,7 +61,8 @@ def create(job: dict[str, Any]) -> int:
     status, body = _call("POST", "jobs", (200, 201, 400, 422), json=job)
     if status < 300:
         return int(body["id"])
-    # A refusal without the encoder's list of errors came from a proxy in front of it.
+    # The encoder lists its reasons in `errors` when it rejects a job. A 400 or 422 without them is
+    # taken to come from a proxy in front of it, and so counts as an outage.
     if not (isinstance(body, dict) and body.get("errors")):
         raise RemoteOutage("remote_unavailable", f"The remote encoder answered {status}.")
     reasons = "; ".join(map(str, body["errors"]))[:500]
@@ -64,9 +70,10 @@ def create(job: dict[str, Any]) -> int:
 
 
 def find(job: RemoteJob) -> int | None:
-    """Find a job's id by its `pass_through`, after the request that created it got no reply.
+    """Find the remote encoder's id for a job whose creation request got no reply, or return None.
 
-    The remote lists jobs newest first, so paging stops at jobs older than that request.
+    The job is recognised by `pass_through`, a string that we sent and that the encoder repeats. The
+    encoder lists jobs newest first, so paging stops at jobs older than that request.
     """
     for page in itertools.count(1):
         _, entries = _call("GET", "jobs", (200,), params={"page": page, "per_page": PAGE})

@@ -1,6 +1,8 @@
-"""A Zencoder job is an ordinary video, plus the parts of its request that replies repeat.
+"""Store and find the jobs that clients submit through our Zencoder-compatible API.
 
-The job's id is the video's number. Its input has the same id, and its outputs the following ids.
+A job is an ordinary video, plus the fields of its request that replies must repeat. Zencoder's ids
+are integers, so the video is given a number as the job's id. The job's input file has the same id,
+and its outputs have the following ids.
 """
 
 from collections.abc import Iterator
@@ -20,11 +22,15 @@ _FIELD = "job"
 
 
 class AskedOutput(Record):
-    profile: str  # A playlist or a transfer has no profile, so this repeats `name`.
+    # The name of the profile that encodes this output. Outputs of the types `playlist` and
+    # `transfer-only` are not encoded, so for them this repeats `name`.
+    profile: str
     name: str  # The file name in the video's playback URL.
     label: str | None
     format: str
-    group_labels: dict[str, str | None] = {}  # Thumbnail groups' labels, by stored prefix.
+    # Maps the file name prefix of each group of thumbnails in storage to the client's label for
+    # that group.
+    group_labels: dict[str, str | None] = {}
 
 
 class Asked(Record):
@@ -48,7 +54,10 @@ def create(job: Job, profiles: list[Profile]) -> Job:
 
 
 def number_of(video: Video) -> int | None:
-    """The job's id in Zencoder's API. None for a mock job."""
+    """The video's job id in the Zencoder-compatible API.
+
+    None if it has none, as for a request with `mock` set, which creates no job.
+    """
     return (video.job and video.job.number) or None
 
 

@@ -1,4 +1,4 @@
-"""Check a Zencoder job's input URLs, and turn its output URLs into destinations."""
+"""Validate a Zencoder job's input URLs, and work out where its output files are uploaded to."""
 
 from urllib.parse import urlsplit
 
@@ -33,7 +33,10 @@ def file_name(output: OutputRequest) -> str:
 def of_output(
     output: OutputRequest, profile: str, part: Part, name: str, field: str
 ) -> Destination | None:
-    """The output's destination, if it has one. `name` is the file name to add to a folder's URL."""
+    """Where to upload this output's files, or None if the request gives no URL for it.
+
+    `name` is the file name to append if the URL is that of a folder.
+    """
     if output.url:
         url = _file(output.url, name, f"{field}.url")
     elif output.base_url:
@@ -65,7 +68,10 @@ def _checked(url: str, field: str) -> str:
 
 
 def _in_folder(url: str, name: str, field: str) -> str:
-    """Join a folder's URL and a file name. The result is checked, as the name could escape it."""
+    """Join a folder's URL and a file name.
+
+    The joined URL is validated again, as a crafted name could lead outside the folder.
+    """
     return _checked(urls.under(_checked(url, field), name.lstrip("/")), field)
 
 

@@ -24,7 +24,8 @@ _SPELLINGS = {
 }
 _FORMAT_OF_CODEC = {"vp8": "webm", "vp9": "webm", "theora": "ogg", "wmv": "wmv"}
 _FORMAT_OF_SOUND = {"mp3": "mp3", "vorbis": "ogg", "wma": "wmv"}
-_AUDIO_KBPS = {1: 48, 2: 80, 3: 128, 4: 160, 5: 192}  # For each `audio_quality`.
+# The bitrate for each value of Zencoder's `audio_quality`.
+_AUDIO_KBPS = {1: 48, 2: 80, 3: 128, 4: 160, 5: 192}
 _NORMAL_LUFS = -16
 # Zencoder's names for our profile options, so that an error names the field that the client sent.
 _THEIR_NAMES = {
@@ -122,7 +123,7 @@ def _container(output: OutputRequest, field: str) -> Options:
 
 
 def _segmented(output: OutputRequest, field: str) -> Options:
-    """Options for a segmented output: fragmented MP4, unless the request needs MPEG-TS."""
+    """Profile options for an HLS output: fragmented MP4, unless the request needs MPEG-TS."""
     chosen = output.format or ("ts" if output.segment_seconds else "mp4")
     if chosen == "mp4" and output.segment_seconds:
         raise refusal(f"{field}.segment_seconds", "needs the format ts")
@@ -193,7 +194,8 @@ def _sound(output: OutputRequest, format: str) -> Options:
     rate = output.audio_sample_rate
     # Like Zencoder, round a mistyped sample rate, such as 22054, to the standard rate near it.
     rate = next((usual for usual in SAMPLE_RATES if rate and abs(rate / usual - 1) < 0.01), rate)
-    # Opus is always 48 kHz, and a player that needs VP8 may not support Opus.
+    # WebM gets Vorbis instead of Opus if the request asks for a sample rate other than 48 kHz,
+    # which Opus lacks, or for VP8, as a player that needs VP8 may not support Opus.
     needs_vorbis = output.video_codec == "vp8" or rate not in (None, 48000)
     kbps = output.audio_bitrate or _AUDIO_KBPS[output.audio_quality or 3]
     normal = _NORMAL_LUFS if output.audio_normalize else None
@@ -211,9 +213,10 @@ def _sound(output: OutputRequest, format: str) -> Options:
 
 
 def _stills(groups: list[Thumbnails]) -> list[Options]:
-    """Profile options for each thumbnail group.
+    """Profile options for each group of thumbnails in a Zencoder output.
 
-    Prefixes are made unique, since the stored names must differ even if the delivered names do not.
+    A file name prefix that two groups share is made unique, because all the images are kept in one
+    folder of our storage, even if the client has them uploaded to different folders.
     """
     found: list[Options] = []
     for number, asked in enumerate(groups):

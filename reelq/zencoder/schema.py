@@ -1,4 +1,7 @@
-"""The Zencoder job fields that reelq honours or safely ignores. Any other is refused by name."""
+"""The fields of a Zencoder job request that reelq honours or safely ignores.
+
+A request with any other field is refused, with an error that names the field.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -137,7 +140,8 @@ class Picture(Sized):
     watermarks: Annotated[list[Watermark], BeforeValidator(listed), Field(max_length=1)] = Field(
         [], validation_alias=AliasChoices("watermarks", "watermark")
     )
-    # Accepted and ignored: reelq makes these choices itself. An `Off` field may only be false.
+    # The fields below are accepted and ignored, as reelq makes these choices itself. Those of the
+    # type `Off` are features that reelq lacks, so a request that sets one to true is refused.
     fixed_keyframe_interval: bool = False
     h264_reference_frames: int | Literal["auto"] | None = None
     one_pass: bool = False
@@ -207,14 +211,16 @@ class JobRequest(Transfer):
     private: bool = False
     region: Text | None = None
     download_connections: int | None = None
-    misplaced: list[str] = []  # Set by the validator below, not by the client.
+    # The names of per-output fields that the client put at the job's top level, where they are
+    # ignored. A validator fills this in, not the client.
+    misplaced: list[str] = []
 
     @model_validator(mode="before")
     @classmethod
     def _without_outputs_fields(cls, given: Any) -> Any:
-        """Drop output fields that were set on the job, and list their names in `misplaced`.
+        """Drop per-output fields found at the job's top level, and list their names in `misplaced`.
 
-        Zencoder ignores them there, so some sites send them without knowing.
+        Zencoder ignores such fields, so some clients send them there without noticing the mistake.
         """
         if not isinstance(given, dict):
             return given

@@ -1,4 +1,4 @@
-"""Turn a job into a video with profiles, destinations and webhooks."""
+"""Turn a Zencoder job request into a video with encoding profiles, upload targets and webhooks."""
 
 from collections.abc import Iterator, Mapping
 
@@ -55,7 +55,7 @@ def translate(
     }
     video = video.but(
         webhooks=tuple(webhooks),
-        # A playlist is delivered last, after the files that it links to.
+        # A playlist is uploaded to the client's storage last, after the files that it links to.
         destinations=tuple(sorted(destinations, key=lambda place: place.part == "playlist")),
         job=JobTerms(
             profiles=tuple(video.live.outputs),
@@ -127,7 +127,10 @@ def _destinations(
 def _paths(
     playlist: OutputRequest, segmented: Mapping[str, OutputRequest], field: str
 ) -> dict[str, str]:
-    """Map each stream's profile to the stream's path, relative to the playlist."""
+    """Match each stream that a master playlist lists to one of the job's segmented outputs.
+
+    Returns a dict from that output's profile name to the stream's path, relative to the playlist.
+    """
 
     def place_of(output: OutputRequest) -> str:
         url = urls.redacted(output.url or output.base_url or "")

@@ -1,4 +1,4 @@
-"""A job as Zencoder's API v2 shows it."""
+"""Build the JSON that describes a job, in the format of Zencoder's API v2."""
 
 import itertools
 from typing import Any
@@ -13,7 +13,9 @@ from reelq.workflow.video import Destination, Video
 from reelq.zencoder.jobs import Job, number_of
 
 Json = dict[str, Any]
-_STILLS_PER_OUTPUT = 10_000  # More than an output can have, so that thumbnail ids never collide.
+# How many thumbnail ids are reserved for each output. No output can have this many thumbnails, so
+# the ids never collide.
+_STILLS_PER_OUTPUT = 10_000
 # Maps reelq's and ffprobe's format names to Zencoder's.
 _FORMAT_NAMES = {
     **dict.fromkeys(("mp4", "m4a", "mov", "3gp"), "mpeg4"),
@@ -91,7 +93,10 @@ def input_file(job: Job) -> Json:
 
 
 def _http(url: str) -> str:
-    """A destination's URL as plain HTTP, since sites store it as their player's source."""
+    """The URL to report for an uploaded file: without credentials, and never s3://.
+
+    An s3:// URL becomes the object's unsigned web URL, since clients hand it to their player.
+    """
     if not url.startswith("s3:"):
         return urls.redacted(url)
     from reelq.storage import s3_urls  # noqa: PLC0415 - boto3 takes 0.2 s to import
@@ -136,7 +141,9 @@ def output_file(job: Job, index: int) -> Json:
     elif output:
         file = output.download
         media = _media({"format": asked.format, **_facts(output)}, file.size if file else None)
-        if file and not name.endswith(".m3u8"):  # An audio-only source changes the name.
+        # Use the real file's name, which differs from the expected one if the source had only
+        # audio.
+        if file and not name.endswith(".m3u8"):
             name = video.live.public_name(output.name, file.name)
     is_stream = name.endswith("master.m3u8") or asked.format == "m3u8"
     right = Right.STREAMING if is_stream else Right.DOWNLOAD
@@ -212,7 +219,7 @@ def details(job: Job) -> Json:
 
 
 def notification(job: Job, profile: str) -> Json:
-    """The webhook body for the whole job or, if `profile` is given, for that one output."""
+    """The webhook body for the whole job or, if `profile` is not empty, for the output it names."""
     outputs = {}
     for index, asked in enumerate(job.asked.outputs):
         groups = _thumbnail_groups(job, index)
