@@ -2,7 +2,8 @@
 
 from html import escape
 
-SOUND_SIZE = 640, 112  # An audio-only player needs room only for its controls.
+# The width and height in pixels of an audio-only player, which shows only its controls.
+SOUND_SIZE = 640, 112
 _LONGEST_SIDE = 640
 
 
@@ -19,9 +20,11 @@ def size(
 
 
 def code(url: str, shape: tuple[int, int] | None, fixed: tuple[int, int] | None = None) -> str:
-    """An iframe that fills its column, in the video's aspect ratio. `fixed` is its largest size.
+    """HTML for an iframe that is as wide as its parent element, in the video's aspect ratio.
 
-    The width and height attributes are for sites that strip styles.
+    `shape` is the video's width and height, or None for audio. If `fixed` (a width and height) is
+    given, the iframe grows no wider than that. The width and height attributes are for sites that
+    strip the style attribute.
     """
     width, height = fixed or size(shape)
     style = f"width:100%;max-width:{width}px" if fixed else "width:100%"

@@ -1,4 +1,7 @@
-"""Every error has a stable code and a sentence for people. Its class says what happens next."""
+"""reelq's errors, each with a stable code for programs and a sentence for people.
+
+An error's class decides the HTTP status, and whether a background job is retried.
+"""
 
 import errno
 from collections.abc import Iterable
@@ -44,13 +47,16 @@ class TooLarge(BadInput):
 
 
 class Crash(Fault):
-    """The step died, perhaps because of its file: worth a few more tries."""
+    """A background job failed unexpectedly, perhaps because of the file that it was processing.
+
+    The job is retried, but only a few times.
+    """
 
     status = 500
 
 
 class Outage(Fault):
-    """Something that the step needs is unavailable: worth many more tries."""
+    """Something that a job needs, such as storage, is unavailable. The job gets many retries."""
 
     status = 503
 
@@ -65,26 +71,32 @@ class DiskFull(Outage):
 
 
 class RemoteOutage(Outage):
-    """The remote encoder is unavailable. This delays a video, but never fails it."""
+    """The external encoding service is unavailable. This delays a video, but never fails it."""
 
 
 class Stale(Exception):
-    """This attempt no longer holds its step, so it must change nothing."""
+    """This run of a job is no longer the current one, so it must not change the video.
+
+    For example, the work was cancelled or has been given to another worker.
+    """
 
 
 class Interrupted(Exception):
-    """The process is shutting down. The step is handed back without counting a failed attempt."""
+    """The worker is shutting down. Its job is queued again, without counting as a failure."""
 
 
 class Later(Exception):
-    """The step has nothing to do yet, and asks to be run again."""
+    """A background job has nothing to do yet, and should be run again after `seconds`."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
 
 
 class StorageError(OSError):
-    """Storage failed. Any other `OSError` is a bug or a fault of this machine, not an outage."""
+    """Reading or writing the file storage (a folder or S3) failed, which counts as an outage.
+
+    It has its own class to tell it from other `OSError`s, which point to a bug or a local fault.
+    """
 
 
 class NoSuchKey(StorageError, FileNotFoundError):
@@ -104,7 +116,10 @@ def no_such_video() -> NotFound:
 
 
 def name_the_fields(errors: Iterable[Any], within: str = "") -> str:
-    """Pydantic's first few complaints as one line, which is short whatever the input was."""
+    """Summarise pydantic's validation errors in one line, as "field: problem; field: problem".
+
+    Only the first five are named, and each is truncated, so a huge input still gives a short line.
+    """
 
     def field(error: Any) -> str:
         return ".".join(f"{part!s:.60}" for part in (within, *error["loc"]) if part != "")

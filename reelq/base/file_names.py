@@ -21,7 +21,8 @@ def stem(name: str) -> str:
     return _MEDIA_ENDING.sub("", name)
 
 
-# By ffprobe's name for a container: the usual extension, and others that its files have.
+# Maps ffprobe's name for a container format to the file extensions that suit it, separated by
+# spaces. The first is the usual one.
 _EXTENSIONS = {
     "mov": "mp4 mov m4v m4a qt 3gp 3g2 f4v",
     "matroska": "mkv webm mka",
@@ -34,9 +35,10 @@ _EXTENSIONS = {
 
 
 def with_extension(name: str, container: str | None) -> str:
-    """`name` with an extension that fits the source's container.
+    """Return the file name `name`, with its extension changed if it does not suit `container`.
 
-    The two can disagree once the video has been renamed, or its source replaced.
+    `container` is ffprobe's name for the uploaded file's format. The name and the format can
+    disagree once the video has been renamed, or its file replaced.
     """
     fitting = _EXTENSIONS.get(container or "", container or "").split()
     if not fitting or name.rpartition(".")[2].lower() in fitting:

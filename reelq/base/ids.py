@@ -4,12 +4,17 @@ import itertools
 import math
 import secrets
 
-_TIME_DIGITS, _RANDOM_DIGITS = 13, 7  # In hexadecimal. The time is in microseconds.
+# How many hexadecimal digits of a video id hold its creation time (in microseconds), and how many
+# random digits follow them.
+_TIME_DIGITS, _RANDOM_DIGITS = 13, 7
 _serial = itertools.count(secrets.randbelow(16**_RANDOM_DIGITS // 2))
 
 
 def first_at(seconds: float) -> str:
-    """The id prefix for a time. It sorts after all earlier ids, and before all others."""
+    """The prefix of the video ids that are created at the Unix time `seconds`.
+
+    It sorts after every id created earlier, and before every id created then or later.
+    """
     microseconds = min(max(0, math.floor(seconds * 1e6)), 16**_TIME_DIGITS - 1)
     return f"{microseconds:0{_TIME_DIGITS}x}"
 

@@ -9,7 +9,10 @@ UNKNOWN = "und"
 
 
 def tag(code: str) -> str:
-    """The BCP 47 tag that players want, also for a three-letter code or a name such as French."""
+    """Convert a language code or English name ("fre", "French") to a BCP 47 tag ("fr").
+
+    Players need such tags. Text that names no known language gives "und" (undetermined).
+    """
     if langcodes.tag_is_valid(code := code.strip()):
         return langcodes.standardize_tag(code)
     return _tags_by_name().get(code.casefold(), UNKNOWN)
@@ -17,7 +20,10 @@ def tag(code: str) -> str:
 
 @cache
 def _tags_by_name() -> dict[str, str]:
-    """Tags by casefolded name, both as "Brazilian Portuguese" and as "Portuguese (Brazil)"."""
+    """Map each language's English name, in lower case, to its BCP 47 tag.
+
+    Both forms of a name are keys, such as "brazilian portuguese" and "portuguese (brazil)".
+    """
     known = {code.replace("_", "-"): str(called) for code, called in Locale("en").languages.items()}
     names = ((each, code) for code, called in known.items() for each in (called, name(code)))
     return {
@@ -29,7 +35,10 @@ def _tags_by_name() -> dict[str, str]:
 
 @lru_cache(1000)
 def name(given: str) -> str:
-    """A tag's name in English, as the player's menus are: pt-BR is "Portuguese (Brazil)"."""
+    """The English name of a BCP 47 tag: pt-BR gives "Portuguese (Brazil)".
+
+    Names are in English because the player's menus, which show them, are in English.
+    """
     english, (language, *subtags) = Locale("en"), given.split("-")
     details = [english.territories.get(sub) or english.scripts.get(sub, sub) for sub in subtags]
     known = str(english.languages.get(language, language))

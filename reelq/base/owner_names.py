@@ -1,10 +1,18 @@
-"""An owner is known by a name that the site chooses, such as its own id for a user."""
+"""Names of owners: the users to whom videos belong, on the site that uses reelq.
 
-MOST_BYTES = 120  # In hexadecimal, the name must fit in a folder's name.
+The site chooses each name, and may for example use its own id for the user.
+"""
+
+# The longest owner's name, in bytes of UTF-8. The name is hex-encoded to name a folder, which
+# doubles its length, and a folder's name may have at most 255 bytes.
+MOST_BYTES = 120
 
 
 def checked(name: str) -> str:
-    """Strip and validate an owner's name. A name of only dots would not survive in a URL's path."""
+    """Return an owner's name without surrounding spaces, or raise ValueError if it is invalid.
+
+    A name of only dots is refused, because clients collapse "." and ".." in a URL's path.
+    """
     name = name.strip()
     if not (name.strip(".") and name.isprintable() and len(name.encode()) <= MOST_BYTES):
         raise ValueError(f"must be printable text of 1 to {MOST_BYTES} bytes")

@@ -1,4 +1,4 @@
-"""The base of every stored or compared value."""
+"""Immutable pydantic base classes for the values that reelq stores or compares."""
 
 from typing import Any, Self
 
@@ -10,16 +10,19 @@ class Record(BaseModel):
 
     @classmethod
     def build_all(cls) -> None:
-        """Build every subclass's validator now, as a server does before it forks.
+        """Build every subclass's pydantic validator now. A server calls this before it forks.
 
-        Otherwise each is built on first use, so that a command pays only for the few that it needs.
+        Otherwise each validator is built on first use, which lets a CLI command start quickly.
         """
         for record in cls.__subclasses__():
             record.model_rebuild()
             record.build_all()
 
     def but(self, **changes: Any) -> Self:
-        """A copy with these fields changed. scripts/mypy_records.py lets mypy check them."""
+        """A copy with the given fields changed.
+
+        The plugin scripts/mypy_records.py makes mypy check the names and types of `changes`.
+        """
         return self.model_copy(update=changes)
 
 
@@ -30,5 +33,5 @@ class Options(Record):
 
 
 def example(**body: Any) -> ConfigDict:
-    """For a model's `model_config`: the request that the API's docs offer to send."""
+    """A pydantic `model_config` that makes `body` the model's example request in the API docs."""
     return ConfigDict(json_schema_extra={"example": body})

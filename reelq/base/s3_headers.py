@@ -1,4 +1,4 @@
-"""The headers that may go with an object to a bucket, and what boto3 calls each."""
+"""The HTTP headers that may be sent with an upload to S3, and boto3's parameter for each."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -23,7 +23,7 @@ _PARAMETERS = {
 
 
 def is_known(name: str) -> bool:
-    """Whether a header may go with an object. `name` must be in lower case."""
+    """Whether reelq supports this HTTP header on an upload to S3. `name` must be in lower case."""
     return name in _PARAMETERS or name.startswith(_METADATA)
 
 

@@ -1,4 +1,4 @@
-"""Users' text: files in any encoding, and digests of strings."""
+"""Decode users' text files, whatever their encoding, and hash strings."""
 
 import hashlib
 
@@ -8,7 +8,8 @@ import langcodes
 from reelq.base.errors import BadInput
 
 _WESTERN = "cp1252"
-# The legacy Windows code pages, by language or else by script.
+# The legacy Windows encodings to try for a text file that is not Unicode. A key is the code of the
+# file's language or, for other languages, of the script that they are written in (such as "Cyrl").
 _CODE_PAGES = {
     **dict.fromkeys(("cs", "sk", "pl", "hu", "sl", "hr", "bs", "ro", "sq"), ("cp1250",)),
     **dict.fromkeys(("tr", "az"), ("cp1254",)),

@@ -1,4 +1,4 @@
-"""Which addresses outbound requests may reach, and how a URL is shown."""
+"""Validate and rewrite URLs, and decide which IP addresses outbound requests may reach."""
 
 import ipaddress
 import re
@@ -9,12 +9,15 @@ from urllib.parse import quote, unquote, urlsplit
 from reelq.base import file_names
 from reelq.base.errors import BadInput
 
-# False during a request with an owner's token, as reelq's buckets may hold other owners' files.
+# Whether the current request may name s3:// URLs, which reelq opens with its own credentials. False
+# if the request's token is limited to one user's videos, as those buckets may hold other users'
+# files.
 may_use_buckets = ContextVar("may_use_buckets", default=True)
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
-# Amazon has the bucket in the host or in the path, and a region after a dot or a dash, or none.
+# Matches a URL of Amazon S3. The bucket is in the host name or at the start of the path. The host
+# name may have a region after "s3." or "s3-".
 _AMAZON = re.compile(
     r"(?P<scheme>https?|s3)://(?:(?P<bucket>[\w.-]+)\.)?s3(?:[.-][a-z0-9.-]+)?\.amazonaws\.com"
     r"(?:/(?P<path>[^?]*))?",
@@ -22,7 +25,8 @@ _AMAZON = re.compile(
 )
 
 
-# The query parameters of signed URLs: at Amazon, Google, Azure, the large CDNs and nginx.
+# Matches the names of the query parameters that sign a URL at Amazon, Google, Azure, the large CDNs
+# and nginx.
 _SIGNATURE = re.compile(
     r"sig(nature)?|hmac|exp(ires|iry)?|x-(amz|goog|oss)-.*|(aws|oss)accesskeyid|googleaccessid"
     r"|policy|key-?pair-?id|keyname|hdn(ts|ea)|auth_key|verify",
@@ -44,9 +48,10 @@ def _unwrapped(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
 
 
 def may_connect(host: str, address: str, allowed: str) -> bool:
-    """Whether an outbound request may reach `address`, which `host` resolved to.
+    """Whether an outbound request may go to the IP `address`, which the name `host` resolved to.
 
-    The address must be public, or match `allowed`: a list of names, addresses and networks.
+    It may if the address is public, or if the address or host name matches `allowed`: a
+    comma-separated list of host names, IP addresses and CIDR networks.
     """
     ip = _unwrapped(ipaddress.ip_address(address.partition("%")[0]))
     for entry in filter(None, (entry.strip().lower() for entry in allowed.split(","))):
@@ -68,8 +73,8 @@ def redacted(url: str) -> str:
 def unsigned(url: str) -> str:
     """The URL without its credentials and signature, so that two links to one file are equal.
 
-    An ambiguous parameter such as `token` may identify the file, so it is dropped only if the path
-    ends in a media file's name.
+    A query parameter such as `token` may be a signature, or may say which file is meant. It is
+    dropped only if the path ends in a media extension, as the path then identifies the file.
     """
     parts = urlsplit(url)
     names_a_file = file_names.stem(parts.path) != parts.path
@@ -126,12 +131,19 @@ def as_s3(url: str) -> str:
 
 
 def check_destination(url: str, field: str, buckets: str) -> str:
-    """Validate a delivery URL. An unsigned Amazon URL counts as s3://, as uploads need signing."""
+    """Validate a URL to which finished files will be uploaded, and return it.
+
+    An amazonaws.com URL without a query is rewritten as s3://, so that reelq signs the upload with
+    its own credentials.
+    """
     return check(as_s3(url), field, buckets)
 
 
 def under(folder_url: str, name: str) -> str:
-    """The URL of a file in a folder. The query is kept, as it may be the permission to write."""
+    """The URL of the file `name` in a folder.
+
+    The folder URL's query is kept, as it may hold a signature that permits uploads there.
+    """
     if folder_url.startswith("s3:"):
         return f"{folder_url.rstrip('/')}/{name}"
     parts = urlsplit(folder_url)
@@ -139,7 +151,7 @@ def under(folder_url: str, name: str) -> str:
 
 
 def folder_and_name(url: str) -> tuple[str, str]:
-    """The reverse of `under`."""
+    """Split a file's URL into the URL of its folder, with any query, and the file's name."""
     if url.startswith("s3:"):
         folder, _, name = url.rpartition("/")
         return folder, name

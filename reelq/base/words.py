@@ -4,8 +4,9 @@ import itertools
 import re
 import unicodedata
 
-# Latin accents, Hebrew and Arabic vowel marks, and the selectors of an emoji's style. Other
-# scripts' marks, such as Devanagari's vowels, are part of the spelling, and stay.
+# Ranges of code points that search ignores: Latin accents, Hebrew and Arabic vowel marks, and emoji
+# variation selectors. Other scripts' marks, such as Devanagari's vowels, are part of the spelling,
+# so they are not listed.
 _MARKS = (
     (0x300, 0x370),
     (0x591, 0x5BE),
@@ -17,11 +18,15 @@ _MARKS = (
 )
 _ACCENTS = dict.fromkeys(itertools.chain.from_iterable(itertools.starmap(range, _MARKS)))
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
-# In UTF-8. Two Latin letters match almost anything; one Chinese character does not.
+# A search term with fewer bytes of UTF-8 than this matches only at the start of a word. Bytes are
+# counted because two Latin letters (2 bytes) occur in almost any text, but one Chinese character (3
+# bytes) does not.
 _SHORT_BYTES = 3
 _FIRST_EMOJI = "\u2600"
 _COMPOUND = re.compile(r"[^\W\d_]+(?:[-'\u2019\u2010][^\W\d_]+)+")  # Such as Wi-Fi or O'Brien.
-_MOST_JOINED = 3  # More parts are a title with hyphens for spaces.
+# The most parts that a hyphenated word such as Wi-Fi may have. Text with more parts is taken to be
+# a title that uses hyphens for spaces.
+_MOST_JOINED = 3
 
 
 def of(text: str) -> list[str]:
@@ -42,7 +47,10 @@ def of(text: str) -> list[str]:
 
 
 def compounds(text: str) -> list[list[str]]:
-    """The parts of each word that people write with or without its hyphen or apostrophe."""
+    """Find the words that have a hyphen or apostrophe, and split each: Wi-Fi gives [wi, fi].
+
+    Search needs these, because people also type such words without the punctuation.
+    """
     found = map(of, _COMPOUND.findall(unicodedata.normalize("NFC", text)))
     return [parts for parts in found if len(parts) <= _MOST_JOINED]
 
@@ -59,5 +67,5 @@ def is_short(word: str) -> bool:
 
 
 def counted(number: int, noun: str) -> str:
-    """For messages: 1 frame, 2 frames."""
+    """A number and a noun in the singular or plural, for messages: "1 frame", "2 frames"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -14,7 +14,7 @@ from reelq.settings import settings
 OLDEST_VERSION = (5, 1)
 OLDEST_QUICK_HEVC_ON_ARM = (7, 0)
 OLDEST_QUICK_SVT_AV1 = (2, 3)
-FILTERS = {  # the filters that some builds lack, and what needs each
+FILTERS = {  # Maps each ffmpeg filter that some builds lack to the feature of reelq that needs it.
     "yadif": "interlaced sources",
     "ebur128": "loudness",
     "palettegen": "the gif profile",
@@ -29,7 +29,10 @@ def _listing(option: str) -> str:
 
 
 def preload(option: str) -> None:
-    """Cache an ffmpeg listing before a request needs it. A missing ffmpeg is reported later."""
+    """Run `ffmpeg <option>`, such as `-encoders`, and cache its output so that no request waits.
+
+    Errors, such as a missing ffmpeg, are ignored here. They are raised when the output is needed.
+    """
     with suppress(Fault):
         _listing(option)
 
@@ -39,13 +42,19 @@ def version() -> str:
 
 
 def is_older_than(release: tuple[int, int]) -> bool:
-    """A build from a development branch has no version number, and counts as new enough."""
+    """Whether the installed ffmpeg is older than `release`, a major and a minor version.
+
+    A development build has no version number, and counts as new enough.
+    """
     numbers = re.match(r"n?(\d+)\.(\d+)", version())
     return bool(numbers and tuple(map(int, numbers.groups())) < release)
 
 
 def svt_av1_version() -> tuple[int, ...] | None:
-    """The version of SVT-AV1, or None if it fails. Only an encode logs the version."""
+    """The version of ffmpeg's SVT-AV1 encoder, or None if it does not work or states no version.
+
+    The library logs its version only when it encodes, so this encodes one frame.
+    """
     one_frame = ["-f", "lavfi", "-i", "color=s=64x64", "-frames:v", "1"]
     try:
         log = ffmpeg.run([*one_frame, "-c:v", encoders.VIDEO_ENCODERS["av1"], "-f", "null", "-"])
@@ -68,7 +77,10 @@ def missing_filters() -> list[str]:
 
 
 def require(profile: Profile) -> None:
-    """Refuse a profile that this server could never make, so that the error comes at submission."""
+    """Raise BadInput if this server could never encode with the given profile's settings.
+
+    The user then gets the error on submitting the video, rather than from a later job.
+    """
     if name := " and ".join(missing_encoders(profile)):
         message = f"The profile {profile.name!r} needs the encoder {name}, which this ffmpeg lacks."
         raise BadInput("encoder_missing", message)

@@ -39,7 +39,7 @@ class Contents(NamedTuple):
 
 @contextmanager
 def _opened(file: bytes | Path) -> Iterator[InputContainer]:
-    # With `skip_frame`, opening the file decodes no frame just to describe it.
+    # By default, opening a file decodes some frames to learn their format. `skip_frame` saves that.
     source, options = io.BytesIO(file) if isinstance(file, bytes) else file, {"skip_frame": "all"}
     try:
         with av.open(source, "r", options=options, metadata_errors="replace") as container:
@@ -51,7 +51,10 @@ def _opened(file: bytes | Path) -> Iterator[InputContainer]:
 def frames(
     plan: Plan, mp4: bytes, numbers: Sequence[int], size: Size, kernel: str = "BICUBIC"
 ) -> Iterator[Image.Image]:
-    """Decode chosen frames of a rendition's excerpt. `numbers` ascend, and count from its start."""
+    """Decode chosen frames of `mp4`, a piece of encoded video, as RGB images of the given size.
+
+    `numbers` are the frames' positions in `mp4`, counted from 0, in ascending order.
+    """
     matrix, wanted = _MATRICES[colour.output_matrix(plan)], set(numbers)
     with _opened(mp4) as container:
         container.streams.video[0].thread_count = 1
@@ -67,7 +70,10 @@ def frames(
 
 
 def thumbnails(plan: Plan, mp4: bytes, numbers: Sequence[int]) -> list[Image.Image]:
-    """Decode chosen frames as thumbnails, scaled as `check.thumbnails.scaler` does."""
+    """Decode the frames of `mp4` at the positions `numbers`, at thumbnail size.
+
+    They are scaled by area averaging, to match the thumbnails that ffmpeg saves while encoding.
+    """
     return list(frames(plan, mp4, numbers, plan.thumbnail, "AREA"))
 
 

@@ -8,23 +8,28 @@ from reelq.media import process
 from reelq.settings import settings
 
 Arguments = list[str | Path]
-Options = Mapping[str, str | int]  # the names have no leading dash
-Progress = Callable[[int, float], object]  # takes the frames and the seconds that are done so far
+# ffmpeg options and their values. The names have no leading dash.
+Options = Mapping[str, str | int]
+# A progress callback. It gets how many frames, and how many seconds of media, ffmpeg has written.
+Progress = Callable[[int, float], object]
 
-# Only formats that hold their own media are allowed. A playlist or a script could make ffmpeg open
-# other files.
+# The input formats that ffmpeg may open for an upload. They all hold their own media: playlists and
+# scripts are left out, as they could make ffmpeg open other files.
 FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv,rm,wtv,nut,ivf,yuv4mpegpipe,gif,apng,"
     "h264,hevc,m4v,mpegvideo,mp3,wav,w64,flac,aac,ac3,eac3,aiff,caf,amr"
 )
 NO_TAGS: Options = {
-    "map_metadata": -1,  # a source's tags can name a place or a device
+    # A source's metadata can reveal where, and on what device, it was recorded.
+    "map_metadata": -1,
     "map_chapters": -1,
     "fflags": "+bitexact",  # leaves out ffmpeg's own version tag
 }
-# Every frame goes through as it is. By default ffmpeg repeats or drops frames to fit a rate.
+# An output option that writes each frame exactly once. By default ffmpeg may repeat or drop frames
+# to get a constant frame rate.
 EVERY_FRAME: Options = {"fps_mode": "passthrough"}
-# This is the form of MP4 that `packaging.fmp4` reads.
+# ffmpeg's output options for fragmented MP4, in the form that `packaging.fmp4` can cut into
+# segments.
 FRAGMENTED: Options = {
     "f": "mp4",
     # The header has no samples, offsets count from each fragment, and no index follows at the end.
@@ -33,7 +38,9 @@ FRAGMENTED: Options = {
 }
 _EVERY_RUN: Options = {
     "progress": "pipe:1",
-    "max_error_rate": 1,  # a damaged source is converted as far as it goes
+    # Never give up because of decoding errors, so that a damaged source is converted as far as
+    # possible.
+    "max_error_rate": 1,
     # Workers run side by side, so one thread is the default. A command may ask for more.
     "filter_threads": 1,
     "filter_complex_threads": 1,
@@ -55,9 +62,10 @@ def is_remote(location: str | Path) -> bool:
 
 
 def untrusted(location: str | Path) -> Arguments:
-    """Input arguments for an uploaded file, which restrict ffmpeg's formats and protocols.
+    """ffmpeg's input arguments for an uploaded file. They restrict its formats and protocols.
 
-    A URL here is always storage's own, on loopback.
+    `location` is a local path, or an http URL on loopback through which reelq serves a file from
+    its own storage. It is never a URL that a user gave.
     """
     access = ["-protocol_whitelist", "file"]
     if is_remote(location):
@@ -88,6 +96,7 @@ def run(
 def shows_damage(log: str) -> bool:
     """Whether ffmpeg's log reports a damaged input.
 
-    Only certain messages count, as a seek into an open GOP of a good file logs errors too.
+    Only known messages about damage count, because ffmpeg also logs errors for an intact file when
+    it seeks into an open GOP (one whose frames refer to the previous GOP).
     """
     return bool(_DAMAGE.search(log))

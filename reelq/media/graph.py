@@ -1,7 +1,8 @@
 """Describe a filter graph, and compile it into ffmpeg's arguments.
 
 This is the only module that imports ffmpeg-python, which labels the links and escapes the values.
-That library has no timeouts or types, so it only compiles, and `process` does the running.
+That library has no timeouts or type hints, so it only builds the arguments. `reelq.media.process`
+runs the command.
 """
 
 from dataclasses import dataclass
@@ -22,7 +23,10 @@ class Filter(NamedTuple):
 
 
 def step(name: str, /, **options: Value) -> Filter:
-    """One filter. Its options must be named, as ffmpeg-python escapes positional ones twice."""
+    """Describe one ffmpeg filter, such as `step("scale", w=640, h=360)`.
+
+    Options must be given by name, as ffmpeg-python escapes positional ones twice.
+    """
     return Filter(name, options)
 
 
@@ -56,7 +60,7 @@ class Stream:
         return [Stream(copies[number]) for number in range(count)]
 
     def planes(self) -> list["Stream"]:
-        """Y, U and V, each as a grey picture."""
+        """Split a video stream into three grey streams: its Y, U and V planes."""
         planes = self._node.filter_multi_output("extractplanes", planes="y+u+v")
         return [Stream(planes[number]) for number in range(3)]
 
@@ -65,9 +69,14 @@ class Stream:
 
 
 def track(inputs: Arguments, which: int | str) -> Stream:
-    """One track of an input. `inputs` is its options, then `-i` and its location."""
-    # ffmpeg-python would sort an input's options and could not repeat one. So they travel whole in
-    # place of the file's name, which it never looks at, and `command` unpacks them.
+    """One track of an ffmpeg input, as the start of a filter graph.
+
+    `inputs` is the input's options, then `-i` and its path or URL. `which` is a stream specifier,
+    such as 0 or "v".
+    """
+    # ffmpeg-python would sort an input's options, and cannot repeat one. So all the arguments are
+    # passed as a tuple in place of the file name, which the library never inspects. `command`
+    # unpacks the tuple after compiling.
     return Stream(ffmpeg_python.input(tuple(inputs))[str(which)])
 
 

@@ -36,7 +36,8 @@ class Run(NamedTuple):
     log: str
 
 
-# What this process last ran, for the video's timeline. Each step has a process of its own.
+# The command and log of the last program that this process ran, which are attached to the events
+# recorded for a video. Each job runs in its own process, so the entry belongs to that job.
 history: deque[Run] = deque(maxlen=1)
 
 
@@ -86,13 +87,14 @@ def run(
     environment: Mapping[str, str] | None = None,
     is_ffmpeg: bool = True,
 ) -> str:
-    """Run a program until it exits, and return the last part of its log.
+    """Run a program until it exits, and return the end of what it wrote to stderr.
 
-    `on_line` gets each line of output, and returns true if that line shows progress.
+    `on_line` gets each line of stdout, and returns true if that line shows progress.
 
-    Two things apply only to ffmpeg and ffprobe. They are killed as stalled if they show no progress
-    and use no CPU. And they run with SIGTERM blocked, and are killed when one is pending, because
-    an ffmpeg that handles the signal may end with the same errors as for a damaged file.
+    `is_ffmpeg`, which also covers ffprobe, has two effects. The program is killed as stalled if it
+    shows no progress and uses no CPU. And it runs with SIGTERM blocked, and is killed here if that
+    signal is sent to it. An ffmpeg that handled the signal itself could log the same errors as for
+    a damaged file, and the upload would be blamed.
     """
     pasteable = shlex.join(map(str, command))
     program = Path(command[0]).name
@@ -122,7 +124,8 @@ def run(
             history.append(Run(pasteable, text))
     if process.returncode == -signal.SIGTERM:
         _told_to_stop(program)
-    if "No space left on device" in text:  # ffmpeg 5 may still exit with 0
+    if "No space left on device" in text:
+        # The log is checked even on success, as ffmpeg 5 may exit with 0 when the disk is full.
         raise DiskFull
     if process.returncode < 0:
         raise Crash("encoder_killed", f"{program} died ({signal.strsignal(-process.returncode)}).")
@@ -136,7 +139,10 @@ def run(
 def _follow(
     process: "subprocess.Popen[bytes]", on_line: Callable[[bytes], object], stall: float | None
 ) -> None:
-    """Pass on each line of output. Raise after `stall` seconds with no progress or CPU use."""
+    """Call `on_line` with each line of the child's stdout, until the child closes it.
+
+    Raise `Crash` if for `stall` seconds the child uses no CPU and `on_line` returns nothing true.
+    """
     assert process.stdout
     watched, rest = psutil.Process(process.pid), b""
     used, alive_at = 0.0, time.monotonic()
@@ -171,19 +177,20 @@ def _has_a_stop_signal_waiting(pid: int) -> bool:
 
 
 def _told_to_stop(program: str) -> NoReturn:
-    """Raise `Crash` for a program that got a stop signal, after waiting a second.
+    """Raise `Crash` for a child program that got SIGTERM or SIGINT, after waiting a second.
 
-    In a deploy every process gets SIGTERM. The wait lets this process's own signal arrive first,
-    which hands the step back without counting a failed attempt.
+    In a deploy, this process gets SIGTERM at about the same time as its child. The wait lets that
+    signal interrupt us first, so that the job is queued again instead of counting as failed.
     """
     time.sleep(1)
     raise Crash("encoder_killed", f"{program} was told to stop.")
 
 
 def wants_a_core(pid: int) -> bool:
-    """Whether any thread of the process is runnable.
+    """Whether any thread of the process is running or waiting for a CPU core.
 
-    On a busy machine, a program with a high niceness may get no CPU for long without being stalled.
+    On a busy machine, a low-priority program may get no CPU for a long time. This tells such a
+    program from one that has hung.
     """
     for thread in Path(f"/proc/{pid}/task").glob("*/stat"):
         with suppress(OSError):  # The thread has ended.

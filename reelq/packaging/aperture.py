@@ -14,12 +14,15 @@ from reelq.planning.source import Margins
 _Part = tuple[bytes, int, int]
 _Lister = Callable[[Read, int, int], Iterator[_Part]]
 
-_MOST_PARTS = 120  # Boxes or elements to read at one level. Each may cost a request.
+# The most MP4 boxes or Matroska elements to read within one parent. If the file is in remote
+# storage, each may cost an HTTP request.
+_MOST_PARTS = 120
 _SEGMENT, _SEEK_HEAD, _TRACKS, _CLUSTER = map(
     bytes.fromhex, ("18538067", "114d9b74", "1654ae6b", "1f43b675")
 )
 _SEEK_ID, _SEEK_PLACE, _TRACK, _VIDEO = map(bytes.fromhex, ("53ab", "53ac", "ae", "e0"))
-_CROPS = [bytes.fromhex(each) for each in ("54cc", "54bb", "54dd", "54aa")]  # As in `Margins`.
+# The ids of Matroska's PixelCrop elements, in the order left, top, right, bottom.
+_CROPS = [bytes.fromhex(each) for each in ("54cc", "54bb", "54dd", "54aa")]
 
 
 def margins(
@@ -47,7 +50,7 @@ def _boxes(read: Read, at: int, end: int) -> Iterator[_Part]:
 
 
 def _description(read: Read, size: int, index: int) -> tuple[int, int]:
-    """Where an MP4 track's first sample description is."""
+    """The start and end offsets of the first sample description (`stsd` entry) of an MP4 track."""
     movie = _boxes(read, *_inside(_boxes, read, (0, size), b"moov"))
     track = next(
         islice(((start, end) for kind, start, end in movie if kind == b"trak"), index, None)
@@ -57,9 +60,10 @@ def _description(read: Read, size: int, index: int) -> tuple[int, int]:
 
 
 def is_ambisonic(read: Read, size: int, index: int) -> bool:
-    """Whether an MP4 track's sample description has an `SA3D` box.
+    """Whether an MP4 audio track is ambisonic (360° sound), which an `SA3D` box declares.
 
-    The fields before the description's boxes vary in length, so its bytes are searched, not parsed.
+    The box is in the track's sample description, after fields of varying length. So the
+    description's bytes are searched for its name, not parsed.
     """
     with suppress(StopIteration, struct.error):
         start, end = _description(read, size, index)
@@ -70,7 +74,8 @@ def is_ambisonic(read: Read, size: int, index: int) -> bool:
 def _clean_aperture(read: Read, size: int, index: int, picture: tuple[int, int]) -> Margins:
     start, end = _description(read, size, index)
     start, _ = _inside(_boxes, read, (start + PICTURE_FIELDS, end), b"clap")
-    # Four fractions: the width and height, and how far their centre is from the picture's.
+    # The `clap` box holds four fractions: the cropped area's width and height, and the horizontal
+    # and vertical offset of its centre from the picture's centre.
     numbers = struct.unpack(">8i", read(start, start + 32))
     width, height, across, down = (a / b for a, b in zip(numbers[::2], numbers[1::2], strict=True))
     spare_x, spare_y = picture[0] - round(width), picture[1] - round(height)

@@ -1,4 +1,4 @@
-"""The words of ASS subtitles, without their typesetting."""
+"""Read ASS subtitles as WebVTT cues, dropping fonts, colours, drawings and effects."""
 
 import html
 import re
@@ -10,7 +10,7 @@ _TIME = r"(\d{1,3}):(\d\d):(\d\d(?:\.\d{1,3})?)"
 _DIALOGUE = re.compile(
     rf"^Dialogue:[^,\n]*, ?{_TIME}, ?{_TIME},(?:[^,\n]*,){{6}}(.*)$", re.MULTILINE
 )
-# Braces hold override tags, or a comment that is never shown.
+# Matches `{...}` in an ASS line. Braces hold style tags, or a comment that is never shown.
 _BRACES = re.compile(r"\{([^{}]*)\}")
 _SWITCH = re.compile(r"\\([ibup])(\d{0,3})(?![a-z\d])|\\(r)")
 _AT_THE_TOP = re.compile(r"\\an[789]")
@@ -22,7 +22,8 @@ def parse(text: str) -> list[Cue]:
         start, end = (3600 * int(h) + 60 * int(m) + float(s) for h, m, s in (times[:3], times[3:]))
         lines = (" ".join(each.split()) for each in "".join(_pieces(line)).split("\n"))
         words = "\n".join(each for each in lines if re.sub("</?[ibu]>", "", each).strip())
-        # Closed captions set this alignment only to place each line by its corner.
+        # `\an7` to `\an9` align a line to the top. Together with `\pos`, as in converted closed
+        # captions, they only say which corner the position refers to.
         is_on_top = _AT_THE_TOP.search(line) and "\\pos" not in line
         if words and end > start:
             cues.append(Cue(start, end, words, "line:0" if is_on_top else ""))
@@ -51,7 +52,7 @@ def _styled(text: str, is_on: dict[str, bool]) -> str:
 def _without_repeats(cues: list[Cue]) -> list[Cue]:
     """Merge cues with the same text that overlap or touch.
 
-    A typeset sign repeats its words in several layers, or once for each frame that it moves.
+    To style or animate on-screen text, ASS files repeat it in several layers, or once per frame.
     """
     kept: list[Cue] = []
     latest: dict[str, int] = {}

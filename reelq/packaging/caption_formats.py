@@ -1,4 +1,4 @@
-"""Read a file of captions in whichever format an editor or another host has saved it."""
+"""Read a captions file in any supported format: SRT, WebVTT, SBV, TTML, ASS or SCC."""
 
 import html
 import logging
@@ -18,11 +18,13 @@ from reelq.packaging.captions import Cue
 
 NAMES = "SRT, WebVTT, SBV, TTML, ASS or SCC"
 _SBV_TIMES = re.compile(r"^(\d{1,3}:\d\d:\d\d\.\d{1,3}),(\d{1,3}:\d\d:\d\d\.\d{1,3})\s*?$", re.M)
-_DFXP = re.compile(r"http://www\.w3\.org/2006/(?:04|10)/ttaf1")  # TTML's namespace in its drafts.
+# Matches the XML namespace that TTML had in its drafts, when it was called DFXP.
+_DFXP = re.compile(r"http://www\.w3\.org/2006/(?:04|10)/ttaf1")
 _NON_DROP = re.compile(r"^\d\d:\d\d:\d\d:\d\d\s", re.M)
 _NTSC_IN_TTML = r"timeBase=.smpte", r"frameRateMultiplier=.1000 1001"
-_LAST_CUE_SECONDS = 4  # For a caption that nothing takes off the screen.
-logging.getLogger("ttconv").setLevel(logging.CRITICAL)  # ttconv would log users' text.
+_LAST_CUE_SECONDS = 4  # How many seconds to show a caption for which the file gives no end time.
+# Silence the ttconv library, as its log messages would quote users' captions.
+logging.getLogger("ttconv").setLevel(logging.CRITICAL)
 
 
 def parse(text: str) -> list[Cue]:
@@ -41,7 +43,10 @@ def parse(text: str) -> list[Cue]:
 
 
 def hour_of(text: str) -> float:
-    """The real seconds in an hour of the file's timecode. NTSC non-drop timecode runs slow."""
+    """How many real seconds pass in one hour of a captions file's timecode.
+
+    This is 3600, except for NTSC non-drop timecode, which counts 29.97 frames a second as 30.
+    """
     is_slow_scc = text.lstrip().startswith("Scenarist_SCC") and _NON_DROP.search(text)
     is_slow_ttml = all(re.search(setting, text[:4000]) for setting in _NTSC_IN_TTML)
     return 3603.6 if is_slow_scc or (is_slow_ttml and "dropNTSC" not in text[:4000]) else 3600
@@ -87,7 +92,10 @@ def _paragraphs(
 
 
 def _text(element: model.ContentElement) -> str:
-    """An element's own text. `<br>` becomes NUL, as a newline in TTML text is only a space."""
+    """The text of one TTML element, without that of its children.
+
+    `<br>` gives NUL, to tell it from a newline in the text, which in TTML means only a space.
+    """
     if isinstance(element, model.Br):
         return "\0"
     return str(element.get_text()) if isinstance(element, model.Text) else ""

@@ -1,4 +1,4 @@
-"""Captions, from any source, as WebVTT that also works as an HLS segment."""
+"""Parse, edit and write captions. They are written as WebVTT, which can also be an HLS segment."""
 
 import html
 import itertools
@@ -12,7 +12,8 @@ from reelq.planning.plan import LEAD_SECONDS
 _TIME = r"(?:(\d{1,3}):)?(\d{1,2}):(\d{1,2})(?:[.,:](\d{1,3}))?"
 _TIMING = re.compile(rf"^\s*{_TIME}\s*--?>\s*{_TIME}(.*)$")
 _SETTING = re.compile(r"\b(?:vertical|line|position|size|align):[\w%,.-]+")
-# Only well-formed tags count, so that a comparison such as "a<c and b>d" stays text.
+# Matches the styling markup that is stripped from captions: font, class, language and ruby tags,
+# inline timestamps, and ASS tags. It matches only well-formed tags, so "a<c and b>d" stays text.
 _STYLING = re.compile(
     r"<font\s+\w+\s*=[^<>]*>|<lang [\w-]{2,35}>|</?(?:font|c|lang|ruby|rt)(?:\.[\w.-]*)?>"
     r"|<(?:\d+:)?\d\d:\d\d\.\d{3}>|\{\\[^{}]*\}",
@@ -20,17 +21,21 @@ _STYLING = re.compile(
 )
 _AT_THE_TOP = re.compile(
     r"\{\\an[789]\}"
-)  # SRT borrows this tag from ASS, to keep a cue clear of on-screen text.
-# A speaker's name starts a line or follows a space or a tag. Elsewhere, "<v" is text.
+)  # The ASS tags that put a cue at the top of the screen. SRT files use them too.
+# Matches WebVTT's speaker tag, `<v Name>`, in HTML-escaped text. It must start a line or follow a
+# space or another tag. Elsewhere, "<v" is ordinary text.
 _SPEAKER = re.compile(r"(?<![^\s>])&lt;v(?:\.[\w.-]{1,100})?[ \t]((?:(?!&[lg]t;).){1,200})&gt;")
 
-# No character reference has 20 digits, and html.unescape raises an error on thousands of digits.
+# Matches the "&" of a numeric character reference with 20 or more digits, so that it can be
+# escaped. No real reference is that long, and `html.unescape` raises an error on thousands of
+# digits.
 _OVERLONG_REFERENCE = re.compile(r"&(?=#[0-9]{20})")
 
 
 _NUMBER, _WORD = re.compile(r"\d+(?:[.,]\d+)?"), re.compile(r"[^\W\d_]+")
 _SLIVER_SECONDS = 0.5
-_POSITION = re.compile(r"\d\.\d{4,}\D{1,20}\d{1,5}\.\d{4,}")  # A latitude and a longitude.
+# Matches text that looks like GPS coordinates: two numbers with four or more decimals.
+_POSITION = re.compile(r"\d\.\d{4,}\D{1,20}\d{1,5}\.\d{4,}")
 
 
 class Cue(NamedTuple):
@@ -107,7 +112,8 @@ def unrolled(cues: list[Cue]) -> list[Cue]:
 
     counts = [0, *itertools.starmap(repeated, itertools.pairwise(cues))]
     rests = ["\n".join(cue.text.split("\n")[n:]) for cue, n in zip(cues, counts, strict=False)]
-    # Ordinary captions repeat a whole cue at times, but hardly ever add a line to one.
+    # The captions count as roll-up only if a quarter of the cues repeat lines and also add new
+    # ones. Ordinary captions sometimes repeat a whole cue, but hardly ever add a line to it.
     if 4 * sum(bool(n and rest) for n, rest in zip(counts, rests, strict=False)) < len(cues):
         return cues
     kept: list[Cue] = []
@@ -133,7 +139,10 @@ def webvtt(cues: list[Cue], *, for_hls: bool = True) -> str:
 
 
 def read(text: str) -> list[Cue]:
-    """The exact reverse of `webvtt`. Unlike `parse`, it interprets nothing and refuses nothing."""
+    """Read back a WebVTT file that this module's `webvtt` wrote, giving exactly the same cues.
+
+    It does no cleaning or validation. Use `parse` for files from elsewhere.
+    """
 
     def seconds(time: str) -> float:
         hours, minutes, rest = time.split(":")
@@ -155,7 +164,10 @@ def moved(cues: Iterable[Cue], seconds: float) -> list[Cue]:
 
 
 def shows(cue: Cue, start: float, stop: float) -> bool:
-    """Whether enough of the cue lies between two times to keep it. A brief overlap is not."""
+    """Whether enough of the cue lies between `start` and `stop` to keep it in a cut of that range.
+
+    Enough is `_SLIVER_SECONDS`, half of the cue, or the whole range, whichever is shortest.
+    """
     inside = min(cue.end, stop) - max(cue.start, start)
     return inside > 0 and inside >= min(_SLIVER_SECONDS, (cue.end - cue.start) / 2, stop - start)
 
@@ -169,10 +181,10 @@ def cut(cues: Iterable[Cue], start: float, stop: float) -> list[Cue]:
 
 
 def spliced(old: Sequence[Cue], new: Iterable[Cue], start: float, stop: float) -> list[Cue]:
-    """Replace the cues that show between `start` and `stop` with `new`.
+    """In `old`, replace the cues that show between `start` and `stop` with the cues `new`.
 
-    A new cue that touches either boundary is extended as far beyond it as the old cue there
-    reached.
+    An old cue may reach beyond that range. So a new cue that begins exactly at `start`, or ends
+    exactly at `stop`, is extended as far outside the range as the replaced cues reached.
     """
     outside = [cue for cue in old if not shows(cue, start, stop)]
     inside = [cue for cue in old if shows(cue, start, stop)]

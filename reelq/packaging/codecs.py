@@ -1,6 +1,6 @@
-"""Read what packaging needs from H.264 and AV1 streams.
+"""Read codec strings and frame types from H.264 and AV1 streams.
 
-`setup` is the content of a track's `avcC` or `av1C` box.
+In this module, `setup` is the decoder configuration: the content of an MP4 `avcC` or `av1C` box.
 """
 
 from collections.abc import Iterator, Sequence
@@ -34,10 +34,11 @@ def _units(frame: bytes, setup: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def stands_alone(frames: Sequence[Sample], setup: bytes) -> bool:
-    """Whether a decoder that has only `setup` can start at these frames.
+    """Whether these H.264 frames can be decoded without any earlier ones.
 
-    A keyframe flag does not prove it. Containers also set that flag on recovery points, which need
-    earlier frames, and a stream may bring new parameter sets midway, as when its size changes.
+    `setup` is the track's `avcC` box, which holds its parameter sets (SPS and PPS). A keyframe flag
+    is no proof: containers also set it on recovery points, which need earlier frames. And a stream
+    may bring parameter sets that `setup` lacks, as when its size changes midway.
     """
     length_size = (setup[4] & 3) + 1
     keyframes = [list(_units(frame.data, setup)) for frame in frames if frame.key]
@@ -49,6 +50,9 @@ def stands_alone(frames: Sequence[Sample], setup: bytes) -> bool:
 
 
 def only_pictures(frame: Sample, setup: bytes) -> Sample:
-    """Keep only slices and parameter sets. Other units may hold a camera's make and location."""
+    """Strip an H.264 frame of all NAL units but picture data (slices) and parameter sets.
+
+    Other units may reveal a camera's make and location.
+    """
     kept = (unit for kind, unit in _units(frame.data, setup) if kind in (_SLICE, _IDR, _SPS, _PPS))
     return frame._replace(data=b"".join(kept))

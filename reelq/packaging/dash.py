@@ -1,4 +1,4 @@
-"""A DASH manifest over the same segments as the HLS."""
+"""Write a DASH manifest, which lists the same segment files as the HLS playlists."""
 
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -26,7 +26,8 @@ def manifest(
     period = SubElement(root, "Period", id="0", start="PT0S")
     if plan.rungs:
         _ladder(period, listed)
-    if av1:  # The default priority is 1, and a player takes the highest that it can decode.
+    if av1:
+        # Prefer AV1: a player takes the highest priority that it can decode, and the default is 1.
         _ladder(period, av1, "-av1").set("selectionPriority", "2")
     for sound, track in zip(plan.sounds, listed.sounds, strict=True):
         language = sound.source.language
@@ -38,7 +39,10 @@ def manifest(
 
 
 def _ladder(period: Element, listed: Listing, ending: str = "") -> Element:
-    """Add an AdaptationSet of video renditions. `ending` keeps two ladders' ids distinct."""
+    """Add an AdaptationSet that lists one codec's video renditions.
+
+    `ending` is appended to their ids, so that AV1's ids differ from those of H.264.
+    """
     group = SubElement(period, "AdaptationSet", mimeType="video/mp4", segmentAlignment="true")
     for rung, track in zip(listed.plan.rungs, listed.rungs, strict=True):
         size = {"width": str(rung.width), "height": str(rung.height)}

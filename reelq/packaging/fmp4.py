@@ -1,7 +1,8 @@
-"""Read samples out of fragmented MP4, and write them as segments at exact times.
+"""Read samples (packets) out of fragmented MP4, and write them as segments with exact timestamps.
 
-Versions of ffmpeg disagree on where a fragment sits on the timeline. So the timing is written
-here, and chunks from any worker join without a seam. ISO/IEC 14496-12 defines the boxes.
+Versions of ffmpeg disagree on the timestamps that they give a fragment. So the timestamps are
+written here, and pieces of a video that different workers encoded join without a gap. ISO/IEC
+14496-12 defines the boxes.
 """
 
 import struct
@@ -12,22 +13,25 @@ from typing import NamedTuple
 
 Data = bytes | mmap
 
-# The flags of a sample.
+# Values of an MP4 sample's flags: for a keyframe, for a frame that depends on others, and the
+# single bit that means "not a keyframe".
 _KEYFRAME, _DEPENDENT, _NOT_SYNC = 0x02000000, 0x01010000, 0x00010000
-# The flags of a `tfhd` box, which say what it holds.
+# Bits in the flags of an MP4 `tfhd` box, each of which says that an optional field is present.
 _HAS_DESCRIPTION, _DEFAULT_DURATION, _DEFAULT_SIZE, _DEFAULT_FLAGS = 0x2, 0x8, 0x10, 0x20
 _OFFSETS_FROM_MOOF = 0x020000
-# The flags of a `trun` box: two for fields that it has once, and four for those of each sample.
+# Bits in the flags of an MP4 `trun` box that say which optional fields are present. These two
+# fields occur once in the box, and the four on the next line occur once for each sample.
 _HAS_OFFSET, _HAS_FIRST_FLAGS = 0x1, 0x4
 _DURATIONS, _SIZES, _FLAGS, _DELAYS = 0x100, 0x200, 0x400, 0x800
 _VERSION_1 = 1 << 24  # a `tfdt` box of this version has a 64-bit time
 _DESCRIPTIONS = "moov/trak/mdia/minf/stbl/stsd"
-PICTURE_FIELDS = 78  # the bytes of a picture's sample description that precede its inner boxes
+# How many bytes of fixed fields an MP4 video sample description has before its child boxes.
+PICTURE_FIELDS = 78
 
 
 class Sample(NamedTuple):
     data: bytes
-    time: int  # when it is decoded, in ticks
+    time: int  # The decoding timestamp, in ticks of the track's timescale.
     duration: int
     delay: int  # the composition offset: presentation time minus `time`
     key: bool
@@ -58,7 +62,10 @@ def init_segment(data: Data) -> bytes:
 
 
 def decoder_setup(init: bytes) -> bytes:
-    """The content of the `avcC` or `av1C` box, or else b"". All chunks of a rung must share it."""
+    """The decoder configuration in an init segment: its `avcC` or `av1C` box's content, or b"".
+
+    All segments of a rendition share one init segment, so this must be equal for all of them.
+    """
     start, end = _find(init, _DESCRIPTIONS, 0, len(init))
     kind, start, end = next(_boxes(init, start + 8, end))  # past the version and the count
     config = {b"avc1": "avcC", b"av01": "av1C"}.get(kind)
@@ -144,7 +151,10 @@ def box(kind: bytes, *parts: bytes) -> bytes:
 
 
 def described_with(init: bytes, boxes: bytes) -> bytes:
-    """Add boxes to the description of the track's samples. Each box around them grows to match."""
+    """Return the init segment with `boxes` appended to its sample description (`stsd` entry).
+
+    The size field of every enclosing box is increased to match.
+    """
     grown, span, around = bytearray(init), (0, len(init)), []
     for name in _DESCRIPTIONS.split("/"):
         around.append(span := _find(init, name, *span))
@@ -161,7 +171,8 @@ def segment(content: Sequence[Sample]) -> bytes:
         struct.pack(">4I", s.duration, len(s.data), _KEYFRAME if s.key else _DEPENDENT, s.delay)
         for s in content
     )
-    # Sequence numbers need only increase, so each comes from the time, which every worker knows.
+    # Fragments' sequence numbers need only increase. Deriving the number from the timestamp lets a
+    # worker write it without knowing how many segments come before.
     sequence = 1 + content[0].time // max(content[0].duration, 1)
     run_flags = _HAS_OFFSET | _DURATIONS | _SIZES | _FLAGS | _DELAYS
 

@@ -10,9 +10,10 @@ from reelq.base import languages
 from reelq.packaging.listing import ListedTrack, Listing
 from reelq.planning.chunks import SEGMENT_SECONDS
 
-Namer = Callable[[str], str]  # Turns an output's name for a file into its name in URLs.
-# Without this, Apple's players offer an empty "Unknown CC" track. A source's closed captions become
-# subtitles instead.
+# A function from a file's name within one output (an encode of the video) to its name in URLs.
+Namer = Callable[[str], str]
+# An HLS attribute that says that the video has no embedded captions. Without it, Apple's players
+# offer an empty "Unknown CC" track. A source's closed captions are served as subtitles instead.
 _NO_CC = "CLOSED-CAPTIONS=NONE"
 _MACHINE_MADE = 'CHARACTERISTICS="public.machine-generated",'
 
@@ -49,9 +50,9 @@ def distinct(labels: list[str]) -> list[str]:
 
 
 def _autoselect(traits: Sequence[object]) -> list[str]:
-    """Each track's AUTOSELECT attribute.
+    """The HLS AUTOSELECT attribute for each track, given each track's language and kind.
 
-    A player chooses by language and kind, so only the first of tracks that are alike gets YES.
+    A player cannot choose between tracks with equal `traits`, so only the first of them gets YES.
     """
     return [
         f"AUTOSELECT={'YES' if traits.index(each) == n else 'NO'}" for n, each in enumerate(traits)
@@ -82,7 +83,10 @@ def _bandwidth(picture: ListedTrack | None, sounds: Sequence[ListedTrack]) -> st
 def variants(
     listing: Listing, captions: Sequence[TextTrack], named: Namer, av1: Ladder | None = None
 ) -> list[str]:
-    """One output's lines of a master playlist. Its AV1 ladder shares its audio and captions."""
+    """The lines of an HLS master playlist for one encode: its audio, captions and renditions.
+
+    `av1` adds the video's AV1 renditions, which use the same audio and caption tracks.
+    """
     plan, sounds, group = listing.plan, listing.sounds, f'"{listing.plan.profile.name}-sound"'
     lines, names = [], distinct([languages.name(each.source.language) for each in plan.sounds])
     autoselect = _autoselect([sound.source.language for sound in plan.sounds])
@@ -111,7 +115,8 @@ def variants(
         rungs = list(zip(ladder.listing.plan.rungs, ladder.listing.rungs, strict=True))
         for number, (rung, track) in enumerate(rungs):
             size = f"RESOLUTION={rung.width}x{rung.height}"
-            # Without SCORE, a player assumes that a higher bitrate looks better, and prefers H.264.
+            # SCORE ranks AV1 above H.264 of the same size. Without it, a player assumes that a
+            # higher bitrate looks better, and prefers H.264.
             score = f",SCORE={2 * (len(rungs) - number) + (ladder is av1)}" if av1 else ""
             lines += [
                 f"#EXT-X-STREAM-INF:{_bandwidth(track, sounds)},"

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-# Each of these headers gives a count, and is followed by blocks of a marker and two caption bytes.
+# Match the headers that precede closed captions in a video's user data, in ATSC broadcasts and on
+# DVDs. Each gives a count of 3-byte blocks that follow: a marker byte and two caption bytes.
 _ATSC = re.compile(rb"GA94\x03(.).", re.DOTALL)
 _DVD = re.compile(rb"CC\x01\xf8(.)", re.DOTALL)
 _FRAME_SECONDS = 1001 / 30000
@@ -11,12 +12,16 @@ _PADDING, _ERASE = b"\x80\x80", b"\x94\x2c"
 
 
 def pairs(time: float, user_data: bytes) -> Iterator[tuple[float, bytes]]:
-    """Yield each byte pair of the first field, which has the main captions, with its time."""
+    """Yield each two-byte CEA-608 caption code in a video packet's user data, with its time.
+
+    CEA-608 has a data stream for each interlaced field. Only the first has the main captions.
+    """
     for found in _ATSC.finditer(user_data):
         blocks = _blocks(user_data, found.end(), found[1][0] & 0x1F)
-        # The marker's low bits say that the pair is valid, and of the first field.
+        # The marker byte's low three bits are 4 if the pair is valid and belongs to the first
+        # field.
         yield from ((time, block[1:]) for block in blocks if block[0] & 7 == 4)
-    # A DVD puts both fields of a whole GOP before its first frame.
+    # A DVD stores the captions for a whole GOP in its first packet, alternating the two fields.
     for found in _DVD.finditer(user_data):
         flags = found[1][0]
         blocks = _blocks(user_data, found.end(), 2 * (flags >> 1 & 0x1F))

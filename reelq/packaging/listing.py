@@ -1,6 +1,7 @@
-"""What a manifest says of each track: the stored files once all exist, and before that the plan.
+"""The segment URLs, durations and bitrates that HLS and DASH manifests list for each track.
 
-A planned segment is listed by an address, at which the server waits for it to be made.
+Once every segment is encoded, the URLs are those of the stored files. Until then they are `watch/`
+URLs for the planned segments, where a request waits until its segment has been encoded.
 """
 
 import re
@@ -15,16 +16,20 @@ WATCH = "watch/"
 _ADDRESS = re.compile(
     WATCH + r"([\w-]+)/(\w+)(?:\.mp4|-(0|[1-9]\d{0,5})-(0|[1-9]\d{0,5})\.m4s)", re.ASCII
 )
-# Audio's peak over its mean bitrate, allowing for loud passages and the container.
+# The factor by which an audio track's peak bitrate is assumed to exceed its mean. It allows for
+# loud passages and the container's overhead.
 _SOUND_PEAK = 1.3
-_BYTES_PER_FRAME = 16  # What each frame adds to a segment's header.
+_BYTES_PER_FRAME = 16  # How many bytes each frame adds to the header of an MP4 segment.
 
 
 class Address(NamedTuple):
     plan_id: str
     track: str
-    index_in_plan: int = 0  # The index of the chunk or audio part.
-    segment: int | None = None  # The index within that chunk or part. None means the init segment.
+    # Which piece of the track holds the segment: the index of a video chunk (a range of frames that
+    # one job encodes), or of the equivalent range of audio.
+    index_in_plan: int = 0
+    # The segment's index within that piece. None means the track's init segment.
+    segment: int | None = None
 
     @property
     def file_name(self) -> str:
@@ -44,12 +49,15 @@ class Address(NamedTuple):
 
 class ListedTrack(NamedTuple):
     name: str
-    first: SegmentRun  # Gives the track's codec, timescale and start.
+    # The track's first group of segments, which gives its codec, timescale and start time.
+    first: SegmentRun
     init_url: str
     segments: list[tuple[str, int]]  # Each segment's URL, and its duration in ticks.
     peak_bitrate: int
     mean_bitrate: int | None  # Unknown until every segment exists.
-    key_sizes: tuple[int, ...] = ()  # Empty until every segment exists. See `Segment.key_size`.
+    # For each segment, its bytes up to the end of its first frame, for I-frame playlists. Empty
+    # until every segment exists.
+    key_sizes: tuple[int, ...] = ()
 
     @property
     def has_key_sizes(self) -> bool:
@@ -60,7 +68,8 @@ class Listing(NamedTuple):
     plan: WholePlan
     rungs: list[ListedTrack]
     sounds: list[ListedTrack]
-    # In seconds, across all playlists of one master, which must state the same target duration.
+    # The longest segment's duration in seconds, among all the media playlists under one master
+    # playlist. HLS requires them all to state the same target duration.
     longest_segment: float
 
 
@@ -81,9 +90,10 @@ def stored(presentation: Presentation, files_at: str = "") -> Listing:
 
 
 def planned(presentation: Presentation) -> Listing:
-    """List every planned segment by its address, whether it exists yet or not.
+    """List every segment that the encode will have, whether it has been encoded yet or not.
 
-    This needs only each track's first segments, and does not change as more are made.
+    Each gets a `watch/` URL, at which it is encoded on request. Only each track's first segments
+    need to exist, and the result does not change as more are encoded.
     """
     plan = presentation.plan
 
@@ -117,9 +127,10 @@ def planned(presentation: Presentation) -> Listing:
 
 
 def _peak_of(rung: Rung, plan: WholePlan) -> float:
-    """An upper bound on the rung's segment bitrate, in bits per second.
+    """An upper bound on the bitrate of any segment of a rendition, in bits per second.
 
-    It comes from the plan, as the segments that are encoded so far say nothing about the rest.
+    It is computed from the encoder's limits, or from the source's packet sizes if they are copied.
+    It is not measured, as the segments encoded so far say nothing about the rest.
     """
     header = 8 * _BYTES_PER_FRAME * float(plan.rate)
     if rung.copied:
@@ -129,7 +140,8 @@ def _peak_of(rung: Rung, plan: WholePlan) -> float:
             for number in range(len(chunk.cuts))
         )
         return header + max(8 * part.source_bytes / plan.time_of(part.frames) for part in parts)
-    # The encoder may pass its cap by the size of its buffer, once in a segment of usual length.
+    # Within one segment, the encoder may exceed its bitrate cap by the size of its buffer. That
+    # excess is spread over a segment of average length.
     usual_seconds = plan.seconds / sum(len(chunk.cuts) for chunk in plan.chunks)
     cap, buffer = rung.encoding.max_kbps or 0, rung.encoding.buffer_kbits or 0
     return header + 1000 * (cap + buffer / usual_seconds)

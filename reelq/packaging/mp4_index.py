@@ -9,9 +9,12 @@ from typing import NamedTuple
 from reelq.planning.arrays import ascending
 
 Range = tuple[int, int]  # the first byte, and the one after the last
-MOST_BOXES = 16  # at the top level; each costs a request
+# The most top-level boxes to read in a remote MP4 file, as each costs an HTTP request.
+MOST_BOXES = 16
 LONGEST_READ = 8 * 2**20
-WORTH_A_REQUEST = 256 * 1024  # reading past fewer bytes than this is cheaper than a new request
+# A gap between two wanted byte ranges is worth skipping with a new HTTP request if it has at least
+# this many bytes. A smaller gap is cheaper to download and discard.
+WORTH_A_REQUEST = 256 * 1024
 
 
 Read = Callable[[int, int], bytes]  # Returns the bytes from a start offset up to an end offset.
@@ -20,7 +23,8 @@ Read = Callable[[int, int], bytes]  # Returns the bytes from a start offset up t
 class Box(NamedTuple):
     kind: bytes
     start: int  # Where the box's content starts.
-    end: int  # If its stated length is malformed, this comes before `start`.
+    # The offset just after the box. If the box's stated length is malformed, this is below `start`.
+    end: int
 
 
 def between(read: Read, at: int, end: int) -> Iterator[Box]:
@@ -59,7 +63,7 @@ class Ranges:
 
 
 def index_ranges(size: int, read: Read) -> list[Range] | None:
-    """The ranges that hold everything but the packets, which are the content of `mdat`.
+    """The byte ranges of an MP4 file that hold its headers and index: all but `mdat`'s content.
 
     Return None if the file is fragmented, as its index is then spread all through it, or if its
     boxes are malformed or too many.
@@ -75,7 +79,11 @@ def index_ranges(size: int, read: Read) -> list[Range] | None:
 
 
 def reads(packets: Ranges, size: int) -> Iterator[Ranges]:
-    """Group a track's packets into requests, each from its first packet to its last."""
+    """Group the byte ranges of wanted packets, so that each group is fetched by one range request.
+
+    A request covers its group from the first packet to the last, with the gaps between them. `size`
+    is the size of the whole file.
+    """
     shortest, ties = _gaps_to_skip(packets, size)
     first = 0
     for number, gap in enumerate(packets.gaps(), start=1):
@@ -90,10 +98,11 @@ def reads(packets: Ranges, size: int) -> Iterator[Ranges]:
 
 
 def _gaps_to_skip(packets: Ranges, size: int) -> tuple[int, int]:
-    """Return the shortest gap to skip, and how many gaps of exactly that length to skip.
+    """Choose which gaps between the wanted packets of a remote file not to download.
 
-    Every skipped gap costs a request. So the longest go first, and gaps below `WORTH_A_REQUEST` are
-    skipped only until half of the file stays unread.
+    Return a length, above which every gap is skipped, and how many gaps of exactly that length are
+    skipped too. Each skip costs a new request, so the longest gaps are chosen first. Gaps below
+    `WORTH_A_REQUEST` are chosen only while less than half of the file's `size` is being skipped.
     """
     shortest, ties, unread = size, 0, 0
     for negated in ascending("q", (-gap for gap in packets.gaps() if gap > 0)):

@@ -12,14 +12,21 @@ from reelq.packaging.captions import Cue
 
 LINE_WIDTH = 42
 LONGEST_SECONDS = 7
-LONGEST_PAUSE = 1.2  # Seconds within a cue. After a longer pause, later words would show too early.
+# The longest silence, in seconds, between two words of one caption. After a longer one, the later
+# words would be on screen well before they are spoken.
+LONGEST_PAUSE = 1.2
 LINGER_SECONDS = 0.2
-_GAP_SECONDS = 0.04  # After a seek to where two cues touch, Chromium may go on showing both.
-_PARAGRAPH_PAUSE, _PARAGRAPH_LENGTH = 2, 600  # In seconds, and in characters.
+# The gap in seconds to leave between consecutive captions. If one ends exactly where the next
+# starts, Chromium may go on showing both after a seek to that time.
+_GAP_SECONDS = 0.04
+# A transcript starts a new paragraph after a pause of this many seconds, or at the end of a
+# sentence once the paragraph has this many characters.
+_PARAGRAPH_PAUSE, _PARAGRAPH_LENGTH = 2, 600
 _ENDS_A_SENTENCE = re.compile(r"[.!?…\u3002\uff01\uff1f।؟][\"'”»)\]]*$")
 _ENDS_A_CLAUSE = re.compile(r"[,;:—\u3001\uff0c،][\"'”»)\]]*$")
 _TITLE = re.compile(r"\b(Mr|Mrs|Ms|Dr|St|Prof|Sr|Sra|Mme|[A-Z])\.$")
-# English words that begin a phrase. Other languages are broken by punctuation, pauses and length.
+# English words that tend to begin a phrase, so a caption is better split just before them. Captions
+# in other languages are split only by punctuation, pauses and length.
 _OPENERS = frozenset({
     "and", "but", "or", "because", "so", "that", "which", "who", "when", "where", "while", "if",
     "unless", "than", "to", "for", "with", "in", "on", "at", "from", "how", "what",
@@ -35,7 +42,10 @@ class Word(NamedTuple):
 
 
 def cues(*runs: Sequence[Word]) -> list[Cue]:
-    """Group consecutive runs of timed words into cues. No cue spans two runs."""
+    """Group timed words into caption cues.
+
+    Each argument is a sequence of words, in order of time. No cue mixes words of two sequences.
+    """
     groups = [group for words in runs for group in _grouped(words)]
     followers = [*(group[0].start for group in groups[1:]), math.inf]
     found, free_from = [], 0.0
@@ -47,8 +57,13 @@ def cues(*runs: Sequence[Word]) -> list[Cue]:
 
 
 def _grouped(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
-    """Split the words into cues at the lowest total cost, by dynamic programming."""
-    best: list[tuple[float, int]] = [(0, 0)]  # By word count: the lowest cost, and its last cut.
+    """Split the words into caption cues, choosing the cuts that read best.
+
+    Awkward cuts and awkward cues each have a cost, and dynamic programming minimises the total.
+    """
+    # `best[n]` is the lowest cost of splitting the first n words, and the index at which the last
+    # cue of that split starts.
+    best: list[tuple[float, int]] = [(0, 0)]
     for end in range(1, len(words) + 1):
         cut = _break_cost(words[end - 1], words[end]) if end < len(words) else 0
         options = []
@@ -71,7 +86,10 @@ def _fits(group: Sequence[Word]) -> bool:
 
 
 def _cost_within(group: Sequence[Word]) -> float:
-    """A cue's cost, which is higher if it flashes by or runs on into the next sentence."""
+    """The penalty for making these words one caption cue, where lower reads better.
+
+    It is higher if the cue is very brief, or if it stops partway into a further sentence.
+    """
     too_brief = 6 * max(0, 1.2 - (group[-1].end - group[0].start))
     runs_on = not _ends_sentence(group[-1]) and any(map(_ends_sentence, group))
     return _COST_OF_A_CUE + too_brief + 8 * runs_on
@@ -109,7 +127,10 @@ def _width(text: str) -> int:
 
 
 def _in_lines(group: Sequence[Word]) -> str | None:
-    """Lay the words out as one line, or two balanced at a phrase break. None if they need more."""
+    """Lay the words out as a caption of one or two lines, or return None if they need more.
+
+    Two lines are split so as to be of similar width, preferably between phrases.
+    """
     if (total := _width(text := _text(group))) <= LINE_WIDTH:
         return text
     options, upper = [], -group[0].text.startswith(" ")
@@ -141,7 +162,10 @@ def _joined(lines: Sequence[str]) -> str:
 
 
 def transcript(captions: Sequence[Cue]) -> str:
-    """The cues as plain text. A paragraph ends at a long pause or, once long, with a sentence."""
+    """The cues as plain text in paragraphs.
+
+    A paragraph ends at a long pause, or at the first end of a sentence after it has grown long.
+    """
     paragraphs: list[list[str]] = []
     length, ended = 0, -math.inf
     for cue in captions:

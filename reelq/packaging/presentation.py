@@ -1,4 +1,7 @@
-"""One output's segments so far, in playing order: what manifests, checks and downloads read."""
+"""The segments of one encode that exist so far, in playing order.
+
+Manifests, checks of the result and downloadable files are all made from these records.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,17 +17,19 @@ class Segment(Record):
     size: int
     crc: int
     ticks: int
-    # The bytes up to the end of the first frame, for I-frame playlists. 0 if unknown.
+    # How many of the segment's bytes reach to the end of its first frame, for I-frame playlists. 0
+    # if unknown.
     key_size: int = 0
 
 
 class SegmentRun(Record):
-    """The segments that one step made for one track."""
+    """Consecutive segments of one video rendition or audio track, which one job made."""
 
     codec: str
-    setup: int  # A checksum of the decoder's parameters.
+    # The CRC-32 of the decoder configuration (the `avcC` or `av1C` box), or 0 for audio.
+    setup: int
     timescale: int
-    start: int  # In ticks.
+    start: int  # The first segment's start time, in ticks, of which a second has `timescale`.
     segments: tuple[Segment, ...]
 
     @property
@@ -33,11 +38,15 @@ class SegmentRun(Record):
 
 
 class StepMedia(Record):
-    plan: str  # The id of the plan that the step followed.
+    # The id of the encoding plan (renditions, frame rate, division into jobs) that the job
+    # followed.
+    plan: str
     folder: str
     tracks: dict[str, SegmentRun]
-    blank: bool = False  # Nothing of the source could be decoded here.
-    # The range of segments that the step made of its chunk or audio part. None means to the end.
+    # True if the source could not be decoded in this range, so the segments hold black frames.
+    blank: bool = False
+    # The job made the segments from index `first` up to, but not including, `end`, within one
+    # planned range of video or audio. An `end` of None means up to the last segment of that range.
     first: int = 0
     end: int | None = None
 
@@ -64,7 +73,7 @@ class SegmentRef(NamedTuple):
 
 @dataclass(frozen=True)
 class Track:
-    """A rendition or an audio track, across the steps that made it."""
+    """A video rendition or an audio track, put together from the segments of several jobs."""
 
     name: str
     media: list[StepMedia]
@@ -100,13 +109,18 @@ class Track:
 
 
 class Made(NamedTuple):
-    index_in_plan: int  # The index of the chunk or audio part.
+    # Which planned range of video or audio `media` belongs to: an index into the plan's `chunks` or
+    # `sound_parts`.
+    index_in_plan: int
     media: StepMedia
 
 
 @dataclass(frozen=True)
 class Presentation:
-    """An output's plan and its segments so far. Chunks finish in any order, which leaves gaps."""
+    """An encode in progress or finished: its plan, and the segments that have been made so far.
+
+    The video's chunks (ranges of frames) finish in any order, so there may be gaps between them.
+    """
 
     plan: WholePlan
     chunks: Sequence[Made]

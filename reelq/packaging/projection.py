@@ -6,7 +6,8 @@ from reelq.packaging import fmp4
 from reelq.planning.source import Projection
 
 _STEREO_MODES = {"top and bottom": 1, "side by side": 2}
-_FULL_BOX = bytes(4)  # A version and flags.
+# The start of an MP4 "full box": one byte of version and three of flags, all zero here.
+_FULL_BOX = bytes(4)
 
 
 def marked(init: bytes, projection: Projection) -> bytes:

@@ -1,11 +1,13 @@
-"""Store an MP4 file without its samples, which the segments of its HLS hold already.
+"""Save space by storing a downloadable MP4 without the media that its HLS segments already hold.
 
-What is stored is the file's own bytes, which are mostly its index, and after them a pattern. The
-pattern lists the pieces from which the file is stitched together again, byte for byte:
+The stored file has only the bytes that no segment holds, which are mostly the MP4's index. After
+them comes a "pattern": a table of the pieces from which the MP4 is put together again, byte for
+byte, when it is downloaded. The pattern holds:
 
     the number of pieces      8 bytes
-    for each piece            its end in the file, its track, its source, and its place there
-    the segments' paths       a line each. Source 0 is the stored file, and the segments follow
+    for each piece            its end offset in the MP4, its track, the number of the file that
+                              holds it, and its offset in that file
+    the files' paths          one on each line. File 0 is the stored file, and the rest are segments
 """
 
 import bisect
@@ -22,7 +24,9 @@ _OFFSET_FORMATS = {b"stco": ">I", b"co64": ">Q"}
 
 
 class Piece(NamedTuple):
-    track: int  # Counts from 1. A piece of the stored file itself has track 0, and no path.
+    # The MP4 track that these bytes belong to, from 1. It is 0, and `path` is empty, for bytes that
+    # are kept in the download's own stored file because no segment holds them.
+    track: int
     path: str
     start: int
     size: int
@@ -50,9 +54,10 @@ class Apart(NamedTuple):
 
 
 def take_apart(whole: Mp4, tracks: Sequence[JoinedTrack], stored: BinaryIO) -> Apart:
-    """Write to `stored` the bytes of `whole` that no segment holds, and return the pattern.
+    """Write to `stored` only those bytes of the MP4 file `whole` that no HLS segment holds.
 
-    `tracks` must be the first tracks of `whole`, in the same order.
+    Return the header's length and the "pattern": the table that says where to find each piece of
+    `whole` again. `tracks` are the segments of the first tracks of `whole`, in the same order.
     """
     samples = {number: _Samples(number, track) for number, track in enumerate(tracks, 1)}
     runs, sources, rows, at = list(_runs(whole)), {"": 0}, [], 0
@@ -67,7 +72,10 @@ def take_apart(whole: Mp4, tracks: Sequence[JoinedTrack], stored: BinaryIO) -> A
 
 
 def _runs(whole: Mp4) -> Iterator[tuple[int, int, int]]:
-    """Yield (track, start, end) for each run of one track's samples. Other bytes are track 0."""
+    """Split an MP4 file into byte ranges that each hold consecutive samples of a single track.
+
+    Yield (track, start, end) for each. Tracks count from 1, and 0 marks bytes that are not samples.
+    """
     [movie], [data] = whole.boxes(b"moov"), whole.boxes(b"mdat")
     starts = {0: 0, data.end: 0}
     for number, track in enumerate(whole.boxes(b"trak", movie), 1):
@@ -86,17 +94,24 @@ def _run_starts(whole: Mp4, box: Box) -> Iterable[int]:
 
 
 class _Samples:
-    """Goes through a track's samples in order, as the muxer did."""
+    """A cursor over the media bytes in one track's segments.
+
+    It advances in the order in which the muxer copied those bytes into the downloadable MP4.
+    """
 
     def __init__(self, number: int, track: JoinedTrack) -> None:
         self.number, self.read = number, track.file.read
         found = zip(track.file.boxes(b"mdat"), track.segments, strict=True)
-        # A segment ends with its samples, which tells how far it is shifted in the joined file.
+        # `track.file` is the segments concatenated, and each segment ends with its `mdat` box. So
+        # `size - box.end` converts an offset in that file to an offset in the segment's own file.
         self.segments = ((box, path, size - box.end) for box, (path, size) in found)
         self.path, self.shift, self.at, self.end = "", 0, 0, 0
 
     def take(self, data: bytes) -> list[Piece] | None:
-        """Locate the track's next samples in its segments. None if they differ from `data`."""
+        """Advance by `len(data)` bytes, and return where the segment files hold those bytes.
+
+        Return None if the segments' bytes differ from `data`, or run out.
+        """
         pieces, held, left = [], [], len(data)
         while left:
             if self.at == self.end:
@@ -120,7 +135,10 @@ class Pattern:
         return _PIECE.unpack_from(self.data, _COUNT.size + number * _PIECE.size)
 
     def pieces(self, start: int, end: int) -> Iterator[Piece]:
-        """Yield the pieces that make up this byte range of the stitched file."""
+        """Yield where to read each piece of the bytes `start` to `end` of the downloadable MP4.
+
+        That file is not stored in one piece: its media is read from the HLS segments.
+        """
         number = bisect.bisect_right(range(self.count), start, key=lambda n: self._row(n)[0])
         begins = self._row(number - 1)[0] if number else 0
         while start < end:

@@ -1,4 +1,7 @@
-"""HLS over one MPEG-TS file, for old players. Segments are byte ranges, or files once delivered."""
+"""HLS playlists for old players that need MPEG-TS.
+
+The segments are byte ranges of one file, or separate files when uploaded to a user's destination.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -17,10 +20,10 @@ def read(playlist: str) -> list[Part]:
 
 
 def peak_bitrate(parts: Sequence[Part]) -> int:
-    """The highest bitrate of any part, in bits per second.
+    """The highest bitrate of any HLS segment in `parts`, in bits per second.
 
-    A short last part is measured together with the one before, as alone it would overstate the
-    peak.
+    A short last segment is measured together with the one before, as alone it would overstate
+    the peak.
     """
     runs = [[part] for part in parts]
     if len(runs) > 1 and parts[-1].seconds < parts[-2].seconds / 2:

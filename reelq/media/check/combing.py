@@ -1,4 +1,7 @@
-"""Detect interlacing that the headers do not declare, from narrow samples of a chunk's frames."""
+"""Detect interlacing that a file's headers do not declare, by looking for combing in its frames.
+
+Combing is the pattern of stripes that interlacing leaves on moving edges.
+"""
 
 from pathlib import Path
 
@@ -10,8 +13,12 @@ from reelq.planning.source import Picture
 
 SAMPLES = "combing.gray"
 _COLUMNS = 160
-_STRIDE = 23  # Frames between sampled pairs. A prime cannot lock onto a pulldown cadence.
-_EDGE = 24  # The row difference that counts, out of 255. Noise and grain stay below it.
+# A pair of frames is checked once in this many frames. The number is prime so that the checks do
+# not always fall on the same point of a repeating pattern, such as 3:2 pulldown.
+_STRIDE = 23
+# The difference in brightness between two rows, out of 255, above which a pixel counts as an edge.
+# Noise and film grain stay below it.
+_EDGE = 24
 
 
 def is_possible(picture: Picture) -> bool:
@@ -24,7 +31,10 @@ def is_possible(picture: Picture) -> bool:
 
 
 def samples(frames: Stream, picture: Picture, folder: Path) -> graph.Output:
-    """An output of pairs of successive frames, with all their rows but only some columns."""
+    """An ffmpeg output that writes occasional pairs of successive frames, to check for combing.
+
+    The frames are raw grey. They keep every row, which the check needs, but only some columns.
+    """
     narrow = frames.through(
         step("select", expr=f"lt(mod(n,{_STRIDE}),2)"),
         step("scale", w=_COLUMNS, h=picture.height, flags="neighbor"),
@@ -36,7 +46,7 @@ def samples(frames: Stream, picture: Picture, folder: Path) -> graph.Output:
 
 
 class Watch:
-    """Reads the samples as ffmpeg writes them."""
+    """Checks pairs of frames for combing (a sign of interlacing) while ffmpeg is writing them."""
 
     def __init__(self, picture: Picture, folder: Path) -> None:
         self._file, self._shape, self._read = folder / SAMPLES, (2, picture.height, _COLUMNS), 0

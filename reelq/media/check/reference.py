@@ -1,6 +1,6 @@
-"""The reference decode: check one moment of an output against a plain decode of the source.
+"""Spot-check encoded video and audio at one moment, against a separate decode of the source.
 
-It shares no seeking or timing logic with the encode.
+This decode shares no seeking or timing code with the encode, so it cannot repeat a bug in those.
 """
 
 from collections.abc import Mapping
@@ -18,27 +18,35 @@ from reelq.planning import mixing, sound_grid
 from reelq.planning.plan import Plan
 
 HEARD_SECONDS = 1
-MOST_DIFFERENCE = 3  # Out of 255. It is low because reelq has compressed neither frame.
-_CANDIDATES = 2  # Of two frames that are about equally near a moment, either may be the one shown.
+# The largest mean pixel difference, out of 255, at which a frame that went to the encoder matches
+# the same frame decoded again from the source. It is low because reelq has compressed neither.
+MOST_DIFFERENCE = 3
+# How many source frames the output's frame is compared with. When two are about equally near the
+# checked moment, the output may rightly show either.
+_CANDIDATES = 2
 _FRAMES = "frames"
 _RATE, _BLOCK, _BANDS = 8000, 256, 16
-_AUDIBLE = -55  # In decibels of full scale, within one band.
-_MOST_LOSS = 20  # In decibels. The limiter and the downmix both change levels.
+_AUDIBLE = -55  # The level, in dBFS, above which a frequency band counts as audible.
+# How many decibels quieter a frequency band may be in the output than in the source before it
+# counts as lost. It is generous because limiting and downmixing both change levels.
+_MOST_LOSS = 20
 
 
 class Sample(NamedTuple):
-    """An output's frame and audio at one moment."""
+    """The encoded output's frame and audio at the time `seconds`, to compare with the source."""
 
     seconds: float
     frame: Image.Image | None  # At the size of a thumbnail.
-    # By track name. Each file holds at least `HEARD_SECONDS` from that moment on.
+    # Maps each audio track's name to a file with at least `HEARD_SECONDS` of it, from `seconds` on.
     sounds: Mapping[str, Path]
 
 
 class Finding(NamedTuple):
-    # Between the output's frame and the source's. 0 if the source has no frame yet.
+    # The mean pixel difference, out of 255, between the output's frame and the source's. 0 if there
+    # was no frame to compare.
     difference: float
-    unheard: list[int]  # Source tracks with audible content that the output lacks.
+    # The indexes of the source's audio tracks that have audible content which the output lacks.
+    unheard: list[int]
     cancels: bool = False  # Whether the source's stereo channels cancel out in mono.
 
 
@@ -59,7 +67,9 @@ def compare(
         if by_field:
             frames = frames.through(step("yadif", mode="send_field"))
         frames = picture.styled(frames, plan, folder)
-        if len(plan.rungs) > 1:  # Thumbnails come from the smallest rung, which may blur colours.
+        if len(plan.rungs) > 1:
+            # The sample's frame was scaled down by way of the smallest rendition, which may blur
+            # colours. The source's frame is scaled the same way, so that the two compare fairly.
             frames = frames.through(*chunk.scaler(plan, plan.rungs[-1]))
         wanted[_FRAMES] = frames.through(*thumbnails.scaler(plan))
     sounds = [sound for sound in plan.sounds if sample.sounds.get(sound.name)]
@@ -87,7 +97,9 @@ def compare(
     shown = thumbnails.split(plan, (folder / _FRAMES).read_bytes())
     near = shown[-_CANDIDATES * (2 if by_field else 1) :]
     difference = min((thumbnails.difference(each, sample.frame) for each in near), default=0)
-    if difference > MOST_DIFFERENCE and not by_field:  # The output may show one field of the frame.
+    if difference > MOST_DIFFERENCE and not by_field:
+        # If the source is interlaced, the output may show just one field of the frame. So compare
+        # again, with each field as a frame.
         return compare(plan, location, sample, folder, by_field=True)
     return Finding(difference, unheard, cancels)
 
@@ -97,13 +109,15 @@ def _heard(plan: Plan, sample: Sample) -> float:
 
 
 def _seeking(plan: Plan, seconds: float) -> list[str]:
-    # ffmpeg may hang if it rebuilds this graph. `-reinit_filter 0` makes a format change an error.
+    # By default ffmpeg rebuilds its filter graph when the input's format changes, and may then
+    # hang. `-reinit_filter 0` makes such a change an error instead.
     options = ["-copyts", "-reinit_filter", "0"]
     if plan.picture:
         options += picture.decoder(plan, plan.picture)
     if not (seconds or plan.profile.clip_start):
         return options
-    # Outside MP4, ffmpeg seeks 3/23 s early if frames are reordered, which would cost a whole GOP.
+    # Outside MP4, ffmpeg seeks 3/23 s earlier than it is told to if the video has B-frames. That
+    # could land on the keyframe before and decode a whole extra GOP, so the time is moved later.
     is_early = plan.container != "mov" and plan.picture and plan.picture.reorders
     moment = plan.origin + seconds + (0.135 if is_early else 0.002)
     return [*options, "-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{moment:.6f}"]

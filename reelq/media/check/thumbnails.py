@@ -1,4 +1,7 @@
-"""The thumbnails that each chunk keeps: for checks, the choice of poster and the storyboard."""
+"""Small copies of frames, saved while encoding.
+
+They are used to check the output, to choose a poster, and for the previews on the seek bar.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -11,7 +14,9 @@ from reelq.planning.plan import Plan, WholePlan
 
 COLUMNS = 10
 SHEET_TILES = 100
-MOST_DIFFERENCE = 14  # Between a frame that was encoded and its source, in levels of 255.
+# The largest mean pixel difference, out of 255, at which an encoded frame still matches the source
+# frame that it was made from.
+MOST_DIFFERENCE = 14
 
 
 def scaler(plan: Plan) -> list[Filter]:
@@ -23,14 +28,17 @@ def scaler(plan: Plan) -> list[Filter]:
 
 
 def split(plan: Plan, data: bytes) -> list[Image.Image]:
-    """Cut raw RGB, as ffmpeg writes it after `scaler`, into images."""
+    """Split raw RGB video into one image for each frame. Frames have the size `plan.thumbnail`."""
     size, length = (plan.thumbnail.width, plan.thumbnail.height), plan.thumbnail.pixels * 3
     starts = range(0, len(data) - length + 1, length)
     return [Image.frombytes("RGB", size, data[at : at + length]) for at in starts]
 
 
 def difference(a: Image.Image, b: Image.Image) -> float:
-    """The mean difference, from 0 to 255. Averaging 8x8 blocks first hides compression noise."""
+    """How much two images differ, from 0 to 255: the mean difference in the worst colour channel.
+
+    Blocks of 8x8 pixels are averaged first, which hides compression noise.
+    """
     return max(ImageStat.Stat(ImageChops.difference(a.reduce(8), b.reduce(8))).mean)
 
 
@@ -58,7 +66,10 @@ def poster_frame(plan: WholePlan, frames: Mapping[int, Image.Image]) -> int:
 def storyboard(
     plan: Plan, frames: Mapping[int, Image.Image]
 ) -> Iterator[tuple[Image.Image, list[Cue]]]:
-    """Yield each sprite sheet with its cues. A cue's text is its tile's place in the sheet."""
+    """Yield each sprite sheet of seek-bar previews, with the WebVTT cues that point into it.
+
+    A cue's text is a `#xywh=` fragment: the rectangle of the sheet to show during that cue.
+    """
     stride, width, height = plan.thumbnail_stride, plan.thumbnail.width, plan.thumbnail.height
     numbers = range(0, plan.frames, stride)
     for first in range(0, len(numbers), SHEET_TILES):

@@ -1,1 +1,1 @@
-"""The ffmpeg commands that make video, audio, images and downloads from a plan."""
+"""Build and run the ffmpeg commands that make video, audio, images and downloadable files."""

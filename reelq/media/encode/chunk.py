@@ -1,4 +1,7 @@
-"""The command that makes every rung of one chunk, and its thumbnails, from one decode."""
+"""Build the ffmpeg command that encodes one chunk (a range of frames) of a video.
+
+It decodes the source once, and makes every rung (rendition) and the thumbnails from that decode.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,21 +17,28 @@ from reelq.planning.rung import Rung, Size
 THUMBNAILS = "thumbnails.rgb"
 _SPARE_FRAMES = 3
 _SHORT_FRAGMENT_MICROSECONDS = 400_000
-_REPORT_SECONDS = "0.05"  # Each progress report is a chance to publish a finished segment.
+# How often ffmpeg reports progress while a viewer waits. It is short because each report is a
+# chance to see that a segment is finished, and serve it.
+_REPORT_SECONDS = "0.05"
 _UNBUFFERED = {"flush_packets": 1}
-_SHARPNESS = 1  # above the default, because a player that scales up again softens the picture
-# Frames are alike if no block of 8 by 8 differs by more than one level on average.
+# `param1` of ffmpeg's bicubic scaler, where a higher value is sharper. It is above the default
+# because players enlarge the small renditions again, which softens them.
+_SHARPNESS = 1
+# The threshold at which ffmpeg's `mpdecimate` filter takes a frame for a duplicate: no block of 8x8
+# pixels may differ by more than this in total, which is one level for each pixel.
 _ALIKE = 64
 
 
 def command(
     plan: Plan, chunk: Chunk, location: str | None, folder: Path, only: Rung | None = None
 ) -> ffmpeg.Arguments:
-    """The arguments that write `<rung>.raw` for each rung, and the thumbnails, into `folder`.
+    """ffmpeg's arguments to encode a chunk (a range of frames) for each rung (rendition).
 
-    With no `location`, the frames are black. With `only`, just that rung is made, in small
-    fragments that can be read while ffmpeg runs. If `only` is a copied rung, nothing is decoded and
-    there are no thumbnails.
+    They write `<rung>.raw`, in fragmented MP4, and the thumbnails into `folder`. `location` is the
+    source's path or URL; if it is None, the frames are black.
+
+    With `only`, just that rung is made, in small fragments that can be read while ffmpeg runs. If
+    that rung copies the source's packets, nothing is decoded and there are no thumbnails.
     """
     container = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED, "video_track_timescale": plan.timescale}
     if only:
@@ -66,9 +76,10 @@ def command(
 
 
 def _alone(frames: Stream | None, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> Stream:
-    """The frames of a rung that is encoded alone. Scaling comes first, to make tone mapping cheap.
+    """The frames for one rung (rendition), when it is encoded without the other rungs.
 
-    A watermark is positioned in the top rung's pixels, so with a watermark, scaling comes last.
+    They are scaled to the rung's size first, so that HDR tone mapping has fewer pixels to convert.
+    But a watermark is positioned in the largest rung's pixels, so with one, scaling comes last.
     """
     if frames and rung != plan.rungs[0] and not plan.profile.watermark:
         return picture.styled(frames, plan, folder, rung, _kernel(plan))
@@ -77,7 +88,10 @@ def _alone(frames: Stream | None, plan: Plan, chunk: Chunk, rung: Rung, folder: 
 
 
 def ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], Stream]:
-    """Return the scaled stream for each rung, and a spare copy of the smallest."""
+    """Scale `top`, the frames at the largest size, to the size of each rung (rendition).
+
+    Return the stream for each rung, and an extra copy of the smallest, to make thumbnails from.
+    """
     rungs = plan.rungs
     # In mostly still video, duplicate frames are dropped before scaling, and restored in each rung.
     thinning = (
@@ -98,16 +112,18 @@ def ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], S
 
 
 def _parent(rung: Rung, rungs: Sequence[Rung]) -> Rung:
-    """The rung to scale from: the smallest with over twice the pixels, or else the top rung.
+    """The larger rendition whose frames are scaled down to make `rung`.
 
-    A smaller input is cheaper to scale, but scaling in small steps adds blur.
+    It is the smallest one with over twice the pixels, or else the largest. A smaller input is
+    cheaper to scale, but scaling in many small steps adds blur.
     """
     much_larger = [other for other in rungs if other.pixels > 2 * rung.pixels]
     return much_larger[-1] if much_larger else rungs[0]
 
 
 def _kernel(plan: Plan) -> dict[str, str]:
-    # `bicublin` uses a cheaper kernel for chroma, in which camera footage has little detail.
+    # `bicublin` scales chroma bilinearly, which is faster than bicubic. Little is lost, as camera
+    # footage has little detail in its chroma.
     is_light = plan.profile.is_light and not plan.rungs[0].copied
     return {"flags": "bicublin" if is_light else "bicubic", "param1": str(_SHARPNESS)}
 
@@ -115,7 +131,8 @@ def _kernel(plan: Plan) -> dict[str, str]:
 def scaler(plan: Plan, size: Size) -> list[graph.Filter]:
     return [
         step("scale", w=size.width, h=size.height, **_kernel(plan)),
-        step("setsar", sar=1),  # or `scale` would turn size rounding into non-square pixels
+        # Otherwise `scale` would make up for the rounding of the size with non-square pixels.
+        step("setsar", sar=1),
     ]
 
 
@@ -130,7 +147,8 @@ def _encode_options(plan: Plan, chunk: Chunk, rung: Rung) -> ffmpeg.Options:
 
 def _keyframes(plan: Plan, chunk: Chunk, rung: Rung) -> ffmpeg.Options:
     if rung.codec == "av1" and len(chunk.keyframes) > 1:
-        # ffmpeg 5.1 cannot force a keyframe in SVT-AV1, so the plan spaces them evenly.
+        # ffmpeg 5.1 cannot force a keyframe in SVT-AV1. So AV1 keyframes are planned at equal
+        # intervals, and the GOP size places them.
         return {"g": chunk.keyframes[1] - chunk.keyframes[0]}
     # Each time is a little early, so that rounding cannot push a keyframe to the next frame.
     times = (max(0, plan.time_of(frame - chunk.start - 0.4)) for frame in chunk.keyframes)
@@ -138,10 +156,11 @@ def _keyframes(plan: Plan, chunk: Chunk, rung: Rung) -> ffmpeg.Options:
 
 
 def _copy_options(plan: Plan, chunk: Chunk) -> ffmpeg.Options:
-    """Options that copy the chunk's packets with some excess, which `segments` drops later.
+    """ffmpeg options that copy a range of the source's video packets without encoding them.
 
-    The excess is needed because seeks and stops are not exact. It is only a few frames, because
-    ffmpeg decodes for as long as it copies.
+    ffmpeg does not start or stop on an exact frame, so a few extra frames are copied, and dropped
+    when the result is cut into segments. They are kept few because the same command also decodes
+    the source for as long as it copies.
     """
     end = plan.origin + plan.time_of(chunk.end + _SPARE_FRAMES)
     # Apple's players need the tag `avc1`, which the source may not have.
@@ -149,7 +168,10 @@ def _copy_options(plan: Plan, chunk: Chunk) -> ffmpeg.Options:
 
 
 def _thumbnails(smallest: Stream, plan: Plan, chunk: Chunk, folder: Path) -> graph.Output:
-    """Keep the frames that `Plan.thumbnail_frames` lists."""
+    """An ffmpeg output of raw RGB thumbnails, for the frames that `Plan.thumbnail_frames` lists.
+
+    Those are the chunk's first frame, and every `thumbnail_stride`-th frame of the whole video.
+    """
     wanted = step("select", expr=f"not(n)+not(mod(n+{chunk.start},{plan.thumbnail_stride}))")
     small = smallest.through(wanted, *thumbnails.scaler(plan))
     return small.output(folder / THUMBNAILS, {**ffmpeg.EVERY_FRAME, **_UNBUFFERED, "f": "rawvideo"})

@@ -8,7 +8,7 @@ from reelq.media.graph import Filter, step
 from reelq.planning.plan import Plan
 from reelq.planning.source import Picture
 
-# swscale's names for the matrices that ffprobe reports
+# Maps ffprobe's name for a YUV colour matrix to the name that ffmpeg's `scale` filter uses.
 _MATRICES = {
     "bt709": "bt709",
     "smpte170m": "bt601",
@@ -18,13 +18,17 @@ _MATRICES = {
     "smpte240m": "smpte240m",
     "fcc": "fcc",
 }
-# The output's colour tag for each swscale matrix that we convert to
+# Maps each colour matrix that an output can have, as ffmpeg's `scale` filter names it, to the value
+# for the `-colorspace` option that tags the output with it.
 _TAGS = {"bt601": "smpte170m", "bt709": "bt709"}
 _WIDE_PRIMARIES = ("bt2020", "smpte431", "smpte432")
 
 
 def input_matrix(picture: Picture) -> str:
-    """A picture without a tag is taken to be BT.709 if it is HD, and BT.601 if it is smaller."""
+    """The source's YUV colour matrix, as ffmpeg's `scale` filter names it.
+
+    If the file states none, assume BT.2020 for HDR, BT.709 for HD, and BT.601 for anything smaller.
+    """
     usual = "bt709" if min(picture.width, picture.height) > 576 else "bt601"
     return _MATRICES.get(picture.matrix, "bt2020" if picture.hdr else usual)
 
@@ -34,7 +38,10 @@ def needs_new_colours(picture: Picture) -> bool:
 
 
 def output_matrix(plan: Plan) -> str:
-    """A BT.601 picture keeps its matrix, as converting would cost time and precision."""
+    """The YUV colour matrix of the encoded video: "bt709", or "bt601" if the source has that.
+
+    A BT.601 source normally keeps its matrix, as converting would cost time and precision.
+    """
     assert plan.picture
     top = plan.rungs[0]
     keeps = (
@@ -47,10 +54,11 @@ def output_matrix(plan: Plan) -> str:
 
 
 def _matrix_tag(plan: Plan) -> str:
-    """The output's `colorspace` tag. An HD source with no matrix tag gives untagged outputs.
+    """The value of the output's `colorspace` tag. It is "unknown" for an untagged HD source.
 
-    Browsers and ffmpeg guess differently for untagged video, and each should show the outputs as it
-    shows the source. The BT.709 primaries lead browsers to the same guess on the small rungs.
+    Browsers and ffmpeg guess different matrices for untagged video. Leaving the output untagged too
+    makes each of them show it as they show the source. The output's primaries are still tagged
+    BT.709, which leads browsers to the same guess for renditions smaller than HD.
     """
     picture, matrix = plan.picture, output_matrix(plan)
     assert picture
@@ -73,7 +81,10 @@ def options(plan: Plan) -> Options:
 
 
 def tags(plan: Plan) -> Filter:
-    """Tag the frames as `options` tags the stream, or newer ffmpeg would convert between them."""
+    """A filter that tags the frames with the same colour properties as the encoded stream.
+
+    If the frames' tags differed from the stream's, newer ffmpeg would convert the colours.
+    """
     return step(
         "setparams",
         field_mode="prog",
@@ -87,13 +98,15 @@ def tags(plan: Plan) -> Filter:
 def conversion(plan: Plan, picture: Picture, fit: Mapping[str, str]) -> list[Filter]:
     """Filters that scale frames and convert them to 8-bit 4:2:0 in the output's colours.
 
-    HDR and wide-gamut frames become `hdr.FORMAT` instead. `fit` holds options for `scale`, which
-    also converts the colours where it can. It comes first, so that costly filters get fewer pixels.
+    HDR and wide-gamut frames instead become 10-bit 4:2:0 in their own colours, to be tone mapped
+    later. `fit` holds the size options for the `scale` filter, which also converts the colours
+    where it can. Scaling comes first, so that costly filters get fewer pixels.
     """
     source, target = input_matrix(picture), output_matrix(plan)
     levels = "pc" if picture.full_range else "tv"
     to_output = {"out_color_matrix": target, "out_range": "tv"}
-    if needs_new_colours(picture):  # The `hdr` module does the rest.
+    if needs_new_colours(picture):
+        # The colours stay as they are here. The `hdr` module converts them afterwards.
         kept = {"out_color_matrix": source, "out_range": "tv"}
         if _is_yuv(picture):  # Without options for colours, `scale` need not even copy a frame.
             given = {"in_color_matrix": source, "in_range": levels}

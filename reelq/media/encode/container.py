@@ -12,9 +12,9 @@ from reelq.planning.chunks import SEGMENT_SECONDS
 from reelq.planning.formats import Format
 from reelq.planning.plan import LEAD_SECONDS, Plan
 
-# The flags put each format's index at the front, so a player can seek before it has the whole file.
-# MP4 tracks are interleaved every half second, not every frame, which leaves `packaging.stitching`
-# few pieces to list.
+# ffmpeg's muxer options for MP4 and related formats. `faststart` puts the index at the front, so a
+# player can seek before it has the whole file. Tracks are interleaved every half second, not every
+# frame, because `packaging.stitching` stores the file as a list with an entry for each such run.
 _LIKE_MP4 = "-movflags +faststart -chunk_duration 500000"
 _MUXERS: dict[Format, str] = {
     "mp4": f"-f mp4 {_LIKE_MP4}",
@@ -32,11 +32,14 @@ _MUXERS: dict[Format, str] = {
 
 
 def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
-    """Remux the top rung and the audio tracks into one file. Only old codecs are re-encoded."""
+    """Remux the largest video rendition and the audio tracks into one downloadable file.
+
+    A track is re-encoded only if the file needs a codec that segments cannot hold, such as Theora.
+    """
     inputs: ffmpeg.Arguments = ["-copyts"]
     options = []
-    # Segments start at LEAD_SECONDS, and a file must start at 0. MPEG-TS keeps the offset, so that
-    # a player can switch between renditions without a jump.
+    # The timestamps in our segments start at LEAD_SECONDS, but a downloaded file must start at 0.
+    # MPEG-TS keeps the offset, so that a player can switch between renditions without a jump.
     offset = 0 if plan.profile.format == "ts" else -LEAD_SECONDS
     for number, track in enumerate(tracks):
         inputs += ["-itsoffset", str(offset), "-f", "mp4", "-i", track]
@@ -62,15 +65,21 @@ def _codecs(plan: Plan) -> ffmpeg.Options:
         options |= encoders.old_video(plan)
     if plan.sounds and plan.profile.recodes_sound:
         options |= encoders.old_audio(plan.profile, plan.sounds[0].channels)
-        options["af"] = "atrim=start=0"  # Audio before 0 is the first encoder's priming.
+        # Drop the audio before time 0, which is the padding that the earlier encode put at its
+        # start.
+        options["af"] = "atrim=start=0"
     return options
 
 
 def _muxer(plan: Plan, target: Path) -> ffmpeg.Arguments:
-    """The muxer's arguments. MPEG-TS also gets a playlist of byte ranges that each play alone."""
+    """ffmpeg's output arguments for the downloadable file's container format.
+
+    For MPEG-TS they also write an HLS playlist, whose segments are byte ranges of that file.
+    """
     if plan.profile.format != "ts":
         return [*_MUXERS[plan.profile.format].split(), target]
-    # ffmpeg ends a range at the first keyframe after `hls_time`. Every audio packet is a keyframe.
+    # ffmpeg ends a segment at the first keyframe after `hls_time`, so for video the time is set
+    # short of the wanted keyframe. Audio needs no such care, as every packet is a keyframe.
     seconds = plan.profile.segment_seconds or SEGMENT_SECONDS
     if plan.rungs and (stride := plan.keyframe_stride):
         seconds = plan.time_of(max(1, round(seconds * plan.rate) // stride) * stride) - 1e-6
@@ -92,7 +101,10 @@ def _chapters(plan: Plan) -> str:
 
 
 def sound_bytes(file: Path, folder: Path) -> int:
-    """The size of the file's first audio track. A header's bitrate may be only the target."""
+    """The size in bytes of the file's first audio track, measured by copying out its packets.
+
+    The bitrate in the header is no substitute, as it may be only what the encoder aimed for.
+    """
     packets = folder / "packets"
     ffmpeg.run([*ffmpeg.untrusted(file), "-map", "0:a:0", "-c", "copy", "-f", "data", packets])
     return packets.stat().st_size

@@ -1,4 +1,4 @@
-"""Turn the settings of a rung or an audio track into its encoder's options."""
+"""Translate the settings of a video rendition or an audio track into ffmpeg's encoder options."""
 
 from reelq.media.encode import colour
 from reelq.media.ffmpeg import Options
@@ -27,7 +27,8 @@ AUDIO_ENCODERS: dict[AudioCodec, str] = {
 }
 _KBPS_TO_ENCODE_AGAIN = 256
 _MOST_MONO_KBPS = 96
-# The plan places every keyframe, so an encoder's own interval is set longer than any segment.
+# Turns off an encoder's periodic keyframes, with an interval longer than any segment. reelq forces
+# every keyframe itself, at frames that it has chosen in advance.
 _NO_OWN_KEYFRAMES: Options = {"g": 9999}
 
 
@@ -44,7 +45,10 @@ def needed(profile: Profile) -> list[str]:
 
 
 def video(encoding: Encoding, threads: int) -> Options:
-    """A rung's encoder options. Automatic keyframes are off, so the caller must force some."""
+    """ffmpeg's options to encode one video rendition.
+
+    The encoder's automatic keyframes are off, so the caller must add options that place keyframes.
+    """
     common: Options = {"c:v": VIDEO_ENCODERS[encoding.codec], "threads": threads}
     match encoding.codec:
         case "h264":
@@ -73,7 +77,8 @@ def _libvpx(encoding: Encoding) -> Options:
     return {
         "deadline": encoding.preset,
         "crf": f"{encoding.crf:g}",
-        "b:v": f"{encoding.max_kbps}k",  # beside a CRF, libvpx takes this as a cap
+        # When `crf` is set too, libvpx takes this bitrate as an upper limit.
+        "b:v": f"{encoding.max_kbps}k",
         **_NO_OWN_KEYFRAMES,
         **dict(parameter.split("=") for parameter in encoding.parameters),
     }
@@ -92,9 +97,10 @@ def _svt_av1(encoding: Encoding, threads: int) -> Options:
 
 
 def old_video(plan: Plan) -> Options:
-    """Options that re-encode a download in an old video codec, which segments cannot hold.
+    """ffmpeg options that re-encode a downloadable file's video as VP8, Theora, MPEG-4 or WMV.
 
-    Only VP8 takes both a quality and a bitrate cap.
+    Our streaming segments cannot hold these old codecs, so the file cannot just copy their video.
+    VP8 gets both a quality and a bitrate cap. The other encoders accept only one of the two.
     """
     profile, top = plan.profile, plan.rungs[0]
     extra_quality, is_theora = profile.quality - USUAL_QUALITY, profile.file_video_codec == "theora"
@@ -104,7 +110,7 @@ def old_video(plan: Plan) -> Options:
         options = {"crf": 14 - 4 * extra_quality, "deadline": "good", "cpu-used": 4, **bitrate}
     elif profile.max_kbps:
         options = bitrate
-    else:  # Theora's scale rises with the quality, and the others' falls.
+    else:  # A higher `q:v` means better quality in Theora, but worse in MPEG-4 and WMV.
         options = {"q:v": 7 + extra_quality if is_theora else 4 - extra_quality}
     # These codecs know only BT.601's colours.
     filters = f"scale=in_color_matrix={colour.output_matrix(plan)}:out_color_matrix=bt601"
@@ -125,7 +131,8 @@ def _audio_kbps(profile: Profile, channels: int) -> int:
 
 def audio(profile: Profile, channels: int) -> Options:
     kbps = _KBPS_TO_ENCODE_AGAIN if profile.recodes_sound else _audio_kbps(profile, channels)
-    # AAC keeps its default coder. The `fast` one saves a third, but makes loud bass flutter.
+    # ffmpeg's `-aac_coder fast` is deliberately not used: it saves a third of the time, but makes
+    # loud bass flutter.
     return {"c:a": AUDIO_ENCODERS[profile.sound_codec], "b:a": f"{kbps}k"}
 
 
@@ -135,4 +142,5 @@ def old_audio(profile: Profile, channels: int) -> Options:
         # libvorbis refuses many bitrates, so set a quality. In stereo, 0 gives 64 kb/s and each
         # step adds 16.
         return {"c:a": encoder, "q:a": min(max(round(2 * kbps / channels / 16) - 4, 0), 9)}
-    return {"c:a": encoder, "b:a": f"{max(kbps, 24)}k"}  # WMA takes no less.
+    # The WMA encoder refuses bitrates below 24 kb/s.
+    return {"c:a": encoder, "b:a": f"{max(kbps, 24)}k"}

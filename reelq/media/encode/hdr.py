@@ -1,10 +1,12 @@
-"""Convert HDR and wide-gamut pictures with filters that every ffmpeg has.
+"""Convert HDR and wide-gamut video to BT.709, using only filters that every ffmpeg build has.
 
-Luma goes through the curve for greys at full size. The rest depends on all three of Y, U and V, so
-it is looked up at the chroma's size: the new U and V, and what the colour changes in the luma.
+First, luma goes through a tone curve at full resolution, as if every pixel were grey. The effect of
+colour depends on Y, U and V together, so it is looked up in a table, at the chroma planes' lower
+resolution. The table gives the new U and V, and a correction to the luma.
 
-`lut3d` interpolates, which is slow. Here the table is an image with a pixel for every colour, and
-`remap` reads it. The dither on the way to 8 bits does the work of interpolation.
+ffmpeg's `lut3d` filter interpolates between table entries, which is slow. Here the table is an
+image with a pixel for every colour, which the `remap` filter reads without interpolating. Banding
+is avoided because frames are dithered when they are reduced to 8 bits, before the lookup.
 """
 
 import os
@@ -25,31 +27,41 @@ from reelq.settings import settings
 from reelq.storage.scratch import scratch
 
 FORMAT = "yuv420p10le"
-# The table has a row for each pair of U and V, and a column for every second level of luma.
+# The size of the tone-mapping lookup table. `_LEVELS` is the number of 8-bit values, and the table
+# has a row for each pair of U and V values. It has `_COLUMNS` columns: one for every second luma
+# value.
 _LEVELS, _COLUMNS = 256, 128
-# In HDR even vivid colours lie close to neutral, so the table's rows are denser around neutral.
+# By HDR transfer function (PQ, HLG): how strongly U and V are stretched around neutral grey before
+# they index the tone-mapping table. In HDR even vivid colours lie close to neutral, so the table
+# needs most precision there.
 _ZOOMS = {"smpte2084": 4, "arib-std-b67": 2}
-_MOST_LEAD_FRAMES = 10_000  # The most frames that a check decodes after a keyframe.
+# How many extra times the lookup table's image is repeated, beyond once for each output frame. This
+# covers the frames that a check decodes between a keyframe and the frame that it wants.
+_MOST_LEAD_FRAMES = 10_000
 _CURVE_POINTS = np.linspace(0, TOP, 65).round().astype(int)
 
 
 def to_indexes(picture: Picture) -> list[Filter]:
-    """Filters that turn limited-range `FORMAT` frames into the 8-bit indexes for `to_bt709`.
+    """Filters for the first half of tone mapping: they turn 10-bit frames into 8-bit frames.
 
-    The 8-bit frames can be scaled and padded like any picture, and much faster than 10-bit frames.
+    The input is limited-range YUV. Each resulting pixel is an index into the lookup table that
+    `to_bt709` applies. The result can still be scaled and padded like any picture, and much faster
+    than 10-bit frames.
     """
     zoom, chroma = _ZOOMS.get(picture.transfer, 0), f"(val/{NEUTRAL}-1)"
     zoomed = f"{NEUTRAL + 0.5}+{NEUTRAL}*{chroma}*{1 + zoom}/(1+{zoom}*abs({chroma}))"
     curve = _through_points(tone_map.greys(picture)[_CURVE_POINTS])
-    # `lutyuv` works each formula out for all 16-bit values, so those beyond 10 bits are skipped.
+    # `lutyuv` evaluates each formula in advance for all 65,536 16-bit values. The `if` saves that
+    # work for values above 10 bits, which never occur.
     y, uv = (f"if(lte(val,{TOP}),{formula})" for formula in (curve, zoomed))
     return [step("lutyuv", y=y, u=uv, v=uv), step("format", pix_fmts="yuv420p")]
 
 
 def to_bt709(indexes: Stream, plan: Plan, matrix: str, size: Size) -> Stream:
-    """Convert the frames from `to_indexes` to BT.709 by table lookup, and renumber them from 0.
+    """Finish tone mapping: look up each pixel of `indexes` in a table, to get its BT.709 colour.
 
-    The input must already be tagged as BT.709, or a newer ffmpeg would convert its colours too.
+    `indexes` are the 8-bit frames from `to_indexes`. They must already be tagged as BT.709, or a
+    newer ffmpeg would convert their colours too. The result's timestamps restart at 0.
     """
     assert plan.picture
     # Filters with several inputs pair frames by timestamp, so the video and the table are numbered
@@ -82,7 +94,8 @@ def to_bt709(indexes: Stream, plan: Plan, matrix: str, size: Size) -> Stream:
 
 
 def _planes(frames: Stream, pixel_format: str) -> list[Stream]:
-    # `scale` would stretch the levels of a grey picture that is tagged as of limited range.
+    # Each plane becomes a grey picture. It is tagged as full range, or a later `scale` filter would
+    # stretch its values from limited to full range.
     full_range = step("setparams", range="pc")
     return frames.through(step("format", pix_fmts=pixel_format), full_range).planes()
 
@@ -107,9 +120,10 @@ def _through_points(curve: tone_map.Colours) -> str:
 
 
 def _table_file(picture: Picture, matrix: str) -> Path:
-    """The lookup table's file, cached in the data folder because a table takes a second to make.
+    """The path of the tone-mapping lookup table, which is cached on disk as it takes 1 s to make.
 
-    The name is a checksum of a sample of the table, so that changed formulas get a new file.
+    The file's name is a checksum of a coarse version of the table, which is quick to compute. So a
+    change to the formulas gives a new name, and an outdated file is never used.
     """
     name = zlib.crc32(_table(picture, matrix, every=15).data)
     file = settings().folder("colour-tables") / f"{name:08x}.yuv"
@@ -122,7 +136,11 @@ def _table_file(picture: Picture, matrix: str) -> Path:
 
 
 def _table(picture: Picture, matrix: str, every: int = 1) -> NDArray[np.uint8]:
-    """Three planes of 8 bits: the change in luma, around the middle level; the new U; the new V."""
+    """Compute the tone-mapping lookup table, indexed by plane, then by U, V and luma.
+
+    The three 8-bit planes hold the correction to luma (128 means none), the new U and the new V.
+    `every` above 1 computes only every n-th entry along each axis.
+    """
     to_10_bits, zoom = (TOP + 1) // _LEVELS, _ZOOMS.get(picture.transfer, 0)
     places = np.arange(0, _LEVELS, every) * to_10_bits / NEUTRAL - 1
     chroma = NEUTRAL + NEUTRAL * places / (1 + zoom - zoom * np.abs(places))
@@ -130,7 +148,9 @@ def _table(picture: Picture, matrix: str, every: int = 1) -> NDArray[np.uint8]:
     greys = (np.arange(0, _COLUMNS, every) * 2 + 0.5) * to_10_bits
     luma = np.interp(greys, curve, _CURVE_POINTS)
     planes = np.empty((3, len(chroma), len(chroma), len(luma)), np.uint8)
-    for number, u in enumerate(chroma):  # All at once, the arrays would take gigabytes.
+    for number, u in enumerate(chroma):
+        # Convert one value of U at a time, as converting the whole table at once would take
+        # gigabytes.
         colours = np.stack(np.broadcast_arrays(luma, u, chroma[:, None]), axis=-1, dtype=np.float32)
         levels = tone_map.convert(colours, picture, matrix)
         levels[..., 0] += NEUTRAL - np.interp(luma, _CURVE_POINTS, curve)

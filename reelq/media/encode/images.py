@@ -11,7 +11,8 @@ from reelq.media.encode import gif
 from reelq.media.graph import step
 from reelq.planning.rung import Size
 
-# With four bytes for each pixel, Pillow can use the frames in place, without a copy.
+# ffmpeg's and Pillow's names for the pixel format of raw frames: RGB with one byte of padding. With
+# four bytes for each pixel, Pillow can use the frames without copying them.
 RAW_FORMAT, RAW_MODE = "rgb0", "RGBX"
 _STILLS: dict[str, Any] = {
     ".jpg": {"quality": 85},

@@ -1,4 +1,7 @@
-"""The filters that turn any source picture into a chunk's frames at the top rung's size."""
+"""The ffmpeg filters that prepare a source's video for the encoder.
+
+They select a chunk (a range of frames), and crop, deinterlace, scale, recolour and watermark it.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,24 +16,31 @@ from reelq.planning.plan import ROUNDING_BIAS, Plan
 from reelq.planning.rung import Size
 from reelq.planning.source import ANAMORPHIC_SIZES, Picture
 
-_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # ffmpeg's own decoders drop the alpha
+# The decoder to use for each codec when the video has transparency. ffmpeg's default VP8 and VP9
+# decoders drop the alpha channel.
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 
 def source(plan: Plan, chunk: Chunk, location: str) -> Stream:
-    """The source's video track, read from the keyframe at which the chunk starts decoding."""
+    """The source's video track as an ffmpeg input, positioned to decode one range of frames.
+
+    Reading starts at `chunk.seek`, a keyframe at or before the range, or else at the file's start.
+    """
     picture = plan.picture
     assert picture
     options = ["-threads", str(chunk.threads)]
-    # Keep the source's own timestamps, which are what the plan refers to.
+    # Keep the source's own timestamps, as the frames to encode are selected by them.
     options += ["-copyts"]
-    # A filter graph that was rebuilt for a new frame size would forget its place in the chunk.
+    # By default ffmpeg rebuilds its filters when the frame size changes midway. They would then
+    # lose count of the frames that they have passed.
     options += ["-reinit_filter", "0"]
     if plan.rungs[0].copied or picture.width * picture.height >= 4 * plan.rungs[0].pixels:
         # These frames are only used scaled well down, so non-reference frames can skip deblocking.
         options += ["-skip_loop_filter", "noref"]
     if chunk.seek is not None:
-        # Our filters drop the frames before the chunk, so ffmpeg must not. The time is on the
-        # source's clock, and is a little late so that rounding cannot pick the keyframe before.
+        # Our filters drop the frames between the keyframe and the chunk, so ffmpeg must not. The
+        # time is a timestamp of the source, made slightly later so that rounding cannot pick the
+        # previous keyframe.
         options += ["-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{chunk.seek + 1e-4:.6f}"]
     options += decoder(plan, picture)
     return graph.track([*options, *ffmpeg.untrusted(location)], picture.index)
@@ -38,7 +48,7 @@ def source(plan: Plan, chunk: Chunk, location: str) -> Stream:
 
 def decoder(plan: Plan, picture: Picture) -> list[str]:
     if plan.container == "mov" and picture.codec in ("h264", "hevc"):
-        # ffmpeg would otherwise decode some frames just to learn what the index already says.
+        # ffmpeg would otherwise decode some frames just to learn what MP4's header already says.
         return ["-nofind_stream_info"]
     if picture.alpha and picture.codec in _ALPHA_DECODERS:
         return [f"-c:{picture.index}", _ALPHA_DECODERS[picture.codec]]
@@ -46,12 +56,18 @@ def decoder(plan: Plan, picture: Picture) -> list[str]:
 
 
 def prepared(decoded: Stream, plan: Plan, chunk: Chunk, folder: Path) -> Stream:
-    """The chunk's frames, ready to encode. Files that the filters need are saved in `folder`."""
+    """Turn the decoded source into exactly the frames of `chunk`, ready for the encoder.
+
+    Files that the filters need, such as a watermark's image, are saved in `folder`.
+    """
     return styled(timed(decoded, plan, chunk), plan, folder)
 
 
 def timed(decoded: Stream, plan: Plan, chunk: Chunk) -> Stream:
-    """The chunk's frames, still at the source's size and in its colours."""
+    """Crop and deinterlace the decoded source, and keep exactly the range of frames in `chunk`.
+
+    The frames are at the output's frame rate, but not yet scaled or converted to its colours.
+    """
     assert plan.picture
     return cropped(decoded, plan).through(*_deinterlace(plan.picture), *_frames(plan, chunk))
 
@@ -75,7 +91,8 @@ def styled(
 ) -> Stream:
     """Scale frames to `size`, convert them to the output's colours, and add any watermark.
 
-    `size` defaults to the top rung's. `kernel` holds options for the `scale` filter.
+    `size` defaults to that of the largest rendition. `kernel` holds the options that choose the
+    `scale` filter's algorithm.
     """
     assert plan.picture
     size = size or plan.rungs[0]
@@ -89,7 +106,7 @@ def styled(
 
 
 def blank(plan: Plan, chunk: Chunk) -> Stream:
-    """Black frames, for a chunk in which nothing of the source can be decoded."""
+    """Black frames, to stand in for a range of frames in which the source cannot be decoded."""
     top = plan.rungs[0]
     black = f"color=black:s={top.width}x{top.height}:r={plan.rate}"
     return graph.track(["-f", "lavfi", "-i", black], "v").through(
@@ -129,7 +146,10 @@ def _deinterlace(picture: Picture) -> list[Filter]:
 
 
 def _frames(plan: Plan, chunk: Chunk) -> list[Filter]:
-    """Filters that give exactly the chunk's frames, numbered from 0. Gaps repeat a frame."""
+    """Filters that keep exactly the range of frames in `chunk`, with timestamps that restart at 0.
+
+    Where the source has a gap, the frame before the gap is repeated.
+    """
     start = plan.origin + plan.time_of(chunk.start) - ROUNDING_BIAS / plan.rate
     untimed_step = plan.picture and plan.picture.untimed_step
     clock = f"N*{untimed_step * 1e6:.3f}" if untimed_step else "PTS"
@@ -146,9 +166,13 @@ def _frames(plan: Plan, chunk: Chunk) -> list[Filter]:
 
 
 def filled(plan: Plan, chunk: Chunk, since: float = 0) -> list[Filter]:
-    """Filters that give the chunk's frame count at the plan's rate. Time 0 is the chunk's start."""
+    """Filters that give exactly `chunk.frames` frames, at the output's constant frame rate.
+
+    The input's timestamps must be 0 at the chunk's first frame. `since` is the time in seconds, 0
+    or earlier, from which input frames are considered.
+    """
     return [
-        # Repeat or drop frames to fit the plan's rate. `eof_action` keeps the source's last frame.
+        # Repeat or drop frames to fit the output's rate. `eof_action` keeps the last input frame.
         step("fps", fps=plan.rate, start_time=f"{since:.6f}", eof_action="pass"),
         # If the source ends early, its last frame repeats until `trim` has enough.
         step("tpad", stop=-1, stop_mode="clone"),
@@ -180,13 +204,15 @@ def _fit_and_colour(
 
 
 def _fitted(picture: Picture, usual: Size) -> dict[str, str]:
-    """Options for `scale` that resize each frame to `usual`.
+    """Options for ffmpeg's `scale` filter that resize each frame to the size `usual`.
 
-    A frame with another aspect ratio, as when a phone is turned midway, is fitted inside that size.
+    If the aspect ratio changes midway, as when a phone is turned while recording, those frames are
+    shrunk to fit inside that size rather than stretched.
     """
     across, down = picture.display_size
     shape = across / down
-    # Variable 0 is the current frame's aspect ratio. Within 2% of `shape`, the frame fills `usual`.
+    # In ffmpeg's expressions, `st(0,…)` stores the current frame's aspect ratio and `ld(0)` reads
+    # it. If it is within 2% of `shape`, the frame gets the full size `usual`.
     sizes = ((picture.width, picture.height), *ANAMORPHIC_SIZES)
     fills = "+".join(f"eq(iw,{width})*eq(ih,{height})" for width, height in sizes)
     own = f"st(0,if({fills},{shape:.6f},iw/ih))"

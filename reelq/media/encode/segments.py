@@ -19,7 +19,10 @@ _CODEC_STRINGS = {"h264": codecs.h264_string, "av1": codecs.av1_string}
 
 
 class WrongFrames(Crash):
-    """ffmpeg's output for a rung is not what was planned. `empty` means it has no frames."""
+    """ffmpeg did not make the expected frames for a rung (a rendition).
+
+    `empty` is True if it made no frames at all.
+    """
 
     def __init__(self, rung: Rung, problem: str, *, empty: bool = False) -> None:
         super().__init__("encoder_failed", f"The {rung.name} rung {problem}.")
@@ -50,9 +53,10 @@ def _write(groups: Iterable[Sequence[fmp4.Sample]], name: str, folder: Path) -> 
 
 
 def _own_packets(copied: list[fmp4.Sample], chunk: Chunk) -> list[fmp4.Sample]:
-    """Pick the chunk's packets out of a stream copy that has extra packets at each end.
+    """Pick the chunk's video packets out of a stream copy that has extra packets at each end.
 
-    They are the run that starts at a keyframe and has the total size that the scan measured.
+    The right ones are the `chunk.frames` consecutive packets that start at a keyframe and add up to
+    `chunk.source_bytes`, the size that was measured for them when the source was probed.
     """
     runs = (copied[n : n + chunk.frames] for n, frame in enumerate(copied) if frame.key)
     return next((run for run in runs if sum(len(f.data) for f in run) == chunk.source_bytes), [])
@@ -65,10 +69,11 @@ def _stands_alone(frames: Sequence[fmp4.Sample], rung: Rung, setup: bytes) -> bo
 def cut_rung(
     raw: Path, plan: Plan, chunk: Chunk, rung: Rung, folder: Path, skipped: int | None = None
 ) -> SegmentRun:
-    """Write one rung's segments of a chunk. The first chunk also writes the init segment.
+    """Cut `raw`, ffmpeg's output for one rung (rendition), into segment files in `folder`.
 
-    With `skipped`, the chunk is a part of a longer run that ffmpeg may still be writing, and
-    starts after so many of that run's frames.
+    `chunk` is the range of frames to write. The video's first chunk also writes the init segment.
+    If `skipped` is given, `raw` covers more than this chunk and ffmpeg may still be writing it. The
+    chunk then begins after the first `skipped` frames of `raw`.
     """
     with _mapped(raw) as data:
         if skipped is None:
@@ -86,9 +91,10 @@ def cut_rung(
 
 
 def retime_rung(mp4: bytes, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> SegmentRun:
-    """Write one rung's segments of a chunk by retiming those of another output.
+    """Write a rendition's segments for a range of frames by reusing those of an earlier encode.
 
-    `mp4` is that output's init segment, followed by just the segments that this chunk covers.
+    Only the timestamps change. `mp4` is the earlier encode's init segment, followed by just the
+    segments that hold the frames of `chunk`.
     """
     return _write_rung(list(fmp4.samples(mp4)), fmp4.init_segment(mp4), plan, chunk, rung, folder)
 
@@ -118,7 +124,10 @@ def _write_rung(
 
 
 def cut_sound(raw: Path, plan: Plan, sound: SoundPlan, folder: Path) -> SegmentRun | None:
-    """Write the segments of one part of an audio track. Return None if its length is wrong."""
+    """Cut `raw`, ffmpeg's output for a time range of an audio track, into segment files.
+
+    Return None, and write nothing, if the audio is not as long as was planned.
+    """
     grid, codec = SoundGrid(plan, sound), plan.profile.sound_codec
     own = grid.own_packets
 
@@ -148,7 +157,10 @@ def cut_sound(raw: Path, plan: Plan, sound: SoundPlan, folder: Path) -> SegmentR
 
 
 def first_frame(raw: Path) -> bytes:
-    """The first frame as an MP4 file of its own. ffmpeg may still be writing `raw`."""
+    """The first frame of the fragmented MP4 file `raw`, as the bytes of a one-frame MP4 file.
+
+    ffmpeg may still be writing `raw`.
+    """
     with _mapped(raw) as data:
         start = data[: fmp4.size_holding(data, 1)]
     return fmp4.init_segment(start) + fmp4.segment([next(fmp4.samples(start))])

@@ -1,4 +1,4 @@
-"""Encode or copy one part of an audio track."""
+"""Encode or copy a time range of an audio track. Long tracks are made in several such parts."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,22 +12,28 @@ from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
 from reelq.planning.sound_grid import SoundGrid
 from reelq.planning.source import Sound
 
-# The values of `even_out` to try in turn. Only audio that changes format needs the slower True.
+# The values to try in turn for the `even_out` argument of `encode`. True adds a slow first pass,
+# which only audio that changes its channels or sample rate midway needs, so False goes first.
 WAYS = (False, True)
 RAW: ffmpeg.Options = {"f": "s16le"}
-_PEAK = 0.84  # -1.5 dB, which leaves the encoder room under R128's limit of -1 dBTP
-_DECODER_RUN_IN = 1  # seconds; a decoder's first output after a seek is not right yet
+# The amplitude to which the limiter holds peaks, where 1 is full scale. It is -1.5 dB, so that the
+# encoder's overshoot stays under EBU R128's limit of -1 dBTP.
+_PEAK = 0.84
+# How many seconds before the wanted audio to start decoding, because a decoder's first samples
+# after a seek are inaccurate.
+_DECODER_RUN_IN = 1
 _FADE_SECONDS = 0.005
-_SILENT_LUFS = -70  # what the meter reports when it hears nothing
+_SILENT_LUFS = -70  # The loudness that ffmpeg's `ebur128` filter reports for silence.
 _MONO_IN_STEREO = {"left": "stereo|c0=c0", "right": "stereo|c1=c0", None: "stereo|c0=c0|c1=c0"}
-# Ambisonic downmixes by channel count. Stereo mimics two microphones that face left and right.
+# By the output's number of channels: the `pan` filter's formula that downmixes ambisonic (360°)
+# audio. The stereo one mimics two microphones that face left and right.
 _AMBISONIC = {1: "c0=c0", 2: "c0=0.707*c0+0.5*c1|c1=0.707*c0-0.5*c1"}
 _UPRIGHT = {1: "c0=0.5*c0-0.5*c1", 2: "c0=c0|c1=-1*c1"}
 _CONTAINER = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED}
 
 
 def seek_time(plan: Plan, sound: SoundPlan) -> float | None:
-    """Where on the source's clock to start reading, or None for its start."""
+    """The source timestamp to seek to for this range of audio, or None to read from the start."""
     early = SoundGrid(plan, sound).from_seconds - _DECODER_RUN_IN
     return plan.origin + early if early > 0 and sound_grid.can_seek(plan, sound) else None
 
@@ -42,10 +48,13 @@ def encode(
     even_out: bool,
     coding: ffmpeg.Options | None = None,
 ) -> str:
-    """Write fragmented MP4, unless `coding` says otherwise, and return ffmpeg's log.
+    """Encode or copy a time range of an audio track to `target`, and return ffmpeg's log.
 
-    Where the channels or the sample rate change midway, as in broadcasts, ffmpeg rebuilds its
-    filters and they lose their place. `even_out` adds a first pass that makes the format constant.
+    The result is fragmented MP4, unless `coding` gives other codec and format options.
+
+    If the channels or the sample rate change midway, as in broadcasts, ffmpeg rebuilds its filters,
+    which then lose count of the samples. `even_out=True` avoids that with a first pass that
+    converts the audio to one constant format.
     """
     if not even_out and (seek := seek_time(plan, sound)) is not None:
         inputs = ["-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{seek:.3f}", *inputs]
@@ -59,7 +68,9 @@ def encode(
         evens = [target.with_suffix(f".{index}.mka") for index in sound.source.indexes]
         log = ffmpeg.run(even_out_command(sound, sources, evens))
         sources = [track(["-i", even], 0) for even in evens]
-        sound = sound.but(source=sound.source.but(packet_grid=None))  # its packets are new ones
+        # The first pass wrote new packets, so the spacing of the source's packets no longer
+        # applies.
+        sound = sound.but(source=sound.source.but(packet_grid=None))
     gain: list[Filter] = []
     if plan.profile.loudness is not None:
         report = ffmpeg.run(meter_command(plan, sound, sources), level="info")
@@ -68,7 +79,7 @@ def encode(
 
 
 def track(inputs: ffmpeg.Arguments, index: int) -> Stream:
-    """One input track, with the source's own timestamps, which are what the plan refers to."""
+    """One track of an input, with its original timestamps, by which audio is later selected."""
     return graph.track(["-copyts", *inputs], index)
 
 
@@ -103,7 +114,8 @@ def even_out_command(
 
 
 def meter_command(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> ffmpeg.Arguments:
-    # `framelog` moves the line for every frame to a level that is not logged, leaving the summary.
+    # `framelog` demotes the filter's line for each frame to the verbose level, so that only its
+    # summary is logged.
     metered = _stretch(plan, sound, sources).through(step("ebur128", framelog="verbose"))
     return graph.command(metered.output("-", {"f": "null"}))
 
@@ -137,10 +149,14 @@ def encode_command(
 
 
 def _stretch(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> Stream:
-    """Mix the sources and cut out exactly the part's time range, with silence in any gaps."""
+    """Mix the source tracks, and cut out exactly the time range that `sound` covers.
+
+    Gaps in the source are filled with silence.
+    """
     grid, members = SoundGrid(plan, sound), sound.source.members
-    # After a seek, only timestamps say where the samples belong. Otherwise they are counted from
-    # the start, as in every other part, and the stretch is cut out afterwards.
+    # If the source is read from a seek, samples are placed by their timestamps, from the range's
+    # start. Otherwise every range counts samples from the start of the whole output, so that
+    # neighbouring ranges agree on where they meet.
     zero = grid.from_seconds if sound_grid.can_seek(plan, sound) else 0
     first, end = (round((at - zero) * grid.rate) for at in (grid.from_seconds, grid.to_seconds))
     mix, *others = (
@@ -149,8 +165,8 @@ def _stretch(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> Stream:
     )
     if others:
         mix = mix.joined(*others, by=step("amix", inputs=len(members), normalize=0))
-    # A sum of channels or tracks is limited to `_PEAK`. Other audio is still limited to full scale,
-    # as it may switch to surround midway.
+    # Adding channels or tracks together can clip, so such a mix is limited to `_PEAK`. Other audio
+    # is still limited to full scale, as it may switch to surround, and be downmixed, midway.
     is_summed = members[0].channels > sound.channels or any(
         member.side is None for member in members[1:]
     )
@@ -164,7 +180,7 @@ def _stretch(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> Stream:
 
 
 def _fades(plan: Plan, grid: SoundGrid) -> Iterator[Filter]:
-    """Short fades at a clip's ends, where a cut in the middle of a wave would click."""
+    """Short fades where the output was cut from a longer source, as an abrupt cut would click."""
     if plan.profile.clip_start and not grid.from_seconds:
         yield step("afade", type="in", duration=_FADE_SECONDS)
     if plan.profile.clip_seconds and grid.to_seconds == plan.seconds:
@@ -203,13 +219,15 @@ def _on_timeline(plan: Plan, sound: SoundPlan, member: Sound, zero: float) -> li
 
 
 def _exact_time(track: Sound) -> str:
-    """An expression for an audio frame's timestamp, without the container's rounding.
+    """An ffmpeg expression for an audio frame's exact time, undoing the container's rounding.
 
-    Rounded timestamps would put a click wherever two parts join.
+    It snaps the timestamp to the track's evenly spaced packet times. Audio is encoded in separate
+    time ranges, and rounded timestamps would put a click wherever two of them join.
     """
     assert track.packet_grid
     anchor, samples = track.packet_grid
     spacing = f"({samples}/{track.sample_rate})"
     nearest = f"(({anchor:.7f})+round((T-({anchor:.7f}))/{spacing})*{spacing})"
-    # The decoder may trim the track's first frame, which is then off the grid and keeps its time.
+    # A frame more than 1.5 ms from any such time keeps its timestamp. That happens to a track's
+    # first frame if the decoder trims it.
     return f"if(lt(abs({nearest}-T),0.0015),{nearest},T)"

@@ -16,7 +16,7 @@ from reelq.planning.svt_av1 import Complexity
 
 
 def source_frame(plan: Plan, chunk: Chunk, location: str, folder: Path) -> Image.Image:
-    """A chunk's first frame as the top rung would show it, without encoding anything."""
+    """Decode the source's frame at `chunk.start`, sized and coloured like the largest rendition."""
     top, raw, one = plan.rungs[0], folder / "frame.rgb", chunk.but(end=chunk.start + 1, threads=1)
     rgb = picture.prepared(picture.source(plan, one, location), plan, one, folder).through(
         step("scale", in_color_matrix=colour.output_matrix(plan)), step("format", pix_fmts="rgb24")
@@ -26,7 +26,7 @@ def source_frame(plan: Plan, chunk: Chunk, location: str, folder: Path) -> Image
 
 
 def snapshot(location: str | Path, seconds: float, folder: Path, track: str = "v:0") -> Image.Image:
-    """Decode one picture, at most 1920 wide, from a file that we did not make."""
+    """Decode the frame at `seconds` of an untrusted file, scaled to at most 1920 pixels wide."""
     target, inputs = folder / "snapshot.png", ffmpeg.untrusted(location)
     if seconds:
         inputs = ["-ss", f"{seconds:.3f}", *inputs]
@@ -38,7 +38,11 @@ def snapshot(location: str | Path, seconds: float, folder: Path, track: str = "v
 
 
 def size_for(top: Size, box: tuple[int, int], fit: Fit) -> Size:
-    """The smallest size at which to decode a frame that `fitted` will resize to `box`."""
+    """The smallest size at which to decode a frame that will then be resized to `box`.
+
+    `top` is the video's full size, which is never exceeded. `fit` says whether the frame must fit
+    inside the box or cover it.
+    """
     shares = box[0] / top.width, box[1] / top.height
     share = min(1, (min if fit in ("inside", "pad") else max)(shares))
     return Size(width=max(1, round(top.width * share)), height=max(1, round(top.height * share)))

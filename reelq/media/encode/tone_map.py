@@ -1,4 +1,4 @@
-"""What each HDR or wide-gamut colour becomes in BT.709, as tables that any ffmpeg can apply.
+"""The maths that converts HDR or wide-gamut colours to BT.709, used to fill lookup tables.
 
 Arrays hold Y, U and V or red, green and blue along their last axis.
 """
@@ -10,14 +10,19 @@ from reelq.planning.source import Picture
 
 Colours = NDArray[np.floating]
 
-TOP = 1023  # Levels have 10 bits.
+TOP = 1023  # The highest value of a 10-bit Y, U or V sample.
 NEUTRAL = 512
-_DIFFUSE_WHITE_NITS = 203  # As BT.2408 defines it. This is 1 in linear light.
-# Light below the knee stays as it is, and highlights above it roll off up to 1000 nits. The peak is
-# fixed, so that every chunk gets the same curve.
+# The brightness of a white surface in HDR, as BT.2408 defines it. Linear light is measured here in
+# multiples of this.
+_DIFFUSE_WHITE_NITS = 203
+# The two ends of the curve that compresses HDR highlights, as multiples of diffuse white. Light
+# below `_KNEE` is unchanged, and `_PEAK` (1000 nits) becomes the output's full white. The peak is
+# fixed, not measured, so that separately encoded pieces of a video get the same curve.
 _KNEE, _PEAK = 0.4, 1000 / _DIFFUSE_WHITE_NITS
-_GAMMA = 2.4  # Of the display that BT.1886 describes.
-_FAINT = 0.02  # A channel with less than this share of the brightest one's light is hardly seen.
+_GAMMA = 2.4  # The gamma of a standard (SDR) display, as BT.1886 defines it.
+# The fraction of a colour's brightest channel (red, green or blue) below which another channel is
+# hardly visible. Gamma encoding is linear below it, so that noise is not magnified.
+_FAINT = 0.02
 _D65 = (0.3127, 0.3290)
 _P3 = ((0.680, 0.320), (0.265, 0.690), (0.150, 0.060))
 _PRIMARIES = {
@@ -36,10 +41,11 @@ def convert(levels: Colours, picture: Picture, matrix: str) -> Colours:
     gamut = _to_xyz(picture.primaries if picture.primaries in _PRIMARIES else "bt2020")
     light = _times(np.linalg.solve(_to_xyz("bt709"), gamut), _light(signal.clip(0), picture))
     brightest = np.maximum(np.maximum(light[..., :1], light[..., 1:2]), light[..., 2:]).clip(1e-9)
-    # Red, green and blue are scaled by one factor. A curve for each would turn a blue sky cyan.
+    # Red, green and blue are all scaled by the same factor, which keeps the hue. Applying the curve
+    # to each separately would turn a blue sky cyan.
     shown_at = _rolled_off(brightest) if picture.hdr else brightest
-    # Leave gamut clipping to players. If the table clipped, its entries around a pure colour would
-    # all err the same way, and make that colour paler.
+    # Colours slightly outside BT.709 are kept, for players to clip. If they were clipped here, the
+    # lookup table's entries around a pure colour would all err the same way, and make it paler.
     coded = (_gamma_encoded(light / brightest) * shown_at ** (1 / _GAMMA)).clip(-0.12, 1.02)
     shown = _times(_to_yuv("bt709"), coded)
     return np.asarray(shown * ranges + offsets)
@@ -82,13 +88,16 @@ def _light(signal: Colours, picture: Picture) -> Colours:
 
 
 def _rolled_off(light: Colours) -> Colours:
-    """Compress highlights: a hyperbola that leaves the knee at slope 1 and is 1 at the peak."""
+    """Compress HDR highlights, so that linear light up to `_PEAK` fits in the range 0 to 1.
+
+    Light below `_KNEE` is unchanged. Above it, a hyperbola starts at slope 1 and flattens out.
+    """
     above, softness = (light - _KNEE).clip(0), 1 / (1 - _KNEE) - 1 / (_PEAK - _KNEE)
     return np.asarray(np.minimum(light, _KNEE) + above / (1 + softness * above))
 
 
 def greys(picture: Picture) -> Colours:
-    """The output's Y for each level of a grey."""
+    """The tone curve for grey pixels: the output's luma for each 10-bit luma of the source."""
     levels = np.full((TOP + 1, 3), float(NEUTRAL))
     levels[:, 0] = np.arange(TOP + 1)
     return convert(levels, picture, "bt709")[:, 0]

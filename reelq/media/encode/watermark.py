@@ -11,7 +11,8 @@ from reelq.planning.rung import Size
 
 MOST_PIXELS = 4096 * 4096
 MOST_BYTES = 2**20
-_MARGIN = 0.03  # As a share of the picture's short side.
+# The space between a watermark and the video's edge, as a fraction of the video's shorter side.
+_MARGIN = 0.03
 
 
 def load(mark: Watermark) -> Image.Image:
@@ -67,9 +68,10 @@ def _pixels(length: str, whole: int) -> float:
 
 
 def _size_in(area: Area, image: Image.Image, picture: Size) -> tuple[float, float]:
-    """The watermark's size in pixels.
+    """The watermark's width and height in pixels.
 
-    If `area` gives one side, the image keeps its aspect ratio. If it gives neither, its size.
+    If `area` gives only a width or only a height, the image keeps its aspect ratio. If `area` gives
+    neither, the image keeps its original size.
     """
     across = _pixels(area.width, picture.width) / image.width if area.width else None
     down = _pixels(area.height, picture.height) / image.height if area.height else None

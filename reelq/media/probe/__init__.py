@@ -1,1 +1,1 @@
-"""Probe what an upload holds, and remux it if the steps could not read it as it is."""
+"""Find out what an uploaded file holds, and remux it if it cannot be encoded as it is."""

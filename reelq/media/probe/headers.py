@@ -12,7 +12,8 @@ from reelq.media import ffmpeg, process
 from reelq.settings import settings
 
 Json = dict[str, Any]
-# ffprobe buffers all that it probes.
+# ffprobe options that look much further into a file than usual, to find tracks that begin late. The
+# size is capped at 400 MB because ffprobe keeps all that it probes in memory.
 _DEEP_PROBE = ["-probesize", "400M", "-analyzeduration", "86400M"]
 
 
@@ -22,9 +23,13 @@ class Headers:
     seconds: float | None
     streams: list[Json]
     chapters: list[Json]
-    programmes: list[set[int]]  # The track indexes of each programme in a broadcast.
-    mp4_family: str | None  # "mov" or "mp4", which hold different codecs.
-    options: Sequence[str]  # The input options that ffmpeg needs to find the same tracks.
+    # For each programme (TV channel) of a broadcast recording, the indexes of its tracks.
+    programmes: list[set[int]]
+    # "mov" for QuickTime, "mp4" for MP4, or None for other formats. ffprobe calls both "mov", but
+    # they can hold different codecs.
+    mp4_family: str | None
+    # The extra options with which ffprobe read the file. ffmpeg needs them to find the same tracks.
+    options: Sequence[str]
 
     def outside_programme_of(self, index: int) -> set[int]:
         own = next((tracks for tracks in self.programmes if index in tracks), None)
@@ -56,9 +61,10 @@ def describe(location: str | Path, *options: str) -> Json:
 
 
 def read(location: str, *, deeply: bool = False) -> Headers:
-    """Probe a file's headers, and refuse a file that is not media or is plainly past a limit.
+    """Probe a file's headers, and refuse it if it is not media or its headers exceed a limit.
 
-    `deeply` also finds tracks that begin late in the file, but is slow.
+    The limits are on tracks, pixels and packets. `deeply` also finds tracks that begin late in the
+    file, but is slow.
     """
     options = _DEEP_PROBE if deeply else []
     # `-count_packets` reads to the file's end, so even tracks beyond the probe size get listed.
@@ -97,7 +103,7 @@ def check_size(width: int, height: int) -> None:
 
 
 def _check_index(found: Headers) -> None:
-    """An MP4 file's index counts its packets, so too many can be refused without a scan."""
+    """Refuse an MP4 file whose index lists too many packets, before any of them is read."""
 
     def count(streams: list[Json]) -> int:
         return sum(int(stream.get("nb_frames", 0)) for stream in streams)
@@ -105,7 +111,8 @@ def _check_index(found: Headers) -> None:
     frames = count(found.of_type("video"))
     # For PCM and some older codecs the index counts samples, of which a packet holds thousands.
     sounds = [s for s in found.of_type("audio") if s.get("codec_name") in ("aac", "opus")]
-    # The file's size is no limit here, as a file that was cut off still has its whole index.
+    # The count is not compared with the file's size, as a truncated file may still have its whole
+    # index, and can be converted in part.
     check_counts(frames, frames + count(sounds), file_size=None)
 
 
@@ -123,7 +130,8 @@ def _refusal(log: str) -> BadInput:
     )
 
 
-# A scan keeps a few bytes for every packet, so these two limits bound its memory.
+# The most video frames, and the most packets in all tracks, that an upload may have. Probing keeps
+# a few bytes in memory for every packet, so these limits bound its memory.
 MOST_FRAMES = 11_000_000  # above 24 hours at 120 fps
 MOST_PACKETS = 30_000_000  # above 24 hours at 60 fps with five sound tracks
 

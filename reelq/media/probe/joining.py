@@ -26,10 +26,11 @@ class Rendition(NamedTuple):
 
 
 def join(main: Path, others: Sequence[Rendition], target: Path) -> list[str]:
-    """Remux the renditions into one Matroska file, and return warnings.
+    """Remux a downloaded HLS stream's video, audio and subtitles into one Matroska file.
 
-    ffmpeg repairs timestamp discontinuities only if it may start each input at 0. To restore sync,
-    each input is then delayed by as much as it began after the earliest.
+    Return warnings for the user. ffmpeg repairs timestamp discontinuities only if it may start each
+    input at 0, which puts the inputs out of sync. So each is then delayed by as much as it began
+    after the earliest input.
     """
     sounds, found = [each for each in others if not each.is_text], headers.read(str(main))
     main_start = _start_of(main)
@@ -71,15 +72,16 @@ def _start_of(file: Path) -> float:
 
 
 def _after(time: float, start: float) -> float:
-    """How much later one time is than another, on a clock that may have rolled over."""
+    """The seconds from `start` to `time`, allowing for MPEG-TS timestamps that wrap around to 0."""
     period = _ROLLOVER / _TICKS
     return (time - start + period / 2) % period - period / 2
 
 
 def _cues(file: Path, main_start: float, delay: float) -> list[Cue]:
-    """The cues of a file of concatenated WebVTT segments, on the joined file's clock.
+    """Read the cues from a file of concatenated HLS WebVTT segments.
 
-    A cue that spans two segments appears in both, and is kept once.
+    Times are made relative to `main_start`, the video's first timestamp, and `delay` seconds are
+    added. A cue that spans two segments appears in both, and is kept once.
     """
     cues: dict[Cue, None] = {}
     for segment in re.split(r"^\ufeff?WEBVTT", file.read_text("utf-8", "replace"), flags=re.M)[1:]:

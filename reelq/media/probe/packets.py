@@ -14,18 +14,26 @@ from reelq.planning.inventory import Count
 from reelq.planning.source import Frames
 
 _UNKNOWN = b"N/A"
-_HANDOVER = 200  # packets of all tracks
-_USUAL_STEP = 1 / 25  # seconds a frame, where a file gives no hint
+# The most by which two tracks may overlap in a file for the later to count as continuing the
+# earlier. It is counted in packets, of all tracks together.
+_HANDOVER = 200
+# The duration of a frame, in seconds, that is assumed if the file states none.
+_USUAL_STEP = 1 / 25
 
 
 class Packets:
-    """One track's packets in decoding order. Each takes 9 bytes for audio, 10 to 34 for video."""
+    """The timestamps and sizes of one track's packets, in decoding order.
+
+    They are kept in compact arrays: 9 bytes for each audio packet, and 10 to 34 for video.
+    """
 
     def __init__(self, *, is_sound: bool, first_place: int = 0) -> None:
         self.is_sound = is_sound
-        self.first_place = first_place  # the first packet's position among all tracks' packets
-        # The positions of the last four packets. Only the earliest is used, because a demuxer holds
-        # a track's last packets back until the file ends.
+        # How many packets, of any track, come before this track's first packet in the file.
+        self.first_place = first_place
+        # The positions of this track's last four packets, counted in the same way. The earliest of
+        # the four is taken as the track's end, because a demuxer holds the very last packets back
+        # until the file ends.
         self.last_places = deque([first_place], maxlen=4)
         self.times = array("d")  # presentation timestamps in seconds; NaN if missing
         self.visible = bytearray()  # 0 for a packet that an edit list hides, otherwise 1
@@ -33,7 +41,7 @@ class Packets:
         self.key_offsets = array("q")  # how many of the track's bytes come before each keyframe
         self.size = 0
         self.size_digits = bytearray()  # video only: the bit length of each packet's size
-        self.duration = 0.0  # of the packet that is shown last
+        self.duration = 0.0  # The duration in seconds of the packet that is shown last.
         self._latest = -math.inf
         # In most tracks DTS equals PTS, so the two share an array until they differ.
         self.decode_times = self.times
@@ -62,7 +70,11 @@ class Packets:
         self.visible[first:] = b"\1" * (len(self.visible) - first)
 
     def takes_over(self, other: "Packets") -> bool:
-        """Whether this track begins in the file about where the other ends, or later."""
+        """Whether this track could be the continuation of `other`.
+
+        It could if its first packet comes after the other's last in the file, or only a little
+        before.
+        """
         overlap = other.last_places[0] - self.first_place
         shorter = min(each.last_places[0] - each.first_place for each in (self, other))
         return other.first_place < self.first_place and overlap <= min(_HANDOVER, shorter // 4)
@@ -82,8 +94,8 @@ class Packets:
     def timeline(self, delay: int = 0) -> Sequence[float]:
         """Each packet's presentation time, in seconds.
 
-        AVI files and raw streams store none. For them this does what a decoder does: it takes the
-        decoding times, later by the `delay` frames that the decoder holds back.
+        AVI files and raw streams store no presentation times. They are then worked out as a decoder
+        would: each decoding time plus `delay`, the number of frames that the decoder holds back.
         """
         if not any(map(math.isnan, self.times)):
             return self.times
@@ -101,7 +113,8 @@ class Packets:
     def frames(self, delay: int) -> Frames | None:
         """The frames that a player shows, or None if there are none."""
         times = self.timeline(delay)
-        # Nothing that is decoded or shown before the first keyframe can be decoded properly.
+        # Frames that come before the first keyframe, in decoding or display order, cannot be
+        # decoded properly, so they are left out.
         first = self.keys[0] if self.keys else 0
         start = times[first]
         numbered = itertools.compress(enumerate(times), self.visible)
@@ -123,7 +136,10 @@ class Packets:
         )
 
     def _last_duration(self, shown: Sequence[float]) -> float:
-        """The last frame's duration. Many files state little or none, and then get the median."""
+        """The last frame's duration, in seconds.
+
+        Many files state none, or one far too short. The median of the last 50 frames is then used.
+        """
         gaps = [b - a for a, b in itertools.pairwise(shown[-50:])]
         usual = statistics.median(gaps) if gaps else 0
         return self.duration if self.duration > usual / 2 else usual or _USUAL_STEP

@@ -1,4 +1,4 @@
-"""Describe a source's picture as a viewer is meant to see it."""
+"""Describe a source's video as it should be displayed: its size, rotation, crop and colours."""
 
 import re
 
@@ -27,7 +27,7 @@ def describe(stream: Json, margins: Margins | None, container: str) -> Picture:
     def tag(name: str) -> str:
         return "" if stream.get(name) in (None, "unknown", "reserved") else str(stream[name])
 
-    # WebM keeps its alpha apart from the picture, so only a tag shows that it is there.
+    # WebM stores an alpha channel separately, so the pixel format does not show it; a tag does.
     flagged_alpha = {k.lower(): v for k, v in stream.get("tags", {}).items()}.get("alpha_mode")
     return Picture(
         index=stream["index"],
@@ -55,10 +55,11 @@ def describe(stream: Json, margins: Margins | None, container: str) -> Picture:
 def _aspect_after_crop(
     aspect: float, size: tuple[int, int], margins: Margins, container: str
 ) -> float:
-    """Correct the pixel aspect ratio from an ffprobe that ignores the container's crop.
+    """Correct the pixel aspect ratio that an older ffprobe reports for a cropped video.
 
-    Such an ffprobe applies the display size to the uncropped frame. Matroska always derives the
-    ratio from the display size. MP4 does so only if the file states the ratio in no other way.
+    Such an ffprobe ignores the crop that the container states, so it derives the ratio from the
+    display size and the uncropped frame. That always affects Matroska. It affects MP4 only if the
+    file states the ratio in no other way, so MP4 is corrected only where that gives square pixels.
     """
     width, height = margins.left_of(*size)
     corrected = aspect * size[0] / size[1] * height / width
@@ -72,7 +73,8 @@ def _projection(stream: Json) -> Projection | None:
     mapping = sides.get("Spherical Mapping", {})
     if mapping.get("projection") not in ("equirectangular", "tiled equirectangular", "cubemap"):
         return None
-    # A picture that covers less than the sphere says how many pixels it lacks on each side.
+    # If a 360° picture covers less than the whole sphere, `bound_*` is how many pixels it lacks on
+    # each side.
     left, top, right, bottom = (mapping.get(f"bound_{side}", 0) for side in Margins._fields)
     across, down = stream["width"] + left + right, stream["height"] + top + bottom
     return Projection(

@@ -11,11 +11,14 @@ from reelq.media.probe.subtitles import COPIED_FORMATS
 from reelq.media.probe.survey import Survey
 from reelq.planning.clock import Repair
 
-# When it remuxes these containers, ffmpeg itself repairs resets, rollovers and jumps of over 10 s.
+# The containers in which ffmpeg itself repairs faulty timestamps when it remuxes them: resets,
+# rollovers and jumps of over 10 s.
 MENDED_BY_FFMPEG = ("mpegts", "mpeg")
 _UNINDEXED = ("mpegts", "mpeg", "flv", "wtv")
-_CUES = bytes.fromhex("53ab841c53bb6b")  # a Matroska seek entry that points to the index
-# Matroska can hold these codecs as they are. Other audio is converted to FLAC.
+# The bytes by which a Matroska header points to the file's seek index (its Cues element).
+_CUES = bytes.fromhex("53ab841c53bb6b")
+# The audio codecs that are copied unchanged when a file is remuxed to Matroska. Other audio is
+# converted to FLAC.
 _SOUND_THAT_FITS = ("aac", "ac3", "eac3", "mp2", "mp3", "opus", "vorbis", "flac", "dts")
 
 
@@ -32,9 +35,10 @@ def is_needed(found: Headers, head: bytes) -> bool:
 def remux(
     survey: Survey, streams: Sequence[Json], repairs: Mapping[int, Repair], target: Path
 ) -> bool:
-    """Copy these tracks, in this order, and return whether the source is damaged.
+    """Copy the tracks `streams` to `target` in that order, and return whether ffmpeg saw damage.
 
-    MP4 is remuxed to MP4, as Matroska would lose its rotation and its edit lists.
+    `repairs` holds corrections to the timestamps, by track index. The result is Matroska, except
+    that MP4 stays MP4, as Matroska would lose its rotation and its edit lists.
     """
     form = survey.found.mp4_family or "matroska"
     tracks = [
@@ -46,7 +50,8 @@ def remux(
     maps = [word for stream in streams for word in ("-map", f"0:{stream['index']}")]
     # Matroska needs a timestamp on every packet, and `genpts` works out those that are missing.
     source = [*survey.found.options, "-fflags", "+genpts", *ffmpeg.untrusted(survey.location)]
-    # Repairs go by the packets' numbers and times, so ffmpeg must neither drop nor shift any.
+    # The corrections refer to packets by number and timestamp, so ffmpeg must neither drop nor
+    # shift any packet.
     exactly = ["-copyts", "-copyinkf"] if repairs else []
     # Without `unofficial`, an MP4 file would not keep its 360° projection.
     output: ffmpeg.Arguments = ["-strict", "unofficial", "-f", form, target]
@@ -56,9 +61,10 @@ def remux(
 def excerpt(
     location: str, tracks: Sequence[int], seek: float | None, end: float, target: Path
 ) -> float:
-    """Copy tracks from the keyframe at `seek`, or from the start, up to `end`.
+    """Copy tracks to `target`, from the keyframe at `seek` (None for the start) up to `end`.
 
-    Return the seconds subtracted from the copy's timestamps. The shift makes no timestamp negative.
+    Both times are timestamps of the source, in seconds. Return how many seconds were subtracted
+    from the copy's timestamps, which is never so many that one becomes negative.
     """
     form, shift = headers.read(location).mp4_family or "matroska", 0
     source: ffmpeg.Arguments = ["-copyts", *ffmpeg.untrusted(location)]
@@ -80,7 +86,8 @@ def _options(stream: Json, repairs: Mapping[int, Repair], form: str) -> dict[str
     codec, repair = stream["codec_name"], repairs.get(stream["index"])
     is_matroska, kind = form == "matroska", stream["codec_type"]
     if kind == "audio" and is_matroska and codec not in _SOUND_THAT_FITS:
-        # A repair refers to the old packets, so re-encoded audio is retimed by counting samples.
+        # `repair` refers to the source's packets, which re-encoding replaces. So faulty timestamps
+        # are instead rebuilt by counting samples.
         is_faulty = repair and repair.faults
         return {"c": "flac"} | ({"filter": "asetpts=STARTPTS+N/SR/TB"} if is_faulty else {})
     options = {"c": "copy"}
@@ -97,7 +104,8 @@ def _retiming(repair: Repair, is_matroska: bool) -> str:
     resets = "".join(f"+gte(N,{n})*{seconds:.6f}" for n, seconds in repair.resets.items())
     strays = "".join(f"+eq(N,{n})*({seconds:.6f})" for n, seconds in repair.strays.items())
     jumps = "".join(f"-gte(ld(0),{at:.3f})*{seconds:.6f}" for at, seconds in repair.jumps.items())
-    # Variable 0 holds the timestamp after resets are repaired, but before jumps are closed.
+    # `st(0,…)` stores the timestamp, in seconds, with resets corrected. `ld(0)` reads it back, as
+    # the forward jumps to remove are located by that corrected time.
     shown = f"st(0,PTS*TB{resets}{strays});(ld(0){jumps})/TB"
     decoded = f"st(0,DTS*TB{resets});(ld(0){jumps})/TB"
     if not repair.reorder_seconds:

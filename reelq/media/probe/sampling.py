@@ -1,4 +1,7 @@
-"""Sample frames across a source for size and closed captions, as headers cover only its start."""
+"""Decode a few frames from across a video, to find its usual size and any closed captions.
+
+The file's headers are not enough, as they describe only the start of the video.
+"""
 
 from collections import Counter
 from typing import NamedTuple
@@ -8,13 +11,15 @@ from reelq.media.probe.headers import Json
 from reelq.media.process import ProgramFailed
 from reelq.planning.source import ANAMORPHIC_SIZES
 
-# How many frames to sample. The middle frame comes first, and more follow only if its size differs
-# from the header's.
+# How many frames to decode to find a video's usual frame size. One from the middle is tried first.
+# The larger number is decoded only if that frame's size differs from the header's.
 _FIRST_LOOK, _CLOSER_LOOK = 1, 40
 
 
 class Sampled(NamedTuple):
-    shape: Json  # Overrides for the header's size fields, if most frames differ from them.
+    # Values to use instead of ffprobe's width, height and pixel aspect ratio for the track. Empty
+    # unless the most common frame size differs from the header's.
+    shape: Json
     has_captions: bool
 
 
@@ -49,7 +54,8 @@ def _frames(location: str, stream: Json, start: float, seconds: float, count: in
     intervals = ",".join(f"{max(0, moment):.3f}%+#1" for moment in moments)
     options = ["-select_streams", str(stream["index"]), "-read_intervals", intervals]
     options += ["-show_frames", "-skip_loop_filter", "all"]
-    if stream.get("extradata_size"):  # The decoder then has all that it needs.
+    if stream.get("extradata_size"):
+        # The header then has the codec's parameters, so ffprobe need not read packets to find them.
         options += ["-nofind_stream_info"]
     try:
         frames: list[Json] = headers.describe(location, *options).get("frames", [])

@@ -13,8 +13,8 @@ from reelq.planning.arrays import ascending
 from reelq.settings import settings
 
 _PACKETS_BETWEEN_CHECKS = 1000
-# These keep ffprobe from looking inside the packets. They are for a copy of an MP4 file that has
-# only its index: its packets are all zeros, which parsers and decoders would report as damage.
+# ffprobe options that keep it from looking inside packets. They are for a sparse copy of an MP4
+# file, which has the real index but zeros for the media. Decoders would report those as damage.
 _INDEX_ONLY = ["-fflags", "+noparse+nofillin", "-nofind_stream_info"]
 
 
@@ -48,10 +48,11 @@ def scan(location: str, *, index_only: bool = False) -> tuple[dict[int, Packets]
 def places(
     hollow: Path, indexes: Collection[int], since: float | None, until: float | None
 ) -> Ranges:
-    """The byte ranges of some tracks' packets in an MP4 file, in the file's order.
+    """The byte ranges of the packets of the tracks `indexes` in an MP4 file, in the file's order.
 
-    `hollow` is a copy of the file that needs only its index. Packets that a truncated file has lost
-    are left out. The source has passed `scan` by now, which limits the number of packets.
+    `since` and `until` limit the time range, in seconds. `hollow` is a copy of the file in which
+    only the index needs to be real. Packets beyond the end of a truncated file are left out. The
+    number of packets is not limited here, as `scan` has already refused a file with too many.
     """
     starts, ends, file_size = array("q"), array("q"), hollow.stat().st_size
 
@@ -64,7 +65,8 @@ def places(
 
     interval = "%".join("" if time is None else f"{time:.3f}" for time in (since, until))
     options = [*_INDEX_ONLY, "-read_intervals", interval]
-    # ffmpeg seeks by the picture's keyframes, and ffprobe does the same if no track is selected.
+    # ffmpeg seeks by the video's keyframes, and ffprobe matches that only if no track is selected.
+    # So the quicker listing of a single track is used only when there is no seek.
     if since is None and len(indexes) == 1:
         options += ["-select_streams", *map(str, indexes)]
     _each_packet(hollow, "stream_index,size,pos", read, options)

@@ -1,4 +1,7 @@
-"""Describe a source's audio: one track for each language, which may be a mix of several."""
+"""Choose and describe a source's audio: one output track for each language.
+
+Several source tracks in one language may be mixed into that track.
+"""
 
 import itertools
 import math
@@ -18,13 +21,14 @@ from reelq.planning.mixing import Wave
 from reelq.planning.source import Sound
 
 UNDECODABLE = "cannot be decoded"
-LONGEST_PACKET = 10  # seconds; a packet that claims more has a wrong duration
+# The longest plausible duration of one packet, in seconds. A longer one is taken to be wrong.
+LONGEST_PACKET = 10
 _EXTRA_ROLES = ("comment", "visual_impaired", "hearing_impaired", "descriptions", "karaoke")
 _EXTRA_TITLE = re.compile(r"[ck]omm?ent|descri", re.IGNORECASE)
 
 
 def describe(survey: Survey, folder: Path) -> tuple[tuple[Sound, ...], dict[int, str]]:
-    """Return one audio track for each language, and the reason for each index that is left out."""
+    """Return one audio track for each language, and by track index, why any other is left out."""
     by_language: dict[str, list[Json]] = {}
     sounds, left_out = [], {}
     for stream in survey.sounds:
@@ -76,7 +80,7 @@ def _sound(stream: Json, track: Packets) -> Sound:
 
 
 def _packet_grid(times: Sequence[float], rate: int) -> tuple[float, int] | None:
-    """The first packet's time and the samples per packet, or None unless they are evenly spaced.
+    """If audio packets are evenly spaced, the first one's time and the samples in each; else None.
 
     Matroska rounds timestamps to the millisecond, so that much jitter is allowed.
     """
@@ -93,11 +97,16 @@ def _packet_grid(times: Sequence[float], rate: int) -> tuple[float, int] | None:
 
 
 _RATE = 8000
-_HEARD_SECONDS = 120  # The most audio that is sampled, spread over the whole length.
+# The most seconds of an audio track that are analysed. A longer track is analysed in one-second
+# excerpts, spread evenly over its length.
+_HEARD_SECONDS = 120
 
 
 def with_polarity(location: str, sounds: Sequence[Sound], folder: Path) -> tuple[Sound, ...]:
-    """Mark each stereo track whose channels cancel out in mono. This decodes every stereo track."""
+    """Return `sounds` with `inverted` set on each stereo track whose channels cancel out in mono.
+
+    That happens if one channel's polarity is reversed. Finding out decodes every stereo track.
+    """
     if not (stereo := [sound for sound in sounds if sound.channels == 2]):
         return tuple(sounds)
     waves = excerpts(location, stereo, folder, channels=2)

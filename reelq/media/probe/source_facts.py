@@ -66,9 +66,10 @@ def _main_picture(survey: Survey) -> tuple[Json, Frames] | tuple[None, None]:
 
 
 def _beside(survey: Survey, main: Json | None, frames: Frames | None) -> Iterator[int]:
-    """The indexes of the video tracks that are left out on purpose, as alternatives to `main`.
+    """The indexes of the video tracks that are deliberately left out, as alternatives to `main`.
 
-    A track that continues after `main` ends is not listed, because omitting it loses content.
+    A track that only begins where `main` ends is not listed: it continues the recording, so leaving
+    it out is a loss of content, and must not pass as deliberate.
     """
     for stream in survey.pictures:
         count = survey.packets[stream["index"]].count

@@ -11,9 +11,11 @@ from reelq.packaging.captions import Cue
 from reelq.planning.source import Subtitle
 
 TEXT_CODECS = ("subrip", "srt", "ass", "ssa", "mov_text", "webvtt", "text", "eia_608")
-# These are copied out as they are, since ffmpeg's conversions lose words and speakers' names.
+# The subtitle codecs that are extracted without conversion, each with ffmpeg's format for it.
+# ffmpeg's conversions would lose words and speakers' names.
 COPIED_FORMATS = {"ass": "ass", "subrip": "srt", "webvtt": "webvtt"}
-# For each codec, the type of the unit (SEI or user data) that carries closed captions.
+# For each video codec, the type number of the bitstream unit that carries closed captions: an SEI
+# NAL unit in H.264 and HEVC, and user data in MPEG-2.
 CAPTION_UNITS = {"h264": 6, "hevc": 39, "mpeg2video": 0xB2}
 
 
@@ -34,10 +36,11 @@ def extract(track: Subtitle, inputs: ffmpeg.Arguments, end: float, folder: Path)
 def _closed_captions(
     track: Subtitle, inputs: ffmpeg.Arguments, folder: Path
 ) -> Iterator[tuple[float, bytes]]:
-    """Yield the timed CEA-608 byte pairs of a video track.
+    """Yield the CEA-608 closed captions of a video track, as byte pairs with their times.
 
-    Decoding the video would cost a third of the encode, so a bitstream filter keeps just the user
-    data. One ffmpeg output gets those bytes, and the other each packet's timestamp and size.
+    Decoding the video to get them would cost a third as much as encoding it. So a bitstream filter
+    keeps just the units that carry captions. One ffmpeg output gets those bytes, and the other
+    lists each packet's timestamp and size.
     """
     only_user_data = f"filter_units=pass_types={CAPTION_UNITS[track.codec]}"
     copy = ["-map", f"0:{track.index}", "-c", "copy", "-bsf:v", only_user_data]

@@ -12,7 +12,9 @@ from reelq.media.probe.scan import scan
 from reelq.planning import clock
 from reelq.planning.source import Frames
 
-BROADCAST_CONTAINERS = ("mpegts", "flv")  # Their tracks may begin, end and change at any point.
+# The containers used for live broadcasts, in which a track may begin, end or change at any point of
+# the file.
+BROADCAST_CONTAINERS = ("mpegts", "flv")
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,15 @@ class Survey:
     found: Headers
     packets: dict[int, Packets]
     damaged: bool
-    samples: dict[int, Sampled]  # Frame samples taken while the scan ran, by track index.
+    # By video track index: the usual frame size and whether there are closed captions, for the
+    # tracks in which some frames have already been decoded to find out.
+    samples: dict[int, Sampled]
 
     def sample(self, stream: Json, frames: Frames) -> Sampled:
         if stream["index"] in self.samples:
             return self.samples[stream["index"]]
-        # Only a keyframe can change the size. A newer ffprobe does not report captions unasked.
+        # Only a keyframe can change the frame size, so with one keyframe no frames need decoding.
+        # That is, unless `closed_captions` is missing, as newer ffprobe omits it by default.
         if len(frames.keyframes) == 1 and "closed_captions" in stream:
             return Sampled({}, bool(stream["closed_captions"]))
         return sampling.at(self.location, stream, frames.times[0], frames.end - frames.times[0])
@@ -54,9 +59,10 @@ class Survey:
 
 
 def take(location: str, index_only: Path | None = None) -> Survey:
-    """Read a file's headers and scan its packets.
+    """Read a file's headers, and the timestamp and size of every packet.
 
-    `index_only` is a copy of an MP4 file without its packets, which is scanned in the file's place.
+    For an MP4 file, `index_only` may be a local copy that has the index but no media. Packets are
+    then listed from that copy, so the file itself need not be read in full.
     """
     with ThreadPool(1) as pool:  # ffprobe is slow to start, so scan while reading the headers.
         scanning = pool.apply_async(
@@ -79,9 +85,10 @@ def take(location: str, index_only: Path | None = None) -> Survey:
 
 
 def _early_samples(location: str, found: Headers) -> dict[int, Sampled]:
-    """Sample the frames of a long MP4 file while its scan is still running.
+    """Decode a few frames of a long MP4 file, to find its usual size and any closed captions.
 
-    Sampling needs the duration, for which an MP4 index can be trusted without a scan.
+    The frames are chosen by the file's duration. An MP4 header's duration can be trusted, so this
+    can run while the packets are still being listed. Other files get an empty result.
     """
     if found.container != "mov" or (seconds := found.seconds or 0) < 10:
         return {}

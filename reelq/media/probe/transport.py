@@ -1,4 +1,4 @@
-"""Follow the tracks of a broadcast recording that move to new PIDs, as after an advert break.
+"""Rejoin the tracks of an MPEG-TS recording whose PID (track id) changes, as after an advert break.
 
 To ffmpeg each PID is a separate track, so the later packets are rewritten to the original PID.
 """
@@ -11,12 +11,19 @@ from reelq.media.probe.headers import Json, language
 from reelq.media.probe.packets import Packets
 
 _SYNC, _PIDS = 0x47, 2**13
-_PACKET_SIZES = (188, 192, 204)  # Blu-ray adds a time to each packet, and DVB error correction.
-_IN_STEP = 5  # This many evenly spaced sync bytes show where packets start.
+# The sizes that an MPEG-TS packet can have, in bytes: standard, with Blu-ray's timestamp, and with
+# DVB's error correction.
+_PACKET_SIZES = (188, 192, 204)
+# How many MPEG-TS sync bytes must follow each other, one packet apart, to be trusted as the starts
+# of packets.
+_IN_STEP = 5
 
 
 def moves(streams: Sequence[Json], packets: Mapping[int, Packets]) -> dict[int, int]:
-    """Map each track that continues an ended track of the same codec to the original's index."""
+    """Find the tracks that continue an earlier track of the same codec, after that one has ended.
+
+    Return a map from each such track's index to the index of the track that began the sequence.
+    """
     tracks = [s for s in streams if s["index"] in packets and s.get("codec_name")]
     tracks = [s for s in tracks if s.get("codec_type") in ("video", "audio")]
     firsts: list[Json] = []
@@ -64,7 +71,10 @@ def renumbered(blocks: Iterable[bytes], new_pids: Mapping[int, int]) -> Iterator
 
 
 def _next_run(data: np.ndarray, start: int) -> slice | None:
-    """A slice over the sync bytes of the next unbroken run of packets."""
+    """Find the next unbroken run of MPEG-TS packets in `data`, from the offset `start`.
+
+    Return a slice that selects the first byte (the sync byte) of each packet, or None.
+    """
     is_sync = data[start:-2] == _SYNC
     for first in map(int, np.flatnonzero(is_sync)):
         for size in _PACKET_SIZES:

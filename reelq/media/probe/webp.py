@@ -10,9 +10,13 @@ from PIL import Image, ImageSequence
 from reelq.base.errors import BadInput
 from reelq.media.probe import headers
 
-MOST_PIXELS = 5 * 10**9  # In all its frames. A minute of 1080p has 4 billion.
-_ANIMATED = 0x02  # A flag of the extended header.
-_TOO_BRIEF, _USUAL = 10, 100  # Milliseconds. Browsers show a frame of up to 10 ms for 100 ms.
+# The most pixels that an animated WebP may have, summed over all its frames. For scale, a minute of
+# 1080p at 30 fps has about 4 billion.
+MOST_PIXELS = 5 * 10**9
+_ANIMATED = 0x02  # The bit in the flags of a WebP's VP8X header that marks the file as animated.
+# Frame durations in milliseconds. A frame that states `_TOO_BRIEF` or less is shown for `_USUAL`
+# instead, as browsers do.
+_TOO_BRIEF, _USUAL = 10, 100
 _MILLISECOND = Fraction(1, 1000)
 
 
