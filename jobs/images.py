@@ -67,6 +67,7 @@ def _serve(video: Video, order: Order) -> None:
             # Do not mark the image as failed: the HTTP request waiting for it enqueues another job.
             raise
         except Exception:
+            records.find(video.id)  # If the video was deleted meanwhile, this ends the job quietly.
             redis().set(claim, images.FAILED, ex=_FAILED_SECONDS)
             raise
         caching.store(video.id, key, target)

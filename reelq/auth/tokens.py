@@ -69,7 +69,7 @@ def create(name: str, scopes: Sequence[Scope] = (), owner: str | None = None) ->
     if name in (MAIN, *(each.name for each in named())):
         raise Conflict("name_taken", f"There is already a token named {name!r}.")
     token = f"reelq_{secrets.token_hex(24)}"
-    _add(layout.TOKENS + digest(token), _SEPARATOR.join([name, " ".join(scopes), owner or ""]))
+    _issue(layout.TOKENS + digest(token), _SEPARATOR.join([name, " ".join(scopes), owner or ""]))
     return token
 
 
@@ -86,7 +86,7 @@ def create_signing_key(owner: str | None = None) -> str:
     The key's secret is not stored: it is derived from the id and the service's own secret.
     """
     key_id = f"{time.strftime('%Y%m%d', time.gmtime())}-{secrets.token_hex(6)}"
-    _add(layout.SIGNING_KEYS + key_id, owner or "")
+    _issue(layout.SIGNING_KEYS + key_id, owner or "")
     return key_id
 
 
@@ -153,6 +153,12 @@ def restore() -> None:
 
 def _has_expired(session: str) -> bool:
     return int(session.partition("-")[0]) < time.time()
+
+
+def _issue(key: str, value: str) -> None:
+    """Add a new token or signing key. If Redis is down, store nothing: nobody would be shown it."""
+    redis().ping()
+    _add(key, value)
 
 
 def _add(key: str, value: str) -> None:

@@ -40,7 +40,10 @@ def _about_redis(error: Any) -> str:
 
     if refuses_writes(error):
         return outage_of(error).message
-    return f"Redis is not answering; is reelq running? ({error})"
+    return (
+        f"Redis is not answering; is reelq running? ({error})\n"
+        "If it is, run this in the same folder, or with the same --data and environment."
+    )
 
 
 @click.group(cls=Commands)

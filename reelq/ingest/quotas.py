@@ -70,7 +70,7 @@ class Reservation:
                 problem = f"{used:,} of its {limits[0]:,} videos are used"
             case "bytes", used:
                 problem = f"{used:,} of its {limits[1]:,} bytes are used"
-                problem += f", and this needs {growth:,} more" if growth else ""
+                problem += f", and this needs at least {growth:,} more" if growth else ""
             case _:
                 return self
         message = f"The owner's quota has no room: {problem}. Delete videos, or raise the quota."

@@ -291,7 +291,10 @@ class Video(Record):
         return self.is_awaited(workflow) and not is_added
 
     def can_go_on(self, workflow: Workflow) -> bool:
-        """Whether this output, source or delivery is unfinished and waits for no other work."""
+        """Whether the given work is unfinished, and waits for no other work.
+
+        The work is an encode, the download of a source, or copying outputs to a destination.
+        """
         if workflow.state.settled or not (self.is_live(workflow) or self.latest.has(workflow)):
             return False
         if isinstance(workflow, Source):

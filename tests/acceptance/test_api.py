@@ -14,7 +14,7 @@ import requests
 from tests.harness import media
 from tests.harness.inline import Inline
 from tests.harness.servers import serving
-from tests.harness.service import AUTH, BIN, ROOT, TOKEN, Service
+from tests.harness.service import AUTH, BIN, ROOT, TOKEN, Deployment, Service
 
 
 @pytest.fixture(scope="module")
@@ -417,3 +417,10 @@ def test_every_example_in_the_api_docs_is_accepted(service, clip):
                 service.call("DELETE", f"/api/videos/{video_id or reply.json().get('id')}")
                 tried.append(path)
     assert len(tried) > 10
+
+
+def test_a_token_is_not_stored_if_the_command_cannot_reach_reelq(tmp_path):
+    elsewhere = Deployment(tmp_path)
+    for arguments in (("token", "create", "site"), ("key", "create")):
+        assert "in the same folder" in elsewhere.cli(*arguments).stderr
+    assert elsewhere.files() == []

@@ -92,7 +92,7 @@ def test_a_trim_by_the_handles_is_undone_or_saved_as_a_clip(page, service, marke
         "video => [Math.round(video.currentTime), video.paused]"
     ) == [2, True]
     page.get_by_label("End of the trim").press("Shift+ArrowLeft")
-    press(panel, "Trim", "The trim is live")
+    press(panel, "Trim", "The change is live")
     first = service.get(video_id)["trim"]
     assert list(first.values()) == pytest.approx([2, 6], abs=0.05)
     until(lambda: duration(page) == 4)
@@ -108,6 +108,21 @@ def test_a_trim_by_the_handles_is_undone_or_saved_as_a_clip(page, service, marke
         until(lambda seconds=seconds: duration(page) == seconds)
         assert service.get(video_id)["trim"] == trim
     expect(panel.get_by_role("button", name="Undo the trim")).to_be_hidden()
+
+
+def test_a_mistyped_trim_is_named_and_not_mended(page, service, marked_clip):
+    video = service.convert(marked_clip(seconds=7))
+    page.goto(f"{service.url}/videos/{video['id']}")
+    panel = open_tab(page, "Trim")
+    for start, end, problem in (
+        ("5", "3", "must come after the start"),
+        ("2", "30", "ends at 0:07"),
+        ("abc", "4", "“abc” should be a time"),
+    ):
+        panel.get_by_label("Start").fill(start)
+        panel.get_by_label("End").fill(end)
+        press(panel, "Trim", problem)
+    assert service.get(video["id"])["lock_version"] == video["lock_version"]
 
 
 def test_captions_are_added_retimed_and_not_replaced_unasked(page, service, clip, tmp_path):

@@ -27,12 +27,30 @@ function show(start, end) {
 
 function move(n, seconds) {
   const [start, end] = handles().map(({ value }) => Number(value));
-  const { source, video } = player();
+  const { source } = player();
   const kept = rounded(Math.max(0, Math.min(seconds, source.duration)));
   const span = n ? [start, Math.max(kept, start + SHORTEST)] : [Math.min(kept, end - SHORTEST), end];
   show(...span.map((each) => rounded(Math.max(0, Math.min(each, source.duration)))));
+  showFrame(span[n]);
+}
+
+function showFrame(seconds) {
+  const { video } = player();
   video.pause();
-  video.currentTime = span[n];
+  video.currentTime = seconds;
+}
+
+// The start and end that the fields hold, as `span`, or else the `problem` with them. An empty field means that end of the video.
+function typed() {
+  const { duration } = player().source;
+  const texts = fields().map(({ value }) => value.trim());
+  const [start, end] = texts.map((text, n) => (text ? secondsIn(text.replace(",", ".")) : n * duration));
+  const unreadable = [start, end].findIndex((seconds) => !(seconds >= 0));
+  if (unreadable >= 0) return { problem: `“${texts[unreadable]}” should be a time such as 1:30, or 90.5.` };
+  // An end is allowed up to the next whole second, since the page shows the length rounded.
+  if (start >= duration || end > Math.ceil(duration)) return { problem: `The video ends at ${written(duration)}.` };
+  if (end <= start) return { problem: "The end must come after the start." };
+  return { span: [start, end < rounded(duration) ? end : duration] };
 }
 
 const reset = () => show(0, player().source.duration);
@@ -48,8 +66,10 @@ document.addEventListener("reelq:refresh", () => {
 document.addEventListener("input", ({ target }) => handles().includes(target) && move(handles().indexOf(target), Number(target.value)));
 document.addEventListener("change", ({ target }) => {
   if (target.form?.id !== "trim") return;
-  const [n, seconds] = [fields().indexOf(target), secondsIn(target.value.trim().replace(",", "."))];
-  move(n, Number.isFinite(seconds) ? seconds : Number(handles()[n].value));
+  const { span, problem } = typed();
+  if (problem) return; // The other field may be typed next. Submitting names the problem.
+  show(...span);
+  showFrame(span[fields().indexOf(target)]);
 });
 document.addEventListener("reset", (event) => event.target.id === "trim" && (event.preventDefault(), reset()));
 // Handle the arrow keys here: the player would use them to seek, and a range input's own step is too small.
@@ -69,13 +89,15 @@ for (const type of ["keydown", "keyup"]) {
 
 forms.trim = async (form, send, button) => {
   const { source } = player();
-  const [start, end] = handles().map(({ value }) => Number(value));
+  const { span: [start, end] = [], problem } = typed();
   const [present, hasEnd] = [JSON.parse(form.dataset.trim), end < source.duration];
   const earlier = earlierTrims.get(player()) ?? earlierTrims.set(player(), []).get(player());
   if (button.value === "undo") {
     if (!confirm("Undo the trim? Everyone who can watch this video will see what it cut off.")) return GIVEN_UP;
     await send(earlier.at(-1) ?? {});
     earlier.pop();
+  } else if (problem) {
+    throw new Error(problem);
   } else if (!start && !hasEnd) {
     throw new Error("Move a handle, or type a start or an end.");
   } else if (button.value === "clip") {

@@ -111,7 +111,7 @@ def _commit(
 ) -> Video | None:
     """Atomically write `after`, with its timeline events, webhook messages and index entries.
 
-    Returns the video as written, or None if the hash has changed since `before` was read.
+    Returns the video as written, or None if its Redis hash has changed since `before` was read.
     """
     told = [event] if event else []
     if after.state is not before.state:
