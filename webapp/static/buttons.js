@@ -26,6 +26,7 @@ export function tell(output, isBad, ...words) {
   if (!output) return complain(isBad ? words.join("") : "");
   output.classList.toggle("bad", isBad);
   output.replaceChildren(...words);
+  if (isBad) output.scrollIntoView({ block: "nearest" });
 }
 
 // Runs `work`, and shows the message that it resolves to. The button stays disabled and the page is not refreshed for a moment,
