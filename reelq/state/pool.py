@@ -47,9 +47,9 @@ class _Connection:
 class SharedPool:
     def __init__(self, url: str, width: int, patience: float | None, **options: Any) -> None:
         """At most `width` connections. A thread waits up to `patience` seconds for a free one."""
-        self.inner: Any = ConnectionPool.from_url(
-            url, decode_responses=True, retry_on_error=[ReadOnlyError], **options
-        )
+        # The semaphore limits the connections, so redis-py's own cap of 100 is lifted.
+        options |= {"max_connections": 2**31, "retry_on_error": [ReadOnlyError]}
+        self.inner: Any = ConnectionPool.from_url(url, decode_responses=True, **options)
         kind = self.inner.connection_class
         self.inner.connection_class = type(
             kind.__name__, (_Connection, kind), {"drop_idle": self.drop_idle}
