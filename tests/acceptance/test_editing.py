@@ -79,6 +79,7 @@ def test_details_stay_true_and_keep_what_is_being_typed(page, service, clip):
         assert viewer.violations(page) == []
 
 
+@pytest.mark.long
 def test_a_trim_by_the_handles_is_undone_or_saved_as_a_clip(page, service, marked_clip):
     video_id = service.convert(marked_clip(seconds=7))["id"]
     page.goto(f"{service.url}/videos/{video_id}")
@@ -125,6 +126,7 @@ def test_a_mistyped_trim_is_named_and_not_mended(page, service, marked_clip):
     assert service.get(video["id"])["lock_version"] == video["lock_version"]
 
 
+@pytest.mark.long
 def test_captions_are_added_retimed_and_not_replaced_unasked(page, service, clip, tmp_path):
     video_id = service.convert(clip)["id"]
     (tmp_path / "a.srt").write_text("1\n00:00:00,100 --> 00:00:00,900\nSalut\n")
@@ -164,6 +166,7 @@ def test_captions_are_added_retimed_and_not_replaced_unasked(page, service, clip
     expect(panel.get_by_role("button", name="Save corrections")).to_be_hidden()
 
 
+@pytest.mark.long
 def test_a_replacement_tells_its_outcome_in_its_tab_and_a_drop_says_what_is_lost(
     page, service, clip, tmp_path
 ):
@@ -193,6 +196,7 @@ def test_a_replacement_tells_its_outcome_in_its_tab_and_a_drop_says_what_is_lost
     assert service.get(video_id)["profiles"] == ["web", "gif"]
 
 
+@pytest.mark.long
 def test_the_library_is_filtered_paged_and_tidied(page, service, clip, tmp_path):
     (tmp_path / "bad").write_text("no video")
     ids = [service.upload(tmp_path / "bad", name=f"tidy {n:02}", owner="tidy") for n in range(50)]

@@ -235,6 +235,7 @@ def test_an_image_that_cannot_be_made_is_an_error_and_no_long_wait(service, clip
     )
 
 
+@pytest.mark.long
 def test_an_image_job_that_is_killed_costs_neither_its_worker_nor_the_dashboard(tmp_path, clip):
     ffmpeg = tmp_path / "ffmpeg"
     kill_the_job = 'for last; do :; done; case "$last" in */frames) kill -9 $PPID ;; esac'

@@ -115,6 +115,7 @@ def test_moving_from_mux_imports_the_list_and_finds_a_video_by_its_old_id(clone,
     assert rows == [("asset-1", True), ("asset-2", False)]
 
 
+@pytest.mark.long
 def test_the_commands_to_convert_and_to_add_a_worker(clone):
     [(convert, _)] = of_language("sh", "profiles.md")
     [(worker, _)] = of_language("sh", "operating.md")

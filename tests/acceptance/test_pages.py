@@ -110,6 +110,7 @@ def test_the_api_docs_upload_form_works_as_it_is_shown(page, service, clip):
     )
 
 
+@pytest.mark.long
 def test_the_example_site_has_private_lessons_that_resume_and_are_replaced(
     browser, service, rigged, marked_clip, tmp_path
 ):

@@ -117,6 +117,7 @@ def test_the_shared_token_gives_only_segments_and_only_until_it_ends(service, vi
     assert (part.status_code, part.content) == (206, media.fetch(url).content[4:12])
 
 
+@pytest.mark.long
 def test_the_player_plays_from_the_cdn_and_reports_its_view(service, page, video):
     page.goto(video["embed_url"])
     with page.expect_response(lambda reply: reply.url.endswith("/views") and reply.ok):

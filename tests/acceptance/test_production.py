@@ -122,6 +122,7 @@ def test_the_default_webhook_gets_the_events_of_videos_that_name_none(service, s
     assert told(own) == set()
 
 
+@pytest.mark.long
 def test_nothing_is_lost_in_a_failover_that_leaves_the_old_primary_up(service, clip, marked_clip):
     under_way = service.upload(marked_clip())
     service.when(under_way, lambda video: video["playable"])
@@ -145,6 +146,7 @@ def process_of(kind, deployment, log, **settings):
         yield process
 
 
+@pytest.mark.long
 def test_without_redis_every_process_is_alive_and_a_stuck_one_is_not(tmp_path):
     away = Deployment(tmp_path, REDIS_URL=f"redis://127.0.0.1:{free_port()}")
     heartbeat = away.data / f"locks/alive-{socket.gethostname()}"
