@@ -73,16 +73,14 @@ class Worker(rq.SimpleWorker):
         pass
 
 
-def add_videos(count):
+def measure(count, workers):
+    redis = connection.redis()
     for _ in range(count):
         video = plans.video(id=secrets.token_hex(10), play_key=secrets.token_hex(16))
         todo = (Step(kind=Kind.CHUNK, workflow=video.main_output.id, count=100_000),)
         video = video.with_workflow(video.main_output.but(stage=Stage.ENCODE, todo=todo))
         hashes.put(fields.of_video(video), copies="", replacing=None)
-
-
-def measure(count, workers):
-    redis = connection.redis()
+    admission.admit_waiting()
     time.sleep(2 * CHUNK_SECONDS)
     waits.clear()
     before = redis.info()
@@ -111,12 +109,7 @@ if __name__ == "__main__":
         os.environ.update(environment(REDIS_URL=url, data=folder, log_level="error"))
         log.configure()
         connection.act_as(connection.Share(1000, 1000))
-        add_videos(args.videos)
-        # The workers share one Python process. If all began at once, on the first video, their
-        # retried commits would take all its CPU.
         for _ in range(args.workers):
-            admission.admit_waiting()
-            time.sleep(CHUNK_SECONDS / args.workers)
             worker = Worker(queues.WORK, connection=Redis.from_url(url), job_class=Job)
             threading.Thread(
                 target=worker.work, kwargs={"logging_level": "CRITICAL"}, daemon=True

@@ -7,6 +7,8 @@ import secrets
 # How many hexadecimal digits of a video id hold its creation time (in microseconds), and how many
 # random digits follow them.
 _TIME_DIGITS, _RANDOM_DIGITS = 13, 7
+LENGTH = _TIME_DIGITS + _RANDOM_DIGITS
+PATTERN = f"[0-9a-f]{{{LENGTH}}}"
 _serial = itertools.count(secrets.randbelow(16**_RANDOM_DIGITS // 2))
 
 

@@ -14,7 +14,7 @@ from reelq.workflow.video import Video
 
 # The lower bound on how many steps one video may run at once, however many videos share the
 # workers. It does not apply if there are fewer workers than this.
-LEAST_STEP_LIMIT = 4
+_LEAST_STEP_LIMIT = 4
 
 
 def step_limit(workers: int, sharers: int) -> int:
@@ -23,7 +23,7 @@ def step_limit(workers: int, sharers: int) -> int:
     That is twice its even share when the workers are split `sharers` ways, with a small minimum,
     and never more than the number of workers.
     """
-    return max(1, min(workers, max(LEAST_STEP_LIMIT, 2 * workers // sharers)))
+    return max(1, min(workers, max(_LEAST_STEP_LIMIT, 2 * workers // sharers)))
 
 
 def advance(video: Video, limit: int, now: float) -> Video:

@@ -6,14 +6,14 @@ one more owner in the round robin.
 """
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 from cachetools.func import ttl_cache
 
-from reelq.state import keys
+from reelq.base import ids
 from reelq.state.connection import redis
-from reelq.workflow.task import Priority
 
-_ID_LENGTH = 20
 _MOST_OWNERS_COUNTED = 1000
 # Lua: return the oldest video of the next owner, wrapping round after the last owner.
 # Each member of the sorted set KEYS[1] is an owner's prefix plus a video id. ARGV[1] is the
@@ -31,7 +31,7 @@ local found, start = {{}}, '-'
 while #found < 2 * ARGV[1] do
   local first = redis.call('ZRANGEBYLEX', KEYS[1], start, '+', 'LIMIT', 0, 1)[1]
   if not first then break end
-  local tag = string.sub(first, 1, -{_ID_LENGTH + 1})
+  local tag = string.sub(first, 1, -{ids.LENGTH + 1})
   start = '(' .. tag .. 'g'
   found[#found + 1] = tag
   found[#found + 1] = redis.call('ZLEXCOUNT', KEYS[1], '[' .. first, start)
@@ -54,7 +54,7 @@ def member(owner: str | None, video_id: str) -> str:
 
 
 def video_in(member: str) -> str:
-    return member[-_ID_LENGTH:]
+    return member[-ids.LENGTH :]
 
 
 def span(tag: str, before: str = "g") -> tuple[str, str]:
@@ -71,12 +71,23 @@ def next_in_turn(key: str, last_tag: str) -> tuple[str, str] | None:
     `last_tag` is the prefix of the owner who had the last turn. None if the sorted set is empty.
     """
     found = redis().eval(_NEXT, 1, key, last_tag)
-    return (found[:-_ID_LENGTH], video_in(found)) if found else None
+    return (found[: -ids.LENGTH], video_in(found)) if found else None
+
+
+def send_count_by_owner(client: Any, key: str) -> Any:
+    """Ask a Redis client or pipeline for each owner's number of videos in the sorted set `key`.
+
+    `counts_in` parses the reply.
+    """
+    return client.eval(_COUNT_BY_OWNER, 1, key, _MOST_OWNERS_COUNTED)
+
+
+def counts_in(reply: Sequence[Any]) -> Counter[str]:
+    return Counter(dict(zip(reply[::2], reply[1::2], strict=True)))
 
 
 def count_by_owner(key: str) -> Counter[str]:
-    flat = redis().eval(_COUNT_BY_OWNER, 1, key, _MOST_OWNERS_COUNTED)
-    return Counter(dict(zip(flat[::2], flat[1::2], strict=True)))
+    return counts_in(send_count_by_owner(redis(), key))
 
 
 @ttl_cache(ttl=1)
@@ -88,10 +99,10 @@ def recent_count_by_owner(key: str) -> Counter[str]:
     return count_by_owner(key)
 
 
-def sharers(owner: str | None, priority: Priority) -> int:
+def sharers(owner: str | None, busy: Counter[str]) -> int:
     """The number to divide the workers by, to get the fair share of one of this owner's videos.
 
-    The workers are split evenly among owners, and then among each owner's active videos.
+    The workers are split evenly among owners, and then among each owner's active videos. `busy`
+    has the number of active videos for each owner's prefix.
     """
-    busy = count_by_owner(keys.busy(priority))
     return len(busy.keys() | {tag_of(owner)}) * max(1, busy[tag_of(owner)])

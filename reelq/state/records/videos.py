@@ -15,7 +15,8 @@ from reelq.state.records import commits, fields, indexes, outbox
 from reelq.state.records.fields import Fields
 from reelq.workflow import events
 from reelq.workflow.events import Event, Message
-from reelq.workflow.scheduling import LEAST_STEP_LIMIT, advance, step_limit
+from reelq.workflow.scheduling import advance, step_limit
+from reelq.workflow.task import PRIORITIES
 from reelq.workflow.video import FORMAT_VERSION, Video
 
 # The most seconds that a change to a video in progress waits before it is saved to storage. If
@@ -88,18 +89,22 @@ def change(
     made ready to run are then enqueued in RQ.
     """
     while True:
+        # Read everything in one round trip. A second one, between reading the video and writing it,
+        # would give other writers so much more time to interfere that hundreds make no progress.
         pipe = redis().pipeline(transaction=False).hmget(keys.video(video_id), _RECORD).time()
-        reply, redis_time, workers = pipe.scard(keys.WORKERS).execute()
+        for priority in PRIORITIES:
+            lines.send_count_by_owner(pipe, keys.busy(priority))
+        reply, redis_time, *by_priority, workers = pipe.scard(keys.WORKERS).execute()
         (before, commit), now = _parse(video_id, reply), clock(redis_time)
-        is_shared = workers > LEAST_STEP_LIMIT
-        sharers = lines.sharers(before.owner, before.working_priority) if is_shared else 1
-        limit = step_limit(workers, sharers)
+        busy = lines.counts_in(by_priority[PRIORITIES.index(before.working_priority)])
+        limit = step_limit(workers, lines.sharers(before.owner, busy))
         decided = decide(before.but(lock_version=before.lock_version + 1, changed_at=now), now)
         after = advance(decided, limit, now)
         if committed := _commit(before, commit, after, more(after), event, now):
             break
-        # Random backoff, or the writers that lost would collide again.
-        time.sleep(random.uniform(0, 0.002 * limit))
+        # Random backoff, or the writers that lost would collide again. Each step that is queued or
+        # running (a slot) is another writer, so the backoff grows with their number.
+        time.sleep(random.uniform(0, 0.002 * (1 + len(before.slots))))
     if after.state is not before.state:
         log.info(after.state.value, video=video_id, **(dict(after.error) if after.error else {}))
     dispatch.send_new(committed, now)
