@@ -168,8 +168,8 @@ def _from_the_download(video: Video, selection: Selection, raw: Path) -> None:
         moment = first_at + (selection.first - 0.4) / images.timeline(video).rate
         # Without a good index, a seek may land past the keyframe that the moment needs.
         seek = moment - (0 if found.container in ("mov", "matroska") else _LONGEST_GOP)
-        seeking = ["-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{seek:.6f}"]
-        inputs = ["-copyts", *(seeking if seek > first_at else ()), *ffmpeg.untrusted(location)]
+        seeking = ffmpeg.seek(seek) if seek > first_at else []
+        inputs = ["-copyts", *seeking, *ffmpeg.untrusted(location)]
         frames = graph.track(inputs, "v:0").through(
             step("trim", start=f"{moment:.6f}"),
             step("trim", end_frame=selection.end - selection.first),

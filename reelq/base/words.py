@@ -1,4 +1,4 @@
-"""Split text into words for search, without case, accents or punctuation."""
+"""Words: how search splits a text into them, and plurals for messages."""
 
 import itertools
 import re
@@ -34,13 +34,9 @@ def of(text: str) -> list[str]:
 
     def spaced(sign: str) -> str:
         kind = unicodedata.category(sign)
-        return (
-            sign
-            if kind[0] in "LNM"
-            else f" {sign} "
-            if kind == "So" and sign >= _FIRST_EMOJI
-            else " "
-        )
+        if kind[0] in "LNM":  # A letter, a number or a mark.
+            return sign
+        return f" {sign} " if kind == "So" and sign >= _FIRST_EMOJI else " "
 
     plain = unicodedata.normalize("NFKD", text).casefold().translate(_ACCENTS | _PLAIN_LETTERS)
     return "".join(map(spaced, unicodedata.normalize("NFC", plain))).split()

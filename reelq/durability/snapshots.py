@@ -14,6 +14,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from reelq.base import ids
 from reelq.base.errors import NoSuchKey
 from reelq.migrations import upgrade
 from reelq.state.records.fields import Fields
@@ -21,7 +22,7 @@ from reelq.storage import layout, storage
 from reelq.workflow.video import FORMAT_VERSION
 
 DELETED, REMAINS, DELETION_WEBHOOK = "deleted", "remains", "farewell"
-_VIDEO_ID = re.compile(r"[0-9a-f]{20}")
+_VIDEO_ID = re.compile(ids.PATTERN)
 
 
 def _name_of(file: str) -> str:

@@ -22,7 +22,7 @@ from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.search import listing
 from reelq.workflow.version import Source
-from reelq.workflow.video import IdempotencyKey, Video
+from reelq.workflow.video import TICKET_PREFIX, IdempotencyKey, Video
 
 
 class Terms(UploadOptions):
@@ -80,7 +80,7 @@ def look_up(ticket: str) -> Grant:
     terms, base_url = redis().hmget(keys.ticket(ticket), ["terms", "base_url"])
     if not terms:
         raise NotFound("not_found", "There is no such upload ticket, or it has expired.")
-    if listing.id_for_once(f"ticket:{ticket}"):
+    if listing.id_for_once(TICKET_PREFIX + ticket):
         raise Conflict("key_reused", "This ticket has been used. Ask for a new ticket.")
     return Grant(ticket, Terms.model_validate_json(terms), base_url or "")
 
@@ -107,7 +107,7 @@ def redeem(grant: Grant, name: str, size: int) -> Upload:
             ticket=grant.ticket
         )
     draft = intake.draft(terms, source, name=name, base_url=grant.base_url)
-    once = IdempotencyKey(key=f"ticket:{grant.ticket}", request=draft.video.id)
+    once = IdempotencyKey(key=TICKET_PREFIX + grant.ticket, request=draft.video.id)
     return Upload.of_new_video(draft.but(once=once)).but(ticket=grant.ticket)
 
 

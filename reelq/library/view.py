@@ -175,9 +175,9 @@ def _cached_bytes(video: Video) -> dict[str, int]:
     """
     plan_ids = {o.id: o.plan_id for o in video.live_outputs if o.hls and o.plan_id and not o.whole}
     folders = [layout.cache(layout.media(video), plan_id) for plan_id in plan_ids.values()]
-    owners = [*plan_ids, *layout.image_folders(video)]
-    folders += [layout.media(video) + folder for folder in layout.image_folders(video)]
-    return dict(zip(owners, cache.bytes_in(video.id, folders), strict=True))
+    images = layout.image_folders(video)
+    folders += [layout.media(video) + folder for folder in images]
+    return dict(zip([*plan_ids, *images], cache.bytes_in(video.id, folders), strict=True))
 
 
 def _profile(video: Video, output: Output, running: Work, cached_bytes: int) -> ProfileView:

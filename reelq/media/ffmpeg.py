@@ -74,6 +74,15 @@ def untrusted(location: str | Path) -> Arguments:
     return ["-format_whitelist", FORMATS, *access, "-i", location]
 
 
+def seek(timestamp: float) -> list[str]:
+    """ffmpeg's input options to start at the keyframe at or before `timestamp`, in seconds.
+
+    The time is on the file's own clock, which need not start at 0. Frames between the keyframe and
+    that time are kept, for the caller's filters to drop.
+    """
+    return ["-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{timestamp:.6f}"]
+
+
 def run(
     arguments: Sequence[str | Path], progress: Progress | None = None, level: str = "error"
 ) -> str:

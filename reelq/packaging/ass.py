@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from reelq.packaging.captions import Cue, in_order
+from reelq.packaging.captions import Cue, in_order, seconds_of
 
 _TIME = r"(\d{1,3}):(\d\d):(\d\d(?:\.\d{1,3})?)"
 _DIALOGUE = re.compile(
@@ -19,7 +19,7 @@ _AT_THE_TOP = re.compile(r"\\an[789]")
 def parse(text: str) -> list[Cue]:
     cues = []
     for *times, line in _DIALOGUE.findall(text.replace("\r", "")):
-        start, end = (3600 * int(h) + 60 * int(m) + float(s) for h, m, s in (times[:3], times[3:]))
+        start, end = seconds_of(*times[:3]), seconds_of(*times[3:])
         lines = (" ".join(each.split()) for each in "".join(_pieces(line)).split("\n"))
         words = "\n".join(each for each in lines if re.sub("</?[ibu]>", "", each).strip())
         # `\an7` to `\an9` align a line to the top. Together with `\pos`, as in converted closed

@@ -19,9 +19,8 @@ _STYLING = re.compile(
     r"|<(?:\d+:)?\d\d:\d\d\.\d{3}>|\{\\[^{}]*\}",
     re.IGNORECASE,
 )
-_AT_THE_TOP = re.compile(
-    r"\{\\an[789]\}"
-)  # The ASS tags that put a cue at the top of the screen. SRT files use them too.
+# The ASS tags that put a cue at the top of the screen. SRT files use them too.
+_AT_THE_TOP = re.compile(r"\{\\an[789]\}")
 # Matches WebVTT's speaker tag, `<v Name>`, in HTML-escaped text. It must start a line or follow a
 # space or another tag. Elsewhere, "<v" is ordinary text.
 _SPEAKER = re.compile(r"(?<![^\s>])&lt;v(?:\.[\w.-]{1,100})?[ \t]((?:(?!&[lg]t;).){1,200})&gt;")
@@ -45,8 +44,10 @@ class Cue(NamedTuple):
     settings: str = ""
 
 
-def _seconds(hours: str | None, minutes: str, seconds: str, part: str | None) -> float:
-    return round(int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{part or 0}"), 3)
+def seconds_of(hours: str | None, minutes: str, seconds: str, fraction: str | None = None) -> float:
+    """A cue's time in seconds, from the fields of a timestamp such as 01:02:03.5."""
+    seconds += f".{fraction}" if fraction else ""
+    return round(int(hours or 0) * 3600 + int(minutes) * 60 + float(seconds), 3)
 
 
 def cue_text(plain: str) -> str:
@@ -97,7 +98,8 @@ def parse(text: str) -> list[Cue]:
             body = _without_next_number(body)
         times = timing.groups()
         settings = cue_settings(times[8]) or ("line:0" if _AT_THE_TOP.search("".join(body)) else "")
-        cues.append(Cue(_seconds(*times[:4]), _seconds(*times[4:8]), _from_file(body), settings))
+        start, end = seconds_of(*times[:4]), seconds_of(*times[4:8])
+        cues.append(Cue(start, end, _from_file(body), settings))
     return unrolled(in_order(cue for cue in cues if cue.text and cue.end > cue.start))
 
 
@@ -143,16 +145,12 @@ def read(text: str) -> list[Cue]:
 
     It does no cleaning or validation. Use `parse` for files from elsewhere.
     """
-
-    def seconds(time: str) -> float:
-        hours, minutes, rest = time.split(":")
-        return round(int(hours) * 3600 + int(minutes) * 60 + float(rest), 3)
-
     cues = []
     for block in text.removesuffix("\n").split("\n\n")[1:]:
         timing, _, words = block.partition("\n")
         start, _, end, *settings = timing.split(" ")
-        cues.append(Cue(seconds(start), seconds(end), words, " ".join(settings)))
+        times = seconds_of(*start.split(":")), seconds_of(*end.split(":"))
+        cues.append(Cue(*times, words, " ".join(settings)))
     return cues
 
 

@@ -9,10 +9,8 @@ from collections.abc import Collection, Sequence
 
 from reelq.state import keys, usage
 from reelq.state.connection import clock, redis
+from reelq.state.keys import CACHE_TOTAL
 
-# In a video's cache index (a Redis hash), the name of the field that holds the total bytes of all
-# its cached files. This name plus a folder's path is the field for that folder's total.
-_TOTAL = "total "
 # Lua: record a cached file and its time of use, add its size to the byte totals if it is new, and
 # publish the video's id to wake the requests that wait for the file.
 # KEYS: the video's hash of cached file sizes, the sorted set of last uses, the global totals.
@@ -21,7 +19,7 @@ _ADD = f"""
 {usage.ADD_TO_SIZE}
 if redis.call('HSETNX', KEYS[1], ARGV[1], ARGV[2]) == 1 then
   redis.call('HINCRBY', KEYS[1], ARGV[3], ARGV[2])
-  redis.call('HINCRBY', KEYS[1], '{_TOTAL}', ARGV[2])
+  redis.call('HINCRBY', KEYS[1], '{CACHE_TOTAL}', ARGV[2])
   add_to_size(ARGV[4], ARGV[2])
   redis.call('HINCRBYFLOAT', KEYS[3], 'stored_bytes', ARGV[2])
 end
@@ -39,7 +37,7 @@ if not size then return end
 redis.call('HDEL', KEYS[1], ARGV[1])
 redis.call('HINCRBYFLOAT', KEYS[3], 'stored_bytes', 0 - size)
 add_to_size(ARGV[3], 0 - size)
-for _, total in ipairs({{ARGV[2], '{_TOTAL}'}}) do
+for _, total in ipairs({{ARGV[2], '{CACHE_TOTAL}'}}) do
   if redis.call('HINCRBY', KEYS[1], total, 0 - size) <= 0 then
     redis.call('HDEL', KEYS[1], total)
   end
@@ -48,7 +46,7 @@ end
 
 
 def _total_of(key: str) -> str:
-    return _TOTAL + key.rpartition("/")[0] + "/"
+    return CACHE_TOTAL + key.rpartition("/")[0] + "/"
 
 
 def add(video_id: str, key: str, size: int) -> None:
@@ -70,14 +68,13 @@ def forget(video_id: str) -> None:
 
 
 def keys_of(video_id: str) -> set[str]:
-    return {key for key in redis().hkeys(keys.cache(video_id)) if not key.startswith(_TOTAL)}
+    return {key for key in redis().hkeys(keys.cache(video_id)) if not key.startswith(CACHE_TOTAL)}
 
 
 def sample(video_id: str) -> list[str]:
     """Up to a hundred storage keys from the video's cache, at random."""
-    return [
-        key for key in redis().hrandfield(keys.cache(video_id), 100) if not key.startswith(_TOTAL)
-    ]
+    fields = redis().hrandfield(keys.cache(video_id), 100)
+    return [key for key in fields if not key.startswith(CACHE_TOTAL)]
 
 
 def has(video_id: str, stored: Sequence[str]) -> list[bool]:
@@ -94,7 +91,7 @@ def touch(video_id: str, key: str) -> bool:
 
 
 def bytes_in(video_id: str, folders: Sequence[str]) -> list[int]:
-    names = [_TOTAL + folder for folder in folders]
+    names = [CACHE_TOTAL + folder for folder in folders]
     return [
         int(size or 0) for size in (redis().hmget(keys.cache(video_id), names) if names else ())
     ]

@@ -150,6 +150,11 @@ def allowance(name: str, viewer: str) -> str:
     return f"reelq:allowance:{name}:{viewer}"
 
 
+# In a video's cache index (a Redis hash), the name of the field that holds the total bytes of all
+# its cached files. This name plus a folder's path is the field for that folder's total.
+CACHE_TOTAL = "total "
+
+
 def cache(video_id: str) -> str:
     """The key of a hash with the size of each of a video's cached files, and of each folder."""
     return f"reelq:cache:{video_id}"

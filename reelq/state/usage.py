@@ -13,10 +13,10 @@ from reelq.state.connection import redis
 # A Lua function for the script that changes a video. In the owner's hash of video sizes (`key`),
 # set the video's size to `bytes` plus the size of its cached files, and update the owner's total.
 # Without `bytes`, remove the video. Returns 1 if the hash had no size for the video.
-SET_SIZE = """
+SET_SIZE = f"""
 local function set_size(key, id, bytes, cache)
   local old = redis.call('HGET', key, id)
-  local new = bytes and bytes + (redis.call('HGET', cache, 'total ') or 0)
+  local new = bytes and bytes + (redis.call('HGET', cache, '{keys.CACHE_TOTAL}') or 0)
   if new then redis.call('HSET', key, id, new) else redis.call('HDEL', key, id) end
   redis.call('HINCRBY', key, 'total', (new or 0) - (old or 0))
   if redis.call('HLEN', key) == 1 then redis.call('DEL', key) end

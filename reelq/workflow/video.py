@@ -47,6 +47,11 @@ class Destination(Record):
     delivered_to: Literal["primary", "secondary"] | None = None
 
 
+# A video that was uploaded with a ticket has this prefix and the ticket as its idempotency key, so
+# that one ticket creates at most one video.
+TICKET_PREFIX = "ticket:"
+
+
 class IdempotencyKey(Record):
     """A key that only one video may have, so that a repeated request creates no second video.
 

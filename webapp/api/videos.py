@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
+from reelq.base import ids
 from reelq.base.record import Record, example
 from reelq.durability import deletion, records, restore
 from reelq.ingest.options import Details, OwnerName
@@ -44,7 +45,7 @@ class Filter(Signing):
         description="Parts of the name or external id, words in the captions, or an id.",
     )
     cursor: str | None = Field(
-        None, pattern=r"^[0-9a-f]{20}$", description="An earlier page's `next`."
+        None, pattern=f"^{ids.PATTERN}$", description="An earlier page's `next`."
     )
     limit: int = Field(50, ge=1, le=200)
 

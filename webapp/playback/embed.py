@@ -2,7 +2,6 @@
 
 import math
 import re
-import time
 from typing import Any
 
 from flask import Blueprint, abort, g, render_template, request, url_for
@@ -14,8 +13,9 @@ from reelq.base import embedding
 from reelq.base.errors import Fault, Forbidden, no_such_video
 from reelq.base.record import Record
 from reelq.workflow import published
+from reelq.workflow.video import Video
 from webapp.playback import player
-from webapp.playback.grants import find_video, granted
+from webapp.playback.grants import PlaybackToken, find_video, granted
 from webapp.server.access import Unauthorized, base_url, public
 
 blueprint = Blueprint("embed", __name__)
@@ -80,6 +80,13 @@ def page_with(fault: Fault) -> str:
     return _page((request.view_args or {}).get("access", "none"), player.problem(fault.code))
 
 
+def _streamable(access: str) -> tuple[Video, PlaybackToken]:
+    """The video and the parsed token of an embed's URL, if that token permits streaming."""
+    given = granted(access)
+    given.require(Right.STREAMING)
+    return find_video(given), given
+
+
 @blueprint.get("/embed/<access>")
 @public
 def page(access: str) -> ResponseReturnValue:
@@ -88,9 +95,7 @@ def page(access: str) -> ResponseReturnValue:
     The media URLs in the page reuse the token `access` from the page's own URL. Signing new ones
     would let a viewer keep watching after their link has expired.
     """
-    given = granted(access)
-    given.require(Right.STREAMING)
-    video = find_video(given)
+    video, given = _streamable(access)
     g.embed_sites = video.embed_sites
     return _page(access, player.source(video, access, given.right), video.main_output.seconds)
 
@@ -98,9 +103,8 @@ def page(access: str) -> ResponseReturnValue:
 @blueprint.get("/embed/<access>/source.json")
 @public
 def source(access: str) -> ResponseReturnValue:
-    given = granted(access)
-    given.require(Right.STREAMING)
-    return player.source(find_video(given), access, given.right)
+    video, given = _streamable(access)
+    return player.source(video, access, given.right)
 
 
 @blueprint.get("/oembed")
@@ -113,12 +117,10 @@ def oembed() -> ResponseReturnValue:
         raise no_such_video()
     access, options = found[1], found[2] or ""
     try:
-        given = granted(access)
-        given.require(Right.STREAMING)
-        video = find_video(given)
+        video, given = _streamable(access)
     except Forbidden as refusal:  # oEmbed specifies 401 for a private resource.
         raise Unauthorized(refusal.code, refusal.message) from None
-    shape, poster = published.shape(video), published.first(video, "poster")
+    shape = published.shape(video)
     width, height = embedding.size(shape, query.maxwidth, query.maxheight)
     fixed = (width, height) if query.maxwidth or query.maxheight else None
     answer = {
@@ -130,17 +132,19 @@ def oembed() -> ResponseReturnValue:
         "html": embedding.code(f"{base_url()}/embed/{access}{options}", shape, fixed),
         "duration": video.main_output.seconds,
     }
+    links = Links(video, base_url(), int(given.expires) if given.expires else None)
+    return answer | _thumbnail(links, query)
+
+
+def _thumbnail(links: Links, query: OembedQuery) -> dict[str, Any]:
+    """oEmbed's fields for the video's poster, scaled down to the size that the query allows."""
     # oEmbed requires a thumbnail's size. A poster's label holds it, such as "1280x720".
-    if poster and poster.item.label:
-        poster_width, poster_height = map(int, poster.item.label.split("x"))
-        links = Links(video, base_url(), given.left and int(time.time()) + given.left - 1)
-        url, shape = links.play(poster.name, Right.IMAGES), (poster_width, poster_height)
-        if poster_width > (query.maxwidth or math.inf) or poster_height > (
-            query.maxheight or math.inf
-        ):
-            shape = embedding.size(shape, query.maxwidth, query.maxheight)
-            url = links.play("thumbnail.jpg", Right.IMAGES) + "?width={}&height={}&fit=crop".format(
-                *shape
-            )
-        answer |= {"thumbnail_url": url, "thumbnail_width": shape[0], "thumbnail_height": shape[1]}
-    return answer
+    poster = published.first(links.video, "poster")
+    if not (poster and poster.item.label):
+        return {}
+    width, height = map(int, poster.item.label.split("x"))
+    url = links.play(poster.name, Right.IMAGES)
+    if width > (query.maxwidth or math.inf) or height > (query.maxheight or math.inf):
+        width, height = embedding.size((width, height), query.maxwidth, query.maxheight)
+        url = f"{links.play('thumbnail.jpg', Right.IMAGES)}?width={width}&height={height}&fit=crop"
+    return {"thumbnail_url": url, "thumbnail_width": width, "thumbnail_height": height}

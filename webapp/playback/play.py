@@ -8,7 +8,7 @@ from flask import Blueprint, Response, request
 from flask.typing import ResponseReturnValue
 
 from reelq.auth.links import Right
-from reelq.base import file_names
+from reelq.base import file_names, ids
 from reelq.base.errors import no_such_video
 from reelq.durability import records
 from reelq.packaging.listing import WATCH
@@ -150,7 +150,8 @@ def _download_name(video: Video, name: str) -> str:
 def source(access: str) -> ResponseReturnValue:
     """Serve a video's original file to an external encoding service, which has a signed URL."""
     given = granted(access)
-    video_id, source_id, left = given.subject[:20], given.subject[20:], given.left
+    video_id, source_id = given.subject[: ids.LENGTH], given.subject[ids.LENGTH :]
+    left = given.left
     sources = records.find(video_id).sources.values() if left is not None else ()
     if not (key := next((each.key for each in sources if each.id.startswith(source_id)), None)):
         raise no_such_video()

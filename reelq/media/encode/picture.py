@@ -38,10 +38,8 @@ def source(plan: Plan, chunk: Chunk, location: str) -> Stream:
         # These frames are only used scaled well down, so non-reference frames can skip deblocking.
         options += ["-skip_loop_filter", "noref"]
     if chunk.seek is not None:
-        # Our filters drop the frames between the keyframe and the chunk, so ffmpeg must not. The
-        # time is a timestamp of the source, made slightly later so that rounding cannot pick the
-        # previous keyframe.
-        options += ["-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{chunk.seek + 1e-4:.6f}"]
+        # The time is made slightly later, so that rounding cannot pick the previous keyframe.
+        options += ffmpeg.seek(chunk.seek + 1e-4)
     options += decoder(plan, picture)
     return graph.track([*options, *ffmpeg.untrusted(location)], picture.index)
 

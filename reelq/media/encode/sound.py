@@ -57,7 +57,7 @@ def encode(
     converts the audio to one constant format.
     """
     if not even_out and (seek := seek_time(plan, sound)) is not None:
-        inputs = ["-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{seek:.3f}", *inputs]
+        inputs = [*ffmpeg.seek(round(seek, 3)), *inputs]
     if sound.source.mixed and not even_out:
         # ffmpeg may hang if it rebuilds a graph with several inputs. This makes that an error.
         inputs = ["-reinit_filter", "0", *inputs]

@@ -69,7 +69,7 @@ def excerpt(
     form, shift = headers.read(location).mp4_family or "matroska", 0
     source: ffmpeg.Arguments = ["-copyts", *ffmpeg.untrusted(location)]
     if seek is not None:
-        source = ["-seek_timestamp", "1", "-ss", f"{seek + 1e-4:.6f}", *source]
+        source = [*ffmpeg.seek(seek + 1e-4), *source]
         shift = max(0, math.floor(seek) - 1) if form != "matroska" else 0
     options = {"c": "copy", "to": f"{end:.3f}", "output_ts_offset": str(-shift)}
     # A track's start is rounded to the file's timescale, which by default counts milliseconds.

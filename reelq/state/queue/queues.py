@@ -7,6 +7,7 @@ import rq
 import rq_scheduler
 from rq.worker import BaseWorker
 
+from reelq.base import ids
 from reelq.state import keys
 from reelq.state.connection import FEW_CLIENTS, redis, rq_redis
 from reelq.workflow.pipelines import TRANSFER_KINDS
@@ -69,13 +70,13 @@ def lanes(most_clients: int) -> list[Lane]:
 # behind the last job whose rank is no higher. A job's rank counts its owner's jobs that are running
 # or queued ahead of it. An urgent job's rank counts only the running ones, so it overtakes its
 # owner's queued jobs without taking other owners' turns.
-# Running jobs are found by their leases. Job ids and lease names both start with the video's
-# 20-character id, which leads to the owner.
+# Running jobs are found by their leases. Job ids and lease names both start with the video's id,
+# which leads to the owner.
 _PUSH_IN_TURN = f"""
 if redis.call('EXISTS', '{keys.OWNERS}') == 0 then return redis.call('RPUSH', KEYS[1], ARGV[1]) end
 local owners, steps, owner_count = {{}}, {{}}, 0
 local function owner_of(name)
-  local id = string.sub(name, 1, 20)
+  local id = string.sub(name, 1, {ids.LENGTH})
   owners[id] = owners[id] or redis.call('HGET', '{keys.video("")}' .. id, 'owner') or ''
   return owners[id]
 end

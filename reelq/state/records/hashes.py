@@ -9,7 +9,7 @@ from reelq.state.connection import clock, redis
 from reelq.state.records import commits, fields, indexes, outbox, videos
 from reelq.state.records.fields import Fields
 from reelq.state.records.indexes import Command
-from reelq.workflow.video import Video
+from reelq.workflow.video import TICKET_PREFIX, Video
 
 # Delete the idempotency key ARGV[1] from KEYS[1] if the video ARGV[2] still holds it.
 _RELEASE_KEY = """
@@ -106,7 +106,7 @@ def remove(video_id: str, stored: Video | None = None) -> None:
             commands += outbox.removals(video)
             # Delete the resumable (tus) upload and the single-use upload permit (ticket) that
             # created this video, so that neither can be used to create it again.
-            ticket = video.once.key.removeprefix("ticket:") if video.once else ""
+            ticket = video.once.key.removeprefix(TICKET_PREFIX) if video.once else ""
             commands.append(("DEL", keys.upload(video.source.upload or ""), keys.ticket(ticket)))
         if commits.run_if(video_id, {"commit": commit}, commands) is not None:
             break

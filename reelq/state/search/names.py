@@ -10,7 +10,7 @@ import heapq
 import itertools
 from collections.abc import Iterator
 
-from reelq.base import file_names, words
+from reelq.base import file_names, ids, words
 from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.search import transcripts
@@ -26,21 +26,19 @@ _ENDING_LENGTH = 12
 _READ_AT_ONCE = 1000
 _MOST_WORDS = 20
 
-# Lua: scan a page of the sorted set KEYS[1], newest video first. Each entry is a 20-character video
-# id followed by the words of its name and external id. Return the last entry read, as a cursor, and
+# Lua: scan a page of the sorted set KEYS[1], newest video first. Each entry is a video's id
+# followed by the words of its name and external id. Return the last entry read, as a cursor, and
 # then the ids that have every substring and are also in the sorted set KEYS[2].
 # ARGV: where to start, the page size, the substrings to find.
-_READ = """
+_READ = f"""
 local texts = redis.call('ZREVRANGEBYLEX', KEYS[1], ARGV[1], '-', 'LIMIT', 0, ARGV[2])
-local found = {texts[#texts]}
+local found = {{texts[#texts]}}
 for _, text in ipairs(texts) do
-  local fits = true
+  local id, fits = string.sub(text, 1, {ids.LENGTH}), true
   for n = 3, #ARGV do
-    if not string.find(text, ARGV[n], 21, true) then fits = false break end
+    if not string.find(text, ARGV[n], {ids.LENGTH + 1}, true) then fits = false break end
   end
-  if fits and redis.call('ZSCORE', KEYS[2], string.sub(text, 1, 20)) then
-    found[#found + 1] = string.sub(text, 1, 20)
-  end
+  if fits and redis.call('ZSCORE', KEYS[2], id) then found[#found + 1] = id end
 end
 return found
 """
@@ -123,14 +121,14 @@ class Search:
         found = [{entry.split()[1] for entry in reply} for reply in pipe.execute()]
         return sorted(set.intersection(*found), reverse=True) if found else None
 
-    def _confirmed(self, ids: list[str], within: str) -> Iterator[str]:
-        """The `ids` that are in the sorted set `within` and whose words match the search."""
-        for at in range(0, len(ids), 50):
+    def _confirmed(self, video_ids: list[str], within: str) -> Iterator[str]:
+        """The `video_ids` that are in the sorted set `within` and whose words match the search."""
+        for at in range(0, len(video_ids), 50):
             pipe = redis().pipeline(transaction=False)
-            for video_id in ids[at : at + 50]:
+            for video_id in video_ids[at : at + 50]:
                 # "!" sorts just after the space, so the entry before "<id>!" is this video's.
                 pipe.eval(_READ, 2, keys.TEXTS, within, f"({video_id}!", 1, *self._parts)
-            replies = zip(ids[at : at + 50], pipe.execute(), strict=True)
+            replies = zip(video_ids[at : at + 50], pipe.execute(), strict=True)
             yield from (video_id for video_id, reply in replies if video_id in reply[1:])
 
     def _read(self, start: str, count: int, within: str) -> list[str]:

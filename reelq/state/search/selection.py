@@ -146,7 +146,7 @@ def _within(key: str, video_ids: list[str]) -> Iterator[str]:
 
 def _named_in(text: str) -> str | None:
     """The id of the video whose id or play key is in the search text, as in a pasted URL."""
-    if not (found := re.search(r"\b([0-9a-f]{20}|[0-9a-f]{32})\b", text.lower())):
+    if not (found := re.search(rf"\b({ids.PATTERN}|[0-9a-f]{{32}})\b", text.lower())):
         return None
     is_id = redis().zscore(keys.ALL, found[0]) is not None
     return found[0] if is_id else id_for_play_key(found[0])
