@@ -93,6 +93,9 @@ def create() -> Flask:
         app.register_blueprint(part.blueprint)
     app.register_api(api)
     mounting.mount(app)
+    # Compile the templates now. A page's first request would block the event loop while it did so.
+    for name in app.jinja_env.list_templates(["html"]):
+        app.jinja_env.get_template(name)
     app.wsgi_app = clients.limit(app.wsgi_app)  # type: ignore[method-assign, assignment]
     if chosen.path_prefix:
         app.wsgi_app = mounted(app.wsgi_app, chosen.path_prefix, app.url_map)  # type: ignore[method-assign, assignment]
