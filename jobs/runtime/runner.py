@@ -144,8 +144,11 @@ def _end(
     video = once_writable(
         partial(videos.change, attempt.video.id, decide, more=lambda _: made or {}, event=event)
     )
-    if video.state is not State.TRANSCODING:
-        # Only so many videos are encoded at once, so a waiting video may now be able to start.
+    # Only so many videos are worked on at once, so a waiting video may now be able to start. After
+    # a failed transfer, that is left to the scheduler's next look: otherwise an import of thousands
+    # of dead URLs would start jobs as fast as they fail, and leave ffmpeg no CPU.
+    is_failed_transfer = attempt.step.transfer and event and event.type == "step_failed"
+    if video.state is not State.TRANSCODING and not is_failed_transfer:
         admission.admit_waiting()
     if video.state.settled:
         # The video has finished, failed or been cancelled. Back up its record to file storage now,

@@ -5,7 +5,10 @@ from collections import Counter
 
 import pytest
 
+from jobs.runtime.runner import StepFailed
 from reelq.base import ids
+from reelq.ingest import intake
+from reelq.ingest.options import UploadOptions
 from reelq.state import keys
 from reelq.state.connection import redis, rq_redis
 from reelq.state.queue import admission, dispatch, lines, queues
@@ -13,6 +16,7 @@ from reelq.state.records import fields, hashes, videos
 from reelq.workflow import attempts, changes
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.task import Kind, Stage, Step
+from reelq.workflow.version import Source
 from tests.harness import plans
 
 _times = itertools.count(1000)
@@ -122,3 +126,16 @@ def test_a_lost_hash_does_not_hold_up_its_owners_line():
     for _ in range(2):
         admission.admit_waiting()
     assert admitted([following]) == [following]
+
+
+def test_a_failed_download_leaves_the_next_one_for_the_scheduler_to_start():
+    dead = Source(url="http://127.0.0.1:9/gone.mp4")
+    intake.accept_many([intake.draft(UploadOptions(), dead) for _ in range(20)])
+    transfers = queues.queue(queues.name_of("normal", "transfer"))
+    queued = transfers.count
+    job, _ = queues.Queue.dequeue_any([transfers], None, rq_redis())
+    with pytest.raises(StepFailed):
+        job.func(*job.args)
+    assert transfers.count == queued - 1
+    admission.admit_waiting()
+    assert transfers.count == queued
