@@ -69,6 +69,7 @@ def test_a_trim_encodes_what_has_gone_or_changed_in_storage(service, marked_clip
     assert marked.check_part(marked_clip("ntsc", 36), video["mp4_url"], 1, 99) == []
 
 
+@pytest.mark.long
 def test_a_wrong_earlier_output_fails_the_check_and_is_not_used_again(service, marked_clip):
     video = Video.of(service, marked_clip("ntsc", 36), profile=TWO_RUNGS)
     field = f"reelq:video:{video.id}", f"{service.output_id(video.id)}/plan"

@@ -27,6 +27,7 @@ def s3():
         yield client
 
 
+@pytest.mark.long
 def test_a_video_outlives_the_host_that_took_it_and_a_deploy(s3, tmp_path, marked_clip):
     rigged, client, source = RiggedFfmpeg(tmp_path), Client(free_port()), marked_clip()
     rigged.hold_later_chunks()

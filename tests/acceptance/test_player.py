@@ -223,6 +223,7 @@ def test_what_is_not_a_video_is_not_a_black_box(page, service, clip):
     expect(page.locator("media-control-bar media-play-button")).to_be_in_viewport(ratio=1)
 
 
+@pytest.mark.long
 def test_from_a_bucket_it_names_missing_cors_and_takes_up_fresh_urls_and_captions(
     page, tmp_path, marked_clip
 ):

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.harness import viewer
@@ -9,6 +10,7 @@ from tests.harness.hosts import nginx, self_signed
 from tests.harness.service import AUTH, ROOT, TOKEN, Service, free_port, until
 
 
+@pytest.mark.long
 def test_everything_works_behind_the_manuals_nginx(browser, tmp_path, clip):
     [block] = re.findall(
         r"```nginx\n(server.*?)```", (ROOT / "docs/operating.md").read_text(), re.DOTALL
