@@ -34,11 +34,12 @@ _READ = f"""
 local texts = redis.call('ZREVRANGEBYLEX', KEYS[1], ARGV[1], '-', 'LIMIT', 0, ARGV[2])
 local found = {{texts[#texts]}}
 for _, text in ipairs(texts) do
-  local id, fits = string.sub(text, 1, {ids.LENGTH}), true
+  local fits = true
   for n = 3, #ARGV do
     if not string.find(text, ARGV[n], {ids.LENGTH + 1}, true) then fits = false break end
   end
-  if fits and redis.call('ZSCORE', KEYS[2], id) then found[#found + 1] = id end
+  local id = fits and string.sub(text, 1, {ids.LENGTH})
+  if id and redis.call('ZSCORE', KEYS[2], id) then found[#found + 1] = id end
 end
 return found
 """
