@@ -380,16 +380,32 @@ def test_a_wrong_sign_in_link_is_tried_once(browser, service):
     assert len([url for url in asked if "wrong" in url]) == 1
 
 
-def test_pages_recover_when_back_or_a_sign_in_meets_an_outage(page, service, clip):
-    video_id = service.upload(clip, name="there and back")
-    page.get_by_role("link", name="there and back").click()
+@pytest.mark.parametrize("moment", ["once shown", "while loading"])
+def test_pages_recover_when_back_meets_an_outage(page, service, clip, moment):
+    video_id = service.convert(clip, name=moment)["id"]
+    link, held = page.get_by_role("link", name=moment), []
+    if moment == "while loading":
+        page.route("**/player/player.*", lambda route: held.append(route))
+        link.click()
+        until(lambda: page.wait_for_timeout(50) or len(held) == 2)  # The script and the stylesheet.
+    else:
+        link.click()
+        plays_past(page, 0.1)
     page.wait_for_url(f"**/{video_id}")
     page.context.set_offline(True)
     page.go_back()
     expect(page.locator("#outage")).to_be_visible()
+    for route in held:
+        route.abort()
+    page.unroute_all()
+    expect(page.get_by_role("heading", name=moment)).to_be_visible()
     page.context.set_offline(False)
     expect(page.get_by_role("heading", name="Library")).to_be_visible()
+    link.click()
+    plays_past(page, 0.1)
 
+
+def test_a_sign_in_can_be_sent_again_after_an_outage(page):
     page.get_by_role("button", name="Sign out").click()
     page.get_by_label("Token").fill(TOKEN)
     page.route(

@@ -10,10 +10,11 @@ let turn = 0; // Incremented to invalidate a poll that is in flight.
 let holds = 0;
 let freshAt = new Date();
 let isVisiting = false;
-let shownUrl; // The URL of the page on screen. It differs from `location` after a failed Back navigation.
+let lacksFiles = false; // Whether a script or stylesheet failed to load during a visit.
 
-const address = () => location.pathname + location.search;
 const shownStatus = () => Number(document.querySelector("main").dataset.status);
+// The server names the address of each page. `location` cannot: after Back it changes even if the visit then fails.
+const addressOf = (page) => page?.querySelector("main")?.dataset.address;
 
 // Whether the user has changed a field since the server last filled it.
 export function isChanged(field) {
@@ -38,16 +39,23 @@ async function fetchPage() {
   }
 }
 
+function reload() {
+  lacksFiles = false; // A user with running uploads is asked first, and should be asked only once.
+  location.reload();
+}
+
 function takeUp({ status, page }) {
   const isOurs = page?.querySelector("main[data-status]");
   // A sign-in or error page was shown in place of rq-dashboard or the API docs, which can now be loaded.
-  if (!isOurs && status === 200 && shownStatus() !== 200) return location.reload();
-  const isAnotherPage = status !== shownStatus() || address() !== shownUrl;
+  if (!isOurs && status === 200 && shownStatus() !== 200) return reload();
+  if (isOurs && status === 200 && lacksFiles) return reload();
+  const isAnotherPage = status !== shownStatus() || addressOf(page) !== addressOf(document);
   if (isOurs && isAnotherPage && NEED_ANOTHER_PAGE.includes(status)) return visit(location.href, { action: "replace" });
   if (shownStatus() >= 500) return;
   if (!isOurs || isAnotherPage) return showOutage(page?.querySelector("#fault")?.textContent ?? UNREACHABLE);
   freshAt = new Date();
   showOutage(null);
+  if (status === 404) return stop();
   for (const fresh of page.querySelectorAll("[data-live]")) {
     const shown = document.getElementById(fresh.id);
     if (shown) morphElements(shown, fresh);
@@ -83,11 +91,11 @@ export async function refresh() {
 function schedule() {
   stop();
   const isBusy = document.querySelector("[data-live]:is([data-busy], :has([data-busy])):not([inert])");
-  if (shownStatus() !== 404 || address() !== shownUrl) timer = setTimeout(refresh, isBusy ? 600 : 3000);
+  timer = setTimeout(refresh, isBusy ? 600 : 3000);
 }
 
 function arrive() {
-  [isVisiting, shownUrl, freshAt] = [false, address(), new Date()];
+  [isVisiting, freshAt] = [false, new Date()];
   schedule();
 }
 
@@ -105,6 +113,9 @@ function stay(event) {
 }
 
 document.addEventListener("turbo:visit", leave);
+// Turbo keeps the element of a file that failed to load, and only a page load fetches a failed module again. Files that fail in
+// a page load are not watched, or one that is always blocked would reload the page for ever.
+document.addEventListener("turbo:visit", () => document.head.addEventListener("error", () => (lacksFiles = true), true), { once: true });
 document.addEventListener("turbo:submit-start", leave);
 document.addEventListener("turbo:render", arrive);
 document.addEventListener("turbo:load", arrive);
