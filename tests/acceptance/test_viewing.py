@@ -30,6 +30,7 @@ def service(tmp_path_factory, rigged):
 def _fresh(service, rigged):
     rigged.reset()
     yield
+    service.redis.delete("reelq:viewers")
     for video in service.json("GET", "/api/videos")["videos"]:
         service.call("DELETE", f"/api/videos/{video['id']}")
 
@@ -39,6 +40,14 @@ def source(tmp_path_factory):
     path = tmp_path_factory.mktemp("source") / "source.mkv"
     sides = f"{media.pattern(seconds=SECONDS)} {media.tone(SECONDS)}"
     media.ffmpeg(f"{sides} -c:v mpeg4 -q:v 5 -g 25 -c:a pcm_s16le", path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def long_source(tmp_path_factory):
+    """Five minutes, so that its end is far beyond what a player or the prefetch has asked for."""
+    path = tmp_path_factory.mktemp("source") / "long.mkv"
+    media.ffmpeg(f"{media.pattern('160x90', 5, 300)} -c:v mpeg4 -g 5", path)
     return path
 
 
@@ -160,16 +169,18 @@ def test_a_cancelled_video_says_so_and_plays_on_after_a_retry(page, service, rig
     viewer.wait_until_past(page, 30.5)
 
 
-def test_the_player_explains_a_full_house_and_goes_on_when_there_is_room(page, service, source):
-    page.goto(service.convert(source, profile="on_demand")["embed_url"])
+def test_the_player_explains_a_full_house_and_goes_on_when_there_is_room(
+    page, service, long_source
+):
+    page.goto(service.convert(long_source, profile="on_demand")["embed_url"])
     viewer.plays_past(page, 0.1)
     page.locator("video").evaluate("video => video.pause()")
     # An earlier viewer, who takes every core.
     service.redis.hset("reelq:viewers", "first", json.dumps([0, "first", time.time() + 600, 99]))
-    viewer.jump(page, 37)
+    viewer.jump(page, 250)
     expect(page.get_by_role("alert")).to_contain_text("Many people are watching")
     service.redis.delete("reelq:viewers")
-    viewer.plays_past(page, 37.5)
+    viewer.plays_past(page, 250.5)
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
@@ -184,9 +195,8 @@ def test_a_small_player_takes_the_copied_rendition_and_needs_no_encoder(phone, s
     assert {file.name.split("-")[0] for file in service.made(video["id"], "*-cache/*")} == {"720p"}
 
 
-def test_a_viewer_keeps_its_place_across_a_trim_and_loads_little_ahead(page, service, tmp_path):
-    media.ffmpeg(f"{media.pattern('160x90', 5, 300)} -c:v mpeg4 -g 5", tmp_path / "long.mkv")
-    video = service.convert(tmp_path / "long.mkv", profile="on_demand")
+def test_a_viewer_keeps_its_place_across_a_trim_and_loads_little_ahead(page, service, long_source):
+    video = service.convert(long_source, profile="on_demand")
     playlists = []
     page.on(
         "request", lambda request: "master.m3u8" in request.url and playlists.append(request.url)
