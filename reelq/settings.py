@@ -25,6 +25,9 @@ from reelq.workflow.task import RetryPolicy
 LONGEST_SOCKET_PATH = 100
 
 
+_TOKEN_FILE = "token"
+
+
 def _is_blank(secret: str) -> bool:
     """Whether a secret has only spaces and invisible characters.
 
@@ -156,7 +159,12 @@ class Settings(BaseSettings):
 
     @cached_property
     def api_token(self) -> str:
-        return self.token or _read_or_make_token(self.folder() / "token")
+        return self.token or _read_or_make_token(self.folder() / _TOKEN_FILE)
+
+    @property
+    def has_secret(self) -> bool:
+        """Whether keys can be derived without creating a new API token."""
+        return bool(self.secret or self.token) or (self.data / _TOKEN_FILE).exists()
 
     def key(self, purpose: str) -> bytes:
         """Derive a key for one purpose, such as "webhooks", from the service's secret or API token.

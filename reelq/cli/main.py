@@ -261,6 +261,11 @@ def secret() -> None:
     """Print the secret that webhooks are signed with."""
     from reelq.settings import settings
 
+    if not settings().has_secret:
+        raise click.ClickException(
+            f"reelq has never run with the data folder {settings().data}. Start it first, or run "
+            "this in the same folder, or with the same --data and environment."
+        )
     click.echo(settings().webhook_secret)
 
 

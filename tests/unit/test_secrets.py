@@ -2,7 +2,9 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from click.testing import CliRunner
 
+from reelq.cli.main import main
 from reelq.settings import Settings, settings
 
 
@@ -31,3 +33,12 @@ def test_a_token_file_that_holds_a_token_is_left_alone(configure):
     file = settings().folder() / "token"
     file.write_text("mine\r\n")
     assert (settings().api_token, file.read_bytes()) == ("mine", b"mine\r\n")
+
+
+def test_the_webhook_secret_is_printed_only_where_reelq_has_run(configure):
+    configure(token="")
+    refused = CliRunner().invoke(main, ["secret"])
+    assert (refused.exit_code, refused.stdout, settings().data.exists()) == (1, "", False)
+    assert "same --data" in refused.stderr
+    in_use = settings().webhook_secret
+    assert CliRunner().invoke(main, ["secret"]).stdout == f"{in_use}\n"
