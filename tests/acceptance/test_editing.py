@@ -226,6 +226,9 @@ def test_the_library_is_filtered_paged_and_tidied(page, service, clip, tmp_path)
     page.get_by_label("Select all").check()
     assert viewer.violations(page) == []
     press(bar, "Retry", "Retrying: 2 videos")
+    for number in (24, 23):  # They leave this list of failed videos until they have failed again.
+        service.settled(ids[number])
+    page.reload()
     page.get_by_label("Select all").check()
     press(bar, "Delete", "Deleted: 2 videos")
     assert service.json("GET", "/api/owners/tidy")["videos"] == 47

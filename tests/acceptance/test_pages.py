@@ -314,7 +314,7 @@ def test_the_dashboard_names_videos_and_its_requeue_retries_them(page, service, 
     expect(page.locator("#job-data")).to_contain_text(HOSTILE)
     assert page.locator("img[src=x]").count() == 0
 
-    rigged.slow(0.01)
+    rigged.each_chunk("exec sleep 600")
     page.route("**/data/job/*", lambda route: route.abort())
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
     page.unroute_all()
