@@ -114,9 +114,11 @@ def test_on_a_phone_the_embed_has_the_videos_shape_and_its_controls_give_way(
 def test_the_embed_takes_options(page, lesson, has_hls_js):
     if not has_hls_js:
         page.add_init_script("delete window.MediaSource; delete window.ManagedMediaSource")
+    page.add_init_script(
+        "addEventListener('timeupdate', ({ target }) => (window.first ??= [target.currentTime]), true)"
+    )
     page.goto(lesson["embed_url"] + "?t=0:18&autoplay=1&muted&loop=true&captions=de")
-    page.locator("video").evaluate(viewer.RECORDER)
-    assert until(lambda: page.evaluate("seen.positions"))[0] >= 18
+    assert until(lambda: page.evaluate("window.first"))[0] >= 18
     assert state(page, "video.muted")
     assert state(page, "video.src.startsWith('blob:')") == has_hls_js
     until(lambda: shown_captions(page) == ["Hallo"])
@@ -189,6 +191,19 @@ def test_it_outlasts_a_failed_playlist_and_a_network_cut(page, lesson):
     page.context.set_offline(False)
     viewer.wait_until_past(page, 15.2)
     expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_seek_during_a_change_of_quality_ends_on_a_slow_network(page, lesson):
+    page.goto(lesson["embed_url"])
+    until(lambda: state(page, "video.readyState") > 1)
+    viewer.delay_requests(page, 300)
+    init_segment = "**/360p*.mp4"
+    page.route(init_segment, lambda _: None, times=1)
+    with page.expect_request(init_segment):
+        viewer.choose(page, "Quality", "360p")
+    viewer.jump(page, 15)
+    plays_past(page, 15.2)
+    assert state(page, "video.videoHeight") == 360
 
 
 def test_an_expired_link_says_so(page, service, lesson):

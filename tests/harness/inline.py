@@ -23,7 +23,7 @@ from reelq.state import connection, keys, pubsub, timers
 from reelq.state.queue import admission, queues
 from reelq.storage import s3_client, storage
 from tests.harness.servers import http_server, redis_server
-from tests.harness.service import Deployment, until
+from tests.harness.service import DEADLINE, Deployment, until
 from webapp import app
 from webapp.playback import recent
 from webapp.server import access, headers
@@ -153,7 +153,7 @@ class Inline(Deployment):
                 pass
             self.chores()
 
-    def until(self, condition, seconds=90):
+    def until(self, condition, seconds=DEADLINE):
         """It does no more work than the condition needs."""
 
         def holds_after_work():
@@ -164,7 +164,7 @@ class Inline(Deployment):
 
         return until(holds_after_work, seconds)
 
-    def settled(self, video_id, seconds=90):
+    def settled(self, video_id, seconds=DEADLINE):
         self.work()
         return super().settled(video_id, seconds)
 

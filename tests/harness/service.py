@@ -22,6 +22,7 @@ TOKEN = "a-token-for-tests"
 AUTH = {"Authorization": f"Bearer {TOKEN}"}
 REELQ = [sys.executable, "-P", "-m", "reelq"]
 SETTLED = ("finished", "failed", "cancelled")
+DEADLINE = 180  # Seconds.
 
 
 def free_port():
@@ -29,7 +30,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def until(condition, seconds=90, pause=0.05):
+def until(condition, seconds=DEADLINE, pause=0.05):
     """The condition's first true value. The deadline only ends a test that would hang."""
     deadline = time.monotonic() + seconds
     while True:
@@ -103,20 +104,20 @@ class Client:
         form = {"files": {"file": srt}, "data": {"language": language}}
         return self.call("POST", f"/api/videos/{video_id}/captions", **form)
 
-    def until(self, condition, seconds=90):
+    def until(self, condition, seconds=DEADLINE):
         return until(condition, seconds)
 
-    def when(self, video_id, condition, seconds=90):
+    def when(self, video_id, condition, seconds=DEADLINE):
         def check():
             response = self.call("GET", f"/api/videos/{video_id}")
             return response.ok and condition(response.json()) and response.json()
 
         return self.until(check, seconds)
 
-    def settled(self, video_id, seconds=90):
+    def settled(self, video_id, seconds=DEADLINE):
         return self.when(video_id, lambda video: video["state"] in SETTLED, seconds)
 
-    def finished(self, video_id, seconds=90):
+    def finished(self, video_id, seconds=DEADLINE):
         video = self.settled(video_id, seconds)
         assert video["state"] == "finished", (video["error"], self.events(video_id)[-2:])
         return video

@@ -98,6 +98,15 @@ def in_shaka_player(page, url, start):
         yield
 
 
+def delay_requests(page, milliseconds):
+    devtools = page.context.new_cdp_session(page)
+    speeds = {"downloadThroughput": -1, "uploadThroughput": -1}
+    devtools.send("Network.enable")
+    devtools.send(
+        "Network.emulateNetworkConditions", {"offline": False, "latency": milliseconds, **speeds}
+    )
+
+
 def violations(page):
     page.evaluate((CLIENTS / "axe-core/axe.min.js").read_text() + ";0")
     return [(v["id"], v["nodes"][0]["html"]) for v in page.evaluate("axe.run()")["violations"]]

@@ -7,12 +7,14 @@ const LONGEST_WAIT_MS = 30_000; // The server answers within 25 s, whether it ha
 const UNENCODED_BUFFER_SECONDS = 30;
 const ASKING_AGAIN_IS_USELESS = [403, 404, 410];
 
-// Times on-demand segments from their first byte, so that waiting for the encoder does not lower the bandwidth estimate.
-// Switching down would not help, because the lower rendition would need an encode too.
-class PatientLoader extends Hls.DefaultConfig.loader {
+class SegmentLoader extends Hls.DefaultConfig.loader {
   load(context, config, callbacks) {
-    super.load(context, config, callbacks);
+    // When a new request replaces an init segment's, hls.js 1.7 answers the abort by aborting the new request too. If a round trip
+    // takes over 100 ms, that repeats for ever. So hls.js is not told when an init segment is aborted.
+    super.load(context, config, context.frag.sn === "initSegment" ? { ...callbacks, onAbort: null } : callbacks);
     if (!context.url.includes("/watch/")) return;
+    // Time an on-demand segment from its first byte, so that waiting for the encoder does not lower the bandwidth estimate.
+    // Switching down would not help, because the lower rendition would need an encode too.
     const { loading } = this.stats;
     Object.defineProperty(loading, "start", { get: () => loading.first || performance.now(), set() {} });
   }
@@ -115,7 +117,7 @@ export class Stream {
       capLevelController: allowing(ready),
       // Until Play is pressed, load only one segment, so that a page view costs little bandwidth and no further encoding.
       maxMaxBufferLength: this.#wantsToPlay ? this.#bufferSeconds : 1,
-      fLoader: PatientLoader,
+      fLoader: SegmentLoader,
       fragLoadPolicy: {
         default: { ...Hls.DefaultConfig.fragLoadPolicy.default, maxTimeToFirstByteMs: LONGEST_WAIT_MS },
       },
@@ -128,7 +130,8 @@ export class Stream {
       if (levelOf(hls, ready) >= 0) hls.startLevel = levelOf(hls, ready);
     });
     hls.on(Hls.Events.FRAG_LOADED, () => (this.failure = null));
-    hls.on(Hls.Events.ERROR, (_, { type, fatal, response, frag, networkDetails }) => {
+    hls.on(Hls.Events.ERROR, (_, { type, details, fatal, response, frag, networkDetails }) => {
+      if (details === Hls.ErrorDetails.INTERNAL_ABORTED) return; // A seek or a change of quality dropped the request.
       const request = { url: frag?.url, status: response?.code, code: codeOf(networkDetails) };
       if (type === Hls.ErrorTypes.NETWORK_ERROR) this.failure = request;
       else if (fatal) this.failure = { isOfTheBrowser: true };
