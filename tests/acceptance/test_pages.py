@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from tests.harness import media, viewer
 from tests.harness.cases import long
-from tests.harness.servers import running, serving
+from tests.harness.servers import http_server, running, serving
 from tests.harness.service import BIN, ROOT, TOKEN, Service, free_port, paused, until
 from tests.harness.viewer import plays_past
 
@@ -403,6 +403,16 @@ def test_pages_recover_when_back_meets_an_outage(page, service, clip, moment):
     expect(page.get_by_role("heading", name="Library")).to_be_visible()
     link.click()
     plays_past(page, 0.1)
+
+
+def test_a_page_that_is_cut_off_is_reported_and_the_shown_one_stays_live(page, service, clip):
+    headers = {"Content-Type": "text/html", "Content-Length": 9000}
+    with http_server(lambda exchange: exchange.reply(200, b"<!doctype html>", headers)) as broken:
+        page.route("**/status", lambda route: route.continue_(url=broken.url))
+        page.get_by_role("link", name="Status").click()
+        expect(page.locator("#outage")).to_be_visible()
+    service.upload(clip, name="after the cut")
+    expect(page.get_by_role("link", name="after the cut")).to_be_visible()
 
 
 def test_a_sign_in_can_be_sent_again_after_an_outage(page):

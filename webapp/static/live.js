@@ -125,8 +125,16 @@ document.addEventListener("turbo:fetch-request-error", (event) => {
   addEventListener("unhandledrejection", (thrown) => thrown.reason === event.detail.error && thrown.preventDefault(), { once: true });
 });
 document.addEventListener("turbo:before-fetch-response", (event) => {
-  const { status, headers } = event.detail.fetchResponse.response;
-  if (status >= 500 && !headers.has("Content-Security-Policy")) stay(event);
+  const { fetchResponse } = event.detail;
+  const { status, headers } = fetchResponse.response;
+  if (status >= 500 && !headers.has("Content-Security-Policy")) return stay(event);
+  // Turbo throws when a page's body breaks off, so it gets a promise that never settles instead.
+  const value = fetchResponse.responseHTML.catch((error) => {
+    const isReplacedByNewerVisit = error.name === "AbortError";
+    if (!isReplacedByNewerVisit) stay(event);
+    return new Promise(() => {});
+  });
+  Object.defineProperty(fetchResponse, "responseHTML", { value });
 });
 document.addEventListener("turbo:before-morph-attribute", (event) => {
   if (event.detail.attributeName === "open") event.preventDefault();
