@@ -23,8 +23,6 @@ from reelq.planning.catalog import BUILT_IN, Catalog, define
 from reelq.workflow.task import RetryPolicy
 
 LONGEST_SOCKET_PATH = 100
-
-
 _TOKEN_FILE = "token"
 
 
