@@ -70,7 +70,7 @@ def saved(video, folder, contents):
     return folder / "master.m3u8"
 
 
-QUICK_KINDS = ("web-ready", "one-keyframe", "open-gop", "uneven")
+QUICK_KINDS = ("web-ready", "open-gop")
 
 
 @pytest.mark.parametrize("kind", [k if k in QUICK_KINDS else long(k) for k in marked.KINDS])

@@ -36,9 +36,10 @@ def clip_of(service, parent, start, end, **options):
     return Video(service, service.json("POST", "/api/videos", json=body)["id"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("kind", "seed"),
-    [("ntsc", 1), *(long(k, 2) for k in ("ntsc", "web-ready", "film", "open-gop", "one-keyframe"))],
+    [("ntsc", 1), *((k, 2) for k in ("ntsc", "web-ready", "film", "open-gop", "one-keyframe"))],
 )
 def test_random_trims_are_exact_and_encode_only_what_is_new(service, marked_clip, kind, seed):
     source, chance = marked_clip(kind, 36), random.Random(seed)
@@ -80,7 +81,7 @@ def test_a_wrong_earlier_output_fails_the_check_and_is_not_used_again(service, m
     assert marked.check_part(marked_clip("ntsc", 36), video["mp4_url"], 3, 99) == []
 
 
-@pytest.mark.parametrize(("kind", "profile"), [("ntsc", TWO_RUNGS), ("web-ready", "web")])
+@pytest.mark.parametrize(("kind", "profile"), [long("ntsc", TWO_RUNGS), ("web-ready", "web")])
 def test_a_repair_encodes_only_the_segment_that_is_missing(service, marked_clip, kind, profile):
     video = Video.of(service, marked_clip(kind, 36), profile=profile)
     service.made(video.id, "chunk-1-*/*-0.m4s")[0].unlink()
@@ -148,6 +149,7 @@ def test_a_clip_has_no_text_that_was_removed_from_its_parent(service, coloured):
     assert media.probe(video["mp4_url"], "-show_chapters")["chapters"] == []
 
 
+@pytest.mark.long
 def test_a_clip_of_a_clip_and_of_sound_alone(service, marked_clip, tmp_path):
     source = marked_clip("ntsc", 36)
     outer = clip_of(service, Video.of(service, source, profile="on_demand"), 20, 34, profile="mp4")

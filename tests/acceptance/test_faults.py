@@ -132,6 +132,7 @@ def test_a_deploy_costs_no_attempt(service, encoding, marked_clip):
     assert comes_out_right(service, encoding, marked_clip())["attempts"] == 1
 
 
+@pytest.mark.long
 def test_while_redis_stands_still_uploads_are_refused_and_work_is_kept(
     service, rigged, marked_clip, clip
 ):

@@ -147,13 +147,13 @@ def test_each_request_that_a_page_shows_gets_the_reply_that_it_shows(name, servi
         video["report_url"], json={"view": "a-first-view", "watched": [[0, 9]], "startup": 1}
     )
     for text, shown in of_language("http", name):
+        service.work()
         text = text.replace("<id>", video["id"]).replace("https://example.com", talk)
         line, _, body = text.partition("\n")
         reply = service.call(*line.split(), json=json.loads(body) if body.strip() else None)
         assert reply.ok != bool(shown and shown.get("error")), reply.text
         if shown:
             assert_like(shown, reply.json())
-        service.work()
 
 
 def test_the_settings_page_has_every_setting_with_its_default():

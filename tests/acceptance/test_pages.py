@@ -380,7 +380,7 @@ def test_a_wrong_sign_in_link_is_tried_once(browser, service):
     assert len([url for url in asked if "wrong" in url]) == 1
 
 
-@pytest.mark.parametrize("moment", ["once shown", "while loading"])
+@pytest.mark.parametrize("moment", [long("once shown"), "while loading"])
 def test_pages_recover_when_back_meets_an_outage(page, service, clip, moment):
     video_id = service.convert(clip, name=moment)["id"]
     link, held = page.get_by_role("link", name=moment), []

@@ -67,6 +67,7 @@ def segments_of(master):
     return [url for playlist in media.playlists(master) for url in media.listed(playlist)]
 
 
+@pytest.mark.long
 def test_a_hundred_links_fetch_each_segment_from_the_origin_once(service, link):
     hour = 3600 * (int(time.time()) // 3600 + 3)
     playlists = [link(hour + 1 + 30 * n) for n in range(100)]

@@ -29,6 +29,7 @@ def on_posts(*mishaps):
     return lambda exchange: left.pop(0) if exchange.command == "POST" and left else None
 
 
+@pytest.mark.long
 def test_every_mishap_means_pending_and_the_job_is_made_once(setup, marked_clip):
     setup.mishap, source = on_posts(*remote.MISHAPS), marked_clip(seconds=3)
     video = setup.local.convert(source, profile="remote")

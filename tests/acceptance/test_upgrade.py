@@ -223,6 +223,7 @@ def edited(tmp_path_factory, marked_clip):
     return SimpleNamespace(service=service, videos=videos, served=served)
 
 
+@pytest.mark.long
 def test_clips_tracks_revisions_and_watched_segments_are_taken_over(edited, tmp_path, marked_clip):
     service = Service(tmp_path, port=edited.service.port)
     shutil.copytree(edited.service.data, service.data)
