@@ -38,6 +38,7 @@ end
 # A reservation whose name is a video's id stops counting once that video exists. An upload that
 # fits its earlier reservation is accepted even if the owner has gone over quota since. It may be
 # 0.1% larger than reserved, because a multipart form's other fields make the file's size inexact.
+# A refused upload loses its reservation at once, or it would cause others to be refused too.
 _RESERVE = """
 local name, before, videos, bytes, most_videos, most_bytes, seconds = unpack(ARGV)
 local now, has_room = tonumber(redis.call('TIME')[1]), false
@@ -54,13 +55,13 @@ for n = 1, #others, 2 do
     used_videos, used_bytes = used_videos + its_videos, used_bytes + its_bytes
   end
 end
+redis.call('HDEL', KEYS[2], name, before)
 if not has_room and most_videos ~= '' and used_videos + videos > most_videos + 0 then
   return {'videos', used_videos}
 end
 if not has_room and most_bytes ~= '' and used_bytes + math.max(1, bytes) > most_bytes + 0 then
   return {'bytes', used_bytes}
 end
-redis.call('HDEL', KEYS[2], before)
 redis.call('HSET', KEYS[2], name, '[' .. videos .. ',' .. bytes .. ',' .. now + seconds .. ']')
 redis.call('EXPIRE', KEYS[2], seconds)
 """
@@ -91,8 +92,8 @@ def reserve(
 ) -> tuple[str, int] | None:
     """Reserve quota under `name` for `seconds`, replacing the reservation `instead_of`.
 
-    Returns None if there is room. Otherwise returns the limit that was hit, `videos` or `bytes`,
-    and how much of it is in use.
+    Returns None if there is room. Otherwise releases both reservations, and returns the limit that
+    was hit, `videos` or `bytes`, and how much of it is in use.
     """
     values = name, instead_of, *wanted, *("" if n is None else n for n in limits), seconds
     refusal = redis().eval(_RESERVE, 2, keys.sizes(owner), keys.reservations(owner), *values)
