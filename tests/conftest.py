@@ -1,6 +1,7 @@
 import os
 import shutil
 from functools import cache
+from itertools import count
 from unittest import mock
 
 import imageio_ffmpeg
@@ -30,6 +31,17 @@ hypothesis_settings.load_profile("seeded")
 def pytest_addoption(parser):
     meaning = "convert the marked clips and faulty recordings with a recent ffmpeg as well as with the system's"
     parser.addoption("--each-ffmpeg", action="store_true", help=meaning)
+
+
+def pytest_assertrepr_compare(op, left, right):
+    """Pytest's own diff of two media files takes long, and buries the rest of the report."""
+    if op == "==" and isinstance(left, bytes) and isinstance(right, bytes) and left != right:
+        at = next(n for n in count() if left[n : n + 1] != right[n : n + 1])
+        return [
+            f"{len(left)} and {len(right)} bytes differ from byte {at}",
+            *(repr(side[at : at + 200]) for side in (left, right)),
+        ]
+    return None
 
 
 def pytest_generate_tests(metafunc):

@@ -205,7 +205,10 @@ def test_sources_and_destinations_in_allowed_buckets(service, s3, marked_clip):
         s3.get_object(Bucket="site", Key=f"out/7/{name}")["Body"].read()
         for name in ("video.mp4", "once.video.mp4")
     )
-    assert stored == stitched == media.fetch(media.output_url(video, "once.video.mp4")).content
+    assert stitched == media.fetch(media.output_url(video, "once.video.mp4")).content
+    # ffmpeg's threads interleave the tracks differently in each run, so two files of the same
+    # packets need not have the same bytes.
+    assert media.packets(stored) == media.packets(stitched)
     location = requests.get(video["mp4_url"], allow_redirects=False).headers["Location"]
     assert re.fullmatch(r"https://cdn.example/media/\w+/\w+-assemble-0-\w+/video.mp4", location)
     service.call("DELETE", f"/api/videos/{video['id']}")

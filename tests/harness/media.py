@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 import subprocess
+import tempfile
+from pathlib import Path
 from urllib.parse import urljoin
 
 import requests
@@ -43,6 +45,14 @@ def probe(media, *options):
 
 def tracks(media, kind):
     return [stream for stream in probe(media)["streams"] if stream["codec_type"] == kind]
+
+
+def packets(content):
+    """The track, times, size and checksum of each packet in a file's bytes."""
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(content)
+        listing = ffmpeg(f"-i {file.name} -map 0 -c copy -f framemd5 -").stdout
+    return sorted(listing.decode().splitlines())
 
 
 def frame(media, seconds=0.0, size=(160, 90)):
