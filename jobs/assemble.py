@@ -1,4 +1,7 @@
-"""The step that muxes the largest rendition and the audio into the downloadable file."""
+"""The step that muxes the largest rendition and the audio into the downloadable file.
+
+It runs again for a finished output when a person edits the chapters that the file embeds.
+"""
 
 import hashlib
 import os
@@ -16,43 +19,48 @@ from reelq.media.encode import container
 from reelq.packaging import projection, stitching, transport_playlist
 from reelq.packaging.presentation import Track
 from reelq.packaging.stitching import JoinedTrack, Mp4
+from reelq.storage import layout
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.output import STITCHES_SUFFIX, Check, File, Makeup, Stitches
+from reelq.workflow.tracks import has_edited_chapters
 
 
 @step
 def run(job: Attempt) -> StepResult:
-    plan, presentation = job.presentation.plan, job.presentation
-    target, tracks = job.out / plan.file_name, (*presentation.rungs[:1], *presentation.sounds)
-    joined = [_gather(job, track) for track in tracks]
-    container.join(plan if _has_own_chapters(job) else plan.but(chapters=()), joined, target)
+    plan = job.presentation.plan
+    joined = _mux(job, target := job.out / plan.file_name)
     found = decode.contents(target)
     frames, sounds = counted(found.frames, "frame"), counted(found.sounds, "audio track")
     detail = f"{target.name} has {frames} and {sounds}"
     if not _is_whole(job, found):
         raise Crash("check_failed", f"The output failed its file check: {detail}.")
-    files = [job.file(target.name, "media")]
+    files = [job.file(target.name, "media").but(has_chapters=bool(found.chapters))]
     if plan.profile.format == "ts":  # ffmpeg wrote a playlist beside the .ts file.
         files.append(job.file(target.with_suffix(".m3u8").name, "media"))
     if job.video.job:
         files[0] = files[0].but(makeup=_makeup(job, found, target))
     if plan.profile.hls and not plan.profile.store_download:
-        files[0] = _without_samples(files[0], target, dict(zip(joined, tracks, strict=True)))
+        files[0] = _without_samples(files[0], target, joined)
     return StepResult(
         files=files,
         checks=[Check(profile=plan.profile.name, name="file", ok=True, detail=detail)],
     )
 
 
-def _has_own_chapters(job: Attempt) -> bool:
-    """Whether the downloadable file should carry the chapters embedded in the source file.
-
-    False once a user has edited or deleted those chapters, or has supplied other chapters.
-    """
-    edited = (
-        track for track in job.video.tracks if track.role == "chapters" and track.is_a_persons
-    )
-    return not any(track.source == job.source.id or not track.deleted for track in edited)
+def _mux(job: Attempt, target: Path) -> dict[Path, Track]:
+    """Write the downloadable file. Return each track that went into it, by its file in scratch."""
+    plan, presentation = job.presentation.plan, job.presentation
+    # A finished output without HLS has no segments left, so its download is the only input.
+    if (old := job.output.download) and not plan.profile.hls:
+        container.without_chapters(plan, job.on_disk(layout.media(job.video) + old.path), target)
+        return {}
+    if has_edited_chapters(job.video.tracks, job.output.source):
+        plan = plan.but(chapters=())
+    joined = {
+        _gather(job, track): track for track in (*presentation.rungs[:1], *presentation.sounds)
+    }
+    container.join(plan, list(joined), target)
+    return joined
 
 
 def _gather(job: Attempt, track: Track) -> Path:

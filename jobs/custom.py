@@ -7,7 +7,6 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 from jobs.runtime.attempt import Attempt
@@ -18,7 +17,7 @@ from reelq.media import process
 from reelq.media.probe import headers
 from reelq.playback import stitches
 from reelq.settings import settings
-from reelq.storage import layout, storage
+from reelq.storage import layout
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.output import File
 from reelq.workflow.tracks import Track
@@ -31,7 +30,7 @@ def run(job: Attempt) -> StepResult:
     plan, video = job.plan, job.video
     function = plan.profile.steps[job.step.index]
     assert job.source.key
-    source = _on_disk(job, job.source.key)
+    source = job.on_disk(job.source.key)
     outputs = {file.name: str(_output_on_disk(job, file)) for file in job.output.files}
     call = {
         "function": function,
@@ -91,17 +90,5 @@ def _captions(job: Attempt, named: re.Match[str]) -> Track:
 def _output_on_disk(job: Attempt, file: File) -> Path:
     media = layout.media(job.video)
     if file.stitches:
-        return _copy(job, file.path, stitches.read(media, file))
-    return _on_disk(job, media + file.path)
-
-
-def _on_disk(job: Attempt, key: str) -> Path:
-    place = storage().locate(key)
-    return place if isinstance(place, Path) else _copy(job, key, storage().stream(key))
-
-
-def _copy(job: Attempt, key: str, content: Iterable[bytes]) -> Path:
-    copy = job.scratch / key.replace("/", "-")
-    with copy.open("wb") as file:
-        file.writelines(content)
-    return copy
+        return job.in_scratch(file.path, stitches.read(media, file))
+    return job.on_disk(media + file.path)

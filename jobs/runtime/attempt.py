@@ -1,6 +1,6 @@
 """`Attempt`, the argument of every step function: its video, scratch folder and helpers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -81,6 +81,18 @@ class Attempt:
         if folder == self.slot.folder:
             return (self.out / name).read_bytes()
         return storage().read(layout.media(self.video) + path)
+
+    def on_disk(self, key: str) -> Path:
+        """The path of a stored file. It is first copied to scratch if storage is not local."""
+        place = storage().locate(key)
+        return place if isinstance(place, Path) else self.in_scratch(key, storage().stream(key))
+
+    def in_scratch(self, key: str, content: Iterable[bytes]) -> Path:
+        """Write `content` to a scratch file that is named after the storage key `key`."""
+        copy = self.scratch / key.replace("/", "-")
+        with copy.open("wb") as file:
+            file.writelines(content)
+        return copy
 
     def written(self) -> list[str]:
         return [str(path.relative_to(self.out)) for path in self.out.rglob("*") if path.is_file()]

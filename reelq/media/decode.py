@@ -34,6 +34,7 @@ class Contents(NamedTuple):
     frames: int
     seconds: float
     sounds: int
+    chapters: int
     video_kbps: int | None  # None if the container does not state a bitrate.
 
 
@@ -87,5 +88,6 @@ def contents(file: Path) -> Contents:
             frames=sum(packets[track.index] for track in pictures),
             seconds=(container.duration or 0) / av.time_base,
             sounds=sum(bool(packets[track.index]) for track in container.streams.audio),
+            chapters=len(container.chapters()),
             video_kbps=round(sum(track.bit_rate or 0 for track in pictures) / 1000) or None,
         )

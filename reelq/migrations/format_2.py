@@ -18,7 +18,7 @@ from reelq.planning.trim import WHOLE, shared_clip
 from reelq.settings import settings
 from reelq.state.records import fields
 from reelq.state.records.fields import Fields
-from reelq.workflow import pipelines
+from reelq.workflow import pipelines, scheduling
 from reelq.workflow.events import Message
 from reelq.workflow.output import File, Makeup, Outline, Output, Recipe
 from reelq.workflow.task import Error, Kind, Span, Stage, State, Workflow
@@ -37,6 +37,7 @@ _OF_AN_OUTPUT = (
     *(*_OF_A_WORKFLOW, "in_background", "skipped", "remote_job", "seconds", "renditions"),
     *("work_done", "segment_bytes", "checks", "checked", "whole"),
 )
+_WITHOUT_CHAPTERS = ("ts", "flv", "aac", "gif")  # These kinds of file cannot embed chapters.
 _MAY_NOT_FIT = "The video changed after captions or chapters were added. Check that they still fit."
 _BY_PLACE = "import-source:"
 
@@ -44,7 +45,7 @@ _BY_PLACE = "import-source:"
 def convert(old: Fields) -> Fields:
     """Convert a video's Redis hash to format 3. Queued and running steps become to-do again."""
     conversion = Conversion(json.loads(old["record"]), old)
-    video, new = conversion.video(), {}
+    video, new = scheduling.without_edited_chapters(conversion.video()), {}
     for name, value in old.items():
         key, slash, rest = name.partition("/")
         if slash and rest != "profile" and (output := video.outputs.get(conversion.id_of(key))):
@@ -287,6 +288,9 @@ class Conversion:
             # so take the audio codec from the profile.
             if file.role == "media" and has_sound and not file.makeup:
                 file = file.but(makeup=Makeup(audio_codec=profile.file_audio_codec))
+            if file.role == "media" and profile.format not in _WITHOUT_CHAPTERS:
+                plan = json.loads(self.content.get(fields.plan(old["key"]), "{}"))
+                file = file.but(has_chapters=bool(plan.get("chapters")))
             if file.role not in ("captions", "chapters"):
                 yield file
 

@@ -48,7 +48,7 @@ def retry(video: Video, profile: str | None = None, *, only_failed: bool = False
     waiting = [slot for workflow in chosen for slot in video.slots_of(workflow) if slot.error]
     if video.expiring:
         raise no_such_video()
-    if possible := [workflow for workflow in stopped if not video.source_of(workflow).expired]:
+    if possible := [workflow for workflow in stopped if not video.has_lost_its_source(workflow)]:
         video = video.but(
             tally=video.tally.but(attempts=video.tally.attempts + 1),
             started_at=video.started_at if video.has_work else None,

@@ -133,6 +133,7 @@ class File(Record):
     role: Role
     label: str = ""  # For an image: its dimensions, such as "1280x720".
     makeup: Makeup | None = None
+    has_chapters: bool = False  # True if this download embeds the chapters of the source file.
     # Set if this MP4 is not stored at `path`, but is rebuilt on request from the HLS segments and a
     # compact file (see `playback/stitches.py`).
     stitches: Stitches | None = None

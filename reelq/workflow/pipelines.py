@@ -27,6 +27,7 @@ class Pipeline(NamedTuple):
     # True if the result is a caption track timed against the source. Such a result needs no
     # remaking when the video is trimmed further.
     makes_a_track: bool = False
+    needs_source: bool = True  # False if the work can be done after the source file has expired.
 
 
 _ENCODE = Kind.PREPARE, Kind.SOUND, Kind.SUBTITLES, Kind.CHUNK, Kind.VERIFY, Kind.COMPARE
@@ -42,6 +43,7 @@ PIPELINES: Mapping[str, Pipeline] = {
         comes_last=True,
         makes_a_track=True,
     ),
+    "remux": Pipeline((Kind.ASSEMBLE,), needs_source=False),
     "delivery": Pipeline((Kind.DELIVER,)),
 }
 STAGES: Mapping[Stage, tuple[Kind, ...]] = {

@@ -30,7 +30,7 @@ def advance(video: Video, limit: int, now: float) -> Video:
     video = _open_all_stages(_pruned(video))
     if (swapped := revisions.swap_if_ready(video, now)) is not video:
         video = _open_all_stages(_pruned(swapped))
-    video = _with_new_tracks(video)
+    video = without_edited_chapters(_with_new_tracks(video))
     if not video.has_work:
         video = video.but(admitted=False)
     while video.admitted and (workflow := _next_in_turn(video, limit, now)):
@@ -77,6 +77,26 @@ def _with_new_tracks(video: Video) -> Video:
         video = video.with_workflow(output.but(tracks=()))
     if any(track.unplaced for track in video.tracks) and (seconds := video.main_output.seconds):
         video = video.but(tracks=tuple(tracks.placed(track, seconds) for track in video.tracks))
+    return video
+
+
+def without_edited_chapters(video: Video) -> Video:
+    """Once a person has edited the source's chapters, take them out of the existing downloads.
+
+    A finished output that viewers get has its download remuxed in the background, even if an
+    earlier remux was cancelled. A replaced output, which is only kept for a while, loses its
+    download.
+    """
+    for output in video.outputs.values():
+        clean = tuple(file for file in output.files if not file.has_chapters)
+        if clean == output.files or not tracks.has_edited_chapters(video.tracks, output.source):
+            continue
+        was_cancelled = output.pipeline == "remux" and output.state is State.CANCELLED
+        if output.id in video.retired:
+            video = video.with_workflow(output.but(files=clean))
+        elif video.is_live(output) and (output.state is State.FINISHED or was_cancelled):
+            again = output.but(pipeline="remux", state=State.PENDING, stage=None, todo=())
+            video = _open_stages(video.with_workflow(again.but(in_background=True)), output.id)
     return video
 
 

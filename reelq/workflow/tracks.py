@@ -92,6 +92,12 @@ def needs_no_step(tracks: Tracks, source: str, made_as: str, span: Trim = WHOLE)
     return any(track.is_a_persons or track.span.covers(span) for track in alike)
 
 
+def has_edited_chapters(tracks: Tracks, source: str) -> bool:
+    """Whether a person has edited, deleted or replaced the chapters that came with this source."""
+    edited = (track for track in tracks if track.role == "chapters" and track.is_a_persons)
+    return any(track.source == source or not track.deleted for track in edited)
+
+
 def placed(track: Track, seconds: float) -> Track:
     """Fit uploaded captions to a video of this length. If they cannot fit, they stay unplaced.
 

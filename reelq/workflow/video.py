@@ -314,7 +314,11 @@ class Video(Record):
             awaited = filter(self.is_awaited, self.live_outputs)
             if not self.is_live(workflow) or any(map(self.can_go_on, awaited)):
                 return False
-        return self.source_of(workflow).key is not None
+        return self.source_of(workflow).key is not None or not pipelines.of(workflow).needs_source
+
+    def has_lost_its_source(self, workflow: Workflow) -> bool:
+        """Whether this work can never go on, because the source file that it needs has expired."""
+        return self.source_of(workflow).expired and pipelines.of(workflow).needs_source
 
     def state_of(self, output: Output) -> State:
         """The output's state as users see it.

@@ -232,6 +232,11 @@ def test_clips_tracks_revisions_and_watched_segments_are_taken_over(edited, tmp_
         for name, served in edited.served.items():
             for field in ("duration", "warnings", "chapters_url", "poster_url", "transcript_url"):
                 assert video[name][field] == edited.videos[name][field]
+            if name in ("redacted", "emptied"):  # Format 2 left the source's chapters in the MP4.
+                url, before = video[name]["mp4_url"], served.pop(video[name]["mp4_url"])
+                assert b"inlime" in before
+                until(lambda url=url: b"inlime" not in media.fetch(url).content)
+                assert media.packets(media.fetch(url).content) == media.packets(before)
             for url, content in served.items():
                 assert comparable_file(media.fetch(url).content) == comparable_file(content), url
         assert video["clipped"]["trim"] == {"start": 1, "end": None}

@@ -86,6 +86,10 @@ def name_of(colour):
     return next(name for name, wanted in COLOURS.items() if media.near(colour, wanted, 40))
 
 
+def chapters_in(url):
+    return [each["tags"]["title"] for each in media.probe(url, "-show_chapters")["chapters"]]
+
+
 def colours_in(url):
     pixels = media.ffmpeg(f"-i {url} -map v:0 -s 1x1 -pix_fmt rgb24 -f rawvideo -").stdout
     return list(dict.fromkeys(name_of(pixels[at : at + 3]) for at in range(0, len(pixels), 3)))

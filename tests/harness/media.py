@@ -48,11 +48,13 @@ def tracks(media, kind):
 
 
 def packets(content):
-    """The track, times, size and checksum of each packet in a file's bytes."""
+    """The checksum and time of each video and audio packet in a file's bytes, track by track."""
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(content)
-        listing = ffmpeg(f"-i {file.name} -map 0 -c copy -f framemd5 -").stdout
-    return sorted(listing.decode().splitlines())
+        found = probe(file.name, "-show_packets", "-show_data_hash", "md5")["packets"]
+    found = (each for each in found if each["codec_type"] in ("video", "audio"))
+    in_order = sorted(found, key=lambda each: each["stream_index"])
+    return [(each["data_hash"], float(each["pts_time"])) for each in in_order]
 
 
 def frame(media, seconds=0.0, size=(160, 90)):

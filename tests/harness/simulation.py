@@ -23,7 +23,7 @@ from reelq.storage import storage
 from reelq.storage.scratch import scratch
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.output import Speech
-from reelq.workflow.tracks import SPEECH
+from reelq.workflow.tracks import SPEECH, has_edited_chapters
 
 SECONDS = 16
 speech = SimpleNamespace(times_asked=0)  # Each transcription that a person asks for has new words.
@@ -94,6 +94,12 @@ def _download(job):
     return StepResult(files=[_file(job, job.plan.file_name, "media", 0, job.plan.seconds)])
 
 
+def _download_with_chapters(job):
+    [file] = _download(job).files
+    has_chapters = not has_edited_chapters(job.video.tracks, job.output.source)
+    return StepResult(files=[file.but(has_chapters=has_chapters)])
+
+
 def _pictures(job):
     posters = (
         [_file(job, "poster.jpg", "poster", job.plan.seconds / 2, 0)] if job.plan.frames else []
@@ -146,7 +152,7 @@ STEPS = {
     "sound.run": _sound,
     "verify.run": _nothing,
     "compare.run": _nothing,
-    "assemble.run": _download,
+    "assemble.run": _download_with_chapters,
     "gif.run": _download,
     "pictures.run": _pictures,
     "speech.fetch_model": _nothing,

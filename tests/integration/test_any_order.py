@@ -77,6 +77,7 @@ class Life(RuleBasedStateMachine):
             iter(map("".join, itertools.product("ABCDEFGH", repeat=2))),
         )
         self.trims = {}  # Of each source that has been live, its latest.
+        self.rechaptered = set()  # The sources whose own chapters a person has edited.
         self.asked = None  # The source and trim of a revision that has been accepted.
         self.removed = set()  # Words, and families of words such as `Asub`, that a person removed.
         self.made = {}  # A person's cues, chapters and poster: each one's track and source time.
@@ -287,6 +288,7 @@ class Life(RuleBasedStateMachine):
             "PUT", "/chapters", json={"chapters": [] if is_empty else [{"time": 0, "title": word}]}
         ):
             self.removed |= {f"{self.live}chap"} if is_empty else set(shown)
+            self.rechaptered.add(videos.load(self.id).live.source)
             self.forget("chapters.vtt", only_shown=not is_empty)
             self.made = {each: held for each, held in self.made.items() if each not in shown}
             self.made |= {} if is_empty else made
@@ -448,6 +450,14 @@ class Life(RuleBasedStateMachine):
                 )
             elif track != "chapters.vtt":  # A chapter that began before the trim goes on into it.
                 assert word not in listed.get(track, "")
+
+    @invariant()
+    def edited_chapters_leave_the_downloads(self):
+        video = videos.load(self.id)
+        for output in (o for o in video.outputs.values() if o.source in self.rechaptered):
+            is_done = output.state is State.FINISHED and video.is_live(output)
+            if is_done or output.id in video.retired:
+                assert not any(file.has_chapters for file in output.files)
 
     @invariant()
     def redis_agrees_with_the_record(self):

@@ -59,6 +59,15 @@ def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
     ffmpeg.run([*inputs, *options, *_muxer(plan, target)])
 
 
+def without_chapters(plan: Plan, download: Path, target: Path) -> None:
+    """Remux a downloadable file that `join` made, keeping its video and audio but no chapters."""
+    tracks = ["-map", "0:v?", "-map", "0:a?"]
+    options = ffmpeg.flags(
+        {"c": "copy", "map_chapters": -1, "fflags": "+bitexact", "strict": "unofficial"}
+    )
+    ffmpeg.run(["-copyts", "-i", download, *tracks, *options, *_muxer(plan, target)])
+
+
 def _codecs(plan: Plan) -> ffmpeg.Options:
     options: dict[str, str | int] = {"c:v": "copy", "c:a": "copy"}
     if plan.rungs and plan.profile.recodes_picture:

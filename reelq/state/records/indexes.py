@@ -121,12 +121,14 @@ def _holds_a_place(video: Video, now: float) -> bool:
 
 
 def _files_of(video: Video) -> set[str]:
-    """The ids of the video's outputs and sources, and the paths of its tracks, such as captions.
+    """The ids of the video's outputs and sources, and the paths of its tracks and named files.
 
     When a change removes any of these, the files are deleted promptly, because viewers may still
     know their URLs.
     """
-    return {*video.outputs, *video.sources, *(track.path for track in video.tracks if track.path)}
+    files = (file.path for output in video.outputs.values() for file in output.files)
+    tracks = (track.path for track in video.tracks if track.path)
+    return {*video.outputs, *video.sources, *files, *tracks}
 
 
 def _usage(video: Video) -> Iterator[Command]:
