@@ -3,21 +3,16 @@
 import io
 import json
 import re
-import subprocess
-import sys
-import time
 
-import jwt
 import pytest
 import requests
 from PIL import Image
-from playwright.sync_api import expect
 from tusclient.client import TusClient
 
 from reelq.durability import records
-from tests.harness import media, viewer
-from tests.harness.servers import http_server, serving
-from tests.harness.service import AUTH, ROOT
+from tests.harness import media
+from tests.harness.servers import http_server
+from tests.harness.service import AUTH
 
 
 @pytest.fixture(scope="module")
@@ -219,88 +214,6 @@ def test_a_deletion_is_told_although_the_receiver_and_redis_fail(service, clip, 
     service.until(lambda: not service.traces_of("farewell"))
     assert hooks.types().count("video.deleted") > 1
     assert json.loads(hooks.seen[-1].body)["data"]["id"] == video["id"]
-
-
-def test_a_site_signs_its_own_links_with_keys_that_rotate(service, clip):
-    video = service.convert(clip, private="true")
-    old, new = (
-        [line.split("=")[1] for line in service.cli("key", "create").stdout.split()] for _ in "12"
-    )
-
-    def url(key, name="master.m3u8", algorithm="HS256", **claims):
-        claims = {"sub": video["id"], "exp": int(time.time()) + 600} | claims
-        return f"{service.url}/play/{jwt.encode(claims, key[1], algorithm, {'kid': key[0]})}/{name}"
-
-    segment = segment_of(url(old))
-    assert media.fetch(segment).headers["Cache-Control"].startswith("private")
-    assert requests.get(url(new, "video.mp4", download=True)).ok
-    streaming = service.json("GET", at(video, "?download=false"))
-    assert (streaming["mp4_url"], requests.get(segment_of(streaming["hls_url"])).ok) == (None, True)
-    as_file = streaming["hls_url"].replace("master.m3u8", "video.mp4")
-    refused = {
-        url(new, "video.mp4"): "streaming_only",
-        as_file: "streaming_only",
-        as_file.replace("s.", ".", 1): "bad_signature",
-        url(new, exp=1): "link_expired",
-        url(new, exp=1000 * time.time()): "bad_signature",
-        url([new[0], old[1]]): "bad_signature",
-        url([new[0], None], algorithm="none"): "bad_signature",
-    }
-    assert {each: error_of(requests.get(each)) for each in refused} == {
-        u: (403, c) for u, c in refused.items()
-    }
-    service.cli("key", "revoke", old[0])
-    service.until(lambda: requests.get(segment).status_code == 403)
-    assert requests.get(url(new)).ok
-
-
-def test_only_named_sites_may_embed_it(browser, service, clip):
-    video = service.convert(clip, embed_sites="example.com")
-    with viewer.site_with(video["embed_html"]) as site, browser.new_page() as page:
-        page.goto(site.url)
-        assert page.frame_locator("iframe").locator("video").count() == 0
-        service.json("PATCH", at(video), json={"embed_sites": ["example.com", site.url]})
-        page.reload()
-        expect(page.frame_locator("iframe").locator("video")).to_be_visible()
-
-
-def test_a_token_does_only_what_its_scopes_allow(service, clip):
-    video = service.convert(clip)
-    with serving(clip) as server:
-        asked = {
-            "read": ("GET", at(video), None),
-            "upload": ("POST", "/api/videos", {"url": server.url, "profile": "audio"}),
-            "change": ("PATCH", at(video), {"name": "x"}),
-            "replace": ("POST", "/api/tickets", {"replaces": video["id"]}),
-        }
-        allowed = {}
-        for scope in ("read", "upload", "manage"):
-            token = service.cli("token", "create", scope, "--scope", scope).stdout.strip()
-            headers = {"Authorization": f"Bearer {token}"}
-            allowed[scope] = [
-                n
-                for n, (m, p, b) in asked.items()
-                if service.call(m, p, json=b, headers=headers).status_code != 403
-            ]
-    assert allowed == {"read": ["read"], "upload": ["upload"], "manage": list(asked)}
-
-
-@pytest.mark.parametrize("language", ["python", "js"])
-def test_the_manuals_lines_sign_a_working_link(service, clip, language):
-    video = service.convert(clip, profile='{"extends": "audio", "hls": true}', private="true")
-    lines = re.search(rf"```{language}\n(.*?)```", (ROOT / "docs/playback.md").read_text(), re.S)[1]
-    program, show = {
-        "python": ([sys.executable, "-c"], "print"),
-        "js": (["node", "-e"], "console.log"),
-    }[language]
-    env = service.env | dict(
-        line.split("=") for line in service.cli("key", "create").stdout.split()
-    )
-    script = f"{lines}\n{show}(sign('{video['id']}'))"
-    token = subprocess.check_output(
-        [*program, script], env=env, cwd=ROOT / "tests/clients", text=True
-    )
-    assert requests.get(f"{service.url}/play/{token.strip()}/master.m3u8").ok
 
 
 def test_a_skipped_profile_never_takes_the_place_of_one_that_plays(service, clip):

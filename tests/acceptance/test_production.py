@@ -1,6 +1,7 @@
 """Probes, metrics, deploys and a failover, with real processes."""
 
 import json
+import re
 import signal
 import socket
 import socketserver
@@ -85,6 +86,29 @@ def test_requests_are_counted_over_all_web_processes_and_logged_without_secrets(
         service.record(video["id"])["play_key"],
     ]
     assert not [line for line in logged if any(secret in line for secret in secrets)]
+
+
+def test_metrics_count_what_happened(service, clip):
+    service.convert(clip)
+    assert metric(service, "reelq_videos", state="finished") >= 1
+    assert metric(service, "reelq_encoded_seconds_total") >= 1
+    until(lambda: metric(service, "reelq_scheduler_up") == 1)
+    until(lambda: metric(service, "reelq_webhook_backlog") == 0)
+
+
+def test_clients_that_linger_hold_nobody_up(service):
+    """Waited for one by one, they would outlast the timeout."""
+    with ExitStack() as lingering:
+        for _ in range(40):
+            client = socket.create_connection(("127.0.0.1", service.port))
+            lingering.enter_context(client).sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+        assert client.recv(100)
+        assert requests.get(f"{service.url}/healthz", timeout=20).ok
+
+
+def test_the_log_names_the_video_at_each_state(service, clip):
+    video = service.convert(clip)
+    until(lambda: re.search(f"event=finished .*video={video['id']}", service.log.read_text()))
 
 
 def test_the_waiting_work_grows_with_the_queue_and_ends_at_zero(service, marked_clip):

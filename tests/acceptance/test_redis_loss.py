@@ -13,7 +13,7 @@ import requests
 from tests.harness import media
 from tests.harness.cases import long
 from tests.harness.servers import http_server, redis_server
-from tests.harness.service import Service, paused, until
+from tests.harness.service import TOKEN, Service, paused, until
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +85,20 @@ def test_unsent_webhooks_outlast_an_empty_redis_and_sent_ones_stay_sent(service,
         until(lambda: states(late) == ["delivered"] * 2)
     assert json.loads(site.seen[-1].body)["data"]["id"] == late
     assert [exchange.path for exchange in site.seen].count("/early") == 2
+
+
+def test_signing_out_ends_every_copy_of_the_cookie_and_no_other(service):
+    browser, other = requests.Session(), requests.Session()
+    for each in (browser, other):
+        assert each.get(f"{service.url}/?token={TOKEN}").ok
+    saved = browser.cookies.get_dict()
+    assert requests.get(service.url, cookies=saved).ok
+    older = service.copy_redis()
+    browser.post(f"{service.url}/sign-out", headers={"Origin": service.url})
+    assert requests.get(service.url, cookies=saved).status_code == 401
+    service.roll_redis_back(older)
+    assert requests.get(service.url, cookies=saved).status_code == 401
+    assert other.get(service.url).ok
 
 
 def test_an_evicted_hash_or_table_is_mended_at_once(service, clip):
