@@ -93,7 +93,7 @@ def test_metrics_count_what_happened(service, clip):
     assert metric(service, "reelq_videos", state="finished") >= 1
     assert metric(service, "reelq_encoded_seconds_total") >= 1
     until(lambda: metric(service, "reelq_scheduler_up") == 1)
-    until(lambda: metric(service, "reelq_webhook_backlog") == 0)
+    until(lambda: "\nreelq_webhook_backlog 0.0\n" in service.call("GET", "/metrics").text)
 
 
 def test_clients_that_linger_hold_nobody_up(service):
