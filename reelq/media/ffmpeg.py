@@ -41,7 +41,8 @@ _EVERY_RUN: Options = {
     # Never give up because of decoding errors, so that a damaged source is converted as far as
     # possible.
     "max_error_rate": 1,
-    # Workers run side by side, so one thread is the default. A command may ask for more.
+    # Several workers run ffmpeg on one machine at once, so each run gets one thread by default. A
+    # command's own options may ask for more.
     "filter_threads": 1,
     "filter_complex_threads": 1,
     "threads": 1,

@@ -91,10 +91,11 @@ def run(
 
     `on_line` gets each line of stdout, and returns true if that line shows progress.
 
-    `is_ffmpeg`, which also covers ffprobe, has two effects. The program is killed as stalled if it
-    shows no progress and uses no CPU. And it runs with SIGTERM blocked, and is killed here if that
-    signal is sent to it. An ffmpeg that handled the signal itself could log the same errors as for
-    a damaged file, and the upload would be blamed.
+    Set `is_ffmpeg` for ffmpeg and ffprobe. It has two effects. First, the program is killed as
+    stalled if it shows no progress and uses no CPU. Second, it runs with SIGTERM and SIGINT
+    blocked, and this function kills it if either is sent to it. An ffmpeg that handled the signal
+    itself could log the same errors as for a damaged file, and the upload would be reported as
+    damaged.
     """
     pasteable = shlex.join(map(str, command))
     program = Path(command[0]).name

@@ -9,8 +9,9 @@ from reelq.base.errors import BadInput
 from reelq.base.words import counted
 from reelq.planning.source import SourceFacts
 
-# These constants add up to a source's allowance: the most output frames that may be encoded from
-# it. One second of one audio track counts as one frame, as it takes about as long to encode.
+# A source's allowance is the most output frames that may be encoded from it, and `allowance`
+# computes it from the constants below. One second of one audio track counts as one frame, as it
+# takes about as long to encode.
 FOR_ANY_SOURCE = 3600  # frames that every source is allowed: an hour at one frame a second
 PER_FRAME = 30
 # Output frames allowed for each audio packet of the source. That is enough to show a still picture

@@ -30,9 +30,10 @@ BUILT_IN: Catalog = {
 
 
 def define(options: Mapping[str, Any], catalog: Catalog, field: str) -> Profile:
-    """Build a profile from `options`, on top of the catalog's profile that their `extends` names.
+    """Build a profile by applying `options` on top of a base profile from the catalog.
 
-    Without `extends`, the base is the profile `web`. `field` names the request's field in errors.
+    `options["extends"]` names the base profile, and defaults to `web`. `field` is the name of the
+    request field that held the options, for use in error messages.
     """
     own = dict(options)
     base = own.pop("extends", "web")
@@ -80,9 +81,9 @@ def own_options(profile: Profile, catalog: Catalog) -> list[str]:
 def inline_options(
     request: Choice | Sequence[Choice], profiles: Sequence[Profile]
 ) -> list[Mapping[str, Any]]:
-    """For each profile but GIFs, the options that the request spells out instead of inheriting.
+    """For each requested profile, the options that the request gives itself rather than inherits.
 
-    A profile that the request only names gets an empty dict.
+    A profile that the request only names gets an empty dict. GIF profiles are left out.
     """
     choices = [request] if isinstance(request, str | Mapping) else request
     pairs = zip(choices, (each for each in profiles if not each.joins), strict=True)

@@ -22,7 +22,8 @@ HEAVY_SEGMENT_WORK = 450_000_000
 # Each segment starts with a keyframe, and keyframes take a large share of AV1's bytes. AV1 segments
 # are therefore as long as the HLS playlists' target duration allows.
 LONGEST_AV1_SEGMENT_SECONDS = 5.4
-# Work is counted in pixels decoded and encoded. One core does about 150 million a second.
+# The constants named `_WORK` measure encoding cost, as the number of pixels decoded plus the number
+# encoded. One CPU core processes about 150 million pixels a second.
 SHORTEST_CHUNK_WORK = 150_000_000
 SLOW_CORE_WORK = 100_000_000  # the pixels that a slow core decodes and encodes in a second
 LONGEST_CHUNK_WORK = 1_400_000_000
@@ -62,9 +63,9 @@ class Chunk(Record):
     # and otherwise 0.
     source_bytes: int = 0
     threads: int = 1
-    # The next two fields let any one segment be made without the rest of the chunk. `entries` has
-    # `seek` and `lead` for each segment after the first, and `segment_bytes` has `source_bytes` for
-    # each segment.
+    # The next two fields let any one segment be made without the rest of the chunk. `entries` holds
+    # a (`seek`, `lead`) pair, with the same meanings as those fields, for each segment after the
+    # first. `segment_bytes` splits `source_bytes` into the size of each segment.
     entries: tuple[tuple[float | None, int], ...] = ()
     segment_bytes: tuple[int, ...] = ()
     # Set if these frames are not encoded, but taken from the segments of an earlier encode and
@@ -184,7 +185,8 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
     # second ffmpeg process.
     if total <= 2 * shortest and not sizing.on_demand:
         return [0, total]
-    # `loads` is a heap of each worker's frames so far. The least busy worker gets the next chunk.
+    # `loads` is a heap of how many frames each worker has been given so far. The worker with the
+    # fewest gets the next chunk.
     share, loads = total / sizing.workers, [0] * sizing.workers
     is_short, is_long = share <= 2 * longest, total > 10 * longest
     speed, marks = max(1, SLOW_CORE_WORK / (sizing.frame_work * sizing.rate)), [0]
@@ -202,13 +204,14 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
         length = max(length, shortest)
         if len(marks) <= len(sizing.opening):
             length = sizing.opening[len(marks) - 1] * second
-        # To reach its first frame, a chunk decodes everything since the source's previous keyframe.
-        # The chunk must be long in proportion to that wasted work, or a source with few keyframes
-        # would take quadratic time.
+        # To reach its first frame, a chunk decodes and drops every frame since the source's
+        # previous keyframe. The chunk is made at least two thirds as long as that dropped run, or
+        # the time to encode a source with few keyframes would grow quadratically with its length.
         behind = keyframes[max(bisect.bisect_right(keyframes, start) - 1, 0)]
         length = max(length, (start - behind) * 2 // 3)
-        # If this chunk ends on a keyframe of the source, the next chunk decodes no frames only to
-        # drop them. That is worth making this chunk somewhat longer or shorter.
+        # If this chunk ends on a keyframe of the source, the next chunk can start decoding exactly
+        # at its own first frame, and wastes no work. That is worth making this chunk somewhat
+        # longer or shorter.
         end = _nearest_stop(keyframes, total, start, start + length)
         leeway = 0.1 if is_short and length == fair else 0.4
         if not sizing.on_keyframes and abs(end - start - length) > length * leeway:
@@ -282,7 +285,8 @@ def even_cuts(start: int, end: int, keyframes: Sequence[int], sizing: Sizing) ->
 def av1_stride(frames: int, rate: float) -> int:
     """The keyframe interval of an AV1 chunk, in frames.
 
-    It is fixed, because SVT-AV1 cannot always be told where to put each keyframe.
+    The keyframes are evenly spaced because some ffmpeg versions cannot force a keyframe at a chosen
+    frame in SVT-AV1, and can only set an interval.
     """
     segments = math.ceil(frames / max(1, int(LONGEST_AV1_SEGMENT_SECONDS * rate)))
     return math.ceil(frames / segments)

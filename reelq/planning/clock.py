@@ -13,8 +13,9 @@ Times = NDArray[np.float64]
 # The most timestamp faults of one kind that are repaired in one track. There is a limit because
 # each repair becomes a term of an ffmpeg expression.
 MOST_FAULTS = 500
-# How many packets on each side a suspect timestamp is compared with, in a track with reordered
-# frames and in one without. A codec may store a frame up to 16 packets from where it is shown.
+# How many packets on each side a suspect timestamp is compared with: 17 in a track with reordered
+# frames (B-frames), and 5 in other tracks. A codec may store a frame up to 16 packets away from its
+# place in display order.
 _REORDERED_NEIGHBOURS, _NEIGHBOURS = 17, 5
 # A timestamp that goes back by more seconds than this is a fault. The constants below are in
 # seconds too.
@@ -44,7 +45,9 @@ class Repair:
     strays: dict[int, float] = field(default_factory=dict)
     # Maps a time within a gap to the seconds to subtract from all timestamps after that time.
     jumps: dict[float, float] = field(default_factory=dict)
-    reorder_seconds: float = 0  # How far a repaired timestamp can lie behind an earlier packet's.
+    # The most seconds by which a packet's repaired timestamp is earlier than that of a packet
+    # stored before it, as happens with B-frames.
+    reorder_seconds: float = 0
 
     @property
     def faults(self) -> int:
@@ -67,8 +70,9 @@ class _Clock:
         self.numbers = np.flatnonzero(np.asarray(track.visible, np.uint8))
         self.times: Times = np.asarray(track.times, np.float64)[self.numbers]
         self.reorders, self.repair = track.reorders, Repair()
-        # For each point at which the timestamps restart from an earlier value: maps the index in
-        # `times` of the first packet after it to that packet's original timestamp.
+        # The points at which the timestamps restart from an earlier value. Each key is the index in
+        # `times` of the first packet after a restart, and its value is that packet's original
+        # timestamp.
         self.restarts: dict[int, float] = {}
         steps = np.diff(np.sort(self.times[:200]))
         forward = steps[steps > 0]
@@ -146,7 +150,11 @@ def _close_steps_back(clock: _Clock) -> None:
 
 
 def _put_in_holes(clock: _Clock, strays: list[int], reach: int) -> None:
-    """Give each packet with a wrong timestamp the time that is missing among its neighbours'."""
+    """Move each packet that has a wrong timestamp into the widest gap in its neighbours' times.
+
+    `strays` are those packets' indexes in `clock.times`, and `reach` is how many packets on each
+    side count as neighbours. If there is no gap, the packet is timed just after the previous one.
+    """
     for done, place in enumerate(strays):
         around = range(max(0, place - reach), min(place + reach + 1, len(clock.times)))
         shown = np.sort(clock.times[[n for n in around if n not in strays[done:]]])
@@ -187,9 +195,9 @@ def _keep_resets_in_sync(clocks: list[_Clock]) -> None:
 def _shared_jumps(clocks: list[_Clock], is_stream: bool) -> Iterator[tuple[float, float]]:
     """Yield the midpoint and length of each timestamp gap that is to be cut from all tracks.
 
-    A gap that every track has is a fault of the clock: when the picture really pauses, the audio
-    goes on, or the file has no audio. In a broadcast stream, which never pauses, a long gap is a
-    fault even without a second track to confirm it.
+    A gap that every track has is a fault in the timestamps. In a real pause of the video, the audio
+    would go on, or the file would have no audio. A broadcast stream (`is_stream`) never pauses, so
+    there a long gap is a fault even without a second track to confirm it.
     """
     lead, *others = clocks
     theirs = [(c.gaps(_SMALLEST_JUMP), c.times.min(), c.times.max()) for c in others]

@@ -120,8 +120,8 @@ def peak_kbps(profile: Profile, rate: Fraction, rung: Size, top: Size) -> int:
     """
     if profile.max_kbps:
         return max(20, int(profile.max_kbps * (rung.pixels / top.pixels) ** 0.8))
-    # The base is 6.2 Mb/s for 1080p at 30 fps. Frames beyond 30 a second differ less from each
-    # other, so they add less.
+    # The default cap is 6.2 Mb/s for 1080p at 30 fps. Above 30 fps it grows more slowly than the
+    # frame rate, because successive frames then differ less and need fewer bits.
     pace = max(float(rate), 24) / 30
     usual = 6200 * (rung.pixels / (1920 * 1080)) ** 0.83 * min(pace, pace**0.6)
     return max(200, int(usual * 1.4 ** (profile.quality - USUAL_QUALITY)))

@@ -13,8 +13,9 @@ from reelq.planning.plan import IGNORED_TAIL
 from reelq.planning.profile import Profile
 from reelq.planning.source import IGNORED_LEAD, Frames, Sound, SourceFacts
 
-# If a source would need more output frames than its allowance permits, and its last frame claims to
-# last longer than this, that duration is taken for a mistake and shortened.
+# If a source would need more output frames than `allowance` permits, and its last frame's stated
+# duration is over `LONGEST_LAST_FRAME`, that duration is taken for a mistake and replaced with
+# `SHORTENED_LAST_FRAME`.
 LONGEST_LAST_FRAME = 600  # seconds
 SHORTENED_LAST_FRAME = 1  # seconds
 SLOWEST_MOTION = 5  # frames a second; anything slower looks like a series of stills
@@ -112,7 +113,10 @@ def _seconds_to_fill(frames: Frames, grid: Grid) -> float:
 
 
 def _frames_shown(frames: Frames, rate: Fraction) -> int:
-    """How many source frames survive at this rate. Each output frame shows only one."""
+    """How many of the source's frames appear in an output with this frame rate.
+
+    When several source frames fall on the same output frame, only one of them is shown.
+    """
     per_second, first = float(rate), frames.times[0]
     ticks = (round((time - first) * per_second) for time in frames.times)
     return sum(1 for _ in itertools.groupby(ticks))

@@ -30,7 +30,7 @@ def _least_seconds(times: np.ndarray) -> float:
 
 
 class Count(Record):
-    """How much a video or audio track holds, measured so that bad timestamps cannot distort it."""
+    """A video or audio track's packet count and length, measured so as to resist bad timestamps."""
 
     packets: int
     # The number of packets, not counted in `packets`, that are never shown: an edit list hides
@@ -55,16 +55,17 @@ class Entry(Record):
     index: int  # The track's index in the upload.
     kind: Literal["picture", "sound"]
     count: Count
-    # The track's index in the file that is encoded from, which may be a repaired copy of the
-    # upload. Tracks that were joined there share one index. None if that file lacks the track.
+    # The track's index in the file that the encoder reads, which may be a repaired copy of the
+    # upload. If the repair joined consecutive tracks into one, they share one index. None if that
+    # file lacks the track.
     read_as: int | None
     left_out: str | None = None  # Why the track is left out on purpose.
 
 
 class Inventory(Record):
     entries: tuple[Entry, ...]
-    # For each track index of the file that is encoded from (the upload, or a repaired copy), a
-    # lower bound on that track's playing time.
+    # Maps the index of each track in the file that the encoder reads (the upload, or a repaired
+    # copy) to a lower bound on that track's playing time, in seconds.
     read_seconds: dict[int, float]
     damaged: bool = False
 

@@ -12,7 +12,10 @@ _MOST_ENLARGED_PIXELS = 4096 * 4096
 
 
 def scaled(size: tuple[float, float], factor: float) -> Size:
-    """Scale to even sides, which 4:2:0 needs, without going above the original."""
+    """Multiply a width and height by `factor`, and round both to even numbers, as 4:2:0 needs.
+
+    Neither side grows beyond its original length, except to reach the minimum of 2 pixels.
+    """
     width, height = (max(2, 2 * min(round(side * factor / 2), int(side / 2))) for side in size)
     return Size(width=width, height=height)
 

@@ -17,17 +17,20 @@ Wave = NDArray[np.float32]
 
 _BLOCK = 1024  # how many audio samples are measured together for loudness
 _SILENCE = 0.0003  # the amplitude below which audio counts as silent: -70 dB
-# Thresholds of correlation, above which an audio track is taken for another version of the main
-# track and is not mixed in. Separately recorded tracks hardly correlate at all, whereas dubs share
-# their music and effects.
+# Thresholds above which an audio track is taken for another version of the main track, and is not
+# mixed in. `_RELATED` limits the track's correlation with the mix so far, and does not apply to
+# mono tracks. `_CONTAINED` limits how much of the track is already in that mix, where 1 means all
+# of it. Separately recorded tracks hardly correlate at all, whereas dubs share their music and
+# effects.
 _RELATED = 0.15
 _CONTAINED = 0.7
 
 
 def combine(tracks: Sequence[Sound], waves: Mapping[int, Wave]) -> Sound:
-    """Choose the main audio track, and return it with the tracks to mix into it in its `mixed`.
+    """Choose the main audio track, and return it with `mixed` set to the tracks to mix into it.
 
-    The main track is the first audible one. `waves` holds decoded excerpts by track index.
+    The main track is the first audible one. `waves` maps each track's index to its decoded
+    excerpts.
     """
     audible = [track for track in tracks if _sounding(waves[track.index]).any()]
     main, *others = audible or tracks[:1]
@@ -55,7 +58,8 @@ def cancels(stereo: Wave) -> bool:
     mid, side = ((blocks[..., 0] + sign * blocks[..., 1]).std(axis=1) for sign in (1, -1))
     is_audible = np.maximum(mid, side) > 10 * _SILENCE
     # The remedy is to invert one channel, which would in turn cancel the audio that both channels
-    # now share. So more blocks must be lost in mono than survive it.
+    # now share. So it is only worthwhile if more blocks of samples cancel out in mono now (`lost`)
+    # than would cancel after the inversion (`kept`).
     lost, kept = ((a > 4 * b) & is_audible for a, b in ((side, mid), (mid, side)))
     return bool(lost.sum() > max(kept.sum(), 0.25 * is_audible.sum()))
 
@@ -92,6 +96,6 @@ def _belongs(track: Sound, wave: Wave, main: Sound, mix: Wave) -> bool:
 
 
 def _sounding(wave: Wave) -> NDArray[np.bool_]:
-    """For each block of samples, whether it can be heard."""
+    """For each block of `_BLOCK` consecutive audio samples, whether it is louder than silence."""
     blocks = np.pad(wave, (0, -len(wave) % _BLOCK)).reshape(-1, _BLOCK)
     return np.asarray(blocks.std(axis=1) > _SILENCE)

@@ -78,8 +78,9 @@ class Plan(Record):
     inventory: Inventory | None = None
     # Maps the index of each source track that is left out on purpose to the reason.
     unwanted: dict[int, str] = {}
-    # For an AV1 output, which has no audio and is played with the H.264 output's: the indexes of
-    # the source's audio tracks in that H.264 output. They also decide how long the AV1 output is.
+    # Set only for AV1 renditions that accompany an H.264 output. They have no audio, and are played
+    # with that output's. These are the indexes of the source's audio tracks that the H.264 output
+    # uses, which also decide how long the AV1 output is.
     hosts_sounds: tuple[int, ...] = ()
     cover: int | None = None  # the index of the track that holds cover art
     # Messages that tell the user how the output differs from the source.
@@ -89,7 +90,8 @@ class Plan(Record):
     def sounds(self) -> list[SoundPlan]:
         """One entry for each audio track: the one in `sound_parts` that starts at segment 0.
 
-        A long track is encoded in several parts. The tracks' first parts come first in that list.
+        A long track is encoded in several parts, each a time range. `sound_parts` lists every
+        track's first part before any later part.
         """
         return [part for part in self.sound_parts if not part.first_segment]
 
@@ -124,7 +126,8 @@ class Plan(Record):
     def thumbnail_stride(self) -> int:
         """How many frames lie from one seek-bar thumbnail to the next.
 
-        Usually 2 s worth, but adjusted so that a video has between about 8 and 1000 thumbnails.
+        The interval is usually 2 seconds of video, but is adjusted so that a video has between
+        about 8 and 1000 thumbnails.
         """
         return max(1, min(self.frames // 8, round(2 * self.rate)), self.frames // 1000)
 

@@ -39,8 +39,9 @@ def make_plan(
 ) -> WholePlan:
     """Decide how to encode this source with this profile: frame rate, renditions, chunks and audio.
 
-    `workers` is the number of workers to size chunks for, or None if the owner has more videos
-    waiting. In that case, doing the least total work matters more than starting playback early.
+    `workers` is the number of workers to size chunks for. It is None if this video's owner has
+    other videos waiting to be encoded. Doing the least total work then matters more than starting
+    playback early.
     """
     may_copy = may_copy and not source.damaged
     sounds = source.sounds[: profile.most_sounds]
@@ -306,8 +307,9 @@ def _in_parts(tracks: list[SoundPlan], plan: Plan) -> Iterator[SoundPlan]:
         ends = [opening]
         can_seek = all(sound_grid.can_seek(plan, track) for track in tracks)
         usual = max(SHORTEST_SOUND_PART, segments // MOST_SOUND_PARTS)
-        # If seeking is not exact, each part decodes the track from its start. Parts then grow
-        # 16-fold, so that the total cost stays linear.
+        # If seeking is not exact, each part must decode the track from its start. Each part then
+        # ends 16 times as far into the track as the previous one, so that the total decoding time
+        # stays proportional to the track's length.
         while (end := ends[-1] + usual if can_seek else 16 * ends[-1]) + usual // 2 < segments:
             ends.append(end)
     for first, end_segment in itertools.zip_longest([0, *ends], ends):

@@ -158,8 +158,9 @@ class Profile(Options):
     def sound_codec(self) -> SoundCodec:
         """The codec in which the audio is encoded into segments.
 
-        Segments are cut by a fixed number of samples per packet, and MP3 below 32 kHz has another
-        number. Such audio is encoded as AAC, and converted to MP3 for the downloadable file.
+        The code that cuts segments assumes one packet size for each codec, and MP3 below 32 kHz has
+        fewer samples per packet than other MP3. Such audio is encoded as AAC, and converted to MP3
+        for the downloadable file.
         """
         match self.file_audio_codec:
             case "opus":

@@ -13,8 +13,8 @@ class Earlier(NamedTuple):
 
     plan: Plan
     init_folder: str  # The storage key prefix of the earlier encode's init segments.
-    # The earlier encode's frame ranges that have segments in storage, each with their location in
-    # `stored`. There may be gaps between the ranges.
+    # The earlier encode's frame ranges that have segments in storage. Each range's `stored` field
+    # says where its segments are. There may be gaps between the ranges.
     chunks: Sequence[Chunk]
 
     def shift_to(self, plan: Plan, rungs: Sequence[UntunedRung]) -> int | None:

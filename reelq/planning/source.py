@@ -74,7 +74,8 @@ class Picture(Record):
     reorders: bool = False
     projection: Projection | None = None
     alpha: bool = False
-    untimed_step: float | None = None  # seconds a frame, in a raw stream that has no timestamps
+    # The duration of each frame in seconds. It is set only for a raw stream without timestamps.
+    untimed_step: float | None = None
 
     @property
     def display_size(self) -> tuple[float, float]:
@@ -160,15 +161,15 @@ class SourceFacts:
     subtitles: tuple[Subtitle, ...] = ()
     chapters: tuple[Chapter, ...] = ()
     cover: int | None = None  # the index of the track that holds cover art
-    # By track index, why each unused track is left out.
+    # Maps the index of each unused track to the reason that it is left out.
     left_out: Mapping[int, str] = field(default_factory=dict)
     inventory: Inventory | None = None
     damaged: bool = False
     warnings: tuple[str, ...] = ()
     # Whether the audio was checked for a channel with inverted polarity.
     knows_polarity: bool = False
-    # If this file was cut out of a longer video's source: the timestamp at which that longer video
-    # starts.
+    # Set if this file is an excerpt of a longer source: the time at which that whole source starts,
+    # expressed in this file's timestamps.
     whole_zero: float | None = None
 
     @property

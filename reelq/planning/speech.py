@@ -68,7 +68,10 @@ def windows(stretches: Sequence[Stretch]) -> list[Window]:
 
 
 def parts(every: Sequence[Window], workers: int) -> list[Sequence[Window]]:
-    """Split the batches of speech into jobs of about equal size, so all workers finish together."""
+    """Split windows (the speech for one Whisper call each) into groups, one for each job.
+
+    The groups are of about equal size, so that all workers finish together.
+    """
     rounds = math.ceil(len(every) / (workers * _WINDOWS_IN_A_PART))
     count = min(len(every), rounds * workers)
     return [every[len(every) * n // count : len(every) * (n + 1) // count] for n in range(count)]
@@ -88,8 +91,9 @@ def placed(window: Window, start: float, end: float, letters: int) -> Stretch:
     """Convert a word's times from the audio that Whisper was given to the output's timeline.
 
     That audio is the spans of speech in `window`, joined without their pauses. The result lies
-    within one span. Whisper starts a word where the previous word ends, however long the music or
-    pause between them, so only the word's end says which span it belongs to.
+    within one span. Whisper gives a word the previous word's end as its start time, however long
+    the music or pause between them. So the word's end decides which span it belongs to, and its
+    duration is capped according to `letters`, its number of characters.
     """
     start, passed = max(start, end - _WORD_SECONDS - letters * _LETTER_SECONDS), 0.0
     for stretch in window[:-1]:

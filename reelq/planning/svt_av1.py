@@ -11,8 +11,10 @@ ALWAYS = ("tf-strength=1",)
 _IN_THE_DARK = ("enable-variance-boost=1", "variance-boost-strength=1", "luminance-qp-bias=30")
 _DARK_LEVEL = 75
 _USUAL_DETAIL = 2.5
-# How far a picture's amount of detail may lower or raise the CRF of the smaller renditions. VMAF
-# scores would justify raising it further, but VMAF misses rough edges on moving objects.
+# Limits on how far the CRF of all but the largest rendition is adjusted for the detail in a sampled
+# frame. Little detail lowers the CRF by up to `_MOST_LOWER`, and much detail raises it by up to
+# `_MOST_HIGHER`. VMAF scores would justify raising it further, but VMAF misses rough edges on
+# moving objects.
 _MOST_LOWER, _MOST_HIGHER = 3, 1
 
 
@@ -33,12 +35,14 @@ def crf(*, is_top: bool, is_slow: bool) -> int:
 
 
 def suited_to(picture: Complexity, rungs: Sequence[Rung]) -> tuple[Rung, ...]:
-    """Adjust each rendition's CRF and parameters to the picture's brightness and detail.
+    """Adjust each rendition's CRF and parameters to the brightness and detail of a sampled frame.
 
-    These settings do not affect the decoder configuration in the init segment, so each separately
-    encoded chunk of a video may use different ones.
+    `picture` holds the measurements of that frame. These settings do not affect the decoder
+    configuration in the init segment, so each separately encoded chunk of a video may use different
+    ones.
     """
-    # A dark picture smears unless its flat areas get more bits.
+    # Dark video smears unless its flat areas get more bits. So every rendition gets parameters that
+    # favour those areas, and the largest also gets a lower CRF.
     if picture.brightness < _DARK_LEVEL:
         lower = (_changed(rung, 0, _IN_THE_DARK) for rung in rungs[1:])
         return (_changed(rungs[0], -5, _IN_THE_DARK), *lower)

@@ -39,9 +39,9 @@ def pulldown_rate(frames: Frames) -> Fraction | None:
 
 
 def natural_rate(frames: Frames) -> Fraction:
-    """The frame rate of the passages in which the source's frames come fastest.
+    """The source's frame rate. If the rate varies, this is the rate of the fastest passages.
 
-    At that constant rate, slower passages repeat frames, and fast ones lose none.
+    When the output has that constant rate, slower passages repeat frames, and fast ones lose none.
     """
     count = sum(1 for _ in _gaps(frames))
     if not count:
@@ -84,8 +84,8 @@ def capped_rate(natural: Fraction, cap: float) -> Fraction:
 
 # A video counts as mostly still if it changes for at most this share of its duration.
 _MOST_MOVING = 0.5
-# A video packet with less than one byte for this many pixels, overhead aside, is taken to leave the
-# picture unchanged.
+# A video packet is taken to leave the picture unchanged if it is tiny: roughly, no larger than
+# `_OVERHEAD_BYTES` plus one byte for every `_PIXELS_PER_BYTE` pixels of the frame.
 _PIXELS_PER_BYTE = 2000
 _OVERHEAD_BYTES = 48
 # How many consecutive packets must be tiny for the picture to count as still. In moving footage

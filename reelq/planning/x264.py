@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 from reelq.planning.rung import UntunedRung
 
 LARGE_PIXELS = 600_000  # a rendition with more pixels than this is large: 720p is, 480p is not
-# Frame rates below which a video gets encoder settings that spend less on motion.
+# Frame rates, in frames a second. Below `SLOW_RATE`, a fast encode gets a coarser motion search and
+# a shorter lookahead. Below `_JERKY_RATE`, it instead gets the settings for still video.
 SLOW_RATE, _JERKY_RATE = 15, 10
 
 _ALWAYS = (
@@ -79,13 +80,13 @@ def fast(rung: UntunedRung, top: UntunedRung, rate: float, *, is_still: bool) ->
     is_large = rung.pixels > LARGE_PIXELS
     usual = _FAST_TUNINGS[_place(rung, top), "large" if is_large else "small"]
     if is_still or rate < _JERKY_RATE:
-        # Without motion, B-frames and a finer search only take time. Each picture is looked at for
-        # long, so it gets a lower CRF.
+        # Without smooth motion, B-frames and sub-pixel motion search cost time and gain nothing.
+        # Each frame stays on screen for long, so the CRF is lowered for better quality.
         parameters = (*usual.parameters, "subme=0")
         return usual._replace(crf=usual.crf - 1.7, b_frames=0, parameters=parameters)
     if rate < SLOW_RATE:
-        # At a low rate, fewer frames of lookahead cover the same time, and frames differ too much
-        # for a fine motion search to pay.
+        # At a low frame rate, fewer frames of lookahead cover the same time. Successive frames also
+        # differ too much for sub-pixel motion search to be worth its time.
         lookahead = f"rc-lookahead={6 if is_large else 8}"
         return usual._replace(parameters=(*usual.parameters, lookahead, "subme=0"))
     return usual

@@ -42,10 +42,10 @@ def transcribe(part: Path, language: str, threads: int) -> list[Passage]:
 
 
 class _Hearing:
-    """Transcribes one window: as many spans of speech as Whisper takes at once, without pauses.
+    """Transcribes one window: up to 30 s of speech, which is the most that Whisper takes at once.
 
-    `window` has the spans' times, and `samples` their audio, joined. `language` is the language
-    that the user chose, or "auto" to detect it.
+    `window` has the times of its spans of speech, and `samples` has their audio, joined without the
+    pauses. `language` is the language that the user chose, or "auto" to detect it.
     """
 
     def __init__(

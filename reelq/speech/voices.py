@@ -55,7 +55,8 @@ def stretches(file: Path) -> Iterator[Stretch]:
         heard = get_speech_timestamps(audible(read(file, Stretch(at, end))), _OPTIONS)
         found = [Stretch(*(at + s[side] / SAMPLE_RATE for side in ("start", "end"))) for s in heard]
         if found and end < length and found[-1].end > end - 1:
-            # The last speech may be cut off mid-word, so start the next block where it starts.
+            # The last span of speech may be cut off mid-word at `end`. Drop it here, and start the
+            # next search at its beginning, so that it is found whole.
             end = found.pop().start
         yield from found
         at = end

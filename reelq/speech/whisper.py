@@ -13,8 +13,9 @@ from reelq.planning.speech import SAMPLE_RATE, Stretch
 from reelq.speech import model
 from reelq.speech.calls import Passage
 
-# Limits on a transcript's compression ratio, which is high when Whisper is stuck repeating itself.
-# Above the first, the audio is transcribed again. Above the second, the text is dropped.
+# Limits on how well a transcript's text compresses with zlib. That ratio is high when Whisper is
+# stuck repeating itself. Above `_REPETITIVE`, the audio is transcribed again. At or above
+# `_ONLY_REPEATS`, the text is dropped.
 _REPETITIVE, _ONLY_REPEATS = 2.4, 4
 _UNSURE = -1  # A segment whose mean token log probability is below this is unreliable.
 # Whisper stops after about this many tokens, which fast speech in some languages can exceed. A
@@ -27,8 +28,9 @@ _ENCODED_RATE = 50  # Frames of the encoder's output for each second of audio.
 # A span of speech gets a detected language of its own only if it lasts this many seconds, and
 # Whisper gives that language more than this probability.
 _SHORTEST_TO_TELL, _SURE_OF_LANGUAGE = 1.5, 0.6
-# Whisper's options for the slower second transcription, used when the first looks wrong. It goes
-# sentence by sentence. The default of six temperatures, with five candidates each, would take a
+# Whisper's options for the slower second transcription, used when the first looks wrong. That
+# transcription goes sentence by sentence, and retries a poor result at each higher temperature.
+# Only two temperatures are listed, as the default six, with five candidates each, would take a
 # minute.
 _CAREFULLY = {"temperature": (0, 0.5), "best_of": 1, "condition_on_previous_text": False}
 

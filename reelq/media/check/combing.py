@@ -13,8 +13,9 @@ from reelq.planning.source import Picture
 
 SAMPLES = "combing.gray"
 _COLUMNS = 160
-# A pair of frames is checked once in this many frames. The number is prime so that the checks do
-# not always fall on the same point of a repeating pattern, such as 3:2 pulldown.
+# One pair of successive frames is checked for combing in every `_STRIDE` frames. The number is
+# prime so that the checks do not always fall on the same point of a repeating pattern, such as 3:2
+# pulldown.
 _STRIDE = 23
 # The difference in brightness between two rows, out of 255, above which a pixel counts as an edge.
 # Noise and film grain stay below it.

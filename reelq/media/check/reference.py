@@ -37,7 +37,8 @@ class Sample(NamedTuple):
 
     seconds: float
     frame: Image.Image | None  # At the size of a thumbnail.
-    # Maps each audio track's name to a file with at least `HEARD_SECONDS` of it, from `seconds` on.
+    # Maps each output audio track's name to a file of its encoded audio. The file starts at the
+    # time `seconds`, and lasts at least `HEARD_SECONDS`.
     sounds: Mapping[str, Path]
 
 
@@ -68,8 +69,9 @@ def compare(
             frames = frames.through(step("yadif", mode="send_field"))
         frames = picture.styled(frames, plan, folder)
         if len(plan.rungs) > 1:
-            # The sample's frame was scaled down by way of the smallest rendition, which may blur
-            # colours. The source's frame is scaled the same way, so that the two compare fairly.
+            # The sample's frame was scaled to the smallest rendition's size before it became a
+            # thumbnail, which may blur colours. The source's frame is scaled in the same two steps,
+            # so that the comparison is fair.
             frames = frames.through(*chunk.scaler(plan, plan.rungs[-1]))
         wanted[_FRAMES] = frames.through(*thumbnails.scaler(plan))
     sounds = [sound for sound in plan.sounds if sample.sounds.get(sound.name)]
@@ -146,7 +148,7 @@ def _bands(file: Path) -> np.ndarray:
     """The energy in each frequency band, in decibels relative to `HEARD_SECONDS` at full scale."""
     samples = _samples(file)
     blocks = samples[: len(samples) - len(samples) % (2 * _BLOCK)].reshape(-1, _BLOCK, 2)
-    # The first two bins hold any DC offset, which is inaudible.
+    # The first two frequency bins of the FFT hold any DC offset, so they are ignored as inaudible.
     power = np.abs(np.fft.rfft(blocks * np.hanning(_BLOCK)[:, None], axis=1)) ** 2
     power[:, :2] = 0
     energy = power[:, 1:].sum(axis=(0, 2)).reshape(_BANDS, -1).sum(axis=1)
@@ -154,9 +156,11 @@ def _bands(file: Path) -> np.ndarray:
 
 
 def _is_lost(source: np.ndarray, output: np.ndarray, allowed: float) -> bool:
-    """Whether any strong band of the source is over `allowed` decibels quieter in the output.
+    """Whether any strong frequency band of the source is over `allowed` dB quieter in the output.
 
-    Weak bands do not count, since an encoder may drop what the strong bands mask.
+    Both arrays hold each band's energy in decibels. A band is strong if it is audible and within 10
+    dB of the source's loudest band. Weaker bands do not count, since an encoder may drop sound that
+    the strong bands mask.
     """
     strong = source > max(_AUDIBLE, source.max() - 10)
     return bool((strong & (output < source - allowed)).any())

@@ -43,15 +43,16 @@ def difference(a: Image.Image, b: Image.Image) -> float:
 
 
 def liveliness(image: Image.Image) -> float:
-    """From 0 for a black or flat picture, to 1 for one that is bright and varied enough."""
+    """Score an image as a poster: near 0 if it is black or flat, up to 1 if bright and varied."""
     levels = ImageStat.Stat(image.convert("L"))
     return min(levels.mean[0] / 60, 1) * min(0.1 + levels.stddev[0] / 35, 1)
 
 
 def poster_frame(plan: WholePlan, frames: Mapping[int, Image.Image]) -> int:
-    """Choose a bright, varied frame, preferably about a quarter of the way in.
+    """Choose the video's poster: a bright, varied frame, preferably about a quarter of the way in.
 
-    Keyframes get a bonus, because they are sharper and quicker to decode.
+    `frames` maps frame numbers to thumbnails, and the result is one of those numbers. Frames that
+    begin a segment are favoured, because as keyframes they are sharper and quicker to decode.
     """
     cuts = {cut for chunk in plan.chunks for cut in chunk.cuts}
     stride = max(1, len(frames) // 60)  # about 60 candidates are enough

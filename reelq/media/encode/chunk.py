@@ -17,15 +17,16 @@ from reelq.planning.rung import Rung, Size
 THUMBNAILS = "thumbnails.rgb"
 _SPARE_FRAMES = 3
 _SHORT_FRAGMENT_MICROSECONDS = 400_000
-# How often ffmpeg reports progress while a viewer waits. It is short because each report is a
-# chance to see that a segment is finished, and serve it.
+# The seconds between ffmpeg's progress reports while a viewer waits for a segment. The interval is
+# short because each report is a chance to see that the segment is finished, and serve it.
 _REPORT_SECONDS = "0.05"
 _UNBUFFERED = {"flush_packets": 1}
 # `param1` of ffmpeg's bicubic scaler, where a higher value is sharper. It is above the default
 # because players enlarge the small renditions again, which softens them.
 _SHARPNESS = 1
-# The threshold at which ffmpeg's `mpdecimate` filter takes a frame for a duplicate: no block of 8x8
-# pixels may differ by more than this in total, which is one level for each pixel.
+# The threshold of ffmpeg's `mpdecimate` filter. A frame counts as a duplicate if, in every block of
+# 8x8 pixels, its differences from the last kept frame add up to no more than this. That is an
+# average of one level out of 255 for each pixel.
 _ALIKE = 64
 
 
@@ -114,8 +115,9 @@ def ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], S
 def _parent(rung: Rung, rungs: Sequence[Rung]) -> Rung:
     """The larger rendition whose frames are scaled down to make `rung`.
 
-    It is the smallest one with over twice the pixels, or else the largest. A smaller input is
-    cheaper to scale, but scaling in many small steps adds blur.
+    That is the smallest rendition with over twice the pixels of `rung`, or the largest rendition if
+    none has that many. A smaller input is cheaper to scale, but scaling in many small steps adds
+    blur.
     """
     much_larger = [other for other in rungs if other.pixels > 2 * rung.pixels]
     return much_larger[-1] if much_larger else rungs[0]

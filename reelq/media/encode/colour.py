@@ -108,7 +108,9 @@ def conversion(plan: Plan, picture: Picture, fit: Mapping[str, str]) -> list[Fil
     if needs_new_colours(picture):
         # The colours stay as they are here. The `hdr` module converts them afterwards.
         kept = {"out_color_matrix": source, "out_range": "tv"}
-        if _is_yuv(picture):  # Without options for colours, `scale` need not even copy a frame.
+        # Limited-range YUV gets no colour options, so that `scale` can pass a frame of the right
+        # size and format through without copying it.
+        if _is_yuv(picture):
             given = {"in_color_matrix": source, "in_range": levels}
             kept = given | kept if picture.full_range else {}
         return [step("scale", **fit, **kept), step("format", pix_fmts=hdr.FORMAT)]

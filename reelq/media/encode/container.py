@@ -14,7 +14,8 @@ from reelq.planning.plan import LEAD_SECONDS, Plan
 
 # ffmpeg's muxer options for MP4 and related formats. `faststart` puts the index at the front, so a
 # player can seek before it has the whole file. Tracks are interleaved every half second, not every
-# frame, because `packaging.stitching` stores the file as a list with an entry for each such run.
+# frame, because `packaging.stitching` stores the file as a list of byte ranges in the streaming
+# segments, and every switch between tracks adds an entry to that list.
 _LIKE_MP4 = "-movflags +faststart -chunk_duration 500000"
 _MUXERS: dict[Format, str] = {
     "mp4": f"-f mp4 {_LIKE_MP4}",
@@ -54,7 +55,7 @@ def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
         inputs += ["-f", "ffmetadata", "-i", listed]
         # `-map_metadata -1` would drop the chapter titles too, so take the chapter file's metadata.
         tags |= {"map_chapters": len(tracks), "map_metadata": len(tracks)}
-    # Without `unofficial`, an MP4 file would not keep its 360° projection.
+    # Without `-strict unofficial`, ffmpeg would not write 360° projection metadata to an MP4 file.
     options += ffmpeg.flags({**_codecs(plan), **tags, "strict": "unofficial"})
     ffmpeg.run([*inputs, *options, *_muxer(plan, target)])
 

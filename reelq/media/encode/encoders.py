@@ -112,7 +112,7 @@ def old_video(plan: Plan) -> Options:
         options = bitrate
     else:  # A higher `q:v` means better quality in Theora, but worse in MPEG-4 and WMV.
         options = {"q:v": 7 + extra_quality if is_theora else 4 - extra_quality}
-    # These codecs know only BT.601's colours.
+    # Players assume the BT.601 colour matrix for these old codecs, so convert the video to it.
     filters = f"scale=in_color_matrix={colour.output_matrix(plan)}:out_color_matrix=bt601"
     filters += ",format=yuv420p,setparams=colorspace=smpte170m"
     if is_theora:
@@ -139,8 +139,8 @@ def audio(profile: Profile, channels: int) -> Options:
 def old_audio(profile: Profile, channels: int) -> Options:
     encoder, kbps = AUDIO_ENCODERS[profile.file_audio_codec], _audio_kbps(profile, channels)
     if profile.file_audio_codec == "vorbis":
-        # libvorbis refuses many bitrates, so set a quality. In stereo, 0 gives 64 kb/s and each
-        # step adds 16.
+        # libvorbis refuses many bitrates, so the bitrate is converted to a quality level (`q:a`).
+        # In stereo, level 0 gives about 64 kb/s, and each level above it adds about 16 kb/s.
         return {"c:a": encoder, "q:a": min(max(round(2 * kbps / channels / 16) - 4, 0), 9)}
     # The WMA encoder refuses bitrates below 24 kb/s.
     return {"c:a": encoder, "b:a": f"{max(kbps, 24)}k"}

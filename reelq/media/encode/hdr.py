@@ -31,12 +31,14 @@ FORMAT = "yuv420p10le"
 # has a row for each pair of U and V values. It has `_COLUMNS` columns: one for every second luma
 # value.
 _LEVELS, _COLUMNS = 256, 128
-# By HDR transfer function (PQ, HLG): how strongly U and V are stretched around neutral grey before
-# they index the tone-mapping table. In HDR even vivid colours lie close to neutral, so the table
-# needs most precision there.
+# Maps each HDR transfer function (PQ, HLG) to how strongly U and V are stretched away from neutral
+# grey before they index the tone-mapping table. A higher value gives colours near neutral more of
+# the table's entries. In HDR even vivid colours lie close to neutral, so the table needs most
+# precision there.
 _ZOOMS = {"smpte2084": 4, "arib-std-b67": 2}
-# How many extra times the lookup table's image is repeated, beyond once for each output frame. This
-# covers the frames that a check decodes between a keyframe and the frame that it wants.
+# The tone-mapping table is fed to ffmpeg as an image that repeats once for each output frame, plus
+# this many times. The extra repeats are for the check of the output against the source, which also
+# tone maps the frames between a keyframe and the frame that it compares.
 _MOST_LEAD_FRAMES = 10_000
 _CURVE_POINTS = np.linspace(0, TOP, 65).round().astype(int)
 
@@ -64,8 +66,8 @@ def to_bt709(indexes: Stream, plan: Plan, matrix: str, size: Size) -> Stream:
     newer ffmpeg would convert their colours too. The result's timestamps restart at 0.
     """
     assert plan.picture
-    # Filters with several inputs pair frames by timestamp, so the video and the table are numbered
-    # alike.
+    # Filters with several inputs pair frames by timestamp, so the video and the repeated table
+    # image both get their frame numbers (0, 1, 2 and so on) as timestamps.
     numbering = step("settb", expr=1 / plan.rate), step("setpts", expr="N")
     y, u, v = _planes(indexes.through(*numbering), "yuv420p")
     greys, small = y.split(2)
@@ -76,7 +78,8 @@ def to_bt709(indexes: Stream, plan: Plan, matrix: str, size: Size) -> Stream:
     columns = _combined(small, same, f"x*{_COLUMNS / _LEVELS}", depth=16)
     rows = _combined(u, v, f"x*{_LEVELS}+y", depth=16)
     raw = ["-f", "rawvideo", "-pix_fmt", "yuv444p", "-s", f"{_COLUMNS}x{_LEVELS**2}"]
-    # The loop must be finite: if no frame comes, `streamselect` reads every repeat of the table.
+    # The table must repeat a finite number of times. If the video yields no frames, the
+    # `streamselect` filter below reads every repeat, and would never finish an endless loop.
     repeats = step("loop", loop=plan.frames + _MOST_LEAD_FRAMES, size=1)
     table = graph.track([*raw, "-i", _table_file(plan.picture, matrix)], "v").through(
         step("setsar", sar=1), repeats, *numbering

@@ -35,7 +35,8 @@ def source(plan: Plan, chunk: Chunk, location: str) -> Stream:
     # lose count of the frames that they have passed.
     options += ["-reinit_filter", "0"]
     if plan.rungs[0].copied or picture.width * picture.height >= 4 * plan.rungs[0].pixels:
-        # These frames are only used scaled well down, so non-reference frames can skip deblocking.
+        # The decoded frames are only used scaled down, where block edges hardly show. So the
+        # decoder saves time by not deblocking non-reference frames.
         options += ["-skip_loop_filter", "noref"]
     if chunk.seek is not None:
         # The time is made slightly later, so that rounding cannot pick the previous keyframe.
@@ -130,9 +131,10 @@ def _watermarked(frames: Stream, plan: Plan, mark: Watermark, image: Path) -> St
 
 
 def _deinterlace(picture: Picture) -> list[Filter]:
-    """Filters for a source that is flagged as interlaced.
+    """Filters that deinterlace a source that is flagged as interlaced. Other sources get none.
 
-    Many such files hold progressive frames, so `idet` judges each frame.
+    Many flagged files really hold progressive frames, so `idet` examines each frame, and `yadif`
+    deinterlaces only the frames that it marks as interlaced.
     """
     if not picture.interlaced:
         return []
@@ -156,7 +158,8 @@ def _frames(plan: Plan, chunk: Chunk) -> list[Filter]:
         # frame (20,854 microseconds).
         clock = "if(lt(PTS-PREV_INPTS,60000),(PTS+PREV_INPTS)/2+20854,PTS)"
     return [
-        # Count in microseconds from the chunk's start, as the source's own ticks may be too coarse.
+        # Convert timestamps to microseconds from the chunk's start, as the source's own time base
+        # may be too coarse.
         step("settb", expr="AVTB"),
         step("setpts", expr=f"{clock}-({round(start * 1e6)})"),
         *filled(plan, chunk, since=-plan.time_of(chunk.lead)),

@@ -167,7 +167,10 @@ def first_frame(raw: Path) -> bytes:
 
 
 def holds(raw: Path, frames: int) -> bool:
-    """Whether a file that ffmpeg is still writing has at least `frames` in complete fragments."""
+    """Whether `raw`, which ffmpeg is still writing, has at least `frames` frames so far.
+
+    The file is fragmented MP4, and only frames in complete fragments count.
+    """
     if not raw.exists():
         return False
     with _mapped(raw) as data:

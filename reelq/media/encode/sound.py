@@ -25,8 +25,8 @@ _DECODER_RUN_IN = 1
 _FADE_SECONDS = 0.005
 _SILENT_LUFS = -70  # The loudness that ffmpeg's `ebur128` filter reports for silence.
 _MONO_IN_STEREO = {"left": "stereo|c0=c0", "right": "stereo|c1=c0", None: "stereo|c0=c0|c1=c0"}
-# By the output's number of channels: the `pan` filter's formula that downmixes ambisonic (360°)
-# audio. The stereo one mimics two microphones that face left and right.
+# Maps the output's number of channels to the `pan` filter's formula that downmixes ambisonic (360°)
+# audio. The stereo formula mimics two microphones that face left and right.
 _AMBISONIC = {1: "c0=c0", 2: "c0=0.707*c0+0.5*c1|c1=0.707*c0-0.5*c1"}
 _UPRIGHT = {1: "c0=0.5*c0-0.5*c1", 2: "c0=c0|c1=-1*c1"}
 _CONTAINER = {**ffmpeg.NO_TAGS, **ffmpeg.FRAGMENTED}
@@ -100,7 +100,8 @@ def even_out_command(
 ) -> ffmpeg.Arguments:
     options: ffmpeg.Options = {
         "ar": sound.sample_rate,
-        "c:a": "pcm_f32le",  # A downmix may pass full scale, until it is limited.
+        # Float samples do not clip. A downmix may exceed full scale, and is limited only later.
+        "c:a": "pcm_f32le",
         "avoid_negative_ts": "disabled",  # or the muxer would shift a track that starts before 0
     }
     outputs = (
@@ -121,9 +122,10 @@ def meter_command(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> ff
 
 
 def gain_filters(meter_log: str, target_lufs: float) -> list[Filter]:
-    """Filters that bring the measured loudness to `target_lufs`. Silence gets none.
+    """Filters that bring a track's loudness to `target_lufs`. A silent track gets no filters.
 
-    One gain for the whole track preserves its dynamics, and a limiter catches the peaks.
+    `meter_log` is the log of ffmpeg's `ebur128` filter, which measured the loudness. One gain for
+    the whole track preserves its dynamics, and a limiter catches the peaks.
     """
     measured = float(re.findall(r"I:\s+(\S+) LUFS", meter_log)[-1])
     if measured <= _SILENT_LUFS:
@@ -154,9 +156,9 @@ def _stretch(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> Stream:
     Gaps in the source are filled with silence.
     """
     grid, members = SoundGrid(plan, sound), sound.source.members
-    # If the source is read from a seek, samples are placed by their timestamps, from the range's
-    # start. Otherwise every range counts samples from the start of the whole output, so that
-    # neighbouring ranges agree on where they meet.
+    # `zero` is the output time from which samples are counted. If ffmpeg can seek exactly in the
+    # source, it is the start of this time range. Otherwise it is the start of the whole output, so
+    # that separately encoded neighbouring ranges agree on the sample at which they meet.
     zero = grid.from_seconds if sound_grid.can_seek(plan, sound) else 0
     first, end = (round((at - zero) * grid.rate) for at in (grid.from_seconds, grid.to_seconds))
     mix, *others = (

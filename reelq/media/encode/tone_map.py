@@ -45,7 +45,8 @@ def convert(levels: Colours, picture: Picture, matrix: str) -> Colours:
     # to each separately would turn a blue sky cyan.
     shown_at = _rolled_off(brightest) if picture.hdr else brightest
     # Colours slightly outside BT.709 are kept, for players to clip. If they were clipped here, the
-    # lookup table's entries around a pure colour would all err the same way, and make it paler.
+    # lookup table's entries around a fully saturated colour would all be biased towards grey, and
+    # that colour would come out paler.
     coded = (_gamma_encoded(light / brightest) * shown_at ** (1 / _GAMMA)).clip(-0.12, 1.02)
     shown = _times(_to_yuv("bt709"), coded)
     return np.asarray(shown * ranges + offsets)

@@ -109,7 +109,8 @@ def _check_index(found: Headers) -> None:
         return sum(int(stream.get("nb_frames", 0)) for stream in streams)
 
     frames = count(found.of_type("video"))
-    # For PCM and some older codecs the index counts samples, of which a packet holds thousands.
+    # Only AAC and Opus audio is counted. For PCM and some older codecs, `nb_frames` counts samples
+    # rather than packets, and so is thousands of times too high.
     sounds = [s for s in found.of_type("audio") if s.get("codec_name") in ("aac", "opus")]
     # The count is not compared with the file's size, as a truncated file may still have its whole
     # index, and can be converted in part.

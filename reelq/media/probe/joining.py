@@ -13,7 +13,8 @@ from reelq.packaging import captions
 from reelq.packaging.captions import Cue
 
 _TICKS, _ROLLOVER = 90_000, 2**33  # MPEG-TS ticks per second, and where its clock wraps.
-# Audio without a container starts with an ID3 tag that gives its time.
+# In HLS, a segment of raw audio (such as AAC with no container) starts with an ID3 tag that gives
+# its first timestamp, in MPEG-TS ticks.
 _ID3_TIME = re.compile(rb"com\.apple\.streaming\.transportStreamTimestamp\x00(.{8})", re.DOTALL)
 
 
@@ -28,9 +29,9 @@ class Rendition(NamedTuple):
 def join(main: Path, others: Sequence[Rendition], target: Path) -> list[str]:
     """Remux a downloaded HLS stream's video, audio and subtitles into one Matroska file.
 
-    Return warnings for the user. ffmpeg repairs timestamp discontinuities only if it may start each
-    input at 0, which puts the inputs out of sync. So each is then delayed by as much as it began
-    after the earliest input.
+    Return warnings for the user. ffmpeg repairs timestamp discontinuities only if it may shift each
+    input to start at 0, which puts the inputs out of sync. To restore sync, each input is delayed
+    by the time from the earliest input's original start to its own.
     """
     sounds, found = [each for each in others if not each.is_text], headers.read(str(main))
     main_start = _start_of(main)

@@ -14,8 +14,8 @@ from reelq.planning.inventory import Count
 from reelq.planning.source import Frames
 
 _UNKNOWN = b"N/A"
-# The most by which two tracks may overlap in a file for the later to count as continuing the
-# earlier. It is counted in packets, of all tracks together.
+# A track can count as the continuation of an earlier track even if it begins slightly before that
+# track ends. This is the largest such overlap, counted in the file's packets of all tracks.
 _HANDOVER = 200
 # The duration of a frame, in seconds, that is assumed if the file states none.
 _USUAL_STEP = 1 / 25
@@ -138,7 +138,8 @@ class Packets:
     def _last_duration(self, shown: Sequence[float]) -> float:
         """The last frame's duration, in seconds.
 
-        Many files state none, or one far too short. The median of the last 50 frames is then used.
+        Many files state no duration for it, or one that is far too short. The median interval
+        between the last 50 frames is then used.
         """
         gaps = [b - a for a, b in itertools.pairwise(shown[-50:])]
         usual = statistics.median(gaps) if gaps else 0

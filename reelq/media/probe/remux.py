@@ -37,8 +37,8 @@ def remux(
 ) -> bool:
     """Copy the tracks `streams` to `target` in that order, and return whether ffmpeg saw damage.
 
-    `repairs` holds corrections to the timestamps, by track index. The result is Matroska, except
-    that MP4 stays MP4, as Matroska would lose its rotation and its edit lists.
+    `repairs` maps a track's index to the corrections for its timestamps. The result is Matroska,
+    except that MP4 stays MP4, as Matroska would lose its rotation and its edit lists.
     """
     form = survey.found.mp4_family or "matroska"
     tracks = [
@@ -53,7 +53,7 @@ def remux(
     # The corrections refer to packets by number and timestamp, so ffmpeg must neither drop nor
     # shift any packet.
     exactly = ["-copyts", "-copyinkf"] if repairs else []
-    # Without `unofficial`, an MP4 file would not keep its 360° projection.
+    # Without `-strict unofficial`, ffmpeg would not write 360° projection metadata to an MP4 file.
     output: ffmpeg.Arguments = ["-strict", "unofficial", "-f", form, target]
     return ffmpeg.shows_damage(ffmpeg.run([*source, *maps, *tracks, *exactly, *output]))
 
@@ -72,7 +72,8 @@ def excerpt(
         source = [*ffmpeg.seek(seek + 1e-4), *source]
         shift = max(0, math.floor(seek) - 1) if form != "matroska" else 0
     options = {"c": "copy", "to": f"{end:.3f}", "output_ts_offset": str(-shift)}
-    # A track's start is rounded to the file's timescale, which by default counts milliseconds.
+    # MP4 rounds each track's start time to the movie timescale, which by default counts
+    # milliseconds. A finer timescale keeps the start times accurate.
     exactly = {} if form == "matroska" else {"movie_timescale": 90_000}
     maps = [word for index in tracks for word in ("-map", f"0:{index}")]
     output = ffmpeg.flags(
@@ -104,8 +105,9 @@ def _retiming(repair: Repair, is_matroska: bool) -> str:
     resets = "".join(f"+gte(N,{n})*{seconds:.6f}" for n, seconds in repair.resets.items())
     strays = "".join(f"+eq(N,{n})*({seconds:.6f})" for n, seconds in repair.strays.items())
     jumps = "".join(f"-gte(ld(0),{at:.3f})*{seconds:.6f}" for at, seconds in repair.jumps.items())
-    # `st(0,…)` stores the timestamp, in seconds, with resets corrected. `ld(0)` reads it back, as
-    # the forward jumps to remove are located by that corrected time.
+    # These are expressions for ffmpeg's `setts` bitstream filter. `st(0,…)` stores a packet's
+    # timestamp in seconds, corrected for any clock resets. `ld(0)` reads it back, because the
+    # forward jumps to remove are located by that corrected time.
     shown = f"st(0,PTS*TB{resets}{strays});(ld(0){jumps})/TB"
     decoded = f"st(0,DTS*TB{resets});(ld(0){jumps})/TB"
     if not repair.reorder_seconds:

@@ -11,8 +11,9 @@ from reelq.media.probe.headers import Json
 from reelq.media.process import ProgramFailed
 from reelq.planning.source import ANAMORPHIC_SIZES
 
-# How many frames to decode to find a video's usual frame size. One from the middle is tried first.
-# The larger number is decoded only if that frame's size differs from the header's.
+# How many frames to decode to find a video's usual frame size. First, one frame from the middle of
+# the video is decoded. Only if its size differs from the header's are `_CLOSER_LOOK` frames
+# decoded, spread evenly over the video.
 _FIRST_LOOK, _CLOSER_LOOK = 1, 40
 
 

@@ -28,7 +28,11 @@ _EXTRA_TITLE = re.compile(r"[ck]omm?ent|descri", re.IGNORECASE)
 
 
 def describe(survey: Survey, folder: Path) -> tuple[tuple[Sound, ...], dict[int, str]]:
-    """Return one audio track for each language, and by track index, why any other is left out."""
+    """Choose one audio track for each language, which may be a mix of several source tracks.
+
+    Return those tracks, and a dict that maps the index of each unused source track to the reason
+    that it is left out.
+    """
     by_language: dict[str, list[Json]] = {}
     sounds, left_out = [], {}
     for stream in survey.sounds:
@@ -80,9 +84,11 @@ def _sound(stream: Json, track: Packets) -> Sound:
 
 
 def _packet_grid(times: Sequence[float], rate: int) -> tuple[float, int] | None:
-    """If audio packets are evenly spaced, the first one's time and the samples in each; else None.
+    """Return the first packet's time and the samples per packet, if packets are evenly spaced.
 
-    Matroska rounds timestamps to the millisecond, so that much jitter is allowed.
+    `times` are an audio track's packet timestamps in seconds, and `rate` is its sample rate. Return
+    None if the spacing is uneven. Matroska rounds timestamps to the millisecond, so that much
+    jitter is allowed.
     """
     if len(times) < 3:
         return None

@@ -23,15 +23,16 @@ class Survey:
     found: Headers
     packets: dict[int, Packets]
     damaged: bool
-    # By video track index: the usual frame size and whether there are closed captions, for the
-    # tracks in which some frames have already been decoded to find out.
+    # Maps a video track's index to its usual frame size and whether it has closed captions. A track
+    # is listed only if some of its frames were already decoded during the packet scan.
     samples: dict[int, Sampled]
 
     def sample(self, stream: Json, frames: Frames) -> Sampled:
         if stream["index"] in self.samples:
             return self.samples[stream["index"]]
-        # Only a keyframe can change the frame size, so with one keyframe no frames need decoding.
-        # That is, unless `closed_captions` is missing, as newer ffprobe omits it by default.
+        # Only a keyframe can change the frame size, so a video with one keyframe needs no decoding.
+        # But newer ffprobe omits `closed_captions` by default, and a frame must then still be
+        # decoded to look for captions.
         if len(frames.keyframes) == 1 and "closed_captions" in stream:
             return Sampled({}, bool(stream["closed_captions"]))
         return sampling.at(self.location, stream, frames.times[0], frames.end - frames.times[0])
@@ -72,8 +73,9 @@ def take(location: str, index_only: Path | None = None) -> Survey:
         samples = _early_samples(location, found)
         survey = Survey(location, found, *scanning.get(), samples)
     for stream in survey.pictures + survey.sounds:
-        # Only fragmented MP4 lacks `nb_frames`. There, ffmpeg hides the packets after a timestamp
-        # reset, so they are made visible again.
+        # An MP4 track without `nb_frames` is in a fragmented MP4. In such a file, ffmpeg flags the
+        # packets that follow a timestamp reset as not to be shown. Clear that flag, so that they
+        # are kept.
         if found.container == "mov" and "nb_frames" not in stream:
             survey.packets[stream["index"]].hide_only_the_start()
     is_incomplete = max(survey.packets, default=0) >= len(found.streams) or not all(

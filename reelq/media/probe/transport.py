@@ -14,8 +14,8 @@ _SYNC, _PIDS = 0x47, 2**13
 # The sizes that an MPEG-TS packet can have, in bytes: standard, with Blu-ray's timestamp, and with
 # DVB's error correction.
 _PACKET_SIZES = (188, 192, 204)
-# How many MPEG-TS sync bytes must follow each other, one packet apart, to be trusted as the starts
-# of packets.
+# Every MPEG-TS packet starts with the sync byte 0x47, but that value also occurs inside packets. It
+# is trusted as a packet's start only if it occurs this many times in a row, one packet apart.
 _IN_STEP = 5
 
 

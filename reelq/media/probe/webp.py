@@ -14,8 +14,8 @@ from reelq.media.probe import headers
 # 1080p at 30 fps has about 4 billion.
 MOST_PIXELS = 5 * 10**9
 _ANIMATED = 0x02  # The bit in the flags of a WebP's VP8X header that marks the file as animated.
-# Frame durations in milliseconds. A frame that states `_TOO_BRIEF` or less is shown for `_USUAL`
-# instead, as browsers do.
+# Frame durations in milliseconds. A frame whose stated duration is `_TOO_BRIEF` or less is shown
+# for `_USUAL` instead, as browsers do.
 _TOO_BRIEF, _USUAL = 10, 100
 _MILLISECOND = Fraction(1, 1000)
 
