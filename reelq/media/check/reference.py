@@ -37,8 +37,8 @@ class Sample(NamedTuple):
 
     seconds: float
     frame: Image.Image | None  # At the size of a thumbnail.
-    # Maps each output audio track's name to a file of its encoded audio. The file starts at the
-    # time `seconds`, and lasts at least `HEARD_SECONDS`.
+    # Maps each output audio track's name to a file with an excerpt of its encoded audio. The
+    # excerpt covers the `HEARD_SECONDS` that follow the time `seconds`, with a small margin.
     sounds: Mapping[str, Path]
 
 
