@@ -161,7 +161,10 @@ class Settings(BaseSettings):
 
     @property
     def has_secret(self) -> bool:
-        """Whether keys can be derived without creating a new API token."""
+        """Whether a secret or API token already exists, from which `key` can derive keys.
+
+        If neither exists, calling `key` would create a new API token as a side effect.
+        """
         return bool(self.secret or self.token) or (self.data / _TOKEN_FILE).exists()
 
     def key(self, purpose: str) -> bytes:

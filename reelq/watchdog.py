@@ -1,7 +1,8 @@
 """Cut a connection at a deadline.
 
-A socket's own timeout starts again with every byte, so a peer that trickles never meets it.
-Shutting the socket down from another thread ends any wait on it, in a TLS handshake too.
+A socket's own timeout restarts with every byte received, so a peer that sends very slowly never
+times out. Shutting the socket down from another thread ends any blocking call on it, even during a
+TLS handshake.
 """
 
 import math
@@ -58,9 +59,10 @@ class Watchdog:
             self.allow(left)
 
     def watch(self, connection: socket.socket | None) -> None:
-        """Make this the socket to shut down at the deadline, in place of the previous one.
+        """Make `connection` the socket to shut down at the deadline, in place of the previous one.
 
-        A duplicate is kept, because wrapping a socket in TLS detaches the original.
+        A duplicate of its file descriptor is kept, because wrapping a socket in TLS detaches the
+        descriptor from the original socket object.
         """
         with self._lock:
             if self._socket:

@@ -19,7 +19,8 @@ from reelq.media import abilities
 from reelq.settings import settings
 from reelq.state import connection
 
-# Importing a module of the API adds its routes to the one blueprint.
+# Some of these modules are imported only for a side effect: importing them adds their routes to the
+# shared `api` blueprint.
 from webapp.api import (  # noqa: F401
     docs,
     encoding,
@@ -121,9 +122,9 @@ def mounted(app: WSGIApplication, prefix: str, routes: Map) -> WSGIApplication:
         path, method = environ["PATH_INFO"], environ["REQUEST_METHOD"]
         if f"{path}/".startswith(f"{prefix}/"):
             rest = path.removeprefix(prefix) or "/"
-            # Strip the prefix, unless the path is a route only with it. That happens when a proxy
-            # has stripped the prefix already, and the route begins with the same text (such as
-            # /videos).
+            # Strip the prefix, unless the whole path matches a route and the stripped path does
+            # not. That happens when a proxy has stripped the prefix already, and the route itself
+            # begins with the same text as the prefix (such as /videos).
             if is_route(rest, method) or not is_route(path, method):
                 environ["PATH_INFO"] = rest
         environ["SCRIPT_NAME"] = prefix

@@ -14,11 +14,12 @@ from reelq.settings import settings  # noqa: E402
 
 _MOST_OPEN_FILES = 60_000
 _SPARE_FILES = 200  # File descriptors kept back from clients, for Redis, S3 and files on disk.
-# The most file descriptors that a client needs: an upload's socket, scratch folder and file.
+# The most file descriptors that one client needs. An upload holds three: its socket, its temporary
+# folder, and the file being written there.
 _FILES_PER_CLIENT = 3
 # The memory that a web process uses with full caches and no clients.
 _BYTES_WHEN_IDLE = 250 * 2**20
-# The memory to allow for each client. It is that of an upload, the costliest kind of request.
+# The memory to allow for each client: as much as an upload uses, since no request uses more.
 _BYTES_PER_CLIENT = 250 * 2**10
 
 
@@ -46,4 +47,5 @@ graceful_timeout = 5 + math.ceil(settings().drain_seconds)
 keepalive = 95
 loglevel = "warning"
 control_socket_disable = True
-limit_request_field_size = 32_768  # tus carries an upload's metadata in a header.
+# Allow long headers, because tus (resumable uploads) sends an upload's metadata in a header.
+limit_request_field_size = 32_768

@@ -21,11 +21,13 @@ class Right(Enum):
     """
 
     IMAGES = "i"
-    # The animated preview, but only of its default time range: the URL cannot choose another.
+    # Allows the animated preview, but only of its default time range. The URL cannot ask for
+    # another range.
     ANIMATION = "a"
     STORYBOARD = "p"
     TEXT = "t"
-    # Only segments that are already in storage. A CDN may cache these for all viewers.
+    # Allows only segments that are already in storage, so it never starts an encode. A CDN may
+    # cache these segments for all viewers.
     SEGMENTS = "c"
     STREAMING = "s"
     DOWNLOAD = ""
@@ -39,9 +41,10 @@ class Right(Enum):
         return cls.TEXT if role in ("captions", "chapters") else cls.DOWNLOAD
 
     def includes(self, other: "Right") -> bool:
-        """Whether a URL signed with this right also grants `other`.
+        """Whether a URL signed with this right also grants the right `other`.
 
-        Streaming grants all but downloads, as a player needs the poster, storyboard and captions.
+        `DOWNLOAD` grants every right. `STREAMING` grants every right except `DOWNLOAD`, because a
+        player also needs the poster, the storyboard (seek-preview images) and the captions.
         """
         if self is Right.STREAMING:
             return other is not Right.DOWNLOAD
@@ -86,7 +89,10 @@ def usual_expiry() -> int:
 
 
 def steady_expiry() -> int:
-    """An expiry that rarely changes, as a player reloads its tracks whenever their URLs change."""
+    """The Unix time at which a URL signed now expires, rounded so that it rarely changes.
+
+    A new expiry means new URLs, and a player reloads its text tracks whenever their URLs change.
+    """
     return _expiry(steps=2)
 
 

@@ -113,7 +113,8 @@ def revoke_signing_key(key_id: str) -> None:
 
 
 def _remove(found: list[str]) -> None:
-    # Redis first: if either delete fails, storage still lists the entry, so a retry can find it.
+    # Delete from Redis before storage. If either delete fails, storage then still lists the entry,
+    # so a retry can find it.
     redis().hdel(keys.TOKENS, *found)
     storage().delete(*found)
     # A restore, which copies all tokens from storage to Redis, may have put the entries back
@@ -156,7 +157,11 @@ def _has_expired(session: str) -> bool:
 
 
 def _issue(key: str, value: str) -> None:
-    """Add a new token or signing key. If Redis is down, store nothing: nobody would be shown it."""
+    """Store a new API token or signing key.
+
+    Redis is pinged first. If it is down, the request would fail before showing the user the new
+    secret, so nothing should be written to storage.
+    """
     redis().ping()
     _add(key, value)
 

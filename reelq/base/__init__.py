@@ -1,1 +1,1 @@
-"""Small pure pieces that every layer uses: records, errors, URLs and text."""
+"""Helpers without I/O that every layer uses: pydantic base classes, errors, URLs and text."""

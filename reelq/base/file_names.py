@@ -1,4 +1,4 @@
-"""What a file's name says about it."""
+"""File name extensions: which are not video, which are media, and which suit each container."""
 
 import re
 
@@ -17,7 +17,10 @@ _MEDIA_ENDING = re.compile(
 
 
 def stem(name: str) -> str:
-    """Strip a known media extension. Other dots stay, as the name may be a title."""
+    """Strip a known media extension from a file name.
+
+    Any other text after a dot is kept, because the name may be a title such as "Lesson 1.2".
+    """
     return _MEDIA_ENDING.sub("", name)
 
 

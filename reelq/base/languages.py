@@ -1,4 +1,4 @@
-"""Languages, as players tag them and as people name them."""
+"""Convert between languages' English names and the BCP 47 tags that players use."""
 
 from functools import cache, lru_cache
 

@@ -88,7 +88,11 @@ def unsigned(url: str) -> str:
 
 
 def check(url: str, field: str, buckets: str | None = None) -> str:
-    """Validate and return an http(s) URL or, if `buckets` is given, an s3 URL in one of them."""
+    """Validate and return an http(s) URL, or an s3:// URL in an allowed bucket.
+
+    `buckets` is a comma-separated list of the allowed buckets, each with an optional key prefix. If
+    it is None, s3:// URLs are refused. `field` names the request's field in error messages.
+    """
     url = url.strip()
     try:
         parts = urlsplit(url)

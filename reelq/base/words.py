@@ -1,4 +1,4 @@
-"""Words: how search splits a text into them, and plurals for messages."""
+"""Split text into words for search, and form plurals for messages."""
 
 import itertools
 import re
@@ -52,7 +52,10 @@ def compounds(text: str) -> list[list[str]]:
 
 
 def numbers_within(text: str) -> list[str]:
-    """The short numbers inside words, with and without a leading zero: 07 and 7 in S01E07."""
+    """Find the numbers of one or two digits inside words, so that search can match them.
+
+    Each is returned both with and without its leading zero: "E07" gives "07" and "7".
+    """
     found = (n for word in of(text) for n in re.findall(r"(?<=\D)\d{1,2}(?!\d)", word))
     return [form for number in found for form in (number, number.lstrip("0")) if form]
 

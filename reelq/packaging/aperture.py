@@ -1,4 +1,7 @@
-"""Read from a container what ffprobe may not report: its crop, and whether audio is ambisonic."""
+"""Read a video's crop, and whether its audio is ambisonic, from the MP4 or Matroska container.
+
+ffprobe may not report either.
+"""
 
 import struct
 from collections.abc import Callable, Iterator
@@ -28,7 +31,11 @@ _CROPS = [bytes.fromhex(each) for each in ("54cc", "54bb", "54dd", "54aa")]
 def margins(
     container: str, read: Read, size: int, index: int, picture: tuple[int, int]
 ) -> Margins | None:
-    """The container's crop for the track with this index, or None if it is absent or invalid."""
+    """The pixels that the container says to crop from each edge of the track with this index.
+
+    `size` is the file's length in bytes, and `picture` is the uncropped frame's width and height.
+    Returns None if the crop is absent or invalid.
+    """
     found = None
     with suppress(StopIteration, IndexError, struct.error, ZeroDivisionError):
         if container == "mov":
@@ -86,7 +93,8 @@ def _clean_aperture(read: Read, size: int, index: int, picture: tuple[int, int])
 def _elements(read: Read, at: int, end: int) -> Iterator[_Part]:
     """Yield the Matroska (EBML) elements between two offsets.
 
-    An element's id and size each begin with as many zero bits as they have further bytes.
+    An element's id and size are variable-length integers. In each, the number of leading zero bits
+    says how many more bytes follow the first byte.
     """
     for _ in range(_MOST_PARTS):
         if at >= end:
@@ -116,7 +124,8 @@ def _pixel_crop(read: Read, size: int, index: int) -> Margins:
 def _tracks(read: Read, first: int, last: int) -> tuple[int, int]:
     """The byte range of Matroska's Tracks element, or (0, 0) if it is not found.
 
-    A tool that adds a crop may move the element to the file's end, so the SeekHead is followed too.
+    A tool that adds a crop may move that element to the end of the file, so it is also looked up in
+    the SeekHead, which is Matroska's index of top-level elements.
     """
     for kind, start, end in _elements(read, first, last):
         if kind == _TRACKS:

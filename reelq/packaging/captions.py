@@ -1,4 +1,7 @@
-"""Parse, edit and write captions. They are written as WebVTT, which can also be an HLS segment."""
+"""Parse, edit and write captions.
+
+Captions are written as WebVTT, so that the same file can also serve as an HLS subtitle segment.
+"""
 
 import html
 import itertools
@@ -162,9 +165,10 @@ def moved(cues: Iterable[Cue], seconds: float) -> list[Cue]:
 
 
 def shows(cue: Cue, start: float, stop: float) -> bool:
-    """Whether enough of the cue lies between `start` and `stop` to keep it in a cut of that range.
+    """Whether to keep this cue when the video is trimmed to the seconds from `start` to `stop`.
 
-    Enough is `_SLIVER_SECONDS`, half of the cue, or the whole range, whichever is shortest.
+    The cue must overlap that range by at least the shortest of these: `_SLIVER_SECONDS`, half of
+    the cue's duration, or the whole range.
     """
     inside = min(cue.end, stop) - max(cue.start, start)
     return inside > 0 and inside >= min(_SLIVER_SECONDS, (cue.end - cue.start) / 2, stop - start)

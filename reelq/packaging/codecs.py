@@ -50,9 +50,9 @@ def stands_alone(frames: Sequence[Sample], setup: bytes) -> bool:
 
 
 def only_pictures(frame: Sample, setup: bytes) -> Sample:
-    """Strip an H.264 frame of all NAL units but picture data (slices) and parameter sets.
+    """Remove all NAL units from an H.264 frame except picture data (slices) and parameter sets.
 
-    Other units may reveal a camera's make and location.
+    Other units, such as SEI messages, may reveal a camera's make and location.
     """
     kept = (unit for kind, unit in _units(frame.data, setup) if kind in (_SLICE, _IDR, _SPS, _PPS))
     return frame._replace(data=b"".join(kept))

@@ -67,13 +67,18 @@ def decoder_setup(init: bytes) -> bytes:
     All segments of a rendition share one init segment, so this must be equal for all of them.
     """
     start, end = _find(init, _DESCRIPTIONS, 0, len(init))
-    kind, start, end = next(_boxes(init, start + 8, end))  # past the version and the count
+    # The 8 bytes that are skipped hold the `stsd` box's version, flags and entry count.
+    kind, start, end = next(_boxes(init, start + 8, end))
     config = {b"avc1": "avcC", b"av01": "av1C"}.get(kind)
     return init[slice(*_find(init, config, start + PICTURE_FIELDS, end))] if config else b""
 
 
 def samples(data: Data) -> Iterator[Sample]:
-    """Read the samples of a file with one track, whose offsets count from each `moof` box."""
+    """Read the samples of a fragmented MP4 file.
+
+    The file must have only one track, and each fragment's data offset must be relative to the start
+    of its `moof` box.
+    """
     for kind, start, end in _boxes(data, 0, len(data)):
         if kind == b"moof":
             yield from _fragment(data, start, end)
@@ -87,9 +92,10 @@ def count(data: Data) -> int:
 
 
 def size_holding(data: Data, samples: int) -> int | None:
-    """The length of the shortest prefix that holds `samples` samples in complete fragments.
+    """How many bytes from the start of a fragmented MP4 file hold its first `samples` samples.
 
-    Return None if the file has too few. The file may be cut off in the middle of a box.
+    The length is rounded up to the end of a fragment. Return None if the file's complete fragments
+    have too few samples. The file may be cut off in the middle of a box.
     """
     with suppress(ValueError):
         for kind, start, end in _boxes(data, 0, len(data)):
@@ -106,7 +112,10 @@ def _fragment(data: Data, start: int, end: int) -> Iterator[Sample]:
         return iter(struct.unpack(f">{len(content) // 4}I", content))
 
     def optional(source: Iterator[int], flags: int, bits: dict[int, int]) -> list[int]:
-        """Read the fields whose bit is set in `flags`. For the others, `bits` gives a default."""
+        """Read a box's optional fields from `source`.
+
+        `bits` maps each field's flag bit to a default, which is used if `flags` lacks that bit.
+        """
         return [next(source) if flags & bit else default for bit, default in bits.items()]
 
     header, decode_time, run = words("tfhd"), words("tfdt"), words("trun")
@@ -179,11 +188,12 @@ def segment(content: Sequence[Sample]) -> bytes:
     def header(data_offset: int) -> bytes:
         track = box(
             b"traf",
-            box(b"tfhd", struct.pack(">II", _OFFSETS_FROM_MOOF, 1)),  # 1 is the track
+            box(b"tfhd", struct.pack(">II", _OFFSETS_FROM_MOOF, 1)),  # The 1 is the track's id.
             box(b"tfdt", struct.pack(">IQ", _VERSION_1, content[0].time)),
             box(b"trun", struct.pack(">III", run_flags, len(content), data_offset), table),
         )
         return box(b"moof", box(b"mfhd", struct.pack(">II", 0, sequence)), track)
 
-    # The header holds the offset of the data that follows it, so it is built once to be measured.
+    # The `moof` box holds the offset of the sample data that follows it, which depends on the box's
+    # own length. So it is first built with an offset of 0, only to measure that length.
     return header(len(header(0)) + 8) + box(b"mdat", *(sample.data for sample in content))

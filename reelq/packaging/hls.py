@@ -1,4 +1,4 @@
-"""HLS playlists. They always describe the whole video, so a player reads each only once."""
+"""Write HLS playlists. Each lists the whole video, so a player never has to reload one."""
 
 import itertools
 import math
@@ -10,7 +10,8 @@ from reelq.base import languages
 from reelq.packaging.listing import ListedTrack, Listing
 from reelq.planning.chunks import SEGMENT_SECONDS
 
-# A function from a file's name within one output (an encode of the video) to its name in URLs.
+# A function that takes the name of a file of one output (an encode of the video), and returns the
+# name by which playlists link to that file.
 Namer = Callable[[str], str]
 # An HLS attribute that says that the video has no embedded captions. Without it, Apple's players
 # offer an empty "Unknown CC" track. A source's closed captions are served as subtitles instead.
@@ -69,7 +70,10 @@ def transport_variant(url: str, bitrate: int, codecs: str, size: str | None) -> 
 
 
 def _bandwidth(picture: ListedTrack | None, sounds: Sequence[ListedTrack]) -> str:
-    """A variant's bandwidth attributes: its video rendition plus the largest audio track."""
+    """The BANDWIDTH and AVERAGE-BANDWIDTH attributes of one variant in an HLS master playlist.
+
+    Each adds the bitrate of the video rendition `picture` to the highest of any audio track.
+    """
     tracks = [*([picture] if picture else []), *sounds]
     peak = max((track.peak_bitrate for track in sounds), default=0)
     mean = max((track.mean_bitrate or 0 for track in sounds), default=0)

@@ -1,4 +1,7 @@
-"""Take CEA-608 captions out of a picture's user data, and write them as SCC, which ffmpeg reads."""
+"""Extract CEA-608 closed captions from the user data in a video stream's frames.
+
+They are written in the SCC caption format, which ffmpeg can read.
+"""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -49,14 +49,15 @@ class Address(NamedTuple):
 
 class ListedTrack(NamedTuple):
     name: str
-    # The track's first group of segments, which gives its codec, timescale and start time.
+    # The segments that one job made at the start of the track. Their record gives the track's
+    # codec, timescale and start time.
     first: SegmentRun
     init_url: str
     segments: list[tuple[str, int]]  # Each segment's URL, and its duration in ticks.
     peak_bitrate: int
     mean_bitrate: int | None  # Unknown until every segment exists.
-    # For each segment, its bytes up to the end of its first frame, for I-frame playlists. Empty
-    # until every segment exists.
+    # For each segment, the number of bytes from its start to the end of its first frame. I-frame
+    # playlists use these as byte ranges. The tuple is empty until every segment exists.
     key_sizes: tuple[int, ...] = ()
 
     @property

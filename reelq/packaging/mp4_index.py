@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from reelq.planning.arrays import ascending
 
-Range = tuple[int, int]  # the first byte, and the one after the last
+# A byte range in a file: its start offset (inclusive) and its end offset (exclusive).
+Range = tuple[int, int]
 # The most top-level boxes to read in a remote MP4 file, as each costs an HTTP request.
 MOST_BOXES = 16
 LONGEST_READ = 8 * 2**20
@@ -40,7 +41,11 @@ def between(read: Read, at: int, end: int) -> Iterator[Box]:
 
 @dataclass(frozen=True)
 class Ranges:
-    """Byte ranges in ascending order. Two arrays hold millions in far less room than tuples."""
+    """A list of byte ranges in ascending order.
+
+    The starts and ends are kept in two arrays, because millions of tuples would take far more
+    memory.
+    """
 
     starts: Sequence[int]
     ends: Sequence[int]

@@ -38,7 +38,7 @@ _COST_OF_A_CUE = 3
 class Word(NamedTuple):
     start: float
     end: float
-    text: str  # With its leading space, in languages that use spaces.
+    text: str  # The text includes the space before the word, in languages that use spaces.
 
 
 def cues(*runs: Sequence[Word]) -> list[Cue]:
@@ -80,7 +80,11 @@ def _grouped(words: Sequence[Word]) -> Iterator[Sequence[Word]]:
 
 
 def _fits(group: Sequence[Word]) -> bool:
-    """Whether the words fit in one cue, given that all but the first are known to fit."""
+    """Whether the words fit in one caption cue.
+
+    The caller has already checked the group without its first word, so the only pause that is
+    checked here is the one after that word.
+    """
     is_brief = group[-1].end - group[0].start <= LONGEST_SECONDS
     return is_brief and group[1].start - group[0].end <= LONGEST_PAUSE and bool(_in_lines(group))
 
@@ -107,9 +111,11 @@ def _break_cost(before: Word, after: Word) -> float:
     if after.start - before.end > 0.3:
         return 2
     last = before.text.strip().lower()
-    if before.text.startswith(" ") and not after.text.startswith(" "):  # As within "well-kept".
+    # No space separates the two words, so this break would split a word such as "well-kept".
+    if before.text.startswith(" ") and not after.text.startswith(" "):
         return 30
-    # Short words are mostly articles and prepositions, which belong to what follows.
+    # Avoid a break after a short word. Most are articles or prepositions, which belong with the
+    # word that follows.
     if last in _LEADS_ON or (len(last) <= 2 and last.isascii()) or _TITLE.search(before.text):
         return 10
     return 3 if after.text.strip().lower() in _OPENERS else 6

@@ -17,8 +17,8 @@ class Segment(Record):
     size: int
     crc: int
     ticks: int
-    # How many of the segment's bytes reach to the end of its first frame, for I-frame playlists. 0
-    # if unknown.
+    # The number of bytes from the segment's start to the end of its first frame, or 0 if unknown.
+    # I-frame playlists use it as a byte range.
     key_size: int = 0
 
 
@@ -29,7 +29,7 @@ class SegmentRun(Record):
     # The CRC-32 of the decoder configuration (the `avcC` or `av1C` box), or 0 for audio.
     setup: int
     timescale: int
-    start: int  # The first segment's start time, in ticks, of which a second has `timescale`.
+    start: int  # The first segment's start time in ticks. One second is `timescale` ticks.
     segments: tuple[Segment, ...]
 
     @property
@@ -45,8 +45,9 @@ class StepMedia(Record):
     tracks: dict[str, SegmentRun]
     # True if the source could not be decoded in this range, so the segments hold black frames.
     blank: bool = False
-    # The job made the segments from index `first` up to, but not including, `end`, within one
-    # planned range of video or audio. An `end` of None means up to the last segment of that range.
+    # The encoding plan divides the video into chunks, and each audio track into parts. Within one
+    # chunk or part, the job made the segments from index `first` up to, but not including, `end`.
+    # An `end` of None means that it made all the segments from `first` on.
     first: int = 0
     end: int | None = None
 

@@ -42,7 +42,10 @@ class Mp4(NamedTuple):
 
 
 class JoinedTrack(NamedTuple):
-    """A track's init segment and segments in one file, and each segment's path and size."""
+    """One track's init segment and HLS segments, concatenated into the single MP4 `file`.
+
+    `segments` gives the path and size in bytes of each of those HLS segments, in order.
+    """
 
     file: Mp4
     segments: Sequence[tuple[str, int]]

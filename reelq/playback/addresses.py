@@ -103,7 +103,10 @@ class PlannedTrack(NamedTuple):
 
     @property
     def is_light(self) -> bool:
-        """Whether the segments are cheap to make: audio, or video copied from the source."""
+        """Whether this track's segments take little CPU to make.
+
+        That is true of audio, and of video that is stream-copied from the source.
+        """
         return not self.rung or self.is_copied
 
     def chunk(self, index: int) -> Chunk:
@@ -167,7 +170,10 @@ class PlannedTrack(NamedTuple):
         return _lasting(following, max(seconds, self.lead_seconds(segment) / 4))
 
     def made_in_background(self, address: Address) -> str | None:
-        """The segment's key in storage, if the video's background encode has already made it."""
+        """The segment's storage key if the background encode has already made it, or else None.
+
+        The background encode is the ordinary one, which runs whether or not a viewer is waiting.
+        """
         span = next(self.segments_from(address)).span
         if not (media := plans.made_with(self.video.id, self.output.id, self.plan.id, span)):
             return None

@@ -93,7 +93,8 @@ def _offered(video: Video, offer: Offer) -> Exported:
 def _captions(video: Video, output: Output, namer: Callable[[str], str]) -> list[Exported]:
     """The caption files that the output's HLS playlists link to.
 
-    An AV1 output has none: it is listed in another output's master playlist, which has them.
+    An AV1 output has none. Its renditions are listed in another output's master playlist, and the
+    captions are exported with that other output.
     """
     own = [] if output.recipe.follows else published.captions_for(video, output)
     return [_offered(video, Offer(namer(track.name), track, output)) for track in own]
@@ -141,7 +142,10 @@ class PlacedStill(NamedTuple):
 
 
 def stills(video: Video) -> dict[str, PlacedStill]:
-    """The thumbnails to deliver, by destination URL. If several share a URL, the first wins."""
+    """Map each destination URL to the thumbnail that is to be uploaded there.
+
+    If several thumbnails have the same URL, only the first is kept.
+    """
     found: dict[str, PlacedStill] = {}
     for place in video.destinations:
         output = video.output(place.profile) if place.part == "still" else None

@@ -39,8 +39,9 @@ class Order(Record):
     thumbnail: Thumbnail | None = None
     animation: Animation | None = None
     folder: str  # Where the image is cached, relative to the video's media folder in storage.
-    # Set if the image is made from the video's poster: which of the video's two storage folders
-    # holds the poster, and the poster's path within that folder.
+    # Set if the image is made from the video's poster. The first item names the storage folder that
+    # holds the poster: "media" (`layout.media`) if an encode made the poster, or else "home"
+    # (`layout.home`). The second item is the poster's path within that folder.
     poster: tuple[Literal["media", "home"], str] | None = None
     selection: Selection | None = None
     output: str | None = None

@@ -22,8 +22,8 @@ from reelq.state.connection import clock, redis
 # needs only a few at once: video and audio, and perhaps the next of each.
 MOST_WAITS_IN_A_VIDEO = 8
 MOST_WAITS = 24
-# A viewer who has needed nothing encoded for this long no longer has CPU reserved, and must be
-# admitted again like a new viewer.
+# If a viewer's CPU reservation is not renewed for this many seconds, it expires, and the viewer
+# must be admitted again like a new viewer. It is renewed whenever the viewer needs an encode.
 _PLACE_SECONDS = 15
 # Limits on the CPU that encoding for viewers needs, as a share of the workers' cores. A new viewer
 # is admitted up to the first limit, and an admitted viewer may stay up to the second. The gap is
@@ -33,31 +33,38 @@ _LOAD_TO_ADMIT, _LOAD_TO_STAY = 0.95, 1.15
 # used until a rendition's real cost has been measured.
 _DECODING_COST, _ENCODING_COST = 9e-9, 3.5e-9
 
-# Charge a viewer in a leaky-bucket rate limit. The bucket's level is the key's TTL, so it drains by
-# itself. The script adds ARGV[1] milliseconds to the TTL, up to a total of ARGV[2].
+# A Lua script that adds usage to a leaky-bucket rate limit. KEYS[1] is an empty Redis string whose
+# TTL is the bucket's level, so the bucket drains by itself. The script adds ARGV[1] milliseconds to
+# the TTL, up to a total of ARGV[2] milliseconds.
 _SPEND = """
 local debt = math.min(math.max(redis.call('PTTL', KEYS[1]), 0) + ARGV[1], ARGV[2])
 redis.call('SET', KEYS[1], '', 'PX', math.ceil(debt))
 """
 
 _lock = threading.Lock()
-# How many requests in this process are waiting for a segment to be encoded: by viewer, and then by
-# video id and segment.
+# Counts this process's requests that are waiting for a segment to be encoded. It maps each viewer
+# to a counter whose keys are (video id, segment).
 _waits: dict[str, Counter[tuple[str, Hashable]]] = {}
 _turns: "WeakValueDictionary[tuple[str, Hashable], threading.Semaphore]" = WeakValueDictionary()
 
 
 class Allowance(NamedTuple):
-    """A rate limit on the encoding that one viewer may cause: a burst, then a steady rate."""
+    """A leaky-bucket rate limit on the work that one viewer may cause.
+
+    Each limit has its own unit of usage: seconds of video for a limit on encoding, and a number of
+    thumbnails for a limit on making images.
+    """
 
     name: str
-    burst: float  # How much a viewer may use at once: seconds of video, or a number of images.
-    pace: float  # The steady rate: how many seconds of video, or images, are regained each second.
+    burst: float  # How many units a viewer may use at once.
+    pace: float  # How many units the viewer regains each second.
 
     def spend(self, viewer: str, seconds: float) -> None:
-        """Count `seconds` of video (or that many images) against the viewer's rate limit.
+        """Add usage to the viewer's total under this rate limit.
 
-        The total is capped, so that a viewer who stops is back within the limit after a minute.
+        `seconds` is the usage in this limit's unit. That is seconds of video for a limit on
+        encoding but, despite the name, a number of thumbnails for a limit on making images. The
+        total is capped, so that a viewer who stops is back within the limit after a minute.
         """
         most = self.burst / self.pace + 60
         key = keys.allowance(self.name, viewer)
@@ -69,13 +76,14 @@ class Allowance(NamedTuple):
         return max(0, float(debt - self.burst / self.pace))
 
 
-# How much video is encoded for one viewer ahead of background jobs: 240 seconds at once, then one
-# second per second. Beyond that, the viewer's segments queue with background jobs.
+# Limits how much video is encoded for one viewer at a higher priority than background jobs: a burst
+# of 240 seconds of video, then one second of video per second. Beyond that, the viewer's segments
+# wait in the same queue as background jobs.
 PRECEDENCE = Allowance("precedence", burst=240, pace=1)
 
 
-# The rate limit on uncached images for one viewer. It counts in thumbnails of one video frame, each
-# of which takes about a quarter of a CPU second to make.
+# The rate limit on making uncached images for one viewer. Its unit is one thumbnail of a video
+# frame, which takes about a quarter of a CPU second to make.
 IMAGES = Allowance("images", burst=300, pace=1)
 _EVERYONE = "everyone"
 
@@ -165,10 +173,11 @@ def waiting(viewer: str, video_id: str, segment: Hashable) -> Iterator[threading
 
 
 class Place(NamedTuple):
-    """The CPU reserved for one viewer, whose video is being encoded as it plays. Kept in Redis.
+    """The CPU reserved for one viewer, whose video is being encoded as it plays.
 
-    `since` is when the viewer was admitted, and `seen` when the reservation was last renewed.
-    `name` identifies the viewer and the encode, and `cores` is how many cores the viewer needs.
+    It is stored as JSON in the Redis hash `keys.VIEWERS`, in the field `name`, which identifies the
+    viewer and the encode. `since` is when the viewer was admitted, `seen` is when the reservation
+    was last renewed, and `cores` is how many cores the viewer needs.
     """
 
     since: float

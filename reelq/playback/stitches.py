@@ -17,8 +17,8 @@ from reelq.workflow.output import File
 # How many bytes are read from storage at a time. While a client pauses its download, this much
 # stays in memory for each audio or video track.
 _BLOCK_BYTES = 2**16
-# The size of the in-memory cache of patterns: the tables that map a downloadable MP4's byte ranges
-# to stored segments. A pattern takes 0.4 MB per hour of video.
+# The size in bytes of the in-memory cache of patterns. A pattern is the table that maps a
+# downloadable MP4's byte ranges to stored segments, and takes 0.4 MB per hour of video.
 _CACHED_BYTES = 16 * 2**20
 
 

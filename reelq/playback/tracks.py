@@ -40,8 +40,9 @@ class Moment(NamedTuple):
 def bounds(track: Track, output: Output) -> tuple[float, float]:
     """The start and end of the part of a caption or chapter track that this output shows.
 
-    Both are seconds in the untrimmed source file. Chapters, and tracks kept from before the video's
-    source was replaced, may run past the output's end, so they are cut there.
+    Both are times in seconds in the untrimmed source file. Chapters may run past the end of the
+    output, and so may a track that was made for an earlier source of the video. Such tracks are cut
+    off at the output's end.
     """
     window, may_overrun = output.window, track.role == "chapters" or track.carried_over
     end = window.start + output.seconds if may_overrun and output.seconds else math.inf
@@ -115,9 +116,10 @@ def index(video: Video, commit: str) -> bool:
 
 
 def moment(video: Video, search: str | None) -> Moment | None:
-    """The time and text of the caption cue that best matches a search for videos.
+    """The time and text of the cue in this video's captions that best matches the search text.
 
-    None if the captions do not match, or if the video matches anyway, such as by its name.
+    None if the captions do not match, or if the search finds the video without its captions, such
+    as by its name.
     """
     if not (search and published.captions(video)):
         return None

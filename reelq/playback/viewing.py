@@ -2,8 +2,9 @@
 
 A segment that the background encode has not made yet is a cache miss. One RQ job,
 `jobs/segments.py`, makes it and then the segments after it. Requests and that job coordinate
-through Redis keys set here: a lock on each segment being made (its claim), the segment that each
-viewer last requested, and which segments are waited for.
+through three kinds of Redis string, each with a short TTL. `keys.claim` is a lock on a segment that
+is being made, `keys.position` names the segment that a viewer last requested, and `keys.waited_for`
+exists while a request is waiting for a segment.
 """
 
 import time
@@ -77,8 +78,8 @@ def _wait(video_id: str, address: Address, viewer: str, is_over: Callable[[], bo
             if track.output.source not in track.video.sources:
                 raise published.replaced()
             redis().set(waited_for, viewer, px=CLAIM_MS)
-            # An fMP4 init segment has no number. It is only waited for, because only the background
-            # encode makes init segments.
+            # A segment number of None means the fMP4 init segment. No job is queued for it, because
+            # only the background encode makes init segments, so the request just waits.
             if address.segment is not None:
                 _ask_for(track, address, viewer)
             changed.wait(LOOK_SECONDS)

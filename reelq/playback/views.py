@@ -1,11 +1,14 @@
 """View analytics: count players' reports in Redis, and compute a video's figures from the counts.
 
-A cut is the part of one source that one trim shows. A video has these counters:
+A "cut" is the time range of a source file that the video shows after trimming. A video gets a new
+cut when it is trimmed again or its source is replaced. A video has these counters:
 
-    views <day>, seconds <day>
-    stalled                         seconds
-    startup <n>                     views whose start took about `_STARTUP_STEP ** n` milliseconds
-    <cut> views, <cut> <n>          views of that cut, and those that saw its nth hundredth
+    views <day>      the number of views that began on that day
+    seconds <day>    the seconds watched on that day
+    stalled          the seconds that players spent rebuffering
+    startup <n>      the number of views that took about `_STARTUP_STEP ** n` milliseconds to start
+    <cut> views      the number of views of that cut
+    <cut> <n>        the number of views that saw hundredth number n (0 to 99) of that cut
 """
 
 import hmac
@@ -31,7 +34,7 @@ NAME = "views"  # The last path segment of the URL to which players send their v
 # The most views of one video that are counted from one IP address in an hour. It is generous,
 # because a whole classroom may share an IP address.
 MOST_VIEWS_PER_HOUR = 100
-# One view adds at most this many times the video's length to the seconds watched.
+# The seconds watched that one view can add are capped at this multiple of the video's length.
 MOST_TIMES_WATCHED = 3
 _STARTUP_STEP = 1.05
 Seconds = Annotated[float, Field(ge=0, le=10**6)]
@@ -106,13 +109,15 @@ class Cut(NamedTuple):
 class Watched(NamedTuple):
     """The few facts about a video that are needed to count its views.
 
-    A `Cut` is the part of a source file that one encode shows. `present` is what viewers get now.
+    A `Cut` is the time range of a source file that one encode shows. `present` is the cut of the
+    encode that viewers now get by default.
     """
 
     id: str
     owner: str | None
     present: Cut
-    cuts: Mapping[str, Cut]  # What each of the video's encodes shows, by output id.
+    # Maps the output id of each of the video's encodes to the time range that it shows.
+    cuts: Mapping[str, Cut]
 
     @classmethod
     def of(cls, video: Video) -> "Watched":

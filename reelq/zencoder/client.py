@@ -14,7 +14,7 @@ from reelq.settings import settings
 from reelq.workflow.output import RemoteJob
 
 PAGE = 50
-CLOCK_SKEW = 600  # seconds by which the remote encoder's clock may be behind ours
+CLOCK_SKEW = 600  # How many seconds the remote encoder's clock may be behind ours.
 # The largest reply that is accepted from the remote encoder. A page of jobs that each list many
 # thumbnails is only a few megabytes.
 MOST_REPLY_BYTES = 32 * 2**20

@@ -1,8 +1,8 @@
 """Store and find the jobs that clients submit through our Zencoder-compatible API.
 
-A job is an ordinary video, plus the fields of its request that replies must repeat. Zencoder's ids
-are integers, so the video is given a number as the job's id. The job's input file has the same id,
-and its outputs have the following ids.
+A job is stored as an ordinary video, plus the fields of its request that replies must repeat.
+Zencoder's ids are integers, so the video is given a number as the job's id. If that number is n,
+the job's input file also has the id n, and its outputs have the ids n + 1, n + 2 and so on.
 """
 
 from collections.abc import Iterator

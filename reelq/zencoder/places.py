@@ -88,7 +88,8 @@ def _headers(asked: Placed, field: str) -> dict[str, str]:
         headers["x-amz-storage-class"] = "REDUCED_REDUNDANCY"
     if not asked.access_control:
         return headers | ({"x-amz-acl": "public-read"} if asked.public else {})
-    # S3 takes a canned ACL or grants, not both, so `public` becomes one more grant.
+    # S3 takes a canned ACL or explicit grants, but not both. So the `public` option is sent as one
+    # more grant, which lets everyone read the file.
     for grant in [*asked.access_control, _EVERYONE] if asked.public else asked.access_control:
         kind = "uri" if "://" in grant.grantee else "emailAddress" if "@" in grant.grantee else "id"
         for permission in sorted(set(grant.permission) - {"WRITE"}):  # S3 objects have no WRITE.

@@ -24,10 +24,11 @@ _SPELLINGS = {
 }
 _FORMAT_OF_CODEC = {"vp8": "webm", "vp9": "webm", "theora": "ogg", "wmv": "wmv"}
 _FORMAT_OF_SOUND = {"mp3": "mp3", "vorbis": "ogg", "wma": "wmv"}
-# The bitrate for each value of Zencoder's `audio_quality`.
+# The audio bitrate in kbit/s for each value of Zencoder's `audio_quality`.
 _AUDIO_KBPS = {1: 48, 2: 80, 3: 128, 4: 160, 5: 192}
 _NORMAL_LUFS = -16
-# Zencoder's names for our profile options, so that an error names the field that the client sent.
+# Maps the names of reelq's profile options to Zencoder's names for them, so that an error message
+# can name the field that the client sent.
 _THEIR_NAMES = {
     "max_width": "width",
     "max_height": "height",
@@ -140,7 +141,10 @@ def _segmented(output: OutputRequest, field: str) -> Options:
 
 
 def _box(sized: Sized) -> Options:
-    """Profile options for a size. `aspect_mode` applies only if both width and height are given."""
+    """Convert the frame size that a Zencoder output or thumbnail asks for into profile options.
+
+    Zencoder's `aspect_mode` applies only if both a width and a height are given.
+    """
     width, height = map(int, sized.size.lower().split("x")) if sized.size else (None, None)
     width, height = sized.width or width, sized.height or height
     has_shape = width and height and sized.aspect_mode != "preserve"

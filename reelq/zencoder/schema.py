@@ -109,7 +109,8 @@ class Skip(Fields):
 class Stream(Fields):
     path: Text
     source: Text | None = None
-    # Accepted because clients send them, but ignored: the playlist states measured values.
+    # The fields below are accepted because clients send them, but they are ignored. The master
+    # playlist states the values that reelq measures in the encoded stream.
     bandwidth: float | None = None
     resolution: str | None = None
     codecs: str | None = None
@@ -207,7 +208,7 @@ class JobRequest(Transfer):
     api_key: str | None = None
     test: bool = False
     mock: bool = False
-    # These have no effect on a self-hosted server.
+    # The three fields below are accepted, but have no effect on a self-hosted server.
     private: bool = False
     region: Text | None = None
     download_connections: int | None = None

@@ -141,8 +141,8 @@ def output_file(job: Job, index: int) -> Json:
     elif output:
         file = output.download
         media = _media({"format": asked.format, **_facts(output)}, file.size if file else None)
-        # Use the real file's name, which differs from the expected one if the source had only
-        # audio.
+        # `asked.name` was chosen before the source was read. Use the encoded file's actual name,
+        # which differs if the source turned out to have only audio.
         if file and not name.endswith(".m3u8"):
             name = video.live.public_name(output.name, file.name)
     is_stream = name.endswith("master.m3u8") or asked.format == "m3u8"

@@ -68,7 +68,7 @@ class Query(Record):
     @classmethod
     @cache
     def model_json_schema(cls, **options: Any) -> Json:  # type: ignore[override]
-        """Cache the schema, which flask-openapi3 asks for on every request."""
+        """Return the model's JSON schema, cached because flask-openapi3 asks on every request."""
         return super().model_json_schema(**options)
 
 

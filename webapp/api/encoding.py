@@ -84,7 +84,7 @@ def replace_source(path: OfVideo) -> tuple[VideoView, int]:
 
 @api.put("/videos/<video_id>/trim", tags=[ENCODING], responses={202: THE_VIDEO})
 def set_trim(path: OfVideo, body: Trim) -> tuple[VideoView, int]:
-    """Cut the video's start or end, or bring them back. `{}` undoes the trim.
+    """Trim the video's start or end, or restore what was trimmed. `{}` undoes the trim.
 
     Times count from the start of the source. Captions, chapters and the poster are adjusted. The
     video plays unchanged until the new outputs are checked; `revision` shows the progress.
@@ -119,7 +119,8 @@ def add_profiles(path: OfVideo, body: Profiles) -> VideoView:
 def drop_profile(path: OfProfile) -> VideoView:
     """Delete one profile's output, and free its storage. The other outputs keep their URLs.
 
-    If the deleted profile was the first, its URLs lead to the profile that plays in its place.
+    If the deleted profile was the video's first profile, its URLs then serve the profile that now
+    plays by default.
     """
     return shown(actions.change(path.video_id, lambda video: revisions.drop(video, path.name)))
 

@@ -131,7 +131,7 @@ def delete_poster(path: OfVideo) -> VideoView:
 
 @api.delete("/videos/<video_id>/notice", tags=[EXTRAS], responses={200: THE_VIDEO})
 def dismiss_notice(path: OfVideo) -> VideoView:
-    """Dismiss the warning to check captions and chapters, which follows a replacement."""
+    """Dismiss the warning to check captions and chapters, shown after the source is replaced."""
     return shown(tracks.dismiss_notice(path.video_id))
 
 

@@ -83,7 +83,7 @@ def _shown(names: list[str]) -> list[OwnerView]:
 @api.get("/owners", tags=[OWNERS], responses={200: OwnerPage})
 @owners.for_owners
 def list_owners(query: Paging) -> OwnerPage:
-    """List the owners, by name. An owner's token gets only that owner."""
+    """List the owners, sorted by name. A token limited to one owner lists only that owner."""
     if own := owners.of_token():
         return OwnerPage(owners=_shown([own]), next=None)
     restore.require_restored()

@@ -25,7 +25,8 @@ from webapp.api.blueprint import THE_VIDEO, VIDEOS, OfVideo, Signing, api, json_
 from webapp.playback import recent
 from webapp.server import owners
 
-# How many seconds building a list of videos may block gevent's event loop before it pauses.
+# While a list of videos is being built, it blocks gevent's event loop. After this many seconds, the
+# request pauses to let other requests run.
 _LONGEST_TURN = 0.01
 
 
@@ -147,7 +148,7 @@ def delete_video(path: OfVideo) -> tuple[str, int]:
 
 @api.get("/videos/<video_id>/events", tags=[VIDEOS], responses={200: Timeline})
 def get_events(path: OfVideo) -> Timeline:
-    """Get a video's latest states and attempts, oldest first."""
+    """Get a video's recent state changes and processing attempts, oldest first."""
     return Timeline(events=videos.timeline(records.find(path.video_id)))
 
 

@@ -62,7 +62,7 @@ def _without_the_trace(trace: str) -> str:
 
 
 def page(queue: str, registry: str, offset: int, count: int, order: str, _: Any) -> Any:
-    """The number of jobs in a registry, and one page of their rows."""
+    """The number of jobs in an RQ registry (such as "failed"), and one page of dashboard rows."""
     job_ids = registries.job_ids(registry, _queues(queue))
     if order == "dsc":
         job_ids.reverse()

@@ -36,7 +36,8 @@ from webapp.server.access import base_url
 
 blueprint = Blueprint("pages", __name__)
 CARDS = 24
-# The option in the video list's state menu that is not a state: it sets the filter `has_failure`.
+# The value of the "Any failure" option in the video list's state menu. It is not a video state:
+# choosing it sets the filter `has_failure` instead.
 _ANY_FAILURE = "failing"
 _LONGEST_TRAIL, _OFFERED_OWNERS = 100, 200
 _FILTERS = Filter.model_fields.keys() - {"cursor", "limit"}

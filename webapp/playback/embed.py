@@ -51,7 +51,8 @@ def seconds_in(text: str) -> float:
 def _options(duration: float | None) -> dict[str, Any]:
     asked = request.args
     start, captions = seconds_in(asked.get("t", "")), asked.get("captions")
-    if captions is not None and captions.lower() in ("0", "false", "off"):  # "no" is Norwegian.
+    # "no" does not turn captions off, because it is the language code for Norwegian.
+    if captions is not None and captions.lower() in ("0", "false", "off"):
         captions = "off"
     elif captions is not None and captions.lower() in _YES:
         captions = "on"

@@ -29,9 +29,9 @@ _JWT = re.compile(r"[\w-]{10,500}\.[\w-]{1,2000}\.[\w-]{0,200}", re.ASCII)
 
 
 class Times(NamedTuple):
-    """The moments of a video, in seconds, that a JWT limited to images may show.
+    """The times in a video, in seconds, of which an images-only JWT may request images.
 
-    `time` is for a thumbnail, and `start` and `end` are for an animated preview.
+    `time` is the time of a thumbnail. `start` and `end` are the range of an animated preview.
     """
 
     time: float | None = None
@@ -108,7 +108,8 @@ def _claims(token: str, secret: str) -> dict[str, Any]:
         claims = jwt.decode(token, secret, ["HS256"], unchecked | {"require": ["sub", "exp"]})
     except jwt.InvalidTokenError as error:
         raise _invalid(error) from None
-    # A time in milliseconds would make a link that never expires.
+    # Refuse an `exp` so large that it must be in milliseconds. Read as seconds, it would make a
+    # link that never expires.
     if type(claims["exp"]) not in (int, float) or not claims["exp"] < 10**11:
         raise _invalid("`exp` must be a number of seconds since 1970")
     if claims.get("only", "images") != "images":

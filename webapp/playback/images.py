@@ -34,9 +34,9 @@ class _Served(NamedTuple):
     seconds: int
 
 
-# The image last served for each URL, so that a repeat need not load the video. Entries expire
-# quickly because only a request that misses here marks the image as recently used, which keeps its
-# file from being evicted from storage.
+# Remembers the image last served for each URL, so that a repeated request need not load the video.
+# Entries expire quickly on purpose. Stored images are evicted when unused, and only a request that
+# misses this cache marks its image as recently used.
 _served: TTLCache[Hashable, _Served] = TTLCache(20_000, ttl=10)
 
 

@@ -123,8 +123,8 @@ def _as_text(video: Video, offer: Offer) -> bytes | None:
     if not isinstance(item, File):
         return None if item.role == "poster" else tracks.webvtt(video, item, output)
     # Rewrite the links in a playlist or storyboard to include the id of the encode that made it.
-    # Plain names could lead to a later encode's files, which its byte ranges and tiles would not
-    # fit.
+    # Without the id, a link could lead to a later encode's file, which would not match the
+    # playlist's byte ranges or the storyboard's image coordinates.
     if content := manifests.linking(video, item, partial(published.with_id, output)):
         return content
     return (

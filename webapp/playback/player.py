@@ -28,8 +28,8 @@ class Captions(Record):
 
 class Source(Record):
     output: str  # The id of the encode that is played. It changes when the video is encoded again.
-    # The id of the video's original file. If a trim changes `start` but not this id, the player can
-    # work out its old position in the trimmed video.
+    # The id of the video's original file. If `start` changes while this id stays the same, the
+    # video was only trimmed, so the player can work out where to resume in the trimmed video.
     source: str
     start: float  # The second of the original file at which the played video starts.
     whole: bool  # False while some segments are not encoded yet.

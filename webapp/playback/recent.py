@@ -24,7 +24,8 @@ from reelq.workflow.video import Video
 T = TypeVar("T")
 Item = TypeVar("Item")
 FRESH_SECONDS = 0.5
-# How many seconds a request waits for a cached lookup to be refreshed before using the old value.
+# How many seconds a request waits for a cached lookup to be refreshed. After that, the request uses
+# the stale value.
 _PATIENCE = 0.5
 
 

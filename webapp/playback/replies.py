@@ -80,7 +80,11 @@ def on_cdn(key: str) -> str | None:
 
 
 def stored(key: str, seconds: int, left: int | None, download_as: str | None = None) -> Reply:
-    """A file from storage, or a redirect to it."""
+    """A reply with the stored file `key`, or with a redirect to that file on the CDN or S3.
+
+    The reply may be cached for up to `seconds`. `left` is the seconds until the request's signed
+    URL expires, or None if the URL is unsigned.
+    """
     if left is None and not download_as and (url := on_cdn(key)):
         return _redirect(url, caching(min(seconds, HOUR), left))
     place = storage().locate(key, left, download_as)
@@ -171,7 +175,7 @@ def _apply_conditions(response: Response) -> None:
         holds = not (since and changed_at and changed_at > since)
     if not holds:
         raise PreconditionFailed("The file has changed since that version.")
-    # With `If-Match`, Werkzeug would not look at `If-None-Match`.
+    # Hide `If-Match`, which was checked above. If Werkzeug saw it, it would ignore `If-None-Match`.
     response.make_conditional({k: v for k, v in request.environ.items() if k != "HTTP_IF_MATCH"})
 
 

@@ -1,1 +1,4 @@
-"""What every request passes through: the gevent worker, access, limits, headers and errors."""
+"""Code that every request passes through.
+
+That is the gevent worker, authentication, limits on clients, security headers and error replies.
+"""

@@ -73,7 +73,10 @@ class Client(gevent.socket.socket):
             raise Stalled from None
 
     def sendfile(self, file: IO[bytes], offset: int, count: int) -> int:  # type: ignore[override]
-        """Use sendfile(2). gevent's version would copy the file through Python, 8 kB at a time."""
+        """Send part of a file with sendfile(2).
+
+        gevent's own method would copy the file through Python, 8 kB at a time.
+        """
         end = offset + count
         while True:
             with suppress(BlockingIOError):

@@ -28,13 +28,13 @@ MOST_FIELD_BYTES = 4 * 2**20
 # to this many received bytes stay unsaved while a client pauses.
 READ_BYTES = 2**16
 ROOM_CHECK_BYTES = 2**20
-# How many bytes a multipart form is assumed to have besides its file. Its text fields fit in this,
-# unless they hold a watermark image.
+# How many bytes of a multipart form are assumed to be text fields and framing, not the uploaded
+# file. A form's text fields fit in this size, unless one holds a watermark image.
 _USUAL_FIELD_BYTES = 2**15
 
 
 class _Spool(io.BufferedRandom):
-    """The scratch file that receives a multipart form's file.
+    """The temporary file on local disk that receives a multipart form's file.
 
     Free space is checked as the file grows, because the request may have no Content-Length, and
     other uploads may be filling the disk at the same time.
@@ -85,7 +85,7 @@ class SpoolingRequest(Request):
     # The first bytes of a multipart body, if they were read early to peek at a field. The form
     # parser is given these before the rest of the stream.
     head = b""
-    # The share of the video owner's storage quota that is held for the file being uploaded.
+    # Reserves bytes of the video owner's storage quota for the file while it is being uploaded.
     room = Reservation(None)
 
     @cached_property

@@ -74,9 +74,10 @@ def send() -> None:
 
 
 def totals() -> dict[tuple[str, str, str], tuple[list[int], float]]:
-    """Each latency bucket's count and the total seconds, by method, route and status.
+    """Read the request metrics of all web processes from Redis.
 
-    The figures cover all web processes.
+    The result maps (method, route, status) to the number of requests in each latency bucket, and
+    the total seconds that those requests took.
     """
     send()
     counts: dict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0] * len(BUCKETS))
@@ -97,7 +98,11 @@ def register(app: Flask) -> None:
 
     @app.after_request
     def end(response: Response) -> Response:
-        """Count the request. Unknown paths and methods share a label, to bound the cardinality."""
+        """Count the request in the metrics.
+
+        All unknown paths share one label, as do all unknown methods, so that clients cannot create
+        an unlimited number of time series.
+        """
         method = request.method if request.method in HTTPMethod.__members__ else "OTHER"
         route = request.url_rule.rule if request.url_rule else "unknown"
         values, address = request.view_args or {}, request.remote_addr or ""

@@ -46,7 +46,9 @@ class Worker(GeventWorker):  # type: ignore[misc]
         for threads in offload.ALL:
             threads.runner = partial(_run_on_thread, ThreadPool(threads.count))
         sys.setswitchinterval(_GIL_SECONDS)
-        gc.freeze()  # Otherwise each full collection would hold the GIL to scan the whole app.
+        # Exempt the objects loaded so far from garbage collection. Otherwise each full collection
+        # would hold the GIL while it scanned the whole app.
+        gc.freeze()
         self.clients: set[Client] = set()
         greenlets = Pool(self.worker_connections)
         servers = [
@@ -54,7 +56,8 @@ class Worker(GeventWorker):  # type: ignore[misc]
             for listener in self.sockets
         ]
         for server in servers:
-            if self.cfg.workers > 1:  # Otherwise one process would take a whole burst of clients.
+            # Accept one connection at a time, or one process would take a whole burst of clients.
+            if self.cfg.workers > 1:
                 server.max_accept = 1
             server.start()
         self._serve_until(lambda: not self.alive)
@@ -98,7 +101,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
                     raise StopIteration
             except StopIteration:
                 # Closing a socket with unread data sends a TCP reset, which could make the client
-                # lose the reply. This closes it gently instead.
+                # lose the reply. So stop sending, and discard incoming data briefly before closing.
                 util.close_graceful(client)
                 raise
         if not self.alive:
