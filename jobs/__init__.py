@@ -6,5 +6,5 @@ fetch -> prepare -> chunk, sound, subtitles -> verify, compare, assemble, pictur
       \\-> speech
 
 `segments` and `images` are not steps: they make what a viewer requests, on a cache miss.
-`runtime` is the machinery that runs jobs, and `chores` is what the scheduler runs.
+`runtime` is the code that runs jobs, and `chores` has the scheduler's maintenance tasks.
 """

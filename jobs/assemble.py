@@ -48,7 +48,11 @@ def run(job: Attempt) -> StepResult:
 
 
 def _mux(job: Attempt, target: Path) -> dict[Path, Track]:
-    """Write the downloadable file. Return each track that went into it, by its file in scratch."""
+    """Write the downloadable file to `target`, and return the tracks that went into it.
+
+    Each track's segments are first joined into a temporary MP4, whose path is that track's key in
+    the result. The result is empty if the earlier download was only remuxed to remove its chapters.
+    """
     plan, presentation = job.presentation.plan, job.presentation
     # A finished output without HLS has no segments left, so its download is the only input.
     if (old := job.output.download) and not plan.profile.hls:

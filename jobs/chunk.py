@@ -25,7 +25,7 @@ from reelq.storage import storage
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.task import cannot_copy
 
-# Roughly what fraction of the CPU time for encoding all renditions goes to the largest one.
+# Roughly the fraction of a chunk's encoding CPU time that its largest rendition takes.
 _ONE_RENDITION = 0.7
 # The shortest chunk, in seconds, whose CPU time is used to judge how costly the video is to encode.
 # In a shorter chunk, ffmpeg's startup skews the measurement.
@@ -92,9 +92,10 @@ def _intact_frames(job: Attempt, chunk: Chunk) -> int:
 
 
 def _suited_to_the_picture(job: Attempt, chunk: Chunk) -> Plan:
-    """Return the output's encoding plan, with AV1 settings tuned to this chunk's complexity.
+    """Return the output's encoding plan, with AV1 settings tuned to this chunk's content.
 
-    Complexity is measured on the chunk's first frame. A plan for another codec is unchanged.
+    The settings depend on the brightness and the amount of fine detail of the chunk's first frame.
+    A plan for another codec is returned unchanged.
     """
     plan = job.plan
     if plan.rungs[0].codec == "av1":

@@ -31,8 +31,8 @@ _LONGEST_RUN_IN = 10  # The most seconds to decode from a keyframe to reach a sa
 class _Cancels(Exception):
     """The source's stereo channels cancel each other in mono at one of the moments checked.
 
-    One channel may have inverted polarity. The output is planned again, and that time the polarity
-    of the whole audio track is measured.
+    One channel may have inverted polarity. The output is then planned again, and the second
+    planning measures the polarity of the whole audio track.
     """
 
 
@@ -76,7 +76,8 @@ def _sampled(job: Attempt) -> str:
             raise _failed(f"track {found.unheard[0]} cannot be heard at {seconds:.1f} s")
         return found
 
-    # The steps that run beside this one end sooner, which frees a core for a second decode.
+    # Check up to two moments at once. The output's other steps that run at the same time as this
+    # step finish sooner, which frees a core for the second decode.
     at_once = min(capacity.workers(), 2)
     with storage().readable(job.plan.input) as location, ThreadPool(at_once) as pool:
         try:
@@ -126,7 +127,10 @@ def _sample(job: Attempt, seconds: float, made: Made | None, folder: Path) -> Sa
 
 
 def _excerpt(job: Attempt, track: Track, seconds: float, folder: Path) -> Path | None:
-    """Write the track's audio around `seconds` to a file. None if too little is encoded yet."""
+    """Write the track's audio around the time `seconds` to an MP4 file, and return its path.
+
+    Returns None if too little of the audio around that time has been encoded yet.
+    """
     start, end = LEAD_SECONDS + seconds - 0.3, LEAD_SECONDS + seconds + HEARD_SECONDS + 0.3
     packets: list[fmp4.Sample] = []
     rate = track.first.timescale

@@ -75,7 +75,8 @@ def _captions(job: Attempt, named: re.Match[str]) -> Track:
     """Store a captions file that a custom function wrote as one of the video's caption tracks.
 
     The file is removed from `job.out`, so that it is not also published as a plain file. Its times
-    count from the start of the output, so the track records where in the source that is.
+    count from the start of the output, so the track's `offset` records the time in the source at
+    which the output starts.
     """
     name, output = named[0], job.output
     try:

@@ -16,8 +16,8 @@ from reelq.workflow import attempts
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.video import Destination, Video
 
-# Seconds between saves of how many files have been uploaded. If the worker is killed, the retry
-# repeats about this much uploading.
+# How often, in seconds, the count of uploaded files is saved in the video's record. If the worker
+# is killed, the retry repeats about this many seconds of uploading.
 NOTE_EVERY = 2
 
 

@@ -1,4 +1,7 @@
-"""Download a source from its URL, or take the blocks of a resumable upload, and make one file."""
+"""The step that puts a video's source into storage as one file.
+
+It downloads the source from its URL, or joins the stored pieces ("blocks") of a resumable upload.
+"""
 
 import hashlib
 import itertools
@@ -23,8 +26,8 @@ from reelq.workflow.attempts import StepResult
 from reelq.workflow.version import Block, Source
 from reelq.workflow.video import Video
 
-# How often, in seconds, the bytes downloaded so far are saved to storage as a block. If the worker
-# is killed, the retry downloads about this much again.
+# How often, in seconds, the newly downloaded bytes are saved to storage as a piece of the source
+# file. If the worker is killed, the retry repeats about this many seconds of downloading.
 STORE_EVERY = 10
 # How many bytes of a download are read to tell an HLS playlist from a video file.
 _HEAD_BYTES = 1000
@@ -64,14 +67,19 @@ def _received(job: Attempt) -> int:
 
 
 def _download(job: Attempt, url: str, room: Reservation) -> bool:
-    """Download the URL into stored blocks, resuming an earlier attempt if possible.
+    """Download the URL to storage in pieces, resuming an earlier attempt if possible.
 
-    Returns False, and stores nothing, if the URL is an HLS playlist.
+    The pieces are listed in `job.source.blocks`. Returns False, and stores nothing, if the URL is
+    an HLS playlist.
     """
     broken: list[Exception] = []
 
     def content(remote: Download) -> Iterator[bytes]:
-        """Yield the body. Defer a connection error, so that what arrived is stored for a retry."""
+        """Yield the response body, ending early on a connection error.
+
+        The error is kept in `broken` and raised later, so that the bytes that did arrive are first
+        stored for a retry to resume from.
+        """
         size = remote.start
         try:
             for data in remote.content:
@@ -106,7 +114,7 @@ def _download(job: Attempt, url: str, room: Reservation) -> bool:
 
 
 def _named(video: Video, url: str, name: str) -> Video:
-    """Give the video the server's file name, unless the user has chosen a name."""
+    """Name the video after the file name in the HTTP response, unless the user chose a name."""
     has_default_name = video.source.url == url and video.name == urls.file_name(url)[:500]
     return video.but(name=name) if has_default_name else video
 

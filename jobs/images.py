@@ -33,8 +33,8 @@ from reelq.workflow.video import Video
 # The most images, and the most bytes, that one of a video's image cache folders may hold. Beyond
 # either limit, the least used images are deleted.
 MOST_IMAGES, MOST_BYTES = 1000, 100 * 10**6
-# The Unix niceness of image jobs. Jobs that make segments for viewers are more urgent, and run at
-# 0.
+# The Unix niceness of image jobs. Jobs that make segments for viewers are more urgent, so they run
+# at niceness 0, which gives them more CPU time.
 _NICENESS = 5
 _FAILED_SECONDS = 10
 _THREADS = 2

@@ -43,10 +43,10 @@ def run(job: Attempt) -> StepResult:
 
 
 def _from_the_source(job: Attempt) -> Image.Image:
-    """Pick a poster from up to four frames of the source, scored by `thumbnails.liveliness`.
+    """Pick a poster from up to four frames of the source, preferring a bright and varied frame.
 
-    The first frame with a good score wins, or else the best one. Only frames near a keyframe are
-    tried, because they decode quickly.
+    The first frame that `thumbnails.liveliness` scores above 0.6 is chosen, or else the one with
+    the highest score. Only frames near a keyframe are tried, because they decode quickly.
     """
     plan, best = job.presentation.plan, None
     near = [chunk for chunk in plan.chunks if plan.time_of(chunk.lead) <= 10]

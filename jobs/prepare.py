@@ -1,4 +1,4 @@
-"""The step that probes the source, and fixes one output's renditions, frame rate and chunks."""
+"""The step that probes the source, and chooses one output's renditions, frame rate and chunks."""
 
 import base64
 import html
@@ -75,7 +75,10 @@ def _chapters(job: Attempt, source: SourceFacts) -> list[Track]:
 
 
 def _with_watermark(profile: Profile) -> Profile:
-    """Download a watermark's URL into the profile, so that every chunk gets the same image."""
+    """Download the watermark image, and return the profile with the image in place of its URL.
+
+    Downloading it only once ensures that every chunk of the video gets the same image.
+    """
     if not (profile.watermark and profile.watermark.url):
         return profile
     try:

@@ -60,7 +60,8 @@ def _record(job: Attempt, asked: RemoteJob) -> None:
     job.note(lambda video: video.with_workflow(video.outputs[output_id].but(remote_job=asked)))
     records.save(job.video.id)
     if videos.load(job.video.id).slots.get(job.step.name) != job.slot:
-        # Saving found a newer record in file storage, in which this attempt no longer has the step.
+        # Saving found a newer record in file storage and loaded it. According to that record, this
+        # attempt is no longer the one that runs the step.
         raise Stale
 
 

@@ -1,4 +1,4 @@
-"""The RQ job that encodes a segment when a viewer requests it, and then the next few ahead.
+"""The RQ job that encodes a segment when a viewer requests it, and prefetches the next few.
 
 A job handles one rendition or one audio track. Unlike the steps of the background encode, it writes
 its segments to a cache, and does not list them in the video's record.
@@ -56,7 +56,7 @@ def _serve(video_id: str, address: Address, viewer: str) -> None:
     while segment:
         run = _run_for(track, segment, viewer)
         with caching.claimed([keys.claim(video_id, each.address) for each in run], name) as count:
-            if not count:  # Another job is making the segment, and will prefetch.
+            if not count:  # Another job is making this segment, and will prefetch the next ones.
                 return
             _make(track, run[:count], viewer)
         track = PlannedTrack.of(videos.load(video_id), address)
@@ -136,8 +136,8 @@ def _copy_picture(
 ) -> None:
     """Make the consecutive segments in `run` by copying the source's packets, and cache them.
 
-    Unlike encoded segments, these need no decoded frame compared with the source: `_cut` checks
-    them against the sizes of the source's packets.
+    For encoded segments, a frame is decoded and compared with the source. Copied segments do not
+    need that, because `_cut` checks them against the sizes of the source's packets.
     """
     whole = track.chunk(run[0].span.index_in_plan)
     first, end = (run[0].span.first, run[-1].span.end) if whole.is_divisible else (0, None)
@@ -180,8 +180,9 @@ def _encode_picture(
         del left[0]
 
     def while_encoding(_: int) -> None:
-        # Stop only if none of these segments is wanted. Testing just the next would not do: the
-        # viewer may be at any of them, and the last may be too far ahead to count as wanted yet.
+        # Stop only if none of the segments in `run` is wanted. Testing only the segment being
+        # encoded would not do: the viewer may be at any of them, and the last may be too far ahead
+        # of the viewer to count as wanted yet.
         if not _is_wanted(track, run, viewer):
             raise Stale
         if segments.holds(raw, 1) and (folder / THUMBNAILS).stat().st_size:

@@ -19,7 +19,8 @@ from reelq.workflow.task import Span, cannot_copy
 @step
 def run(job: Attempt) -> StepResult:
     plan = job.plan
-    # Audio counts towards progress only in an audio-only output. Beside video, it is negligible.
+    # Audio counts towards progress only in an audio-only output. Encoding audio takes negligible
+    # time compared with encoding video.
     share = 0 if plan.frames else 1 / len(plan.sounds)
 
     def report(_: int, done: float) -> None:

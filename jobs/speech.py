@@ -37,7 +37,7 @@ from reelq.workflow.output import MODEL_SHARE, Speech
 from reelq.workflow.tracks import SPEECH
 
 _LISTENING_MEGABYTES = 300
-# The most time ranges that the warning about speech that could not be captioned lists.
+# A warning lists the time ranges of speech that could not be captioned. It lists at most this many.
 _MOST_NAMED = 10
 
 
@@ -100,7 +100,7 @@ def _decoded(job: Attempt, plan: Plan) -> Path:
 
 @step
 def transcribe(job: Attempt) -> StepResult:
-    """Find the words of one part of the speech, each with its time."""
+    """Transcribe one part of the audio, and store the recognised words with their timestamps."""
     speech, name = job.output.speech, calls.part_name(job.step.index)
     assert speech
     part = job.scratch / name

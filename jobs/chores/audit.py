@@ -71,7 +71,7 @@ class Audit:
 
 
 def _samples() -> list[str]:
-    """Return random video ids to check for lost Redis data, besides the in-order pass over all.
+    """Return random video ids for the audit to check, besides its in-order pass over all videos.
 
     Some come from the index of each video state, because an unfinished video would stay stuck until
     the pass reached it. Others come from the hash that maps playback keys to video ids, which still

@@ -36,9 +36,9 @@ def abandoned_uploads() -> None:
 
 
 def leftovers() -> None:
-    """Let garbage collection delete replaced outputs and unfinished uploads whose time is up.
+    """Drop expired entries for replaced outputs and unfinished uploads from videos' records.
 
-    It may do so once they are dropped from the video's record, which is what this does.
+    Once the record no longer lists an output or upload, garbage collection deletes its files.
     """
     for video_id in timers.take(keys.LEFTOVERS, again_in=30):
         with for_one_video(video_id):

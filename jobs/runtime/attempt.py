@@ -1,4 +1,4 @@
-"""`Attempt`, the argument of every step function: its video, scratch folder and helpers."""
+"""`Attempt`, the argument of every step function: its video, temporary folder and helpers."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -83,12 +83,16 @@ class Attempt:
         return storage().read(layout.media(self.video) + path)
 
     def on_disk(self, key: str) -> Path:
-        """The path of a stored file. It is first copied to scratch if storage is not local."""
+        """Return a local path for the stored file with this key.
+
+        If storage is not on local disk, the file is first downloaded to the attempt's temporary
+        folder.
+        """
         place = storage().locate(key)
         return place if isinstance(place, Path) else self.in_scratch(key, storage().stream(key))
 
     def in_scratch(self, key: str, content: Iterable[bytes]) -> Path:
-        """Write `content` to a scratch file that is named after the storage key `key`."""
+        """Write `content` to a file in the attempt's temporary folder, named after `key`."""
         copy = self.scratch / key.replace("/", "-")
         with copy.open("wb") as file:
             file.writelines(content)
@@ -124,7 +128,10 @@ class Attempt:
         return not tracks.needs_no_step(self.video.tracks, self.source.id, made_as)
 
     def media(self, runs: dict[str, SegmentRun]) -> StepMedia:
-        """Return the record of the segments that this step wrote. `runs` has them by track."""
+        """Return the record of the segments that this step wrote.
+
+        `runs` maps the name of each rendition or audio track to the segments written for it.
+        """
         plan, folder, step = self.plan.id, self.slot.folder, self.step
         return StepMedia(plan=plan, folder=folder, tracks=runs, first=step.first, end=step.end)
 

@@ -30,7 +30,8 @@ class _Version:
 
     survey: Survey
     read_as: dict[int, int]  # Maps a track's index in the upload to its index in this file.
-    dropped: dict[int, str]  # Why each missing track was left out, by its index in the upload.
+    # Maps the index in the upload of each track that this file lacks to why it was left out.
+    dropped: dict[int, str]
     damaged: bool = False
     warnings: tuple[str, ...] = ()
 

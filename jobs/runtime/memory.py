@@ -18,7 +18,8 @@ from reelq.planning.plan import Plan
 from reelq.settings import settings
 
 _UNIT_MEGABYTES = 16
-# Memory that video encodes may not reserve, left for the worker, its forks and audio encoders.
+# Memory that video encodes may not reserve. It is left for the worker process, the job processes
+# that it forks, and audio encoders.
 _KEPT_MEGABYTES = 250
 # How long a job waits for memory. It then gives up, to be run again later, so that the wait does
 # not use up its time limit.
@@ -50,7 +51,7 @@ def threads_that_fit(plan: Plan, wanted: int) -> int:
 
 @contextmanager
 def reserved(needed_megabytes: int) -> Iterator[None]:
-    """Reserve memory for the block, or raise `Later` if too little comes free in time.
+    """Reserve memory during the `with` block, or raise `Later` if too little comes free in time.
 
     An encode that needs more than the whole budget reserves all of it, and so runs alone.
     """
@@ -59,7 +60,8 @@ def reserved(needed_megabytes: int) -> Iterator[None]:
         return
     total = max(1, _budget() // _UNIT_MEGABYTES)
     units = min(math.ceil(needed_megabytes / _UNIT_MEGABYTES), total)
-    # One file for each host name: containers that share the data folder do not share memory.
+    # Each host name has its own lock file, because containers that share the data folder do not
+    # share memory.
     with (settings().folder("locks") / f"memory-{socket.gethostname()}").open("wb") as file:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         starts = range(1, 2 + total - units)

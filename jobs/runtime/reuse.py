@@ -1,4 +1,4 @@
-"""Take segments from an earlier output, so that a trim, clip or repair encodes only the rest."""
+"""Reuse an earlier output's segments, so a trim, clip or repair need not encode them again."""
 
 import itertools
 import zlib

@@ -64,7 +64,8 @@ def step(work: Work) -> Callable[[str, str, int], str]:
             return "stale"
         bind_contextvars(step=attempt.video.label_of(attempt.step))
         # Playback cannot start without the audio and the first chunk, so those steps get more CPU
-        # priority (a lower niceness) than the others. Jobs that a viewer waits for get more still.
+        # priority (a lower niceness) than other steps. Jobs that make a segment or image for a
+        # waiting viewer have a higher priority than any step.
         is_opening = attempt.step.kind is Kind.SOUND or attempt.step.span == Span(Kind.CHUNK)
         process.set_niceness(10 if is_opening else 19)
         try:
@@ -144,9 +145,10 @@ def _end(
     video = once_writable(
         partial(videos.change, attempt.video.id, decide, more=lambda _: made or {}, event=event)
     )
-    # Only so many videos are worked on at once, so a waiting video may now be able to start. After
-    # a failed transfer, that is left to the scheduler's next look: otherwise an import of thousands
-    # of dead URLs would start jobs as fast as they fail, and leave ffmpeg no CPU.
+    # Only a limited number of videos are worked on at once, so a waiting video may now be able to
+    # start. After a failed download or upload, leave starting it to the scheduler's periodic check.
+    # Otherwise an import of thousands of dead URLs would start jobs as fast as they fail, and leave
+    # no CPU time for ffmpeg.
     is_failed_transfer = attempt.step.transfer and event and event.type == "step_failed"
     if video.state is not State.TRANSCODING and not is_failed_transfer:
         admission.admit_waiting()

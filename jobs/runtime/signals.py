@@ -1,4 +1,7 @@
-"""How a running step learns that it must stop: from SIGTERM, or from losing its lease."""
+"""How a running step learns that it must stop.
+
+Either the job's process gets SIGTERM, or the job loses its lease (its expiring lock on the step).
+"""
 
 import signal
 import threading

@@ -1,4 +1,4 @@
-"""Read a video's source, fetching as little of it as its container allows."""
+"""Read a video's source, downloading as few of its bytes as its file format allows."""
 
 import os
 from collections.abc import Collection, Iterator

@@ -1,7 +1,7 @@
 """An RQ worker that survives Redis outages, leaves no ffmpeg behind, and stops within seconds.
 
 RQ's standard worker forks a process for a job and waits for it. This one keeps dequeuing, so that
-beside one encoding job it can run jobs that viewers wait for, and uploads and downloads.
+while one encoding job runs, it can also run uploads, downloads and jobs that viewers wait for.
 """
 
 import gc

@@ -125,7 +125,10 @@ def _require_room(free: float) -> None:
 
 
 def _data_folder() -> str:
-    """Check the data folder's free space. It holds scratch files and the private Redis."""
+    """Check the free space of the data folder.
+
+    It holds jobs' temporary files, and the data of the Redis that reelq runs if REDIS_URL is unset.
+    """
     _require_room(free := scratch.free_bytes())
     return f"{settings().data}, {free / 1e9:.0f} GB free"
 

@@ -93,7 +93,7 @@ def _describe(video: Video, damage: integrity.Damage) -> None:
 
 
 def _repair(video: Video, damage: integrity.Damage) -> bool:
-    """Queue the damaged outputs for re-encoding. Return False if the video refuses the change.
+    """Queue the damaged outputs for re-encoding. Return False if the request is refused.
 
     If an earlier `reelq verify --repair` has begun to re-encode an output, it is not restarted.
     """

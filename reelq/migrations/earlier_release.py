@@ -19,7 +19,8 @@ LOOKS_PER_SECOND = 4
 # How long Redis must show no trace of the earlier release before the upgrade begins. This is longer
 # than load balancers' default interval between health checks, which leave such traces.
 QUIET_SECONDS = 15
-# The number of the last check that found the earlier release possibly still running.
+# The value of `look` (the caller's count of polls) in the last call of `reason_to_wait` that found
+# the earlier release possibly still running.
 _last_sign = 0
 
 

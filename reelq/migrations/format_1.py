@@ -1,7 +1,8 @@
 """Turn what release 0.1 stored into format 2. These are pure functions on its JSON.
 
-Format 1 kept one list of steps and one state for the whole video, a plan in one field, and a
-video's timeline and webhook messages in keys of their own.
+Format 1 kept one list of steps and one state for the whole video. It stored each encoding plan in a
+single field of the video's Redis hash. A video's event history was a separate Redis list, and its
+webhook messages were a separate Redis hash.
 """
 
 import json

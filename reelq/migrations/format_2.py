@@ -43,7 +43,7 @@ _BY_PLACE = "import-source:"
 
 
 def convert(old: Fields) -> Fields:
-    """Convert a video's Redis hash to format 3. Queued and running steps become to-do again."""
+    """Convert a video's Redis hash to format 3. Queued and running steps will be queued again."""
     conversion = Conversion(json.loads(old["record"]), old)
     video, new = scheduling.without_edited_chapters(conversion.video()), {}
     for name, value in old.items():
@@ -201,7 +201,11 @@ class Conversion:
         return Version(source=source.id, trim=trim, outputs=outputs, plain=plain, added=added)
 
     def _profile(self, old: Json) -> Profile:
-        """An output's profile, or a stand-in if it is gone, as in an old webhook message."""
+        """Return an output's encoding profile from the video's Redis hash.
+
+        If the profile is missing, as for the copy of a video in an old webhook message, build a
+        stand-in from the few settings that the output itself has.
+        """
         stored = self.content.get(f"{old['key']}/profile")
         options = (
             json.loads(stored)
@@ -407,7 +411,10 @@ def _span(step: Json) -> Span:
 
 
 def _track(file: Json, output: Output) -> Track:
-    """Convert a file to a track. Format 2 stored the language's tag in place of a missing label."""
+    """Convert a format 2 caption, chapter or poster file to a track.
+
+    Format 2 used the language tag as the label of a file that had none. Such a label is cleared.
+    """
     language, label = file.get("language", ""), file.get("label", "")
     return Track(
         **_picked(file, ("name", "role", "path", "size", "forced")),

@@ -22,7 +22,7 @@ from reelq.workflow.task import PRIORITIES, Kind
 from reelq.workflow.video import FORMAT_VERSION
 
 CURRENT = str(FORMAT_VERSION)
-# The Redis key that holds the number of the data format to which this Redis was last upgraded.
+# A Redis string that holds the number of the data format to which this Redis was last upgraded.
 _FORMAT = "reelq:format"
 _OUTBOX_1, _WORDS_1 = "reelq:outbox", "reelq:words"
 _SCHEDULED_JOBS_1 = "rq:scheduler:scheduled_jobs"
@@ -44,8 +44,8 @@ def start() -> None:
     lists = _OUTBOX_1, keys.OUTBOX, keys.LEASES, keys.DUE
     for video_id in {member.split()[0] for key in lists for member in _members(key)}:
         video_hash(video_id)
-    # Members of this set are words joined by spaces. Format 1 wrote three words, and now there are
-    # two.
+    # `keys.DELETED` is a sorted set of deleted videos. Each member is a video id and a playback
+    # key, separated by a space. Format 1 wrote a third value, which is removed here.
     for timer in _members(keys.DELETED):
         if (short := " ".join(timer.split()[:2])) != timer:
             redis().pipeline().zadd(keys.DELETED, {short: 0}).zrem(keys.DELETED, timer).execute()
@@ -110,8 +110,8 @@ def video_hash(video_id: str) -> None:
         *_without_an_old_key(record, video.once.key if video.once else None),
         *_without_old_words(video_id),
         *indexes.removals(video_id, None),
-        # `copies` lists the backups (snapshots) in storage that this hash stems from. Adding a name
-        # that storage does not have makes the next backup a full one.
+        # The hash's `copies` field lists the backups (snapshots) in storage that the hash is based
+        # on. Adding a name that storage does not have forces the next backup to be a full snapshot.
         *commits.writes(video_id, new | {"copies": f"{old.get('copies', '')} 0-upgraded".strip()}),
         *indexes.additions(video, clock(), 0),
         *outbox.additions(fields.read_messages(video, fields.reader(new))),
@@ -125,8 +125,9 @@ def video_hash(video_id: str) -> None:
 def _without_old_words(video_id: str) -> Iterator[Command]:
     """The Redis commands that remove the video's old entries from the search index.
 
-    The words come from the stored list of indexed words (`keys.TEXTS`), not from the video's name,
-    because earlier formats split names into words differently.
+    The words to remove are read from the sorted set `keys.TEXTS`, whose members are a video's id
+    followed by its indexed words. They cannot be derived from the video's name, because earlier
+    formats split names into words differently.
     """
     for text in redis().zrangebylex(keys.TEXTS, f"[{video_id}", f"({video_id}!"):
         yield from (("ZREM", *entry) for entry in search.entries_of(video_id, text.split()[1:]))
@@ -200,7 +201,10 @@ def deletion_message(stored: bytes) -> Message:
 
 
 def upload(upload_id: str) -> bool:
-    """Convert an unfinished tus upload. False if there is none."""
+    """Convert an unfinished resumable (tus) upload in Redis to the current format.
+
+    Returns False if Redis has no upload with this id.
+    """
     key, old_key = keys.upload(upload_id), f"reelq:upload:{upload_id}"
     written: dict[str, object] = {"format": CURRENT}
     if stored := redis().hget(key, "record"):

@@ -33,7 +33,8 @@ AnyWorkflow = TypeVar("AnyWorkflow", bound=Workflow)
 Named = TypeVar("Named", File, Check)
 
 MAX_WARNINGS = 20
-# If an output lacks at most this many seconds at its start, the gap is treated as zero.
+# An output can start later in the source than was requested, as when an audio-only output's audio
+# starts late. A delay of at most this many seconds is recorded as no delay (`Output.late_by` is 0).
 _UNNOTICED_SECONDS = 0.25
 _TOO_HEAVY = (
     "The workers cannot encode this video as fast as it plays, so all of it is encoded ahead, "

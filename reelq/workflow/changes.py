@@ -9,8 +9,8 @@ from reelq.workflow.output import Output, RemoteJob
 from reelq.workflow.task import Priority, State, Workflow
 from reelq.workflow.video import Move, Video, Webhook
 
-# How long garbage collection spares a storage folder that an HTTP request has reserved for a file
-# it is about to write.
+# An HTTP request reserves a storage folder before it writes a file there. Garbage collection leaves
+# that folder alone for this many seconds.
 ARRIVAL_SECONDS = 600
 
 
@@ -106,7 +106,10 @@ def set_webhook(video: Video, url: str | None) -> Video:
 
 
 def set_private(video: Video, *, private: bool) -> Video:
-    """Change who may watch, at once. `library/privacy.py` then moves the files to match."""
+    """Make the video private or public, with immediate effect on who may watch it.
+
+    `library/privacy.py` later moves the video's files to the private or public storage folder.
+    """
     if private == video.private:
         return video
     is_in_place = video.is_stored_privately == private

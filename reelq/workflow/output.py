@@ -28,8 +28,8 @@ class Recipe(Record):
     """The few settings of an encoding profile that are kept in the video's JSON record.
 
     The complete profile is in another field of the video's Redis hash, and is found by `digest`. It
-    is kept apart because it can hold a megabyte of watermark, and the record is rewritten at every
-    step.
+    is kept apart because it can contain a watermark image of up to a megabyte, and the record is
+    rewritten at every step.
     """
 
     name: str
@@ -42,7 +42,8 @@ class Recipe(Record):
     # output is to be encoded in full after all.
     on_demand: bool = False
     optional: bool = False
-    # The name of another profile whose output must be ready first, as captions wait for the encode.
+    # The name of another profile whose output must pass its checks before this one starts. For
+    # example, automatic captions wait for the encode that they belong to.
     follows: str | None = None
     clip_start: float = 0
     clip_seconds: float | None = None
@@ -156,7 +157,10 @@ class File(Record):
 
     @property
     def prefix(self) -> str:
-        """For a still image: its name up to the last `_`, which names its group in the profile."""
+        """For a still image: the `prefix` of the entry in the profile's `stills` that produced it.
+
+        That is the file's name up to the last `_`.
+        """
         return self.name.rpartition("_")[0]
 
 
@@ -185,7 +189,7 @@ class Speech(Record):
     folder: str  # The storage folder that holds the audio of all the pieces.
     parts: int
     start: float = 0  # The time in the source, in seconds, at which the extracted audio starts.
-    # For each piece transcribed so far, by its index: the storage folder that holds its words.
+    # Maps the index of each transcribed piece of audio to the storage folder that holds its words.
     heard: dict[int, str] = Field(default_factory=dict)
 
     @property
@@ -213,7 +217,7 @@ class Outline(Record):
 
     plan_id: str = ""
     seconds: float = 0
-    source_seconds: float = 0  # How far into the source a step may have to read.
+    source_seconds: float = 0  # The latest time in the source that a step may have to read.
     chunks: int = 0
     opening_chunks: int = 0
     # For an on-demand output: how many chunks are encoded up front, before any viewer comes.
@@ -245,8 +249,8 @@ class Outline(Record):
             seconds=plan.seconds,
             source_seconds=plan.profile.clip_start + plan.seconds,
             chunks=len(plan.chunks),
-            # `joins` marks an extra AV1 ladder. Playback starts without it, so none of it is
-            # urgent.
+            # A profile with `joins` adds AV1 renditions to another profile's output. Playback can
+            # start without them, so none of their chunks is urgent.
             opening_chunks=0 if plan.profile.joins else opening,
             chunks_ahead=min(plan.chunks_ahead, len(plan.chunks)),
             segments=sum(len(chunk.cuts) for chunk in plan.chunks),
@@ -278,10 +282,12 @@ class Output(Workflow):
     remote_job: RemoteJob | None = None
     speech: Speech | None = None
     seconds: float | None = None
-    # Seconds missing at the clip's start, as in an audio-only output whose audio starts late.
+    # How many seconds after `clip.start` the output really starts in the source. For example, an
+    # audio-only output starts late if the source's audio does.
     late_by: float = 0
     renditions: tuple[Rendition, ...] = ()
-    # The names of the first chunk and audio parts that must still be encoded before HLS can play.
+    # The names of the steps that must still finish before the HLS stream can play. They encode the
+    # first video chunk and the first part of each audio track.
     needed_to_play: tuple[str, ...] = ()
     # Progress so far: seconds of video processed or, for a transcription, a fraction from 0 to 1.
     work_done: float = 0
@@ -335,7 +341,10 @@ class Output(Workflow):
 
     @property
     def is_good(self) -> bool:
-        """Whether this output has passed its checks and plays alone, unlike captions or AV1."""
+        """Whether this output has passed its checks and can be played by itself.
+
+        Automatic captions and extra AV1 renditions cannot, as they only add to another output.
+        """
         return self.checked and not (self.skipped or self.recipe.follows)
 
     @property

@@ -15,8 +15,8 @@ from reelq.workflow.version import Source
 class Pipeline(NamedTuple):
     """The kinds of step (RQ job) that one kind of work, such as an encode, consists of.
 
-    Steps run stage by stage. Those of one stage run in parallel, except the user's own commands
-    (`Kind.CUSTOM`), which run one at a time.
+    Steps run stage by stage. Those of one stage run in parallel, except the custom Python
+    functions that a profile names (`Kind.CUSTOM`), which run one at a time.
     """
 
     kinds: tuple[Kind, ...]
@@ -58,7 +58,7 @@ TRANSFER_KINDS = Kind.SUBMIT, Kind.COLLECT, Kind.DELIVER, Kind.FETCH_MODEL
 
 # The lowest speeds assumed when computing a step's timeout: those of the slowest machine or network
 # that could still be called working.
-_SLOWEST_PIXELS_PER_SECOND = 1_000_000  # A sixtieth of one modest core.
+_SLOWEST_PIXELS_PER_SECOND = 1_000_000  # A sixtieth of the speed of one modest CPU core.
 _SLOWEST_BYTES_PER_SECOND = 500_000
 _UNKNOWN_BYTES = 100 * 10**9
 _LARGEST_MODEL_BYTES = 3 * 10**9
@@ -193,7 +193,8 @@ def timeout(kind: Kind, source_bytes: int, outline: Outline) -> int:
             return 120 + outline.recoded_pixels // _SLOWEST_PIXELS_PER_SECOND
         case Kind.PICTURES:
             return 120 + int(outline.source_seconds) + 30 * outline.stills
-        # The first of these steps to run on each machine downloads the speech model.
+        # Any of these steps may have to download the speech model, if it is the first to need the
+        # model on its machine.
         case Kind.FETCH_MODEL | Kind.TRANSCRIBE:
             return to_move(_LARGEST_MODEL_BYTES)
         case Kind.LISTEN:

@@ -1,8 +1,8 @@
 """What a video offers under its playback URL, and by which names.
 
-video.mp4               a file of the first profile, or a track
+video.mp4               a file of the first profile, or captions, chapters or a chosen poster
 gif.preview.gif         a file of another profile
-<output id>~video.mp4   a file of that exact output, even after it is retired
+<output id>~video.mp4   a file of that exact output, even after another output has replaced it
 """
 
 import re
@@ -123,9 +123,10 @@ def _moved_on(video: Video, output: Output) -> list[Track]:
 
 
 def with_id(output: Output, name: str) -> str:
-    """A name that still means this output's file after another output has replaced it.
+    """Prefix a file name with the output's id, so that its URL keeps pointing at this output.
 
-    Without the id, a player that switches rendition mid-play would get the new video's playlist.
+    Without the id, once another output has replaced this one, a player that switches rendition
+    during playback would get the new output's playlist.
     """
     return f"{output.id}~{name}"
 
@@ -154,7 +155,10 @@ def replaced() -> Gone:
 
 
 def images_version(video: Video) -> str:
-    """A cache-busting tag that changes whenever a thumbnail or preview URL would change picture."""
+    """A cache-busting tag for the video's thumbnail and preview URLs.
+
+    It changes whenever the same URL would return a different image.
+    """
     poster = first(video, "poster")
     return text.digest(f"{video.main_output.id} {poster and poster.item.path}")[:10]
 

@@ -218,8 +218,8 @@ def swap_if_ready(video: Video, now: float) -> Video:
     if new.source != video.live.source:
         seen, shift = video.live.trim, after.main_output.clip.start - video.window.start
         moved = tracks.onto_source(video.tracks, new.source, seen, shift, was_watched=was_good)
-        # The time for which a source file is kept counts from `settled_at`, so reset that for the
-        # new source.
+        # The source file's retention period counts from `settled_at`, the time at which the video
+        # finished. Reset that time, so that the new source is kept for the full period.
         after = after.but(tracks=tuple(moved), settled_at=video.settled_at and now)
     if was_good:
         return after.with_workflow(video.delivery.resumed())

@@ -1,4 +1,8 @@
-"""After every change: open stages, swap versions, hand out steps, and derive states.
+"""Decide what happens next, after every change to a video's record.
+
+`advance` starts the next stage of each workflow (the work on one output, source or delivery),
+switches viewers to a new version of the video once it is ready, picks the steps to queue, and
+updates the states.
 
 pending -> submitting -> transcoding -> finished
    ^           |              |     \\-> failed | cancelled
@@ -20,8 +24,8 @@ _LEAST_STEP_LIMIT = 4
 def step_limit(workers: int, sharers: int) -> int:
     """How many steps (RQ jobs) one video may run at once.
 
-    That is twice its even share when the workers are split `sharers` ways, with a small minimum,
-    and never more than the number of workers.
+    The video's fair share of the workers is `workers / sharers`. The limit is twice that share and
+    at least `_LEAST_STEP_LIMIT`, but never more than the number of workers.
     """
     return max(1, min(workers, max(_LEAST_STEP_LIMIT, 2 * workers // sharers)))
 
@@ -44,10 +48,10 @@ def advance(video: Video, limit: int, now: float) -> Video:
 
 
 def _pruned(video: Video) -> Video:
-    """Cancel and forget what neither the served nor the pending version of the video uses.
+    """Cancel and remove sources and outputs that no served or pending version of the video uses.
 
-    Replaced outputs stay until their grace period ends. Garbage collection later removes the files
-    of whatever is forgotten.
+    Replaced outputs stay in the record until their grace period ends. Garbage collection later
+    deletes the files of whatever is removed from the record.
     """
     for workflow in (*video.sources.values(), *video.outputs.values()):
         if not any(version.has(workflow) for version in video.versions):
@@ -216,8 +220,8 @@ def _state_of(video: Video) -> tuple[State, Error | None]:
     going = [w for w in video.workflows if video.is_awaited(w) and video.can_go_on(w)]
     follows_on = (isinstance(w, Output) and w.recipe.follows and not w.error for w in going)
     if video.admitted and any(follows_on):
-        # An AV1 ladder starts only after the H.264 one has ended. Do not report `pending` in
-        # between.
+        # Extra AV1 renditions start encoding only after the H.264 renditions are done. Keep
+        # reporting `transcoding` in between, so that the video does not go back to `pending`.
         return State.TRANSCODING, None
     for state in (State.TRANSCODING, State.SUBMITTING):
         if any(workflow.state is state for workflow in going):

@@ -35,7 +35,7 @@ class State(StrEnum):
 
     @property
     def stopped(self) -> bool:
-        """Whether the work ended early, so that a retry can go on from there."""
+        """Whether the work failed or was cancelled, which means that a retry can resume it."""
         return self in (State.FAILED, State.CANCELLED)
 
 

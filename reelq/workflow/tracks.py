@@ -13,7 +13,7 @@ from reelq.base.record import Record
 from reelq.planning.trim import WHOLE, Trim
 
 TrackRole = Literal["captions", "chapters", "poster"]
-# The values of `Track.made_as` that mark automatic captions and chapters.
+# The values of `Track.made_as` for automatic captions and for chapters, respectively.
 SPEECH, CHAPTERS = "speech", "chapters"
 MOST_CAPTIONS = 100
 
@@ -23,7 +23,8 @@ class Unplaced(Record):
 
     first: float  # When the first cue starts.
     last: float  # When the last cue starts.
-    # The real seconds in one hour of the file's timecode. NTSC non-drop timecode runs slow.
+    # How many real seconds one hour of the caption file's timecode lasts. This is over 3600 for
+    # NTSC non-drop-frame timecode, which runs slower than real time.
     hour: float = 3600
 
 
@@ -32,9 +33,10 @@ class Track(Record):
     role: TrackRole
     origin: Literal["source", "speech", "person"]
     source: str  # The id of the source file that the track's times refer to.
-    # What a worker generated the track from: "speech", "chapters", or "subtitles-<n>" for one of
-    # the source's subtitle streams. Generating it again replaces the track with the same value,
-    # unless a user has corrected or deleted that track.
+    # What a worker generated the track from: "speech", "chapters", "subtitles-<n>" for one of the
+    # source's subtitle streams, or "<profile> <file name>" for captions that a custom step wrote.
+    # Generating it again replaces the track with the same value, unless a user has corrected or
+    # deleted that track.
     made_as: str = ""
     path: str = ""  # The track's file, relative to the video's non-public folder in storage.
     size: int = 0
@@ -48,7 +50,9 @@ class Track(Record):
     # length.
     unplaced: Unplaced | None = None
     language: str = ""
-    label: str = ""  # A caption track's label, or a poster's size. Empty means the language's name.
+    # A caption track's label, or a poster's dimensions, such as "1280x720". Captions with an empty
+    # label are shown under the name of their language.
+    label: str = ""
     forced: bool = False  # Forced captions translate only what is not in the audio's language.
     deleted: bool = False
     # True if the track was made for an earlier source file, and kept when that was replaced.
@@ -62,7 +66,7 @@ class Track(Record):
 
     @property
     def is_a_persons(self) -> bool:
-        """Whether a person has added, corrected or deleted it."""
+        """Whether a user has added, corrected or deleted this track."""
         return self.origin == "person" or self.deleted
 
     @property
@@ -99,10 +103,11 @@ def has_edited_chapters(tracks: Tracks, source: str) -> bool:
 
 
 def placed(track: Track, seconds: float) -> Track:
-    """Fit uploaded captions to a video of this length. If they cannot fit, they stay unplaced.
+    """Shift uploaded captions, if necessary, so that they show in a video that lasts `seconds`.
 
-    Editors start a programme's timecode at 01:00:00 or 10:00:00, and export captions with those
-    times. Captions that start after the video's end are therefore moved back by whole hours.
+    Video editing programs start a programme's timecode at 01:00:00 or 10:00:00, and export captions
+    with those times. Captions that start after the video's end are therefore moved earlier by whole
+    hours. If they still do not fit, the track is returned unchanged, with `unplaced` still set.
     """
     if not (cues := track.unplaced):
         return track

@@ -12,7 +12,11 @@ from reelq.workflow.task import Workflow
 
 
 class Block(Record):
-    """A stored part of a source that is still arriving. Only the first `size` bytes count."""
+    """One piece of a source file that is still being uploaded or downloaded.
+
+    `key` is the piece's key in storage. Only the first `size` bytes stored there belong to the
+    source.
+    """
 
     key: str
     size: int
@@ -25,8 +29,9 @@ class Parent(Record):
     source: str
     # The range of the parent's source that the clip covers. No later trim can go beyond it.
     span: Trim
-    # Set if the clip's source file is only an excerpt of the parent's: the timestamp, in the
-    # excerpt's own timing, at which the parent's complete source would start.
+    # Set if the clip's source file is only an excerpt of the parent's. It is the timestamp, in
+    # seconds, at which the parent's complete source would start. Subtract it from a timestamp in
+    # the excerpt to get the time in the parent's source.
     zero: float | None = None
 
 

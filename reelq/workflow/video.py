@@ -40,15 +40,16 @@ class Destination(Record):
     profile: str = ""
     part: Part = "all"
     headers: dict[str, str] = Field(default_factory=dict)  # For S3, such as `x-amz-acl`.
-    # To send only one group of still images here: that group's name prefix. Empty means all groups.
+    # If set, this destination receives only the still images whose file names have this prefix.
+    # Empty means all still images.
     stills: str = ""
     # A template for each still image's file name at the destination, with {{placeholders}}.
     still_name: str = ""
     delivered_to: Literal["primary", "secondary"] | None = None
 
 
-# A video that was uploaded with a ticket has this prefix and the ticket as its idempotency key, so
-# that one ticket creates at most one video.
+# If a video was uploaded with a ticket (a permit to upload without the API token), its idempotency
+# key is this prefix followed by the ticket. One ticket therefore creates at most one video.
 TICKET_PREFIX = "ticket:"
 
 
@@ -183,7 +184,10 @@ class Video(Record):
         return self.outputs.get((version or self.live).outputs.get(profile, ""))
 
     def host_of(self, output: Output) -> Output | None:
-        """The output that must be ready before `output` starts, as captions wait for the encode."""
+        """The output that must pass its checks before `output` can start, or None.
+
+        For example, automatic captions wait for the encode that they belong to.
+        """
         version = self.live if self.live.has(output) else self.next
         return self.output(output.recipe.follows or "", version)
 
@@ -379,5 +383,5 @@ class Video(Record):
 
     @property
     def next_try(self) -> float | None:
-        """When a step that has failed is next tried."""
+        """The Unix time of the earliest retry of a failed step, or None if none is planned."""
         return min((slot.due for slot in self.slots.values() if slot.error), default=None)

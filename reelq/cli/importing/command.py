@@ -19,8 +19,8 @@ from reelq.log import configure
 from reelq.migrations import upgrade
 from reelq.settings import settings
 
-# The most rows that are imported in one batch. Only rows with a URL accumulate: a local file is
-# slow to copy, so its row ends the batch.
+# The most rows that are imported in one batch. Only rows with a URL are gathered into large
+# batches. A local file is slow to copy, so a row with a local path ends its batch.
 _URLS_AT_ONCE = 1000
 
 

@@ -31,9 +31,9 @@ class Entry:
     file: Path | None
     options: UploadOptions
     created_at: float | None
-    # Digests of the row's file or URL, and of each option that the row gives, by name. A later
-    # import compares its digests with those saved on the video and applies only what differs, so
-    # edits made through the API or the dashboard survive.
+    # Maps "file" or "url", and the name of each option that the row gives, to a digest of its
+    # value. A later import compares its digests with those saved on the video and applies only what
+    # differs, so edits made through the API or the dashboard survive.
     digests: dict[str, str]
     captions: list[CaptionFile]
     captions_beside: list[CaptionFile]

@@ -146,9 +146,9 @@ class Importer:
     def _moved(self, entry: Entry) -> Video | None:
         """The video that an earlier import made from this row, before its path or owner changed.
 
-        This finds a file that has moved, or a row that named no owner before. Each video is matched
-        only once: a dry run does not save the match on the video, so two copies of a file could
-        otherwise both match the same video.
+        This finds the video if its file has since moved, or if its row named no owner at that time.
+        Each video is matched only once: a dry run does not save the match on the video, so two
+        copies of a file could otherwise both match the same video.
         """
         video = rerun.moved_from(entry) or rerun.before_its_owner(entry)
         if not video or video.id in self._claimed:

@@ -31,7 +31,8 @@ _HEADINGS = {
     "secondary_destination": "secondarydestination",
     "captions": "captions subtitles",
 }
-# The kinds of column that fill a field of `Row`. All other kinds go into `Row.options`.
+# The standard names of the columns that fill a field of `Row`. The values of all other recognised
+# columns go into `Row.options`.
 _OWN_ROLES = ("source", "id", "name", *privacy.ROLES)
 # Matches the heading of a column that holds one metadata key ("metadata.course"), or the caption
 # files of one language ("captions.en").
