@@ -22,7 +22,8 @@ _AT_ONCE = 8  # Concurrent requests to storage.
 
 class Totals(Record):
     format: int = FORMAT_VERSION
-    last_batch: int = 0  # The start time of the latest batch that has been added.
+    # When the latest batch of increments included in `counts` was begun, in Unix microseconds.
+    last_batch: int = 0
     counts: dict[str, float] = Field(default_factory=dict)
 
     def adding(self, batch: Batch) -> "Totals":

@@ -1,8 +1,10 @@
 """Pair one storage with one Redis database. Sharing either would mix or destroy videos.
 
-Each records the other's id. A Redis that storage does not know may be an empty replacement that
-needs a restore, or may belong to a second deployment. So the process writes a claim to storage and
-waits. If the first deployment is alive, it removes the claim, and the newcomer is refused.
+Storage records the Redis database's id, and Redis records the storage's id. If a starting process
+finds that storage names another Redis, its own Redis may be an empty replacement that needs a
+restore, or may belong to a second deployment. So the process writes a takeover request (a claim) to
+storage and waits. If the first deployment is alive, it removes the claim, and the new process
+refuses to run.
 """
 
 import itertools

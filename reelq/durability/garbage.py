@@ -68,7 +68,10 @@ def _index_the_cache(video: Video, indexed: set[str]) -> None:
 
 
 def unused(stored: list[str], content: Fields) -> list[str]:
-    """Among these files and folders, those that the video can do without."""
+    """The storage keys in `stored`, of files and folders, that the video no longer needs.
+
+    `content` holds the fields of the video's Redis hash.
+    """
     video = fields.video_in(content)
     home, media = layout.home(video.id), layout.media(video)
     files = {layout.views(video.id), *(source.key or "" for source in video.sources.values())}

@@ -20,7 +20,7 @@ class Expected(NamedTuple):
 
 class Damage(NamedTuple):
     has_lost_source: bool
-    outputs: dict[str, list[str]]  # For each damaged output, the paths at fault.
+    outputs: dict[str, list[str]]  # Maps a damaged output's name to its missing or changed files.
     tracks: list[Track]
 
     def __bool__(self) -> bool:

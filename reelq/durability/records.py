@@ -1,7 +1,7 @@
 """Keep a video's Redis hash in sync with its snapshots, the copies of the hash in storage.
 
-If storage has a snapshot that the hash knows nothing of, Redis has lost changes, and the hash is
-replaced by the snapshot.
+The hash lists the names of the snapshots taken of it. If storage's latest snapshot is not in that
+list, Redis has lost changes, and the hash is replaced by the snapshot.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -38,7 +38,10 @@ _COLLECTED_AFTER = 3600
 
 
 def find(video_id: str) -> Video:
-    """The video, from storage if Redis has lost it or may be out of date."""
+    """Load the video from Redis, first restoring it from storage if Redis has lost it.
+
+    While Redis as a whole may be out of date, the video is always checked against storage first.
+    """
     if trust.is_restored():
         with suppress(NotFound):
             return videos.load(video_id)

@@ -3,10 +3,11 @@
     <name>.json             a full snapshot: all fields
     <name>.changes.json     a delta: the fields that differ from the snapshot before
     deleted                 an empty tombstone, kept for ever, so that no rollback revives the video
-    remains                 what is still to be cleared away after the deletion
+    remains                 the ids needed to finish cleaning up after the video's deletion
     farewell                the deletion webhook's message, until it is sent
 
-Names sort by age. No snapshot is overwritten, so a slow writer cannot undo a quicker one.
+Snapshot names sort from oldest to newest. No snapshot is overwritten, so a process that is slow to
+save an older state cannot undo a newer one.
 """
 
 import json
@@ -64,7 +65,10 @@ def folder(video_id: str) -> SnapshotFolder:
 
 
 def all_folders() -> Iterator[SnapshotFolder]:
-    """Every video's folder, from one listing. On S3 that takes a request per thousand files."""
+    """Every video's folder of snapshots, from one listing of `records/` in storage.
+
+    On S3 the listing takes one request per thousand files.
+    """
     video_id, files = "", list[str]()
     for key in storage().keys(layout.RECORDS):
         owner, _, file = key.removeprefix(layout.RECORDS).partition("/")

@@ -1,4 +1,7 @@
-"""Store an upload in blocks as it arrives, so that an interruption loses few bytes."""
+"""Write an upload to storage as it arrives, so that an interruption loses few bytes.
+
+The upload is stored as a series of files, called blocks, each with the next range of its bytes.
+"""
 
 import io
 import secrets

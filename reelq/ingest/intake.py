@@ -148,7 +148,8 @@ def require_size(size: int) -> None:
 def require_room(size: int, *, spooled: int | None = None) -> None:
     """Refuse a file of `size` bytes if it is too large, or would fill the local disk or storage.
 
-    `spooled` is the most that the local disk holds of the file at once; by default, all of it.
+    `spooled` is the most bytes of the file that are buffered on the local disk at once, on their
+    way to storage. By default, the whole file is.
     """
     require_size(size)
     here = scratch.free_bytes() - (size if spooled is None else min(size, spooled))
@@ -187,9 +188,10 @@ def accept(
     The source file and a snapshot of the video's record are written to storage first, and then the
     record is created in Redis.
 
-    The source is `file`, or else the URL or uploaded blocks that `new` names. A `Path` is moved
-    into storage; a string is a storage key, and is copied. `more` holds extra fields for the
-    video's Redis hash, and `beside` extra files for its folder in storage. `reserved` is the share
+    The source is `file`, or else the URL or the stored pieces of a resumable upload that `new`
+    names. If `file` is a `Path`, it is moved into storage. If it is a string, it is the key of a
+    stored file, which is copied. `more` holds extra fields for the video's Redis hash. `beside`
+    maps paths in the video's storage folder to the bytes of extra files. `reserved` is the share
     of the owner's quota that was held while the file was uploaded.
     """
     video, profiles = new

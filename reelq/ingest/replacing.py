@@ -63,7 +63,8 @@ def with_file(video_id: str, file: Path, trim: Trim, max_seconds: float | None =
     key = f"{layout.home(video.id)}{folder}/source"
     with reservation(video).hold(size):
         keep_folder(video_id, folder)
-        # If the video is deleted meanwhile, this timer gets the orphaned file removed.
+        # If the video is deleted while the file is being stored, the scheduler deletes the orphaned
+        # file when this timer comes due.
         timers.start(keys.UNCLAIMED, video_id, settings().keep_uploads_hours * 3600)
         storage().put({key: file})
         source = Source(key=key, size=size, max_seconds=max_seconds)

@@ -35,6 +35,8 @@ STORE_EVERY = 2
 # Record a stored block of an upload and advance the upload's offset, but only if the offset is
 # still ARGV[1]. Returns 1 on success. Finding the same block already recorded is a success too: the
 # call is then a retry of one whose reply was lost.
+# KEYS: the upload's hash.
+# ARGV: the expected offset, the new offset, the block's field name, its JSON, the new expiry time.
 _ADD_BLOCK = """
 if redis.call('HGET', KEYS[1], ARGV[3]) == ARGV[4] then return 1 end
 if redis.call('HGET', KEYS[1], 'offset') ~= ARGV[1] then return 0 end

@@ -1,4 +1,7 @@
-"""What a user can do to a video's details and its work. `tracks.py` has captions and the like."""
+"""A user's actions on a video: edit its details, trim it, and start, cancel or retry its encoding.
+
+`tracks.py` has the actions on captions, chapters and posters.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress

@@ -44,9 +44,10 @@ def _set(video: Video, image: Image.Image, seconds: float | None) -> Video:
 
 
 def _read(file: Path) -> Image.Image:
-    """Decode an uploaded image as a poster: scaled down, upright, and over black.
+    """Decode an uploaded image as a poster.
 
-    Its EXIF tags are dropped, because they may say where the photo was taken.
+    The image is scaled down and rotated as its EXIF orientation says, and transparent parts become
+    black. Its EXIF tags are dropped, because they may say where the photo was taken.
     """
     try:
         with Image.open(file, formats=["JPEG", "PNG", "WEBP", "AVIF", "GIF"]) as image:

@@ -1,7 +1,8 @@
 """Move a video's files between `media/`, which a CDN may reach, and `private/`.
 
-The files are copied, the record switches to the copies, and the old files are deleted. Every stage
-is safe to repeat, and the video plays throughout.
+This follows a change in the video's privacy. The files are copied, the video's record is pointed at
+the copies, and the old files are deleted. Every stage is safe to repeat, and the video plays
+throughout.
 """
 
 from collections.abc import Iterator

@@ -54,7 +54,7 @@ class OutputView(Described):
     role: Role
     """The file's purpose. A download is `media`, and a file from your own step is `extra`."""
     profile: str | None
-    """The profile that made the file. Null if a person added it, or it was made from the speech."""
+    """The profile that made the file. Null if a person added it, or speech recognition made it."""
     language: str | None
     """The language of captions, as a tag such as `pt-BR`."""
     label: str | None
@@ -143,13 +143,13 @@ class VideoView(Described):
     finished_at: datetime | None
     """When the video finished, failed or was cancelled."""
     renditions: list[Rendition]
-    """Each size of the picture, for each profile."""
+    """The video's renditions: one entry for each resolution of each profile."""
     hls_url: str | None
     """The master playlist, for any HLS player."""
     dash_url: str | None
     """The DASH manifest, if a profile has `dash`."""
     mp4_url: str | None
-    """The download, once it is checked."""
+    """The MP4 file to download (or else the M4A audio file), once it has passed its checks."""
     poster_url: str | None
     """A JPEG to show before the video plays."""
     thumbnail_url: str | None

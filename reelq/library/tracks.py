@@ -1,4 +1,8 @@
-"""Change a video's captions, chapters and poster. Times here count from the start of playback."""
+"""Change a video's captions, chapters and poster.
+
+Times given by the user count from the start of playback. In a trimmed video, that is not the start
+of the source file.
+"""
 
 import html
 import json
@@ -107,9 +111,10 @@ def as_json(video: Video, name: str) -> bytes:
 def correct_captions(
     video_id: str, name: str, given: Sequence[Caption], version: str | None
 ) -> Video:
-    """Replace the cues in the part of a caption track that plays, keeping those trimmed off.
+    """Replace a caption track's cues with the corrected cues in `given`.
 
-    The track then counts as user-supplied, so generated captions never overwrite it.
+    If the video is trimmed, the old cues outside the trim are kept. The track then counts as
+    user-supplied, so generated captions never overwrite it.
     """
     seen = records.find(video_id)
     old = published.captions_named(seen, name)
@@ -171,7 +176,10 @@ def delete_captions(video_id: str, name: str) -> Video:
 
 
 def _only(video: Video, role: TrackRole) -> Track | None:
-    """The video's chapters or chosen poster (it has at most one of each), even if trimmed off."""
+    """The video's chapters track or its user-chosen poster, as `role` says.
+
+    A video has at most one of each. It is returned even if it lies outside the video's trim.
+    """
     fitting = (t for t in video.tracks if (t.source, t.role) == (video.live.source, role))
     return next((track for track in fitting if not track.deleted), None)
 
@@ -185,7 +193,7 @@ def chapters_of(video: Video) -> list[Chapter]:
 
 
 def set_chapters(video_id: str, chapters: Sequence[Chapter]) -> Video:
-    """Replace the chapters in the part of the video that plays, keeping those trimmed off.
+    """Replace the video's chapters. If it is trimmed, old chapters outside the trim are kept.
 
     An empty list removes all chapters, including those that came with the source file.
     """
@@ -220,7 +228,11 @@ def _without_chapters(video: Video) -> Video:
 
 
 def set_poster(seen: Video, jpeg: bytes, size: tuple[int, int], seconds: float | None) -> Video:
-    """Store a chosen poster. `seconds` is the time of its frame, or None for an uploaded image."""
+    """Store a poster that the user has chosen.
+
+    `seen` is the video as it was when the poster was made. `seconds` is the playback time of the
+    frame that the poster shows, or None for an uploaded image.
+    """
 
     def replace(video: Video, file: Track) -> Tracks:
         if seconds is not None:

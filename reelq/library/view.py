@@ -169,9 +169,10 @@ def show(video: Video, links: Links | None = None, running: Work | None = None) 
 
 
 def _cached_bytes(video: Video) -> dict[str, int]:
-    """The bytes of segments and images that were made on request and cached in storage.
+    """The total sizes of the segments and images that were made on request and cached in storage.
 
-    Segments are keyed by their output's id, and images by their folder's name.
+    The result maps an output's id to the bytes of its cached segments, and an image folder's name
+    to the bytes of its cached images.
     """
     plan_ids = {o.id: o.plan_id for o in video.live_outputs if o.hls and o.plan_id and not o.whole}
     folders = [layout.cache(layout.media(video), plan_id) for plan_id in plan_ids.values()]

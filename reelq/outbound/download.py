@@ -27,7 +27,10 @@ class Download(NamedTuple):
     name: str = ""  # What the server calls the file, if it says.
 
     def at_most(self, most_bytes: int) -> bytes:
-        """Read the body, stopping once past `most_bytes`. The caller must check the length."""
+        """Read the body into memory, and stop as soon as more than `most_bytes` have arrived.
+
+        A longer result may be incomplete, so the caller must check its length.
+        """
         content = bytearray()
         for part in self.content:
             content += part
@@ -97,7 +100,10 @@ def _base_name(name: str) -> str:
 
 
 def small_file(url: str, most_bytes: int) -> bytes:
-    """Download into memory, stopping once past `most_bytes`. The caller must check the length."""
+    """Download a file into memory, and stop as soon as more than `most_bytes` have arrived.
+
+    A longer result may be incomplete, so the caller must check its length.
+    """
     with download(url) as remote:
         return remote.at_most(most_bytes)
 

@@ -24,7 +24,11 @@ class Deadline(Watchdog):
 
 
 class MinimumRate(Deadline):
-    """A limit for transfers of any size: the deadline restarts whenever enough bytes have moved."""
+    """A time limit for transfers of any size, which ends a transfer only if it is too slow.
+
+    The deadline is `slow_seconds` away. It restarts whenever the bytes sent or received reach what
+    the setting `min_bytes_per_second` demands for that period.
+    """
 
     def __init__(self) -> None:
         chosen = settings()

@@ -159,7 +159,11 @@ def _parts(url: str) -> list[_Part]:
 
 
 def save(track: Track, target: Path, on_bytes: Callable[[int], None]) -> None:
-    """Write the track's segments one after another. `on_bytes` may raise to stop the download."""
+    """Download the track's segments, and concatenate them into the file `target`.
+
+    `on_bytes` is called with each count of bytes received, or with a negative count when a failed
+    request's bytes are discarded. It may raise to stop the download.
+    """
     parts = _parts(track.url)
     fetch = functools.partial(_fetch, target, on_bytes)
     with target.open("wb") as whole, ThreadPool(_AT_ONCE) as pool:

@@ -1,4 +1,4 @@
-"""Send one webhook, signed as Standard Webhooks describes."""
+"""Send one webhook, signed according to the Standard Webhooks specification."""
 
 import json
 from datetime import UTC, datetime

@@ -1,5 +1,5 @@
 """Everything that is kept in Redis.
 
-Each video's state is one hash, which all processes treat as the truth. RQ's jobs hold only the ids
-of the steps to run.
+Each video's state is one Redis hash, which is the source of truth for all processes. An RQ job
+holds only ids, which name a video and the processing step to run on it.
 """

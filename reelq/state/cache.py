@@ -98,7 +98,10 @@ def bytes_in(video_id: str, folders: Sequence[str]) -> list[int]:
 
 
 def least_used(video_id: str, folder: str, most_files: int, most_bytes: int) -> list[str]:
-    """The least recently used files, which must be evicted to bring a folder within both limits."""
+    """The storage keys of the least recently used files in one of the video's cache folders.
+
+    Evicting these files leaves the folder with at most `most_files` files and `most_bytes` bytes.
+    """
     sizes = {
         k: int(n) for k, n in redis().hgetall(keys.cache(video_id)).items() if k.startswith(folder)
     }

@@ -73,7 +73,7 @@ def _pool() -> SharedPool:
         socket_connect_timeout=2,
         retry=Retry(_Backoff(0.2), -1 if _waits_out_outages else 1),
         protocol=2,
-        driver_info=None,  # Looking the version up would cost each forked job milliseconds.
+        driver_info=None,  # Looking up redis-py's version would cost each forked job milliseconds.
     )
 
 
@@ -107,7 +107,7 @@ def take_share() -> None:
 
 
 def hang_up() -> None:
-    """Close idle connections before a long time without Redis. The next command reconnects."""
+    """Close idle connections before long work that needs no Redis. The next command reconnects."""
     _pool().drop_idle()
 
 

@@ -13,7 +13,7 @@ from reelq.state import keys
 from reelq.state.connection import redis
 
 # Seconds for which increments (of views, for example) gather in Redis before they are saved to
-# storage. If Redis loses its data, this much counting is lost.
+# storage. If Redis loses its data, up to this many seconds of increments are lost.
 SAVE_AFTER = 45
 # A Lua function for other scripts: increment counters of a video or an owner (`subject`) in Redis,
 # and schedule saving them to storage within `save_after` seconds. `fields` maps each counter's name

@@ -1,4 +1,7 @@
-"""The keys in Redis, format version 3. Most are indexes, which can be rebuilt from the hashes."""
+"""The names of the keys in Redis, for version 3 of reelq's data format.
+
+Each video's state is one hash. Most other keys are indexes, which can be rebuilt from those hashes.
+"""
 
 from typing import Literal
 
@@ -27,7 +30,10 @@ PARTLY_MADE = "reelq:partly-made"
 
 
 def listed(owner: str | None, state: State | None = None, private: bool | None = None) -> str:
-    """The index of the videos that match these filters. Each combination has its own index."""
+    """The key of a sorted set of the ids of the videos that match these filters.
+
+    Each combination of filters has its own sorted set.
+    """
     key = f"reelq:state:{state}" if state else ALL
     key += "" if private is None else ":private" if private else ":public"
     return f"{key}:of:{owner}" if owner else key
@@ -54,12 +60,18 @@ def busy(priority: Priority, line: Line = "encode") -> str:
 
 
 def waiting_since(priority: Priority) -> str:
-    """The key of the videos that wait to be downloaded or encoded, scored by when they began to."""
+    """The key of a sorted set of the ids of the videos that wait to be downloaded or encoded.
+
+    Each score is the Unix time of the video's last change, which stands for the start of its wait.
+    """
     return f"reelq:waiting-since:{priority}"
 
 
 def numbers(owner: str | None) -> str:
-    """The key of the videos created through the Zencoder-compatible API, scored by job number."""
+    """The key of a sorted set of the ids of videos created through the Zencoder-compatible API.
+
+    Each score is the job number by which that API knows the video.
+    """
     return f"reelq:numbers:of:{owner}" if owner else "reelq:numbers"
 
 
@@ -69,7 +81,8 @@ LEASES = "reelq:leases"
 # For each video with steps sent to RQ but not started, when to check that their jobs are queued.
 DUE = "reelq:due"
 RETRYING = "reelq:retrying"  # When a video whose step has failed is next tried.
-# For each video made private or public, when to continue moving its files to the new prefix.
+# For each video made private or public, when to continue moving its files between the public and
+# the private folder in storage.
 MOVING = "reelq:moving"
 DELETION_WEBHOOKS = "reelq:farewells"  # When a deleted video's webhook is next tried.
 # For each video, when to next save its hash to storage and delete its unused files.
@@ -92,34 +105,39 @@ LEFTOVERS = "reelq:leftovers"
 REMOTE_CANCELS = "reelq:remote-cancels"
 # For each video or owner, when to add its recent counts (such as views) to storage's totals.
 UNSAVED_COUNTS = "reelq:unsaved-counts"
-# The `created_at` of each video whose upload ended later than it began. A video's id holds only the
-# time at which it began.
+# The `created_at` of each video that was created later than the timestamp in its id. That happens
+# with a resumable upload: the id is made when the upload begins, and the video when it ends.
 CREATED_LATE = "reelq:created-late"
 FINISHED_WITH_SOURCE = "reelq:finished-with-source"
 FAILED_SINCE = "reelq:failed-since"
 
-# Maps each play key (the random token in a video's playback URLs) to the video's id.
+# A hash that maps each play key (the random token in a video's playback URLs) to the video's id.
 PLAY_KEYS = "reelq:play-keys"
-ONCE = "reelq:once"  # Maps each idempotency key to its video's id.
-OWNERS = "reelq:owners"  # The owners' names, sorted.
-# For each line of waiting videos, the owner whose turn came last in the round robin.
+ONCE = "reelq:once"  # A hash that maps each idempotency key to its video's id.
+OWNERS = "reelq:owners"  # A sorted set of the names of the users or customers who own videos.
+# A hash that maps the key of each sorted set of waiting videos to the owner whose turn came last.
+# Owners take turns to have a waiting video started.
 LAST_ADMITTED = "reelq:last-admitted"
 COUNTERS = "reelq:counters"
-TEXTS = "reelq:texts"  # Each video's searchable words. See `search/names.py`.
-# Every suffix of every word in videos' names and external ids, for substring search.
+TEXTS = "reelq:texts"  # A sorted set of each video's id and words. See `search/names.py`.
+# A sorted set for substring search. Each member is a suffix of a word in a video's name or external
+# id, followed by the video's id.
 ENDINGS = "reelq:endings"
-# The fingerprint of each bulk-imported file, with the id of the video made from it.
+# A sorted set. Each member is a bulk-imported file's fingerprint and the id of its video.
 IMPORTED = "reelq:imported"
-VIEWERS = "reelq:viewers"  # Viewers whose segments are being encoded. See `playback/limits.py`.
+# A hash of the CPU reserved for each viewer whose segments are encoded during playback. See
+# `playback/limits.py`.
+VIEWERS = "reelq:viewers"
 TOTALS = "reelq:totals"
 TOKENS = "reelq:tokens"
-# Says whether Redis has been checked against storage since it last started. See `trust.py`.
+# A string that says whether Redis has been checked against storage since Redis last started. See
+# `trust.py`.
 RESTORED = "reelq:restored"
 PULSE = "reelq:pulse"  # A counter that only grows, so that a lower value reveals a rollback.
-DEPLOYMENT = "reelq:deployment"  # The ids of this Redis and of the storage that it belongs to.
+DEPLOYMENT = "reelq:deployment"  # A hash with the ids of this Redis database and of its storage.
 CHANGES = "reelq:changes"  # A pub/sub channel, with the id of each video that changes.
 HEALTH = "reelq:health"  # Health checks write this key.
-HTTP = "reelq:http"  # Counts of requests, over all web processes.
+HTTP = "reelq:http"  # A hash of HTTP request counts and durations, summed over all web processes.
 SCHEDULER_ALIVE = "reelq:scheduler-alive"
 
 # These replace RQ's global registries, which another application on this Redis may also use.
@@ -161,7 +179,10 @@ def cache(video_id: str) -> str:
 
 
 def sizes(owner: str) -> str:
-    """The stored bytes of each of an owner's videos, and their total. See `usage.py`."""
+    """The key of a hash that maps the id of each of an owner's videos to its bytes in storage.
+
+    The field `total` holds their sum. See `usage.py`.
+    """
     return f"reelq:sizes:{owner}"
 
 
@@ -170,17 +191,17 @@ def reservations(owner: str) -> str:
 
 
 def counts(subject: str) -> str:
-    """The key of a video's or owner's counter increments that are not yet saved to storage."""
+    """The key of a hash of a video's or owner's counter increments not yet saved to storage."""
     return f"reelq:counts:{subject}"
 
 
 def view(digest: str) -> str:
-    """The key that holds what a player has reported so far about one viewing of a video."""
+    """The key of a JSON string that sums up a player's reports about one viewing of a video."""
     return f"reelq:view:{digest}"
 
 
 def views_begun(digest: str) -> str:
-    """The key that counts how many views of one video one client has begun in this hour."""
+    """The key of a counter of one video's views from one IP address. It expires after an hour."""
     return f"reelq:views-begun:{digest}"
 
 
@@ -190,7 +211,10 @@ def claim(video_id: str, address: object) -> str:
 
 
 def position(viewer: str, plan_id: str, kind: str) -> str:
-    """The key that holds which video or audio segment (by `kind`) a viewer last requested."""
+    """The key of a string that names the segment which a viewer last requested.
+
+    Video and audio segments are tracked under separate keys, and `kind` says which is meant.
+    """
     return f"reelq:position:{viewer}:{plan_id}:{kind}"
 
 
@@ -204,5 +228,5 @@ def encoding_cost(plan_id: str, track: str) -> str:
 
 
 def wake(worker: str) -> str:
-    """A list that wakes the worker: each of its jobs pushes its process id as it ends."""
+    """The key of a list that wakes a worker: each job process pushes its own pid as it ends."""
     return f"reelq:wake:{worker}"

@@ -1,4 +1,7 @@
-"""Wake the threads that wait for a video to change, from one subscription for each process."""
+"""Wake the threads that wait for a video to change.
+
+All the threads of a process share one Redis pub/sub subscription.
+"""
 
 import threading
 import time

@@ -1,4 +1,4 @@
-"""Sorted sets whose scores say when each member needs attention."""
+"""Timers, kept in Redis sorted sets. A member's score is the Unix time at which it is due."""
 
 from collections.abc import Collection, Iterable
 
@@ -53,7 +53,10 @@ def clear_unless_moved(key: str, member: str, time: float | None) -> None:
 
 
 def take(key: str, *, again_in: float, limit: int = 200) -> list[str]:
-    """The members that are due. Unless cleared, each is due again in `again_in` seconds."""
+    """Return up to `limit` members of the sorted set `key` whose time has come, and postpone them.
+
+    Each comes due again in `again_in` seconds, unless the caller clears its timer first.
+    """
     return list(redis().eval(_TAKE, 1, key, again_in, limit))
 
 

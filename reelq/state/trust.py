@@ -1,7 +1,8 @@
 """Whether a key's absence from Redis can be trusted, or a restore from storage is needed first.
 
-A restore is needed after a restart or failover, which can roll data back, and after the eviction of
-a lookup table. It compares Redis with storage, and leaves the server's run id in `RESTORED`.
+A restore is needed after a Redis restart or failover, which can roll data back, and after Redis has
+evicted a hash used for lookups, such as the one for API tokens. The restore compares Redis with
+storage, and then writes the Redis server's run id to the key `RESTORED`.
 """
 
 import secrets

@@ -1,7 +1,8 @@
 """What each owner stores, and what is reserved for uploads that have not arrived yet.
 
-An owner's hash has each video's bytes, cache included, and their total. A commit sets a video's
-size instead of incrementing it, so the next write repairs a lost update.
+Each owner has a Redis hash that maps video ids to their bytes in storage, cached files included,
+and also holds the total. A change to a video's record sets the video's size instead of incrementing
+it, so the next write repairs a lost update.
 """
 
 from collections.abc import Sequence

@@ -42,7 +42,10 @@ class Storage(Protocol):
         """
 
     def join(self, parts: Mapping[str, int], key: str) -> None:
-        """Concatenate files under `key`. `parts` says how many leading bytes to take from each."""
+        """Concatenate stored files, and store the result as `key`.
+
+        `parts` maps each file's key, in order, to the number of bytes to take from its start.
+        """
 
     def stream(
         self, key: str, start: int = 0, end: int | None = None, *, at_once: int = READ_BYTES
@@ -55,13 +58,16 @@ class Storage(Protocol):
         """Every key under the prefix, at any depth."""
 
     def sizes(self, prefix: str) -> dict[str, int]:
-        """The size of every file under the prefix, by its key."""
+        """Map the key of every file under the prefix to the file's size in bytes."""
 
     def folders(self, prefix: str) -> Iterator[str]:
         """The names of the folders directly under the prefix."""
 
     def delete(self, *keys: str) -> None:
-        """Remove files, and everything under each prefix. A missing file is not an error."""
+        """Remove files. A missing file is not an error.
+
+        A key that ends in a slash is a prefix, and everything under it is removed.
+        """
 
     def readable(self, key: str) -> AbstractContextManager[str]:
         """A path or loopback URL at which ffmpeg can read and seek in the file."""

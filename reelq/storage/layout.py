@@ -1,21 +1,23 @@
 """The keys in storage, format version 3.
 
     format                          the version
-    deployment.json                 this storage's id, and the Redis that works with it
+    deployment.json                 this storage's id, and the id of the Redis database that uses it
     tokens/<digest>                 the name, scopes and owner of an API token
     signing-keys/<id>               the owner, if any, of a key with which a site signs URLs
-    signed-out/<expiry>-<id>        a browser session that has ended
-    deleted-imports/<digest>        keeps an import from reviving a deleted video
+    signed-out/<expiry>-<id>        a marker for a browser session that has been signed out
+    deleted-imports/<digest>        a marker that keeps bulk imports from recreating a deleted video
     owners/<name in hex>/...        an owner's quota, and encoded seconds by month
     records/<id>/...                snapshots of the video's Redis hash, or its tombstone
-    videos/<id>/<folder>/...        the source and the tracks, whole, which viewers cannot reach
-    videos/<id>/views.json          the video's viewing figures
-    media/<play key>/<folder>/...   what viewers get; the only prefix a CDN should reach
-    private/<play key>/<folder>/... what viewers get of a private video
+    videos/<id>/<folder>/...        untrimmed source, captions, chapters, poster; closed to viewers
+    videos/<id>/views.json          the video's view analytics
+    media/<play key>/<folder>/...   a public video's playback files; a CDN should reach only these
+    private/<play key>/<folder>/... a private video's playback files
 
-Every attempt at a step writes a folder of its own, so no file of a video is ever rewritten.
-Only a cached segment or image, in `*-cache/` or `*-images/`, may be made again after its eviction,
-and the viewing figures are written anew as they grow.
+A play key is the random token in a video's playback URLs.
+
+Every attempt at a processing step writes a folder of its own, so a video's files are not rewritten.
+There are two exceptions. A cached segment or image, in `*-cache/` or `*-images/`, may be made again
+after its eviction, and `views.json` is rewritten as its counts grow.
 """
 
 from reelq.workflow import published

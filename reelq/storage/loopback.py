@@ -13,15 +13,17 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 BLOCK = 64 * 1024
-LONGEST_READ = 128  # The most blocks that one request to the remote storage fetches.
+# The most blocks of the file, of `BLOCK` bytes each, that one request to remote storage fetches.
+LONGEST_READ = 128
 KEPT_BLOCKS = 1024
 
 
 class Blocks:
-    """A cache of the most recently fetched blocks of a remote file.
+    """An in-memory cache of the most recently fetched 64 KiB blocks of a remote file.
 
-    A miss also fetches ahead: two blocks, plus a quarter as many as are cached directly before the
-    missing one. So the longer a reader goes on sequentially, the larger the requests get.
+    A cache miss reads ahead. It fetches two blocks, starting with the missing one, plus one more
+    for every four consecutive cached blocks just before it. So the longer a reader goes on
+    sequentially, the larger the requests get, up to `LONGEST_READ` blocks.
     """
 
     def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:

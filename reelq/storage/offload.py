@@ -1,7 +1,7 @@
 """Run blocking work on other threads in the web process, so that its event loop stays free.
 
-In other processes the work runs inline. It must use only files and memory: no Redis, sockets or
-locks.
+In other processes the work runs on the calling thread. A function passed to this module must use
+only files and memory: no Redis, sockets or locks.
 """
 
 import io
@@ -72,7 +72,7 @@ class File(io.FileIO):
     _all: ClassVar[WeakSet["File"]] = WeakSet()
 
     def claim_buffer(self) -> int:
-        """The buffer size to use for this file: large, unless too many open files have one."""
+        """This file's write buffer size: large, unless too many open files have large buffers."""
         if sum(not file.closed for file in self._all) >= _MOST_LARGE_BUFFERS:
             return _SMALL_BUFFER
         self._all.add(self)

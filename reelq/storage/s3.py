@@ -64,7 +64,10 @@ def _parts_of(file: Path, size: int) -> Iterator[ReadFileChunk]:
 
 
 def _traits(key: str) -> dict[str, Any]:
-    """A key's upload headers. No file of a video is rewritten, so a CDN may cache public files."""
+    """The Content-Type and Cache-Control to store with the object `key`, as PutObject parameters.
+
+    A video's files are not rewritten, so a CDN may cache the public ones for a year.
+    """
     caching = FOR_EVER if key.startswith(layout.PUBLIC) else "private"
     return {"ContentType": content_type(key), "CacheControl": caching}
 
@@ -78,7 +81,7 @@ class S3Storage(Storage):
 
     @classmethod
     def holding(cls, url: str) -> tuple["S3Storage", str]:
-        """The bucket of an s3:// URL, and the key in it."""
+        """Split an s3:// URL into a storage for its bucket, and the object's key in that bucket."""
         bucket, _, key = url.partition("://")[2].partition("/")
         return cls(f"s3://{bucket}"), key
 
@@ -231,7 +234,10 @@ class S3Storage(Storage):
         return s3_urls.presigned(self.bucket, self.prefix + key, left, download_as)
 
     def has_short_lived_urls(self) -> bool:
-        """True with temporary credentials, such as a role's: a URL expires when they do."""
+        """True if the AWS credentials are temporary, as an IAM role's are.
+
+        A presigned URL stops working when the credentials that signed it expire.
+        """
         with calling():
             keys = s3_client.SESSION.get_credentials()
             return bool(keys and keys.token)

@@ -1,4 +1,7 @@
-"""The URLs at which viewers fetch from a bucket. Each stays the same for hours, so caches work."""
+"""The URLs at which viewers fetch files from an S3 bucket.
+
+A file's presigned URL stays the same for hours, so that browsers can cache the file.
+"""
 
 import time
 from typing import Any
@@ -19,7 +22,10 @@ WINDOW_SECONDS = 6 * 3600
 
 
 class _SignedAt(S3SigV4QueryAuth):  # type: ignore[misc]
-    """Signs as of `moment`. botocore signs with the current second, so its URLs keep changing."""
+    """A signer that dates a presigned URL at the Unix time `moment`.
+
+    botocore's own signer uses the current second, so its URLs keep changing and cannot be cached.
+    """
 
     moment: int
 

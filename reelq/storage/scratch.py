@@ -1,4 +1,7 @@
-"""Working folders on this machine. Each is locked for as long as a process uses it."""
+"""Temporary working folders (scratch folders) on this machine's disk.
+
+Each is locked for as long as a process uses it, so that the clean-up can tell which are abandoned.
+"""
 
 import fcntl
 import os
@@ -39,7 +42,7 @@ def scratch() -> Iterator[Path]:
 
 
 def sweep() -> None:
-    """Remove the folders that killed processes have left."""
+    """Remove the temporary working folders that killed processes have left behind."""
     for folder in settings().folder("scratch").iterdir():
         with suppress(OSError):
             if folder.stat().st_mtime < time.time() - _UNLOCKED_GRACE:

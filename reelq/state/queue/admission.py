@@ -1,8 +1,8 @@
 """Admission control: limit how many videos are worked on at once.
 
-There are only so many "places", and a video must be admitted to one before its jobs are queued.
-Within a priority, free places go round robin to the videos' owners, and each owner's oldest video
-goes first.
+A new video waits until it is admitted, and only then are its jobs queued. In the code, `places` is
+the number of videos that may be active at once. Within a priority, the videos' owners take turns
+(round robin) to have a video admitted, and each owner's oldest video goes first.
 """
 
 from collections import Counter
@@ -46,6 +46,7 @@ def _admit(line: keys.Line, places: int, counts: list[int], most_ahead: int | No
 
     Only active videos of the same or a higher priority count against a video's limit. `counts` has
     two numbers for each priority, highest first: its active videos, and its waiting videos.
+    A download is put off if `most_ahead` or more videos are waiting to be encoded before it.
     """
     for priority, busy, waiting in zip(PRIORITIES, counts[::2], counts[1::2], strict=True):
         if waiting and places > 0:

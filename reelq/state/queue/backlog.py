@@ -20,7 +20,11 @@ _OPENING_SECONDS = 3 * SEGMENT_SECONDS
 
 
 def worker_seconds() -> float:
-    """The work left: seconds of video to encode, times the average cost of a second so far."""
+    """Estimate how many seconds one worker would need for all the work that is left.
+
+    That is the seconds of video still to encode, times the average time that a worker has so far
+    taken to encode one second of video.
+    """
     so_far, left = stats.totals(), 0.0
     cost = (so_far["worker_seconds"] + _USUAL_SECONDS) / (
         so_far["encoded_seconds"] + _USUAL_SECONDS

@@ -1,4 +1,8 @@
-"""Hand steps to RQ. A job carries only ids, so losing or repeating a job does no harm."""
+"""Enqueue a video's processing steps as RQ jobs.
+
+A job carries only ids, and the step's state stays in the video's record. So losing or repeating a
+job does no harm.
+"""
 
 import math
 from datetime import timedelta

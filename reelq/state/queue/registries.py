@@ -95,7 +95,10 @@ def scheduled() -> list[tuple[str, str]]:
 
 
 def job_ids(name: str, queue_names: Sequence[str]) -> list[str]:
-    """The ids in the registry `name`: queued jobs in queue order, and all others by time."""
+    """The ids of these queues' jobs that have the status `name`, such as "queued" or "failed".
+
+    Queued jobs are in queue order. All others are sorted by time, earliest first.
+    """
     if name == "queued":
         return [job_id for queue in queue_names for job_id in queues.queue(queue).get_job_ids()]
     if name == "scheduled":

@@ -1,18 +1,18 @@
 """The fields of a video's hash. It holds everything, so that Redis keeps or loses a video whole.
 
-record                                  the `Video`
+record                                  the `Video`, as JSON
 format, state, lock_version, owner      the parts of the record that Lua scripts read
-commit                                  names the last change
-copies, unsaved                         see `lineage.py`
-event:<n>                               the timeline, as a ring buffer
-message:<n>                             one of the latest webhook messages, and its tries
-running:<step>                          how far a running step has come
-<digest>/profile                        the whole profile of each recipe
-<output id>/plan                        an output's plan
-<output id>/chunk/<n>                   one chunk of that plan
-<output id>/made/<kind>-<n>[_<segment>] what a chunk or sound step has stored
-spoken, spoken:<n>                      a digest of the captions, and their words
-job                                     the request, if the video came through a job API
+commit                                  a random id of the last change to the hash
+copies, unsaved                         what has been saved to storage; see `lineage.py`
+event:<n>                               the video's latest events, as a ring buffer
+message:<n>                             a recent webhook message, and the attempts to send it
+running:<step>                          the seconds of video that a running step has processed
+<digest>/profile                        all the settings of the encoding profile with that digest
+<output id>/plan                        an output's encoding plan
+<output id>/chunk/<n>                   the plan for one chunk, a stretch of video encoded as a step
+<output id>/made/<kind>-<n>[_<segment>] the segments that one video or audio step has stored
+spoken, spoken:<n>                      a digest of the captions, and their words, for search
+job                                     the request, if it came through the Zencoder-compatible API
 """
 
 import json

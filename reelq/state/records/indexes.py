@@ -19,7 +19,7 @@ Entry = tuple[str, str]  # A sorted set's key, and a member of it.
 # that, the scheduler checks whether the job was lost and must be sent again.
 QUEUEING_GRACE = 1.0
 
-# The indexes from which a video can be removed by its id alone, without its record.
+# The sorted sets from which a video can be removed by its id alone, without loading its record.
 _LISTS_OF_IDS = [
     keys.CAPTIONED,
     keys.CREATED_LATE,
@@ -170,7 +170,11 @@ def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[C
 
 
 def additions(video: Video, now: float, lease: float) -> Iterator[Command]:
-    """The commands that add the video's missing index entries. Each returns 1 if it added one."""
+    """The Redis commands that add the video's missing index entries.
+
+    Redis replies 1 to each command that added an entry. If a running step has no lease, it gets
+    one that expires in `lease` seconds.
+    """
     for (key, member), score in (_scores(video, now) | _for_search(video)).items():
         yield "ZADD", key, "NX", score, member
     for name in _leases(video):

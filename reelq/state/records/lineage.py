@@ -1,6 +1,6 @@
-"""Track which snapshots a hash stems from, to detect a Redis rollback.
+"""Detect a Redis rollback, by tracking the snapshots (copies in storage) of a video's Redis hash.
 
-Version numbers cannot tell, because after a rollback Redis counts up through the same numbers
+A version number cannot reveal a rollback, because Redis then counts up through the same numbers
 again. So each snapshot gets a unique name, which is added to the hash's field `copies` as the
 snapshot is taken. If storage's latest snapshot is not in that list, the hash has missed changes.
 

@@ -1,4 +1,7 @@
-"""Webhook messages still to be sent. Each is committed with the change that it announces."""
+"""Webhook messages still to be sent.
+
+Each message is written to Redis atomically with the change to the video that it announces.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -15,7 +18,10 @@ def _member(video_id: str, number: int) -> str:
 
 
 def additions(messages: Iterable[Message]) -> Iterator[Command]:
-    """The commands that queue the pending messages, 10 microseconds apart to keep their order."""
+    """The Redis commands that schedule the pending webhook messages for sending.
+
+    Their due times are set 10 microseconds apart, so that they come due in order.
+    """
     for order, message in enumerate(messages):
         if message.state == "pending":
             member = _member(message.video.id, message.number)

@@ -1,4 +1,7 @@
-"""Read an output's profile, plan and segments. A step reads only the fields that it needs."""
+"""Read an output's encoding profile, encoding plan and list of segments from the video's hash.
+
+They are separate fields of that Redis hash, so that an encoding job reads only what it needs.
+"""
 
 from reelq.base.errors import no_such_video
 from reelq.packaging.presentation import Presentation, StepMedia

@@ -1,4 +1,7 @@
-"""Read and change a video's record. A change is one commit, with its indexes and messages."""
+"""Read and change a video's record in Redis.
+
+Each change is one atomic write, which also updates the indexes and queues any webhook messages.
+"""
 
 import random
 import time
@@ -26,7 +29,7 @@ _RECORD = ("format", "record", "commit")
 
 
 def _parse(video_id: str, reply: Sequence[str | None]) -> tuple[Video, str]:
-    """The video, and the id of the last change to its hash, from an HMGET of those fields."""
+    """Parse the reply to an HMGET of `_RECORD` into the video and the id of its last change."""
     format, record, commit = reply
     if record is None:
         raise no_such_video()
@@ -90,7 +93,7 @@ def change(
     """
     while True:
         # Read everything in one round trip. A second one, between reading the video and writing it,
-        # would give other writers so much more time to interfere that hundreds make no progress.
+        # would make conflicts so likely that hundreds of concurrent writers would make no progress.
         pipe = redis().pipeline(transaction=False).hmget(keys.video(video_id), _RECORD).time()
         for priority in PRIORITIES:
             lines.send_count_by_owner(pipe, keys.busy(priority))

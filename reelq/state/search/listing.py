@@ -1,4 +1,7 @@
-"""Find videos by a key or by their outcome. `selection.py` has the filtered lists."""
+"""Look up videos by an identifier, such as an idempotency key, or by their outcome, such as failed.
+
+`selection.py` lists videos by filters, a page at a time.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

@@ -1,9 +1,9 @@
 """Find videos by any part of their name or external id, or by what is said in them.
 
-`TEXTS` has each video's words, in order of id, and decides what matches. A scan from the newest
-video soon finds a common word. A rare word would need a full scan, so `ENDINGS` indexes every
-suffix of every word: any substring of a word is a prefix of one of its suffixes. `transcripts.py`
-searches the spoken words.
+The sorted set `TEXTS` has one entry for each video: its id, then its words. Every match is checked
+against that entry. A scan of `TEXTS` from the newest video soon finds a common word. A rare word
+would need a full scan, so the sorted set `ENDINGS` indexes every suffix of every word: any
+substring of a word is a prefix of one of its suffixes. `transcripts.py` searches the spoken words.
 """
 
 import heapq

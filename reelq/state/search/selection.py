@@ -93,7 +93,7 @@ class Selection:
         return filter(self._fits, _loaded(load, self._ids(None, 100), 100))
 
     def total(self) -> int | None:
-        """How many videos all pages hold. None for a search that finds over `MOST_COUNTED`."""
+        """The number of matching videos, or None if a search finds more than `MOST_COUNTED`."""
         if not (
             self._search
             or self._named

@@ -1,8 +1,8 @@
 """Transcript search: find videos by the words that are said in them.
 
-An inverted index would take ten times the words' own memory. So each video's hash holds its words,
-and a search scans the captioned videos, newest first. The words are sharded over several fields by
-their first letter, so that a search reads only a small part of each transcript.
+An inverted index would take ten times as much memory as the words themselves. So each video's Redis
+hash holds its words, and a search scans the captioned videos, newest first. The words are sharded
+over several fields by their first letter, so a search reads only a small part of each transcript.
 """
 
 import hashlib
@@ -87,7 +87,10 @@ def has_all(video: Video, words: Sequence[str]) -> bool:
 
 
 def ids_with_all(words: Sequence[str], before: str, within: str) -> Iterator[str]:
-    """The ids in the index `within` whose transcripts have every word, newest first."""
+    """The ids of the videos whose transcripts have every one of the words, newest first.
+
+    Only ids that sort below the id `before` and are in the sorted set `within` are given.
+    """
     wanted = [each for word in words for each in (_field(word[0]), part(word))]
     shorter_first = sorted((keys.CAPTIONED, within), key=redis().zcard)
     while True:
