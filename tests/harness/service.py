@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import signal
 import socket
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from itertools import cycle
 from pathlib import Path
 
 import psutil
@@ -25,9 +27,22 @@ SETTLED = ("finished", "failed", "cancelled")
 DEADLINE = 180  # Seconds.
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+def _free_ports():
+    """Ports that stay free until a server binds them, and while that server restarts.
+
+    The system may give a port of its own choosing to another test in the meantime. So these lie
+    below that range, and each pytest process has a block of its own.
+    """
+    first = 12000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw9")[2:]) % 10)
+    for port in cycle(random.sample(range(first, first + 2000), 2000)):
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        yield port
+
+
+free_port = _free_ports().__next__
 
 
 def until(condition, seconds=DEADLINE, pause=0.05):
