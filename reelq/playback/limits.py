@@ -59,16 +59,14 @@ class Allowance(NamedTuple):
     burst: float  # How many units a viewer may use at once.
     pace: float  # How many units the viewer regains each second.
 
-    def spend(self, viewer: str, seconds: float) -> None:
+    def spend(self, viewer: str, units: float) -> None:
         """Add usage to the viewer's total under this rate limit.
 
-        `seconds` is the usage in this limit's unit. That is seconds of video for a limit on
-        encoding but, despite the name, a number of thumbnails for a limit on making images. The
-        total is capped, so that a viewer who stops is back within the limit after a minute.
+        The total is capped, so that a viewer who stops is back within the limit after a minute.
         """
         most = self.burst / self.pace + 60
         key = keys.allowance(self.name, viewer)
-        redis().eval(_SPEND, 1, key, 1000 * seconds / self.pace, 1000 * most)
+        redis().eval(_SPEND, 1, key, 1000 * units / self.pace, 1000 * most)
 
     def overdrawn_for(self, viewer: str) -> float:
         """Seconds until the viewer is back within this rate limit; 0 if the viewer is within it."""
