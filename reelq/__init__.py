@@ -4,7 +4,8 @@ import atexit
 import gc
 import os
 
-# numpy would otherwise start a thread for each core in every process, and none is needed.
+# numpy's OpenBLAS would otherwise start a thread for each core in every process, and reelq does not
+# need those threads.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Turn off telemetry. onnxruntime sends it to Microsoft unless this is set before the library loads,
 # and Hugging Face's client sends usage data with its downloads.

@@ -18,7 +18,7 @@ class Job:
     video_id: str
     metadata: dict[str, Any]
     source: Path  # The video's original file. The custom step must not change it.
-    # The start and end, in seconds of the source, of the part that the encoded files show.
+    # The part of the source that the encoded files show: its start and end times, in seconds.
     trim: tuple[float, float | None]
     # The encoded files by name, such as "video.mp4". The custom step must not change them.
     outputs: dict[str, Path]

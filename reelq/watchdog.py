@@ -17,9 +17,10 @@ TICK_SECONDS = 0.1
 
 
 class Watchdog:
-    """Shuts down the watched socket at a deadline.
+    """Shuts down a socket when a deadline passes, which interrupts a blocked read or write.
 
-    The shutdown can look like a normal end of data, so check `expired` before trusting a body.
+    To the reader, the shutdown can look like the normal end of the data. Check `expired` before
+    treating a response body as complete.
     """
 
     def __init__(self, seconds: float = math.inf) -> None:
@@ -42,14 +43,15 @@ class Watchdog:
         return self._deadline - time.monotonic()
 
     def allow(self, seconds: float) -> None:
-        """Move the deadline to this long from now."""
+        """Set the deadline to `seconds` from now."""
         self._deadline = time.monotonic() + seconds
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Stop the countdown to the deadline while the block runs.
+        """Stop the countdown to the deadline inside a `with` statement.
 
-        Time spent on our own work, such as writing to storage, must not count against the peer.
+        The deadline limits how long the remote host may take, so time spent on our own work, such
+        as writing to storage, must not count.
         """
         left = self.seconds_left
         self.allow(math.inf)

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
 def create_app() -> "Flask":
     """Build the Flask app.
 
-    It is imported here, not at the top, so that importing this package loads no networking code
-    before `webapp.gunicorn` has applied gevent's monkey patches.
+    `webapp.app` is imported inside this function so that importing the `webapp` package loads no
+    networking code before `webapp.gunicorn` has applied gevent's monkey patches.
     """
     from webapp import app  # noqa: PLC0415
 

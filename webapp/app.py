@@ -94,7 +94,8 @@ def create() -> Flask:
         app.register_blueprint(part.blueprint)
     app.register_api(api)
     mounting.mount(app)
-    # Compile the templates now. A page's first request would block the event loop while it did so.
+    # Compile the templates now. Otherwise the first request for each page would block the event
+    # loop while its template was compiled.
     for name in app.jinja_env.list_templates(["html"]):
         app.jinja_env.get_template(name)
     app.wsgi_app = clients.limit(app.wsgi_app)  # type: ignore[method-assign, assignment]

@@ -24,7 +24,10 @@ _BYTES_PER_CLIENT = 250 * 2**10
 
 
 def _raise_open_file_limit() -> int:
-    """Raise the soft limit and return it. A few hundred clients would reach the usual 1,024."""
+    """Raise the soft limit on open files, and return the new limit.
+
+    A few hundred clients would be enough to reach the usual limit of 1,024.
+    """
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     limit = _MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_OPEN_FILES)
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))

@@ -91,7 +91,8 @@ def usual_expiry() -> int:
 def steady_expiry() -> int:
     """The Unix time at which a URL signed now expires, rounded so that it rarely changes.
 
-    A new expiry means new URLs, and a player reloads its text tracks whenever their URLs change.
+    This is for a page that polls for a video's URLs while playing it. A new expiry changes the
+    URLs, which makes the player reload its text tracks.
     """
     return _expiry(steps=2)
 

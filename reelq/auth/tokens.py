@@ -118,8 +118,8 @@ def _remove(found: list[str]) -> None:
     redis().hdel(keys.TOKENS, *found)
     storage().delete(*found)
     # A restore, which copies all tokens from storage to Redis, may have put the entries back
-    # meanwhile, so delete them again. A restore that has read them but not yet written them WATCHes
-    # this hash, and the increment makes it start over.
+    # meanwhile, so delete them again. A restore may also have read the entries but not yet written
+    # them. It WATCHes the hash `keys.TOKENS`, so incrementing a field there makes it start over.
     redis().pipeline().hdel(keys.TOKENS, *found).hincrby(keys.TOKENS, "revocations").execute()
 
 
@@ -159,8 +159,8 @@ def _has_expired(session: str) -> bool:
 def _issue(key: str, value: str) -> None:
     """Store a new API token or signing key.
 
-    Redis is pinged first. If it is down, the request would fail before showing the user the new
-    secret, so nothing should be written to storage.
+    Adding one writes to storage and then to Redis, so Redis is pinged first. Otherwise, with Redis
+    down, the request would fail and leave a credential in storage that the user was never shown.
     """
     redis().ping()
     _add(key, value)

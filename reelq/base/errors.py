@@ -93,9 +93,10 @@ class Later(Exception):
 
 
 class StorageError(OSError):
-    """Reading or writing the file storage (a folder or S3) failed, which counts as an outage.
+    """Reading or writing the file storage (a folder or S3) failed.
 
-    It has its own class to tell it from other `OSError`s, which point to a bug or a local fault.
+    This is treated as a temporary outage. It has its own class so that callers can tell it from
+    other `OSError`s, which point to a bug or a local fault.
     """
 
 

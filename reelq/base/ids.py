@@ -26,10 +26,10 @@ def new(seconds: float) -> str:
 
 
 def backdated(seconds: float) -> str:
-    """An id for an imported video that was created at `seconds`.
+    """An id for an imported video that was created at the Unix time `seconds`.
 
-    Thousands of imported rows may share a date, so the id ends in a counter: random digits alone
-    could collide.
+    Thousands of imported videos may share a creation time, so the id ends in a counter: random
+    digits alone could collide.
     """
     within_the_millisecond = secrets.randbelow(400) / 1e6
     return first_at(seconds + within_the_millisecond) + f"{next(_serial):0{_RANDOM_DIGITS}x}"

@@ -12,7 +12,7 @@ class Record(BaseModel):
     def build_all(cls) -> None:
         """Build every subclass's pydantic validator now. A server calls this before it forks.
 
-        Otherwise each validator is built on first use, which lets a CLI command start quickly.
+        By default, each validator is built only on first use, so that CLI commands start quickly.
         """
         for record in cls.__subclasses__():
             record.model_rebuild()

@@ -73,8 +73,8 @@ def redacted(url: str) -> str:
 def unsigned(url: str) -> str:
     """The URL without its credentials and signature, so that two links to one file are equal.
 
-    A query parameter such as `token` may be a signature, or may say which file is meant. It is
-    dropped only if the path ends in a media extension, as the path then identifies the file.
+    A query parameter such as `token` may be a signature, or may identify the file. Such a parameter
+    is dropped only if the path ends in a media extension, as the path then identifies the file.
     """
     parts = urlsplit(url)
     names_a_file = file_names.stem(parts.path) != parts.path

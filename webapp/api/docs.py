@@ -56,7 +56,8 @@ def _profile_schemas() -> Json:
 def _fit_for_generators(schema: Json) -> None:
     """Adapt a schema for client generators, mainly by moving defaults into the descriptions.
 
-    A generated client sends every default, so its PATCH would reset fields that the caller omitted.
+    A generated client fills in omitted fields with the schema's defaults. Its PATCH requests would
+    therefore reset fields that the caller meant to leave unchanged.
     """
     schema.pop("$defs", None)
     for name, field in schema.get("properties", {}).items():

@@ -67,9 +67,10 @@ def get_source(path: OfVideo) -> Response:
 def replace_source(path: OfVideo) -> tuple[VideoView, int]:
     """Replace the video's source with a file or a URL.
 
-    The id and URLs stay the same. The old video plays until the new one is checked, and stays if
-    that fails; `revision` shows the progress. The whole new source plays unless a `trim` is given.
-    To upload with tus or a ticket instead, set `replaces` there.
+    The id and URLs stay the same. The old video plays until the new one has been encoded and
+    verified, and is kept if either step fails. The video's `revision` field shows the progress. The
+    whole new source plays unless a `trim` is given. To upload the new source with tus or an upload
+    ticket instead, set `replaces` to the video's id in the tus metadata or the ticket.
     """
     video = replacing.require_replaceable(path.video_id)
     if not has_a_form():
@@ -87,7 +88,8 @@ def set_trim(path: OfVideo, body: Trim) -> tuple[VideoView, int]:
     """Trim the video's start or end, or restore what was trimmed. `{}` undoes the trim.
 
     Times count from the start of the source. Captions, chapters and the poster are adjusted. The
-    video plays unchanged until the new outputs are checked; `revision` shows the progress.
+    video plays unchanged until the new outputs have been encoded and verified. Its `revision` field
+    shows the progress.
     """
     return shown(actions.set_trim(path.video_id, body)), 202
 
@@ -102,9 +104,10 @@ def discard_revision(path: OfVideo) -> VideoView:
 def set_profiles(path: OfVideo, body: Profiles) -> tuple[VideoView, int]:
     """Encode a video again with these profiles, at the same URLs.
 
-    The current outputs play until the new ones are checked; `revision` shows the progress. Outputs
-    whose options are unchanged are kept. The trim is kept too, unless all the profiles give the
-    same clip.
+    The current outputs play until the new ones have been encoded and verified. The video's
+    `revision` field shows the progress. Outputs whose options are unchanged are kept. The trim is
+    kept too, unless all the profiles (apart from GIFs) select the same time range with `clip_start`
+    and `clip_seconds`, in which case that range sets the trim.
     """
     return shown(actions.NewProfiles(body.profile).apply(path.video_id)), 202
 
@@ -127,19 +130,29 @@ def drop_profile(path: OfProfile) -> VideoView:
 
 @api.post("/videos/<video_id>/complete", tags=[ENCODING], responses={202: THE_VIDEO})
 def complete_video(path: OfVideo) -> tuple[VideoView, int]:
-    """Encode the unwatched parts of an on-demand video, and make its download."""
+    """Finish encoding an on-demand video, and make its downloadable file.
+
+    An on-demand video is otherwise encoded only as viewers watch it.
+    """
     return shown(actions.change(path.video_id, changes.make_whole)), 202
 
 
 @api.post("/videos/<video_id>/cancel", tags=[ENCODING], responses={200: THE_VIDEO})
 def cancel_video(path: OfVideo) -> VideoView:
-    """Stop all work on a video. A revision is discarded, and a finished video stays finished."""
+    """Stop all work on a video.
+
+    A pending source replacement, trim or re-encode is discarded. A video that had already finished
+    stays finished.
+    """
     return shown(actions.cancel(path.video_id))
 
 
 @api.post("/videos/<video_id>/retry", tags=[ENCODING], responses={200: THE_VIDEO})
 def retry_video(path: OfVideo) -> VideoView:
-    """Retry a video's failed, waiting or cancelled work. Finished chunks are kept."""
+    """Retry a video's failed or cancelled work, and any work that is waiting for a retry.
+
+    The parts of the video that are already encoded are kept.
+    """
     return shown(actions.retry(path.video_id))
 
 
@@ -158,5 +171,5 @@ def retry_profile(path: OfProfile) -> VideoView:
 @api.post("/retry-failed", tags=[ENCODING], responses={200: Retried})
 @owners.for_owners
 def retry_failed() -> Retried:
-    """Retry every failed video, revision and profile."""
+    """Retry every failed video, profile and revision (source replacement, trim or re-encode)."""
     return Retried(retried=actions.retry_failed(owners.of_token()))

@@ -67,10 +67,10 @@ class Chapters(Options):
 def add_captions(path: OfVideo) -> tuple[VideoView, int]:
     """Add captions from a file, or generate them from the speech.
 
-    A file replaces the added track with the same language and label. A file without a label
-    replaces that language's first track, whose label is kept. With `If-None-Match: *`, the reply is
-    412 and nothing is replaced. The webhook `video.captioned` says when generated captions are
-    ready.
+    A file replaces a track that was added earlier with the same language and label. A file without
+    a label replaces the first track that was added in that language, and takes over its label. With
+    `If-None-Match: *`, a request that would replace a track gets a 412 instead. The webhook
+    `video.captioned` says when generated captions are ready.
     """
     if request.is_json:
         asked = Generate.model_validate_json(request.get_json())
@@ -87,23 +87,24 @@ def add_captions(path: OfVideo) -> tuple[VideoView, int]:
 
 @api.get("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: Cues})
 def get_captions(path: OfCaptions) -> Response:
-    """Get the cues of one track that lie within the trim."""
+    """Get one caption track's cues, except those in parts of the video that are trimmed off."""
     video = records.find(path.video_id)
     return Response(tracks.as_json(video, path.name), mimetype="application/json")
 
 
 @api.put("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: THE_VIDEO})
 def correct_captions(path: OfCaptions, body: Cues) -> VideoView:
-    """Set one track's cues. The track then counts as hand-made, and is never regenerated.
+    """Replace one caption track's cues.
 
-    Cues outside the trim stay as they are.
+    Generated captions never overwrite the track after this. Cues in parts of the video that are
+    trimmed off stay as they are.
     """
     return shown(tracks.correct_captions(path.video_id, path.name, body.cues, body.version))
 
 
 @api.delete("/videos/<video_id>/captions/<name>", tags=[EXTRAS], responses={200: THE_VIDEO})
 def delete_captions(path: OfCaptions) -> VideoView:
-    """Remove one track, whether it was added or came with the source."""
+    """Remove one caption track, whether it was added later or came with the source file."""
     return shown(tracks.delete_captions(path.video_id, path.name))
 
 
@@ -125,7 +126,7 @@ def set_poster(path: OfVideo) -> VideoView:
 
 @api.delete("/videos/<video_id>/poster", tags=[EXTRAS], responses={200: THE_VIDEO})
 def delete_poster(path: OfVideo) -> VideoView:
-    """Go back to the poster that reelq has chosen."""
+    """Remove the custom poster, so that the video uses the one that reelq chose."""
     return shown(tracks.delete_poster(path.video_id))
 
 

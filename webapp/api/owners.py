@@ -103,6 +103,9 @@ def get_owner(path: OfOwner) -> OwnerView:
 
 @api.put("/owners/<path:name>", tags=[OWNERS], responses={200: OwnerView})
 def set_quota(path: OfOwner, body: Quota) -> OwnerView:
-    """Set an owner's quota. A limit that is left out is lifted. Nothing stored is deleted."""
+    """Set an owner's quota.
+
+    Any limit that the request omits is removed. Lowering a limit deletes no videos.
+    """
     quotas.write(path.name, body)
     return _shown([path.name])[0]

@@ -62,7 +62,7 @@ def create_ticket(body: tickets.Terms) -> tuple[Ticket, int]:
 )
 @public
 def redeem_ticket(path: OfTicket) -> Response | tuple[Redeemed, int]:
-    """Upload with a ticket. The browser learns the video's id and nothing else."""
+    """Upload a video with a ticket. The reply reveals nothing about the video except its id."""
     grant = tickets.look_up(path.ticket)
     count(settings().sign_in_limit, "ticket", path.ticket)
     if "Tus-Resumable" in request.headers:

@@ -126,7 +126,8 @@ def get_video(path: OfVideo, query: Signing) -> VideoView:
 def update_video(path: OfVideo, body: Changes) -> VideoView:
     """Change a video's details.
 
-    If this makes the video private, its public URLs have stopped working when the reply arrives.
+    If the change makes the video private, the reply is sent only after the video's public URLs have
+    stopped working.
     """
     if is_given_away := "owner" in body.model_fields_set:
         owners.require(body.owner)

@@ -56,7 +56,7 @@ def get_deliveries(path: OfVideo) -> Messages:
     "/videos/<video_id>/webhooks/<delivery_id>/replay", tags=[WEBHOOKS], responses={202: None}
 )
 def replay_delivery(path: OfMessage) -> tuple[str, int]:
-    """Send a webhook again, with the same id, to the video's present `webhook_url`."""
+    """Send a webhook again, with the same id, to the video's current `webhook_url`."""
     video = records.find(path.video_id)
     message = next((each for each in videos.messages(video) if each.id == path.delivery_id), None)
     if not message:

@@ -119,5 +119,5 @@ def compact_queue(queue_name: str) -> Json:
     return {"status": "OK"}
 
 
-# These functions replace rq-dashboard's Flask views of the same names when it is mounted.
+# `mounting.mount` installs these functions in place of rq-dashboard's views of the same names.
 VIEWS = list_queues, job_info, requeue_job_view, requeue_all, compact_queue

@@ -15,15 +15,17 @@ _GONE = "That job is no longer listed: it is old, or its video has been retried 
 
 
 def mount(app: Flask) -> None:
-    # rq-dashboard prints this URL on every page, so its credentials are removed. It does not
-    # connect to the URL: it uses `app.redis_conn`, which also saves a new connection per request.
+    # rq-dashboard prints the Redis URL on every page, so the URL's credentials are removed.
+    # rq-dashboard does not need them, because it uses the client in `app.redis_conn`. Sharing that
+    # client also avoids opening a new connection for each request.
     app.config["RQ_DASHBOARD_REDIS_URL"] = (redacted(settings().redis_address),)
     app.redis_conn = rq_redis()  # type: ignore[attr-defined]
     # Deleting an RQ job would not stop its work, as the scheduler enqueues missing jobs again.
     # Users cancel work on the video's page instead.
     app.config["RQ_DASHBOARD_DISABLE_DELETE"] = True
     # rq-dashboard has no settings for the classes and functions below, so they are patched. RQ's
-    # Queue and Worker would also list the queues and workers of other apps that share this Redis.
+    # own Queue and Worker classes are replaced because they would list the queues and workers of
+    # other apps that share this Redis.
     web = rq_dashboard.web
     web.Queue, web.Worker = queues.Queue, queues.ListedWorker
     web.get_queue_registry_jobs_count = jobs.page
@@ -48,7 +50,11 @@ def _keep_to_our_queues() -> None:
 
 
 def _refuse_changes_by_get() -> None:
-    """Guard against CSRF: rq-dashboard requeues on GET, and a cross-site link sends the cookie."""
+    """Guard against CSRF by allowing only POST on the route that requeues all jobs.
+
+    rq-dashboard also accepts GET on that route, and a browser sends the session cookie when it
+    follows a link from another site.
+    """
     if request.endpoint == "rq_dashboard.requeue_all" and request.method != "POST":
         abort(405)
 

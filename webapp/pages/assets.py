@@ -23,7 +23,8 @@ def _files() -> dict[str, Path]:
 def _version() -> str:
     """One hash of all static files, which serves as a cache buster.
 
-    It is a folder in each file's URL, not a query, so that scripts' relative imports inherit it.
+    The hash goes in the path of each file's URL, not in the query, so that scripts' relative
+    imports inherit it.
     """
     return hashlib.sha256(b"".join(map(Path.read_bytes, _files().values()))).hexdigest()[:10]
 
@@ -36,8 +37,9 @@ def _text(filename: str) -> Text:
 def _serve(version: str, filename: str) -> Response:
     if filename not in _files():
         abort(404)
-    # During a rolling upgrade, a page from one release may request its file from a process of
-    # another. That process has only its own copy, which must not be cached under this URL.
+    # During a rolling upgrade, a page from one release may request a static file from a process
+    # that runs another release. That process can only send its own version of the file, which must
+    # not be cached under the URL of the version that was requested.
     seconds = YEAR if version == _version() else 0
     return respond(_text(filename).reply(request.headers.get("Accept-Encoding", ""), seconds, None))
 
@@ -45,7 +47,7 @@ def _serve(version: str, filename: str) -> Response:
 def _add_version(endpoint: str, values: dict[str, Any]) -> None:
     if endpoint == "static":
         values["version"] = _version()
-        if values["filename"] == "favicon.ico":  # rq-dashboard asks for this.
+        if values["filename"] == "favicon.ico":  # rq-dashboard's pages link to favicon.ico.
             values["filename"] = "icon.svg"
 
 

@@ -93,8 +93,8 @@ def _streamable(access: str) -> tuple[Video, PlaybackToken]:
 def page(access: str) -> ResponseReturnValue:
     """Serve the embedded player's page.
 
-    The media URLs in the page reuse the token `access` from the page's own URL. Signing new ones
-    would let a viewer keep watching after their link has expired.
+    The media URLs in the page reuse the token `access` from the page's own URL. Newly signed tokens
+    would expire later, and so let a viewer keep watching after their link has expired.
     """
     video, given = _streamable(access)
     g.embed_sites = video.embed_sites

@@ -29,7 +29,7 @@ _JWT = re.compile(r"[\w-]{10,500}\.[\w-]{1,2000}\.[\w-]{0,200}", re.ASCII)
 
 
 class Times(NamedTuple):
-    """The times in a video, in seconds, of which an images-only JWT may request images.
+    """The times in a video, in seconds, for which an images-only JWT allows images.
 
     `time` is the time of a thumbnail. `start` and `end` are the range of an animated preview.
     """
@@ -40,8 +40,8 @@ class Times(NamedTuple):
 
 
 class PlaybackToken(NamedTuple):
-    # Names the video: its play key (the unguessable id in its playback URLs). In a URL for the
-    # source file, it is the video's id followed by the start of the source's id.
+    # Identifies the video. In a playback URL, this is the video's play key, an unguessable id. In a
+    # URL for the source file, it is the video's id followed by a prefix of the source's id.
     subject: str
     expires: float | None = None  # None if the token is unsigned.
     right: Right = Right.DOWNLOAD

@@ -35,8 +35,8 @@ class _Served(NamedTuple):
 
 
 # Remembers the image last served for each URL, so that a repeated request need not load the video.
-# Entries expire quickly on purpose. Stored images are evicted when unused, and only a request that
-# misses this cache marks its image as recently used.
+# The TTL is short because only a request that misses this cache marks its image as recently used.
+# With a long TTL, a popular image would look unused and be evicted from storage.
 _served: TTLCache[Hashable, _Served] = TTLCache(20_000, ttl=10)
 
 

@@ -84,7 +84,8 @@ def _send(video: Video, offer: Offer, given: PlaybackToken, accept_encoding: str
     """Serve one of the video's named files, such as its download, poster or captions.
 
     After a trim or a new encode, a different file can have the same name, so HTTP caches must
-    revalidate: every time, or after a minute for the kinds of file that may be large.
+    revalidate. Kinds of file that may be large can be cached for a minute first. The others must be
+    revalidated on every request.
     """
     name, item, _ = offer
     given.require(Right.to_file(item.role, name))
@@ -115,9 +116,9 @@ def _send(video: Video, offer: Offer, given: PlaybackToken, accept_encoding: str
 def _as_text(video: Video, offer: Offer) -> bytes | None:
     """The content of a text file that this process must send itself, not by a redirect to storage.
 
-    That is captions or chapters, which are computed on request, and playlists and storyboards,
-    whose relative links a redirect would break. None means that the stored file can be sent as it
-    is.
+    Captions and chapters are sent this way because they are computed on request. Playlists and
+    storyboards are too, because a redirect would break their relative links. For any other file,
+    return None: the stored file can be sent as it is.
     """
     name, item, output = offer
     if not isinstance(item, File):

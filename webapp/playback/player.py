@@ -31,14 +31,14 @@ class Source(Record):
     # The id of the video's original file. If `start` changes while this id stays the same, the
     # video was only trimmed, so the player can work out where to resume in the trimmed video.
     source: str
-    start: float  # The second of the original file at which the played video starts.
+    start: float  # Where the played video starts in the original file, in seconds.
     whole: bool  # False while some segments are not encoded yet.
     kind: Kind
     shape: tuple[int, int] | None
     duration: float | None
     hls: str | None
-    # The media timestamp of the first frame, in seconds. None unless the video is streamed in
-    # reelq's fragmented MP4 segments.
+    # The timestamp of the first frame in the segments, in seconds. The player subtracts it so that
+    # playback starts at 0. None unless the video is streamed in reelq's fragmented MP4 segments.
     lead: float | None
     # For a partly encoded video, the height of the rendition whose segments are most likely to be
     # available without waiting for an encode.

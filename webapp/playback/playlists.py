@@ -22,7 +22,7 @@ MOST_BYTES = 64 * 2**20
 # Roughly the memory that a cached playlist's key and headers take, on top of its text.
 _OVERHEAD_BYTES = 1000
 _MOST_ADDRESSES = 20_000
-# The size in bytes from which a text is gzipped. A shorter one fits in one packet anyway.
+# A text of at least this many bytes is gzipped. A shorter one fits in one packet anyway.
 _WORTH_COMPRESSING = 1000
 
 
@@ -75,7 +75,8 @@ def _key(video: Video, name: str, files_at: str) -> Hashable:
     return video.id, name, files_at, manifests.cache_key(video)
 
 
-# The condition prevents a cache stampede: concurrent misses wait for the first one's result.
+# `condition` prevents a cache stampede: while one request builds a playlist, other requests for the
+# same playlist wait for that result.
 @cached(_texts, key=_key, condition=threading.Condition())
 def _text(video: Video, name: str, files_at: str) -> Text:
     if not (text := manifests.write(video, name, files_at)):

@@ -66,9 +66,9 @@ class Recent(Generic[T]):
 class Batched(Generic[Item, T]):
     """Combine the calls that concurrent requests make in one turn of gevent's event loop.
 
-    `work` runs once, with the list of their items, and every caller gets its result. The requests
-    thus share one round trip to Redis. `work` starts only after the last of those calls, so no
-    request gets data that was read before it asked.
+    Each call passes one item. The function `work` runs once with the list of all these items, and
+    every caller gets the same result, so the requests share one round trip to Redis. `work` starts
+    only after the last call in the batch, so no request gets data that was read before its call.
     """
 
     def __init__(self, work: Callable[[list[Item]], T]) -> None:

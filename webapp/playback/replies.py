@@ -206,8 +206,8 @@ def respond(reply: Reply, download_as: str | None = None) -> Response:
 
 
 def stitched(prefix: str, file: File, caching: dict[str, str], download_as: str | None) -> Response:
-    # This file is never overwritten, as each attempt at an encode writes to its own folder. A
-    # hash of the path is therefore a valid ETag.
+    # The content at `file.path` never changes, as each attempt at an encode writes to its own
+    # folder. A hash of the path is therefore a valid ETag.
     tag = hashlib.sha256(file.path.encode()).hexdigest()[:32]
     headers = {**typed(file.name), **caching, "ETag": f'"{tag}"'}
     return _streamed(partial(stitches.read, prefix, file), file.size, headers, download_as)

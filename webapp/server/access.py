@@ -65,8 +65,9 @@ def for_uploaders(view: View) -> View:
 
 
 def guard() -> ResponseReturnValue | None:
-    # Allow s3:// URLs again. A request with a token limited to one owner forbids them, and that
-    # context variable would carry over to the next request on the same keep-alive connection.
+    # Reset `may_use_buckets`, which allows s3:// URLs. A request whose token is limited to one
+    # owner sets it to False, and that value would carry over to the next request on the same
+    # keep-alive connection.
     urls.may_use_buckets.set(True)
     view = current_app.view_functions.get(request.endpoint or "")
     if request.method == "OPTIONS" or request.endpoint == "static" or hasattr(view, "is_public"):
@@ -140,7 +141,7 @@ def _refuse_other_sites() -> None:
 
 
 def sign_in_page() -> str:
-    """Render the sign-in form in place of the requested page, to which signing in returns."""
+    """Render the sign-in form in place of the requested page. Signing in leads to that page."""
     then = request.script_root + request.full_path.rstrip("?") if request.method == "GET" else ""
     return render_template("sign_in.html", then=then, was_signed_in="id" in session)
 
@@ -167,7 +168,10 @@ def sign_in() -> ResponseReturnValue:
 @blueprint.get("/sign-out")
 @public
 def go_home() -> ResponseReturnValue:
-    """Redirect to the home page. The browser's history may lead to a GET of these POST routes."""
+    """Redirect to the home page.
+
+    /sign-in and /sign-out are meant for POST, but a browser may GET them from its history.
+    """
     return redirect(url_for("pages.home"), 303)
 
 

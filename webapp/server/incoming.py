@@ -24,8 +24,8 @@ from reelq.storage.scratch import scratch
 
 FORM_OVERHEAD = 2 * 2**20
 MOST_FIELD_BYTES = 4 * 2**20
-# How many bytes of an upload's body are read at a time. A read blocks until it has them all, so up
-# to this many received bytes stay unsaved while a client pauses.
+# How many bytes of an upload's body are read at a time. A read blocks until that many bytes have
+# arrived, so if a client pauses, up to this many bytes are received but not yet saved.
 READ_BYTES = 2**16
 ROOM_CHECK_BYTES = 2**20
 # How many bytes of a multipart form are assumed to be text fields and framing, not the uploaded
@@ -45,8 +45,9 @@ class _Spool(io.BufferedRandom):
         super().__init__(file, file.claim_buffer())
         self.size = self._next_check = 0
         self._on_growth = on_growth
-        # The file's final storage may be on another disk than this temporary file. That disk's free
-        # space does not shrink as the upload arrives, so read it once and compare the size to it.
+        # Storage, where the upload ends up, may be on a different disk from this temporary file.
+        # That disk's free space does not shrink as the upload arrives, so it is read once here, and
+        # the growing file's size is compared with it.
         self._room_in_storage = storage().free_bytes() - settings().min_free_bytes
 
     def write(self, data: Any) -> int:
@@ -134,14 +135,22 @@ def form_fields() -> dict[str, str]:
 
 
 def expect_file(most_bytes: int) -> None:
-    """Set the body's size limit, and refuse a Content-Length too large to store, before reading."""
-    if request.mimetype == "multipart/form-data":  # Any other form would be read into memory.
+    """Prepare to receive a file. Call this before reading the request's body.
+
+    This sets the body's size limit, and refuses a Content-Length that is too large to store.
+    """
+    # Raise the limit only for a multipart form, as any other kind of form is read into memory.
+    if request.mimetype == "multipart/form-data":
         request.max_content_length = min(most_bytes, settings().max_bytes) + FORM_OVERHEAD
     intake.require_room(max(0, (request.content_length or 0) - FORM_OVERHEAD))
 
 
 def leading_field(name: str) -> str:
-    """Peek at a form field that precedes the file, or return "". The form can still be parsed."""
+    """The value of the form field `name` if it comes before the file, or else "".
+
+    This reads only the start of the body, and keeps those bytes so that the whole form can still be
+    parsed later.
+    """
     decoder = multipart.MultipartDecoder(request.mimetype_params.get("boundary", "").encode())
     form, field = cast(SpoolingRequest, request), None
     form.head = request.stream.read(_USUAL_FIELD_BYTES)
@@ -160,7 +169,7 @@ def form_file(
 ) -> tuple[Path, str]:
     """Receive a multipart form's `file`, and return its temporary path and its file name.
 
-    If `room` is given, it holds space in the owner's storage quota while the file arrives.
+    If `room` is given, it reserves part of the owner's storage quota while the file arrives.
     """
     expect_file(most_bytes)
     if room:

@@ -24,7 +24,7 @@ BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, float("inf"))  # In 
 # Path variables that are credentials, and are masked in the access log.
 _SECRETS = ("access", "ticket", "upload_id")
 _VARIABLE = re.compile(r"<(?:\w+:)?(\w+)>")
-# The access log is written whatever `REELQ_LOG_LEVEL` is.
+# The access log has its own level, so that `REELQ_LOG_LEVEL` cannot suppress it.
 _log = structlog.wrap_logger(
     None, wrapper_class=structlog.make_filtering_bound_logger(logging.INFO)
 )

@@ -28,7 +28,8 @@ from webapp.server.clients import Client, draining
 
 T = TypeVar("T")
 # Python's thread switch interval: how long a busy thread may keep the GIL while another wants it.
-# The event loop may wait this long after each system call, so it is a tenth of the default.
+# The event loop releases the GIL at each system call, and may wait this long to get it back. The
+# interval is therefore set to a tenth of Python's default.
 _GIL_SECONDS = 0.0005
 _STOP_CHECK_SECONDS = 0.1
 _NOTICE_SECONDS = 5
@@ -122,7 +123,7 @@ def _discard_body(body: Any) -> bool:
 def _run_on_thread(threads: ThreadPool, work: Callable[[], T]) -> T:
     """Run `work` on a thread of the pool, and return its result or raise its exception.
 
-    The thread hands an exception back as a value, as gevent would log a raised one as a crash.
+    The thread returns an exception instead of raising it, because gevent would log it as a crash.
     """
 
     def attempt() -> T | Exception:
