@@ -50,11 +50,13 @@ def run(job: Attempt) -> StepResult:
 def _mux(job: Attempt, target: Path) -> dict[Path, Track]:
     """Write the downloadable file to `target`, and return the tracks that went into it.
 
-    Each track's segments are first joined into a temporary MP4, whose path is that track's key in
-    the result. The result is empty if the earlier download was only remuxed to remove its chapters.
+    Each track's segments are first joined into a temporary MP4. The returned dict maps the path of
+    each such MP4 to its track. The dict is empty if no segments were used, because the output's
+    existing download was remuxed to remove its chapters.
     """
     plan, presentation = job.presentation.plan, job.presentation
-    # A finished output without HLS has no segments left, so its download is the only input.
+    # An output that already has a download is being remuxed to remove its chapters. Without HLS,
+    # its segments were not kept, so the existing download is the only possible input.
     if (old := job.output.download) and not plan.profile.hls:
         container.without_chapters(plan, job.on_disk(layout.media(job.video) + old.path), target)
         return {}

@@ -25,10 +25,11 @@ from reelq.storage import storage
 from reelq.workflow.attempts import StepResult
 from reelq.workflow.task import cannot_copy
 
-# Roughly the fraction of a chunk's encoding CPU time that its largest rendition takes.
+# Encoding only the largest rendition takes roughly this fraction of the CPU time needed to encode
+# all renditions.
 _ONE_RENDITION = 0.7
-# The shortest chunk, in seconds, whose CPU time is used to judge how costly the video is to encode.
-# In a shorter chunk, ffmpeg's startup skews the measurement.
+# A chunk must last at least this many seconds for its CPU time to decide whether the video is too
+# slow to encode on demand. In a shorter chunk, ffmpeg's startup skews the measurement.
 _LONG_ENOUGH_TO_JUDGE = 1.5
 
 

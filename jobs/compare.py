@@ -31,8 +31,8 @@ _LONGEST_RUN_IN = 10  # The most seconds to decode from a keyframe to reach a sa
 class _Cancels(Exception):
     """The source's stereo channels cancel each other in mono at one of the moments checked.
 
-    One channel may have inverted polarity. The output is then planned again, and the second
-    planning measures the polarity of the whole audio track.
+    One channel may have inverted polarity. This exception fails the check, so the output's encoding
+    plan is made again, this time with the polarity measured over the whole audio track.
     """
 
 
@@ -76,8 +76,8 @@ def _sampled(job: Attempt) -> str:
             raise _failed(f"track {found.unheard[0]} cannot be heard at {seconds:.1f} s")
         return found
 
-    # Check up to two moments at once. The output's other steps that run at the same time as this
-    # step finish sooner, which frees a core for the second decode.
+    # Check up to two moments at once. The steps that run alongside this one, such as `verify`,
+    # usually finish before it does, which leaves a core free for a second decode.
     at_once = min(capacity.workers(), 2)
     with storage().readable(job.plan.input) as location, ThreadPool(at_once) as pool:
         try:
@@ -117,8 +117,9 @@ def _places(job: Attempt) -> Iterator[tuple[float, Made | None]]:
 def _sample(job: Attempt, seconds: float, made: Made | None, folder: Path) -> Sample:
     frame = None
     if made and job.plan.picture and not job.plan.picture.untimed_step:
-        # Use the thumbnail saved while encoding instead of decoding the output's frame. That is
-        # safe because the `verify` step compares stored segments with these thumbnails.
+        # Instead of decoding the output's frame, use the thumbnail of it that was saved during the
+        # encode. The `verify` step separately checks that a sample of the stored segments match
+        # their thumbnails.
         frame = thumbnails.split(job.plan, job.read(made.media.thumbnails_path))[0]
     excerpts = {
         track.name: _excerpt(job, track, seconds, folder) for track in job.presentation.sounds

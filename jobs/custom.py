@@ -62,8 +62,9 @@ def run(job: Attempt) -> StepResult:
 def _trim(job: Attempt, source: Path) -> tuple[float, float | None]:
     """Return the start and end of the part that the output shows, in seconds into `source`.
 
-    For a video clipped from another video, the stored times count from the start of that other
-    video. `source` may be only an excerpt of it, so the excerpt's offset is subtracted.
+    If this video was clipped from a parent video, `job.output.clip` counts from the start of the
+    parent. `source` may hold only an excerpt of the parent, so the excerpt's start time is
+    subtracted.
     """
     clip, parent, skipped = job.output.clip, job.source.parent, 0.0
     if parent and parent.zero is not None:
@@ -72,11 +73,11 @@ def _trim(job: Attempt, source: Path) -> tuple[float, float | None]:
 
 
 def _captions(job: Attempt, named: re.Match[str]) -> Track:
-    """Store a captions file that a custom function wrote as one of the video's caption tracks.
+    """Add a captions file, written by a custom function, to the video's caption tracks.
 
-    The file is removed from `job.out`, so that it is not also published as a plain file. Its times
-    count from the start of the output, so the track's `offset` records the time in the source at
-    which the output starts.
+    The file is removed from `job.out`, so that it is not also published as a plain file. The file's
+    times count from the start of the output, so the track's `offset` records the time in the source
+    at which the output starts.
     """
     name, output = named[0], job.output
     try:

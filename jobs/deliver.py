@@ -68,9 +68,12 @@ def _deliver(job: Attempt, place: Destination, there: set[str]) -> tuple[Destina
 
 
 def _send(job: Attempt, place: Destination, url: str, there: set[str]) -> bool:
-    """Upload the destination's files to `url`. Return False if it has no files to receive.
+    """Upload the files that the destination `place` should receive to `url`.
 
-    Resumes where an earlier attempt stopped, if that attempt had the same URL and files.
+    `there` holds the ids of outputs whose segments and downloads are already at `url`, and are
+    skipped. The upload resumes where an earlier attempt stopped, if that attempt had the same URL
+    and files. Returns False if the video has no files for this destination, so that the caller does
+    not record it as delivered to.
     """
     is_folder = place.part in ("all", "still")
     folder, name = (url, "") if is_folder else urls.folder_and_name(url)

@@ -166,7 +166,8 @@ def _from_the_download(video: Video, selection: Selection, raw: Path) -> None:
         found = headers.read(location)
         first_at = float(found.of_type("video")[0].get("start_time", 0))
         moment = first_at + (selection.first - 0.4) / images.timeline(video).rate
-        # Without a good index, a seek may land past the keyframe that the moment needs.
+        # In a container without a good index, a seek may land after the keyframe from which the
+        # first wanted frame must be decoded, so seek further back.
         seek = moment - (0 if found.container in ("mov", "matroska") else _LONGEST_GOP)
         seeking = ffmpeg.seek(seek) if seek > first_at else []
         inputs = ["-copyts", *seeking, *ffmpeg.untrusted(location)]

@@ -27,8 +27,9 @@ def run(job: Attempt) -> StepResult:
     plan = job.presentation.plan
     if not plan.chunks:
         return _cover_art(job)
-    # Only the start of an on-demand output is encoded so far. The storyboard needs thumbnails of
-    # the whole video, so make only the poster for now.
+    # An on-demand output is encoded as viewers request it, so only its start exists so far. The
+    # storyboard (the seek bar's previews) needs thumbnails of the whole video, so make only the
+    # poster for now.
     if job.output.is_on_demand:
         return StepResult(files=[poster(job, _from_the_source(job))])
     frames: dict[int, Image.Image] = {}

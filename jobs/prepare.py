@@ -27,7 +27,7 @@ from reelq.workflow.tracks import CHAPTERS, Track
 def run(job: Attempt) -> StepResult:
     profile = job.profile
     key, source = examine(job)
-    # This video was clipped from another, and already has that video's captions and chapters.
+    # A video clipped from another video already has that video's captions and chapters.
     if job.source.parent:
         source = replace(source, subtitles=(), chapters=())
     if profile.only_if and (unmet := profile.only_if.first_unmet(source.facts)):

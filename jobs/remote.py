@@ -60,8 +60,8 @@ def _record(job: Attempt, asked: RemoteJob) -> None:
     job.note(lambda video: video.with_workflow(video.outputs[output_id].but(remote_job=asked)))
     records.save(job.video.id)
     if videos.load(job.video.id).slots.get(job.step.name) != job.slot:
-        # Saving found a newer record in file storage and loaded it. According to that record, this
-        # attempt is no longer the one that runs the step.
+        # Redis was out of date, so `records.save` restored the video's record from a newer backup
+        # in file storage. In the restored record, this attempt no longer runs the step.
         raise Stale
 
 
@@ -82,10 +82,10 @@ def _secondary_url(job: Attempt) -> str | None:
 
 
 def _wait_for_a_read() -> None:
-    """Get permission for one read from the remote encoder's API, whose rate limit workers share.
+    """Get permission for one read from the remote encoder's rate-limited API.
 
-    If it is too soon after the last read, raise `Later`, which requeues the step with a delay
-    instead of blocking the worker.
+    All workers share the limit. If it is too soon after the last read, raise `Later`, which
+    requeues the step with a delay instead of blocking the worker.
     """
     if not timers.my_turn("remote-read", 60 / settings().remote_reads_per_minute):
         raise Later(settings().remote_poll_seconds * random.uniform(0.2, 1))

@@ -99,9 +99,10 @@ def _run_for(track: PlannedTrack, segment: PlannedSegment, viewer: str) -> list[
     """Return the segment, and any following segments that the same ffmpeg process should make.
 
     An encoder holds frames back until it has seen later frames, so a segment that an HTTP request
-    is waiting for is ready soonest if it is encoded alone. But the next segment then needs a second
-    ffmpeg, which could not keep up with playback if it had far to decode from a keyframe, or shared
-    the cores with other viewers. In those cases several segments are made together.
+    is waiting for is ready soonest if it is encoded alone. The drawback is that a new ffmpeg
+    process must start for the next segment. That process would fall behind playback if the source's
+    last keyframe is far back, or if other viewers share the cores. In those cases several segments
+    are made together.
     """
     can_catch_up = track.lead_seconds(segment) < segment.seconds and len(limits.places()) <= 1
     is_alone = _is_waited_for(track, [segment]) and can_catch_up and not track.is_copied
@@ -136,8 +137,8 @@ def _copy_picture(
 ) -> None:
     """Make the consecutive segments in `run` by copying the source's packets, and cache them.
 
-    For encoded segments, a frame is decoded and compared with the source. Copied segments do not
-    need that, because `_cut` checks them against the sizes of the source's packets.
+    No frame is decoded and compared with the source, as is done for encoded segments. Instead,
+    `_cut` checks that the copied packets add up to the size measured in the source.
     """
     whole = track.chunk(run[0].span.index_in_plan)
     first, end = (run[0].span.first, run[-1].span.end) if whole.is_divisible else (0, None)
@@ -180,9 +181,9 @@ def _encode_picture(
         del left[0]
 
     def while_encoding(_: int) -> None:
-        # Stop only if none of the segments in `run` is wanted. Testing only the segment being
-        # encoded would not do: the viewer may be at any of them, and the last may be too far ahead
-        # of the viewer to count as wanted yet.
+        # Stop if no viewer needs any segment in `run` now or soon. All of them are tested, because
+        # the viewer may be at any one: the segment being encoded may be behind the viewer, and the
+        # last segment may still be too far ahead.
         if not _is_wanted(track, run, viewer):
             raise Stale
         if segments.holds(raw, 1) and (folder / THUMBNAILS).stat().st_size:
@@ -229,8 +230,9 @@ def _publish(track: PlannedTrack, segment: PlannedSegment, file: Path, viewer: s
     caching.store(track.video.id, track.cache_key(segment.address), file)
     redis().delete(keys.waited_for(track.video.id, segment.address))
     limits.charge(viewer, track, segment.seconds)
-    # Add to the owner's monthly encoded seconds only if the output is encoded on demand. Any other
-    # output is also encoded in full in the background, and is counted then.
+    # Add to the owner's monthly encoded seconds only if the output is encoded on demand. Viewers
+    # can also request segments of an ordinary output before its background encode reaches them, but
+    # those seconds are counted by the background encode.
     if track.video.owner and track.output.recipe.on_demand and track.rung and not track.is_copied:
         month = counts.monthly("encoded", time.time())
         counts.add(counts.of_owner(track.video.owner), month, segment.seconds)
@@ -239,8 +241,8 @@ def _publish(track: PlannedTrack, segment: PlannedSegment, file: Path, viewer: s
 def _plan_again(track: PlannedTrack) -> None:
     """Rebuild the output by re-encoding, as copying the source's video packets has failed.
 
-    Does nothing if the output's background steps are still running, since they will meet the same
-    failure and handle it, or if the video is already being changed.
+    Does nothing if the video is already being changed. Also does nothing if the output's background
+    steps are still running, because they will meet the same failure and handle it.
     """
 
     def decide(video: Video, _: float) -> Video:

@@ -37,7 +37,7 @@ from reelq.workflow.output import MODEL_SHARE, Speech
 from reelq.workflow.tracks import SPEECH
 
 _LISTENING_MEGABYTES = 300
-# A warning lists the time ranges of speech that could not be captioned. It lists at most this many.
+# The most time ranges to list in the warning about speech that could not be captioned.
 _MOST_NAMED = 10
 
 
@@ -139,8 +139,8 @@ def caption(job: Attempt) -> StepResult:
 def _by_language(passages: list[Passage]) -> Iterator[list[Word]]:
     """Yield the words in time order, as lists of consecutive words in the same language.
 
-    Sorting is needed because speech that the model skipped is transcribed again as a later passage,
-    whose words belong in the middle of an earlier one.
+    The words need sorting because passages can overlap. If the model skips some speech in a
+    passage, that speech is transcribed again and appended as a separate passage.
     """
     spoken = ((word, passage.language) for passage in passages for word in passage.words)
     in_order = sorted(spoken, key=lambda each: each[0].start)

@@ -29,8 +29,8 @@ SAMPLED_CHUNKS = 3
 def run(job: Attempt) -> StepResult:
     """Check the stored segments' frame counts, timing, picture and sound.
 
-    An output that is encoded on demand has only its first segments at first. This runs on those,
-    and runs again if all the rest are later encoded in the background.
+    An output that is encoded on demand starts with only its first segments, so only those are
+    checked. The step runs again if the rest are later encoded in the background.
     """
     presentation, details = job.presentation, {}
     plan, chunks = presentation.plan, presentation.chunks

@@ -19,8 +19,8 @@ USUAL_BATCH, HURRIED_BATCH = 10, 1000
 class Pulse:
     """Detects that Redis has lost its latest writes, by incrementing a counter on every call.
 
-    If the counter fails to rise, Redis has gone back to older data. This then requests a restore,
-    which compares Redis with the copies of the video records in file storage.
+    If the counter fails to rise, Redis has gone back to older data. The call then requests a
+    restore, which compares Redis with the backups of the video records in file storage.
     """
 
     def __init__(self) -> None:
@@ -32,8 +32,9 @@ class Pulse:
             if count <= self.last:
                 trust.doubt()
         except RedisError:
-            # Make the next successful call request a restore from file storage, because videos can
-            # be deleted there while Redis is down.
+            # Make the next successful call request a restore from file storage. Deleting a video
+            # starts by writing a tombstone to file storage, so Redis can miss a deletion while it
+            # is down.
             self.last = math.inf
             raise
         self.last = count
@@ -73,9 +74,10 @@ class Audit:
 def _samples() -> list[str]:
     """Return random video ids for the audit to check, besides its in-order pass over all videos.
 
-    Some come from the index of each video state, because an unfinished video would stay stuck until
-    the pass reached it. Others come from the hash that maps playback keys to video ids, which still
-    finds videos if Redis has evicted all the indexes.
+    Some ids come from the index of each video state, mostly the unfinished states: an unfinished
+    video whose data Redis has lost makes no progress until the audit reaches it. Other ids come
+    from the hash that maps playback keys to video ids, so that videos are found even if Redis has
+    evicted all the indexes.
     """
     pipe = redis().pipeline(transaction=False).hrandfield(keys.PLAY_KEYS, 2, withvalues=True)
     for state in State:

@@ -36,25 +36,29 @@ class Resender:
                     self.missed[job] = now
 
 
-# The longest normal gap, in seconds, between two checks for expired leases. A longer gap means that
-# Redis or this machine stalled, so workers may have been unable to renew their leases.
+# The longest normal gap, in seconds, between two checks for expired leases (workers' expiring locks
+# on their steps). A longer gap means that Redis or this machine stalled, so workers may have been
+# unable to renew their leases.
 _UNBROKEN = 1.5
-# Seconds that workers get to renew their leases after a stall, before any lease counts as expired.
+# After Redis or this machine has stalled, workers get this many seconds to renew their leases
+# (expiring locks on their steps) before any lease counts as expired.
 _CATCH_UP = 2.0
 
 
 class Reaper:
-    """Fails each running step whose worker has stopped renewing its lease, so it can be retried.
+    """Marks a running step as failed when its lease expires, so that the step can be retried.
 
-    After a Redis outage every lease looks expired, so workers first get time to renew theirs.
+    A lease is a lock on a step, which the worker keeps renewing while it runs the step. After a
+    Redis outage every lease looks expired, so workers first get time to renew theirs.
     """
 
     def __init__(self) -> None:
         self.looked_at = self.trusted_from = -float("inf")
 
     def __call__(self) -> None:
-        # If Redis refuses writes, workers cannot renew their leases. This write then raises too,
-        # which keeps their steps from being failed for that reason.
+        # While Redis refuses writes, healthy workers cannot renew their leases (expiring locks on
+        # their steps). The write below then raises an exception, which ends this check before it
+        # can mark those workers' steps as failed.
         redis().set(keys.SCHEDULER_ALIVE, 1, ex=5)
         expired, now = leases.expired(), time.monotonic()
         if now - self.looked_at > _UNBROKEN:

@@ -46,7 +46,10 @@ def leftovers() -> None:
 
 
 def expired_sources() -> None:
-    """Release sources older than `REELQ_KEEP_SOURCES_DAYS`, for garbage collection to delete."""
+    """Mark a video's source file as expired `REELQ_KEEP_SOURCES_DAYS` days after encoding.
+
+    Garbage collection then deletes the file.
+    """
     if (days := settings().keep_sources_days) is None:
         return
     for video_id in timers.older_than(keys.FINISHED_WITH_SOURCE, days * DAY):
@@ -63,8 +66,9 @@ def expired_failures() -> None:
     for video_id in timers.older_than(keys.FAILED_SINCE, days * DAY):
         with for_one_video(video_id):
             videos.change(video_id, lambda video, now: changes.expire(video, now - days * DAY))
-            # Redis may be out of date. If file storage has a newer copy of the record, in which the
-            # video was retried, saving loads that copy and the video is not deleted.
+            # Redis may have lost a retry of this video. `records.save` first restores the record
+            # from its backup in file storage if the backup is newer. That would clear `expiring`,
+            # so a retried video is not deleted.
             records.save(video_id)
             if videos.load(video_id).expiring:
                 deletion.delete(video_id)
@@ -87,9 +91,10 @@ def released_files() -> None:
 
 
 def backlog() -> None:
-    """Back up the records and delete the unused files of videos queued at low priority.
+    """Back up the records and delete the unused files of a few videos in `keys.BACKLOG`.
 
-    An upgrade queues every video this way. Batches are small, so that encodes are not slowed.
+    That sorted set is for videos that can wait, such as the whole library after an upgrade. Batches
+    are small, so that encodes are not slowed.
     """
     _each_due(keys.BACKLOG, limit=20)
 
@@ -114,9 +119,9 @@ def _each_due(timer: str, limit: int) -> None:
 def _save_and_collect(video_id: str, *, is_urgent: bool) -> bool:
     """Back up the video's record to file storage, and delete the files that it no longer uses.
 
-    Returns False if this must be repeated, as when the record has changed in the meantime. Unless
-    `is_urgent`, deleting waits until the video has no work left, so that its files are listed only
-    once.
+    Returns False if the call must be repeated, as when the record has changed in the meantime.
+    Finding unused files means listing the video's files in storage. To do that only once, deleting
+    waits until the video has no work left, unless `is_urgent`.
     """
     records.find(video_id)  # Restores the video from storage if Redis has lost it.
     video, commit = videos.load_with_commit(video_id)

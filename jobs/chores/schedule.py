@@ -30,7 +30,8 @@ LOOK_SECONDS = 0.2
 def requeue_due() -> None:
     """Enqueue the scheduled jobs that are due.
 
-    This avoids rq-scheduler's own lock, which outlives a killed scheduler by ten seconds.
+    Schedulers take turns through `timers.my_turn` instead of using rq-scheduler's lock. If a
+    scheduler is killed, that lock stays held for ten seconds and blocks the others.
     """
     if timers.my_turn("requeue", 0.2):
         scheduler = queues.Scheduler(connection=rq_redis())
@@ -108,9 +109,9 @@ def _repeat(chore: Chore, seconds: float, alarm: threading.Event | None = None) 
 
 
 def _start_all() -> list[threading.Thread]:
-    """Start a thread for each maintenance task, and one that wakes the tasks that have work due.
+    """Start a thread for each chore, and one more thread that wakes the chores with work due.
 
-    That one thread polls all the timers (Redis sorted sets of due times) together, because a
+    The extra thread polls all the timers (Redis sorted sets of due times) together, because a
     separate poll for each would take CPU that encodes could use.
     """
     by_timer = chores_by_timer()

@@ -45,8 +45,9 @@ class Sender:
             videos.load_many([video_id])
             if not (message := outbox.pending(video_id, number)):
                 outbox.drop(video_id, number)
-                # The message may be missing because Redis evicted the video's hash. Saving the
-                # video then restores the hash, with its messages, from file storage.
+                # The message may be missing because Redis evicted the video's hash. Request a
+                # backup of the video, because a backup begins by restoring a missing hash, with its
+                # messages, from file storage.
                 records.save_soon(video_id)
             elif self._must_wait(message):
                 outbox.postpone(message, 0.1)
@@ -70,8 +71,9 @@ class Sender:
 
 def _send(message: Message) -> None:
     with suppress(NotFound):
-        # Back up the video's record to file storage first, so that Redis losing its latest writes
-        # cannot undo an event that was already announced. If storage is down, send anyway.
+        # Back up the video's record to file storage first. Otherwise Redis could lose its latest
+        # writes, and with them a change that this webhook has announced. If storage is down, send
+        # anyway.
         with suppress(StorageError):
             records.save(message.video.id)
         if outbox.pending(message.video.id, message.number) == message:

@@ -23,7 +23,8 @@ from reelq.workflow.video import Video
 
 @dataclass
 class Attempt:
-    # The video's record as it was when this attempt started, or last saved a change to it.
+    # The video's record. It is read when this attempt starts, and refreshed only when the attempt
+    # changes the record through `note`.
     video: Video
     slot: Slot
     scratch: Path = field(init=False)
@@ -43,7 +44,7 @@ class Attempt:
 
     @property
     def out(self) -> Path:
-        """Files left here are stored with the video's media when the step succeeds."""
+        """The local folder whose files are stored with the video's media if the step succeeds."""
         return self.scratch / "out"
 
     @cached_property
@@ -109,8 +110,8 @@ class Attempt:
     def track(self, name: str, cues: list[Cue], role: TrackRole, made_as: str) -> Track:
         """Store caption or chapter cues as a WebVTT file that viewers cannot fetch directly.
 
-        The cues' times count from the start of the untrimmed source. Returns the file's track
-        record.
+        Returns the file's track record. The cues' times must count from the start of the untrimmed
+        source, unless the caller then sets that record's `offset`.
         """
         content = captions.webvtt(cues, for_hls=role == "captions").encode()
         storage().write(self.private_key(name), content)
@@ -136,9 +137,10 @@ class Attempt:
         return StepMedia(plan=plan, folder=folder, tracks=runs, first=step.first, end=step.end)
 
     def note(self, amend: Callable[[Video], Video]) -> None:
-        """Apply `amend` to the video's record in Redis now, so that a retry can resume from there.
+        """Apply `amend` to the video's record in Redis now, before the step has finished.
 
-        Raises `Stale` if the step has been cancelled or given to another attempt.
+        A retry of the step can resume from progress saved this way. Raises `Stale` if the step has
+        been cancelled or given to another attempt.
         """
 
         def decide(video: Video, _: float) -> Video:

@@ -79,7 +79,8 @@ def claimed(claims: Sequence[str], job: str) -> Iterator[int]:
 def is_stored(video_id: str, key: str) -> bool:
     """Whether the cached file is in storage. If so, also add it to Redis's index of cached files.
 
-    The index may lack the file because Redis lost data, or because the video's files have moved.
+    The index may lack the file because Redis lost data, or because a change of privacy moved the
+    video's files to other storage keys.
     """
     with suppress(FileNotFoundError):
         cache.add(video_id, key, storage().size(key))

@@ -30,7 +30,8 @@ class _Version:
 
     survey: Survey
     read_as: dict[int, int]  # Maps a track's index in the upload to its index in this file.
-    # Maps the index in the upload of each track that this file lacks to why it was left out.
+    # For each track that this file lacks, maps its index in the upload to the reason it was
+    # dropped.
     dropped: dict[int, str]
     damaged: bool = False
     warnings: tuple[str, ...] = ()
@@ -96,9 +97,9 @@ def _from_webp(job: Attempt, key: str) -> str:
 
 
 def _mark_ambisonics(job: Attempt, key: str, upload: Survey, mended: _Version) -> None:
-    """Correct the channel layout of audio tracks that the MP4's own boxes mark as ambisonic.
+    """Set the channel layout to ambisonic for audio tracks that the MP4's metadata marks so.
 
-    ffprobe reports a loudspeaker layout for AAC, whatever those boxes say.
+    ffprobe ignores that metadata for AAC tracks, and reports a loudspeaker layout.
     """
     read = partial(storage().read, key)
     for stream in upload.sounds if upload.found.container == "mov" else ():

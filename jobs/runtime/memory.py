@@ -21,11 +21,12 @@ _UNIT_MEGABYTES = 16
 # Memory that video encodes may not reserve. It is left for the worker process, the job processes
 # that it forks, and audio encoders.
 _KEPT_MEGABYTES = 250
-# How long a job waits for memory. It then gives up, to be run again later, so that the wait does
-# not use up its time limit.
+# How long a job waits for memory before it gives up and is queued again. A longer wait could use up
+# the job's time limit.
 _PATIENCE_SECONDS = 20
-# The offset of a byte in the lock file through which encodes reserve memory. A waiting encode holds
-# this byte until it has its memory, so that encodes that need less cannot keep overtaking it.
+# Encodes reserve memory by locking bytes of a shared file. An encode must first lock the byte at
+# this offset, and holds it until the memory is reserved. That keeps smaller encodes from repeatedly
+# overtaking a large one that is waiting.
 _TURNSTILE = 0
 
 

@@ -22,8 +22,9 @@ from reelq.workflow.video import Video
 def earlier_output(job: Attempt) -> Earlier | None:
     """Find an existing output whose segments this one can copy instead of encoding them again.
 
-    It must have the same source and encoding settings, and belong to this video or to the video
-    that this one was clipped from. Of those, the one that overlaps this output longest is chosen.
+    The existing output must have the same source and encoding settings, and belong to this video or
+    to the video that this one was clipped from. If several qualify, the one whose time range
+    overlaps this output's the most is chosen.
     """
     own, parent = job.output, job.source.parent
     places = [(job.video, own.source)]
@@ -49,9 +50,9 @@ def earlier_output(job: Attempt) -> Earlier | None:
     video, output = max(candidates, key=lambda each: shared_seconds(each[1]))
     with suppress(NotFound):  # The clip's parent has just been deleted.
         presentation, media = plans.presentation(video.id, output), layout.media(video)
-        # The same video and time range mean that this is a repair, so files may well be missing:
-        # list storage to find which. Otherwise skip the listing, as each chunk's job notices a
-        # missing file when it reads the segments.
+        # If the earlier output belongs to this video and covers the same time range, this job is
+        # repairing it, so its files may well be missing. List storage to find which. Otherwise skip
+        # the listing, as each chunk's job notices a missing file when it reads the segments.
         sizes = storage().sizes(media) if (video, output.clip) == (job.video, own.clip) else None
         init_folder = f"{media}{presentation.chunks[0].media.folder}/"
         return Earlier(presentation.plan, init_folder, list(_intact(video, presentation, sizes)))

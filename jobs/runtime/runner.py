@@ -145,16 +145,16 @@ def _end(
     video = once_writable(
         partial(videos.change, attempt.video.id, decide, more=lambda _: made or {}, event=event)
     )
-    # Only a limited number of videos are worked on at once, so a waiting video may now be able to
-    # start. After a failed download or upload, leave starting it to the scheduler's periodic check.
-    # Otherwise an import of thousands of dead URLs would start jobs as fast as they fail, and leave
-    # no CPU time for ffmpeg.
+    # Only a limited number of videos are worked on at once, so if this video has stopped
+    # transcoding, start a waiting one. After a failed download or upload, leave that to the
+    # scheduler's periodic check. Otherwise an import of thousands of dead URLs would start jobs as
+    # fast as they fail, and leave no CPU time for ffmpeg.
     is_failed_transfer = attempt.step.transfer and event and event.type == "step_failed"
     if video.state is not State.TRANSCODING and not is_failed_transfer:
         admission.admit_waiting()
     if video.state.settled:
         # The video has finished, failed or been cancelled. Back up its record to file storage now,
-        # so that this survives even if Redis loses its latest writes.
+        # so that the outcome is kept even if Redis loses its latest writes.
         with suppress(StorageError):
             records.save(video.id)
     return video
@@ -190,7 +190,8 @@ def _event(attempt: Attempt, kind: EventType) -> Event:
 def _disown(attempt: Attempt) -> None:
     """Delete, now or by garbage collection, the files of an attempt whose result is not wanted.
 
-    That happens when the step was cancelled or given to another worker, or the video was deleted.
+    A result is not wanted if the step was cancelled or given to another worker, or if the video was
+    deleted.
     """
     video = attempt.video
     if snapshots.folder(video.id).is_deleted:

@@ -20,9 +20,10 @@ HEARTBEAT_SECONDS = 0.5
 class Signals:
     """Turns signals into exceptions that stop a running job.
 
-    SIGTERM (the worker is stopping) becomes `Interrupted`. SIGUSR1, which the heartbeat thread
-    sends when the job has lost its lease on the step, becomes `Stale`. Either is raised only inside
-    `raising()`, so that a signal cannot interrupt the saving of the job's outcome.
+    SIGTERM (the worker is stopping) becomes `Interrupted`. SIGUSR1 becomes `Stale`: the heartbeat
+    thread sends it when the job has lost its lease (its expiring lock on the step). Both exceptions
+    are raised only inside `raising()`, so that a signal cannot interrupt the saving of the job's
+    outcome.
     """
 
     def __init__(self) -> None:

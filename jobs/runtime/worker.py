@@ -87,7 +87,7 @@ class Worker(queues.ListedWorker):
         connection.once_writable(super().register_birth)
 
     def check_for_suspension(self, burst: bool) -> None:
-        """Ignore `rq suspend`, which is meant for other applications' workers on the same Redis."""
+        """Ignore `rq suspend`, which may be aimed at another application that shares this Redis."""
 
     def heartbeat(self, timeout: int | None = None, pipeline: Any = None) -> None:
         """Send a heartbeat and register again, as Redis may have lost or expired this worker."""
@@ -183,7 +183,8 @@ class Worker(queues.ListedWorker):
     def _fail_dead_job(self, horse: Horse, status: int) -> None:
         """Fail an RQ job whose process died, and record the failure in the video's record too.
 
-        The video's step can then be retried without waiting for the dead job's lease to expire.
+        The job's step can then be retried at once. Otherwise the retry would wait for the job's
+        lock on the step (its lease) to expire.
         """
         job = JobName.of(horse.job.id)
         lost_steps.take_back_from(self.name, only=(job.video_id, job.step))
@@ -208,7 +209,7 @@ class Worker(queues.ListedWorker):
     def teardown(self) -> None:
         """Tell running jobs to stop, and wait while they requeue their work.
 
-        Their processes are killed when the worker exits, so it must not exit first.
+        The jobs' processes are killed when the worker exits, so the worker must outlast them.
         """
         self._horses.tell_to_stop()
         while self._horses.running:
@@ -224,5 +225,6 @@ class Worker(queues.ListedWorker):
     def subscribe(self) -> None:
         """Do not subscribe to RQ's pub/sub commands, which would take another Redis connection.
 
-        Cancelling does not need them: it changes the video's record, and the running job notices.
+        reelq cancels a job without those commands: it changes the video's record, and the running
+        job notices the change.
         """

@@ -19,13 +19,13 @@ LOOKS_PER_SECOND = 4
 # How long Redis must show no trace of the earlier release before the upgrade begins. This is longer
 # than load balancers' default interval between health checks, which leave such traces.
 QUIET_SECONDS = 15
-# The value of `look` (the caller's count of polls) in the last call of `reason_to_wait` that found
-# the earlier release possibly still running.
+# The number of the latest poll (the `look` argument of `reason_to_wait`) at which the earlier
+# release might still have been running.
 _last_sign = 0
 
 
 def reason_to_wait(look: int) -> str | None:
-    """Why converting the stored data must wait for the earlier release to stop, or None.
+    """Return the reason to delay the upgrade, or None once the earlier release has stopped.
 
     The caller polls this function, and `look` is the number of calls that it has made before.
     """

@@ -76,7 +76,7 @@ def _streamed_bytes(text: str, plan: WholePlan) -> int:
 def video_of(old: Json, profiles: Mapping[str, Profile], plans: Plans) -> Json:
     steps = [*(slot["step"] for slot in old["slots"].values()), *old["todo"]]
     # In format 2, `own` holds the work that belongs to the video rather than to one output. Format
-    # 1's warnings named no profile, so they go there.
+    # 1 did not say which output a warning was about, so all warnings go in `own`.
     own: Json = {"warnings": old["warnings"]}
     reached = [n for n, place in enumerate(old["destinations"]) if place["delivered_to"]]
     own |= {"delivered": reached} if any(not step["profile"] for step in steps) else _DONE
@@ -94,14 +94,15 @@ def video_of(old: Json, profiles: Mapping[str, Profile], plans: Plans) -> Json:
     }
     if not State(old["state"]).stopped:
         return video
-    # Format 1 had one state for the whole video, which stopped when any profile failed, even one
-    # added later. So give that state to all of the unfinished work.
+    # Format 1 had one state for the whole video, and a failure of any profile, even one added
+    # later, failed the video. Format 2 has a state for each output and for `own`, so copy the
+    # video's failed or cancelled state to each of those that is unfinished.
     for workflow in (own, *video["outputs"].values()):
         if not State(workflow.get("state", State.PENDING)).settled:
             workflow |= {"state": old["state"], "error": old["error"]}
     if any(output["need"] == "added" for output in video["outputs"].values()):
-        # Only a profile that was added later has stopped. The original outputs were complete and
-        # delivered, so in format 2 the video is finished.
+        # What failed or was cancelled is a profile that was added after the original outputs were
+        # complete and delivered. In format 2, such a video is finished.
         return video | {"own": own | _DONE, "state": State.FINISHED, "error": None}
     return video
 
@@ -117,8 +118,8 @@ def _output(old: Json, profile: Profile, plan: WholePlan | None, steps: list[Jso
         "key": name,
         "need": "added" if old["checked"] and name not in old["checked"] else "required",
         "remote": profile.remote and not plan and all(s["kind"] != Kind.PREPARE for s in left),
-        # If the output is waiting to be submitted although it has a remote job's id, the remote
-        # encoder lost that job, so forget it.
+        # An output that has a remote job's id but is back in the planning stage is waiting to be
+        # resubmitted, because the remote encoder lost the job. Drop that job.
         "remote_job": None if stage is Stage.PLAN and job and job["id"] else job,
         "redone": [step for step in old["redone"] if step.startswith(f"{name}-")],
         "started_at": old["started_at"],
@@ -142,8 +143,8 @@ def _output(old: Json, profile: Profile, plan: WholePlan | None, steps: list[Jso
         "files": {n: file for n, file in old["outputs"].items() if file["profile"] == name},
         **(_progress(name, plan, todo) if plan else {}),
     }
-    # The copy of a video in a webhook message lists no steps. Having none left therefore does not
-    # mean that the output is done, so use the video's state.
+    # `old` may be the copy of the video in a webhook message, which never lists steps. An empty
+    # list therefore does not prove that the output is done, so use the video's state.
     if not steps and name not in old["checked"]:
         return output | {"state": old["state"]}
     if stage is None:

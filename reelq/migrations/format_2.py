@@ -99,8 +99,8 @@ class Conversion:
         old, leftovers = self.old, self.old.get("leftovers", {})
         source = self._source(old["source"], old["own"], " source")
         live = self._version(old["outputs"], source, old.get("plain_profile"))
-        # Format 2's playlist URLs named each output by a checksum of its key, which anyone could
-        # guess. Keep those checksums as aliases, so that the old URLs still work.
+        # Format 2's playlist URLs identified each output by a checksum of its key, whereas format
+        # 3's use an unguessable id. Keep the checksums as aliases, so that the old URLs still work.
         keys = [output["key"] for output in old["outputs"].values()]
         aliases = {f"{zlib.crc32(key.encode()):08x}": self.id_of(key) for key in keys}
         following, new_source = self._next(live, source)
@@ -113,8 +113,9 @@ class Conversion:
         delivery = Workflow(
             id="delivery", pipeline="delivery", **_picked(old["own"], _OF_A_WORKFLOW)
         )
-        # Reset the stage of an unfinished delivery, so that the scheduling code works out afresh
-        # what is left to copy to the destinations.
+        # `delivery` is the work of uploading the outputs to the video's destination URLs. If it is
+        # unfinished, reset its stage, so that the scheduling code works out afresh what is left to
+        # upload.
         if delivery.state is not State.FINISHED:
             is_its_own_fault = delivery.state.stopped and not source.is_awaited
             delivery = (
@@ -172,8 +173,9 @@ class Conversion:
         for old in olds.values():
             output = self.outputs[self.id_of(old["key"])]
             self.outputs[output.id] = output.but(
-                # Format 2 marked a replacement output finished once it passed its checks, though
-                # its last stage (delivery) had yet to run. Make it pending, so that the stage runs.
+                # Format 2 marked a replacement output finished once it passed its checks, before
+                # its last stage, the upload to the video's destinations. Make the output pending,
+                # so that this stage runs.
                 state=State.PENDING if output.checked else output.state,
                 priority=revision and revision["priority"],
                 tracks=tuple(self._made_tracks(old, output)),
@@ -212,7 +214,7 @@ class Conversion:
             if stored
             else _picked(old, ("name", "format", "hls", "dash", "joins"))
         )
-        # A transcription's profile or a stand-in would not pass validation, so skip it.
+        # Skip validation, which a transcription's profile or a stand-in would not pass.
         if _transcribes(old) or not stored:
             known = _picked(options, ("name", "format", "hls", "dash", "joins", "captions"))
             return Profile.model_construct(
@@ -288,8 +290,8 @@ class Conversion:
         has_sound = self.old.get("number") and self.old["source"]["facts"].get("audio_codec")
         for each in old.get("files", {}).values():
             file = File.model_validate(each)
-            # A video from release 0.1 has no codec details (`makeup`) for its downloadable files,
-            # so take the audio codec from the profile.
+            # Zencoder API jobs (videos with a `number`) report their files' codecs from `makeup`.
+            # Release 0.1 did not store `makeup`, so take the audio codec from the profile.
             if file.role == "media" and has_sound and not file.makeup:
                 file = file.but(makeup=Makeup(audio_codec=profile.file_audio_codec))
             if file.role == "media" and profile.format not in _WITHOUT_CHAPTERS:
@@ -360,7 +362,11 @@ class Conversion:
         return JobTerms(number=number, profiles=tuple(profiles), playlists=self.old["playlists"])
 
     def job_request(self, stored: str) -> str:
-        """Convert a stored Zencoder request. Format 1 had one thumbnail label for each output."""
+        """Convert a stored Zencoder API request to format 3.
+
+        Format 1 stored one thumbnail label for each output. That label is now given to each of the
+        output's groups of thumbnails.
+        """
         request = json.loads(stored)
         for asked in request["outputs"]:
             if label := asked.pop("thumbnails_label", None):
@@ -369,10 +375,10 @@ class Conversion:
         return json.dumps(request)
 
     def _with_import_notes(self, video: Video) -> Video:
-        """For a video from `reelq import`, update what a rerun of the import uses to recognise it.
+        """Convert the data by which `reelq import` recognises a video that it has already imported.
 
-        Record which of the video's sources was imported. If it came from a signed URL, base the
-        idempotency key on the URL without its signature.
+        Record which of the video's sources was imported. If that source came from a signed URL,
+        base the idempotency key on the URL without its signature.
         """
         if not (video.once and video.once.key.startswith("import")):
             return video
@@ -394,8 +400,9 @@ class Conversion:
                 noted |= {"source": source.id, "url": unsigned[:16]}
                 if video.once and video.once.key == _BY_PLACE + digest != _BY_PLACE + unsigned:
                     # Earlier imports may have made several videos from one URL with different
-                    # signatures, and those now get the same key. Setting `request` to the video's
-                    # id tells them apart.
+                    # signatures, and those videos now get the same key. A restore from backup may
+                    # delete a video as a duplicate if another has the same key and `request`, so
+                    # make `request` unique.
                     video = video.but(
                         once=IdempotencyKey(key=_BY_PLACE + unsigned, request=video.id)
                     )
@@ -413,7 +420,8 @@ def _span(step: Json) -> Span:
 def _track(file: Json, output: Output) -> Track:
     """Convert a format 2 caption, chapter or poster file to a track.
 
-    Format 2 used the language tag as the label of a file that had none. Such a label is cleared.
+    If a file had no label, format 2 stored its language tag as the label. The track gets an empty
+    label instead.
     """
     language, label = file.get("language", ""), file.get("label", "")
     return Track(

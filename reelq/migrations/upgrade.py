@@ -54,9 +54,10 @@ def start() -> None:
 
 
 def finish() -> None:
-    """Convert all videos that are still in an older format now, not in the background.
+    """Convert every remaining video now, instead of waiting for the background conversion.
 
-    `reelq import` needs this: it finds earlier imports by idempotency keys that conversion changes.
+    `reelq import` needs this, because it recognises videos that it has already imported by their
+    idempotency keys, and conversion changes those keys.
     """
     for video_id in _members(keys.BACKLOG):
         if redis().hget(keys.video(video_id), "format") != CURRENT:
@@ -70,7 +71,8 @@ def _members(key: str) -> list[str]:
 def _remove_jobs() -> None:
     """Delete the RQ jobs that earlier releases queued. Their work is queued anew after conversion.
 
-    Jobs are removed one by one, because another application may share release 0.1's queues.
+    Jobs are removed one by one instead of by deleting whole queues, because another application may
+    have jobs in the queues that release 0.1 used.
     """
     names = [f"{name}{ending}" for name in PRIORITIES for ending in ("", "-urgent", "-transfer")]
     names += [f"reelq-{name}" for name in (*names, "waited-for", "ahead", "viewers-sound")]
@@ -110,8 +112,9 @@ def video_hash(video_id: str) -> None:
         *_without_an_old_key(record, video.once.key if video.once else None),
         *_without_old_words(video_id),
         *indexes.removals(video_id, None),
-        # The hash's `copies` field lists the backups (snapshots) in storage that the hash is based
-        # on. Adding a name that storage does not have forces the next backup to be a full snapshot.
+        # The hash's `copies` field names the backups in storage that the hash is based on. A backup
+        # can hold just the changed fields only if the last name is that of storage's latest backup.
+        # Appending a made-up name therefore forces a full backup.
         *commits.writes(video_id, new | {"copies": f"{old.get('copies', '')} 0-upgraded".strip()}),
         *indexes.additions(video, clock(), 0),
         *outbox.additions(fields.read_messages(video, fields.reader(new))),
@@ -173,7 +176,8 @@ def snapshot_elsewhere(video_id: str) -> Fields | None:
 def has_missed_one_elsewhere(video_id: str) -> bool:
     """Whether release 0.1's backup of the video in storage is newer than what Redis holds.
 
-    It is compared with the `lock_version` that the Redis hash had when it was converted.
+    The backup's `lock_version` (a change counter) is compared with the value that the video's Redis
+    hash had when it was converted from format 1.
     """
     old, seen = (
         _first_release_copy(video_id),
@@ -185,8 +189,9 @@ def has_missed_one_elsewhere(video_id: str) -> bool:
 def has_videos_of_other_storage() -> bool:
     """Whether this Redis seems to belong to a deployment with a different storage.
 
-    It does if storage has no files for any of the five newest videos in Redis. This is the fallback
-    for a Redis that does not record its storage's id, as under release 0.1.
+    Returns True if this deployment's storage has no files for any of the five newest videos in
+    Redis. This check is the fallback for a Redis that does not record its storage's id, as under
+    release 0.1.
     """
     ids = redis().zrange(keys.ALL, -5, -1)
     prefixes = [place(each) for each in ids for place in (layout.records, layout.home)]
