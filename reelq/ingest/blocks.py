@@ -26,8 +26,9 @@ def receive(
 ) -> None:
     """Write an upload's incoming bytes to storage, as a series of files (blocks) under `prefix`.
 
-    Received bytes are flushed every `every` seconds, even while the sender is silent. `on_stored`
-    is called for each new block, and again, with the same key, whenever a block grows.
+    `every` is the interval in seconds at which received bytes are flushed, even while the sender is
+    silent. `on_stored` is called after each flush. In local storage a block can be appended to, so
+    `on_stored` may get the same block key again, with a larger size.
     """
     spool, over = _Spool(prefix, folder / "block", on_stored), threading.Event()
     failures: list[Exception] = []
@@ -57,9 +58,9 @@ def receive(
 
 
 class _Spool:
-    """Buffers an upload's bytes in a local file, and flushes that file to storage as one block.
+    """Buffers an upload's bytes on local disk, and flushes them to storage as files (blocks).
 
-    The thread that receives the upload and the timer thread that flushes it share this object.
+    Two threads share this object: one receives the upload, and the other flushes on a timer.
     """
 
     def __init__(self, prefix: str, path: Path, on_stored: Callable[[Block], object]) -> None:

@@ -25,8 +25,8 @@ from reelq.workflow.tracks import Track
 from reelq.workflow.version import Parent, Source
 from reelq.workflow.video import IdempotencyKey, Video
 
-# Extra seconds of the source that are copied before and after a clip's range, so that the decoder
-# has room to start and to end.
+# Extra seconds of the source that are copied before and after a clip's range, because decoding the
+# clip's first and last frames may need data from outside that range.
 _MARGIN = 2
 # The most bytes that are remuxed out of a source file to make a clip. The limit exists because the
 # HTTP request waits for the remux.
@@ -60,8 +60,8 @@ def accept(
     if any(each.clip_start for each in profiles):
         raise BadInput("invalid_profile", "profile.clip_start: give a clip's start in `trim`")
     origin = Parent(video=parent.id, source=parent.source.id, span=span)
-    # The parent is a clip too, so its source may be cut from a longer file. Keep `zero`, the
-    # timestamp at which that longer file would start.
+    # If the parent is itself a clip, its source may be an excerpt of a longer file, and the clip's
+    # times refer to that longer file. So keep `zero`, the timestamp at which that file would start.
     if parent.source.parent:
         origin = origin.but(zero=parent.source.parent.zero)
     source = Source(parent=origin, cancels_in_mono=parent.source.cancels_in_mono)
@@ -125,9 +125,9 @@ def _tracks(parent: Video, source: Source, span: Trim) -> Iterator[tuple[Track, 
 def _cut(source: Source, plan: WholePlan, span: Trim, target: Path) -> float | None:
     """Remux the time range `span` of the source file into `target`, as a clip's smaller source.
 
-    Return the timestamp in `target` at which the full source would start. Return None if the caller
-    should copy the full source instead: the remux would be inexact, too large or save little, or it
-    has failed.
+    Return the timestamp in `target` at which the full source would start. It is needed because the
+    clip's times refer to the full source. Return None if the caller should copy the full source
+    instead: the excerpt would be inexact, be too large or save little space, or the remux failed.
     """
     zero, whole_seconds = plan.origin - plan.start, source.facts["duration_in_ms"] / 1000
     start, end = zero + span.start - _MARGIN, zero + min(span.stop, plan.start + plan.seconds)
@@ -149,8 +149,8 @@ def _cut(source: Source, plan: WholePlan, span: Trim, target: Path) -> float | N
 def _can_be_cut(plan: WholePlan) -> bool:
     """Whether a piece remuxed out of the source file would play exactly as it does in the source.
 
-    A remux loses a crop, ambisonic audio and most edit lists, and ends early if the video track has
-    a gap at the cut. `plan` holds what probing the source found.
+    Remuxing loses the metadata for cropping and for ambisonic audio, and most edit lists. It also
+    stops early if the video track has a gap at the cut. `plan` holds the source's probe results.
     """
     assert plan.inventory
     pictures = [entry.count for entry in plan.inventory.entries if entry.kind == "picture"]

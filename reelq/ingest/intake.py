@@ -149,7 +149,7 @@ def require_room(size: int, *, spooled: int | None = None) -> None:
     """Refuse a file of `size` bytes if it is too large, or would fill the local disk or storage.
 
     `spooled` is the most bytes of the file that are buffered on the local disk at once, on their
-    way to storage. By default, the whole file is.
+    way to storage. It defaults to the whole file's size.
     """
     require_size(size)
     here = scratch.free_bytes() - (size if spooled is None else min(size, spooled))
@@ -183,16 +183,18 @@ def accept(
     beside: Mapping[str, bytes] | None = None,
     reserved: Reservation | None = None,
 ) -> Video:
-    """Save a new video and queue its encoding. A retried request returns the first one's video.
+    """Save a new video and queue its encoding. If the request is a retry, return the earlier video.
 
     The source file and a snapshot of the video's record are written to storage first, and then the
     record is created in Redis.
 
-    The source is `file`, or else the URL or the stored pieces of a resumable upload that `new`
-    names. If `file` is a `Path`, it is moved into storage. If it is a string, it is the key of a
-    stored file, which is copied. `more` holds extra fields for the video's Redis hash. `beside`
-    maps paths in the video's storage folder to the bytes of extra files. `reserved` is the share
-    of the owner's quota that was held while the file was uploaded.
+    `file` is the source. A `Path` is moved into storage. A string is the key of a stored file,
+    which is copied. Without `file`, `new` must name the source: either a URL, or the stored pieces
+    of a resumable upload.
+
+    `more` holds extra fields for the video's Redis hash. `beside` maps paths in the video's storage
+    folder to the bytes of extra files. `reserved` is the share of the owner's quota that was held
+    while the file was uploaded.
     """
     video, profiles = new
     if repeat := _repeat_of(video):
@@ -227,8 +229,8 @@ def _store(
             storage().put({key: file})
         elif file:
             storage().copy({file: key})
-            # `copy` silently skips a file that has just been deleted. Asking for the copy's size
-            # raises in that case.
+            # `copy` silently does nothing if `file` has just been deleted. Check that the copy
+            # exists: `size` raises if it does not.
             storage().size(key)
         for path, data in beside.items():
             storage().write(layout.home(video.id) + path, data)
@@ -263,9 +265,9 @@ def _created(video: Video, content: Fields) -> bool:
     try:
         return hashes.put(content, copies=FIRST_SNAPSHOT, replacing=None)
     except RedisError:
-        # Redis may have created the video despite the error, so keep its source file. If Redis has
-        # not, the client will retry and get a new video. So delete the record's snapshot from
-        # storage, or restoring Redis from storage would bring this video back as a duplicate.
+        # The write may or may not have reached Redis. Keep the source file, in case it did. Delete
+        # the record's snapshot from storage, in case it did not: the client's retry then creates a
+        # new video, and restoring Redis from the snapshot would bring this one back as a duplicate.
         storage().delete(f"{layout.records(video.id)}{FIRST_SNAPSHOT}.json")
         raise
 
@@ -273,8 +275,8 @@ def _created(video: Video, content: Fields) -> bool:
 def _repeat_of(video: Video) -> Video | None:
     """The existing video with this id or idempotency key, if the upload request is a retry.
 
-    The existing video's record is saved from Redis to storage before it is returned, as the first
-    request may have failed halfway.
+    The existing video's record is first backed up from Redis to storage, because the original
+    request may have failed after writing to Redis, and left no backup.
     """
     if video.source.upload and snapshots.folder(video.id).is_deleted:
         raise no_such_video()

@@ -62,7 +62,8 @@ class Details(Options):
     def _only_hosts(cls, sites: tuple[str, ...]) -> tuple[str, ...]:
         """Normalise the sites that may embed the video.
 
-        A site may have only a scheme, host name and port, as it is copied into a response header.
+        A site may consist only of a scheme, host name and port, because each site is copied into
+        the Content-Security-Policy response header.
         """
         plain = tuple(dict.fromkeys(site.strip().lower().removesuffix("/") for site in sites))
         for site in plain:
@@ -96,10 +97,10 @@ class UploadOptions(Details):
     )
 
     def described(self) -> str:
-        """The options as text, to tell a retry from another request with the same idempotency key.
+        """The options as text, used to check that a request is a true retry of an earlier one.
 
-        A digest of this text is saved with the video and compared with later requests, so the
-        text's format must never change.
+        A digest of this text is saved with the video, and compared with the digest of any later
+        request that has the same idempotency key. So the text's format must never change.
         """
         names = ["name", "profile", "priority", "private", "external_id", "metadata", "webhook_url"]
         names += ["destination", "secondary_destination"]

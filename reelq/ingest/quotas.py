@@ -78,7 +78,7 @@ class Reservation:
 
     def release(self) -> None:
         if self.owner and self.quota != Quota():
-            with suppress(RedisError):  # The reservation then expires by itself.
+            with suppress(RedisError):  # An unreleased reservation expires by itself.
                 usage.release(self.owner, self.name)
 
     def __enter__(self) -> Self:

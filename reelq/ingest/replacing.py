@@ -32,7 +32,7 @@ def new_folder() -> str:
 
 
 def keep_folder(video_id: str, folder: str) -> None:
-    """Keep garbage collection from deleting the folder that a video's new source is uploaded to.
+    """Protect the upload folder of a video's new source from garbage collection.
 
     The protection lasts at least as long as a paused upload may be resumed.
     """

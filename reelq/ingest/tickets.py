@@ -62,8 +62,8 @@ class Grant(NamedTuple):
 
 
 def issue(terms: Terms, base_url: str) -> str:
-    # Validate the upload's options now, while the backend that chose them gets the error. The
-    # browser that later uploads with the ticket could not correct them.
+    # Validate the upload's options now, so that any error goes to the backend that chose them. The
+    # browser that later uploads with the token (the ticket) could not correct them.
     intake.draft(terms, Source())
     if terms.replaces:
         replacing.require_replaceable(terms.replaces)
@@ -114,8 +114,9 @@ def redeem(grant: Grant, name: str, size: int) -> Upload:
 def accept(upload: Upload, file: Path, reserved: Reservation) -> Video:
     """Accept a complete file from a form upload, and use up its single-use token (the ticket).
 
-    A new video holds the ticket in its idempotency key, which marks the ticket as used. An upload
-    that replaces a video's source creates no such key, so the ticket is deleted from Redis.
+    If the upload creates a video, the ticket becomes part of that video's idempotency key, and
+    `look_up` refuses the ticket from then on. If the upload replaces a video's source, no such key
+    is created, so the ticket is deleted from Redis instead.
     """
     if upload.video:
         return intake.accept(Draft(upload.video, list(upload.profiles)), file, reserved=reserved)

@@ -32,9 +32,10 @@ from reelq.workflow.video import FORMAT_VERSION, Video
 # client must resend only what arrived since the last flush.
 STORE_EVERY = 2
 
-# Record a stored block of an upload and advance the upload's offset, but only if the offset is
-# still ARGV[1]. Returns 1 on success. Finding the same block already recorded is a success too: the
-# call is then a retry of one whose reply was lost.
+# A Lua script that records a block (a stored file with the next range of an upload's bytes) and
+# advances the upload's offset, but only if the offset is still ARGV[1]. It returns 1 on success. It
+# also returns 1 if the same block is already recorded, as when a call is retried after its reply
+# was lost.
 # KEYS: the upload's hash.
 # ARGV: the expected offset, the new offset, the block's field name, its JSON, the new expiry time.
 _ADD_BLOCK = """
@@ -95,7 +96,8 @@ class Upload(Record):
 def _reservation(upload: Upload) -> Reservation:
     """The upload's reservation in its owner's quota.
 
-    It reserves nothing if a video already has the upload's idempotency key, as no video is added.
+    Nothing is reserved if an existing video has the upload's idempotency key, because the upload is
+    then a retry and will add no video.
     """
     if not upload.owner:
         return Reservation(None)
@@ -125,8 +127,8 @@ def begin(upload: Upload) -> Upload:
 def _renewed_expiry(upload: Upload) -> int:
     """Postpone deleting an unfinished upload's files, and return its Redis hash's new expiry.
 
-    The files are kept a moment longer than the hash, so that an upload that can still be resumed
-    never lacks its stored bytes.
+    An upload can be resumed for as long as its hash exists, so its files are kept slightly longer
+    than the hash.
     """
     seconds = settings().keep_uploads_hours * 3600
     timers.start(keys.UNCLAIMED, upload.target, seconds + 2)
@@ -180,8 +182,9 @@ def append(upload: Upload, content: Iterator[bytes]) -> Upload:
 def settle(upload: Upload) -> Upload:
     """Once all of an upload's bytes have arrived, make them a new video or a video's new source.
 
-    An upload that is incomplete, or has its video already, is returned as is. Call this before
-    telling the client the offset: a client that sees the full offset takes the upload as accepted.
+    An upload that is incomplete, or already has a `video_id`, is returned unchanged. Call this
+    before telling the client the offset, because a client assumes that its upload was accepted once
+    the offset equals the file's size.
     """
     if upload.video_id or upload.offset < upload.size:
         return upload
@@ -208,7 +211,7 @@ def settle(upload: Upload) -> Upload:
 def abandon(upload: Upload) -> None:
     """Delete an upload's record in Redis and, if the upload is incomplete, its stored bytes."""
     redis().delete(keys.upload(upload.id))
-    # All the bytes have arrived, so another request may be making a video of them right now.
+    # Keep a complete upload's bytes, because another request may be making a video of them now.
     if upload.offset == upload.size:
         return
     with suppress(NotFound):

@@ -84,8 +84,8 @@ def add_profiles(video_id: str, choices: Choices) -> Video:
 def transcribe(video_id: str, language: str) -> Video:
     """Start making automatic captions.
 
-    If a transcription in this language is already unfinished, no new one starts: it is left
-    running, or retried if it has failed or was cancelled.
+    If the video has an unfinished transcription in this language, no new one starts. The existing
+    one is left running, or is retried if it has failed or was cancelled.
     """
     video = records.find(video_id)
     calls.require_model(language)
@@ -134,9 +134,9 @@ class NewProfiles:
     def _present_trim(self, video: Video) -> Trim:
         """The trim to apply when the video is encoded again with the new profiles.
 
-        A profile can have a time range (clip) of its own, which hides the rest of the source. If a
-        new profile has none, the video's trim is narrowed to what the present outputs show, so that
-        the new output reveals nothing that was cut.
+        A profile can select a time range (a clip), which hides the rest of the source. If a new
+        profile selects no range, the video's trim is narrowed to the range that the current outputs
+        show, so that the new output reveals nothing that the old profiles hid.
         """
         version = video.latest
         outputs = (o for o in video.outputs_of(version) if o.recipe.format != "gif")

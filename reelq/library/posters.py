@@ -70,7 +70,7 @@ def _read(file: Path) -> Image.Image:
 
 
 def _reduced(image: Image.Image) -> Image.Image:
-    """Convert to RGB, and shrink to less than twice the largest poster size.
+    """Convert to RGB, and shrink by a whole factor until no side is over twice `_LONGEST_SIDE`.
 
     This works on one horizontal strip at a time, to avoid a full-size copy in memory.
     """

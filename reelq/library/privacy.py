@@ -19,8 +19,8 @@ from reelq.workflow import changes
 from reelq.workflow.video import Video
 
 _BATCH = 200
-# How long a scheduler process may go without renewing its hold on moving a video's files between
-# public and private storage. After that, another scheduler takes over.
+# A scheduler that is moving a video's files between public and private storage restarts a timer
+# before each batch of files. If the timer reaches this many seconds, another scheduler takes over.
 _TURN_SECONDS = 20
 
 
@@ -71,15 +71,15 @@ def _move(video_id: str) -> None:
         storage().delete(*batch)
     storage().delete(old)
     videos.change(video_id, lambda latest, _: _same(latest, video).but(move=None))
-    # Garbage collection skips a video whose files are moving, so have it run now.
+    # Garbage collection skipped this video while its files were moving, so schedule it now.
     timers.start(keys.GARBAGE, video_id, 0)
 
 
 def _as_stored(video_id: str) -> Video:
     """Back up the video's Redis record to storage, and return the video.
 
-    The caller deletes files next. That is safe only once the backup no longer needs those files,
-    because Redis may later be restored from it.
+    Call this before deleting the video's old media folder. Redis may later be restored from the
+    backup, so the backup must already point to the new folder.
     """
     video = records.find(video_id)
     records.save(video_id)

@@ -13,7 +13,7 @@ from reelq.workflow.version import Need
 
 
 class Described(Record):
-    """The text below each field is its description in the API's documentation."""
+    """A base model whose fields' docstrings become their descriptions in the API documentation."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 

@@ -27,7 +27,8 @@ from reelq.workflow import changes, published, tracks
 from reelq.workflow.tracks import CHAPTERS, MOST_CAPTIONS, Track, TrackRole, Tracks, Unplaced
 from reelq.workflow.video import Video
 
-_OPEN_END = 99 * 3600.0  # An end for the last chapter that is past the end of any video.
+# The end time, in seconds, of the last chapter if the video's trim sets no end. No video is longer.
+_OPEN_END = 99 * 3600.0
 
 
 class Chapter(Options):
@@ -51,7 +52,11 @@ class Caption(Options):
 
 
 def read_captions(data: bytes, language: str) -> tuple[str, list[Cue], Unplaced]:
-    """Parse a caption file. Returns the language's tag, the cues, and the cues' time range."""
+    """Parse a caption file.
+
+    Return the language's tag, the cues, and the start times of the first and last cues. The caller
+    uses those times to check that the captions fit the video's length.
+    """
     if (tag := languages.tag(language)) == languages.UNKNOWN:
         raise BadInput(
             "invalid_request", "language: must be a tag such as pt-BR, or a name such as French"
@@ -150,7 +155,8 @@ def _cues_of(given: Sequence[Caption], seconds: float) -> list[Cue]:
 def _spliced(video: Video, old: Track | None, cues: list[Cue]) -> bytes:
     """A WebVTT file of `cues`, plus the old track's cues from the trimmed-off parts of the video.
 
-    Times in `cues` count from the start of playback, and those in the file from the source's start.
+    Times in `cues` count from the start of the trimmed video. Times in the returned file count from
+    the start of the untrimmed source.
     """
     window, data = video.window, playback.stored(video, old) if old else b""
 
@@ -176,9 +182,9 @@ def delete_captions(video_id: str, name: str) -> Video:
 
 
 def _only(video: Video, role: TrackRole) -> Track | None:
-    """The video's chapters track or its user-chosen poster, as `role` says.
+    """The video's chapters track or its user-chosen poster, depending on `role`.
 
-    A video has at most one of each. It is returned even if it lies outside the video's trim.
+    A video has at most one of each. The track is returned even if it is outside the video's trim.
     """
     fitting = (t for t in video.tracks if (t.source, t.role) == (video.live.source, role))
     return next((track for track in fitting if not track.deleted), None)
@@ -230,7 +236,7 @@ def _without_chapters(video: Video) -> Video:
 def set_poster(seen: Video, jpeg: bytes, size: tuple[int, int], seconds: float | None) -> Video:
     """Store a poster that the user has chosen.
 
-    `seen` is the video as it was when the poster was made. `seconds` is the playback time of the
+    `seen` is the video's record from when `jpeg` was made. `seconds` is the playback time of the
     frame that the poster shows, or None for an uploaded image.
     """
 
@@ -288,8 +294,9 @@ def _store(
         return video.but(tracks=add(video, track))
 
     with_track(video)  # A dry run, so that an invalid change is refused before its file is stored.
-    # The folder is reserved in Redis, so that garbage collection spares it. If Redis loses recent
-    # writes, the reservation is lost and the file may be gone, so start again.
+    # Reserve the folder in Redis before writing the file, so that garbage collection spares it. If
+    # Redis loses the reservation, garbage collection may have deleted the file. `changes.arrived`
+    # then raises `Stale`, and the loop writes the file again.
     for _ in range(3):
         videos.change(
             video.id, lambda v, now: changes.expect(v, folder, now + changes.ARRIVAL_SECONDS)

@@ -28,7 +28,7 @@ from reelq.workflow.published import Offer
 from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
-# Maps an output's id to the seconds of video that its currently running jobs have processed so far.
+# Maps an output's id to the progress of that output's running jobs, in seconds of video processed.
 Work = Mapping[str, float]
 CHECK_TRACKS = "The video changed after captions or chapters were added. Check that they still fit."
 
@@ -62,7 +62,7 @@ def progress(video: Video, running: Work) -> float:
 def _share_done(outputs: list[Output], running: Work) -> float:
     """The fraction of these outputs' work that is done.
 
-    It is scaled to end at 0.98, because quality checks still follow the encoding.
+    Finished encoding counts as 0.98, not 1, because quality checks run after it.
     """
     done = sum(output.work_done + running.get(output.id, 0) for output in outputs)
     total = sum(output.work_total for output in outputs)
@@ -105,8 +105,8 @@ def show(video: Video, links: Links | None = None, running: Work | None = None) 
         return f"{links.play(name, right)}?v={images_version}"
 
     has_frames, images_version = video.playable and main.renditions, published.images_version(video)
-    # A required output's HLS stream is listed while it is still being encoded. That of an optional
-    # or later-added profile is listed only once it has passed its checks.
+    # A required output's HLS stream is listed even while it is being encoded. If the output is
+    # optional or was added later, its stream is listed only once it has passed its quality checks.
     streams = [o for o in outputs if o.streams and (o.checked or video.is_decisive(o))]
     streams = sorted(streams, key=lambda output: output is not main) if video.playable else []
     embed_url, poster = links.embed() if video.playable else None, published.first(video, "poster")
@@ -188,8 +188,9 @@ def _profile(video: Video, output: Output, running: Work, cached_bytes: int) -> 
 
     remake = video.next and video.output(output.name, video.next)
     remade = of(remake) if remake and remake.id != output.id else None
-    # `remade` is this profile's part in a pending trim, replacement or re-encode. If that has
-    # failed as a whole, the part will not go on, so show it as failed too.
+    # `remade` describes this profile's new encode for a pending trim, source replacement or
+    # re-encode. If that pending change has failed, the encode will not continue, so show it as
+    # failed too.
     if remade and video.next_error and not remade.state.settled:
         remade = remade.but(state=State.FAILED)
     return ProfileView(

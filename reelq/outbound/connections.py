@@ -38,7 +38,8 @@ def guarded_adapter(allowed: str, limit: Deadline) -> HTTPAdapter:
 def _connect(host: str, port: int, allowed: str, limit: Deadline) -> socket.socket:
     """Resolve the host, and connect to one of its IP addresses that is public or in `allowed`.
 
-    Connecting to the checked address, not to the name, keeps DNS rebinding from swapping it.
+    The connection is made to the checked IP address, not to the host name, so a second DNS lookup
+    cannot substitute a private address (DNS rebinding).
     """
     found = _resolve(host, port, limit.seconds_left)
     addresses = [address for address in found if urls.may_connect(host, address, allowed)]

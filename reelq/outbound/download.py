@@ -12,7 +12,8 @@ from reelq.outbound import http
 from reelq.outbound.limits import MinimumRate
 
 _TRY_AGAIN = (408, 425, 429)
-_NUMBER = r"\d{1,30}"  # int() raises an error on thousands of digits.
+# The number of digits is limited because int() raises ValueError if a header has thousands of them.
+_NUMBER = r"\d{1,30}"
 _CONTENT_RANGE = rf"bytes ({_NUMBER})-{_NUMBER}/({_NUMBER})"
 
 
@@ -29,7 +30,7 @@ class Download(NamedTuple):
     def at_most(self, most_bytes: int) -> bytes:
         """Read the body into memory, and stop as soon as more than `most_bytes` have arrived.
 
-        A longer result may be incomplete, so the caller must check its length.
+        A result longer than `most_bytes` may be truncated, so the caller must check the length.
         """
         content = bytearray()
         for part in self.content:
@@ -92,7 +93,8 @@ def download(
 def _base_name(name: str) -> str:
     """Clean a Content-Disposition file name: no folders, and no unprintable characters.
 
-    Headers are decoded as Latin-1, but many servers send UTF-8, so try UTF-8 first.
+    The HTTP client has decoded the header as Latin-1, but many servers send UTF-8. So the name is
+    decoded again as UTF-8, if its bytes allow that.
     """
     with suppress(UnicodeError):
         name = name.encode("latin-1").decode()
@@ -102,7 +104,7 @@ def _base_name(name: str) -> str:
 def small_file(url: str, most_bytes: int) -> bytes:
     """Download a file into memory, and stop as soon as more than `most_bytes` have arrived.
 
-    A longer result may be incomplete, so the caller must check its length.
+    A result longer than `most_bytes` may be truncated, so the caller must check the length.
     """
     with download(url) as remote:
         return remote.at_most(most_bytes)

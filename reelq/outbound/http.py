@@ -40,9 +40,10 @@ class Reply(NamedTuple):
 def request(
     method: str, url: str, limit: Deadline, *, trusting: str = "", **options: Any
 ) -> Iterator[Reply]:
-    """Send a request and yield the reply, whose body must be read inside the block.
+    """Send a request and yield the reply, whose body must be read inside the `with` block.
 
-    `trusting` names one more host that this request may reach even at a private IP address.
+    `trusting` names a host that this request may reach even at a private IP address, in addition to
+    the hosts in the `allow_hosts` setting.
     """
     options.setdefault("allow_redirects", method == "GET")
     with limit, _session(f"{settings().allow_hosts},{trusting}", limit) as session:
@@ -59,7 +60,7 @@ def request(
 
 def _session(allowed: str, limit: Deadline) -> requests.Session:
     session = requests.Session()
-    # Ignore the environment. Requests through its proxy would bypass our check for private IP
+    # Ignore proxy environment variables and .netrc. A proxy would bypass our check for private IP
     # addresses, and passwords in the operator's .netrc must not be sent to a user's URL.
     session.trust_env = False
     session.max_redirects = 10
@@ -72,7 +73,10 @@ def _session(allowed: str, limit: Deadline) -> requests.Session:
 
 
 def _skip_body_of_redirect(response: requests.Response, **_: Any) -> None:
-    """Close a redirect unread. requests would buffer its whole body, even if not following it."""
+    """Close a redirect response without reading its body.
+
+    Otherwise the `requests` library reads the whole body into memory, even with redirects disabled.
+    """
     if response.is_redirect:
         response.close()
 
@@ -80,7 +84,8 @@ def _skip_body_of_redirect(response: requests.Response, **_: Any) -> None:
 def _send(session: requests.Session, method: str, url: str, **options: Any) -> requests.Response:
     try:
         return session.request(method, url, stream=True, **options)
-    except ValueError as error:  # requests lets this through for a malformed host or Location.
+    except ValueError as error:
+        # The `requests` library raises a plain ValueError for a malformed host or Location header.
         raise requests.exceptions.InvalidURL from error
 
 
@@ -99,8 +104,8 @@ def _content(response: requests.Response, limit: Deadline) -> Iterator[bytes]:
         raise requests.exceptions.ContentDecodingError(error) from error
     except urllib3.exceptions.HTTPError as error:
         raise requests.ConnectionError(error) from error
-    # The deadline shuts the socket down. Without a Content-Length, that looks like the normal end
-    # of the body, so check for it here.
+    # When `limit` expires, it shuts the socket down. Without a Content-Length, that looks like the
+    # normal end of the body, so check whether the limit has expired.
     if limit.expired:
         raise requests.Timeout
 

@@ -26,8 +26,8 @@ class Deadline(Watchdog):
 class MinimumRate(Deadline):
     """A time limit for transfers of any size, which ends a transfer only if it is too slow.
 
-    The deadline is `slow_seconds` away. It restarts whenever the bytes sent or received reach what
-    the setting `min_bytes_per_second` demands for that period.
+    The transfer has `slow_seconds` to send or receive `slow_seconds * min_bytes_per_second` bytes
+    (both names are settings). Each time it does so, the timer and the byte count restart.
     """
 
     def __init__(self) -> None:

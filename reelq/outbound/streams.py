@@ -53,7 +53,7 @@ def _refusal(problem: str) -> BadInput:
 
 @contextmanager
 def _naming(url: str) -> Iterator[None]:
-    """Add the name of the file at `url` to any error raised in the block.
+    """Add the name of the file at `url` to any `Fault` raised in the `with` block.
 
     The user gave only the top playlist's URL, and could not tell which of its files failed.
     """
@@ -187,8 +187,8 @@ def _batches(parts: Sequence[_Part]) -> Iterator[list[tuple[int, _Part]]]:
 def _fetch(target: Path, on_bytes: Callable[[int], None], numbered: tuple[int, _Part]) -> Path:
     """Download one segment or byte range into a file next to `target`, and return that file.
 
-    An outage is retried here: among a stream's thousands of requests one may well fail, and that
-    must not restart the whole download.
+    A transient failure (`Outage`) is retried here. Among a stream's thousands of requests one may
+    well fail, and that must not restart the whole download.
     """
     number, part = numbered
     piece = target.with_name(f"{target.name}-{number}")

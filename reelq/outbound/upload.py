@@ -18,8 +18,8 @@ from reelq.outbound.limits import MinimumRate
 
 AT_ONCE = 16
 _PAUSES = (0.2, 1)  # Seconds before each retry of a file.
-# The most bytes of an upload that are sent between two checks of its speed. It is small, so that
-# even a slow link reports progress before the deadline.
+# The most bytes of an upload that are sent between two checks of its speed. The value is small, so
+# that even on a slow link, progress is counted before the `MinimumRate` time limit expires.
 PIECE_BYTES = 2**15
 
 
@@ -27,8 +27,8 @@ PIECE_BYTES = 2**15
 class _Body:
     """A streamed request body whose length is known in advance.
 
-    With a length, requests sends Content-Length. Without one it would use chunked transfer
-    encoding, which many servers refuse.
+    The `requests` library sends Content-Length only if the body has a `len()`. Otherwise it uses
+    chunked transfer encoding, which many servers refuse.
     """
 
     content: Iterator[bytes]
@@ -52,9 +52,10 @@ class Parcel(NamedTuple):
 def upload_all(
     parcels: Sequence[Parcel], s3_headers: Mapping[str, str]
 ) -> Generator[None, None, None]:
-    """Upload the files in parallel, and yield once for each, in order, when it has been uploaded.
+    """Upload the files in parallel. Yield once for each uploaded file, in the order of `parcels`.
 
-    The first file is sent alone, so that a server which is down or refuses gets only one request.
+    The first file is sent alone, so that only one request is made if the server is down or refuses
+    the uploads.
     """
     for first in parcels[:1]:
         _upload(first, s3_headers)

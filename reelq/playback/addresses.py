@@ -72,8 +72,8 @@ class PlannedTrack(NamedTuple):
     def of(cls, video: Video, address: Address) -> "PlannedTrack":
         """The rendition or audio track that a requested segment's name (`address`) belongs to.
 
-        The track may be part of an encode that has been replaced, but is kept for remaining
-        viewers.
+        The track may belong to an old encode that has been replaced. Such an encode is kept for a
+        while, for viewers who are still watching it.
         """
         playing = (o for o in video.outputs.values() if video.live.has(o) or o.id in video.retired)
         if not (
@@ -115,8 +115,8 @@ class PlannedTrack(NamedTuple):
     def segments_from(self, address: Address) -> Iterator[PlannedSegment]:
         """Yield the track's segments, from the one that `address` names to the last.
 
-        If `address` names the fMP4 init segment, start at the track's first media segment, as the
-        two are made together.
+        If `address` names the fMP4 init segment, start at the track's first media segment, because
+        the job that makes that segment also makes the init segment.
         """
         assert self.output.outline
         indexes: Sequence[int] = range(self.output.outline.chunks)
@@ -144,7 +144,7 @@ class PlannedTrack(NamedTuple):
         return _lasting(itertools.islice(self.segments_from(address), 1, None), PREFETCH_SECONDS)
 
     def frames_of(self, segment: PlannedSegment) -> Chunk:
-        """A video segment's range of frames, as a `Chunk` (a unit of encoding) of its own."""
+        """A `Chunk` (a range of frames to encode) that covers only this video segment."""
         return self.chunk(segment.span.index_in_plan).part(segment.span.first, segment.span.end)
 
     def lead_seconds(self, segment: PlannedSegment) -> float:
@@ -159,9 +159,9 @@ class PlannedTrack(NamedTuple):
     def run_from(self, segment: PlannedSegment) -> list[PlannedSegment]:
         """The consecutive segments, starting with this one, that one ffmpeg process should make.
 
-        For audio and for stream-copied video, they stop at the end of the chunk (the stretch that
-        one background job makes). Only encoded video continues past it. If much of the source must
-        be decoded to reach the first segment, more segments are returned, to spread that cost.
+        For audio and for stream-copied video, the list never crosses the end of a chunk (the range
+        that one background job makes). For re-encoded video, it may. If much of the source must be
+        decoded to reach the first segment, more segments are returned, to spread that cost.
         """
         following, seconds = self.segments_from(segment.address), PREFETCH_SECONDS
         if self.is_light:
@@ -204,10 +204,11 @@ class PlannedTrack(NamedTuple):
 
 
 def readiest_height(video: Video, output: Output) -> int | None:
-    """The height of the rendition most likely to play at once, while segments are still unencoded.
+    """The height of the rendition that a player can most likely start without waiting for encoding.
 
-    That is a rendition stream-copied from the source, or else the one with the most cached segments
-    in a sample of the cache. None if there is neither, or if every segment has been made.
+    Prefer a rendition that is stream-copied from the source. Otherwise, take a sample of the cached
+    segments, and choose the rendition with the most. Return None if no rendition is stream-copied
+    or in the sample, or if encoding is complete.
     """
     if output.whole or not (output.streams and output.plan_id):
         return None

@@ -31,11 +31,11 @@ class Exported(NamedTuple):
     start: int | None = None  # The byte offset, if this is only a range of the stored file.
     text: bytes = b""
     rank: int = STORED
-    # Set for a downloadable file that is not stored in one piece, but is assembled from HLS
-    # segments when read: the video's media folder in storage, and that file's record.
+    # Set only for a downloadable file that is assembled from HLS segments when it is read. The pair
+    # is the video's media folder in storage, and the downloadable file's record.
     stitched: tuple[str, File] | None = None
     # For a segment or a downloadable media file, the id of the encode (output) that made it. Such
-    # files never change, so a later delivery to the same destination can skip them.
+    # files never change, so they need not be copied to the same destination a second time.
     bulk_of: str = ""
 
     @property
@@ -93,18 +93,18 @@ def _offered(video: Video, offer: Offer) -> Exported:
 def _captions(video: Video, output: Output, namer: Callable[[str], str]) -> list[Exported]:
     """The caption files that the output's HLS playlists link to.
 
-    An AV1 output has none. Its renditions are listed in another output's master playlist, and the
-    captions are exported with that other output.
+    The list is empty for an AV1 output whose renditions are listed in another output's master
+    playlist, because the captions are exported with that other output.
     """
     own = [] if output.recipe.follows else published.captions_for(video, output)
     return [_offered(video, Offer(namer(track.name), track, output)) for track in own]
 
 
 def files_for(video: Video, place: Destination, name: str) -> list[Exported]:
-    """The files to copy to one delivery destination (`place`).
+    """The files to copy to `place`, a destination on a customer's server or in their bucket.
 
-    `name` is what the main file or playlist is called there. It is not used if the destination
-    takes all of the video's files, or thumbnails.
+    `name` is the name to give the main file or playlist at the destination. It is ignored if the
+    destination takes all of the video's files, or takes only thumbnails.
     """
     output = video.output(place.profile)
     match place.part:
@@ -156,7 +156,7 @@ def stills(video: Video) -> dict[str, PlacedStill]:
 
 
 def _still_name(place: Destination, file: File) -> str | None:
-    """The file's name at this destination. None unless it is a thumbnail that goes there."""
+    """A thumbnail's name at the destination `place`. None if `file` is not one to send there."""
     if file.role != "still" or place.stills not in ("", file.prefix):
         return None
     own_name, (width, height) = file.name, file.label.split("x")

@@ -23,8 +23,8 @@ from reelq.workflow.output import File
 from reelq.workflow.video import Video
 
 Asked = Thumbnail | Animation
-# When an image's job fails, it writes this value to the Redis key that it held as a lock (its
-# claim), so that requests waiting for the image get an error.
+# A job that fails to make an image writes this value to the image's Redis lock key (`keys.claim`),
+# so that requests waiting for the image get an error.
 FAILED = "failed"
 _KINDS: Mapping[str, type[Asked]] = {"thumbnail": Thumbnail, "animated": Animation}
 _TIMEOUT = 300  # The RQ timeout of a job that makes an image, in seconds.
@@ -59,7 +59,8 @@ class Order(Record):
 def parse(name: str, parameters: Mapping[str, str]) -> Asked | None:
     """Parse a request for a thumbnail or an animated preview. None if `name` is any other file."""
     stem, _, ending = name.partition(".")
-    # A name such as "thumbnail.poster.jpg" is a file of a profile that is called "thumbnail".
+    # A name with two dots, such as "thumbnail.poster.jpg", is not an image request. It names a file
+    # made by an encoding profile that happens to be called "thumbnail".
     if stem not in _KINDS or "." in ending:
         return None
     return _KINDS[stem].model_validate({**parameters, "format": ending})

@@ -22,8 +22,9 @@ from reelq.state.connection import clock, redis
 # needs only a few at once: video and audio, and perhaps the next of each.
 MOST_WAITS_IN_A_VIDEO = 8
 MOST_WAITS = 24
-# If a viewer's CPU reservation is not renewed for this many seconds, it expires, and the viewer
-# must be admitted again like a new viewer. It is renewed whenever the viewer needs an encode.
+# CPU is reserved for each viewer whose video is encoded as it plays. The reservation is renewed
+# whenever the viewer needs a segment encoded. After this many seconds without renewal it expires,
+# and the viewer must be admitted again like a new viewer.
 _PLACE_SECONDS = 15
 # Limits on the CPU that encoding for viewers needs, as a share of the workers' cores. A new viewer
 # is admitted up to the first limit, and an admitted viewer may stay up to the second. The gap is
@@ -87,9 +88,10 @@ _EVERYONE = "everyone"
 
 
 def _all_images() -> Allowance:
-    """The rate limit on making images for all viewers together: about half of the workers' time.
+    """The rate limit on making images, shared by all viewers.
 
-    Beyond it, images are still made, but lose their priority and queue with background jobs.
+    It allows about half of the workers' CPU time. Images over the limit are still made, but wait in
+    the same queue as background jobs.
     """
     return Allowance("all-images", burst=2000, pace=2 * max(1, redis().scard(keys.WORKERS)))
 
@@ -108,7 +110,7 @@ def images_have_precedence() -> bool:
 def _work() -> Allowance:
     """One viewer's rate limit across all on-demand videos, which are encoded only when watched.
 
-    Beyond it, the viewer's requests for segments that are not encoded yet are refused.
+    While the viewer is over this limit, requests for segments that are not encoded yet are refused.
     """
     pace = settings().on_demand_pace
     return Allowance("work", burst=300 * pace, pace=pace)
@@ -147,7 +149,8 @@ def charge(viewer: str, track: PlannedTrack, seconds: float) -> None:
 def waiting(viewer: str, video_id: str, segment: Hashable) -> Iterator[threading.Semaphore]:
     """Count the viewer as waiting for a segment, and refuse a viewer who waits for too many.
 
-    Yields a semaphore shared by this process's requests for the segment, so only one of them polls.
+    Yield a semaphore that all of this process's requests for the segment share. A request holds it
+    while polling for the segment, so that only one request polls at a time.
     """
     wait = video_id, segment
     with _lock:
@@ -173,9 +176,9 @@ def waiting(viewer: str, video_id: str, segment: Hashable) -> Iterator[threading
 class Place(NamedTuple):
     """The CPU reserved for one viewer, whose video is being encoded as it plays.
 
-    It is stored as JSON in the Redis hash `keys.VIEWERS`, in the field `name`, which identifies the
-    viewer and the encode. `since` is when the viewer was admitted, `seen` is when the reservation
-    was last renewed, and `cores` is how many cores the viewer needs.
+    `name` identifies the viewer and the encode. `since` is when the viewer was admitted, `seen` is
+    when the reservation was last renewed, and `cores` is how many cores the viewer needs. The Redis
+    hash `keys.VIEWERS` maps each `name` to its reservation, as JSON.
     """
 
     since: float
@@ -213,9 +216,9 @@ def places() -> list[Place]:
 def has_a_place(viewer: str, track: PlannedTrack) -> bool:
     """Reserve CPU to encode this track as the viewer plays it, or renew that reservation.
 
-    Return False if the workers' cores cannot serve both this viewer and all who came earlier. The
-    reservation is written before the others are counted, so that two viewers who arrive at once see
-    each other.
+    Return False if the workers' cores cannot serve both this viewer and all who came earlier. This
+    viewer's reservation is written before the earlier ones are added up, so that two viewers who
+    arrive at once cannot both take the same free cores.
     """
     if track.is_light:
         return True

@@ -81,8 +81,8 @@ def _stored(video: Video, output: Output, files_at: str = "") -> listing.Listing
 def _av1_ladder(video: Video, output: Output) -> Output | None:
     """The AV1 encode whose renditions should be added to `output`'s master playlist, if any.
 
-    They are added only once all their segments are made and checked, and only while `output` is
-    what new viewers get, not an encode that has been replaced.
+    The AV1 renditions are added only once all their segments are made and checked. They are not
+    added if `output` has been replaced by a newer encode.
     """
     ladders = (each for each in video.live_outputs if each.recipe.follows == output.name)
     return next(
@@ -122,7 +122,7 @@ def combined(video: Video, name: str, *, is_delivered: bool = False) -> str:
             lines += hls.variants(
                 listed, [], partial(operator.add, there) if is_delivered else named
             )
-        # An MPEG-TS output. It has no file, and is left out, if its encode was skipped.
+        # Otherwise the output is MPEG-TS. If its encode was skipped, it has no file to list.
         elif (stream := output.download) and stream.makeup:
             url = quote(path) if is_delivered else named(stream.name.removesuffix(".ts") + ".m3u8")
             size = next((f"{rung.width}x{rung.height}" for rung in output.renditions), None)
@@ -158,8 +158,8 @@ def write(video: Video, name: str, files_at: str = "") -> str | None:
 def linking(video: Video, file: File, namer: Callable[[str], str]) -> bytes | None:
     """The text of a stored file that links to other files, with its links renamed by `namer`.
 
-    Such a file is a storyboard (a WebVTT index of seek-preview images) or an HLS playlist of
-    MPEG-TS. None for any other file.
+    Two kinds of file have links: a storyboard (a WebVTT index of seek-preview images), and the HLS
+    playlist of an MPEG-TS file. Return None for any other file.
     """
     if file.role != "storyboard" and not (file.role == "media" and file.name.endswith(".m3u8")):
         return None
@@ -175,8 +175,8 @@ def linking(video: Video, file: File, namer: Callable[[str], str]) -> bytes | No
 def require_not_stopped(output: Output) -> None:
     """Raise `Gone` if this encode failed or was cancelled before it passed its final checks.
 
-    Its playlists would list segments that will never exist. The message hides the cause of a
-    failure from viewers.
+    Such an encode's playlists would list segments that will never exist. The error message is shown
+    to viewers, so it omits the cause of the failure.
     """
     if output.state.stopped and not output.checked:
         what = "was cancelled" if output.state is State.CANCELLED else "failed"

@@ -29,7 +29,8 @@ def read(prefix: str, file: File, start: int = 0, end: int | None = None) -> Ite
     """
     assert file.stitches
     stored, end = prefix + file.stored_path, file.size if end is None else end
-    # The MP4's header is stored in one piece, so it is read without the table of byte ranges.
+    # The MP4's header is stored in one piece, so read it directly. Only the later bytes need the
+    # table (the pattern) that maps the MP4's byte ranges to segments.
     if start < (head := min(file.stitches.head, end)):
         yield from _Reader(stored, start).take(head - start)
     if (start := max(start, head)) == end:
@@ -68,8 +69,9 @@ class _Reader:
 def _blocks_from(key: str, at: int) -> Iterator[bytes]:
     """Stream a stored file from offset `at`, reconnecting if the stream breaks after some bytes.
 
-    S3 drops the connection while a client pauses its download. Callers stop once they have the
-    bytes that they expect, so reaching the end means that the file is too short, which raises.
+    Reconnecting is needed because S3 drops our idle connection while a client pauses its download.
+    Callers stop reading once they have the bytes that they expect. So reaching the end of the file
+    means that the file is too short, and raises `StorageError`.
     """
     while True:
         began = at

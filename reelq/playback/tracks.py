@@ -40,9 +40,9 @@ class Moment(NamedTuple):
 def bounds(track: Track, output: Output) -> tuple[float, float]:
     """The start and end of the part of a caption or chapter track that this output shows.
 
-    Both are times in seconds in the untrimmed source file. Chapters may run past the end of the
-    output, and so may a track that was made for an earlier source of the video. Such tracks are cut
-    off at the output's end.
+    Both are times in seconds in the untrimmed source file. Two kinds of track can be longer than
+    the output, and are cut off at its end: chapters, and any track that was kept when the video's
+    source was replaced.
     """
     window, may_overrun = output.window, track.role == "chapters" or track.carried_over
     end = window.start + output.seconds if may_overrun and output.seconds else math.inf
@@ -95,9 +95,11 @@ def transcript(video: Video) -> bytes | None:
 
 
 def index(video: Video, commit: str) -> bool:
-    """Update the search index of the words in the video's captions. False if it was up to date.
+    """Update the search index of the words in the video's captions.
 
-    `commit` is the id of the last change to the video's record, as of when `video` was read.
+    `commit` is the id of the last change to the video's record, as of when `video` was read. The
+    index is stored in that record, so updating it makes `commit` out of date. Return True if the
+    caller must therefore reload the record, or False if the index needed no update.
     """
     digest = transcripts.digest(video)
     [held] = videos.reader(video.id)([fields.SPOKEN])
@@ -118,8 +120,8 @@ def index(video: Video, commit: str) -> bool:
 def moment(video: Video, search: str | None) -> Moment | None:
     """The time and text of the cue in this video's captions that best matches the search text.
 
-    None if the captions do not match, or if the search finds the video without its captions, such
-    as by its name.
+    Return None if the captions do not match, or if the video already matches the search in another
+    way, such as by its name.
     """
     if not (search and published.captions(video)):
         return None
@@ -137,9 +139,10 @@ def moment(video: Video, search: str | None) -> Moment | None:
 
 
 def _best_of(cues: list[Cue], parts: tuple[str, ...]) -> Moment:
-    """The first caption cue that, joined with the next cue, has the most search words (`parts`).
+    """The caption cue that best matches the search words (`parts`). The earliest wins a tie.
 
-    Each word found scores a point. Finding all of them in order, as a phrase, scores one more.
+    Each cue is joined with the next one, because a phrase may span both. Each word found scores a
+    point. Finding all the words in order, as a phrase, scores one more.
     """
     texts = (" ".join(["", *words.of(phrasing.plain(cue))]) for cue in cues)
     best, text, most = Moment(0, 0, ""), next(texts, ""), len(parts) + (len(parts) > 1)

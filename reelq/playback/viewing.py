@@ -64,8 +64,8 @@ def _stored(track: PlannedTrack, address: Address) -> str | None:
 def _wait(video_id: str, address: Address, viewer: str, is_over: Callable[[], bool]) -> str:
     """Poll until the segment is stored, and return its key.
 
-    Each poll asks for the encode again, since Redis may have lost the job or its worker may have
-    died.
+    Each poll queues the segment's encoding job unless that job is already queued or running,
+    because Redis may have lost the job, or its worker may have died.
     """
     waited_for = keys.waited_for(video_id, address)
     with pubsub.about(video_id) as changed:
@@ -141,7 +141,7 @@ def _enqueue(track: PlannedTrack, address: Address, viewer: str, *, has_preceden
 
 
 def enqueue_once(claim: str, name: str, queue_name: str, call: Sequence[str], timeout: int) -> None:
-    """Enqueue an RQ job with the id `name`, unless it is already queued or its work is locked.
+    """Enqueue an RQ job with the id `name`, unless it is already queued or `claim` is held.
 
     `claim` is the Redis key of a short-lived lock on the segment or image that the job makes.
     `call` is a function's dotted path, followed by its arguments.

@@ -34,7 +34,7 @@ NAME = "views"  # The last path segment of the URL to which players send their v
 # The most views of one video that are counted from one IP address in an hour. It is generous,
 # because a whole classroom may share an IP address.
 MOST_VIEWS_PER_HOUR = 100
-# The seconds watched that one view can add are capped at this multiple of the video's length.
+# One view adds at most this multiple of the video's length to the video's total watch time.
 MOST_TIMES_WATCHED = 3
 _STARTUP_STEP = 1.05
 Seconds = Annotated[float, Field(ge=0, le=10**6)]
@@ -223,10 +223,10 @@ def figures(video: Video) -> Figures:
 
 
 def _share_that_saw(moment: float, cuts: Mapping[Cut, Mapping[str, float]]) -> float:
-    """The share of views that saw the second `moment` of the source file.
+    """The fraction of views that included `moment`, a time in seconds in the source file.
 
-    `cuts` has view counts for each trim that the video has had. Views of a trim that left the
-    moment out are ignored.
+    `cuts` has view counts for each trim that the video has had. Views of a trim that excludes
+    `moment` are ignored.
     """
     saw = could = 0.0
     for cut, seen in cuts.items():
