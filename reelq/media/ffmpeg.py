@@ -32,7 +32,8 @@ EVERY_FRAME: Options = {"fps_mode": "passthrough"}
 # segments.
 FRAGMENTED: Options = {
     "f": "mp4",
-    # The header has no samples, offsets count from each fragment, and no index follows at the end.
+    # The header (`moov`) lists no samples, data offsets are relative to their own fragment, and the
+    # file has no index at its end.
     "movflags": "empty_moov+default_base_moof+skip_trailer",
     "frag_duration": 4_000_000,  # microseconds; ffmpeg holds a whole fragment in memory
 }

@@ -36,8 +36,9 @@ class Run(NamedTuple):
     log: str
 
 
-# The command and log of the last program that this process ran, which are attached to the events
-# recorded for a video. Each job runs in its own process, so the entry belongs to that job.
+# The command and log of the last program that this process ran. The job runner attaches them to the
+# events that it records for a video. Each job runs in its own process, so the entry cannot come
+# from another job.
 history: deque[Run] = deque(maxlen=1)
 
 
@@ -140,9 +141,10 @@ def run(
 def _follow(
     process: "subprocess.Popen[bytes]", on_line: Callable[[bytes], object], stall: float | None
 ) -> None:
-    """Call `on_line` with each line of the child's stdout, until the child closes it.
+    """Call `on_line` with each line of the child's stdout, until the child closes its stdout.
 
-    Raise `Crash` if for `stall` seconds the child uses no CPU and `on_line` returns nothing true.
+    `on_line` returns true if the line shows progress. Raise `Crash` if the child shows no progress
+    and uses no CPU for `stall` seconds.
     """
     assert process.stdout
     watched, rest = psutil.Process(process.pid), b""
@@ -190,8 +192,8 @@ def _told_to_stop(program: str) -> NoReturn:
 def wants_a_core(pid: int) -> bool:
     """Whether any thread of the process is running or waiting for a CPU core.
 
-    On a busy machine, a low-priority program may get no CPU for a long time. This tells such a
-    program from one that has hung.
+    On a busy machine, a low-priority program may get no CPU for a long time. It differs from a hung
+    program in that it is waiting for a core.
     """
     for thread in Path(f"/proc/{pid}/task").glob("*/stat"):
         with suppress(OSError):  # The thread has ended.

@@ -76,9 +76,10 @@ def require_model(language: str = "auto") -> None:
 
 @ttl_cache(ttl=60)
 def _trouble_at_the_hub() -> BadInput | Outage | None:
-    """Return the error from looking the model up at Hugging Face, or None if it is there.
+    """Look the model up at Hugging Face. Return None if it is found, or else the error.
 
-    Errors are cached too, or every upload would wait for a timeout while Hugging Face is down.
+    The error is returned instead of raised so that `ttl_cache` caches it. Otherwise every upload
+    would wait for a timeout while Hugging Face is down.
     """
     try:
         _call("look")

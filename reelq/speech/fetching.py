@@ -91,8 +91,9 @@ def _downloaded(folder: Path, progress: Callable[[float], None]) -> Path:
         with _asking_the_hub():
             url = huggingface_hub.hf_hub_url(settings().speech_model, name)
             facts = huggingface_hub.get_hf_file_metadata(url)
-            # huggingface_hub restarts an interrupted download, so keep our own partial file. The
-            # ETag in its name ensures that only the same version is resumed.
+            # huggingface_hub would start an interrupted download again from its first byte, so we
+            # keep our own partial file to resume. The ETag in the file's name ensures that only the
+            # same version is resumed.
             partial = folder / f"{name}.{text.digest(facts.etag or '')[:16]}.part"
             folder.mkdir(exist_ok=True)
             for stale in {*folder.glob(f"{name}*"), *folder.glob(".cache/**/*.incomplete")} - {

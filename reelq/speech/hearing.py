@@ -56,7 +56,7 @@ class _Hearing:
     def passages(self) -> Iterator[Passage]:
         """Yield the transcribed speech, as a separate passage wherever the language changes.
 
-        Whisper assumes that its input is in one language, so each is transcribed separately.
+        Whisper assumes that its input is in one language, so each passage is transcribed by itself.
         """
         runs = [self.window]
         if self.language == "auto":

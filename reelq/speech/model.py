@@ -42,7 +42,8 @@ def is_ready() -> bool:
 def code_of(tag: str) -> str:
     """Return Whisper's code for a language tag, such as "pt" for "pt-BR".
 
-    Raises if the model does not know the language, which can be told only once it is downloaded.
+    Raise `BadInput` if the model does not know the language. That check is skipped until the model
+    has been downloaded.
     """
     main = tag.partition("-")[0]
     code = _OWN_CODES.get(main, main)

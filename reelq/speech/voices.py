@@ -10,8 +10,8 @@ from reelq.planning.speech import SAMPLE_RATE, WINDOW_SECONDS, Stretch
 
 # Seconds of audio that are read into memory and searched for speech at a time.
 _BLOCK_SECONDS = 120
-# Settings of the voice detector. With music in the background, it notices a voice late and loses it
-# early, so the threshold is low and each span of speech is padded widely.
+# Settings of the voice detector. With music in the background, the detector notices a voice late
+# and loses it early, so the threshold is low and each span of speech is padded widely.
 _OPTIONS = VadOptions(
     threshold=0.35,
     min_speech_duration_ms=150,

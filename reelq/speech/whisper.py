@@ -13,25 +13,24 @@ from reelq.planning.speech import SAMPLE_RATE, Stretch
 from reelq.speech import model
 from reelq.speech.calls import Passage
 
-# Limits on how well a transcript's text compresses with zlib. That ratio is high when Whisper is
-# stuck repeating itself. Above `_REPETITIVE`, the audio is transcribed again. At or above
-# `_ONLY_REPEATS`, the text is dropped.
+# Limits on a transcript's zlib compression ratio, which is high when Whisper is stuck repeating
+# itself. Above `_REPETITIVE`, the audio is transcribed again. At or above `_ONLY_REPEATS`, the text
+# is dropped.
 _REPETITIVE, _ONLY_REPEATS = 2.4, 4
 _UNSURE = -1  # A segment whose mean token log probability is below this is unreliable.
 # Whisper stops after about this many tokens, which fast speech in some languages can exceed. A
 # transcript this long may have been cut short, so the audio is transcribed again.
 _MOST_TOKENS = 220
-# Audio counts as not being speech once Whisper's `no_speech_prob` reaches this, its usual
-# threshold.
+# Audio counts as non-speech if Whisper's `no_speech_prob` is at least this. The value is Whisper's
+# default threshold.
 _NO_SPEECH = 0.6
 _ENCODED_RATE = 50  # Frames of the encoder's output for each second of audio.
 # A span of speech gets a detected language of its own only if it lasts this many seconds, and
 # Whisper gives that language more than this probability.
 _SHORTEST_TO_TELL, _SURE_OF_LANGUAGE = 1.5, 0.6
-# Whisper's options for the slower second transcription, used when the first looks wrong. That
-# transcription goes sentence by sentence, and retries a poor result at each higher temperature.
-# Only two temperatures are listed, as the default six, with five candidates each, would take a
-# minute.
+# Whisper's options for transcribing audio again, more slowly, when the first transcript looks
+# wrong. Whisper then goes sentence by sentence, and retries a poor result at the next sampling
+# temperature. Its default of six temperatures, with five candidates each, would take a minute.
 _CAREFULLY = {"temperature": (0, 0.5), "best_of": 1, "condition_on_previous_text": False}
 
 
@@ -88,8 +87,8 @@ class Whisper:
     def transcribe(self, sound: np.ndarray, language: str, *, doubtful: bool) -> Passage:
         """Transcribe in one quick pass, and again more slowly if the result looks wrong.
 
-        `doubtful` audio may not be speech. Whisper invents words for such audio, so they count only
-        if Whisper is confident of them.
+        Set `doubtful` if the audio may not be speech. Whisper invents words for such audio, so its
+        words are then kept only if it is confident of them, and there is no second pass.
         """
         seconds = len(sound) / SAMPLE_RATE
         is_named = language != "auto"

@@ -13,7 +13,7 @@ from reelq.planning.source import Picture
 
 SAMPLES = "combing.gray"
 _COLUMNS = 160
-# One pair of successive frames is checked for combing in every `_STRIDE` frames. The number is
+# Out of every `_STRIDE` frames, one pair of successive frames is checked for combing. The number is
 # prime so that the checks do not always fall on the same point of a repeating pattern, such as 3:2
 # pulldown.
 _STRIDE = 23

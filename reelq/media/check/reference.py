@@ -18,11 +18,12 @@ from reelq.planning import mixing, sound_grid
 from reelq.planning.plan import Plan
 
 HEARD_SECONDS = 1
-# The largest mean pixel difference, out of 255, at which a frame that went to the encoder matches
-# the same frame decoded again from the source. It is low because reelq has compressed neither.
+# The largest mean pixel difference, out of 255, at which a frame that was saved on its way to the
+# encoder matches the same frame decoded again from the source. The limit is low because neither
+# frame has been through reelq's encoder.
 MOST_DIFFERENCE = 3
-# How many source frames the output's frame is compared with. When two are about equally near the
-# checked moment, the output may rightly show either.
+# How many source frames an output frame is compared with. Two source frames may be about equally
+# near the time being checked, and the output is correct if it shows either.
 _CANDIDATES = 2
 _FRAMES = "frames"
 _RATE, _BLOCK, _BANDS = 8000, 256, 16
@@ -48,7 +49,9 @@ class Finding(NamedTuple):
     difference: float
     # The indexes of the source's audio tracks that have audible content which the output lacks.
     unheard: list[int]
-    cancels: bool = False  # Whether the source's stereo channels cancel out in mono.
+    # Whether the source's stereo channels cancel out in mono, as they do if one has its polarity
+    # inverted. The output must then be planned again, to correct that channel.
+    cancels: bool = False
 
 
 def compare(
@@ -118,8 +121,9 @@ def _seeking(plan: Plan, seconds: float) -> list[str]:
         options += picture.decoder(plan, plan.picture)
     if not (seconds or plan.profile.clip_start):
         return options
-    # Outside MP4, ffmpeg seeks 3/23 s earlier than it is told to if the video has B-frames. That
-    # could land on the keyframe before and decode a whole extra GOP, so the time is moved later.
+    # In containers other than MP4, ffmpeg seeks 3/23 s (about 0.13 s) earlier than it is told to if
+    # the video has B-frames. It could then land on the previous keyframe and decode a whole extra
+    # GOP, so that much is added to the seek time.
     is_early = plan.container != "mov" and plan.picture and plan.picture.reorders
     moment = plan.origin + seconds + (0.135 if is_early else 0.002)
     return [*options, "-noaccurate_seek", "-seek_timestamp", "1", "-ss", f"{moment:.6f}"]
@@ -145,7 +149,10 @@ def _samples(file: Path) -> np.ndarray:
 
 
 def _bands(file: Path) -> np.ndarray:
-    """The energy in each frequency band, in decibels relative to `HEARD_SECONDS` at full scale."""
+    """The energy in each frequency band of a raw audio file, in decibels.
+
+    0 dB is about the energy of full-scale audio that lasts `HEARD_SECONDS`.
+    """
     samples = _samples(file)
     blocks = samples[: len(samples) - len(samples) % (2 * _BLOCK)].reshape(-1, _BLOCK, 2)
     # The first two frequency bins of the FFT hold any DC offset, so they are ignored as inaudible.

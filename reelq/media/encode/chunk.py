@@ -17,8 +17,8 @@ from reelq.planning.rung import Rung, Size
 THUMBNAILS = "thumbnails.rgb"
 _SPARE_FRAMES = 3
 _SHORT_FRAGMENT_MICROSECONDS = 400_000
-# The seconds between ffmpeg's progress reports while a viewer waits for a segment. The interval is
-# short because each report is a chance to see that the segment is finished, and serve it.
+# The seconds between ffmpeg's progress reports while a viewer waits for a segment. reelq checks
+# whether the segment is finished at each report, so a short interval gets it served sooner.
 _REPORT_SECONDS = "0.05"
 _UNBUFFERED = {"flush_packets": 1}
 # `param1` of ffmpeg's bicubic scaler, where a higher value is sharper. It is above the default
@@ -79,8 +79,9 @@ def command(
 def _alone(frames: Stream | None, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> Stream:
     """The frames for one rung (rendition), when it is encoded without the other rungs.
 
-    They are scaled to the rung's size first, so that HDR tone mapping has fewer pixels to convert.
-    But a watermark is positioned in the largest rung's pixels, so with one, scaling comes last.
+    The frames are normally scaled to the rung's size first, so that HDR tone mapping has fewer
+    pixels to convert. If there is a watermark, they are scaled last, because the watermark's size
+    and position are worked out for the largest rung.
     """
     if frames and rung != plan.rungs[0] and not plan.profile.watermark:
         return picture.styled(frames, plan, folder, rung, _kernel(plan))
@@ -94,7 +95,8 @@ def ladder(top: Stream, plan: Plan, chunk: Chunk) -> tuple[dict[Rung, Stream], S
     Return the stream for each rung, and an extra copy of the smallest, to make thumbnails from.
     """
     rungs = plan.rungs
-    # In mostly still video, duplicate frames are dropped before scaling, and restored in each rung.
+    # In mostly still video, duplicate frames are dropped so that they need not be scaled. After
+    # scaling, frames are repeated to bring each smaller rung back to the full frame rate.
     thinning = (
         [step("mpdecimate", hi=_ALIKE, lo=_ALIKE, max=round(plan.rate))] if plan.still else []
     )
@@ -133,7 +135,8 @@ def _kernel(plan: Plan) -> dict[str, str]:
 def scaler(plan: Plan, size: Size) -> list[graph.Filter]:
     return [
         step("scale", w=size.width, h=size.height, **_kernel(plan)),
-        # Otherwise `scale` would make up for the rounding of the size with non-square pixels.
+        # Rounding the size changes the aspect ratio slightly, and `scale` compensates by marking
+        # the pixels as non-square. Mark them as square again.
         step("setsar", sar=1),
     ]
 
@@ -152,7 +155,8 @@ def _keyframes(plan: Plan, chunk: Chunk, rung: Rung) -> ffmpeg.Options:
         # ffmpeg 5.1 cannot force a keyframe in SVT-AV1. So AV1 keyframes are planned at equal
         # intervals, and the GOP size places them.
         return {"g": chunk.keyframes[1] - chunk.keyframes[0]}
-    # Each time is a little early, so that rounding cannot push a keyframe to the next frame.
+    # Each keyframe is requested slightly before its frame's time, so that rounding cannot push it
+    # to the next frame.
     times = (max(0, plan.time_of(frame - chunk.start - 0.4)) for frame in chunk.keyframes)
     return {"force_key_frames": ",".join(f"{time:.6f}" for time in times)}
 
@@ -160,9 +164,9 @@ def _keyframes(plan: Plan, chunk: Chunk, rung: Rung) -> ffmpeg.Options:
 def _copy_options(plan: Plan, chunk: Chunk) -> ffmpeg.Options:
     """ffmpeg options that copy a range of the source's video packets without encoding them.
 
-    ffmpeg does not start or stop on an exact frame, so a few extra frames are copied, and dropped
-    when the result is cut into segments. They are kept few because the same command also decodes
-    the source for as long as it copies.
+    ffmpeg cannot start or stop a copy on an exact frame, so extra frames are copied, and are
+    dropped when the copy is cut into segments. `_SPARE_FRAMES` is small because the same command
+    also decodes the source for its other outputs, and goes on decoding until the copy ends.
     """
     end = plan.origin + plan.time_of(chunk.end + _SPARE_FRAMES)
     # Apple's players need the tag `avc1`, which the source may not have.

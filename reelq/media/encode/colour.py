@@ -56,9 +56,9 @@ def output_matrix(plan: Plan) -> str:
 def _matrix_tag(plan: Plan) -> str:
     """The value of the output's `colorspace` tag. It is "unknown" for an untagged HD source.
 
-    Browsers and ffmpeg guess different matrices for untagged video. Leaving the output untagged too
-    makes each of them show it as they show the source. The output's primaries are still tagged
-    BT.709, which leads browsers to the same guess for renditions smaller than HD.
+    Browsers and ffmpeg guess different matrices for untagged video. If the output is untagged too,
+    each player shows it in the same colours as the source. The output's primaries are still tagged
+    as BT.709, which makes browsers guess the BT.709 matrix even for renditions smaller than HD.
     """
     picture, matrix = plan.picture, output_matrix(plan)
     assert picture

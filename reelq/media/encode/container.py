@@ -13,9 +13,10 @@ from reelq.planning.formats import Format
 from reelq.planning.plan import LEAD_SECONDS, Plan
 
 # ffmpeg's muxer options for MP4 and related formats. `faststart` puts the index at the front, so a
-# player can seek before it has the whole file. Tracks are interleaved every half second, not every
-# frame, because `packaging.stitching` stores the file as a list of byte ranges in the streaming
-# segments, and every switch between tracks adds an entry to that list.
+# player can seek before it has the whole file. `chunk_duration` interleaves the tracks every half
+# second instead of every frame. The file holds the same media as the streaming segments, so
+# `packaging.stitching` stores it as a list of byte ranges in those segments, and every switch
+# between tracks makes that list longer.
 _LIKE_MP4 = "-movflags +faststart -chunk_duration 500000"
 _MUXERS: dict[Format, str] = {
     "mp4": f"-f mp4 {_LIKE_MP4}",
@@ -40,7 +41,8 @@ def join(plan: Plan, tracks: Sequence[Path], target: Path) -> None:
     inputs: ffmpeg.Arguments = ["-copyts"]
     options = []
     # The timestamps in our segments start at LEAD_SECONDS, but a downloaded file must start at 0.
-    # MPEG-TS keeps the offset, so that a player can switch between renditions without a jump.
+    # An MPEG-TS file is the exception, as it is also streamed as one rendition of an HLS stream. It
+    # keeps the segments' timestamps, so that a player can switch renditions without a jump.
     offset = 0 if plan.profile.format == "ts" else -LEAD_SECONDS
     for number, track in enumerate(tracks):
         inputs += ["-itsoffset", str(offset), "-f", "mp4", "-i", track]
@@ -75,8 +77,8 @@ def _codecs(plan: Plan) -> ffmpeg.Options:
         options |= encoders.old_video(plan)
     if plan.sounds and plan.profile.recodes_sound:
         options |= encoders.old_audio(plan.profile, plan.sounds[0].channels)
-        # Drop the audio before time 0, which is the padding that the earlier encode put at its
-        # start.
+        # The audio being re-encoded comes from our streaming segments, and begins with their
+        # encoder's priming samples. Those lie before time 0, and are dropped.
         options["af"] = "atrim=start=0"
     return options
 
@@ -84,12 +86,13 @@ def _codecs(plan: Plan) -> ffmpeg.Options:
 def _muxer(plan: Plan, target: Path) -> ffmpeg.Arguments:
     """ffmpeg's output arguments for the downloadable file's container format.
 
-    For MPEG-TS they also write an HLS playlist, whose segments are byte ranges of that file.
+    For MPEG-TS, ffmpeg also writes an HLS playlist, whose segments are byte ranges of `target`.
     """
     if plan.profile.format != "ts":
         return [*_MUXERS[plan.profile.format].split(), target]
-    # ffmpeg ends a segment at the first keyframe after `hls_time`, so for video the time is set
-    # short of the wanted keyframe. Audio needs no such care, as every packet is a keyframe.
+    # ffmpeg ends a segment at the first keyframe after `hls_time` seconds. So for video, `hls_time`
+    # is set to less than the wanted segment length, or ffmpeg could pass the keyframe at which the
+    # segment should end. In an audio-only file, every packet is a keyframe.
     seconds = plan.profile.segment_seconds or SEGMENT_SECONDS
     if plan.rungs and (stride := plan.keyframe_stride):
         seconds = plan.time_of(max(1, round(seconds * plan.rate) // stride) * stride) - 1e-6

@@ -99,8 +99,9 @@ def _svt_av1(encoding: Encoding, threads: int) -> Options:
 def old_video(plan: Plan) -> Options:
     """ffmpeg options that re-encode a downloadable file's video as VP8, Theora, MPEG-4 or WMV.
 
-    Our streaming segments cannot hold these old codecs, so the file cannot just copy their video.
-    VP8 gets both a quality and a bitrate cap. The other encoders accept only one of the two.
+    A downloadable file normally copies its video from our streaming segments, but those cannot hold
+    these old codecs. VP8 gets both a quality level and a bitrate cap. The other encoders accept
+    only one of the two.
     """
     profile, top = plan.profile, plan.rungs[0]
     extra_quality, is_theora = profile.quality - USUAL_QUALITY, profile.file_video_codec == "theora"

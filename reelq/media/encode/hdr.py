@@ -32,13 +32,13 @@ FORMAT = "yuv420p10le"
 # value.
 _LEVELS, _COLUMNS = 256, 128
 # Maps each HDR transfer function (PQ, HLG) to how strongly U and V are stretched away from neutral
-# grey before they index the tone-mapping table. A higher value gives colours near neutral more of
-# the table's entries. In HDR even vivid colours lie close to neutral, so the table needs most
-# precision there.
+# grey before they index the tone-mapping table. A higher value gives U and V values near neutral
+# more of the table's entries. Those values need the most precision, because in HDR even vivid
+# colours have U and V close to neutral.
 _ZOOMS = {"smpte2084": 4, "arib-std-b67": 2}
 # The tone-mapping table is fed to ffmpeg as an image that repeats once for each output frame, plus
-# this many times. The extra repeats are for the check of the output against the source, which also
-# tone maps the frames between a keyframe and the frame that it compares.
+# this many times. `check.reference` needs the extra repeats: to compare one output frame with the
+# source, it tone maps every source frame from the preceding keyframe up to that frame.
 _MOST_LEAD_FRAMES = 10_000
 _CURVE_POINTS = np.linspace(0, TOP, 65).round().astype(int)
 
@@ -46,9 +46,9 @@ _CURVE_POINTS = np.linspace(0, TOP, 65).round().astype(int)
 def to_indexes(picture: Picture) -> list[Filter]:
     """Filters for the first half of tone mapping: they turn 10-bit frames into 8-bit frames.
 
-    The input is limited-range YUV. Each resulting pixel is an index into the lookup table that
-    `to_bt709` applies. The result can still be scaled and padded like any picture, and much faster
-    than 10-bit frames.
+    The input is limited-range YUV. Each 8-bit pixel is an index into the lookup table that
+    `to_bt709` applies. The 8-bit frames can still be scaled and padded like any picture, and that
+    is much faster than scaling 10-bit frames.
     """
     zoom, chroma = _ZOOMS.get(picture.transfer, 0), f"(val/{NEUTRAL}-1)"
     zoomed = f"{NEUTRAL + 0.5}+{NEUTRAL}*{chroma}*{1 + zoom}/(1+{zoom}*abs({chroma}))"
@@ -63,7 +63,8 @@ def to_bt709(indexes: Stream, plan: Plan, matrix: str, size: Size) -> Stream:
     """Finish tone mapping: look up each pixel of `indexes` in a table, to get its BT.709 colour.
 
     `indexes` are the 8-bit frames from `to_indexes`. They must already be tagged as BT.709, or a
-    newer ffmpeg would convert their colours too. The result's timestamps restart at 0.
+    newer ffmpeg would insert a colour conversion of its own. The timestamps of the returned frames
+    start at 0.
     """
     assert plan.picture
     # Filters with several inputs pair frames by timestamp, so the video and the repeated table
@@ -84,8 +85,9 @@ def to_bt709(indexes: Stream, plan: Plan, matrix: str, size: Size) -> Stream:
     table = graph.track([*raw, "-i", _table_file(plan.picture, matrix)], "v").through(
         step("setsar", sar=1), repeats, *numbering
     )
-    # `remap` runs for as long as the table repeats, so `streamselect` ends the table with the
-    # video.
+    # `remap` keeps making frames for as long as the table repeats, even after the video has ended.
+    # So the table goes through `streamselect`, which stops when its second input ends. That input,
+    # `pace`, is the video cropped to one pixel.
     pace = pace.through(step("crop", w=1, h=1), step("scale"))
     table = table.joined(pace, by=step("streamselect", inputs=2, map=0))
     changes, u, v = _planes(table.joined(columns, rows, by=step("remap")), "yuv444p")
@@ -116,7 +118,10 @@ def _combined(x: Stream, y: Stream, formula: str, depth: int) -> Stream:
 
 
 def _through_points(curve: tone_map.Colours) -> str:
-    """An ffmpeg expression that interpolates linearly between the curve's points."""
+    """An ffmpeg expression that applies a tone curve to a pixel's luma, by linear interpolation.
+
+    `curve` holds the output luma for each input luma in `_CURVE_POINTS`.
+    """
     pieces = zip(_CURVE_POINTS, np.diff(_CURVE_POINTS), np.diff(curve), strict=False)
     rises = (f"clip(val-{at},0,{run})*{rise / run:.5f}" for at, run, rise in pieces if rise)
     return f"{curve[0] + 0.5:.1f}+{'+'.join(rises)}"
@@ -133,7 +138,7 @@ def _table_file(picture: Picture, matrix: str) -> Path:
     if not file.exists():
         with scratch() as folder, (draft := folder / file.name).open("wb") as content:
             _table(picture, matrix).tofile(content)
-            os.fsync(content)  # A power cut must not leave a table of zeros.
+            os.fsync(content)  # Otherwise a power cut could leave the cached file as zeros.
             draft.replace(file)
     return file
 

@@ -31,12 +31,13 @@ def source(plan: Plan, chunk: Chunk, location: str) -> Stream:
     options = ["-threads", str(chunk.threads)]
     # Keep the source's own timestamps, as the frames to encode are selected by them.
     options += ["-copyts"]
-    # By default ffmpeg rebuilds its filters when the frame size changes midway. They would then
-    # lose count of the frames that they have passed.
+    # Stop ffmpeg from rebuilding its filters when the frame size changes midway. Rebuilt filters
+    # would lose count of the frames that have already gone through.
     options += ["-reinit_filter", "0"]
     if plan.rungs[0].copied or picture.width * picture.height >= 4 * plan.rungs[0].pixels:
-        # The decoded frames are only used scaled down, where block edges hardly show. So the
-        # decoder saves time by not deblocking non-reference frames.
+        # The decoded frames are used only after being scaled down: the largest rendition is either
+        # copied without decoding, or much smaller than the source. Compression artefacts hardly
+        # show after that, so the decoder saves time by not deblocking non-reference frames.
         options += ["-skip_loop_filter", "noref"]
     if chunk.seek is not None:
         # The time is made slightly later, so that rounding cannot pick the previous keyframe.
@@ -72,7 +73,11 @@ def timed(decoded: Stream, plan: Plan, chunk: Chunk) -> Stream:
 
 
 def cropped(decoded: Stream, plan: Plan) -> Stream:
-    """Apply the container's crop, unless ffmpeg (7.1 or newer) has done so already."""
+    """Crop the frames as the source's container metadata asks.
+
+    ffmpeg 7.1 and newer apply that crop themselves, so only frames that still have their uncropped
+    size are cropped.
+    """
     picture = plan.picture
     if not (picture and (crop := picture.crop)):
         return decoded
@@ -120,7 +125,8 @@ def _watermarked(frames: Stream, plan: Plan, mark: Watermark, image: Path) -> St
     whole = picture_in(top, plan.picture.display_size, plan.profile.fit)
     shown = Size(width=min(whole.width, top.width), height=min(whole.height, top.height))
     (rendered := watermark.render(mark, shown)).save(image)
-    # Unlike the default demuxer for images, `png_pipe` reads no `%` in the path as a pattern.
+    # The default demuxer for images would treat a `%` in the path as a pattern for numbered files.
+    # `png_pipe` takes the path literally.
     logo = graph.track(["-f", "png_pipe", "-i", image], "v").through(
         step("scale", out_color_matrix=colour.output_matrix(plan)),
         step("format", pix_fmts="yuva420p"),
@@ -154,8 +160,9 @@ def _frames(plan: Plan, chunk: Chunk) -> list[Filter]:
     untimed_step = plan.picture and plan.picture.untimed_step
     clock = f"N*{untimed_step * 1e6:.3f}" if untimed_step else "PTS"
     if plan.pulldown:
-        # Even out 3:2 pulldown: average each timestamp with the one before, and add half a film
-        # frame (20,854 microseconds).
+        # With 3:2 pulldown, film frames last alternately three and two fields. Averaging each
+        # timestamp with the one before spaces them evenly, but half a frame early. So half a film
+        # frame (20,854 microseconds) is added back.
         clock = "if(lt(PTS-PREV_INPTS,60000),(PTS+PREV_INPTS)/2+20854,PTS)"
     return [
         # Convert timestamps to microseconds from the chunk's start, as the source's own time base
@@ -186,8 +193,9 @@ def _fit_and_colour(
 ) -> list[Filter]:
     usual = picture_in(top, picture.display_size, plan.profile.fit)
     if colour.needs_new_colours(picture):
-        # The filters that reduce 10 bits to 8 need a constant size. They come before the downscale,
-        # as they cost less than scaling 10-bit frames.
+        # The filters that reduce 10 bits to 8 need a constant frame size, so every frame is first
+        # fitted to the source's own size. The downscale comes last, because reducing to 8 bits and
+        # then scaling is cheaper than scaling 10-bit frames.
         stored = scaled((picture.width, picture.height), 1)
         filters = [
             *colour.conversion(plan, picture, _fitted(picture, stored)),
@@ -213,7 +221,7 @@ def _fitted(picture: Picture, usual: Size) -> dict[str, str]:
     across, down = picture.display_size
     shape = across / down
     # In ffmpeg's expressions, `st(0,…)` stores the current frame's aspect ratio and `ld(0)` reads
-    # it. If it is within 2% of `shape`, the frame gets the full size `usual`.
+    # it back. A frame whose aspect ratio is within 2% of `shape` is scaled to exactly `usual`.
     sizes = ((picture.width, picture.height), *ANAMORPHIC_SIZES)
     fills = "+".join(f"eq(iw,{width})*eq(ih,{height})" for width, height in sizes)
     own = f"st(0,if({fills},{shape:.6f},iw/ih))"

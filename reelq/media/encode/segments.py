@@ -71,9 +71,9 @@ def cut_rung(
 ) -> SegmentRun:
     """Cut `raw`, ffmpeg's output for one rung (rendition), into segment files in `folder`.
 
-    `chunk` is the range of frames to write. The video's first chunk also writes the init segment.
-    If `skipped` is given, `raw` covers more than this chunk and ffmpeg may still be writing it. The
-    chunk then begins after the first `skipped` frames of `raw`.
+    `chunk` is the range of frames to write. For the video's first chunk, the init segment is
+    written too. If `skipped` is given, `raw` covers more than this chunk and ffmpeg may still be
+    writing it. The chunk then begins after the first `skipped` frames of `raw`.
     """
     with _mapped(raw) as data:
         if skipped is None:
@@ -91,7 +91,7 @@ def cut_rung(
 
 
 def retime_rung(mp4: bytes, plan: Plan, chunk: Chunk, rung: Rung, folder: Path) -> SegmentRun:
-    """Write a rendition's segments for a range of frames by reusing those of an earlier encode.
+    """Write a rendition's segments for a range of frames by reusing an earlier encode's segments.
 
     Only the timestamps change. `mp4` is the earlier encode's init segment, followed by just the
     segments that hold the frames of `chunk`.

@@ -12,8 +12,8 @@ from reelq.planning.plan import LEAD_SECONDS, Plan, SoundPlan
 from reelq.planning.sound_grid import SoundGrid
 from reelq.planning.source import Sound
 
-# The values to try in turn for the `even_out` argument of `encode`. True adds a slow first pass,
-# which only audio that changes its channels or sample rate midway needs, so False goes first.
+# The values to try in turn for the `even_out` argument of `encode`. False goes first because True
+# adds a slow extra pass, which is needed only if the channels or the sample rate change midway.
 WAYS = (False, True)
 RAW: ffmpeg.Options = {"f": "s16le"}
 # The amplitude to which the limiter holds peaks, where 1 is full scale. It is -1.5 dB, so that the
@@ -59,7 +59,8 @@ def encode(
     if not even_out and (seek := seek_time(plan, sound)) is not None:
         inputs = [*ffmpeg.seek(round(seek, 3)), *inputs]
     if sound.source.mixed and not even_out:
-        # ffmpeg may hang if it rebuilds a graph with several inputs. This makes that an error.
+        # ffmpeg rebuilds its filter graph when the audio format changes, and may hang if the graph
+        # has several inputs. `-reinit_filter 0` makes such a change an error instead.
         inputs = ["-reinit_filter", "0", *inputs]
     sources, log = [track(inputs, index) for index in sound.source.indexes], ""
     if sound.copied:
@@ -79,15 +80,15 @@ def encode(
 
 
 def track(inputs: ffmpeg.Arguments, index: int) -> Stream:
-    """One track of an input, with its original timestamps, by which audio is later selected."""
+    """One track of an input. It keeps its timestamps, as later steps select audio by them."""
     return graph.track(["-copyts", *inputs], index)
 
 
 def copy_command(plan: Plan, sound: SoundPlan, source: Stream, target: Path) -> ffmpeg.Arguments:
     grid, options = SoundGrid(plan, sound), {"c:a": "copy", **_CONTAINER}
     if grid.first_made:
-        # `-ss` drops earlier packets. It falls midway between two packets, to be safe from
-        # rounding.
+        # `-ss` drops the packets before the first wanted one. Its time is set half a packet early,
+        # so that rounding cannot change which packet comes first.
         first = grid.time_of(grid.first_made) - grid.packet_samples / 2
         options["ss"] = f"{plan.origin + first / grid.rate - LEAD_SECONDS:.6f}"
     if sound.end_segment:
@@ -100,7 +101,8 @@ def even_out_command(
 ) -> ffmpeg.Arguments:
     options: ffmpeg.Options = {
         "ar": sound.sample_rate,
-        # Float samples do not clip. A downmix may exceed full scale, and is limited only later.
+        # A downmix may exceed full scale, and the limiter runs only in the next pass. Float samples
+        # hold such peaks without clipping.
         "c:a": "pcm_f32le",
         "avoid_negative_ts": "disabled",  # or the muxer would shift a track that starts before 0
     }
@@ -115,8 +117,8 @@ def even_out_command(
 
 
 def meter_command(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> ffmpeg.Arguments:
-    # `framelog` demotes the filter's line for each frame to the verbose level, so that only its
-    # summary is logged.
+    # `ebur128` logs a line for each frame. `framelog` moves those lines to the verbose level, so
+    # that only the final summary is logged.
     metered = _stretch(plan, sound, sources).through(step("ebur128", framelog="verbose"))
     return graph.command(metered.output("-", {"f": "null"}))
 
@@ -167,8 +169,9 @@ def _stretch(plan: Plan, sound: SoundPlan, sources: Sequence[Stream]) -> Stream:
     )
     if others:
         mix = mix.joined(*others, by=step("amix", inputs=len(members), normalize=0))
-    # Adding channels or tracks together can clip, so such a mix is limited to `_PEAK`. Other audio
-    # is still limited to full scale, as it may switch to surround, and be downmixed, midway.
+    # Adding channels or tracks together can clip, so the peaks of such a mix are limited to
+    # `_PEAK`. Other audio gets a limiter too, set to full scale, because the source may switch to
+    # surround midway and would then be downmixed.
     is_summed = members[0].channels > sound.channels or any(
         member.side is None for member in members[1:]
     )
@@ -193,7 +196,8 @@ def _fades(plan: Plan, grid: SoundGrid) -> Iterator[Filter]:
 def _placed(member: Sound, channels: int) -> Filter:
     """The filter that maps a source track onto the output's channels.
 
-    Surround gets the downmix of ITU-R BS.775, which ffmpeg does not attenuate for float samples.
+    Surround sound gets ffmpeg's standard downmix (ITU-R BS.775). The samples are made floats
+    because ffmpeg would lower the volume of an integer downmix to prevent clipping.
     """
     if member.channels == 1 and channels == 2:
         return step("pan", args=_MONO_IN_STEREO[member.side])
@@ -207,10 +211,10 @@ def _placed(member: Sound, channels: int) -> Filter:
 
 def _on_timeline(plan: Plan, sound: SoundPlan, member: Sound, zero: float) -> list[Filter]:
     follow_timestamps: dict[str, int | float] = {
-        "async": 1,  # add silence or drop samples wherever the timestamps jump,
-        "min_hard_comp": 0.04,  # if they jump by more than this many seconds,
-        "first_pts": 0,  # and also before the first sample,
-        "min_comp": 0.00001,  # however little is missing there
+        "async": 1,  # Add silence or drop samples wherever the timestamps jump.
+        "min_hard_comp": 0.04,  # Mid-track, ignore jumps of up to this many seconds.
+        "first_pts": 0,  # If the audio starts after time 0, fill that gap with silence.
+        "min_comp": 0.00001,  # Fill the gap at the start even if it is only this many seconds.
     }
     time = _exact_time(member) if sound_grid.can_seek(plan, sound) else "T"
     return [
@@ -230,6 +234,6 @@ def _exact_time(track: Sound) -> str:
     anchor, samples = track.packet_grid
     spacing = f"({samples}/{track.sample_rate})"
     nearest = f"(({anchor:.7f})+round((T-({anchor:.7f}))/{spacing})*{spacing})"
-    # A frame more than 1.5 ms from any such time keeps its timestamp. That happens to a track's
-    # first frame if the decoder trims it.
+    # A frame that is more than 1.5 ms from the nearest packet time keeps its own timestamp. That
+    # happens to a track's first frame if the decoder trims samples from its start.
     return f"if(lt(abs({nearest}-T),0.0015),{nearest},T)"

@@ -12,16 +12,16 @@ Colours = NDArray[np.floating]
 
 TOP = 1023  # The highest value of a 10-bit Y, U or V sample.
 NEUTRAL = 512
-# The brightness of a white surface in HDR, as BT.2408 defines it. Linear light is measured here in
-# multiples of this.
+# The brightness of diffuse white (a white surface) in HDR, as BT.2408 defines it. This module
+# measures linear light in multiples of this brightness.
 _DIFFUSE_WHITE_NITS = 203
 # The two ends of the curve that compresses HDR highlights, as multiples of diffuse white. Light
 # below `_KNEE` is unchanged, and `_PEAK` (1000 nits) becomes the output's full white. The peak is
 # fixed, not measured, so that separately encoded pieces of a video get the same curve.
 _KNEE, _PEAK = 0.4, 1000 / _DIFFUSE_WHITE_NITS
 _GAMMA = 2.4  # The gamma of a standard (SDR) display, as BT.1886 defines it.
-# The fraction of a colour's brightest channel (red, green or blue) below which another channel is
-# hardly visible. Gamma encoding is linear below it, so that noise is not magnified.
+# A colour's red, green or blue channel is hardly visible if it is below this fraction of the
+# brightest channel. Below this fraction, gamma encoding is linear, so that noise is not magnified.
 _FAINT = 0.02
 _D65 = (0.3127, 0.3290)
 _P3 = ((0.680, 0.320), (0.265, 0.690), (0.150, 0.060))
@@ -41,22 +41,22 @@ def convert(levels: Colours, picture: Picture, matrix: str) -> Colours:
     gamut = _to_xyz(picture.primaries if picture.primaries in _PRIMARIES else "bt2020")
     light = _times(np.linalg.solve(_to_xyz("bt709"), gamut), _light(signal.clip(0), picture))
     brightest = np.maximum(np.maximum(light[..., :1], light[..., 1:2]), light[..., 2:]).clip(1e-9)
-    # Red, green and blue are all scaled by the same factor, which keeps the hue. Applying the curve
-    # to each separately would turn a blue sky cyan.
+    # HDR highlights are compressed by scaling red, green and blue by one factor, which keeps the
+    # hue. Compressing each channel separately would turn a blue sky cyan.
     shown_at = _rolled_off(brightest) if picture.hdr else brightest
-    # Colours slightly outside BT.709 are kept, for players to clip. If they were clipped here, the
-    # lookup table's entries around a fully saturated colour would all be biased towards grey, and
-    # that colour would come out paler.
+    # Colours slightly outside BT.709 are kept, for players to clip. This function fills the lookup
+    # table in `hdr`, where one entry stands for a range of colours. With clipping, the entries
+    # around a fully saturated colour would all err towards grey, and it would come out paler.
     coded = (_gamma_encoded(light / brightest) * shown_at ** (1 / _GAMMA)).clip(-0.12, 1.02)
     shown = _times(_to_yuv("bt709"), coded)
     return np.asarray(shown * ranges + offsets)
 
 
 def _gamma_encoded(share: Colours) -> Colours:
-    """Gamma-encode a channel's light, given as a share of the brightest channel's.
+    """Gamma-encode a channel's light, given as a fraction of the brightest channel's light.
 
-    A pure power is infinitely steep at 0, where it would magnify noise in a vivid colour's weakest
-    channel. This curve is a straight line there.
+    A plain power function is infinitely steep at 0, so it would magnify noise in a vivid colour's
+    weakest channel. The formula used instead is a straight line near 0.
     """
     return np.asarray(share * (share**2 + _FAINT**2) ** ((1 / _GAMMA - 1) / 2))
 

@@ -29,7 +29,7 @@ def load(mark: Watermark) -> Image.Image:
 
 
 def render(mark: Watermark, picture: Size) -> Image.Image:
-    """The image at its final opacity and size. Its sides are even, as 4:2:0 needs."""
+    """The watermark at its final opacity and size. Its width and height are even, for YUV 4:2:0."""
     image = load(mark)
     if mark.area:
         size = _size_in(mark.area, image, picture)

@@ -133,8 +133,8 @@ def _refusal(log: str) -> BadInput:
 
 # The most video frames, and the most packets in all tracks, that an upload may have. Probing keeps
 # a few bytes in memory for every packet, so these limits bound its memory.
-MOST_FRAMES = 11_000_000  # above 24 hours at 120 fps
-MOST_PACKETS = 30_000_000  # above 24 hours at 60 fps with five sound tracks
+MOST_FRAMES = 11_000_000  # This allows 24 hours at 120 fps.
+MOST_PACKETS = 30_000_000  # This allows 24 hours at 60 fps with five audio tracks.
 
 
 def too_long() -> BadInput:

@@ -29,9 +29,11 @@ class Rendition(NamedTuple):
 def join(main: Path, others: Sequence[Rendition], target: Path) -> list[str]:
     """Remux a downloaded HLS stream's video, audio and subtitles into one Matroska file.
 
-    Return warnings for the user. ffmpeg repairs timestamp discontinuities only if it may shift each
-    input to start at 0, which puts the inputs out of sync. To restore sync, each input is delayed
-    by the time from the earliest input's original start to its own.
+    Return warnings for the user about subtitles that were left out.
+
+    ffmpeg is allowed to shift each input to start at 0, since only then does it repair timestamp
+    discontinuities. That shift puts the inputs out of sync. To restore sync, each input is delayed
+    by how much later than the earliest input it originally started.
     """
     sounds, found = [each for each in others if not each.is_text], headers.read(str(main))
     main_start = _start_of(main)

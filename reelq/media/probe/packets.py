@@ -15,7 +15,8 @@ from reelq.planning.source import Frames
 
 _UNKNOWN = b"N/A"
 # A track can count as the continuation of an earlier track even if it begins slightly before that
-# track ends. This is the largest such overlap, counted in the file's packets of all tracks.
+# track ends. This is the largest such overlap, as a number of packets in the file, whichever tracks
+# they belong to.
 _HANDOVER = 200
 # The duration of a frame, in seconds, that is assumed if the file states none.
 _USUAL_STEP = 1 / 25
@@ -61,7 +62,8 @@ class Packets:
         self.size += int(size)
         if not self.is_sound:
             self.size_digits.append(int(size).bit_length())
-        if is_visible and not shown < self._latest:  # unlike `>=`, this also holds for NaN
+        # `not <` differs from `>=` in being true when a timestamp is missing (NaN).
+        if is_visible and not shown < self._latest:
             self._latest = shown
             self.duration = 0 if duration == _UNKNOWN else float(duration)
 
@@ -94,8 +96,8 @@ class Packets:
     def timeline(self, delay: int = 0) -> Sequence[float]:
         """Each packet's presentation time, in seconds.
 
-        AVI files and raw streams store no presentation times. They are then worked out as a decoder
-        would: each decoding time plus `delay`, the number of frames that the decoder holds back.
+        AVI files and raw streams store no presentation times. For those, a packet's time is its
+        decoding time plus the duration of `delay` frames, the number that the decoder holds back.
         """
         if not any(map(math.isnan, self.times)):
             return self.times

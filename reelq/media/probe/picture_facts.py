@@ -57,9 +57,10 @@ def _aspect_after_crop(
 ) -> float:
     """Correct the pixel aspect ratio that an older ffprobe reports for a cropped video.
 
-    Such an ffprobe ignores the crop that the container states, so it derives the ratio from the
-    display size and the uncropped frame. That always affects Matroska. It affects MP4 only if the
-    file states the ratio in no other way, so MP4 is corrected only where that gives square pixels.
+    An older ffprobe ignores the crop that the container states, so it derives the ratio from the
+    display size and the uncropped frame. For Matroska it always does so. For MP4 it does so only if
+    the file states the ratio in no other way, so the reported ratio may already be right. An MP4's
+    ratio is therefore corrected only if the correction gives square pixels.
     """
     width, height = margins.left_of(*size)
     corrected = aspect * size[0] / size[1] * height / width

@@ -25,7 +25,7 @@ _SOUND_THAT_FITS = ("aac", "ac3", "eac3", "mp2", "mp3", "opus", "vorbis", "flac"
 def is_needed(found: Headers, head: bytes) -> bool:
     """Whether the file must be remuxed for lack of an index. `head` is its first few kilobytes.
 
-    Matroska usually has an index, but browsers record it without one.
+    A Matroska file usually has an index, but a WebM file recorded by a browser has none.
     """
     if found.container == "matroska":
         return _CUES not in head or found.seconds is None
@@ -63,8 +63,9 @@ def excerpt(
 ) -> float:
     """Copy tracks to `target`, from the keyframe at `seek` (None for the start) up to `end`.
 
-    Both times are timestamps of the source, in seconds. Return how many seconds were subtracted
-    from the copy's timestamps, which is never so many that one becomes negative.
+    Both times are timestamps of the source, in seconds. The copy's timestamps may be shifted
+    towards 0, but never below it. Return that shift in seconds, which the caller must subtract from
+    a source timestamp to find the same moment in the copy.
     """
     form, shift = headers.read(location).mp4_family or "matroska", 0
     source: ffmpeg.Arguments = ["-copyts", *ffmpeg.untrusted(location)]

@@ -12,8 +12,8 @@ from reelq.media.process import ProgramFailed
 from reelq.planning.source import ANAMORPHIC_SIZES
 
 # How many frames to decode to find a video's usual frame size. First, one frame from the middle of
-# the video is decoded. Only if its size differs from the header's are `_CLOSER_LOOK` frames
-# decoded, spread evenly over the video.
+# the video is decoded. If its size differs from the size in the header, `_CLOSER_LOOK` more frames
+# are decoded, spread evenly over the video.
 _FIRST_LOOK, _CLOSER_LOOK = 1, 40
 
 

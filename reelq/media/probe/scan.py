@@ -13,8 +13,8 @@ from reelq.planning.arrays import ascending
 from reelq.settings import settings
 
 _PACKETS_BETWEEN_CHECKS = 1000
-# ffprobe options that keep it from looking inside packets. They are for a sparse copy of an MP4
-# file, which has the real index but zeros for the media. Decoders would report those as damage.
+# Options that keep ffprobe from looking inside packets. They are for a sparse copy of an MP4 file,
+# which has the real index but zeros for the media. A decoder would report the zeros as damage.
 _INDEX_ONLY = ["-fflags", "+noparse+nofillin", "-nofind_stream_info"]
 
 
@@ -65,12 +65,14 @@ def places(
 
     interval = "%".join("" if time is None else f"{time:.3f}" for time in (since, until))
     options = [*_INDEX_ONLY, "-read_intervals", interval]
-    # ffmpeg seeks by the video's keyframes, and ffprobe matches that only if no track is selected.
-    # So the quicker listing of a single track is used only when there is no seek.
+    # The listed packets must include those that ffmpeg will read after the same seek. ffmpeg seeks
+    # to a video keyframe, and ffprobe does the same only without `-select_streams`. So that option,
+    # which is quicker, is used only when there is no seek.
     if since is None and len(indexes) == 1:
         options += ["-select_streams", *map(str, indexes)]
     _each_packet(hollow, "stream_index,size,pos", read, options)
-    # Sorting the starts and the ends separately gives ranges that cover the same bytes.
+    # Sorting the starts and the ends separately may pair them differently if packets overlap, but
+    # the ranges together still cover the same bytes.
     starts = array("q", ascending("q", starts))
     ends = array("q", ascending("q", ends))
     return Ranges(starts, ends)

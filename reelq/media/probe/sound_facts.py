@@ -86,9 +86,9 @@ def _sound(stream: Json, track: Packets) -> Sound:
 def _packet_grid(times: Sequence[float], rate: int) -> tuple[float, int] | None:
     """Return the first packet's time and the samples per packet, if packets are evenly spaced.
 
-    `times` are an audio track's packet timestamps in seconds, and `rate` is its sample rate. Return
-    None if the spacing is uneven. Matroska rounds timestamps to the millisecond, so that much
-    jitter is allowed.
+    `times` are an audio track's packet timestamps in seconds, and `rate` is its sample rate.
+    Matroska rounds timestamps to the millisecond, so that much jitter still counts as even. Return
+    None if the spacing is uneven, or if the packets are too few or too short to tell.
     """
     if len(times) < 3:
         return None
@@ -111,7 +111,7 @@ _HEARD_SECONDS = 120
 def with_polarity(location: str, sounds: Sequence[Sound], folder: Path) -> tuple[Sound, ...]:
     """Return `sounds` with `inverted` set on each stereo track whose channels cancel out in mono.
 
-    That happens if one channel's polarity is reversed. Finding out decodes every stereo track.
+    The channels cancel if one has its polarity reversed. This check decodes every stereo track.
     """
     if not (stereo := [sound for sound in sounds if sound.channels == 2]):
         return tuple(sounds)

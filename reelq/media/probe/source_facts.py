@@ -68,8 +68,8 @@ def _main_picture(survey: Survey) -> tuple[Json, Frames] | tuple[None, None]:
 def _beside(survey: Survey, main: Json | None, frames: Frames | None) -> Iterator[int]:
     """The indexes of the video tracks that are deliberately left out, as alternatives to `main`.
 
-    A track that only begins where `main` ends is not listed: it continues the recording, so leaving
-    it out is a loss of content, and must not pass as deliberate.
+    A track that begins where `main` ends is not listed, because it continues the recording. The
+    output lacks that track too, and the check against the source must report it as missing.
     """
     for stream in survey.pictures:
         count = survey.packets[stream["index"]].count

@@ -30,9 +30,9 @@ class Survey:
     def sample(self, stream: Json, frames: Frames) -> Sampled:
         if stream["index"] in self.samples:
             return self.samples[stream["index"]]
-        # Only a keyframe can change the frame size, so a video with one keyframe needs no decoding.
-        # But newer ffprobe omits `closed_captions` by default, and a frame must then still be
-        # decoded to look for captions.
+        # Frames are decoded to find the usual frame size and any closed captions. A video with one
+        # keyframe needs no decoding for its size, since only a keyframe can change that. It needs
+        # none for captions either, if ffprobe reported `closed_captions`; newer versions omit it.
         if len(frames.keyframes) == 1 and "closed_captions" in stream:
             return Sampled({}, bool(stream["closed_captions"]))
         return sampling.at(self.location, stream, frames.times[0], frames.end - frames.times[0])
@@ -87,10 +87,10 @@ def take(location: str, index_only: Path | None = None) -> Survey:
 
 
 def _early_samples(location: str, found: Headers) -> dict[int, Sampled]:
-    """Decode a few frames of a long MP4 file, to find its usual size and any closed captions.
+    """Decode a few frames of a long MP4, to find its usual frame size and any closed captions.
 
-    The frames are chosen by the file's duration. An MP4 header's duration can be trusted, so this
-    can run while the packets are still being listed. Other files get an empty result.
+    Spreading those frames over the video requires its duration. An MP4 header's duration can be
+    trusted, so this function need not wait for the packet scan. Other files get an empty result.
     """
     if found.container != "mov" or (seconds := found.seconds or 0) < 10:
         return {}

@@ -51,7 +51,10 @@ def pid(stream: Json) -> int:
 
 
 def renumbered(blocks: Iterable[bytes], new_pids: Mapping[int, int]) -> Iterator[bytes]:
-    """Yield the MPEG-TS stream with these PIDs replaced. Bytes outside packets pass unchanged."""
+    """Yield an MPEG-TS stream, with each packet ID (PID) in `new_pids` replaced by its new value.
+
+    `blocks` are successive pieces of the stream, of any size. Bytes outside packets are unchanged.
+    """
     table = np.arange(_PIDS, dtype=np.uint16)
     table[list(new_pids)] = list(new_pids.values())
     rest = b""
@@ -62,8 +65,8 @@ def renumbered(blocks: Iterable[bytes], new_pids: Mapping[int, int]) -> Iterator
             pids = table[(high.astype(np.uint16) & 0x1F) << 8 | low]
             high[:], low[:] = high & 0xE0 | pids >> 8, pids & 0xFF
             at = run.stop
-        # Carry the tail into the next block, so that a short final block still has enough packets
-        # to find sync.
+        # Hold back the last few packets and put them before the next block. `_next_run` recognises
+        # packets only when `_IN_STEP` come in a row, and a short final block alone may have fewer.
         at = max(0, len(data) - 2 * _IN_STEP * max(_PACKET_SIZES))
         yield data[:at].tobytes()
         rest = data[at:].tobytes()
