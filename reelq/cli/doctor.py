@@ -27,7 +27,7 @@ from reelq.state.queue import queues
 from reelq.storage import layout, scratch, storage
 
 OLDEST_REDIS = (6, 2)
-# With fewer free bytes than this, a disk counts as full, however low `min_free_bytes` is set.
+# A disk with fewer free bytes than this counts as full, even if `min_free_bytes` is set lower.
 FULL_BYTES = 2**20
 _ADDRESSES = "Viewers are sent to REELQ_S3_PUBLIC_URL and REELQ_CDN_URL, if those are set"
 _NEWER_FFMPEG = (
@@ -127,7 +127,8 @@ def _require_room(free: float) -> None:
 def _data_folder() -> str:
     """Check the free space of the data folder.
 
-    It holds jobs' temporary files, and the data of the Redis that reelq runs if REDIS_URL is unset.
+    The folder holds jobs' temporary files. If REDIS_URL is unset, reelq runs its own Redis, whose
+    data is in this folder too.
     """
     _require_room(free := scratch.free_bytes())
     return f"{settings().data}, {free / 1e9:.0f} GB free"

@@ -74,8 +74,8 @@ def up(workers: int | None) -> None:
         count = capacity.workers() if workers is None else workers
         with supervisor.supervising(supervisor.private_redis()) as running:
             running.wait_for_redis()
-            # Check that this Redis and this storage may be used together. If Redis is down, carry
-            # on: each child process makes the same check later.
+            # Check that the Redis database does not belong to a reelq installation with other
+            # storage. If Redis is down, carry on: each child process makes the same check later.
             with suppress(RedisError):
                 deployment.require()
             connection.hang_up()

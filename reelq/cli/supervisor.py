@@ -77,7 +77,10 @@ class Supervisor:
         self.tend()
 
     def wait_for_redis(self) -> None:
-        """Wait until the private Redis, if there is one, has loaded its data."""
+        """Wait until the Redis that reelq runs itself has loaded its data.
+
+        Returns at once if REDIS_URL names an external Redis.
+        """
         while not self.stopping and not settings().redis_url:
             with suppress(RedisError):
                 if settings().redis_socket.exists() and redis().dbsize() is not None:
@@ -107,8 +110,9 @@ class Supervisor:
             # certain system libraries.
             env=os.environ | {"OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES"},
             # In a new process group, the child does not get the terminal's Ctrl-C, so the
-            # supervisor can stop the children in order. A new session would do that too, but Linux
-            # may share the CPU equally among sessions, ignoring niceness.
+            # supervisor can stop the children in order. A new session would also shield the child
+            # from Ctrl-C, but Linux may share the CPU equally among sessions, which would defeat
+            # the lower CPU priority (niceness) that ffmpeg runs with.
             process_group=0,
             preexec_fn=lambda: die_with_parent(signal.SIGTERM),
         )
@@ -120,8 +124,8 @@ class Supervisor:
             self.stopping = self.was_refused = True
             return
         log.warning("restarting", process=child.name, status=process.returncode)
-        # Requeue the dead worker's jobs on a thread. Redis may be down too, and blocking on it here
-        # would keep the supervisor from restarting it.
+        # Requeue the dead worker's jobs on a thread. Redis may be down too, and a blocking call
+        # here would keep the supervisor from restarting Redis.
         if child.worker_name:
             threading.Thread(target=_take_back_steps, args=[child.worker_name], daemon=True).start()
 
@@ -156,8 +160,8 @@ class Supervisor:
 
 
 def _take_back_steps(worker_name: str) -> None:
-    # If this fails, the scheduler requeues the dead worker's jobs later, when the time-limited
-    # leases that the worker held on them expire.
+    # Errors can be ignored. A worker must keep renewing its claim on each job that it runs, and the
+    # scheduler requeues any job whose claim has expired.
     with suppress(RedisError, StorageError):
         lost_steps.take_back_from(worker_name)
         queues.forget_worker(worker_name)

@@ -33,8 +33,9 @@ AnyWorkflow = TypeVar("AnyWorkflow", bound=Workflow)
 Named = TypeVar("Named", File, Check)
 
 MAX_WARNINGS = 20
-# An output can start later in the source than was requested, as when an audio-only output's audio
-# starts late. A delay of at most this many seconds is recorded as no delay (`Output.late_by` is 0).
+# An output can start at a later time in the source than was requested. For example, an audio-only
+# output does so if the source's audio starts late. A delay of at most this many seconds is recorded
+# as no delay (`Output.late_by` is 0).
 _UNNOTICED_SECONDS = 0.25
 _TOO_HEAVY = (
     "The workers cannot encode this video as fast as it plays, so all of it is encoded ahead, "
@@ -99,8 +100,8 @@ def complete(video: Video, name: str, token: str, result: StepResult, now: float
     video, slot = _release(video, name, token, now)
     step = slot.step
     if step.kind is Kind.FETCH and step.transfer:
-        # Only a limited number of videos are worked on at once. This one was let in only to
-        # download its source, and must wait for its turn again to be encoded.
+        # Only a limited number of videos are worked on at once. This video was admitted only to
+        # download its source, so it must now wait for its turn to be encoded.
         video = video.but(admitted=False)
     source = video.source_of(video.workflow(step.workflow))
     if result.source_key:
@@ -155,9 +156,10 @@ def _planned(output: Output, plan: WholePlan) -> Output:
 
 
 def sent(video: Video, workflow_id: str, shipment: str, count: int) -> Video:
-    """Record that the first `count` files of a list have reached a destination.
+    """Record that the first `count` of the files to upload to a destination have been sent.
 
-    A retry then skips those files. `shipment` is a digest of the list and the destination's URL.
+    A retry then skips those files. `shipment` identifies the upload: it is a digest of the list of
+    files and the destination's URL.
     """
     workflow = video.workflow(workflow_id)
     return video.with_workflow(workflow.but(sent=workflow.sent | {shipment: count}))
@@ -168,7 +170,8 @@ def delivered(
 ) -> Video:
     """Record that all files have been copied to one destination, so that a retry skips it.
 
-    `number` is the index in `video.destinations`, and `place` is that destination, updated.
+    `number` is the destination's index in `video.destinations`. `place` is the destination's
+    updated record, which replaces the one at that index.
     """
     workflow, places = video.workflow(workflow_id), list(video.destinations)
     places[number] = place
@@ -211,8 +214,9 @@ def _mended(video: Video, output: Output, fault: CheckFailed) -> Video | None:
     """
     if any(span.name in output.redone for span in fault.redo):
         return None
-    # Viewers are already watching this output (it is encoded on demand), so it cannot be planned
-    # again in place. Build a replacement, and serve this output until that has passed its checks.
+    # Viewers are already watching this output (it is encoded on demand), so it cannot be restarted
+    # with a new encoding plan. Build a replacement, and serve this output until the replacement has
+    # passed its checks.
     if output.checked and PLAN_AGAIN in fault.redo:
         with suppress(Conflict):
             repairing = revisions.repair(video, [output.name], may_copy=False)
@@ -232,7 +236,7 @@ def _mended(video: Video, output: Output, fault: CheckFailed) -> Video | None:
 
 
 def stop(video: Video, workflow_id: str, state: State, error: Error | None = None) -> Video:
-    """Mark the work on an output, a source or a delivery as failed or cancelled.
+    """Mark an encode, a source's fetch or a copy to destinations as failed or cancelled.
 
     Its finished steps are kept, so that a retry can resume.
     """

@@ -17,8 +17,8 @@ ARRIVAL_SECONDS = 600
 def cancel(video: Video, profile: str | None = None) -> Video:
     """Cancel the unfinished work of one profile or, with no profile given, of the whole video.
 
-    If a pending trim, replacement or re-encode (`video.next`) needs the cancelled work, it is
-    discarded altogether, so that a later retry cannot bring it back.
+    If a pending trim, replacement or re-encode (`video.next`) needs the cancelled work, that
+    pending version is discarded altogether, so that a later retry cannot resume it.
     """
     state, chosen = _chosen(video, profile)
     going = [workflow for workflow in chosen if not workflow.state.settled]
@@ -119,8 +119,8 @@ def set_private(video: Video, *, private: bool) -> Video:
 def switch_place(video: Video, now: float) -> Video:
     """During a change of privacy, start using the files' copies in the new storage folder.
 
-    Public and private videos are stored in different folders. Running steps are still writing to
-    the old folder, so they are requeued.
+    Public and private videos are stored in different folders, so a change of privacy copies the
+    video's files. Steps that are running still write to the old folder, so they are requeued.
     """
     for name, slot in video.slots.items():
         if slot.token and slot.step.workflow in video.outputs:
@@ -134,16 +134,18 @@ def expect(video: Video, folder: str, until: float) -> Video:
 
 
 def arrived(video: Video, folder: str) -> Video:
-    # The folder is no longer reserved, so garbage collection may have deleted its files.
+    # `expect` reserved the folder before it was written to. If that reservation has expired or been
+    # lost, garbage collection may have deleted the folder's files.
     if folder not in video.arriving:
         raise Stale
     return video.but(arriving={name: t for name, t in video.arriving.items() if name != folder})
 
 
 def release_leftovers(video: Video, now: float) -> Video:
-    """Drop expired folder reservations, and replaced outputs whose grace period has ended.
+    """Stop protecting files from garbage collection once their time limit has passed.
 
-    Garbage collection may then delete their files.
+    `video.arriving` protects folders that an HTTP request is writing to. `video.retired` protects
+    replaced outputs that viewers may still be watching.
     """
     return video.but(
         arriving={folder: until for folder, until in video.arriving.items() if until > now},

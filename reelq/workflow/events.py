@@ -87,7 +87,8 @@ def _is_edited(before: Video, after: Video) -> bool:
 def _has_ended_aside(before: Video, after: Video) -> bool:
     """Whether background work, which does not affect the video's state, has just ended.
 
-    That is a pending trim, replacement or re-encode, or an output such as automatic captions.
+    Background work is a pending trim, replacement or re-encode, or an output that the video does
+    not wait for, such as automatic captions.
     """
     if before.latest is not before.live:
         return after.latest is after.live

@@ -20,7 +20,7 @@ STITCHES_SUFFIX = ".stitches"
 # Chunks that start within this many seconds of an output's beginning are encoded ahead of other
 # videos' later chunks, so that playback can start soon.
 OPENING_SECONDS = 20
-# The fraction of a transcription's progress figure that stands for downloading the speech model.
+# Downloading the speech model counts as this fraction of a transcription's reported progress.
 MODEL_SHARE = 0.1
 
 
@@ -60,7 +60,7 @@ class Recipe(Record):
         )
 
     def transcription(self, language: str) -> "Recipe":
-        """The settings for a companion output: automatic captions of this output's speech."""
+        """The settings of a separate output that makes automatic captions for this profile."""
         return Recipe(
             name=follower_name(self.name, "captions"),
             digest=f"speech-{language}",
@@ -85,8 +85,8 @@ def stored_form(profile: Profile) -> str:
 def recipes_of(profiles: Sequence[Profile]) -> list[Recipe]:
     """The settings of each output to make: one per profile, plus one for automatic captions.
 
-    Captions are made only if a profile enables them, and only once for the video. They wait for the
-    output of the first such profile.
+    A video gets at most one output of automatic captions. That output waits for the encode of the
+    first profile that enables captions.
     """
     recipes = [Recipe.of(profile) for profile in profiles]
     for profile in [profile for profile in profiles if profile.captions][:1]:
@@ -114,8 +114,8 @@ class Makeup(Record):
 class Stitches(Record):
     """Describes the compact file that is stored in place of a downloadable MP4.
 
-    To save space, `packaging/stitching.py` leaves out the bytes that the HLS segments already hold.
-    The MP4 is put together again when it is requested.
+    To save space, the compact file omits the MP4's bytes that the HLS segments already hold (see
+    `packaging/stitching.py`). The MP4 is put together again when it is requested.
     """
 
     size: int
@@ -183,7 +183,7 @@ class Rendition(Record):
 class Speech(Record):
     """The intermediate files of a transcription, which splits the audio into `parts` pieces.
 
-    Its folders are stored beside the source file, where viewers cannot reach them.
+    The files are stored in folders beside the source file, where viewers cannot reach them.
     """
 
     folder: str  # The storage folder that holds the audio of all the pieces.
@@ -224,7 +224,8 @@ class Outline(Record):
     chunks_ahead: int = 1
     segments: int = 0  # The number of segments in each rendition.
     longest_segment: float = 0  # In seconds.
-    # The number of pixels that the largest chunk decodes and encodes. It sets the chunks' timeout.
+    # How many pixels are decoded and encoded for the largest chunk. Every chunk's timeout is
+    # computed from this number.
     chunk_pixels: int = 0
     # The number of pixels to encode again if the downloadable file needs another codec, or else 0.
     recoded_pixels: int = 0
@@ -249,8 +250,8 @@ class Outline(Record):
             seconds=plan.seconds,
             source_seconds=plan.profile.clip_start + plan.seconds,
             chunks=len(plan.chunks),
-            # A profile with `joins` adds AV1 renditions to another profile's output. Playback can
-            # start without them, so none of their chunks is urgent.
+            # A profile with `joins` only adds AV1 renditions to another profile's output. Playback
+            # can start without those renditions, so their first chunks get no priority.
             opening_chunks=0 if plan.profile.joins else opening,
             chunks_ahead=min(plan.chunks_ahead, len(plan.chunks)),
             segments=sum(len(chunk.cuts) for chunk in plan.chunks),
@@ -272,8 +273,9 @@ class Output(Workflow):
     source: str
     clip: Trim = WHOLE
 
-    # True if the video can be `finished` while this output is still being made: it replaces an
-    # output that already plays, or is the remainder of an on-demand encode.
+    # True if the video can be `finished` while this output is still being made. That is so if this
+    # output will replace one that already plays, or if it was encoded on demand and its remaining
+    # segments are now being encoded.
     in_background: bool = False
     # True if nothing is made, because the source or the trim does not suit the profile.
     skipped: bool = False
@@ -297,10 +299,11 @@ class Output(Workflow):
     # output is served to viewers.
     tracks: tuple[Track, ...] = ()
     checks: tuple[Check, ...] = ()
-    # True once the output has passed its quality checks. Copying to destinations may still be left.
+    # True once the output has passed its quality checks. It may not have been copied to the video's
+    # destinations yet.
     checked: bool = False
-    # True once every segment is encoded and checked. An on-demand output is `checked` after only
-    # its first seconds are encoded, and reaches this later or never.
+    # True once every segment is encoded and checked. An on-demand output is `checked` once its
+    # first few seconds are encoded, and may never become `whole`.
     whole: bool = False
 
     @classmethod
@@ -343,7 +346,8 @@ class Output(Workflow):
     def is_good(self) -> bool:
         """Whether this output has passed its checks and can be played by itself.
 
-        Automatic captions and extra AV1 renditions cannot, as they only add to another output.
+        Automatic captions and extra AV1 renditions only add to another output, so they cannot be
+        played by themselves.
         """
         return self.checked and not (self.skipped or self.recipe.follows)
 

@@ -21,11 +21,12 @@ class Pipeline(NamedTuple):
 
     kinds: tuple[Kind, ...]
     only_opening: bool = False  # True if only enough is encoded for playback to start.
-    # True if the work has low priority, and waits until its version of the video is the one served
-    # to viewers and the video's other work is done.
+    # True if the work has low priority and runs last. It starts only after the outputs that the
+    # video waits for are done. If it belongs to a pending trim, replacement or re-encode, it also
+    # waits until viewers are switched to that version.
     comes_last: bool = False
-    # True if the result is a caption track timed against the source. Such a result needs no
-    # remaking when the video is trimmed further.
+    # True if the work makes a caption track. The track's times refer to the source file, so it need
+    # not be made again when more of the video is trimmed off.
     makes_a_track: bool = False
     needs_source: bool = True  # False if the work can be done after the source file has expired.
 
@@ -56,8 +57,8 @@ STAGES: Mapping[Stage, tuple[Kind, ...]] = {
 }
 TRANSFER_KINDS = Kind.SUBMIT, Kind.COLLECT, Kind.DELIVER, Kind.FETCH_MODEL
 
-# The lowest speeds assumed when computing a step's timeout: those of the slowest machine or network
-# that could still be called working.
+# A step's timeout allows for encoding and transfers as slow as the two speeds below. A machine or
+# network that is slower still is treated as broken.
 _SLOWEST_PIXELS_PER_SECOND = 1_000_000  # A sixtieth of the speed of one modest CPU core.
 _SLOWEST_BYTES_PER_SECOND = 500_000
 _UNKNOWN_BYTES = 100 * 10**9
@@ -165,8 +166,8 @@ def _urgent_count(kind: Kind, outline: Outline) -> int:
             return outline.sounds
         case Kind.SUBTITLES:
             return outline.subtitles
-        # Here assembling the downloadable file means encoding it in another codec. That takes as
-        # long as a whole encode, so it must not jump the queue.
+        # The downloadable file needs a different codec from the segments, so assembling it takes as
+        # long as a whole encode. Such a long step must not jump the queue.
         case Kind.ASSEMBLE if outline.recoded_pixels:
             return 0
         case Kind.GIF | Kind.VERIFY | Kind.COMPARE | Kind.ASSEMBLE | Kind.PICTURES:
@@ -193,8 +194,8 @@ def timeout(kind: Kind, source_bytes: int, outline: Outline) -> int:
             return 120 + outline.recoded_pixels // _SLOWEST_PIXELS_PER_SECOND
         case Kind.PICTURES:
             return 120 + int(outline.source_seconds) + 30 * outline.stills
-        # Any of these steps may have to download the speech model, if it is the first to need the
-        # model on its machine.
+        # A FETCH_MODEL, TRANSCRIBE or LISTEN step has to download the speech model if its machine
+        # does not have the model yet.
         case Kind.FETCH_MODEL | Kind.TRANSCRIBE:
             return to_move(_LARGEST_MODEL_BYTES)
         case Kind.LISTEN:

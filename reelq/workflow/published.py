@@ -30,8 +30,9 @@ def tracks_for(video: Video, output: Output) -> list[Track]:
 
     Automatic captions come last, because a player picks the first track of a language.
     """
-    # An output that depends on another (an AV1 ladder, or automatic captions) is never played
-    # alone, and its time range may reach outside the video's trim.
+    # An output that depends on another (extra AV1 renditions, or automatic captions) is never
+    # played alone, so it needs no tracks. Its time range may also reach outside the video's trim,
+    # so its tracks could reveal what was cut.
     if output.recipe.follows:
         return []
     own = (track for track in video.tracks if track.source == output.source)
@@ -113,10 +114,11 @@ def named(video: Video, name: str) -> Offer | None:
 
 
 def _moved_on(video: Video, output: Output) -> list[Track]:
-    """User-supplied captions, for viewers still watching an output of a since-replaced source.
+    """The user-supplied captions to show with an output whose source has been replaced.
 
-    Replacing the source moves those captions to the new source. Their playback times stay the same,
-    so they still fit the old output. The list is empty if the source is unchanged.
+    Viewers may still be watching that output, but its captions now belong to the new source. Their
+    playback times are unchanged, so they still fit the old output. The list is empty for an output
+    of the current source.
     """
     is_replaced = output.source != video.live.source
     return [track for track in captions(video) if track.is_a_persons] if is_replaced else []
@@ -125,8 +127,8 @@ def _moved_on(video: Video, output: Output) -> list[Track]:
 def with_id(output: Output, name: str) -> str:
     """Prefix a file name with the output's id, so that its URL keeps pointing at this output.
 
-    Without the id, once another output has replaced this one, a player that switches rendition
-    during playback would get the new output's playlist.
+    A trim or re-encode can replace the output while someone is watching it. Without the id, a
+    player that then switches rendition would get a playlist of the new output.
     """
     return f"{output.id}~{name}"
 
@@ -137,8 +139,8 @@ def output_named_in(video: Video, name: str) -> tuple[Output, str]:
         output = video.outputs.get(parts[1]) or video.outputs.get(
             video.live.aliases.get(parts[1], "")
         )
-        # An alias is an output's id in URLs of an earlier release, and can be guessed. So only the
-        # real id gives access to an output that has been replaced.
+        # URLs from release 0.2 name an output by an alias, which is guessable. A replaced output is
+        # only for viewers who were already watching it, so it requires the real, random id.
         if not (output and (video.live.has(output) or parts[1] in video.retired)):
             raise replaced()
         return output, parts[2]

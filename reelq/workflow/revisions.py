@@ -59,8 +59,8 @@ def revise(
     outputs = [_output_for(video, recipe, source, trim) for recipe in wanted]
     plain = recipes[0].name if recipes else base.plain
     version = Version(source=source.id, trim=trim, outputs=_ids(outputs), plain=plain)
-    # Keep profiles that were added later marked as such. Otherwise one of them, such as a short
-    # teaser, could become the output that the player plays.
+    # Carry over the list of profiles that were added later, because the player prefers the other
+    # profiles to them. Without the list, it might play an added one, such as a short teaser.
     if video.has_good_output and not recipes:
         version = version.but(added=tuple(name for name in base.added if name in version.outputs))
     needed = [output for output in outputs if not output.recipe.optional]
@@ -162,8 +162,8 @@ def _speech_to_add(
 ) -> list[Recipe]:
     """The settings for automatic captions, if a new version of the video needs them made.
 
-    It does if a transcription is under way, or if the existing automatic captions do not cover the
-    new source and trim. The list has one item or none.
+    The new version needs them if a transcription is under way, or if the existing automatic
+    captions do not cover the new source and trim. The returned list has at most one item.
     """
     hosts = [recipe for recipe in recipes if not recipe.follows and recipe.format != "gif"]
     if not hosts or any(recipe.language for recipe in recipes):
@@ -201,9 +201,9 @@ def swap_if_ready(video: Video, now: float) -> Video:
     def may_play_on(output: Output) -> bool:
         """Whether viewers may keep playing an output that has been replaced.
 
-        They may not if it could show something that the new trim cuts off. Times in two different
-        sources cannot be compared, so if the source was replaced, any narrower trim counts as a
-        cut.
+        Viewers lose access if the old output could show something that the new trim cuts off. If
+        the source was replaced, times in the two files cannot be compared. In that case, viewers
+        keep access only if the new trim covers all of the old trim.
         """
         shown = output.clip if output.source == new.source else video.live.trim
         return was_good and new.trim.covers(shown)
@@ -241,9 +241,9 @@ def discard(video: Video) -> Video:
 def add(video: Video, recipes: Sequence[Recipe]) -> Video:
     """Add profiles to the video.
 
-    While a trim, replacement or re-encode is being built, they are added only to that new version.
-    A profile that was added earlier and failed or was cancelled is replaced by a new one of the
-    same name.
+    While a trim, replacement or re-encode is being built, the profiles are added only to that new
+    version. A name that is in use is refused, unless it belongs to an optional or later-added
+    profile that failed or was cancelled. The new profile then replaces that one.
     """
     if video.state.stopped:
         raise Conflict("wrong_state", f"Profiles cannot be added to a {video.state} video.")
@@ -276,7 +276,8 @@ def transcribe(video: Video, language: str) -> Video:
 def drop(video: Video, name: str) -> Video:
     """Remove a profile at once, with the outputs that depend on it, such as its captions.
 
-    Unlike a replaced output, they get no grace period for viewers who are still watching.
+    A replaced output is kept for a while for viewers who are still watching, but these removed
+    outputs are not.
     """
     _require_not_ordered(video, [name])
     outputs = [output for version in video.versions for output in video.outputs_of(version)]
@@ -303,8 +304,8 @@ def drop(video: Video, name: str) -> Video:
 def _with_recipes(video: Video, recipes: Sequence[Recipe]) -> Video:
     """Add an output for each of these profile settings to the video's latest version.
 
-    If a pending trim, replacement or re-encode has failed, both it and the version being served get
-    the outputs, so that retrying it loses no profile.
+    If a pending trim, replacement or re-encode has failed, the outputs are added to both the served
+    version and the failed one. A retry of the failed version then keeps the new profiles.
     """
     if video.expiring:
         raise no_such_video()
@@ -349,8 +350,8 @@ def _ids(outputs: Iterable[Output]) -> dict[str, str]:
 def require_open(video: Video) -> None:
     """Refuse a trim, replacement or re-encode while the video's first encode is running.
 
-    It would throw that encode's work away. It is allowed while the source is still being
-    downloaded.
+    Such a change would throw away the work done so far. While the source is still being downloaded,
+    nothing has been encoded yet, so the change is allowed.
     """
     is_encoding = any(video.is_decisive(w) and video.can_go_on(w) for w in video.workflows)
     if is_encoding and not video.source.awaits_download:

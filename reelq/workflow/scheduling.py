@@ -16,16 +16,17 @@ from reelq.workflow.output import Output
 from reelq.workflow.task import Error, Slot, Stage, State, Workflow
 from reelq.workflow.video import Video
 
-# The lower bound on how many steps one video may run at once, however many videos share the
-# workers. It does not apply if there are fewer workers than this.
+# A video may run this many steps at once even when many other videos share the workers. If there
+# are fewer workers than this, the limit is the number of workers.
 _LEAST_STEP_LIMIT = 4
 
 
 def step_limit(workers: int, sharers: int) -> int:
     """How many steps (RQ jobs) one video may run at once.
 
-    The video's fair share of the workers is `workers / sharers`. The limit is twice that share and
-    at least `_LEAST_STEP_LIMIT`, but never more than the number of workers.
+    `sharers` is the number of owners with active videos, times the number of active videos of this
+    video's owner. So `workers / sharers` is the video's fair share of the workers. The limit is
+    twice that share and at least `_LEAST_STEP_LIMIT`, but never more than the number of workers.
     """
     return max(1, min(workers, max(_LEAST_STEP_LIMIT, 2 * workers // sharers)))
 
@@ -73,7 +74,8 @@ def _pruned(video: Video) -> Video:
 def _with_new_tracks(video: Video) -> Video:
     """Move newly made captions and chapters from the outputs being served to `video.tracks`.
 
-    Also, once the video's length is known, fit to it any captions that were uploaded before then.
+    Captions can be uploaded before the video's duration is known. Once it is known, this function
+    also shifts such captions, if necessary, so that their cues fall within the video.
     """
     for output in (output for output in video.live_outputs if output.tracks):
         for track in output.tracks:
@@ -85,11 +87,11 @@ def _with_new_tracks(video: Video) -> Video:
 
 
 def without_edited_chapters(video: Video) -> Video:
-    """Once a person has edited the source's chapters, take them out of the existing downloads.
+    """Remove the source's embedded chapters from downloadable files once a user has edited them.
 
-    A finished output that viewers get has its download remuxed in the background, even if an
-    earlier remux was cancelled. A replaced output, which is only kept for a while, loses its
-    download.
+    If a finished output is being served, its file is remuxed in the background, even if an earlier
+    remux was cancelled. If the output has been replaced and will soon be deleted, its file is
+    simply dropped.
     """
     for output in video.outputs.values():
         clean = tuple(file for file in output.files if not file.has_chapters)
@@ -105,10 +107,11 @@ def without_edited_chapters(video: Video) -> Video:
 
 
 def _open_all_stages(video: Video) -> Video:
-    """Advance every output, source and delivery to its next stage, until nothing changes.
+    """Advance all of the video's work past its completed stages, until nothing changes.
 
-    One pass is not enough, as progress in one can unblock another. For example, an output that was
-    added later is copied to the destinations only after the original outputs have been.
+    One pass is not enough, as progress in one piece of work can unblock another. For example, an
+    output that was added later is copied to the destinations only after the original outputs have
+    been.
     """
     while True:
         before = video
@@ -119,9 +122,9 @@ def _open_all_stages(video: Video) -> Video:
 
 
 def _open_stages(video: Video, workflow_id: str) -> Video:
-    """If an output, source or delivery has completed its stage, list the next stage's steps.
+    """If this work has completed its stage, put the next stage's steps on its to-do list.
 
-    Stages in which it has no steps are skipped. After the last stage, it is marked finished.
+    Stages without steps are skipped. After the last stage, the work is marked finished.
     """
     while True:
         workflow = video.workflow(workflow_id)
@@ -168,11 +171,11 @@ def _reopened_for_the_rest(video: Video, output: Output) -> Output:
 
 
 def _next_in_turn(video: Video, limit: int, now: float) -> Workflow | None:
-    """The output, source or delivery whose next step should be queued now, or None.
+    """The piece of work, such as an encode, whose next step should be queued now, or None.
 
     The video may have `limit` steps queued or running. Steps that wait for a retry or for another
-    server count only against the output that they belong to, so an output whose remote encoder is
-    down does not hold up the others.
+    server are not counted for the video, so an output whose remote encoder is down does not hold up
+    other outputs. Each output has its own limit too, which counts all of its steps.
     """
     busy = sum(slot.is_active(now) and not slot.step.transfer for slot in video.slots.values())
 
@@ -212,10 +215,11 @@ def _with_working_state(workflow: Workflow, slots: list[Slot]) -> Workflow:
 
 
 def _state_of(video: Video) -> tuple[State, Error | None]:
-    """Derive the video's state and error from those of its source, outputs and delivery.
+    """Derive the video's state and error from the states and errors of its pieces of work.
 
-    The video is unfinished while any work that it waits for can still proceed. After that, it is
-    failed or cancelled if a required piece of work is, and otherwise finished.
+    The video is unfinished while any work that it waits for can still proceed. After that, the
+    video fails if any required work has failed, or is cancelled if any was cancelled. Otherwise the
+    video is finished.
     """
     going = [w for w in video.workflows if video.is_awaited(w) and video.can_go_on(w)]
     follows_on = (isinstance(w, Output) and w.recipe.follows and not w.error for w in going)

@@ -81,9 +81,10 @@ class Stage(StrEnum):
 
 
 class Span(NamedTuple):
-    """Identifies a step's share of an output, such as a range of segments in one video chunk.
+    """The part of an output that one step makes, such as some segments of one video chunk.
 
-    `index_in_plan` says which chunk or audio part, and `first` and `end` which of its segments.
+    Video is encoded in chunks and audio in parts, each of which holds consecutive segments.
+    `index_in_plan` selects the chunk or audio part. `first` and `end` select segments within it.
     """
 
     kind: Kind
@@ -101,7 +102,9 @@ class Span(NamedTuple):
 class Step(Record):
     """One unit of work (an RQ job), or `count` such units of one kind with consecutive indexes."""
 
-    workflow: str  # The id of the output, source or delivery that the step works on.
+    # The id of the work that the step belongs to: making an output, fetching a source, or copying
+    # files to the video's destinations.
+    workflow: str
     kind: Kind
     index: int = 0
     count: int = 1
@@ -126,7 +129,7 @@ class Step(Record):
 
     @property
     def submits(self) -> bool:
-        """Whether the state is `submitting`, not `transcoding`, while this step runs."""
+        """Whether this step only prepares an encode, and so is reported as `submitting`."""
         return self.kind in (Kind.FETCH, Kind.SUBMIT, Kind.PREPARE)
 
 
@@ -134,10 +137,10 @@ class Slot(Record):
     """Tracks one step while it is queued in RQ, running, or waiting for a retry."""
 
     step: Step
-    # Changes each time the step is queued. Only the RQ job that carries the current number may run
-    # the step, so an outdated job does nothing.
+    # A number that changes each time the step is queued, and is passed to the step's RQ job. A job
+    # whose number no longer matches is outdated, and does nothing.
     dispatch_id: int
-    due: float  # When the step should start or, once it runs, when it did.
+    due: float  # The time at which the step may start. For a running step, the time it started.
     failures: int = 0
     error: Error | None = None  # Why the last attempt failed, while the step waits for a retry.
     token: str | None = None  # Identifies the attempt that is running the step.
@@ -184,7 +187,10 @@ class Workflow(Record):
     started_at: float | None = None
 
     def resumed(self) -> Self:
-        """The workflow, pending again if it failed or was cancelled. Finished steps are kept."""
+        """Set a failed or cancelled workflow back to pending, keeping its finished steps.
+
+        A workflow in any other state is returned unchanged.
+        """
         if not self.state.stopped:
             return self
         return self.but(state=State.PENDING, error=None, redone=(), started_at=None)
@@ -193,7 +199,7 @@ class Workflow(Record):
 class CheckFailed(Crash):
     """An encoded output has failed a quality check, whose name is `check`.
 
-    `redo` lists the parts to make again, which must all be of one kind of step.
+    `redo` lists the parts of the output to make again. They must all have the same `kind`.
     """
 
     def __init__(self, message: str, check: str, redo: Sequence[Span]) -> None:

@@ -34,15 +34,15 @@ class Track(Record):
     origin: Literal["source", "speech", "person"]
     source: str  # The id of the source file that the track's times refer to.
     # What a worker generated the track from: "speech", "chapters", "subtitles-<n>" for one of the
-    # source's subtitle streams, or "<profile> <file name>" for captions that a custom step wrote.
-    # Generating it again replaces the track with the same value, unless a user has corrected or
-    # deleted that track.
+    # source's subtitle streams, or "<profile> <file name>" for captions that a custom step wrote. A
+    # newly generated track replaces the earlier one with the same `made_as`, unless a user has
+    # corrected or deleted the earlier one.
     made_as: str = ""
     path: str = ""  # The track's file, relative to the video's non-public folder in storage.
     size: int = 0
     # Seconds to add to a time in the track's file to get the time in the source.
     offset: float = 0.0
-    # The time range of the source that the track covers. Nothing of it is shown outside that range.
+    # The time range of the source that the track covers. Cues outside that range are hidden.
     span: Trim = WHOLE
     # For a poster: the time of its frame. A trim that cuts that frame hides the poster.
     time: float | None = None
@@ -57,7 +57,8 @@ class Track(Record):
     deleted: bool = False
     # True if the track was made for an earlier source file, and kept when that was replaced.
     carried_over: bool = False
-    # True while the owner is warned to check that the track still fits the replaced source.
+    # True if the source was replaced, and the owner has not yet confirmed that this track fits the
+    # new source. The video shows a warning until then.
     needs_a_look: bool = False
 
     @property
@@ -90,7 +91,8 @@ Tracks = tuple[Track, ...]
 def needs_no_step(tracks: Tracks, source: str, made_as: str, span: Trim = WHOLE) -> bool:
     """Whether generating a track (such as automatic captions) for this source can be skipped.
 
-    It can if the existing track covers the time range `span`, or a user has changed or deleted it.
+    It can be skipped if an existing track of that kind (`made_as`) covers the time range `span`, or
+    if a user has changed or deleted that track.
     """
     alike = (t for t in tracks if (t.source, t.made_as) == (source, made_as))
     return any(track.is_a_persons or track.span.covers(span) for track in alike)
@@ -153,10 +155,10 @@ def _number(track: Track) -> int:
 
 
 def with_added(tracks: Tracks, new: Track) -> Tracks:
-    """Add a person's poster, chapters or captions, replacing the matching track if there is one.
+    """Add a user-supplied poster, chapters or captions, replacing any matching track.
 
-    Captions replace a person's track with the same language and label. Without a label, they
-    replace a person's first track in that language.
+    New captions replace the user-supplied track with the same language and label. If they have no
+    label, they replace the first user-supplied track in their language.
     """
 
     def is_replaced(old: Track) -> bool:
@@ -200,9 +202,9 @@ def onto_source(
 ) -> Iterator[Track]:
     """When the source is replaced, move user-supplied tracks to the new source.
 
-    They keep their times relative to the start of playback. `seen` is the old source's trim: cues
-    outside it had been cut, and stay hidden. `shift` is how many seconds later playback starts in
-    the new source than in the old.
+    The tracks keep their times relative to the start of playback. `seen` is the time range of the
+    old source that viewers saw. Cues outside that range were trimmed off, and stay hidden. `shift`
+    is how many seconds later playback starts in the new source than in the old.
     """
     for track in tracks:
         if track.deleted and track.made_as == SPEECH:

@@ -29,9 +29,8 @@ class Parent(Record):
     source: str
     # The range of the parent's source that the clip covers. No later trim can go beyond it.
     span: Trim
-    # Set if the clip's source file is only an excerpt of the parent's. It is the timestamp, in
-    # seconds, at which the parent's complete source would start. Subtract it from a timestamp in
-    # the excerpt to get the time in the parent's source.
+    # The number of seconds to subtract from a timestamp in the clip's source file to get the time
+    # in the parent's source file. None unless the clip's source file is an excerpt of the parent's.
     zero: float | None = None
 
 
@@ -49,7 +48,8 @@ class Source(Workflow):
     expired: bool = False
     # Where to download the file from. The URL may hold credentials, so redact it before showing it.
     url: str | None = None
-    # The remote file's ETag or date when `blocks` were downloaded, to notice if the file changes.
+    # The ETag or modification date that the remote file had when its stored pieces (`blocks`) were
+    # downloaded. It shows whether the file has changed before the download resumes.
     version: str | None = None
     blocks: tuple[Block, ...] = ()
     upload: str | None = None  # The id of the resumable (tus) upload that the file came from.
@@ -99,7 +99,8 @@ class Version(Record):
     # The ids of the outputs that must pass their checks before viewers are switched to this
     # version.
     waits_for: tuple[str, ...] = ()
-    # Maps the output ids that release 0.2 put in playback URLs to current ones, so those URLs work.
+    # Playback URLs from release 0.2 use other ids for outputs. This maps each such id to the
+    # output's real id, so that those URLs still work.
     aliases: dict[str, str] = Field(default_factory=dict)
 
     def has(self, workflow: Workflow) -> bool:

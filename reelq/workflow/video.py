@@ -74,8 +74,9 @@ class JobTerms(Record):
     # The profiles that the job requested. The API's replies and the job's destinations refer to
     # them, so they cannot be removed from the video.
     profiles: tuple[str, ...]
-    # HLS master playlists that combine several outputs. Maps each playlist's name to its profiles,
-    # and each profile to its output's path at the destination.
+    # HLS master playlists that combine several outputs. The outer key is a master playlist's name.
+    # The inner dict maps the profile name of each stream in that playlist to the stream's path,
+    # relative to the playlist.
     playlists: dict[str, dict[str, str]] = Field(default_factory=dict)
 
 
@@ -113,8 +114,8 @@ class Video(Record):
     external_id: str | None = None
     once: IdempotencyKey | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
-    # For a video from `reelq import`: digests of the values last imported, so that a rerun can tell
-    # what has changed, and the id of the imported source.
+    # For a video from `reelq import`: a digest of each value last imported, so that a rerun can
+    # tell what has changed. The key "source" holds the id of the imported source instead.
     imported: dict[str, str] = Field(default_factory=dict)
     base_url: str = ""
     webhooks: tuple[Webhook, ...] = ()
@@ -130,12 +131,13 @@ class Video(Record):
     sources: dict[str, Source]
     outputs: dict[str, Output]
     tracks: Tracks = ()
-    # The work of copying the video's original outputs to its destinations, all together. An output
-    # that is added later is copied by a step of its own.
+    # The work of copying all the video's required outputs to its destinations (external storage).
+    # An output that is optional or is added later is copied by a step of its own.
     delivery: Workflow = Workflow(id="delivery", pipeline="delivery")
 
     lock_version: int = 0
-    # Only a limited number of videos are worked on at once. True while this is one of them.
+    # True while this video's steps may be queued. Only a limited number of videos are admitted at
+    # once, and the rest wait for their turn.
     admitted: bool = False
     slots: dict[str, Slot] = Field(default_factory=dict)
     # Storage folders that an HTTP request is writing to, each with the time until which garbage
@@ -149,8 +151,8 @@ class Video(Record):
     # True if the video failed, has been kept for as long as configured, and is about to be deleted.
     expiring: bool = False
 
-    # After every change, `scheduling.advance` derives these three fields from the states of the
-    # video's source, outputs and delivery.
+    # After every change, `scheduling.advance` derives the three fields below from the states of
+    # `sources`, `outputs` and `delivery`.
     state: State = State.PENDING
     error: Error | None = None
     settled_at: float | None = None
@@ -169,7 +171,8 @@ class Video(Record):
     def latest(self) -> Version:
         """The version (source, trim and outputs) that further changes build on.
 
-        That is the pending version, if there is one and it has not failed, or else the one served.
+        If there is a pending version (`next`) that has not failed, return it. Otherwise return the
+        version that is served to viewers (`live`).
         """
         return self.next if self.next and not self.next_error else self.live
 
@@ -219,7 +222,7 @@ class Video(Record):
 
     @property
     def window(self) -> Trim:
-        """The part of the source that plays. The API's times count from its start."""
+        """The time range of the source that viewers see. Time 0 in the API is its start."""
         return self.main_output.window
 
     @property
@@ -243,7 +246,10 @@ class Video(Record):
 
     @property
     def stored_bytes(self) -> int:
-        """The stored size of sources and outputs, excluding replaced outputs and the cache."""
+        """The size in storage of the video's sources and outputs.
+
+        Replaced outputs are not counted, nor are the cached segments that were encoded on demand.
+        """
         sources = sum(source.stored_bytes for source in self.sources.values())
         outputs = (output for output in self.outputs.values() if output.id not in self.retired)
         return sources + sum(output.stored_bytes for output in outputs)
@@ -252,9 +258,9 @@ class Video(Record):
 
     @property
     def workflows(self) -> list[Workflow]:
-        """The video's pieces of work: its sources, outputs (except replaced ones) and delivery.
+        """The video's work: fetching sources, making outputs, and copying files to destinations.
 
-        Each is listed after those that it may have to wait for.
+        Replaced outputs are left out. Each item comes after any that it may have to wait for.
         """
         outputs = (output for output in self.outputs.values() if output.id not in self.retired)
         in_order = sorted(
@@ -288,14 +294,14 @@ class Video(Record):
         return workflow.id == self.delivery.id or self.live.has(workflow)
 
     def is_awaited(self, workflow: Workflow) -> bool:
-        """Whether the video stays unfinished until this output, source or delivery has ended."""
+        """Whether the video cannot be `finished` until this work, such as an encode, has ended."""
         is_aside = isinstance(workflow, Output) and (
             workflow.in_background or workflow.recipe.optional
         )
         return self.is_live(workflow) and not is_aside
 
     def is_decisive(self, workflow: Workflow) -> bool:
-        """Whether the video fails or is cancelled when this output, source or delivery does."""
+        """Whether failure or cancellation of this work also fails or cancels the whole video."""
         is_added = isinstance(workflow, Output) and workflow.name in self.live.added
         return self.is_awaited(workflow) and not is_added
 
@@ -351,8 +357,8 @@ class Video(Record):
     def failure(self) -> Error | None:
         """The error of a failed trim, replacement or re-encode, if there is one.
 
-        Otherwise it is the first error among the current version's failed source, outputs and
-        delivery.
+        Otherwise, return the first failure of the version being served: in fetching its source, in
+        making an output, or in copying files to the destinations.
         """
         failed = (w.error for w in self.workflows if self.is_live(w) and w.state is State.FAILED)
         return self.next_error or next(failed, None)

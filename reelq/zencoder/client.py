@@ -15,8 +15,8 @@ from reelq.workflow.output import RemoteJob
 
 PAGE = 50
 CLOCK_SKEW = 600  # How many seconds the remote encoder's clock may be behind ours.
-# The largest reply that is accepted from the remote encoder. A page of jobs that each list many
-# thumbnails is only a few megabytes.
+# The largest reply that is accepted from the remote encoder. This is ample: even a full page of the
+# job list, with many thumbnails in each job, is only a few megabytes.
 MOST_REPLY_BYTES = 32 * 2**20
 
 
@@ -73,7 +73,8 @@ def find(job: RemoteJob) -> int | None:
     """Find the remote encoder's id for a job whose creation request got no reply, or return None.
 
     The job is recognised by `pass_through`, a string that we sent and that the encoder repeats. The
-    encoder lists jobs newest first, so paging stops at jobs older than that request.
+    encoder lists jobs newest first, so the search stops at the first page that reaches back to
+    before the creation request.
     """
     for page in itertools.count(1):
         _, entries = _call("GET", "jobs", (200,), params={"page": page, "per_page": PAGE})
@@ -88,7 +89,10 @@ def find(job: RemoteJob) -> int | None:
 
 
 def details(job_id: int) -> dict[str, Any] | None:
-    """Fetch a remote job. None if the encoder itself, not a proxy, says it has no such job."""
+    """Fetch a job's details from the remote encoder, or return None if it has no such job.
+
+    A 404 without an `errors` list may come from a proxy, and so counts as an outage.
+    """
     status, body = _call("GET", f"jobs/{job_id}", (200, 404))
     if status == 404 and not (isinstance(body, dict) and body.get("errors")):
         raise RemoteOutage("remote_unavailable", "The remote encoder answered 404.")

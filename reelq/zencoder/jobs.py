@@ -28,8 +28,8 @@ class AskedOutput(Record):
     name: str  # The file name in the video's playback URL.
     label: str | None
     format: str
-    # Maps the file name prefix of each group of thumbnails in storage to the client's label for
-    # that group.
+    # The client's label for each group of thumbnails, keyed by the prefix of that group's file
+    # names in storage.
     group_labels: dict[str, str | None] = {}
 
 

@@ -15,8 +15,9 @@ _EVERYONE = Grant(grantee="http://acs.amazonaws.com/groups/global/AllUsers", per
 def readable(url: str, field: str) -> str:
     """Validate an input URL, and return the URL to fetch.
 
-    An HTTP URL on Amazon S3 becomes s3://, read with our credentials, if its bucket is allowed.
-    Otherwise it is fetched anonymously.
+    An unsigned HTTP URL of an Amazon S3 object is rewritten as s3:// if its bucket is in
+    REELQ_ALLOW_BUCKETS, so that reelq reads it with its own credentials. Any other HTTP URL is
+    fetched without them.
     """
     try:
         return urls.check(urls.as_s3(url), field, settings().allow_buckets)

@@ -198,8 +198,9 @@ def _sound(output: OutputRequest, format: str) -> Options:
     rate = output.audio_sample_rate
     # Like Zencoder, round a mistyped sample rate, such as 22054, to the standard rate near it.
     rate = next((usual for usual in SAMPLE_RATES if rate and abs(rate / usual - 1) < 0.01), rate)
-    # WebM gets Vorbis instead of Opus if the request asks for a sample rate other than 48 kHz,
-    # which Opus lacks, or for VP8, as a player that needs VP8 may not support Opus.
+    # WebM gets Vorbis instead of Opus in two cases. One is a sample rate other than 48 kHz, as Opus
+    # is encoded only at 48 kHz. The other is VP8 video, as a player that needs VP8 may not support
+    # Opus.
     needs_vorbis = output.video_codec == "vp8" or rate not in (None, 48000)
     kbps = output.audio_bitrate or _AUDIO_KBPS[output.audio_quality or 3]
     normal = _NORMAL_LUFS if output.audio_normalize else None
@@ -219,8 +220,9 @@ def _sound(output: OutputRequest, format: str) -> Options:
 def _stills(groups: list[Thumbnails]) -> list[Options]:
     """Profile options for each group of thumbnails in a Zencoder output.
 
-    A file name prefix that two groups share is made unique, because all the images are kept in one
-    folder of our storage, even if the client has them uploaded to different folders.
+    reelq stores all of an output's thumbnails in one folder, even if the client asks for each group
+    to be uploaded to a different one. So if two groups have the same file name prefix, the later
+    group's prefix gets a suffix.
     """
     found: list[Options] = []
     for number, asked in enumerate(groups):

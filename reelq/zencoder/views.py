@@ -13,8 +13,8 @@ from reelq.workflow.video import Destination, Video
 from reelq.zencoder.jobs import Job, number_of
 
 Json = dict[str, Any]
-# How many thumbnail ids are reserved for each output. No output can have this many thumbnails, so
-# the ids never collide.
+# An output's thumbnails get consecutive ids, starting at the output's id times this number. No
+# output can have this many thumbnails, so the ids of two outputs' thumbnails never collide.
 _STILLS_PER_OUTPUT = 10_000
 # Maps reelq's and ffprobe's format names to Zencoder's.
 _FORMAT_NAMES = {

@@ -51,7 +51,8 @@ def run(
     if not map_path.parent.is_dir():
         raise click.UsageError(f"There is no folder {map_path.parent} for the map.")
     if not dry_run:
-        # If the file that maps old ids to new ids cannot be written, fail before importing.
+        # The map file will list each row's id with its new video's id and URLs. If that file cannot
+        # be written, fail now, before anything is imported.
         map_path.touch()
     with following.bar("Importing", len(found)) as advance:
         for batch in _batches(found):

@@ -31,9 +31,9 @@ class Entry:
     file: Path | None
     options: UploadOptions
     created_at: float | None
-    # Maps "file" or "url", and the name of each option that the row gives, to a digest of its
-    # value. A later import compares its digests with those saved on the video and applies only what
-    # differs, so edits made through the API or the dashboard survive.
+    # A digest of each value in the row. The keys are "file" or "url" for the source, and the names
+    # of the row's options. A later import compares its digests with those saved on the video and
+    # applies only what differs, so edits made through the API or the dashboard survive.
     digests: dict[str, str]
     captions: list[CaptionFile]
     captions_beside: list[CaptionFile]

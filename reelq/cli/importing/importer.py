@@ -97,8 +97,8 @@ class Importer:
     def _with_earlier_video(self, row: Row) -> None:
         """For a row refused as invalid, handle the video that an earlier import made from it.
 
-        The video is still listed in the import's result file, and becomes private if the row says
-        so: an error in another cell must not leave the video public.
+        That video is still listed in the import's result file. If the row marks it as private, it
+        is made private, because an error in some other cell must not leave the video public.
         """
         key = key_of(row, self.source, is_sheet=self.is_sheet)
         if self._first_with_key.get(key, row).source != row.source:
@@ -147,8 +147,8 @@ class Importer:
         """The video that an earlier import made from this row, before its path or owner changed.
 
         This finds the video if its file has since moved, or if its row named no owner at that time.
-        Each video is matched only once: a dry run does not save the match on the video, so two
-        copies of a file could otherwise both match the same video.
+        `self._claimed` lets each video match only one row. Without it, two copies of a file could
+        match the same video in a dry run, which saves nothing on the video.
         """
         video = rerun.moved_from(entry) or rerun.before_its_owner(entry)
         if not video or video.id in self._claimed:
@@ -159,8 +159,9 @@ class Importer:
     def _captions(self, entry: Entry) -> Captions:
         """Read and validate the caption files of one imported video.
 
-        A bad file that the CSV row lists raises, so the whole row is refused. A bad file that was
-        only found next to the video file is skipped, with a warning.
+        If a caption file named in the CSV row is invalid, this raises, and the whole row is
+        refused. An invalid caption file that was merely found next to the video file is skipped
+        with a warning.
         """
         found = [(file, _checked(file)) for file in entry.captions]
         for file in entry.captions_beside:

@@ -32,8 +32,8 @@ def moved_from(entry: Entry) -> Video | None:
     """The video that an earlier import made from this file at another path, if any.
 
     If a file still exists at the earlier path, this file is a copy and becomes a second video. The
-    exception is a copy with the same id (its path within the imported folder), which means that the
-    whole folder was copied.
+    exception is a copy with the same path relative to the imported folder (`row.id`). In that case
+    the whole folder was copied, so the earlier video is returned.
     """
     if not (entry.file and entry.key.startswith(BY_PLACE)):
         return None
@@ -84,8 +84,9 @@ def _own_source(video: Video) -> Source | None:
 def _has_new_source(entry: Entry, video: Video) -> bool:
     """Whether the video's source must be replaced with the import row's file or URL.
 
-    If only the URL's signature has changed, the source is replaced only while the old URL is still
-    to be downloaded, or if the video failed with the old URL.
+    A presigned URL may differ from the earlier one only in its signature. It then names the same
+    file, and is needed only if that file has yet to be downloaded, or if the video failed with the
+    earlier URL.
     """
     if not (own := _own_source(video)):
         return False
@@ -179,8 +180,9 @@ def _noted(video: Video, digests: dict[str, str], key: str | None = None) -> Vid
 def _with_profiles(entry: Entry, video: Video, *, is_from_the_row: bool) -> Video:
     """Re-encode the video with the import row's encoding profiles.
 
-    `is_from_the_row` is true if the row's profile cell has changed since the last import. If it has
-    not, a time range in that cell (`clip_start`, `clip_seconds`) must not undo a trim made since.
+    `is_from_the_row` is true if the row's profile cell has changed since the last import. The cell
+    can set a time range (`clip_start`, `clip_seconds`). If the cell is unchanged, that range must
+    not override a trim that a user has made since the last import.
     """
     asked = actions.NewProfiles(entry.options.profile, entry.options.priority)
     if not is_from_the_row:
@@ -197,8 +199,8 @@ def _trim_of(entry: Entry) -> Trim:
 def _with_new_source(entry: Entry, video: Video) -> Video:
     """Replace the video's source with the import row's file or URL.
 
-    A different file is trimmed as the row says. If it is the same URL with a new signature, the
-    video keeps its present trim.
+    If the row names a different file, the row's trim is applied. If the row has the same URL as
+    before with only a new signature, the video keeps its present trim.
     """
     trim = (video.next or video.live).trim if _is_the_same_file(entry, video) else _trim_of(entry)
     if not entry.file:

@@ -61,8 +61,8 @@ def _roles(cells: list[str]) -> dict[int, str]:
 
 
 def _role(heading: str) -> str | None:
-    # Too long for a heading. Returning early saves time, because every cell of every row is tested
-    # as a possible heading, and many cells are long URLs.
+    # No heading is this long. Returning early saves time: a CSV may have further heading rows, so
+    # every cell of every row is tested as a heading, and many cells are long URLs.
     if len(heading) > 80:
         return None
     if keyed := _WITH_A_KEY.fullmatch(heading):
@@ -125,10 +125,11 @@ def rows(text: str) -> Iterator[Row]:
 
 
 def _heads_privacy(roles: set[str]) -> bool:
-    """Whether a CSV row is a further heading row, with columns for the source and for privacy.
+    """Whether a CSV row holds headings for both a source column and a privacy column.
 
-    `roles` holds the column names recognised in the row. Reading the rows below it by the file's
-    first headings could miss that a video is private.
+    `roles` holds the column names recognised in the row. If such a row appears midway through the
+    file, the rows below it may have a different layout. Reading them with the file's first headings
+    could make a private video public.
     """
     return "source" in roles and not roles.isdisjoint(privacy.ROLES)
 
@@ -136,8 +137,9 @@ def _heads_privacy(roles: set[str]) -> bool:
 def _row(where: str, cells: list[str], roles: dict[int, str], widths: range) -> Row:
     """Parse one CSV row's cells. A faulty row is returned with its `problem` set.
 
-    `roles` maps column indexes to standard column names. `widths` is the allowed number of cells:
-    from enough to reach every column about privacy, up to the number of headings.
+    `roles` maps column indexes to standard column names. `widths` is the range of allowed cell
+    counts. A row must be long enough to include every column about privacy, and no longer than the
+    heading row.
     """
     used = [(roles[column], cell) for column, cell in enumerate(cells) if column in roles]
     sources, ids, names = (
