@@ -29,7 +29,8 @@ class Totals(Record):
     def adding(self, batch: Batch) -> "Totals":
         """Return these totals plus a batch of increments, unless they already include that batch.
 
-        A batch is offered twice if its first save was interrupted, or if Redis rolled back.
+        Redis can still hold a batch that is already in the totals, if a save was interrupted before
+        it deleted the batch, or if Redis rolled back.
         """
         if batch.began <= self.last_batch:
             return self

@@ -26,16 +26,17 @@ from reelq.workflow.video import Video
 # Seconds after a deletion at which the video's files are deleted once more. By then, any worker
 # that was still writing files has noticed the deletion.
 LAST_SWEEP_SECONDS = 60
-# Seconds for which a deletion retries if Redis refuses writes. When deleting the files has freed a
-# full disk, Redis takes a moment to notice.
+# Seconds for which a deletion retries if Redis refuses writes. Redis does that when its disk is
+# full. Deleting the video's files may free space on that disk, but Redis takes a moment to notice.
 _REDIS_PATIENCE = 3
 
 
 class Remains(Record):
     """What is needed to finish cleaning up after a deleted video, once its record is gone.
 
-    The ids locate any files that a worker stores late. `remote_jobs` are the jobs that a remote
-    encoder must be told to cancel.
+    `video_id` and `play_key` name the video's folders in storage, to which a running worker may
+    still write after the deletion. `remote_jobs` are the jobs that a remote encoder must be told to
+    cancel.
     """
 
     video_id: str
@@ -118,9 +119,9 @@ def delete_files(remains: Remains) -> None:
 def import_marks(key: str | None, digests: Mapping[str, str], external_id: str | None) -> list[str]:
     """The storage keys of the marker files that say "this imported video was deleted".
 
-    A rerun of the bulk import skips an entry that has a marker. One marker is named after the
-    entry's idempotency key. An imported file gets a second, named after its fingerprint and
-    external id, which still matches if the file has been moved to another path.
+    A rerun of the bulk import skips a video that has a marker. One marker is named after the
+    video's idempotency key, `key`. A video imported from a file gets a second marker, named after
+    the file's fingerprint and the external id, which still matches if the file has been moved.
     """
     names = [key, "file" in digests and f"{digests['file']} {external_id}"] if digests else []
     return [layout.DELETED_IMPORTS + text.digest(name) for name in names if isinstance(name, str)]
@@ -134,10 +135,10 @@ def _last_known(folder: SnapshotFolder) -> Video | None:
 
 
 def _clear_storage(video: Video) -> Remains:
-    """Delete the video from storage, leaving notes for the later clean-up and deletion webhook.
+    """Delete the video from storage, and store what the later clean-up and webhook will need.
 
-    The snapshots (saved copies of the video's Redis hash) are deleted last. Until the clean-up
-    note, `Remains`, is written, only they say where the video's files are.
+    The snapshots (saved copies of the video's Redis hash) are deleted last. Until `Remains` has
+    been stored, they are the only record in storage of where the video's files are.
     """
     remains = Remains.of(video)
     delete_files(remains)

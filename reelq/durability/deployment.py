@@ -97,7 +97,7 @@ def check_format() -> None:
 def require() -> None:
     """Raise `Refused` unless this Redis and this storage may be used together.
 
-    Every process calls this before it uses both.
+    Every process that uses both Redis and storage calls this first.
     """
     check_format()
     if problem := _cluster_problem():
@@ -153,9 +153,10 @@ def _redis_is_anothers(deed: Deed | None) -> bool:
 class Defender:
     """A periodic task that keeps a second deployment from taking over this storage.
 
-    A newcomer writes a claim to storage, and takes over unless the claim is soon removed. This task
-    removes such claims. It also records our own Redis as the storage's owner again after a restart,
-    which changes Redis's run id.
+    A deployment that wants the storage writes a takeover request (a claim) to it, and takes over
+    unless the claim is soon removed. This task removes such claims. Storage records the id and run
+    id of the Redis that owns it. A restart of our own Redis changes the run id, so this task then
+    updates that record.
     """
 
     def __init__(self) -> None:
@@ -190,7 +191,8 @@ class Defender:
 def _take_over() -> None:
     """Record this Redis as the storage's owner, or raise `Refused` if a running owner objects.
 
-    It tries twice, because a restart of our own Redis can make one attempt fail.
+    It tries twice. If our own Redis restarts during an attempt, its run id changes, and that can
+    make the attempt fail although no other deployment exists.
     """
     if not (_claim() or _claim()):
         raise Refused(

@@ -21,9 +21,12 @@ def collect(video: Video, commit: str) -> bool:
 
     `commit` is the id of the last change to the video's Redis hash when the caller loaded it.
 
-    Files are listed before the hash is read, so a listed file that the hash neither uses nor
-    expects can never come into use. The hash is saved to storage before anything is deleted,
-    because saving detects an outdated hash from a Redis that has rolled back.
+    The hash records each folder before files are written to it. So storage is listed first and the
+    hash is read afterwards: a listed file that the hash does not account for is then certainly
+    unused.
+
+    The hash is saved to storage before anything is deleted. Saving compares the hash with its
+    latest snapshot, and so detects a hash that a Redis rollback has made outdated.
     """
     indexed = cache.keys_of(video.id)
     stored = list(_stored(video))
@@ -83,14 +86,14 @@ def unused(stored: list[str], content: Fields) -> list[str]:
     for output in video.outputs.values():
         files |= {home + track.path for track in output.tracks}
         files |= {media + file.stored_path for file in output.files}
-        # Unfinished automatic captions: a retry resumes from the work in these folders.
+        # Keep the partial results of unfinished speech recognition, from which a retry resumes.
         if output.speech and not output.checked:
             folders |= {
                 f"{home}{n}/" for n in (output.speech.folder, *output.speech.heard.values())
             }
         presentation = fields.read_presentation(output.id, content)
-        # Some segments are not yet made or checked. Retries, and segments encoded at a viewer's
-        # request, need the input file and the segments made so far.
+        # While some of the output's segments are not yet made or checked, keep its input file and
+        # the segments made so far. Retries need them, as does encoding at a viewer's request.
         if presentation and not output.whole:
             files |= {presentation.plan.input} if output.source in video.sources else set()
             folders |= {f"{media}{each.folder}/" for each in presentation.media}

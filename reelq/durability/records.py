@@ -26,14 +26,14 @@ from reelq.workflow.task import State
 from reelq.workflow.video import Video
 
 # Added to a video's change counter, `lock_version`, when an unfinished video is restored from
-# storage. Redis may have counted past the saved value before it lost its data, and those numbers
-# must not be used again.
+# storage. The counter may have passed the saved value before Redis lost its data. RQ jobs are
+# identified by the counter's value, so reusing a value could let an outdated job run.
 _VERSION_LEAP = 10_000
 # The most files (one full snapshot of a video's hash, plus the later deltas) that storage keeps
 # before a full snapshot is written again.
 _LONGEST_CHAIN = 100
-# Seconds after a video's last change by which its unused files are assumed to be deleted. A
-# restored video that changed more recently is scheduled for garbage collection again.
+# Garbage collection is assumed to have run within this many seconds of a video's last change. A
+# video restored from storage that changed more recently is scheduled for garbage collection again.
 _COLLECTED_AFTER = 3600
 
 
@@ -50,10 +50,10 @@ def find(video_id: str) -> Video:
 
 
 def find_for_good(video_id: str) -> Video:
-    """Load a video. If it has finished, failed or been cancelled, first save that to storage.
+    """Load a video. If it has finished, failed or been cancelled, first save it to storage.
 
-    A Redis rollback then cannot undo an outcome that the caller has seen. The job that ended the
-    video normally saves it, but may have been killed just before.
+    A Redis rollback then cannot undo an outcome that the caller has seen. The video's last job
+    normally saves it, but may have been killed before it could.
     """
     video = find(video_id)
     if video.state.settled and video.is_at_rest and lineage.of(video_id).has_unsaved:
@@ -90,8 +90,9 @@ def change(
     video = videos.change(video_id, decide, more=more)
     with suppress(StorageError):
         save(video_id)
-    # Check that the change is still in Redis. A lower `lock_version` means that Redis rolled back,
-    # and a far higher one that the video was restored from storage. Either may have lost it.
+    # Check that the change is still in Redis. A lower `lock_version` means that Redis rolled back.
+    # A far higher one means that the video was restored from storage, which adds `_VERSION_LEAP`.
+    # In both cases the change may have been lost.
     if not 0 <= videos.load(video_id).lock_version - video.lock_version < _VERSION_LEAP / 2:
         raise Outage("unavailable", "Redis lost data during this request. Try again.")
     return video
@@ -171,9 +172,9 @@ def _restore(stored_content: Fields, folder: SnapshotFolder, held: Lineage | Non
             return
         video = video.but(once=None)
     names = [folder.latest]
-    # The next snapshot must be a full one if this one was read from deltas (of which one may be
-    # missing) or converted from an older format. `save` writes a delta only if the last name in
-    # this list is storage's latest snapshot, so append a name that storage lacks.
+    # The next snapshot must be a full one if the hash was rebuilt from deltas (of which one may be
+    # missing) or converted from an older format. `save` writes a delta only if the last of `names`
+    # is storage's latest snapshot, so append a name that storage lacks to force a full snapshot.
     if len(folder.chain) > 1 or is_upgraded:
         names.append(lineage.name_after(folder.latest))
     is_done = hashes.put(

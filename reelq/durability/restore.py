@@ -24,8 +24,8 @@ from reelq.state.records import hashes
 from reelq.storage import layout, storage
 
 T = TypeVar("T")
-# Seconds after which the lock that allows one restore at a time expires unless renewed. If the
-# restoring process dies, another process can then start over.
+# A lock allows only one restore at a time. It expires after this many seconds unless it is renewed,
+# so that another process can start over if the restoring process dies.
 _TURN_SECONDS = 5
 _BATCH = 1000
 _AT_ONCE = 4  # How many videos a restore reads from storage concurrently.
@@ -43,7 +43,8 @@ def require_restored(patience: float = 3) -> None:
             raise Outage("restoring", "Videos are being restored from storage.", retry_after=5)
         if patience == math.inf:
             restore_if_needed()
-        # Restore from this process too, in case the scheduler, which normally does, is down.
+        # The scheduler normally runs the restore. Try from this process too, in case the scheduler
+        # is down.
         elif not (helper and helper.is_alive()):
             helper = threading.Thread(target=_restore_quietly, daemon=True)
             helper.start()

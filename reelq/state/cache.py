@@ -50,7 +50,7 @@ def _total_of(key: str) -> str:
 
 
 def add(video_id: str, key: str, size: int) -> None:
-    """Index a cached file, and wake the requests that wait for this video."""
+    """Record a newly cached file in Redis, and wake the requests waiting for the video's files."""
     values = key, size, _total_of(key), video_id, clock(), keys.CHANGES
     redis().eval(_ADD, 3, keys.cache(video_id), keys.CACHED, keys.TOTALS, *values)
 

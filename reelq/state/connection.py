@@ -84,9 +84,9 @@ def _client(*, wants_bytes: bool) -> Redis:
 
 @cache
 def redis() -> Any:
-    """The client that decodes replies.
+    """The Redis client that returns replies as `str` instead of bytes.
 
-    Untyped, as redis-py types every reply as maybe awaitable.
+    It is typed as `Any`, because redis-py's type hints say that every reply may be an awaitable.
     """
     return _client(wants_bytes=False)
 
@@ -102,7 +102,10 @@ def most_clients() -> int:
 
 
 def take_share() -> None:
-    """Raise this process's connection limit from its minimum, if Redis allows enough clients."""
+    """Raise this process's limit on Redis connections, if the server's `maxclients` allows.
+
+    Every process starts with its lowest limit, because `maxclients` is not known yet.
+    """
     _pool().widen(_share.of(most_clients()))
 
 
@@ -118,10 +121,11 @@ def clock(reply: tuple[int, int] | None = None) -> float:
 
 
 def run_id(info: dict[str, Any]) -> str:
-    """An id from `INFO` that changes when Redis restarts or fails over, and so may have lost data.
+    """An id from `INFO` that changes when Redis restarts or fails over, as both can lose data.
 
-    Some providers omit `run_id`. If `master_replid` is missing too, the id is empty. Lost data is
-    then noticed only by the scheduler's check that a counter in Redis has not gone down.
+    Some Redis providers omit `run_id`, and `master_replid` is then used. If that is missing too,
+    the id is empty. Lost data is then noticed only by the scheduler, which checks that the
+    ever-growing counter `keys.PULSE` has not gone down.
     """
     return str(info.get("run_id") or redis().info("replication").get("master_replid", ""))
 

@@ -16,8 +16,8 @@ from reelq.state.connection import redis
 # storage. If Redis loses its data, up to this many seconds of increments are lost.
 SAVE_AFTER = 45
 # A Lua function for other scripts: increment counters of a video or an owner (`subject`) in Redis,
-# and schedule saving them to storage within `save_after` seconds. `fields` maps each counter's name
-# to its increment.
+# and schedule a save of the increments to storage within `save_after` seconds. `fields` maps each
+# counter's name to its increment.
 ADD = f"""
 local function add_counts(subject, fields, save_after)
   local key, time = '{keys.counts("")}' .. subject, redis.call('TIME')

@@ -62,7 +62,8 @@ def busy(priority: Priority, line: Line = "encode") -> str:
 def waiting_since(priority: Priority) -> str:
     """The key of a sorted set of the ids of the videos that wait to be downloaded or encoded.
 
-    Each score is the Unix time of the video's last change, which stands for the start of its wait.
+    Each score is the Unix time of the video's last change, used as an estimate of when it began to
+    wait.
     """
     return f"reelq:waiting-since:{priority}"
 
@@ -76,7 +77,8 @@ def numbers(owner: str | None) -> str:
 
 
 # Sorted sets whose scores are Unix times. Each comment says what the time is.
-# For each running step, when its worker is presumed dead unless it renews its lease.
+# For each running step, when its worker is presumed dead. A live worker keeps postponing this
+# deadline, which is called its lease on the step.
 LEASES = "reelq:leases"
 # For each video with steps sent to RQ but not started, when to check that their jobs are queued.
 DUE = "reelq:due"
@@ -84,22 +86,23 @@ RETRYING = "reelq:retrying"  # When a video whose step has failed is next tried.
 # For each video made private or public, when to continue moving its files between the public and
 # the private folder in storage.
 MOVING = "reelq:moving"
-DELETION_WEBHOOKS = "reelq:farewells"  # When a deleted video's webhook is next tried.
+DELETION_WEBHOOKS = "reelq:farewells"  # When each video-deleted webhook is next tried.
 # For each video, when to next save its hash to storage and delete its unused files.
 UNSAVED = "reelq:unsaved"
-# Videos to save to storage and garbage-collect at low priority, such as the entire library after an
-# upgrade.
+# Videos waiting for a low-priority save to storage and deletion of their unused files. After an
+# upgrade of the data format, for example, every video is put here.
 BACKLOG = "reelq:upgrading"
-# For each video that has dropped an output, source or track, when to delete those files. This does
-# not wait for the video's processing to end.
+# For each video that no longer uses one of its outputs, sources or tracks, when to delete the
+# unused files. They are deleted even if the video is still being processed.
 GARBAGE = "reelq:garbage"
 CACHED = "reelq:cached"  # When a viewer last requested each cached segment or image.
 OUTBOX = "reelq:unsent"  # When each webhook message is next tried.
-UNCLAIMED = "reelq:unclaimed"  # When to delete the files of an upload that made no video.
+# For each upload, when to delete its files if it has not become a video by then.
+UNCLAIMED = "reelq:unclaimed"
 # When to delete a deleted video's files once more, in case a worker has stored any since.
 DELETED = "reelq:deleted"
-# For each video, the earliest time at which one of its unfinished uploads, or an old output kept
-# for viewers who were still watching it, may be deleted.
+# For each video, the earliest time at which some of its temporary files may be deleted. Those are
+# unfinished uploads, and replaced outputs that are kept for viewers who were still watching them.
 LEFTOVERS = "reelq:leftovers"
 # When to next ask the remote encoding service to cancel each job that is no longer needed.
 REMOTE_CANCELS = "reelq:remote-cancels"
@@ -119,7 +122,9 @@ OWNERS = "reelq:owners"  # A sorted set of the names of the users or customers w
 # Owners take turns to have a waiting video started.
 LAST_ADMITTED = "reelq:last-admitted"
 COUNTERS = "reelq:counters"
-TEXTS = "reelq:texts"  # A sorted set of each video's id and words. See `search/names.py`.
+# A sorted set for search. Each member is a video's id, followed by the words of its name and
+# external id. See `search/names.py`.
+TEXTS = "reelq:texts"
 # A sorted set for substring search. Each member is a suffix of a word in a video's name or external
 # id, followed by the video's id.
 ENDINGS = "reelq:endings"
@@ -136,18 +141,22 @@ RESTORED = "reelq:restored"
 PULSE = "reelq:pulse"  # A counter that only grows, so that a lower value reveals a rollback.
 DEPLOYMENT = "reelq:deployment"  # A hash with the ids of this Redis database and of its storage.
 CHANGES = "reelq:changes"  # A pub/sub channel, with the id of each video that changes.
-HEALTH = "reelq:health"  # Health checks write this key.
+HEALTH = "reelq:health"  # Health checks write this key to test that Redis accepts writes.
 HTTP = "reelq:http"  # A hash of HTTP request counts and durations, summed over all web processes.
 SCHEDULER_ALIVE = "reelq:scheduler-alive"
 
-# These replace RQ's global registries, which another application on this Redis may also use.
+# reelq's own registries of queues, workers and scheduled jobs. RQ's default keys are avoided,
+# because another application on this Redis may be using them.
 QUEUES = "reelq:queues"
 WORKERS = "reelq:workers"
 SCHEDULED_JOBS = "reelq:scheduled-jobs"
 
 
 def minute(number: int) -> str:
-    """The key that counts the seconds of video encoded in the `number`th minute of Unix time."""
+    """The key of a counter of the seconds of video encoded during one minute.
+
+    `number` is that minute's Unix time divided by 60.
+    """
     return f"reelq:minute:{number}"
 
 
@@ -174,7 +183,7 @@ CACHE_TOTAL = "total "
 
 
 def cache(video_id: str) -> str:
-    """The key of a hash with the size of each of a video's cached files, and of each folder."""
+    """The key of a hash with the sizes of a video's cached files, and each folder's total."""
     return f"reelq:cache:{video_id}"
 
 
@@ -206,7 +215,10 @@ def views_begun(digest: str) -> str:
 
 
 def claim(video_id: str, address: object) -> str:
-    """A lock that exists while a job is making this segment or image, or is about to."""
+    """The key of a lock on making one segment or image, which `address` identifies.
+
+    The lock exists while a job is making the file, or is about to.
+    """
     return f"reelq:claim:{video_id}:{address}"
 
 
@@ -219,7 +231,11 @@ def position(viewer: str, plan_id: str, kind: str) -> str:
 
 
 def waited_for(video_id: str, address: object) -> str:
-    """A key that exists while a request waits for this segment or image."""
+    """A key that exists while an HTTP request waits for a segment or image to be made.
+
+    `address` identifies the segment or image. The job that makes it checks this key, to skip work
+    that nobody is waiting for.
+    """
     return f"reelq:waited-for:{video_id}:{address}"
 
 
@@ -228,5 +244,8 @@ def encoding_cost(plan_id: str, track: str) -> str:
 
 
 def wake(worker: str) -> str:
-    """The key of a list that wakes a worker: each job process pushes its own pid as it ends."""
+    """The key of a list on which a worker blocks while it waits for work.
+
+    Each of the worker's job processes pushes its pid as it ends, which wakes the worker.
+    """
     return f"reelq:wake:{worker}"

@@ -37,9 +37,9 @@ class _Connection:
         except ResponseError as error:
             if not (isinstance(error, ReadOnlyError) or _DEMOTED.search(str(error))):
                 raise
-            # After a failover the old primary may stay up, and only a new connection resolves the
-            # host name again. redis-py reconnects this connection when it retries a
-            # `ReadOnlyError`.
+            # A failover has made this server a replica. Only a new connection resolves the host
+            # name again and reaches the new primary, so close the idle connections. redis-py
+            # reopens the current one itself when it retries after a `ReadOnlyError`.
             self.drop_idle()
             raise ReadOnlyError(str(error)) from None
 
@@ -99,7 +99,10 @@ class SharedPool:
 
 
 class PoolView:
-    """The shared pool as one redis-py client sees it, with replies as text or as bytes."""
+    """One redis-py client's handle on the connection pool that two clients share.
+
+    It sets whether that client gets replies as text or as bytes.
+    """
 
     def __init__(self, pool: SharedPool, *, wants_bytes: bool) -> None:
         self._pool, self._wants_bytes, self.release = pool, wants_bytes, pool.release

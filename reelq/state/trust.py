@@ -30,10 +30,11 @@ class Restore(NamedTuple):
 
 
 def _look() -> tuple[str | None, str, bool]:
-    """What is needed to tell whether Redis must be restored from storage.
+    """Read the three facts that decide whether Redis must be restored from storage.
 
-    Returns the marker that the last restore left, the marker that a finished restore would leave on
-    this Redis process, and whether no lookup hash has been evicted.
+    They are the current value of the key `RESTORED`, the value that the key would have after a
+    finished restore of this Redis server process, and whether the hashes used for lookups
+    (`_TABLES`) have all escaped eviction.
     """
     pipe = redis().pipeline(transaction=False).get(keys.RESTORED).info("server")
     for table in _TABLES:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from reelq.state import keys
 from reelq.state.connection import redis
 
-# A Lua function for the script that changes a video. In the owner's hash of video sizes (`key`),
-# set the video's size to `bytes` plus the size of its cached files, and update the owner's total.
-# Without `bytes`, remove the video. Returns 1 if the hash had no size for the video.
+# A Lua function for the compare-and-set script in `records/commits.py`. In the owner's hash of
+# video sizes (`key`), set the video's size to `bytes` plus the size of its cached files, and update
+# the owner's total. Without `bytes`, remove the video from that hash. Return 1 if the hash had no
+# size for the video, so that a repair of the indexes can tell that an entry was missing.
 SET_SIZE = f"""
 local function set_size(key, id, bytes, cache)
   local old = redis.call('HGET', key, id)
@@ -36,10 +37,12 @@ end
 # Lua: reserve quota for an upload, or return the limit it would exceed and how much is in use.
 # KEYS: the hash of the owner's video sizes, the hash of the owner's reservations.
 # ARGV is unpacked on the first line; `before` names an earlier reservation that this one replaces.
-# A reservation whose name is a video's id stops counting once that video exists. An upload that
-# fits its earlier reservation is accepted even if the owner has gone over quota since. It may be
-# 0.1% larger than reserved, because a multipart form's other fields make the file's size inexact.
-# A refused upload loses its reservation at once, or it would cause others to be refused too.
+# A reservation named after a video's id stops counting once that video exists, because the video's
+# own size is then counted.
+# An upload that fits its earlier reservation is accepted even if the owner has gone over quota
+# since. The upload may exceed that reservation by 0.1%, because the size of a file in a multipart
+# form can only be estimated from the request's Content-Length.
+# A refused upload's reservation is deleted at once, so that it does not block other uploads.
 _RESERVE = """
 local name, before, videos, bytes, most_videos, most_bytes, seconds = unpack(ARGV)
 local now, has_room = tonumber(redis.call('TIME')[1]), false
@@ -114,7 +117,10 @@ def note_owners(names: Sequence[str]) -> None:
 
 
 def owner_of_lost(video_id: str) -> str | None:
-    """The owner of a video that neither Redis nor storage has, found in the owners' indexes."""
+    """The owner of a video whose record is gone from both Redis and storage.
+
+    It is found by looking for the video's id in each owner's sorted set of videos.
+    """
     names, pipe = redis().zrange(keys.OWNERS, 0, -1), redis().pipeline(transaction=False)
     for name in names:
         pipe.zscore(keys.listed(name), video_id)

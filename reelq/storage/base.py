@@ -14,21 +14,22 @@ DRAFT_SUFFIX = ".part"
 
 
 class Storage(Protocol):
-    """Keys are paths with slashes, and a prefix ends in a slash. Failures raise `StorageError`.
+    """A file store. Keys are paths with slashes, and a prefix ends in a slash.
 
-    A file appears whole or not at all, and survives a power cut once the call has returned.
+    A stored file appears whole or not at all, and survives a power cut once the method that wrote
+    it has returned. Failures raise `StorageError`.
     """
 
     # The most bytes of an incoming video file to gather on local disk before storing them.
     block_bytes: int
 
     def put(self, files: Mapping[str, Path]) -> None:
-        """Store local files under their keys. The local files may be moved, not copied."""
+        """Store local files under their keys. This may move the files, so do not reuse them."""
 
     def write(self, key: str, data: bytes) -> None: ...
 
     def write_many(self, files: Mapping[str, bytes]) -> None:
-        """Write thousands of small files, without waiting for the disk after each."""
+        """Write many small files. Local storage syncs the disk per batch, not per file."""
 
     def copy(self, keys: Mapping[str, str]) -> None:
         """Copy files, given as a map from old key to new key. A missing file is not an error."""

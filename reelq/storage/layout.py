@@ -68,9 +68,9 @@ def media(video: Video) -> str:
 
 
 def other_media(video: Video) -> str:
-    """The private prefix for the video's playback files if they are now public, and vice versa.
+    """The storage prefix, public or private, that `media(video)` does not return.
 
-    After a change of privacy, the files are moved between the two prefixes.
+    When a video is made private or public, its playback files are moved between the two prefixes.
     """
     return media_of(video.play_key, private=not video.is_stored_privately)
 
@@ -80,9 +80,10 @@ def cache(media_folder: str, plan_id: str) -> str:
 
 
 def images(owner: str) -> str:
-    """The name of the folder that caches thumbnails and other images made from one picture source.
+    """The name of the folder that caches the images, such as thumbnails, made from one original.
 
-    `owner` identifies that source: an output's id, or an uploaded poster's folder.
+    `owner` identifies the original. It is the id of a video's output, or the folder of an uploaded
+    poster.
     """
     return f"{owner}-images/"
 

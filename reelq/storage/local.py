@@ -38,7 +38,7 @@ def _raise_unless_missing(error: OSError) -> None:
 
 
 def _link(file: Path, link: Path) -> bool:
-    """Make a hard link. False if the file system has none, or the paths are on different ones."""
+    """Make a hard link. Return False if hard links are unsupported or would cross file systems."""
     try:
         link.hardlink_to(file)
     except OSError as error:
@@ -200,7 +200,8 @@ class LocalStorage(Storage):
 
     @contextmanager
     def readable(self, key: str) -> Iterator[str]:
-        # Raise now if the file is missing: ffmpeg's failure would be taken for a broken video.
+        # Raise now if the file is missing. Otherwise ffmpeg would fail on it, and that would be
+        # reported as a broken video instead of a storage error.
         self.size(key)
         yield str(self._path(key))
 

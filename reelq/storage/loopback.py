@@ -49,8 +49,8 @@ class Blocks:
 def serve(size: int, fetch: Callable[[int, int], bytes]) -> Iterator[str]:
     """Yield a loopback URL for the file that `fetch(start, end)` reads.
 
-    If a fetch failed, its error is raised when the `with` block ends. That replaces any misleading
-    error or result that ffmpeg got from the truncated response.
+    If a fetch fails, ffmpeg sees only a truncated response, and may report a misleading error or
+    none. So the fetch's own error is raised when the `with` block ends.
     """
     blocks, path = Blocks(size, fetch), f"/{secrets.token_hex(16)}"
     failures: list[OSError] = []

@@ -56,7 +56,10 @@ def always(work: Callable[P, T]) -> Callable[P, T]:
 
 
 def in_batches(items: Iterator[T]) -> Iterator[T]:
-    """Yield a blocking iterator's items, which the web process reads in batches on a thread."""
+    """Yield the items of an iterator that may block.
+
+    The web process fetches them in batches on another thread, to keep its event loop free.
+    """
     while batch := call(lambda: list(itertools.islice(items, _BATCH))):
         yield from batch
         if len(batch) < _BATCH:

@@ -19,7 +19,7 @@ from reelq.storage import layout, loopback, s3_client, s3_urls
 from reelq.storage.base import FOR_EVER, READ_BYTES, Storage
 from reelq.storage.s3_client import calling
 
-PART_BYTES = 8 * 2**20  # S3 refuses parts under 5 MiB.
+PART_BYTES = 8 * 2**20  # S3 refuses a multipart upload's parts under 5 MiB, except the last.
 MOST_PARTS = 10_000
 MOST_DELETES = 1000
 LARGEST_COPY_BYTES = 5 * 10**9  # Amazon's limit for one CopyObject.

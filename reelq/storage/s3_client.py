@@ -34,14 +34,17 @@ if not urllib.request.getproxies_environment():
 
 
 def _with_content_md5(params: dict[str, Any], **_: Any) -> None:
-    """Send Content-MD5, which every store accepts. Older stores refuse boto3's default, a CRC32."""
+    """Give a DeleteObjects request a Content-MD5 checksum instead of boto3's default, a CRC32.
+
+    Every S3-compatible store accepts Content-MD5, but older ones refuse a CRC32.
+    """
     digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
     params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
     params["context"].pop("checksum", None)
 
 
 def _without_waiting_for_leave(request: Any, **_: Any) -> None:
-    """Drop `Expect: 100-continue` for a small file, where the extra round trip doubles the time."""
+    """Drop `Expect: 100-continue` from a small upload, as that round trip would double its time."""
     if (determine_content_length(request.data) or 0) < _SMALL_BYTES:
         del request.headers["Expect"]
 
@@ -114,8 +117,8 @@ def region_of(bucket: str) -> str:
 def bucket_url(bucket: str, region: str, endpoint: str | None) -> str:
     """The bucket's base URL, ending in a slash.
 
-    On Amazon it uses the regional host. boto3's default is the global host, which newer regions
-    lack.
+    On Amazon S3 the URL has the region's own host name. boto3 would default to the global host
+    name, which does not work for newer regions.
     """
     style = {"addressing_style": "virtual"} if _is_amazon() and not endpoint else None
     config = Config(signature_version=UNSIGNED, s3=style)

@@ -15,16 +15,17 @@ from reelq.settings import settings
 from reelq.storage import s3_client
 from reelq.storage.base import FOR_EVER
 
-# Seconds for which every request for a file gets the same presigned URL, so that caches work. The
-# URL then stays valid for as long again, because a player keeps requesting ranges of a file from
-# one URL while it plays.
+# Time is divided into windows of this many seconds. Within one window, every request for a file
+# gets the same presigned URL, so that caches work. The URL stays valid through the next window too,
+# because a player keeps requesting ranges of a file from one URL while it plays.
 WINDOW_SECONDS = 6 * 3600
 
 
 class _SignedAt(S3SigV4QueryAuth):  # type: ignore[misc]
     """A signer that dates a presigned URL at the Unix time `moment`.
 
-    botocore's own signer uses the current second, so its URLs keep changing and cannot be cached.
+    botocore's own signer uses the current time, so its URLs change every second and cannot be
+    cached.
     """
 
     moment: int

@@ -15,8 +15,9 @@ from pathlib import Path
 from reelq.settings import settings
 from reelq.storage import offload
 
-# The clean-up leaves a scratch folder alone for this many seconds after its last change, because
-# the process that has just created it may not have locked it yet.
+# A process locks its temporary folder while using it, and `sweep` deletes the unlocked folders. A
+# folder changed within this many seconds is spared, because the process that has just created it
+# may not have locked it yet.
 _UNLOCKED_GRACE = 3
 
 

@@ -42,11 +42,12 @@ def admit_waiting() -> None:
 
 
 def _admit(line: keys.Line, places: int, counts: list[int], most_ahead: int | None = None) -> None:
-    """Start videos that wait to be downloaded or encoded (`line`), up to `places` at once.
+    """Start videos that wait to be downloaded or encoded (`line`), until `places` are active.
 
-    Only active videos of the same or a higher priority count against a video's limit. `counts` has
-    two numbers for each priority, highest first: its active videos, and its waiting videos.
-    A download is put off if `most_ahead` or more videos are waiting to be encoded before it.
+    When a video is considered, active videos of a lower priority do not count against `places`.
+    `counts` has two numbers for each priority, highest first: its active videos, and its waiting
+    videos. A video is not downloaded yet if `most_ahead` or more videos that would be encoded
+    before it are still waiting.
     """
     for priority, busy, waiting in zip(PRIORITIES, counts[::2], counts[1::2], strict=True):
         if waiting and places > 0:
@@ -131,8 +132,9 @@ def position(video: Video) -> int | None:
 def workers_to_plan_for(video: Video, priority: Priority) -> int | None:
     """How many workers this video can expect, which decides how it is split for parallel encoding.
 
-    The workers are divided evenly among the owners with active videos. Returns None if this owner
-    has more videos waiting, which will keep the workers busy however this one is split.
+    The workers are divided evenly among the owners with active videos. Returns None if this video's
+    owner has other videos waiting. Those will keep the workers busy, so the video need not be split
+    to suit the number of workers.
     """
     tag, pipe = lines.tag_of(video.owner), redis().pipeline(transaction=False)
     pipe.zlexcount(keys.waiting(priority), *lines.span(tag))

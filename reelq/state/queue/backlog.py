@@ -9,8 +9,8 @@ from reelq.workflow.output import Output
 from reelq.workflow.task import PRIORITIES
 from reelq.workflow.video import Video
 
-# How many random videos of each waiting or active set are loaded to estimate the work left. The
-# estimate for a larger set is extrapolated from them.
+# To estimate the work left, this many videos are picked at random from each sorted set of waiting
+# or active videos. The estimate for a larger set is extrapolated from the sample.
 _SAMPLE = 50
 # The bitrate, typical of a phone's 1080p, used to guess a source's duration from its file size
 # until ffprobe has read it.

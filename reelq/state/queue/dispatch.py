@@ -29,7 +29,7 @@ def _queue_for(video: Video, slot: Slot) -> queues.Queue:
 
 
 def function_of(kind: Kind) -> str:
-    """The import path of the RQ job's function. Most steps have a module of their own."""
+    """The import path of the function that RQ calls to run a step of this kind."""
     module = next((name for name, kinds in _SHARED_MODULES.items() if kind in kinds), None)
     return f"jobs.{module}.{kind}" if module else f"jobs.{kind}.run"
 

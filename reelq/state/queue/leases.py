@@ -31,7 +31,8 @@ return 1
 def renew(video_id: str, slot: Slot, work: float) -> bool:
     """Extend a worker's lease on a running step, and record the step's progress (`work`).
 
-    Returns False if the lease is gone, which means that the step is no longer this worker's.
+    The lease is the deadline after which the worker is presumed dead. Returns False if the lease
+    has been removed, which means that the step is no longer this worker's.
     """
     lease = indexes.lease_name(video_id, slot), settings().lease_seconds
     report = fields.running(slot.step.name), work

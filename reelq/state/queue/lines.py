@@ -16,8 +16,9 @@ from reelq.state.connection import redis
 
 _MOST_OWNERS_COUNTED = 1000
 # Lua: return the oldest video of the next owner, wrapping round after the last owner.
-# Each member of the sorted set KEYS[1] is an owner's prefix plus a video id. ARGV[1] is the
-# previous owner's prefix. Ids are hexadecimal, so a prefix plus "g" sorts after all its videos.
+# Each member of the sorted set KEYS[1] is a prefix that names the owner, plus a video id. ARGV[1]
+# is the prefix of the owner who had the last turn. Ids are hexadecimal, so that prefix plus "g"
+# sorts after all of that owner's videos.
 _NEXT = """
 local function after(start)
   return redis.call('ZRANGEBYLEX', KEYS[1], start, '+', 'LIMIT', 0, 1)[1]
@@ -58,9 +59,10 @@ def video_in(member: str) -> str:
 
 
 def span(tag: str, before: str = "g") -> tuple[str, str]:
-    """ZRANGEBYLEX bounds for the videos of the owner whose prefix is `tag`.
+    """ZRANGEBYLEX bounds for one owner's videos. `tag` is that owner's prefix, from `tag_of`.
 
-    If `before` is a video id, only older videos are included. The default, "g", sorts after any id.
+    If `before` is a video id, only older videos are included. Ids are hexadecimal, so the default,
+    "g", includes all videos.
     """
     return f"[{tag}0", f"({tag}{before}"
 
@@ -100,9 +102,9 @@ def recent_count_by_owner(key: str) -> Counter[str]:
 
 
 def sharers(owner: str | None, busy: Counter[str]) -> int:
-    """The number to divide the workers by, to get the fair share of one of this owner's videos.
+    """The divisor that turns the number of workers into one video's fair share of them.
 
-    The workers are split evenly among owners, and then among each owner's active videos. `busy`
-    has the number of active videos for each owner's prefix.
+    The workers are split evenly among owners, and then among each owner's active videos. `owner` is
+    the video's owner. `busy` counts each owner's active videos, keyed by `tag_of(owner)`.
     """
     return len(busy.keys() | {tag_of(owner)}) * max(1, busy[tag_of(owner)])

@@ -24,8 +24,10 @@ def name_of(priority: Priority, sort: Sort) -> str:
 
 
 # The names of the RQ queues for background work, in the order in which workers take from them.
-# Urgent steps are those that begin or complete an output. They cannot starve ordinary steps,
-# because a video has few of them, and its very first step is always ordinary.
+# TRANSFERS is for network-bound steps, and WORK for all others. In WORK, each priority has an
+# urgent queue, for the steps that begin or complete an output, ahead of its ordinary queue. Urgent
+# steps cannot starve ordinary ones, because a video has few of them, and a video's very first step
+# always goes to the ordinary queue.
 TRANSFERS = [name_of(priority, "transfer") for priority in PRIORITIES]
 WORK = [name for p in PRIORITIES for name in (name_of(p, "urgent"), name_of(p, "ordinary"))]
 # The queues for jobs that make a segment or image which a viewer has requested. They ignore the
@@ -63,15 +65,16 @@ def lanes(most_clients: int) -> list[Lane]:
 
 
 # Lua: enqueue an RQ job so that the owners of videos are served round robin.
-# KEYS: the job's queue; the ordinary queue of that priority if the first is an urgent queue, or
-# else the first again.
+# KEYS[1]: the job's queue.
+# KEYS[2]: the same queue or, if KEYS[1] is an urgent queue, the ordinary queue of that priority.
 # ARGV: the job's id; '1' if it is a transfer (a network-bound job, ranked only among such jobs).
-# If all jobs have one owner, the job is appended to KEYS[1]. Otherwise it is inserted into KEYS[2],
-# behind the last job whose rank is no higher. A job's rank counts its owner's jobs that are running
-# or queued ahead of it. An urgent job's rank counts only the running ones, so it overtakes its
-# owner's queued jobs without taking other owners' turns.
-# Running jobs are found by their leases. Job ids and lease names both start with the video's id,
-# which leads to the owner.
+# If all jobs have one owner, the job is appended to KEYS[1]. Otherwise each job is given a rank:
+# one plus the number of its owner's jobs that are running or are queued ahead of it. The new job is
+# inserted into KEYS[2], behind the last job of the same or a lower rank. If the new job is urgent,
+# its rank counts only running jobs, so it overtakes its owner's queued jobs without taking other
+# owners' turns.
+# Running jobs are read from the sorted set `keys.LEASES`. Its members and RQ job ids both start
+# with a video's id, and the owner is read from that video's hash.
 _PUSH_IN_TURN = f"""
 if redis.call('EXISTS', '{keys.OWNERS}') == 0 then return redis.call('RPUSH', KEYS[1], ARGV[1]) end
 local owners, steps, owner_count = {{}}, {{}}, 0
@@ -140,7 +143,10 @@ class ListedWorker(rq.Worker):
 
     @classmethod
     def all(cls, *_: Any, **__: Any) -> list[BaseWorker]:
-        """The live workers, by name. Looking up an expired worker removes it from the set."""
+        """The live workers, sorted by name.
+
+        As a side effect, RQ removes from `keys.WORKERS` each worker whose Redis key has expired.
+        """
         found = (
             ListedWorker.find_by_key(key, rq_redis()) for key in redis().smembers(keys.WORKERS)
         )

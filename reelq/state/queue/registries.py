@@ -20,8 +20,8 @@ _OF_RQ: dict[str, type[BaseRegistry]] = {
     "finished": FinishedJobRegistry,
     "failed": FailedJobRegistry,
 }
-# How many random jobs of an RQ registry one clean-up checks for being obsolete. A registry with
-# more jobs needs several clean-ups.
+# Each clean-up picks this many jobs at random from an RQ registry, and removes the obsolete ones. A
+# registry with more jobs needs several clean-ups.
 _CHECKED_AT_ONCE = 200
 
 
@@ -64,7 +64,8 @@ def clean_up() -> None:
 def _forget_mended_failures(key: str) -> None:
     """Remove obsolete jobs from RQ's registry of failed jobs.
 
-    A failure is kept only if it is its step's latest, and the video still has an error.
+    A failed job is kept only if no later job for the same step has failed, and its video still has
+    an error.
     """
     seen = set()
     for job_id, video in sorted(_sample(key), key=lambda found: JobName.of(found[0]), reverse=True):

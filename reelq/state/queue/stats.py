@@ -49,7 +49,7 @@ def totals() -> dict[str, float]:
 
 
 def seconds_per_video() -> float | None:
-    """The expected seconds from one video finishing to the next, with the workers now running.
+    """The expected interval in seconds between finished videos, given the workers now running.
 
     None if no video has finished yet, or there are no workers.
     """

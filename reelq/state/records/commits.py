@@ -10,13 +10,16 @@ from reelq.state.connection import redis
 from reelq.state.records.indexes import Command
 
 # Lua: run a list of commands if fields of the video's hash have the expected values. Return -1 if
-# they do not, or else the absolute sum of the commands' replies. Besides Redis's commands, the list
-# may hold SIZE (set a video's size in its owner's usage) and COUNT (increment a counter).
+# they do not, or else the absolute value of the sum of the commands' replies. Besides Redis
+# commands, the list may hold SIZE (set a video's size in its owner's usage) and COUNT (increment a
+# counter).
 # KEYS: the video's hash, the hash that maps idempotency keys to video ids.
-# ARGV: a random id for this change or '', expected values (JSON), commands (JSON), the fields to
-# mark as not yet saved to storage, an idempotency key that no other video may hold or '', the
-# video's id.
-# A client that loses the reply retries, so a change whose id is already in the hash returns 0.
+# ARGV[1]: a random id for this change, or '' if the hash is not to be marked as changed.
+# ARGV[2], ARGV[3]: the expected values and the commands, both as JSON.
+# ARGV[4]: the names of the fields to mark as not yet saved to storage.
+# ARGV[5], ARGV[6]: an idempotency key that no other video may hold (or ''), and the video's id.
+# The Redis client sends the script again if the reply is lost. So if the hash already has this
+# change's id, the script does nothing and returns 0.
 _COMPARE_AND_SET = f"""
 {usage.SET_SIZE}
 {counts.ADD}
@@ -80,10 +83,11 @@ def commit(
     unsaved: Iterable[str] = (),
     once_key: str = "",
 ) -> bool:
-    """Run the commands atomically if the video's hash has the expected values, and say if it did.
+    """Run the commands atomically if the video's hash has the expected values.
 
-    They are also refused if another video has the idempotency key `once_key`. `unsaved` names the
-    changed fields, which the next save of the hash to storage must include.
+    Returns False, running nothing, if the values differ or another video has the idempotency key
+    `once_key`. `unsaved` names the changed fields, which the next save of the hash to storage must
+    include.
     """
     name = secrets.token_hex(6)
     return int(_run(redis(), video_id, name, expected, commands, unsaved, once_key)) >= 0
@@ -98,8 +102,8 @@ def queue(
 ) -> None:
     """Add a compare-and-set of a video's hash to a Redis pipeline.
 
-    Its reply is negative if the hash lacks the expected values, or if another video has the
-    idempotency key `once_key`.
+    The pipeline's reply for this command is negative if the hash lacks the expected values, or if
+    another video has the idempotency key `once_key`.
     """
     _run(pipe, video_id, secrets.token_hex(6), expected, commands, once_key=once_key)
 

@@ -90,7 +90,8 @@ def outputs_and_profiles(video: Video) -> set[str]:
 def is_lasting(field: str) -> bool:
     """Whether a field of the video's hash is saved to storage.
 
-    Running steps' progress and the bookkeeping of changes and saves are useless after a restore.
+    Fields that would be useless after a restore are not saved. They hold the progress of running
+    steps, the last change's id, the snapshots' names, and the names of the unsaved fields.
     """
     return not (field.startswith("running:") or field in ("commit", "copies", "unsaved"))
 
@@ -157,10 +158,11 @@ def read_messages(video: Video, read: Reader) -> list[Message]:
 
 
 def read_media(texts: Iterable[str | None], plan_id: str) -> list[StepMedia]:
-    """Parse the JSON records of the segments stored for one stretch of video or audio.
+    """Parse the JSON records of the segments stored for one video chunk or audio part.
 
-    `texts` must be in order of their first segment. A record is left out if it was made under an
-    encoding plan other than `plan_id`, or if an earlier record already covers its first segment.
+    Each record covers a run of consecutive segments, and `texts` must be in playback order. A
+    record is left out if it was made under an encoding plan other than `plan_id`, or if an earlier
+    record already covers its first segment.
     """
     found: list[StepMedia] = []
     for media in map(StepMedia.model_validate_json, filter(None, texts)):
@@ -185,10 +187,11 @@ def read_presentation(key: str, content: Fields) -> Presentation | None:
     whole = WholePlan.model_validate(document | {"chunks": chunks})
 
     def all_made(kind: Kind, segments: list[int]) -> list[Made]:
-        """The stored results of all steps of this kind. `segments` has each step's segment count.
+        """The records of the segments made so far, for all video chunks or all audio parts.
 
-        A result's field is named after its first segment. That can be any of the step's segments,
-        so every possible name is looked up.
+        `segments` has the number of segments in each chunk or part. A record covers a run of
+        segments, and its hash field is named after the first of them. A run can start at any
+        segment, so every possible field name is looked up.
         """
         return [
             Made(index, media)

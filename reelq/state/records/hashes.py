@@ -25,7 +25,7 @@ def _held(video_id: str) -> tuple[Video | None, str | None]:
 
 
 def _counted_bytes(video_id: str, held: Video | None, stored: Video | None) -> int:
-    """How many bytes this video now adds to the global total of stored bytes.
+    """The bytes that the global total of stored bytes currently includes for this video.
 
     `held` is the video as Redis has it. If Redis has evicted the hash but still lists the video,
     the size is taken from `stored`, the video as saved in storage.
@@ -41,9 +41,10 @@ def put(
 ) -> bool:
     """Create or replace the video's Redis hash with `content`, and update its index entries.
 
-    `copies` names the snapshots in storage that `content` is based on, and is kept as a field.
-    `replacing` is the value which that field must have now, or None if there must be no hash yet.
-    Returns False if that does not hold, or if another video has this video's idempotency key.
+    The hash's field `copies` lists the names of its snapshots in storage, and is set to the
+    argument `copies`. `replacing` is the field's expected current value, or None if the hash is
+    expected not to exist. Returns False, writing nothing, if the hash is not as expected or another
+    video has this video's idempotency key.
     """
     video, now = fields.video_in(content), clock()
     held, commit = _held(video.id)
@@ -92,7 +93,8 @@ def remove(video_id: str, stored: Video | None = None) -> None:
         held, commit = _held(video_id)
         video = held or stored
         is_lost = not video and redis().zscore(keys.ALL, video_id) is not None
-        # The first write must free memory, or a Redis that is full would refuse the script.
+        # DEL comes first, because a Redis that is out of memory refuses a Lua script whose first
+        # write could use more memory.
         commands: list[Command] = [
             ("DEL", keys.video(video_id)),
             *indexes.removals(video_id, video, usage.owner_of_lost(video_id) if is_lost else None),
@@ -119,7 +121,10 @@ def release_key(once_key: str, video_id: str) -> None:
 
 
 def mend_indexes(video_id: str) -> bool:
-    """Add the index entries that the video should have, and say whether any was missing."""
+    """Add any index entries that the video lacks.
+
+    Returns True if one was missing. The periodic audit uses that to notice a lost index.
+    """
     (video, commit), now = videos.load_with_commit(video_id), clock()
     commands = [
         *indexes.additions(video, now, settings().lease_seconds),

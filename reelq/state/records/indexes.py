@@ -121,10 +121,11 @@ def _holds_a_place(video: Video, now: float) -> bool:
 
 
 def _files_of(video: Video) -> set[str]:
-    """The ids of the video's outputs and sources, and the paths of its tracks and named files.
+    """Ids and paths that stand for the video's files, to detect when a change drops some.
 
-    When a change removes any of these, the files are deleted promptly, because viewers may still
-    know their URLs.
+    They are the ids of its outputs and sources, the paths of its tracks, and the paths of its
+    outputs' files other than segments. A dropped file is deleted promptly, because a viewer who
+    knows its URL could otherwise still fetch it.
     """
     files = (file.path for output in video.outputs.values() for file in output.files)
     tracks = (track.path for track in video.tracks if track.path)
@@ -148,7 +149,8 @@ def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[C
         if old.get((key, member)) != score:
             yield "ZADD", key, score, member
     # Always remove the video from the set of active videos, and add it back if it belongs there.
-    # Whether `before` was in the set depended on the time, so it cannot be worked out now.
+    # Membership depends on the current time, so `before` alone does not tell whether the video is
+    # in the set.
     yield "ZREM", keys.busy(before.working_priority, line_of(before)), _in_line(before)
     if _holds_a_place(after, now):
         yield "ZADD", keys.busy(after.working_priority, line_of(after)), 0, _in_line(after)
@@ -172,8 +174,9 @@ def updates(before: Video, after: Video, now: float, lease: float) -> Iterator[C
 def additions(video: Video, now: float, lease: float) -> Iterator[Command]:
     """The Redis commands that add the video's missing index entries.
 
-    Redis replies 1 to each command that added an entry. If a running step has no lease, it gets
-    one that expires in `lease` seconds.
+    A command's reply is 1 if it added an entry, so the caller can tell whether any was missing.
+    Each running step needs a lease, a deadline that its worker keeps extending to show that it is
+    alive. A missing lease is created to expire in `lease` seconds.
     """
     for (key, member), score in (_scores(video, now) | _for_search(video)).items():
         yield "ZADD", key, "NX", score, member

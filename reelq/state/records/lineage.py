@@ -14,13 +14,14 @@ from reelq.state import keys
 from reelq.state.connection import redis
 from reelq.state.records import fields, videos
 
-# The name of a video's first snapshot in storage. Later names are random, but this one is fixed, so
-# that two requests which complete the same upload write the same file.
+# The name of a video's first snapshot in storage. Later names have a random part. This one is
+# fixed, so that if two requests complete the same upload, both write the same file.
 FIRST_SNAPSHOT = "00000001-first"
 
-# Lua: read a video's hash (KEYS[1]) in order to save it to storage as a snapshot. Also update its
-# field `copies` (the names of its snapshots), and clear `unsaved` (the fields changed since the
-# last one). Return the last change's id and the fields, or nil if `copies` is not as expected.
+# Lua: read a video's hash (KEYS[1]) in order to save it to storage as a snapshot. Also update the
+# field `copies` (the names of the hash's snapshots), and clear the field `unsaved` (the names of
+# the fields changed since the last snapshot). Return the id of the hash's last change and the
+# fields to save, or nil if `copies` is not as expected.
 # ARGV: the expected `copies`, the new `copies`, and 'whole' (all fields) or 'changes'.
 _TAKE = """
 local held = redis.call('HMGET', KEYS[1], 'copies', 'commit', 'unsaved')
@@ -73,11 +74,12 @@ def name_after(copy: str | None) -> str:
 
 
 def take_snapshot(video_id: str, seen: Lineage, stored: str | None, *, whole: bool) -> Taken | None:
-    """Read a video's hash for saving to storage, and note the new snapshot's name in the hash.
+    """Read a video's hash for saving to storage as a snapshot.
 
-    With `whole`, all fields are read; otherwise only those changed since the last snapshot.
-    `stored` names storage's latest snapshot, and older names are dropped from the hash's list.
-    Returns None if another snapshot was taken since the caller read that list (`seen`).
+    With `whole`, all fields are read; otherwise only those changed since the last snapshot. The
+    hash's field `copies` lists its snapshots. The new snapshot's name is appended to the list, and
+    names older than `stored`, the latest snapshot in storage, are dropped. Returns None if the list
+    no longer equals `seen.copies`, as when another process has taken a snapshot.
     """
     names = seen.copies.split()
     names = [*names[names.index(stored) if stored else 0 :], name_after(max(names, default=None))]

@@ -48,10 +48,11 @@ def chunk(video_id: str, key: str, index: int) -> Chunk:
 
 
 def made_with(video_id: str, key: str, plan_id: str, span: Span) -> StepMedia | None:
-    """The stored segments of an encoding step, if they include the segment `span.first`.
+    """The record of the stored run of segments that includes segment number `span.first`.
 
-    `key` is the output's id, and `span` names the step. Segments made under an encoding plan other
-    than `plan_id` are ignored. Returns None if that segment has not been made.
+    `key` is the output's id, and `span` says which video chunk or audio part the segment is in.
+    Segments made under an encoding plan other than `plan_id` are ignored. Returns None if the
+    segment has not been made.
     """
     names = [fields.made(key, span._replace(first=first)) for first in range(span.first + 1)]
     found = fields.read_media(videos.reader(video_id)(names), plan_id)[-1:]
@@ -59,7 +60,7 @@ def made_with(video_id: str, key: str, plan_id: str, span: Span) -> StepMedia | 
 
 
 def bytes_replaced_by(video_id: str, step: Step, media: StepMedia) -> int:
-    """The bytes of the segments already stored for this step that the new `media` replaces."""
+    """The total size of the stored segments that `media`, the step's new result, replaces."""
     count = len(next(iter(media.tracks.values())).segments)
     spans = (step.span._replace(first=media.first + number) for number in range(count))
     texts = videos.reader(video_id)([fields.made(step.workflow, span) for span in spans])

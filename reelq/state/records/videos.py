@@ -22,8 +22,8 @@ from reelq.workflow.scheduling import advance, step_limit
 from reelq.workflow.task import PRIORITIES
 from reelq.workflow.video import FORMAT_VERSION, Video
 
-# The most seconds that a change to a video in progress waits before it is saved to storage. If
-# Redis loses its data, this much finished work may have to be redone.
+# While a video is being processed, each change to it is saved to storage within this many seconds.
+# If Redis loses its data, up to this many seconds of finished work must be redone.
 SAVE_EVERY = 3
 _RECORD = ("format", "record", "commit")
 
@@ -63,7 +63,8 @@ def reader(video_id: str) -> fields.Reader:
 def whole_hash(video_id: str) -> Fields:
     """Every field of the video's hash, read atomically.
 
-    A long video's hash is large, so encoding jobs read single fields instead.
+    A long video's hash is large. Code that runs often, such as an encoding job, should read only
+    the fields that it needs, with `reader`.
     """
     load(video_id)  # This brings a hash of an older format up to date.
     if found := redis().hgetall(keys.video(video_id)):
@@ -92,8 +93,9 @@ def change(
     made ready to run are then enqueued in RQ.
     """
     while True:
-        # Read everything in one round trip. A second one, between reading the video and writing it,
-        # would make conflicts so likely that hundreds of concurrent writers would make no progress.
+        # Fetch the video, the time and the counts of active videos and workers in one round trip. A
+        # second round trip between reading the video and writing it would make conflicts so likely
+        # that hundreds of concurrent writers would make no progress.
         pipe = redis().pipeline(transaction=False).hmget(keys.video(video_id), _RECORD).time()
         for priority in PRIORITIES:
             lines.send_count_by_owner(pipe, keys.busy(priority))

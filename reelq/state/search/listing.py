@@ -50,10 +50,11 @@ def ids_for_once(once_keys: Sequence[str]) -> list[str | None]:
 
 
 def next_number(step: int) -> int:
-    """Allocate a job number for the Zencoder-compatible API, `step` above the last.
+    """Allocate a job number for the Zencoder-compatible API.
 
-    A counter keeps deleted videos' numbers from being reused. Redis may have evicted that counter,
-    so it is first raised to the highest number of any existing video.
+    Job numbers are `step` apart, because the numbers in between identify each job's outputs. They
+    come from a counter, so that a deleted video's number is not reused. Redis may have evicted the
+    counter, so it is first raised to the highest number of any existing video.
     """
     for _, highest in redis().zrange(keys.numbers(None), -1, -1, withscores=True):
         redis().zadd(keys.COUNTERS, {"number": highest}, gt=True)
@@ -79,10 +80,10 @@ def ids_imported_from(fingerprint: str) -> list[str]:
 
 
 def count_by_outcome(video_ids: Sequence[str]) -> Counter[str]:
-    """Count the videos that are to do, failed, cancelled, finished or deleted.
+    """Count the videos by outcome: "to do", "failed", "cancelled", "finished" or "deleted".
 
-    A video with a trim, replacement or re-encode in progress counts as "to do", and one where that
-    has failed counts as "failed", whatever the video's own state.
+    Whatever its own state, a video counts as "to do" while a trim, replacement or re-encode is in
+    progress, and as "failed" if one of those has failed.
     """
     lists = {keys.REVISING: "to do", keys.REVISION_FAILED: "failed"}
     lists |= {keys.in_state(s): s.value if s.settled else "to do" for s in State}

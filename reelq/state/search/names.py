@@ -16,11 +16,12 @@ from reelq.state.connection import redis
 from reelq.state.search import transcripts
 from reelq.workflow.video import Video
 
-# A search word with more index entries than this is common. Scanning all videos' names, newest
-# first, then finds matches sooner than the index of word suffixes does.
+# A search word counts as common if it has more than this many entries in the index of word
+# suffixes. For a common word, scanning all videos' names, newest first, finds matches sooner than
+# the index does.
 COMMON = 1000
-# The characters kept of each word suffix in the search index. Keeping more would take memory, and
-# hardly narrow a search.
+# Each word suffix in the search index is cut to this many characters. Longer entries would take
+# more memory, and would hardly narrow a search.
 _ENDING_LENGTH = 12
 # How many videos' names one Lua call scans, kept low so that a search does not block Redis.
 _READ_AT_ONCE = 1000
@@ -48,7 +49,8 @@ return found
 def _words_of(video: Video) -> list[str]:
     text = f"{video.name} {video.external_id or ''}"
     joined = map("".join, words.compounds(text))
-    # Leave out the extension, or a search for "4" would find every MP4.
+    # Also index the numbers inside words, such as the 7 in "E07". Skip the file extension, or a
+    # search for "4" would find every MP4.
     numbers = words.numbers_within(file_names.stem(video.name))
     return list(dict.fromkeys([*words.of(text), *joined, *numbers]))
 
@@ -68,8 +70,9 @@ def entries_of(video_id: str, own: list[str]) -> Iterator[tuple[str, str]]:
 class Search:
     def __init__(self, text: str) -> None:
         self.words = list(dict.fromkeys(words.of(text)))[:_MOST_WORDS]
-        # A short word normally matches only at the start of a word, hence the leading space. The
-        # later parts of a compound are exempt, so that a search for "wi-fi" finds "WiFi".
+        # A search term of one or two bytes matches only at the start of a word, hence the leading
+        # space. A term after a hyphen or apostrophe may match anywhere, so that a search for
+        # "wi-fi" finds "WiFi".
         later_parts = {part for parts in words.compounds(text) for part in parts[1:]}
         self._parts = [
             f" {word}" if words.is_short(word) and word not in later_parts else word
@@ -107,9 +110,10 @@ class Search:
             yield from found
 
     def _with_the_rare_words(self) -> list[str] | None:
-        """The ids of the videos that the suffix index lists for all of the search's rare words.
+        """The ids of the videos whose names or external ids may contain every rare search word.
 
-        A word is rare if it has at most `COMMON` entries in that index. None if no word is rare.
+        They come from the index of word suffixes. A word is rare if it has at most `COMMON` entries
+        in that index. Returns None if no search word is rare.
         """
         starts = [word[:_ENDING_LENGTH] for word in self.words if not words.is_short(word)]
         spans = [(keys.ENDINGS, f"[{start}", f"[{start}\U0010ffff") for start in starts]
@@ -127,7 +131,8 @@ class Search:
         for at in range(0, len(video_ids), 50):
             pipe = redis().pipeline(transaction=False)
             for video_id in video_ids[at : at + 50]:
-                # "!" sorts just after the space, so the entry before "<id>!" is this video's.
+                # A video's entry is "<id> <words>". "!" sorts just after the space, so the last
+                # entry below "<id>!" is this video's.
                 pipe.eval(_READ, 2, keys.TEXTS, within, f"({video_id}!", 1, *self._parts)
             replies = zip(video_ids[at : at + 50], pipe.execute(), strict=True)
             yield from (video_id for video_id, reply in replies if video_id in reply[1:])

@@ -18,11 +18,12 @@ _MOST_AT_ONCE = 1000  # The most video ids that one Redis command reads from an 
 
 
 class Period:
-    """A filter for the videos created at or after one time and before another, by their ids.
+    """A filter for the videos whose `created_at` is at least `after` and less than `before`.
 
-    An id holds the time at which the upload began, but `created_at` is when it ended. For an upload
-    that spanned either time, the id gives the wrong answer. Such videos are found in
-    `CREATED_LATE`, a sorted set of ids by `created_at`.
+    It mostly compares ids, which start with a timestamp. But an id holds the time at which the
+    upload began, and `created_at` is when the upload ended. So the id gives the wrong answer for an
+    upload that was in progress at `after` or `before`. Such videos are looked up in `CREATED_LATE`,
+    a sorted set of ids by `created_at`.
     """
 
     def __init__(self, after: float | None, before: float | None) -> None:

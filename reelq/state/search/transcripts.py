@@ -23,9 +23,11 @@ _LETTER_GROUPS = 16
 # How many videos' transcripts one Lua call scans, kept low so that a search does not block Redis.
 _READ_AT_ONCE = 1000
 
-# Scan a page of the index KEYS[1], newest first. Return the last id read, as a cursor, and then the
-# ids that match and are also in the index KEYS[2].
-# ARGV: start, page size, the prefix of videos' keys, then pairs of a field and a substring to find.
+# Lua: scan a page of the video ids in the sorted set KEYS[1], newest first. Return the last id
+# read, as a cursor, and then the ids of the videos whose transcripts contain every substring and
+# that are also in the sorted set KEYS[2].
+# ARGV: where to start, the page size, the key prefix of the videos' hashes, and then for each
+# search word a hash field and the substring to find in that field.
 _READ = """
 local ids = redis.call('ZREVRANGEBYLEX', KEYS[1], ARGV[1], '-', 'LIMIT', 0, ARGV[2])
 local found = {ids[#ids]}
@@ -77,8 +79,8 @@ def digest(video: Video) -> str:
 def has_all(video: Video, words: Sequence[str]) -> bool:
     """Whether the video's transcript has every one of the words.
 
-    False if the captions have changed since their words were indexed, because the index may then
-    hold words that have been removed.
+    The search uses a list of the captions' words that is kept in the video's hash. Returns False if
+    the captions have changed since that list was made, because it may hold deleted words.
     """
     names = [fields.SPOKEN, *(_field(word[0]) for word in words)]
     indexed, *texts = redis().hmget(keys.video(video.id), names)
