@@ -22,8 +22,9 @@ def parse(text: str) -> list[Cue]:
         start, end = seconds_of(*times[:3]), seconds_of(*times[3:])
         lines = (" ".join(each.split()) for each in "".join(_pieces(line)).split("\n"))
         words = "\n".join(each for each in lines if re.sub("</?[ibu]>", "", each).strip())
-        # `\an7` to `\an9` align a line to the top. Together with `\pos`, as in converted closed
-        # captions, they only say which corner the position refers to.
+        # The tags `\an7` to `\an9` put a line at the top of the screen, unless it also has a `\pos`
+        # tag, as converted closed captions do. Then they only say that the coordinates in `\pos`
+        # refer to the text's top edge.
         is_on_top = _AT_THE_TOP.search(line) and "\\pos" not in line
         if words and end > start:
             cues.append(Cue(start, end, words, "line:0" if is_on_top else ""))

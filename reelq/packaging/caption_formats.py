@@ -35,7 +35,7 @@ def parse(text: str) -> list[Cue]:
         return _from_ttconv(text, "TTML")
     if re.search(r"^\[(Script Info|Events)\]", start, re.M | re.I):
         return ass.parse(text)
-    if _SBV_TIMES.match(start):  # SBV is WebVTT with a comma between its times.
+    if _SBV_TIMES.match(start):  # SBV is like WebVTT, but has "," instead of "-->" between times.
         return captions.parse(
             "WEBVTT\n\n" + _SBV_TIMES.sub(r"\1 --> \2", text).replace("[br]", "\n")
         )
@@ -72,7 +72,7 @@ def _paragraphs(
 ) -> Iterator[Cue]:
     """Yield a cue for each paragraph under `element`.
 
-    An element's times count from its parent's start, and it ends with its parent at the latest.
+    An element's times count from its parent's start, and no element may end later than its parent.
     """
     begin, own_end = parent_begin + (element.get_begin() or 0), element.get_end()
     end = parent_end if own_end is None else min(parent_end, float(parent_begin + own_end))
@@ -94,7 +94,8 @@ def _paragraphs(
 def _text(element: model.ContentElement) -> str:
     """The text of one TTML element, without that of its children.
 
-    `<br>` gives NUL, to tell it from a newline in the text, which in TTML means only a space.
+    A `<br>` is returned as a NUL character. A newline could not mark the line break, because the
+    text may contain newlines, and TTML treats those as spaces.
     """
     if isinstance(element, model.Br):
         return "\0"

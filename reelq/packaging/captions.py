@@ -94,8 +94,10 @@ def parse(text: str) -> list[Cue]:
             message = f"Line {at + 1} should look like 00:01:02,500 --> 00:01:04,000."
             raise BadInput("invalid_captions", message)
         body = lines[at + 1 : following]
-        if is_vtt:  # A blank line ends the cue. Notes and the next cue's name may follow it.
-            # YouTube starts a cue with a line of one space, to keep its words on the lower line.
+        if is_vtt:
+            # The cue's text ends at a blank line, after which come notes or the next cue's name.
+            # Leading lines of spaces are skipped first, because YouTube starts a cue with one to
+            # push the text down a line.
             body = list(itertools.takewhile(str.strip, itertools.dropwhile(str.isspace, body)))
         elif following <= len(lines):
             body = _without_next_number(body)
@@ -185,8 +187,9 @@ def cut(cues: Iterable[Cue], start: float, stop: float) -> list[Cue]:
 def spliced(old: Sequence[Cue], new: Iterable[Cue], start: float, stop: float) -> list[Cue]:
     """In `old`, replace the cues that show between `start` and `stop` with the cues `new`.
 
-    An old cue may reach beyond that range. So a new cue that begins exactly at `start`, or ends
-    exactly at `stop`, is extended as far outside the range as the replaced cues reached.
+    A replaced cue may reach outside that range, and the time outside must not lose its caption. So
+    a new cue that begins exactly at `start`, or ends exactly at `stop`, is extended as far outside
+    the range as the replaced cues reached.
     """
     outside = [cue for cue in old if not shows(cue, start, stop)]
     inside = [cue for cue in old if shows(cue, start, stop)]

@@ -36,9 +36,10 @@ def _units(frame: bytes, setup: bytes) -> Iterator[tuple[int, bytes]]:
 def stands_alone(frames: Sequence[Sample], setup: bytes) -> bool:
     """Whether these H.264 frames can be decoded without any earlier ones.
 
-    `setup` is the track's `avcC` box, which holds its parameter sets (SPS and PPS). A keyframe flag
-    is no proof: containers also set it on recovery points, which need earlier frames. And a stream
-    may bring parameter sets that `setup` lacks, as when its size changes midway.
+    Every keyframe must be an IDR frame. The container's keyframe flag does not prove that, as it is
+    also set on recovery points, which need earlier frames. Any parameter sets (SPS and PPS) in a
+    keyframe must also be in `setup`, the track's `avcC` box. They may not be, as when the frame
+    size changes midway.
     """
     length_size = (setup[4] & 3) + 1
     keyframes = [list(_units(frame.data, setup)) for frame in frames if frame.key]

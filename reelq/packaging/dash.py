@@ -27,7 +27,8 @@ def manifest(
     if plan.rungs:
         _ladder(period, listed)
     if av1:
-        # Prefer AV1: a player takes the highest priority that it can decode, and the default is 1.
+        # Make players prefer AV1. A player picks the AdaptationSet with the highest
+        # `selectionPriority` among those it can decode, and H.264 keeps the default of 1.
         _ladder(period, av1, "-av1").set("selectionPriority", "2")
     for sound, track in zip(plan.sounds, listed.sounds, strict=True):
         language = sound.source.language
@@ -53,7 +54,7 @@ def _ladder(period: Element, listed: Listing, ending: str = "") -> Element:
 
 def _captions(period: Element, text: TextTrack, url: str) -> None:
     group = SubElement(period, "AdaptationSet", mimeType="text/vtt", lang=text.language)
-    # XML cannot hold control characters in any form.
+    # XML forbids most control characters, even when escaped, so they are replaced with spaces.
     SubElement(group, "Label").text = "".join(c if c.isprintable() else " " for c in text.label)
     role = "forced-subtitle" if text.forced else "subtitle"
     SubElement(group, "Role", schemeIdUri="urn:mpeg:dash:role:2011", value=role)

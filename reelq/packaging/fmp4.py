@@ -64,7 +64,8 @@ def init_segment(data: Data) -> bytes:
 def decoder_setup(init: bytes) -> bytes:
     """The decoder configuration in an init segment: its `avcC` or `av1C` box's content, or b"".
 
-    All segments of a rendition share one init segment, so this must be equal for all of them.
+    All segments of a rendition share one init segment, so every job that encodes some of them must
+    produce the same configuration.
     """
     start, end = _find(init, _DESCRIPTIONS, 0, len(init))
     # The 8 bytes that are skipped hold the `stsd` box's version, flags and entry count.
@@ -92,7 +93,7 @@ def count(data: Data) -> int:
 
 
 def size_holding(data: Data, samples: int) -> int | None:
-    """How many bytes from the start of a fragmented MP4 file hold its first `samples` samples.
+    """The length of the shortest prefix of a fragmented MP4 file that holds `samples` samples.
 
     The length is rounded up to the end of a fragment. Return None if the file's complete fragments
     have too few samples. The file may be cut off in the middle of a box.
@@ -127,7 +128,8 @@ def _fragment(data: Data, start: int, end: int) -> Iterator[Sample]:
     time += next(decode_time)
     flags, count = next(run), next(run)
     offset, first_traits = optional(run, flags, {_HAS_OFFSET: 0, _HAS_FIRST_FLAGS: -1})
-    at = start - 8 + offset  # the offset counts from the `moof` box's 8-byte header
+    # `offset` counts from the first byte of the `moof` box, which is 8 bytes before `start`.
+    at = start - 8 + offset
     fields = dict(zip((_DURATIONS, _SIZES, _FLAGS, _DELAYS), (*defaults, 0), strict=True))
     for number in range(count):
         duration, size, traits, delay = optional(run, flags, fields)
@@ -139,9 +141,10 @@ def _fragment(data: Data, start: int, end: int) -> Iterator[Sample]:
 
 
 def on_grid(frames: Sequence[Sample], start: int, ticks: int, reorder: int) -> list[Sample]:
-    """Retime frames so that they are shown `ticks` apart from `start`, in the same order.
+    """Retime frames so that the first is shown at `start`, and the rest at intervals of `ticks`.
 
-    Decoding starts `reorder` frames earlier, so that each frame is decoded before it is shown.
+    Their display order does not change. Decoding starts `reorder` frames before `start`, so that
+    each frame is decoded before it is shown.
     """
     shown = sorted(range(len(frames)), key=lambda n: frames[n].time + frames[n].delay)
     place = {number: rank for rank, number in enumerate(shown)}

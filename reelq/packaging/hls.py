@@ -10,8 +10,8 @@ from reelq.base import languages
 from reelq.packaging.listing import ListedTrack, Listing
 from reelq.planning.chunks import SEGMENT_SECONDS
 
-# A function that takes the name of a file of one output (an encode of the video), and returns the
-# name by which playlists link to that file.
+# A function that turns a file's name into the name that playlists use to link to it. A video may be
+# encoded with several profiles, so that name may have a prefix, as in `<profile>.<name>`.
 Namer = Callable[[str], str]
 # An HLS attribute that says that the video has no embedded captions. Without it, Apple's players
 # offer an empty "Unknown CC" track. A source's closed captions are served as subtitles instead.
@@ -72,7 +72,8 @@ def transport_variant(url: str, bitrate: int, codecs: str, size: str | None) -> 
 def _bandwidth(picture: ListedTrack | None, sounds: Sequence[ListedTrack]) -> str:
     """The BANDWIDTH and AVERAGE-BANDWIDTH attributes of one variant in an HLS master playlist.
 
-    Each adds the bitrate of the video rendition `picture` to the highest of any audio track.
+    Each value is the bitrate of the video rendition `picture` plus the highest bitrate among the
+    audio tracks.
     """
     tracks = [*([picture] if picture else []), *sounds]
     peak = max((track.peak_bitrate for track in sounds), default=0)
@@ -168,7 +169,8 @@ def keyframes(listing: Listing, track: ListedTrack) -> str:
 
 def _playlist(listing: Listing, track: ListedTrack, places: Sequence[str], *tags: str) -> str:
     lengths = (ticks / track.first.timescale for _, ticks in track.segments)
-    # An audio track's last segment may be up to a second longer than the others.
+    # The target duration must also cover an audio track's last segment, which may be up to a second
+    # longer than `SEGMENT_SECONDS`.
     target = max(round(listing.longest_segment), SEGMENT_SECONDS + 1)
     return _text(
         f"#EXT-X-TARGETDURATION:{target}",

@@ -6,8 +6,9 @@ They are written in the SCC caption format, which ffmpeg can read.
 import re
 from collections.abc import Iterable, Iterator
 
-# Match the headers that precede closed captions in a video's user data, in ATSC broadcasts and on
-# DVDs. Each gives a count of 3-byte blocks that follow: a marker byte and two caption bytes.
+# These patterns match the header that precedes closed captions in a video's user data, in ATSC
+# broadcasts and on DVDs. The captured byte says how many 3-byte blocks follow the header. Each
+# block has one marker byte and two caption bytes.
 _ATSC = re.compile(rb"GA94\x03(.).", re.DOTALL)
 _DVD = re.compile(rb"CC\x01\xf8(.)", re.DOTALL)
 _FRAME_SECONDS = 1001 / 30000
@@ -38,9 +39,10 @@ def _blocks(data: bytes, start: int, count: int) -> list[bytes]:
 
 
 def scc(timed: Iterable[tuple[float, bytes]], end: float) -> str:
-    """Write timed byte pairs as an SCC file.
+    """Write two-byte CEA-608 caption codes, each with its time, as an SCC caption file.
 
-    ffmpeg emits a caption only when it leaves the screen, so an erase command is added at `end`.
+    When ffmpeg reads the file, it outputs a caption only once that caption is erased or replaced.
+    So an erase command is added at the time `end`, or the last caption would be lost.
     """
     shown = sorted((each for each in timed if each[1] != _PADDING), key=lambda each: each[0])
     lines = (f"{_timecode(time)}\t{pair.hex()}" for time, pair in (*shown, (end, _ERASE)))

@@ -69,8 +69,8 @@ class Listing(NamedTuple):
     plan: WholePlan
     rungs: list[ListedTrack]
     sounds: list[ListedTrack]
-    # The longest segment's duration in seconds, among all the media playlists under one master
-    # playlist. HLS requires them all to state the same target duration.
+    # The duration in seconds of the longest segment in any media playlist of the master playlist.
+    # The target duration is derived from it, as HLS requires the same one in all those playlists.
     longest_segment: float
 
 
@@ -93,8 +93,9 @@ def stored(presentation: Presentation, files_at: str = "") -> Listing:
 def planned(presentation: Presentation) -> Listing:
     """List every segment that the encode will have, whether it has been encoded yet or not.
 
-    Each gets a `watch/` URL, at which it is encoded on request. Only each track's first segments
-    need to exist, and the result does not change as more are encoded.
+    Each segment gets a `watch/` URL, and a request to that URL encodes the segment if it is
+    missing. Only each track's first segments must exist already. The listing stays the same as more
+    segments are encoded.
     """
     plan = presentation.plan
 
@@ -130,8 +131,9 @@ def planned(presentation: Presentation) -> Listing:
 def _peak_of(rung: Rung, plan: WholePlan) -> float:
     """An upper bound on the bitrate of any segment of a rendition, in bits per second.
 
-    It is computed from the encoder's limits, or from the source's packet sizes if they are copied.
-    It is not measured, as the segments encoded so far say nothing about the rest.
+    The bound comes from the encoder's bitrate cap and buffer size or, for a rendition that is
+    copied from the source, from the source's packet sizes. It cannot be measured, because some
+    segments may not be encoded yet.
     """
     header = 8 * _BYTES_PER_FRAME * float(plan.rate)
     if rung.copied:

@@ -105,9 +105,10 @@ def reads(packets: Ranges, size: int) -> Iterator[Ranges]:
 def _gaps_to_skip(packets: Ranges, size: int) -> tuple[int, int]:
     """Choose which gaps between the wanted packets of a remote file not to download.
 
-    Return a length, above which every gap is skipped, and how many gaps of exactly that length are
-    skipped too. Each skip costs a new request, so the longest gaps are chosen first. Gaps below
-    `WORTH_A_REQUEST` are chosen only while less than half of the file's `size` is being skipped.
+    Return `(shortest, ties)`: skip every gap of more than `shortest` bytes, and also `ties` gaps of
+    exactly that length. Each skip costs a new request, so the longest gaps are chosen first. Gaps
+    shorter than `WORTH_A_REQUEST` are chosen only until the skipped bytes reach half of `size`, the
+    file's length.
     """
     shortest, ties, unread = size, 0, 0
     for negated in ascending("q", (-gap for gap in packets.gaps() if gap > 0)):

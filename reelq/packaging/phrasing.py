@@ -92,7 +92,8 @@ def _fits(group: Sequence[Word]) -> bool:
 def _cost_within(group: Sequence[Word]) -> float:
     """The penalty for making these words one caption cue, where lower reads better.
 
-    It is higher if the cue is very brief, or if it stops partway into a further sentence.
+    The penalty is higher if the cue is very brief, or if it holds the end of one sentence and then
+    only part of the next.
     """
     too_brief = 6 * max(0, 1.2 - (group[-1].end - group[0].start))
     runs_on = not _ends_sentence(group[-1]) and any(map(_ends_sentence, group))
@@ -111,7 +112,8 @@ def _break_cost(before: Word, after: Word) -> float:
     if after.start - before.end > 0.3:
         return 2
     last = before.text.strip().lower()
-    # No space separates the two words, so this break would split a word such as "well-kept".
+    # With no space between them, `before` and `after` are two pieces of one word, such as
+    # "well-kept". A break would split that word.
     if before.text.startswith(" ") and not after.text.startswith(" "):
         return 30
     # Avoid a break after a short word. Most are articles or prepositions, which belong with the

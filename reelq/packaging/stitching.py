@@ -24,8 +24,9 @@ _OFFSET_FORMATS = {b"stco": ">I", b"co64": ">Q"}
 
 
 class Piece(NamedTuple):
-    # The MP4 track that these bytes belong to, from 1. It is 0, and `path` is empty, for bytes that
-    # are kept in the download's own stored file because no segment holds them.
+    # The number of the MP4 track that these bytes belong to, counting from 1. Bytes that no HLS
+    # segment holds, such as the MP4's index, are stored in a separate file. For those, `track` is 0
+    # and `path` is empty.
     track: int
     path: str
     start: int
@@ -52,15 +53,18 @@ class JoinedTrack(NamedTuple):
 
 
 class Apart(NamedTuple):
-    head: int  # The length of the MP4 header, in bytes. The stored file starts with it.
-    pattern: bytes
+    # The length in bytes of the MP4's header: everything before the first sample. The file that
+    # `take_apart` writes starts with that header.
+    head: int
+    pattern: bytes  # The table that says where each byte range of the MP4 is stored.
 
 
 def take_apart(whole: Mp4, tracks: Sequence[JoinedTrack], stored: BinaryIO) -> Apart:
     """Write to `stored` only those bytes of the MP4 file `whole` that no HLS segment holds.
 
     Return the header's length and the "pattern": the table that says where to find each piece of
-    `whole` again. `tracks` are the segments of the first tracks of `whole`, in the same order.
+    `whole` again. `tracks[0]` holds the HLS segments of the first track of `whole`, and so on. Any
+    further tracks of `whole` are written to `stored` in full.
     """
     samples = {number: _Samples(number, track) for number, track in enumerate(tracks, 1)}
     runs, sources, rows, at = list(_runs(whole)), {"": 0}, [], 0
@@ -91,7 +95,8 @@ def _run_starts(whole: Mp4, box: Box) -> Iterable[int]:
     for kind in (b"mdia", b"minf", b"stbl"):
         [box] = whole.boxes(kind, box)
     for kind, number_format in _OFFSET_FORMATS.items():
-        for table in whole.boxes(kind, box):  # The table starts with a version and a count.
+        for table in whole.boxes(kind, box):
+            # Skip the table's first 8 bytes, which hold its version, flags and entry count.
             entries = struct.iter_unpack(number_format, whole.read(table.start + 8, table.end))
             yield from (offset for (offset,) in entries)
 

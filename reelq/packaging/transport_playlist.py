@@ -22,8 +22,8 @@ def read(playlist: str) -> list[Part]:
 def peak_bitrate(parts: Sequence[Part]) -> int:
     """The highest bitrate of any HLS segment in `parts`, in bits per second.
 
-    A short last segment is measured together with the one before, as alone it would overstate
-    the peak.
+    A short last segment is measured together with the one before. Measured alone, its keyframe
+    would give it a misleadingly high bitrate.
     """
     runs = [[part] for part in parts]
     if len(runs) > 1 and parts[-1].seconds < parts[-2].seconds / 2:

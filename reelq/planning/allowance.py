@@ -9,9 +9,9 @@ from reelq.base.errors import BadInput
 from reelq.base.words import counted
 from reelq.planning.source import SourceFacts
 
-# A source's allowance is the most output frames that may be encoded from it, and `allowance`
-# computes it from the constants below. One second of one audio track counts as one frame, as it
-# takes about as long to encode.
+# The function `allowance` uses the constants below to limit how many output frames may be encoded
+# from a source. The same number limits the seconds of audio, as one second of one audio track takes
+# about as long to encode as one frame.
 FOR_ANY_SOURCE = 3600  # frames that every source is allowed: an hour at one frame a second
 PER_FRAME = 30
 # Output frames allowed for each audio packet of the source. That is enough to show a still picture
@@ -26,8 +26,8 @@ MOST_PAUSES = 108_000  # the most extra frames allowed for filling pauses: an ho
 def allowance(source: SourceFacts) -> int:
     """The most frames, and also the most seconds of audio, that one output of this source may have.
 
-    The limit grows with what the source really holds, so that a tiny file whose timestamps span
-    days cannot cost days of encoding.
+    The limit depends on the source's number of frames and audio packets, not on its duration, so
+    that a tiny file whose timestamps span days cannot cost days of encoding.
     """
     frames = source.frames.count if source.frames else 0
     return (

@@ -15,7 +15,10 @@ BLOCK = 250_000  # how many numbers are sorted at once in a Python list, which l
 
 
 def ascending(typecode: str, numbers: Iterable[Number]) -> Iterator[Number]:
-    """Like `sorted`, but sorts block by block into compact arrays, and merges the arrays."""
+    """Like `sorted`, but uses less memory.
+
+    It sorts `BLOCK` numbers at a time, keeps each batch in a compact array, and merges the arrays.
+    """
     rest = iter(numbers)
     blocks: list[Iterable[Number]] = []
     while block := sorted(itertools.islice(rest, BLOCK)):

@@ -70,8 +70,8 @@ def choose(request: Choice | Sequence[Choice], catalog: Catalog) -> list[Profile
 def own_options(profile: Profile, catalog: Catalog) -> list[str]:
     """Name the options in which this profile differs from the catalog's profile of the same name.
 
-    They would be lost if the user chose the profile again by its name alone. The name, captions and
-    clip options are not compared.
+    Those options would be lost if the user encoded the video again and gave only the profile's
+    name. `name`, `captions` and the clip options are not compared.
     """
     named = define({"extends": profile.name} if profile.name in catalog else {}, catalog, "")
     differing = (name for name, value in profile if value != getattr(named, name))
@@ -81,9 +81,10 @@ def own_options(profile: Profile, catalog: Catalog) -> list[str]:
 def inline_options(
     request: Choice | Sequence[Choice], profiles: Sequence[Profile]
 ) -> list[Mapping[str, Any]]:
-    """For each requested profile, the options that the request gives itself rather than inherits.
+    """For each requested profile, the options that are written in the request, not inherited.
 
-    A profile that the request only names gets an empty dict. GIF profiles are left out.
+    A profile that the request only names gets an empty dict. GIF profiles are left out, because
+    their clip options do not affect the video's trim.
     """
     choices = [request] if isinstance(request, str | Mapping) else request
     pairs = zip(choices, (each for each in profiles if not each.joins), strict=True)

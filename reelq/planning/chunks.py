@@ -10,13 +10,13 @@ from typing import NamedTuple
 from reelq.base.record import Record
 
 SEGMENT_SECONDS = 4
-# Shorter segment lengths, for video that is slow to encode. A viewer who seeks past what has been
-# encoded waits while one segment is encoded, so costly video, such as 1080p, gets the short length.
-# A long video whose source is also slow to decode gets the shortest. Other video keeps the usual
-# length, because each segment starts with a keyframe, which costs bytes.
+# A viewer who seeks past what has been encoded waits while one segment is encoded. So video that is
+# slow to encode, such as 1080p, uses `SHORT_SEGMENT_SECONDS`. If it is also long and slow to
+# decode, it uses `SHORTEST_SEGMENT_SECONDS`. Other video keeps the longer `SEGMENT_SECONDS`,
+# because each segment starts with a keyframe, which costs bytes.
 SHORT_SEGMENT_SECONDS, SHORTEST_SEGMENT_SECONDS = 3, 2
 # Viewers of a video longer than this are expected to seek to parts that are not encoded yet. A
-# shorter video is fully encoded too soon for that to be common.
+# shorter video is usually fully encoded before anyone seeks in it.
 LONG_VIDEO_SECONDS = 60
 HEAVY_SEGMENT_WORK = 450_000_000
 # Each segment starts with a keyframe, and keyframes take a large share of AV1's bytes. AV1 segments
@@ -84,8 +84,9 @@ class Chunk(Record):
     def is_divisible(self) -> bool:
         """Whether this chunk's segments can be made one at a time.
 
-        Encoded segments always can. A segment that is copied from the source without encoding is
-        found there by its size in bytes, so the size of each segment must be known.
+        Segments that are encoded always can. If the video is copied from the source instead, each
+        segment's size in bytes must be known: ffmpeg copies extra packets at both ends, and the
+        right packets are recognised by their total size.
         """
         return bool(self.segment_bytes) or not self.source_bytes
 
@@ -150,8 +151,9 @@ class Sizing(NamedTuple):
     def opening(self) -> tuple[int, ...]:
         """The length in seconds of each chunk that an on-demand video encodes in advance.
 
-        The rest of such a video is encoded only once someone watches it. Playback waits only for
-        the first chunk, so a beginning that is slow to encode is cut into two chunks.
+        The rest of an on-demand video is encoded only when someone watches it. Playback can start
+        as soon as the first chunk is done. So if the video is slow to encode, its beginning is cut
+        into two chunks, of which the first is very short.
         """
         if not self.on_demand:
             return ()
@@ -164,11 +166,11 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
 
     Each chunk costs an ffmpeg process and a keyframe, so chunks are as long as these rules allow:
 
-    - If viewers may watch during the encode, the first chunks are short. Later chunks grow only so
-      fast that the workers stay ahead of a viewer, assuming that each worker encodes in real time,
-      or at a slow core's speed if that is faster. In a long video chunks grow more slowly still, as
-      a few more chunks cost little there. A short video that decodes slowly has at most one short
-      chunk.
+    - If viewers may watch during the encode, the first chunks are short. Later chunks get longer,
+      but each should be done before playback reaches it. A worker is assumed to encode in real time
+      or at `SLOW_CORE_WORK` pixels a second, whichever is faster. In a long video the chunks grow
+      more slowly, as a few extra chunks add little to its total cost. A short video that decodes
+      slowly has at most one short chunk.
     - All workers should finish together. A short video is split into one equal share for each
       worker. Over a long video the workers drift apart, so its last chunks get shorter.
     """
@@ -177,7 +179,8 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
     longest = _within(
         LONGEST_CHUNK_WORK // sizing.frame_work, 2 * second, LONGEST_CHUNK_SECONDS * second
     )
-    # Round to whole segments: a viewer who seeks waits longer for an oversized segment.
+    # Round the chunk length down to a whole number of segments. Otherwise its segments could be
+    # longer than usual, and a viewer who seeks would wait longer for one to be encoded.
     if sizing.expects_jumps:
         longest -= longest % min(longest, sizing.segment_seconds * second)
     longest = max(longest, total // MOST_CHUNKS)
@@ -204,8 +207,8 @@ def boundaries(total: int, keyframes: Sequence[int], sizing: Sizing) -> list[int
         length = max(length, shortest)
         if len(marks) <= len(sizing.opening):
             length = sizing.opening[len(marks) - 1] * second
-        # To reach its first frame, a chunk decodes and drops every frame since the source's
-        # previous keyframe. The chunk is made at least two thirds as long as that dropped run, or
+        # To reach a chunk's first frame, ffmpeg decodes and drops every frame since the source's
+        # previous keyframe. Give the chunk at least two thirds as many frames as are dropped, or
         # the time to encode a source with few keyframes would grow quadratically with its length.
         behind = keyframes[max(bisect.bisect_right(keyframes, start) - 1, 0)]
         length = max(length, (start - behind) * 2 // 3)
@@ -248,9 +251,10 @@ def threads(marks: Sequence[int], workers: int) -> list[int]:
 
 
 def all_threads(workers: int) -> int:
-    """How many encoder threads one ffmpeg run needs to keep one core per worker busy.
+    """How many encoder threads a single ffmpeg process needs to use all the workers' CPU cores.
 
-    An encoder's threads often wait for each other, so one extra thread uses the idle time.
+    Each worker is assumed to have one core. An encoder's threads often wait for each other, so one
+    extra thread is added to use the idle time.
     """
     return min(workers + 1, MOST_THREADS) if workers > 1 else 1
 
@@ -270,7 +274,9 @@ def _nearest_stop(keyframes: Sequence[int], total: int, start: int, wanted: int)
 def even_cuts(start: int, end: int, keyframes: Sequence[int], sizing: Sizing) -> tuple[int, ...]:
     """Divide an encoded chunk into about equal segments, and return the first frame of each.
 
-    A segment that starts on one of the source's `keyframes` is ready sooner after a viewer seeks.
+    If viewers are likely to seek ahead of the encode, a cut is moved to a nearby one of the
+    source's `keyframes`. That segment can then be encoded on request without first decoding earlier
+    frames, so the viewer waits less.
     """
     count = _within(round((end - start) / sizing.rate / sizing.segment_seconds), 1, end - start)
     leeway = (end - start) / count / 5 if sizing.expects_jumps else 0
@@ -295,7 +301,8 @@ def av1_stride(frames: int, rate: float) -> int:
 def cuts_among(keyframes: Sequence[int], end: int, rate: float) -> tuple[int, ...]:
     """Choose which of a chunk's keyframes begin a segment, and return their frame numbers.
 
-    This is for chunks whose keyframes are already fixed, by a copied source or by the profile.
+    This is for chunks whose keyframes cannot be moved, because the video is copied from the source
+    or the profile sets a keyframe interval.
     """
     cuts = [keyframes[0]]
     for frame in keyframes[1:]:

@@ -17,12 +17,13 @@ MOST_FAULTS = 500
 # frames (B-frames), and 5 in other tracks. A codec may store a frame up to 16 packets away from its
 # place in display order.
 _REORDERED_NEIGHBOURS, _NEIGHBOURS = 17, 5
-# A timestamp that goes back by more seconds than this is a fault. The constants below are in
-# seconds too.
+# A timestamp that goes back by more seconds than this is a fault.
 _SMALLEST_STEP_BACK = 0.3
-# If only one track's timestamps restart, and by fewer seconds than this, they are left as they are.
+# If only one track's timestamps jump back, and by fewer seconds than this, they are not repaired.
 # Shifting that track alone could put it out of sync with the others.
 _SMALLEST_LONE_RESET = 2
+# The shortest gap in the timestamps, in seconds, that may be a fault: `_SMALLEST_JUMP` if all
+# tracks share the gap, and `_SMALLEST_LONE_JUMP` if only one track has it.
 _SMALLEST_JUMP, _SMALLEST_LONE_JUMP = 2, 10
 # Seconds within which times in different tracks count as the same moment. Tracks are interleaved,
 # so one fault hits each at a slightly different time.
@@ -30,7 +31,7 @@ _NEAR = 2
 
 
 class Track(NamedTuple):
-    times: Sequence[float]  # When each packet is shown, in the file's order.
+    times: Sequence[float]  # Each packet's presentation time, with the packets in file order.
     visible: Sequence[int]  # For each packet, 0 if the container's edit list hides it.
     reorders: bool
 
@@ -45,8 +46,8 @@ class Repair:
     strays: dict[int, float] = field(default_factory=dict)
     # Maps a time within a gap to the seconds to subtract from all timestamps after that time.
     jumps: dict[float, float] = field(default_factory=dict)
-    # The most seconds by which a packet's repaired timestamp is earlier than that of a packet
-    # stored before it, as happens with B-frames.
+    # With B-frames, a packet may be shown earlier than a packet that is stored before it. This is
+    # the largest such difference between the repaired timestamps, in seconds.
     reorder_seconds: float = 0
 
     @property
@@ -126,8 +127,9 @@ def repairs(tracks: Mapping[int, Track], *, is_stream: bool) -> dict[int, Repair
 def _close_steps_back(clock: _Clock) -> None:
     """Repair each point at which a track's timestamps go backwards.
 
-    If the following packets go on from the earlier time, the recorder's clock was reset, and they
-    are all shifted. Otherwise only a few packets have wrong timestamps, and only those are moved.
+    If the timestamps keep counting up from the lower value, the recorder's clock was reset, and all
+    later packets are shifted. Otherwise only a few packets have wrong timestamps, and only those
+    are moved.
     """
     times, reach = clock.times, _REORDERED_NEIGHBOURS if clock.reorders else _NEIGHBOURS
     raw = times.copy()
@@ -158,8 +160,8 @@ def _put_in_holes(clock: _Clock, strays: list[int], reach: int) -> None:
     for done, place in enumerate(strays):
         around = range(max(0, place - reach), min(place + reach + 1, len(clock.times)))
         shown = np.sort(clock.times[[n for n in around if n not in strays[done:]]])
-        # With B-frames, times are also missing near both ends of this range, because those frames
-        # are stored just outside it. Ignore the ends.
+        # With B-frames, the sorted times have false gaps near both ends, because the frames shown
+        # at those times are stored just outside `around`. Ignore the ends.
         if clock.reorders and len(shown) > 20:
             shown = shown[5:-5]
         widths = np.diff(shown)
@@ -195,9 +197,9 @@ def _keep_resets_in_sync(clocks: list[_Clock]) -> None:
 def _shared_jumps(clocks: list[_Clock], is_stream: bool) -> Iterator[tuple[float, float]]:
     """Yield the midpoint and length of each timestamp gap that is to be cut from all tracks.
 
-    A gap that every track has is a fault in the timestamps. In a real pause of the video, the audio
-    would go on, or the file would have no audio. A broadcast stream (`is_stream`) never pauses, so
-    there a long gap is a fault even without a second track to confirm it.
+    A gap that two or more tracks all share is a fault in the timestamps, because audio continues
+    when the video really pauses. A gap in a file's only track may be a real pause, and is kept. The
+    exception is a long gap in a broadcast recording (`is_stream`), as broadcasts never pause.
     """
     lead, *others = clocks
     theirs = [(c.gaps(_SMALLEST_JUMP), c.times.min(), c.times.max()) for c in others]

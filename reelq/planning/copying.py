@@ -8,8 +8,10 @@ from reelq.planning.profile import Profile
 from reelq.planning.rung import Size
 from reelq.planning.source import IGNORED_LEAD, Frames, Picture, Sound
 
-LEAN_BITS_PER_PIXEL = 0.17  # 10.6 Mb/s at 1080p30
-LONGEST_GOP = 10.5  # seconds
+# A source's video is copied without encoding only if it averages at most this many bits for each
+# pixel of each frame, which is 10.6 Mb/s at 1080p30.
+LEAN_BITS_PER_PIXEL = 0.17
+LONGEST_GOP = 10.5  # the most seconds between keyframes in a source whose video is copied
 _NEED_AN_ENCODE = {
     *("effort", "quality", "max_kbps", "buffer_kbits", "watermark", "clip_start", "clip_seconds"),
     *("crf", "segment_seconds"),
@@ -30,7 +32,10 @@ def suits_picture(
 
 
 def _takes_copy(profile: Profile) -> bool:
-    """Whether the profile allows copying the source's video: H.264, with no special options."""
+    """Whether the profile allows copying the source's video without encoding it.
+
+    The profile must ask for H.264, and leave every option in `_NEED_AN_ENCODE` at its default.
+    """
     asked = profile.model_dump(include=_NEED_AN_ENCODE, exclude_defaults=True)
     return profile.picture_codec == "h264" and not (asked or profile.recodes_picture)
 

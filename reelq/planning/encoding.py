@@ -85,8 +85,8 @@ def _encoding(
 def _h264(
     profile: Profile, rate: Fraction, rung: UntunedRung, tuning: x264.Tuning, cap: int
 ) -> Encoding:
-    # The VBV buffer holds one second at a bitrate cap that the user set, and two seconds at our
-    # default cap. The smaller buffer enforces the user's cap more strictly.
+    # By default the VBV buffer holds two seconds of video at the bitrate cap. If the user set the
+    # cap, the buffer holds only one second, which enforces the cap more strictly.
     buffer = profile.buffer_kbits or (cap if profile.max_kbps else 2 * cap)
     b_frames = min(tuning.b_frames, profile.b_frames or tuning.b_frames) if rung.reorder else 0
     parameters = x264.parameters(tuning._replace(b_frames=b_frames), profile.h264_profile or "high")

@@ -14,11 +14,11 @@ from reelq.planning.profile import Profile
 from reelq.planning.source import IGNORED_LEAD, Frames, Sound, SourceFacts
 
 # If a source would need more output frames than `allowance` permits, and its last frame's stated
-# duration is over `LONGEST_LAST_FRAME`, that duration is taken for a mistake and replaced with
-# `SHORTENED_LAST_FRAME`.
-LONGEST_LAST_FRAME = 600  # seconds
-SHORTENED_LAST_FRAME = 1  # seconds
-SLOWEST_MOTION = 5  # frames a second; anything slower looks like a series of stills
+# duration is over `LONGEST_LAST_FRAME` seconds, that duration is assumed to be wrong. It is
+# replaced with `SHORTENED_LAST_FRAME` seconds.
+LONGEST_LAST_FRAME = 600
+SHORTENED_LAST_FRAME = 1
+SLOWEST_MOTION = 5  # Below this many frames a second, video looks like a series of stills.
 
 
 @dataclass(frozen=True)
@@ -80,13 +80,14 @@ def _lay_out(
 ) -> Grid:
     """Work out where output frames at this rate start in the source, and how many there are.
 
-    They cover the time range that the profile clips to, or else the whole source. They start a
-    whole number of frames from the first source frame, so that source and output frames line up.
+    The frames cover the profile's clip range, or else the whole source. The first output frame is a
+    whole number of frames away from the first source frame, so that the two sets of frames line up.
     """
     first = frames.times[0]
 
     def next_tick(seconds: float) -> int:
-        # A frame's time may have been rounded to the millisecond.
+        # `seconds` may be a frame's start time that was rounded up to the millisecond. Subtract a
+        # millisecond, so that it still selects that frame and not the next.
         return math.ceil((zero + seconds - first - 0.001) * rate)
 
     sound_lead = first - min((sound.start for sound in sounds), default=first)

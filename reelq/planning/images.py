@@ -11,9 +11,11 @@ from reelq.planning.extras import Fit
 from reelq.planning.ladder import scaled
 from reelq.planning.rung import Size
 
-LARGEST_THUMBNAIL, LARGEST_ANIMATION = 3840, 640  # Pixels on each side.
-LONGEST_ANIMATION, USUAL_ANIMATION = 10, 5  # Seconds.
-_LATEST_STAND_IN = 10  # Seconds. A thumbnail without a time is taken no later than this.
+LARGEST_THUMBNAIL, LARGEST_ANIMATION = 3840, 640  # The limit on width and on height, in pixels.
+# The maximum and the default length of an animated preview, in seconds.
+LONGEST_ANIMATION, USUAL_ANIMATION = 10, 5
+# If a thumbnail request gives no time, the frame is taken at most this many seconds into the video.
+_LATEST_STAND_IN = 10
 
 
 class Thumbnail(Options):
@@ -67,7 +69,8 @@ class Timeline(Record):
         """The frame that a player shows at this time. At the very end, that is the last frame."""
         if seconds > self.seconds + 0.001:
             raise BadInput("invalid_request", f"{parameter}: the video ends at {self.seconds:g} s")
-        # A frame's own time may have been rounded down to the millisecond.
+        # `seconds` may be a frame's start time that was rounded down to the millisecond. Add half a
+        # millisecond, so that it still selects that frame and not the one before.
         return min(math.floor((seconds + 0.0005) * self.rate), self.frames - 1)
 
     def for_thumbnail(self, asked: Thumbnail) -> Selection:

@@ -9,8 +9,8 @@ from reelq.base.record import Record
 from reelq.base.words import counted
 
 _BLOCK = 2**16  # How many packets' timestamps are processed in one batch.
-# How many packets at each end of a track are searched for its earliest and latest timestamp. Frame
-# reordering never moves a packet further than this.
+# How many packets at each end of a track are searched for its earliest and latest timestamp. A
+# frame is never stored more than this many packets away from its place in display order.
 _ENDS = 17
 
 
@@ -55,9 +55,9 @@ class Entry(Record):
     index: int  # The track's index in the upload.
     kind: Literal["picture", "sound"]
     count: Count
-    # The track's index in the file that the encoder reads, which may be a repaired copy of the
-    # upload. If the repair joined consecutive tracks into one, they share one index. None if that
-    # file lacks the track.
+    # The track's index in the file that the encoder reads, or None if that file lacks the track.
+    # That file may be a repaired copy of the upload. If the repair joined tracks that play one
+    # after another into a single track, their entries have the same index here.
     read_as: int | None
     left_out: str | None = None  # Why the track is left out on purpose.
 

@@ -28,7 +28,8 @@ def _canvas(size: tuple[float, float], profile: Profile) -> tuple[float, float]:
         share = (max if profile.fit == "pad" else min)(width / across, height / down)
         width, height = share * across, share * down
     growth = max(1, min(across / width, down / height)) if profile.upscale else 1
-    # Round away float error: a side just short of a whole number would lose two pixels.
+    # Remove floating-point error. Sides are later rounded down to even numbers, so 719.9999999
+    # would become 718.
     return round(width * growth, 6), round(height * growth, 6)
 
 

@@ -17,11 +17,11 @@ Wave = NDArray[np.float32]
 
 _BLOCK = 1024  # how many audio samples are measured together for loudness
 _SILENCE = 0.0003  # the amplitude below which audio counts as silent: -70 dB
-# Thresholds above which an audio track is taken for another version of the main track, and is not
-# mixed in. `_RELATED` limits the track's correlation with the mix so far, and does not apply to
-# mono tracks. `_CONTAINED` limits how much of the track is already in that mix, where 1 means all
-# of it. Separately recorded tracks hardly correlate at all, whereas dubs share their music and
-# effects.
+# An audio track counts as another version of the main track, and is not mixed in, if it exceeds
+# either of these thresholds. Separately recorded tracks hardly correlate at all, whereas dubs share
+# their music and effects. `_RELATED` is the threshold for the track's correlation with the tracks
+# mixed so far, and does not apply to mono tracks. `_CONTAINED` is the threshold for how much of the
+# track is already in that mix, where 1 means all of it.
 _RELATED = 0.15
 _CONTAINED = 0.7
 
@@ -42,7 +42,8 @@ def combine(tracks: Sequence[Sound], waves: Mapping[int, Wave]) -> Sound:
         if _belongs(track, waves[track.index], main, mix):
             members.append(track)
             mix = mix + waves[track.index]
-    # Only excerpts were decoded, so a track that seems silent may have audio elsewhere.
+    # Mix in the tracks that seem silent too: only excerpts were decoded, so they may have audio at
+    # other times.
     members += [t for t in tracks if t not in (main, *audible) and _is_alike(t, main)]
     start, end = min(track.start for track in members), max(track.end for track in members)
     return members[0].but(mixed=tuple(members[1:]), start=start, end=end)
@@ -57,9 +58,9 @@ def cancels(stereo: Wave) -> bool:
     blocks = stereo[: len(stereo) - len(stereo) % _BLOCK].reshape(-1, _BLOCK, 2)
     mid, side = ((blocks[..., 0] + sign * blocks[..., 1]).std(axis=1) for sign in (1, -1))
     is_audible = np.maximum(mid, side) > 10 * _SILENCE
-    # The remedy is to invert one channel, which would in turn cancel the audio that both channels
-    # now share. So it is only worthwhile if more blocks of samples cancel out in mono now (`lost`)
-    # than would cancel after the inversion (`kept`).
+    # Inverting one channel restores the audio that cancels out in mono, but cancels any audio that
+    # is the same in both channels. `lost` marks the blocks of samples that cancel out now, and
+    # `kept` those that would cancel out after inverting. Inverting helps only if `lost` has more.
     lost, kept = ((a > 4 * b) & is_audible for a, b in ((side, mid), (mid, side)))
     return bool(lost.sum() > max(kept.sum(), 0.25 * is_audible.sum()))
 
@@ -88,9 +89,9 @@ def _belongs(track: Sound, wave: Wave, main: Sound, mix: Wave) -> bool:
         float(np.sum(a * b, dtype=np.float64)) for a, b in ((wave, mix), (wave, wave), (mix, mix))
     )
     is_related = abs(shared) > _RELATED * (own * theirs) ** 0.5
-    # A track that resembles the mix is another version of it, and is left out. A mono track must
-    # resemble it strongly, as it may be the centre channel, which has the dialogue and a little of
-    # the other channels.
+    # A track that resembles the mix is another version of the same audio, and is left out. A mono
+    # track is left out only if the resemblance is strong: it may be the centre channel, which has
+    # the dialogue and a little of the other channels.
     is_a_version = shared > _CONTAINED * own or (is_related and track.channels > 1)
     return _is_alike(track, main) and not is_a_version
 

@@ -55,7 +55,7 @@ class Plan(Record):
     profile: Profile
     input: str  # the storage key of the file to encode from
     container: str
-    origin: float  # the timestamp in the source file that becomes 0
+    origin: float  # the timestamp in the source file at which this output starts
     start: float = 0  # where this output starts, in seconds from the start of the untrimmed video
     seconds: float
     picture: Picture | None = None
@@ -78,9 +78,9 @@ class Plan(Record):
     inventory: Inventory | None = None
     # Maps the index of each source track that is left out on purpose to the reason.
     unwanted: dict[int, str] = {}
-    # Set only for AV1 renditions that accompany an H.264 output. They have no audio, and are played
-    # with that output's. These are the indexes of the source's audio tracks that the H.264 output
-    # uses, which also decide how long the AV1 output is.
+    # Set only for an AV1 output that accompanies an H.264 output: the indexes of the source's audio
+    # tracks that the H.264 output uses. The AV1 output has no audio of its own and is played with
+    # those tracks, so they also affect its length.
     hosts_sounds: tuple[int, ...] = ()
     cover: int | None = None  # the index of the track that holds cover art
     # Messages that tell the user how the output differs from the source.
@@ -88,10 +88,10 @@ class Plan(Record):
 
     @property
     def sounds(self) -> list[SoundPlan]:
-        """One entry for each audio track: the one in `sound_parts` that starts at segment 0.
+        """A list of the first part of each audio track, which stands for the whole track.
 
-        A long track is encoded in several parts, each a time range. `sound_parts` lists every
-        track's first part before any later part.
+        A long track is encoded in several parts, each a time range. `sound_parts` begins with the
+        same entries in the same order, and then lists the later parts.
         """
         return [part for part in self.sound_parts if not part.first_segment]
 
@@ -112,7 +112,7 @@ class Plan(Record):
 
     @property
     def keyframe_stride(self) -> int | None:
-        """The frames from each keyframe to the next, if the profile fixes that."""
+        """The keyframe interval in frames, or None if the profile does not set one."""
         times = filter(None, (self.profile.keyframe_seconds, self.profile.segment_seconds))
         strides = (max(1, round(seconds * self.rate)) for seconds in times)
         return min(filter(None, (*strides, self.profile.keyframe_frames)), default=None)
@@ -124,7 +124,7 @@ class Plan(Record):
 
     @property
     def thumbnail_stride(self) -> int:
-        """How many frames lie from one seek-bar thumbnail to the next.
+        """The interval between seek-bar thumbnails, in frames.
 
         The interval is usually 2 seconds of video, but is adjusted so that a video has between
         about 8 and 1000 thumbnails.

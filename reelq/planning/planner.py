@@ -19,11 +19,11 @@ from reelq.planning.rung import UntunedRung
 from reelq.planning.source import Chapter, Frames, Picture, Sound, SourceFacts
 from reelq.planning.timing import is_mostly_still
 
-SMALLEST_AV1_SIDE = 64  # the smallest side that SVT-AV1 accepts before version 3
+SMALLEST_AV1_SIDE = 64  # SVT-AV1 before version 3 rejects a smaller width or height, in pixels.
 OPENING_SOUND_SEGMENTS = 8
 SHORTEST_SOUND_PART = 32  # the fewest segments in each later part of a long audio track
-# Roughly the most parts, each encoded by a separate job, that an audio track is split into. There
-# is a limit because every job of the output reads the list of parts.
+# A long audio track is split into parts that separate jobs encode. This is roughly the most parts
+# for one track. The list of parts must stay short, as it is in the plan that every job reads.
 MOST_SOUND_PARTS = 16
 
 
@@ -39,9 +39,9 @@ def make_plan(
 ) -> WholePlan:
     """Decide how to encode this source with this profile: frame rate, renditions, chunks and audio.
 
-    `workers` is the number of workers to size chunks for. It is None if this video's owner has
-    other videos waiting to be encoded. Doing the least total work then matters more than starting
-    playback early.
+    The video is cut into chunks, which separate jobs encode, and `workers` is how many workers will
+    share those jobs. It is None if this video's owner has other videos waiting to be encoded. The
+    chunks are then sized for the least total work, not for starting playback early.
     """
     may_copy = may_copy and not source.damaged
     sounds = source.sounds[: profile.most_sounds]
@@ -185,8 +185,8 @@ def _with_chunks(
         """
         behind = bisect.bisect_right(keyframes, start) - 1
         if plan.container != "mov" and not copied and keyframes[behind] == start:
-            # Other demuxers than MP4/MOV may land a little after the seek time, so start one
-            # keyframe earlier.
+            # In containers other than MP4/MOV, a seek may land a little after the requested time,
+            # so start one keyframe earlier.
             behind -= 1
         seek = frames.keyframes[behind] if behind > 0 else None
         return seek, max(0, start - keyframes[max(behind, 0)])
@@ -215,8 +215,9 @@ def _with_chunks(
         segments = itertools.pairwise((*cuts, end))
         sizes = [sum(frames.gop_bytes[gops(*each)]) for each in segments] if copied else []
         seek, lead = entry(start)
-        # Viewers wait for a video's first chunk, so in an on-demand or long video it gets the most
-        # threads. Threads use more CPU, but for one chunk of many that hardly counts.
+        # Viewers wait for a video's beginning. So the first chunk of a long video, and the chunks
+        # that an on-demand video encodes in advance, get the most threads. More threads use more
+        # CPU time, but these chunks are a small share of the video.
         is_awaited = index < len(sizing.opening) or (not start and sizing.expects_jumps)
         return Chunk(
             start=start,
@@ -245,8 +246,8 @@ def _with_chunks(
     threads = chunks.threads([0, *itertools.accumulate(lengths)], sizing.workers)
     made = map(chunk, itertools.count(), marks, marks[1:], threads)
     ready = tuned(plan.profile, plan.rate, rungs, is_still=plan.still)
-    # When segments of an earlier encode are reused, keep its encoder settings, as the new segments
-    # are played with its init segments.
+    # When segments of an earlier encode are reused, its init segments are reused too. The new
+    # segments must match those init segments, so they get the earlier encode's encoder settings.
     if earlier and reused:
         ready, plan = earlier.plan.rungs, plan.but(stored_inits=earlier.init_folder)
     elif sizing.segment_seconds < SEGMENT_SECONDS and plan.profile.effort == "fast" and not copied:
@@ -272,7 +273,7 @@ def _around(
 
 
 def _reorder(plan: Plan) -> int:
-    """The frames by which decoding may run ahead of display, or 0 for no B-frames.
+    """By how many frames decoding may run ahead of display, or 0 for no B-frames.
 
     Below 10 fps, reordering would delay the first picture by a visible time.
     """
@@ -307,9 +308,9 @@ def _in_parts(tracks: list[SoundPlan], plan: Plan) -> Iterator[SoundPlan]:
         ends = [opening]
         can_seek = all(sound_grid.can_seek(plan, track) for track in tracks)
         usual = max(SHORTEST_SOUND_PART, segments // MOST_SOUND_PARTS)
-        # If seeking is not exact, each part must decode the track from its start. Each part then
-        # ends 16 times as far into the track as the previous one, so that the total decoding time
-        # stays proportional to the track's length.
+        # If ffmpeg cannot seek exactly in the source, every job must decode from the start of the
+        # track. In that case each part ends 16 times as far into the track as the previous one, so
+        # that the total decoding time stays proportional to the track's length.
         while (end := ends[-1] + usual if can_seek else 16 * ends[-1]) + usual // 2 < segments:
             ends.append(end)
     for first, end_segment in itertools.zip_longest([0, *ends], ends):

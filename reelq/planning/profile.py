@@ -198,7 +198,7 @@ class Profile(Options):
     def av1_ladder(self) -> "Profile":
         """The extra profile that the option `av1` adds: the same renditions, encoded in AV1.
 
-        They are encoded only after this profile's H.264 renditions.
+        The AV1 renditions are encoded only after this profile's H.264 renditions.
         """
         own = self.but(name=follower_name(self.name, "av1"), joins=self.name, codec="av1", crf=None)
         return own.but(av1=False, captions=None, dash=False, on_demand=False, steps=(), stills=())

@@ -36,9 +36,12 @@ class Earlier(NamedTuple):
     def within(self, shift: int, total: int, shortest: int) -> Iterator[Chunk]:
         """Yield the earlier encode's segments that the new encode can reuse, grouped as chunks.
 
-        The new encode has `total` frames and starts at the earlier one's frame `shift`. The results
-        use the new encode's frame numbers. What is left to encode at each end is nothing, or at
-        least `shortest` frames, because a very short segment would overstate the peak bitrate.
+        The new encode has `total` frames and starts at the earlier one's frame `shift`. The yielded
+        chunks use the new encode's frame numbers.
+
+        A segment is not reused if that would leave a gap of fewer than `shortest` frames at the
+        start or end of the new encode. The gap would become a very short segment, whose keyframe
+        would inflate the peak bitrate that playlists state.
         """
 
         def fits(start: int, end: int) -> bool:

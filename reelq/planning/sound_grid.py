@@ -31,8 +31,8 @@ def can_seek(plan: Plan, sound: SoundPlan) -> bool:
 class SoundGrid(NamedTuple):
     """The positions of the packets and segments in one separately encoded part of an audio track.
 
-    Times are counted in samples, as in the segments' timestamps, where playback starts at
-    `LEAD_SECONDS`.
+    Times are the segments' own timestamps, counted in audio samples. On that timeline, playback
+    starts at `LEAD_SECONDS` seconds, not at 0.
     """
 
     plan: Plan
@@ -72,8 +72,8 @@ class SoundGrid(NamedTuple):
     def segments(self) -> range:
         """The numbers, within the whole audio track, of the segments that this part covers.
 
-        A short remainder at the track's end is added to the last segment, because as a segment by
-        itself it would overstate the peak bitrate.
+        A short remainder at the track's end is added to the last segment. As a segment by itself it
+        would have a high bitrate, which would inflate the peak bitrate that playlists state.
         """
         whole, rest = divmod(self.track_packets, self.segment_packets)
         total = max(1, whole + (rest > self.segment_packets // 4))
@@ -123,7 +123,7 @@ class SoundGrid(NamedTuple):
     def is_as_long_as_planned(self, end: float) -> bool:
         """Whether the audio that ffmpeg wrote ends where it should, and so was not cut short.
 
-        `end` is its last timestamp in seconds. In those timestamps, playback starts at
-        `LEAD_SECONDS`.
+        `end` is the timestamp at which that audio ends, in seconds. It includes `LEAD_SECONDS`, the
+        offset that is added to the timestamps of all segments.
         """
         return abs(end - LEAD_SECONDS - self.to_seconds) < 0.15

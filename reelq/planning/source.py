@@ -8,15 +8,16 @@ from typing import Any, Literal, NamedTuple
 from reelq.base.record import Record
 from reelq.planning.inventory import Inventory
 
-# Broadcast frame sizes whose pixels are not square. They matter when a video changes size midway,
-# because a container states the pixel aspect ratio only for the first frame. A later frame of one
-# of these sizes is assumed to have the first frame's display shape. A frame of any other size is
-# assumed to have square pixels.
+# Broadcast frame sizes whose pixels are not square. A container states the pixel aspect ratio only
+# for the first frame, so the ratio must be guessed if a video changes size midway. If the new size
+# is in this list, the frame is assumed to keep the first frame's display aspect ratio. Otherwise it
+# is assumed to have square pixels.
 ANAMORPHIC_SIZES = ((720, 576), (704, 576), (544, 576), (720, 480), (704, 480), (1440, 1080))
 
 
-# Audio that starts up to this many seconds before the video is taken for encoder delay, and that
-# lead is dropped. If audio starts earlier still, the first frame is shown from the audio's start.
+# If the audio starts up to this many seconds before the video, the difference is assumed to be
+# encoder delay, and the early audio is dropped. If the audio starts earlier than that, it is kept,
+# and the first video frame is shown while it plays.
 IGNORED_LEAD = 0.1
 
 
@@ -43,7 +44,7 @@ class Crop(Record):
 
     x: int
     y: int
-    out_of: tuple[int, int]
+    out_of: tuple[int, int]  # the width and height of the frame before cropping
 
 
 class Projection(Record):
@@ -144,7 +145,7 @@ class Frames:
     size_digits: bytes = b""
     self_contained: bool = False  # whether all GOPs are closed and no frame is hidden
     reorder: int = 0  # how many frames decoding runs ahead of display
-    hidden: int = 0  # how many more frames the file holds, but never shows
+    hidden: int = 0  # how many frames are in the file but never shown, and so not in `times`
 
     @property
     def count(self) -> int:

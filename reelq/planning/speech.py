@@ -21,14 +21,15 @@ _SHORTEST_SPEECH = 1.2
 # each of its letters.
 _WORD_SECONDS, _LETTER_SECONDS = 0.3, 0.07
 _WORD_END_SECONDS = 0.2
-# The seconds of silent padding at the end of a span of detected voice. Whisper lets a last word run
-# on into that padding, so the word's end is moved back.
+# The seconds of silent padding at the end of a span of detected voice. Whisper may time the end of
+# the span's last word inside that padding, so such a time is moved back to where the padding
+# begins.
 _SILENT_END = 0.3
 # A span of detected voice that is shorter than this many seconds, including the padding at its
-# ends, is a single word or no voice at all.
+# ends, holds at most one word, and may be a false detection.
 LONGEST_BLIP = 1.6
-# The most 30-second windows of speech that one job transcribes. Each job loads the model again,
-# which favours long jobs, but occupies a worker until it ends.
+# The most 30-second windows of speech that one job transcribes. Shorter jobs would waste time, as
+# each job loads the model again. Longer jobs would keep other work waiting for a worker.
 _WINDOWS_IN_A_PART = 4
 
 
@@ -51,7 +52,8 @@ Window = Sequence[Stretch]
 def windows(stretches: Sequence[Stretch]) -> list[Window]:
     """Group spans of speech into windows: batches of up to `WINDOW_SECONDS` for one Whisper call.
 
-    Each window ends at the longest pause near its limit, which is likeliest to end a sentence.
+    Once a window is nearly full, it is cut at the longest pause, as that pause is the likeliest to
+    be the end of a sentence.
     """
     ends = [0, *itertools.accumulate(stretch.seconds for stretch in stretches)]
     found: list[Window] = []
@@ -90,10 +92,11 @@ def within(window: Window, stretch: Stretch) -> Stretch:
 def placed(window: Window, start: float, end: float, letters: int) -> Stretch:
     """Convert a word's times from the audio that Whisper was given to the output's timeline.
 
-    That audio is the spans of speech in `window`, joined without their pauses. The result lies
-    within one span. Whisper gives a word the previous word's end as its start time, however long
-    the music or pause between them. So the word's end decides which span it belongs to, and its
-    duration is capped according to `letters`, its number of characters.
+    That audio is the spans of speech in `window`, joined without their pauses. The returned times
+    both lie within one span. Whisper's start times are unreliable: it starts each word where the
+    previous word ended, even if there is music or a long pause between them. So the word's end
+    decides which span it belongs to, and its duration is capped according to `letters`, its number
+    of characters.
     """
     start, passed = max(start, end - _WORD_SECONDS - letters * _LETTER_SECONDS), 0.0
     for stretch in window[:-1]:
@@ -111,9 +114,9 @@ def placed(window: Window, start: float, end: float, letters: int) -> Stretch:
 def may_be_a_false_start(stretch: Stretch, following: Stretch, text: str) -> bool:
     """Whether `text`, which Whisper timed within `stretch`, may really belong to `following`.
 
-    The onset of music can be detected as a short span of voice, and Whisper then times the next
-    sentence's first word there. The sign is a short span that ends without punctuation and is
-    followed by a long pause, as few people speak like that.
+    The onset of music can be mistaken for a short span of voice. Whisper then places the next
+    sentence's first word in that span. This is suspected if the span is short, its text ends
+    without punctuation, and a long pause follows, which is rare in real speech.
     """
     is_lone = stretch.seconds < LONGEST_BLIP and following.start - stretch.end > LONGEST_BLIP
     return is_lone and text[-1:].isalnum()

@@ -11,10 +11,10 @@ ALWAYS = ("tf-strength=1",)
 _IN_THE_DARK = ("enable-variance-boost=1", "variance-boost-strength=1", "luminance-qp-bias=30")
 _DARK_LEVEL = 75
 _USUAL_DETAIL = 2.5
-# Limits on how far the CRF of all but the largest rendition is adjusted for the detail in a sampled
-# frame. Little detail lowers the CRF by up to `_MOST_LOWER`, and much detail raises it by up to
-# `_MOST_HIGHER`. VMAF scores would justify raising it further, but VMAF misses rough edges on
-# moving objects.
+# The CRF of every rendition but the largest is adjusted to the detail in a sampled frame. A soft
+# frame lowers the CRF by up to `_MOST_LOWER`, and a detailed frame raises it by up to
+# `_MOST_HIGHER`. VMAF scores would justify raising it further, but VMAF misses the rough edges that
+# a higher CRF leaves on moving objects.
 _MOST_LOWER, _MOST_HIGHER = 3, 1
 
 
@@ -37,9 +37,8 @@ def crf(*, is_top: bool, is_slow: bool) -> int:
 def suited_to(picture: Complexity, rungs: Sequence[Rung]) -> tuple[Rung, ...]:
     """Adjust each rendition's CRF and parameters to the brightness and detail of a sampled frame.
 
-    `picture` holds the measurements of that frame. These settings do not affect the decoder
-    configuration in the init segment, so each separately encoded chunk of a video may use different
-    ones.
+    `picture` holds the measurements of that frame. Each separately encoded chunk of a video may be
+    adjusted differently, as the adjustments do not change the init segment that all chunks share.
     """
     # Dark video smears unless its flat areas get more bits. So every rendition gets parameters that
     # favour those areas, and the largest also gets a lower CRF.

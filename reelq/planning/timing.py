@@ -75,7 +75,11 @@ def stated_rate(fps: float) -> Fraction:
 
 
 def capped_rate(natural: Fraction, cap: float) -> Fraction:
-    """Lower a frame rate to at most `cap`, if possible by a whole factor, so motion stays even."""
+    """Lower a frame rate to at most `cap`.
+
+    Dividing the rate by a whole number keeps motion even, so that is preferred unless the result
+    would be far below `cap`.
+    """
     if natural <= cap:
         return natural
     divided = natural / math.ceil(natural / cap)
@@ -97,7 +101,7 @@ def is_mostly_still(picture: Picture, frames: Frames, rate: float) -> bool:
     """Guess from packet sizes whether the picture is still for at least half of the time.
 
     The picture counts as still where packets are tiny or absent. A wrong guess costs only time or
-    bytes: ffmpeg still compares the decoded frames before it treats one as a repeat.
+    bytes, and loses no motion: ffmpeg compares the decoded frames before it treats one as a repeat.
     """
     if not frames.size_digits:
         return False

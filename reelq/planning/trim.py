@@ -50,8 +50,8 @@ class Trim(Options):
     def clipped(self, clip_start: float, clip_seconds: float | None) -> "Trim | None":
         """The range that a profile's `clip_start` and `clip_seconds` select, limited to this trim.
 
-        None if they do not overlap it. A clip without a start, such as a GIF's first six seconds,
-        starts where the trim does.
+        Returns None if that range lies outside the trim. If `clip_start` is 0, as for a GIF of the
+        first six seconds, the range starts where the trim does.
         """
         start = clip_start or self.start
         return self.within(start, start + (clip_seconds or math.inf))
@@ -68,8 +68,9 @@ def shared_clip(
     Returns the trim, and the profiles with that clip removed. If their clips differ, returns
     `present`, the video's current trim, and the profiles unchanged.
 
-    `explicit` names the clip options that the request spells out for every profile. Only those can
-    extend the range beyond `present`; options inherited from a named profile cannot.
+    `explicit` lists which of `clip_start` and `clip_seconds` the request itself sets in every
+    profile. An option in that list may extend the range beyond `present`. An option that is only
+    inherited from a named profile may not.
     """
     watched = [profile for profile in profiles if profile.format != "gif"]
     clips = {(profile.clip_start, profile.clip_seconds) for profile in watched}

@@ -12,13 +12,13 @@ SLOW_RATE, _JERKY_RATE = 15, 10
 _ALWAYS = (
     # Separately encoded chunks get the same SPS and PPS, so that one init segment serves them all.
     "stitchable=1",
-    # A fixed pattern of frame types, without weighted prediction, saves the time of analysis.
+    # Use a fixed pattern of B-frames and no weighted prediction, as choosing them takes time.
     "b-adapt=0",
     "weightp=0",
-    # We force keyframes at frames chosen in advance, so x264 must add none. A cut between scenes
-    # still needs an I-frame, or it stays blurry until the next keyframe. The huge `min-keyint`
-    # makes that a non-IDR I-frame. It also makes x264 apply only a sixteenth of the `scenecut`
-    # threshold, which is why that value is so high.
+    # We force keyframes at frames chosen in advance, so x264 must add none. A new scene still needs
+    # an I-frame, or the picture stays blurry until the next keyframe. With a huge `min-keyint`,
+    # x264 writes a non-IDR I-frame at a scene change, which is not a keyframe. As a side effect,
+    # x264 applies only a sixteenth of the `scenecut` threshold, so `scenecut` is set very high.
     "keyint=infinite",
     "min-keyint=1000000",
     "scenecut=250",
@@ -32,11 +32,12 @@ _ALWAYS = (
 _THOROUGH = ("rc-lookahead=30", "subme=4", "trellis=1", "deblock=1,1")
 _FAST_BASE = ("mbtree=1", "weightb=0", "partitions=i8x8")
 _FAST = (*_FAST_BASE, "rc-lookahead=10", "subme=1", "deblock=1,1")
-# Fast settings for a video's largest rendition, if that is about 720p or more. Grain shows most
-# there, so a higher `qcomp` gives complex passages more of the bits.
+# Fast settings for a video's largest rendition, if that is about 720p or more. Grain is most
+# visible in that rendition, so a higher `qcomp` gives complex passages more of the bits.
 _FAST_LARGE_TOP = (*_FAST_BASE, "rc-lookahead=14", "subme=0", "qcomp=0.7")
-# For each H.264 profile, the parameters that turn off the features that it lacks. That is enough,
-# as x264 labels a stream with the lowest profile that has all the features it uses.
+# For each H.264 profile, the parameters that turn off the features that the profile lacks. The
+# profile itself need not be set: x264 labels a stream with the lowest profile that allows all the
+# features in use.
 _WITHIN = {
     "high": (),
     "main": ("8x8dct=0", "partitions=i4x4"),
@@ -58,10 +59,10 @@ TO_ENCODE_AGAIN = Tuning("superfast", 14, 0, _FAST)
 _THOROUGH_TOP = Tuning("veryfast", 23.3, 3, _THOROUGH)
 _THOROUGH_LOWER = Tuning("veryfast", 23.9, 3, _THOROUGH)
 # The settings for fast encodes, by a rendition's position in the ladder and by its size. Large
-# renditions take most of the time, and gain least from B-frames and sub-pixel search. "Below a
-# copy" means that the largest rendition is copied from the source. Those renditions get a lower
-# CRF: only a source with a low bitrate is copied, and it holds little noise, so whatever the
-# encoder drops is real detail.
+# renditions take most of the encoding time, and gain least from B-frames and sub-pixel search.
+# "Below a copy" stands for the smaller renditions when the largest is copied from the source. They
+# get a lower CRF than other smaller renditions: only a source with a low bitrate is copied, and
+# such a source holds little noise, so whatever the encoder drops is real detail.
 _FAST_TUNINGS: dict[tuple[_Place, Literal["large", "small"]], Tuning] = {
     ("top", "large"): Tuning("superfast", 23.7, 1, _FAST_LARGE_TOP),
     ("top", "small"): Tuning("superfast", 23, 3, _FAST),
