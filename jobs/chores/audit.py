@@ -32,9 +32,9 @@ class Pulse:
             if count <= self.last:
                 trust.doubt()
         except RedisError:
-            # Make the next successful call request a restore from file storage. Deleting a video
-            # starts by writing a tombstone to file storage, so Redis can miss a deletion while it
-            # is down.
+            # A video that is deleted while Redis is down is marked deleted only in file storage. So
+            # make the counter seem to have gone back: once Redis answers again, `trust.doubt` then
+            # has Redis's records restored from storage, which applies those deletions.
             self.last = math.inf
             raise
         self.last = count

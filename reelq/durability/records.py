@@ -171,10 +171,11 @@ def _restore(stored_content: Fields, folder: SnapshotFolder, held: Lineage | Non
             storage().delete(layout.records(video.id), layout.home(video.id))
             return
         video = video.but(once=None)
+    # The hash's `copies` field lists the names of the snapshots that it stems from. The next save
+    # writes only a delta if the last of those names is storage's latest snapshot.
     names = [folder.latest]
-    # The next snapshot must be a full one if the hash was rebuilt from deltas (of which one may be
-    # missing) or converted from an older format. `save` writes a delta only if the last of `names`
-    # is storage's latest snapshot, so append a name that storage lacks to force a full snapshot.
+    # A full snapshot is needed if the hash was rebuilt from deltas (of which one may be missing) or
+    # converted from an older format. Appending a name that storage lacks forces one.
     if len(folder.chain) > 1 or is_upgraded:
         names.append(lineage.name_after(folder.latest))
     is_done = hashes.put(

@@ -12,8 +12,11 @@ from reelq.planning.source import SourceFacts
 # The function `allowance` uses the constants below to limit how many output frames may be encoded
 # from a source. The same number limits the seconds of audio, as one second of one audio track takes
 # about as long to encode as one frame.
-FOR_ANY_SOURCE = 3600  # frames that every source is allowed: an hour at one frame a second
-PER_FRAME = 30
+
+# Output frames that even the smallest source may produce: an hour at one frame a second. The other
+# allowances are added to this one.
+FOR_ANY_SOURCE = 3600
+PER_FRAME = 30  # Output frames allowed for each frame of the source.
 # Output frames allowed for each audio packet of the source. That is enough to show a still picture
 # at 25 fps for as long as any usual audio track plays.
 PER_SOUND_PACKET = 3
