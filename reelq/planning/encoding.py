@@ -36,13 +36,15 @@ def tuned(
     )
 
 
-def for_short_segments(rung: Rung) -> Rung:
-    """Adjust a rendition's settings for segments that are shorter than usual.
+def for_short_segments(rungs: tuple[Rung, ...]) -> tuple[Rung, ...]:
+    """Adjust a ladder's settings for segments that are shorter than usual.
 
-    Shorter segments mean more keyframes, which add both bytes and quality. A slightly higher CRF
-    offsets that.
+    Shorter segments mean more keyframes, which add bytes. A slightly higher CRF for the largest
+    rendition offsets that. The smaller renditions keep their CRF, as a higher one would save few
+    bytes there and smear dark footage.
     """
-    return rung.but(encoding=rung.encoding.but(crf=round(rung.encoding.crf + 0.2, 1)))
+    top, *lower = rungs
+    return top.but(encoding=top.encoding.but(crf=round(top.encoding.crf + 0.2, 1))), *lower
 
 
 def _encoding(

@@ -251,7 +251,7 @@ def _with_chunks(
     if earlier and reused:
         ready, plan = earlier.plan.rungs, plan.but(stored_inits=earlier.init_folder)
     elif sizing.segment_seconds < SEGMENT_SECONDS and plan.profile.effort == "fast" and not copied:
-        ready = tuple(map(for_short_segments, ready))
+        ready = for_short_segments(ready)
     if plan.profile.file_video_codec == "h264" and not keeps_level(
         plan.profile, plan.rate, ready[0]
     ):

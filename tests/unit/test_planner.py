@@ -10,7 +10,7 @@ from PIL import Image, ImageFilter
 
 from reelq.base.errors import BadInput
 from reelq.media.encode import stills
-from reelq.planning import svt_av1, timing
+from reelq.planning import encoding, svt_av1, timing
 from reelq.planning.catalog import BUILT_IN, choose
 from reelq.planning.ladder import ladder, picture_in
 from reelq.planning.planner import make_plan
@@ -137,6 +137,15 @@ def test_a_long_video_that_is_slow_to_decode_has_the_shortest_segments(codec, se
     made = plan(frames(25 * seconds, Fraction(25), gop=25), codec=codec)
     lengths = [end - start for chunk in made.chunks for start, end in chunk.segments]
     assert round(statistics.median(lengths) / 25) == usual
+
+
+def test_short_segments_cost_quality_only_in_the_top_rendition():
+    """With a higher CRF, the lower renditions of dark footage fall below the peer's quality."""
+    short, usual = (plans.plan(plans.profile(hls=hls), size=(1920, 1080)) for hls in (True, False))
+    untuned = encoding.tuned(short.profile, short.rate, short.rungs)
+    added = [a.encoding.crf - b.encoding.crf for a, b in zip(short.rungs, untuned, strict=True)]
+    assert added == pytest.approx([0.2, 0, 0, 0])
+    assert usual.rungs[0].encoding.crf == untuned[0].encoding.crf
 
 
 def test_the_segments_of_a_long_video_start_on_keyframes_of_the_source():
