@@ -36,7 +36,7 @@ class Count(Record):
     # The number of packets, not counted in `packets`, that are never shown: an edit list hides
     # them, or they precede the first keyframe.
     hidden: int
-    seconds: float  # A lower bound on the track's playing time, with pauses left out.
+    seconds: float  # A lower bound on the track's playing time, without gaps in its timestamps.
     # The track's start and end in seconds, or None if it is empty or its timestamps go backwards.
     span: tuple[float, float] | None
 

@@ -18,10 +18,11 @@ _DEMOTED = re.compile(r"READONLY|UNBLOCKED force unblock")
 
 
 class _Connection:
-    """A mixin for redis-py's connection class, for a connection that two clients share.
+    """A mixin for redis-py's connection class, so that two `Redis` objects can share one pool.
 
-    It returns replies as text or as bytes, whichever the client now using it wants. It also drops
-    the pool's idle connections when the server turns out to have become a replica.
+    reelq's `Redis` object wants replies as text, and RQ's wants bytes. A connection replies in the
+    form that its present user wants. It also drops the pool's idle connections when the server
+    turns out to have become a replica.
     """
 
     drop_idle: Callable[[], None]  # Closes the pool's idle connections.

@@ -139,13 +139,13 @@ def test_a_long_video_that_is_slow_to_decode_has_the_shortest_segments(codec, se
     assert round(statistics.median(lengths) / 25) == usual
 
 
-def test_short_segments_cost_quality_only_in_the_top_rendition():
+@pytest.mark.parametrize(("size", "wanted"), [((1920, 1080), [0.2, 0, 0, 0]), ((854, 480), [0, 0])])
+def test_short_segments_raise_only_the_top_renditions_crf(size, wanted):
     """With a higher CRF, the lower renditions of dark footage fall below the peer's quality."""
-    short, usual = (plans.plan(plans.profile(hls=hls), size=(1920, 1080)) for hls in (True, False))
-    untuned = encoding.tuned(short.profile, short.rate, short.rungs)
-    added = [a.encoding.crf - b.encoding.crf for a, b in zip(short.rungs, untuned, strict=True)]
-    assert added == pytest.approx([0.2, 0, 0, 0])
-    assert usual.rungs[0].encoding.crf == untuned[0].encoding.crf
+    plan = plans.plan(plans.profile(), size=size)
+    usual = encoding.tuned(plan.profile, plan.rate, plan.rungs)
+    added = [a.encoding.crf - b.encoding.crf for a, b in zip(plan.rungs, usual, strict=True)]
+    assert added == pytest.approx(wanted)
 
 
 def test_the_segments_of_a_long_video_start_on_keyframes_of_the_source():

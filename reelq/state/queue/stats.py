@@ -35,8 +35,9 @@ def updates(before: Video, after: Video, now: float) -> Iterator[Command]:
         yield "INCRBYFLOAT", keys.minute(int(now // 60)), encoded
         yield "EXPIRE", keys.minute(int(now // 60)), 60 * (CHART_MINUTES + 1)
     if after.owner and (encoded or (after.is_at_rest and not before.is_at_rest)):
-        # A video whose processing has ended is saved to storage at once, so save its owner's
-        # encoded seconds at once too.
+        # COUNT is a command of our commit script: it adds to a counter in Redis, and has that saved
+        # to storage after a delay. A video whose work has ended is saved at once, so its owner's
+        # counter gets no delay either, and the two still agree if Redis is lost.
         save_after = 0 if after.is_at_rest else counts.SAVE_AFTER
         month = counts.monthly("encoded", now)
         yield "COUNT", counts.of_owner(after.owner), month, encoded or 0, save_after
