@@ -13,24 +13,12 @@ from playwright.sync_api import expect
 from tests.harness import media, viewer
 from tests.harness.inline import Inline
 from tests.harness.servers import serving
-from tests.harness.service import ROOT, TOKEN, Deployment
+from tests.harness.service import ROOT, TOKEN, Deployment, at, error_of
 
 
 @pytest.fixture(scope="module")
 def video(service, clip):
     return service.convert(clip)
-
-
-def at(video, path=""):
-    return f"/api/videos/{video['id']}{path}"
-
-
-def segment_of(hls_url):
-    return media.listed(media.listed(hls_url)[0])[0]
-
-
-def error_of(reply):
-    return reply.status_code, reply.json()["error"]["code"]
 
 
 @pytest.mark.parametrize(
@@ -133,11 +121,14 @@ def test_a_site_signs_its_own_links_with_keys_that_rotate(service, clip):
         claims = {"sub": video["id"], "exp": int(time.time()) + 600} | claims
         return f"{service.url}/play/{jwt.encode(claims, key[1], algorithm, {'kid': key[0]})}/{name}"
 
-    segment = segment_of(url(old))
+    segment = media.first_segment(url(old))
     assert media.fetch(segment).headers["Cache-Control"].startswith("private")
     assert requests.get(url(new, "video.mp4", download=True)).ok
     streaming = service.json("GET", at(video, "?download=false"))
-    assert (streaming["mp4_url"], requests.get(segment_of(streaming["hls_url"])).ok) == (None, True)
+    assert (streaming["mp4_url"], requests.get(media.first_segment(streaming["hls_url"])).ok) == (
+        None,
+        True,
+    )
     as_file = streaming["hls_url"].replace("master.m3u8", "video.mp4")
     refused = {
         url(new, "video.mp4"): "streaming_only",

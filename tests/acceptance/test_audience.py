@@ -40,13 +40,9 @@ def video(service, clip):
 @pytest.fixture(scope="module")
 def big_segment(service, clip):
     """A segment's URL, whose file has been replaced by one that no socket's buffer can hold."""
-    url = first_segment(service.convert(clip))
+    url = media.first_segment(service.convert(clip)["hls_url"])
     (service.data / "storage/media" / url.partition("/play/")[2]).write_bytes(BIG)
     return url
-
-
-def first_segment(video):
-    return media.listed(media.listed(video["hls_url"])[0])[0]
 
 
 def get(url):
@@ -96,7 +92,11 @@ def test_flask_and_the_shortcut_give_the_same_reply(video):
     def described(reply):
         return reply.status_code, {k: v for k, v in reply.headers.items() if k != "Date"}
 
-    for url in (video["hls_url"], media.listed(video["hls_url"])[0], first_segment(video)):
+    for url in (
+        video["hls_url"],
+        media.listed(video["hls_url"])[0],
+        media.first_segment(video["hls_url"]),
+    ):
         slow, quick = requests.get(url, headers=THROUGH_FLASK), requests.get(url)
         assert described(quick) == described(slow) == described(requests.head(url))
         assert quick.content == slow.content

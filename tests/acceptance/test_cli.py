@@ -13,7 +13,7 @@ import requests
 from tests.harness import marked, media
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import http_server, serving
-from tests.harness.service import REELQ, Service, environment, is_alive, until
+from tests.harness.service import REELQ, Service, at, environment, is_alive, until
 
 
 @pytest.fixture(scope="module")
@@ -225,10 +225,6 @@ def test_a_rerun_takes_up_what_was_corrected_and_writes_a_map(service, clip, tmp
 def test_a_wrong_setting_stops_the_start_and_says_why(tmp_path, settings, said):
     done = Service(tmp_path, **settings).cli("up")
     assert (done.returncode, said in done.stderr, "Traceback" in done.stderr) == (1, True, False)
-
-
-def at(video, path=""):
-    return f"/api/videos/{video['id']}{path}"
 
 
 def test_profiles_are_changed_and_dropped_at_the_same_urls(service, clip):

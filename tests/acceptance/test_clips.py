@@ -10,7 +10,7 @@ from reelq.library import actions
 from reelq.workflow import revisions
 from tests.harness import marked, media
 from tests.harness.cases import long
-from tests.harness.coloured import Video, colours_in, with_text
+from tests.harness.coloured import Video, chapters_in, colours_in, with_text
 from tests.harness.inline import Inline
 
 TWO_RUNGS = '{"rungs": [90, 72]}'
@@ -146,7 +146,7 @@ def test_a_clip_has_no_text_that_was_removed_from_its_parent(service, coloured):
     clip = clip_of(service, parent, 1, 2)
     video = service.finished(clip.id)
     assert (clip.files("captions"), clip.files("chapters")) == ([], [])
-    assert media.probe(video["mp4_url"], "-show_chapters")["chapters"] == []
+    assert chapters_in(video["mp4_url"]) == []
 
 
 @pytest.mark.long

@@ -12,7 +12,7 @@ from tusclient.client import TusClient
 from reelq.durability import records
 from tests.harness import media
 from tests.harness.servers import http_server
-from tests.harness.service import AUTH
+from tests.harness.service import AUTH, at
 
 
 @pytest.fixture(scope="module")
@@ -30,18 +30,6 @@ def hooks():
         server.status = 200
         server.types = lambda: [json.loads(each.body)["type"] for each in server.seen]
         yield server
-
-
-def at(video, path=""):
-    return f"/api/videos/{video['id']}{path}"
-
-
-def segment_of(hls_url):
-    return media.listed(media.listed(hls_url)[0])[0]
-
-
-def error_of(reply):
-    return reply.status_code, reply.json()["error"]["code"]
 
 
 def test_details_change_and_bad_input_changes_nothing(service, clip, hooks):
@@ -76,17 +64,17 @@ def test_once_private_no_public_url_works_even_before_the_files_have_moved(servi
     rung = media.listed(video["hls_url"])[0]
     public = [video[f"{name}_url"] for name in ("hls", "mp4", "poster", "embed")] + [
         rung,
-        segment_of(video["hls_url"]),
+        media.first_segment(video["hls_url"]),
     ]
     assert all(requests.get(url).ok for url in public)
     key = video["hls_url"].split("/")[-2]
     private = service.json("PATCH", at(video), json={"private": True})
     assert {requests.get(url).status_code for url in public} == {403}
-    assert requests.get(segment_of(private["hls_url"])).ok
+    assert requests.get(media.first_segment(private["hls_url"])).ok
     service.redis.flushall()
     service.until(lambda: not (service.data / "storage/media" / key).exists())
     assert not any(requests.get(url).ok for url in public)
-    assert service.until(lambda: requests.get(segment_of(private["hls_url"])).ok)
+    assert service.until(lambda: requests.get(media.first_segment(private["hls_url"])).ok)
 
     service.json("PATCH", at(video), json={"private": False})
     assert all(requests.get(url).ok for url in public)
@@ -135,7 +123,10 @@ def test_a_replacement_that_fails_leaves_the_video_and_can_be_retried(service, c
             "finished",
             "source_not_found",
         )
-        assert (failed["duration"], requests.get(segment_of(video["hls_url"])).ok) == (1, True)
+        assert (failed["duration"], requests.get(media.first_segment(video["hls_url"])).ok) == (
+            1,
+            True,
+        )
         status[0] = 200
         service.json("POST", at(video, "/retry"))
         assert service.revised(video["id"])["duration"] == 2

@@ -10,7 +10,7 @@ import requests
 
 from tests.harness import marked, media
 from tests.harness.cases import long
-from tests.harness.coloured import COLOURS, Video, colours_in, with_text
+from tests.harness.coloured import COLOURS, Video, chapters_in, colours_in, with_text
 
 MIDDLE = {"start": 1, "end": 2}
 SMALL = {"extends": "mp4", "name": "small"}
@@ -115,7 +115,7 @@ def test_removed_text_stays_removed(service, english):
         video.change("POST", "/profiles", json={"profile": SMALL})
         video.change("PUT", "/profiles", json={"profile": "quality"})
         assert (video["chapters_url"], video.is_found_by("engred")) == (None, False)
-        assert media.probe(video["mp4_url"], "-show_chapters")["chapters"] == []
+        assert chapters_in(video["mp4_url"]) == []
     assert (deleted.files("captions"), len(redacted.files("captions"))) == ([], 1)
     assert [text for _, text in redacted.cues()] == ["englime", "engblue"]
 

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from tests.harness import marked, media, viewer
 from tests.harness.rigged import RiggedFfmpeg
 from tests.harness.servers import http_server
-from tests.harness.service import ROOT, TOKEN, Service, send, until
+from tests.harness.service import ROOT, TOKEN, Service, error_of, send, until
 
 SHAKA = ROOT / "tests/clients/node_modules/shaka-player/dist/shaka-player.compiled.js"
 SECONDS = 40
@@ -53,10 +53,6 @@ def long_source(tmp_path_factory):
 
 def playable(service, file, **fields):
     return service.when(service.upload(file, **fields), lambda video: video["playable"])
-
-
-def error_of(response):
-    return response.status_code, response.json()["error"]["code"]
 
 
 def test_a_viewer_goes_ahead_of_workers_that_are_all_busy(service, rigged, source):

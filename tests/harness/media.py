@@ -83,6 +83,10 @@ def listed(playlist_url):
     return [urljoin(playlist_url, line) for line in lines if line and not line.startswith("#")]
 
 
+def first_segment(master_url):
+    return listed(listed(master_url)[0])[0]
+
+
 def output_url(video, name):
     [url] = [output["url"] for output in video["outputs"] if output["name"] == name]
     return url

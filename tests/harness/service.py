@@ -30,8 +30,8 @@ DEADLINE = 180  # Seconds.
 def _free_ports():
     """Ports that stay free until a server binds them, and while that server restarts.
 
-    The system may give a port of its own choosing to another test in the meantime. So these lie
-    below that range, and each pytest process has a block of its own.
+    The kernel could give a port in its ephemeral range (from 32768) to another test in the
+    meantime. So these ports lie below that range, and each pytest process has a block of its own.
     """
     first = 12000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw9")[2:]) % 10)
     for port in cycle(random.sample(range(first, first + 2000), 2000)):
@@ -83,6 +83,15 @@ def is_alive(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def at(video, path=""):
+    """The API path of a video, or of something under it."""
+    return f"/api/videos/{video['id']}{path}"
+
+
+def error_of(reply):
+    return reply.status_code, reply.json()["error"]["code"]
 
 
 class Client:
